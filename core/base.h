@@ -1,0 +1,46 @@
+/* Macros and arithmetic that every folder uses. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define GW_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define GW_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define GW_MAX(a, b) ((a) > (b) ? (a) : (b))
+#define GW_CLAMP(value, low, high) GW_MAX(low, GW_MIN(value, high))
+#define GW_LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define GW_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define GW_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
+#define GW_INLINE static inline __attribute__((always_inline))
+#define GW_BIT(n) (UINT64_C(1) << (n))
+
+/* Every time lies within these two, so the difference of any two times fits an int64_t. */
+#define GW_TIME_MIN (-(INT64_C(1) << 62) + 1)
+#define GW_TIME_MAX ((INT64_C(1) << 62) - 1)
+#define GW_NS_PER_MS INT64_C(1000000)
+#define GW_NS_PER_S INT64_C(1000000000)
+
+/* No index, no CPU, no thread: whichever the field holds. */
+#define GW_NONE UINT32_MAX
+
+/* Folds value into hash. Gap ids are built from it, so its results are part of the record format. */
+static inline uint64_t gw_hash(uint64_t hash, uint64_t value)
+{
+    hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
+    hash = (hash ^ (hash >> 32)) * UINT64_C(0xd6e8feb86659fd93);
+    return hash ^ (hash >> 29);
+}
+
+static inline uint64_t gw_hash_bytes(const char *bytes, size_t len)
+{
+    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+    for (size_t i = 0; i < len; i++)
+        hash = (hash ^ (uint8_t)bytes[i]) * UINT64_C(0x100000001b3);
+    return gw_hash(hash, len);
+}
+
+static inline uint64_t gw_add_saturated(uint64_t a, uint64_t b)
+{
+    return a + b < a ? UINT64_MAX : a + b;
+}

@@ -1,0 +1,16 @@
+#include "core/event.h"
+
+#include <string.h>
+
+uint32_t gw_event_class_find(const struct gw_event_class *cls, const char *name, bool is_context)
+{
+    for (uint32_t i = 0; i < cls->field_count; i++)
+        if (cls->fields[i].is_context == is_context && strcmp(cls->fields[i].name, name) == 0)
+            return i;
+    return GW_NONE;
+}
+
+size_t gw_value_text_len(const struct gw_value *value)
+{
+    return strnlen(value->text, (size_t)value->len);
+}

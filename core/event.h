@@ -1,0 +1,99 @@
+/* What passes from a trace reader to the models: event classes once, then events and the edges of holes. */
+#pragma once
+
+#include "core/base.h"
+
+#define GW_SLOTS_MAX 48  /* Fields that one event class can bind. */
+#define GW_MODELS_MAX 32 /* Models per trace: a set of them is a uint32_t. */
+#define GW_CPUS_MAX 8192
+
+struct gw_trace_info {
+    char id[9]; /* Short, and the same for every reader of the trace. */
+    /* Each of these is NULL when the metadata does not say. */
+    const char *uuid, *hostname, *session, *domain, *kernel_release, *tracer_name;
+    int tracer_major, tracer_minor, tracer_patch; /* -1 when absent. */
+    bool has_cpu;
+};
+
+enum gw_field_kind {
+    GW_FIELD_UNSIGNED,
+    GW_FIELD_SIGNED,
+    GW_FIELD_REAL,
+    GW_FIELD_TEXT,
+    GW_FIELD_ARRAY, /* Only its length can be read. */
+    GW_FIELD_OTHER, /* Cannot be bound. */
+};
+
+struct gw_label {
+    const char *name;
+    uint64_t low, high; /* Inclusive, with the signedness of the field. */
+};
+
+struct gw_field {
+    const char *name; /* Without CTF's leading underscore. Members of a nested structure are `outer.inner`. */
+    enum gw_field_kind kind;
+    bool is_context;
+    const struct gw_label *labels; /* Of an enumeration. */
+    size_t label_count;
+};
+
+struct gw_event_class {
+    const char *name; /* Lives as long as the trace. */
+    uint32_t channel;
+    const struct gw_field *fields; /* Borrowed for the call to bind only. */
+    size_t field_count;
+};
+
+/* A consumer's answer to an event class. Left zeroed, events of the class are counted and skipped. */
+struct gw_binding {
+    bool wanted;
+    bool is_scheduler;       /* Gap windows are sized for these events, in a channel that has them. */
+    uint32_t handler;        /* Comes back with each event. */
+    uint32_t models;         /* Those whose state the loss of such an event can corrupt. */
+    uint32_t text_bytes_max; /* The longest a field of variable size can be. 0 means the default. */
+    uint32_t slot_count;
+    uint32_t field_of_slot[GW_SLOTS_MAX]; /* Indexes into the class's fields, or GW_NONE to leave a slot unread. */
+};
+
+struct gw_value {
+    union {
+        uint64_t u;
+        int64_t i;
+        double real;
+        const char *text; /* Not terminated; it may also end early, at a NUL. */
+    };
+    uint64_t len; /* Bytes of a text, or items of an array. */
+};
+
+struct gw_event {
+    int64_t time_ns;
+    uint32_t handler;
+    uint32_t cpu;
+    const struct gw_value *slots; /* Borrowed for the call only. */
+};
+
+/* A stretch of one stream in which events may be missing. It holds the events stamped in [begin_ns, end_ns). */
+struct gw_hole {
+    int64_t begin_ns, end_ns; /* GW_TIME_MAX while the end is not known. */
+    uint64_t gap;             /* 0 when nothing is known to be lost: the stream was merely not observed. */
+    uint64_t events_lost;     /* The most that can be missing here. 0 when that is not known. */
+    uint32_t cpu;
+    uint32_t models;
+    bool shares_count; /* Some or all of events_lost may belong to another hole. */
+};
+
+/* Events come in time order. Holes come as soon as they are known: mostly ahead of their time, at worst after it. */
+struct gw_sink {
+    void *ctx;
+    void (*bind)(void *ctx, const struct gw_event_class *cls, struct gw_binding *binding);
+    void (*on_event)(void *ctx, const struct gw_event *event);
+    void (*on_hole_begin)(void *ctx, const struct gw_hole *hole);
+    void (*on_hole_end)(void *ctx, const struct gw_hole *hole); /* Follows its begin, with end_ns filled in. */
+    void (*on_progress)(void *ctx, int64_t time_ns);            /* No earlier event will come. */
+};
+
+/* The index of a payload or context field, or GW_NONE. */
+uint32_t gw_event_class_find(const struct gw_event_class *cls, const char *name, bool is_context);
+
+/* The length of a text value up to its first NUL. */
+size_t gw_value_text_len(const struct gw_value *value);

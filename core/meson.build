@@ -1,0 +1,14 @@
+core_needs = []
+core_lib = static_library(
+  'core',
+  files(
+    'alloc.c',
+    'error.c',
+    'event.c',
+    'file.c',
+    'map.c',
+  ),
+  include_directories: root,
+  dependencies: core_needs,
+)
+core_dep = declare_dependency(link_with: core_lib, include_directories: root, dependencies: core_needs)

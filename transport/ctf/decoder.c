@@ -1,0 +1,288 @@
+#include "transport/ctf/decoder.h"
+
+#include "transport/ctf/compile.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define PACKET_MAGIC 0xc1fc1fc1u
+
+void gw_decoder_init(struct gw_decoder *decoder)
+{
+    *decoder = (struct gw_decoder){ 0 };
+    gw_metadata_init(&decoder->metadata);
+}
+
+void gw_decoder_fini(struct gw_decoder *decoder)
+{
+    for (size_t i = 0; i < decoder->channels.len; i++)
+        free(decoder->channels.at[i]->events.at);
+    free(decoder->channels.at);
+    gw_map_fini(&decoder->channel_of_id);
+    gw_metadata_fini(&decoder->metadata);
+}
+
+const struct gw_channel *gw_decoder_channel(const struct gw_decoder *decoder, uint64_t id)
+{
+    const uint32_t index = gw_map_get(&decoder->channel_of_id, id);
+    return index == GW_NONE ? NULL : decoder->channels.at[index];
+}
+
+static int64_t cycles_to_ns(uint64_t frequency, uint64_t cycles)
+{
+    const uint64_t seconds = cycles / frequency, rest = cycles % frequency;
+    if (seconds >= GW_TIME_MAX / GW_NS_PER_S)
+        return GW_TIME_MAX;
+    const uint64_t rest_ns = frequency <= UINT64_MAX / GW_NS_PER_S ? rest * GW_NS_PER_S / frequency
+                                                                   : (uint64_t)((double)rest * 1e9 / (double)frequency);
+    return (int64_t)(seconds * GW_NS_PER_S + rest_ns);
+}
+
+static int64_t clamp_time(int64_t ns)
+{
+    return GW_CLAMP(ns, GW_TIME_MIN + 1, GW_TIME_MAX - 2);
+}
+
+int64_t gw_channel_scale_ns(const struct gw_channel *channel, uint64_t cycles)
+{
+    return clamp_time(channel->offset_ns + cycles_to_ns(channel->clock.frequency, cycles));
+}
+
+static const struct gw_type *member_type(const struct gw_type *type, const char *name)
+{
+    for (size_t i = 0; type && i < type->member_count; i++)
+        if (strcmp(gw_plain_name(type->members[i].name), name) == 0)
+            return type->members[i].type;
+    return NULL;
+}
+
+static void choose_clock(const struct gw_schema *schema, struct gw_channel *channel)
+{
+    const struct gw_type *begin = member_type(channel->decl.packet_context, "timestamp_begin");
+    struct gw_clock *clock = &channel->clock;
+    *clock = schema->clocks.len ? schema->clocks.at[0] : (struct gw_clock){ .frequency = GW_NS_PER_S };
+    for (size_t i = 0; begin && begin->clock && i < schema->clocks.len; i++)
+        if (strcmp(schema->clocks.at[i].name, begin->clock) == 0)
+            *clock = schema->clocks.at[i];
+
+    const int64_t seconds_max = GW_TIME_MAX / GW_NS_PER_S;
+    const uint64_t cycles = (uint64_t)clock->offset_cycles;
+    channel->offset_ns = clamp_time(
+        GW_CLAMP(clock->offset_s, -seconds_max, seconds_max) * GW_NS_PER_S +
+        (clock->offset_cycles < 0 ? -cycles_to_ns(clock->frequency, -cycles) : cycles_to_ns(clock->frequency, cycles)));
+}
+
+/* Recognises `id`, then a variant whose first choice is a lone timestamp, in the compiled header. */
+static struct gw_short_header find_short_header(const struct gw_program *header)
+{
+    const struct gw_short_header none = { 0 };
+    if (header->op_count != 2 || header->ops[0].kind != GW_OP_BLOCK || header->ops[1].kind != GW_OP_VARIANT)
+        return none;
+    const struct gw_op *id = &header->ops[0], *variant = &header->ops[1];
+    if (id->align_bits != 8 || id->count != 2 || id->reads[0].kind != GW_READ_WORD || id->reads[0].is_signed ||
+        id->reads[0].slot != GW_HEADER_SLOT_ID || id->reads[0].size != id->bits ||
+        id->reads[1].slot != variant->source || !variant->count || variant->choices[0].low != 0 ||
+        variant->choices[0].body.op_count != 1)
+        return none;
+    const struct gw_op *time = variant->choices[0].body.ops;
+    const uint64_t bits = id->bits + time->bits;
+    if (time->kind != GW_OP_BLOCK || time->count != 1 || time->reads[0].kind != GW_READ_CLOCK ||
+        time->reads[0].big_endian || time->reads[0].size != time->bits || time->align_bits > 8 ||
+        id->bits % time->align_bits || bits > 64 || bits % 8)
+        return none;
+    return (struct gw_short_header){ .bits = bits,
+                                     .id_mask = GW_BIT(id->bits) - 1,
+                                     .id_end = variant->choices[0].high + 1,
+                                     .time_mask = GW_BIT(time->bits) - 1,
+                                     .time_shift = (unsigned)id->bits };
+}
+
+static int compile_packet(struct gw_schema *schema, const struct gw_type *context, struct gw_program *program,
+                          uint32_t *present, struct gw_error *err)
+{
+    static const char *const names[GW_PACKET_SLOT_COUNT] = {
+        "magic",        "stream_id",   "stream_instance_id", "timestamp_begin",  "timestamp_end",
+        "content_size", "packet_size", "packet_seq_num",     "events_discarded", "cpu_id",
+    };
+    const struct gw_scope scopes[] = { { "trace.packet.header", schema->packet_header, false },
+                                       { "stream.packet.context", context, true } };
+    struct gw_field_list list;
+    gw_fields_list(&list, scopes, GW_COUNT(scopes));
+    const struct gw_event_class cls = { .fields = list.fields.at, .field_count = list.fields.len };
+    uint32_t field_of_slot[GW_PACKET_SLOT_COUNT];
+    *present = 0;
+    for (unsigned slot = 0; slot < GW_PACKET_SLOT_COUNT; slot++) {
+        const uint32_t field = gw_event_class_find(&cls, names[slot], slot >= GW_PACKET_BEGIN);
+        const bool usable = field != GW_NONE && cls.fields[field].kind <= GW_FIELD_SIGNED;
+        field_of_slot[slot] = usable ? field : GW_NONE;
+        *present |= (uint32_t)usable << slot;
+    }
+    gw_fields_fini(&list);
+    const struct gw_compile_opts opts = { scopes, GW_COUNT(scopes), field_of_slot, GW_PACKET_SLOT_COUNT, false };
+    return gw_compile(schema, &opts, program, err);
+}
+
+static int add_channel(struct gw_decoder *decoder, const struct gw_stream_decl *decl, struct gw_error *err)
+{
+    struct gw_schema *schema = &decoder->metadata.schema;
+    if (decoder->channels.len == GW_CHANNELS_MAX)
+        return GW_FAIL(err, "the trace has more than %d channels", GW_CHANNELS_MAX);
+    struct gw_channel *channel = gw_arena_alloc(&schema->arena, 1, sizeof *channel);
+    channel->decl = *decl;
+    channel->index = (uint32_t)decoder->channels.len;
+    const struct gw_scope scope = { "stream.event.header", decl->event_header, false };
+    const struct gw_compile_opts opts = { .scopes = &scope, .scope_count = 1, .is_event_header = true };
+    if (compile_packet(schema, NULL, &decoder->packet_header, &decoder->header_fields, err) < 0 ||
+        compile_packet(schema, decl->packet_context, &channel->packet, &channel->packet_fields, err) < 0 ||
+        gw_compile(schema, &opts, &channel->event_header, err) < 0)
+        return GW_FAIL(err, "stream %" PRIu64, decl->id);
+
+    const struct gw_type *discarded = member_type(decl->packet_context, "events_discarded");
+    channel->discarded_bits =
+        discarded && gw_channel_has(channel, GW_PACKET_DISCARDED) ? (unsigned)discarded->bits : 64;
+    channel->short_header = find_short_header(&channel->event_header);
+    choose_clock(schema, channel);
+    schema->info.has_cpu |= gw_channel_has(channel, GW_PACKET_CPU);
+    gw_map_put(&decoder->channel_of_id, decl->id, channel->index);
+    *GW_PUSH(decoder->channels) = channel;
+    return 0;
+}
+
+int gw_decoder_feed(struct gw_decoder *decoder, const void *bytes, size_t len, struct gw_error *err)
+{
+    struct gw_schema *schema = &decoder->metadata.schema;
+    const int rc = gw_metadata_feed(&decoder->metadata, bytes, len, err);
+    /* A trace with a single stream class need not declare it. */
+    if (!schema->streams.len && schema->events.len)
+        *GW_PUSH(schema->streams) = (struct gw_stream_decl){ 0 };
+    while (decoder->channels.len < schema->streams.len)
+        if (add_channel(decoder, &schema->streams.at[decoder->channels.len], err) < 0)
+            return -1;
+    return rc;
+}
+
+static void find_plain_form(struct gw_event_code *code)
+{
+    const struct gw_op *block = code->program.ops;
+    code->is_plain = code->program.op_count == 0;
+    if (code->program.op_count != 1 || block->kind != GW_OP_BLOCK || block->align_bits != 8 || block->bits % 8)
+        return;
+    for (size_t i = 0; i < block->count; i++)
+        if (block->reads[i].kind != GW_READ_WORD && block->reads[i].kind != GW_READ_TEXT)
+            return;
+    code->is_plain = true;
+    code->plain_bits = block->bits;
+    code->reads = block->reads;
+    code->read_count = (uint32_t)block->count;
+}
+
+static void note_size(struct gw_channel *channel, const struct gw_event_decl *decl, const struct gw_binding *binding)
+{
+    const uint64_t text_bytes = binding->text_bytes_max ? binding->text_bytes_max : GW_TEXT_BYTES_DEFAULT;
+    const uint64_t bits = gw_align_up(gw_type_bits_max(channel->decl.event_header, text_bytes), 8) +
+                          gw_type_bits_max(channel->decl.event_context, text_bytes) +
+                          gw_type_bits_max(decl->context, text_bytes) + gw_type_bits_max(decl->fields, text_bytes);
+    channel->any_bits_max = GW_MAX(channel->any_bits_max, bits);
+    if (binding->is_scheduler)
+        channel->scheduler_bits_max = GW_MAX(channel->scheduler_bits_max, bits);
+    channel->models |= binding->models;
+    for (unsigned model = 0; model < GW_MODELS_MAX; model++)
+        if (binding->models >> model & 1)
+            channel->model_bits_max[model] = GW_MAX(channel->model_bits_max[model], bits);
+}
+
+static int add_event(struct gw_decoder *decoder, const struct gw_event_decl *decl, const struct gw_sink *sink,
+                     struct gw_error *err)
+{
+    const uint32_t index = gw_map_get(&decoder->channel_of_id, decl->stream_id);
+    if (index == GW_NONE)
+        return GW_FAIL(err, "its stream %" PRIu64 " is not declared", decl->stream_id);
+    if (decl->id >= GW_EVENT_ID_MAX)
+        return GW_FAIL(err, "its id %" PRIu64 " is past the limit of %u", decl->id, GW_EVENT_ID_MAX);
+    struct gw_channel *channel = decoder->channels.at[index];
+    /* Regenerated metadata declares everything a second time. */
+    if (decl->id < channel->events.len && channel->events.at[decl->id].is_declared)
+        return 0;
+
+    const struct gw_scope scopes[] = { { "stream.event.context", channel->decl.event_context, true },
+                                       { "event.context", decl->context, true },
+                                       { "event.fields", decl->fields, false } };
+    struct gw_field_list list;
+    struct gw_binding binding = { 0 };
+    gw_fields_list(&list, scopes, GW_COUNT(scopes));
+    sink->bind(sink->ctx, &(struct gw_event_class){ decl->name, index, list.fields.at, list.fields.len }, &binding);
+    gw_fields_fini(&list);
+
+    struct gw_event_code code = { .is_declared = true, .wanted = binding.wanted, .handler = binding.handler };
+    const struct gw_compile_opts opts = { scopes, GW_COUNT(scopes), binding.field_of_slot, binding.slot_count, false };
+    if (gw_compile(&decoder->metadata.schema, &opts, &code.program, err) < 0)
+        return -1;
+    find_plain_form(&code);
+    note_size(channel, decl, &binding);
+    while (channel->events.len <= decl->id)
+        *GW_PUSH(channel->events) = (struct gw_event_code){ 0 };
+    channel->events.at[decl->id] = code;
+    return 0;
+}
+
+int gw_decoder_bind(struct gw_decoder *decoder, const struct gw_sink *sink, struct gw_error *err)
+{
+    const struct gw_schema *schema = &decoder->metadata.schema;
+    int rc = 0;
+    for (; decoder->events_done < schema->events.len; decoder->events_done++) {
+        const struct gw_event_decl *decl = &schema->events.at[decoder->events_done];
+        struct gw_error cause = { 0 };
+        if (add_event(decoder, decl, sink, &cause) < 0 && rc == 0)
+            rc = GW_FAIL(err, "event \"%s\": %s", decl->name, cause.text);
+    }
+    return rc;
+}
+
+static enum gw_run invalid(struct gw_error *err, const char *what, uint64_t value)
+{
+    gw_error_add(err, "the packet's %s is %#" PRIx64, what, value);
+    return GW_RUN_INVALID;
+}
+
+enum gw_run gw_decoder_read_packet(const struct gw_decoder *decoder, const uint8_t *data, size_t len,
+                                   uint64_t rest_bytes, struct gw_packet_info *info, struct gw_error *err)
+{
+    struct gw_value slots[GW_REGISTERS_MAX] = { [GW_PACKET_MAGIC].u = PACKET_MAGIC, [GW_PACKET_CPU].u = GW_NONE };
+    struct gw_reader reader = { .data = data, .limit_bits = 8 * (uint64_t)len };
+    slots[GW_PACKET_STREAM_ID].u = decoder->channels.len ? decoder->channels.at[0]->decl.id : 0;
+    slots[GW_PACKET_SIZE].u = 8 * rest_bytes;
+    enum gw_run result = gw_program_run(&decoder->packet_header, &reader, slots);
+    if (result == GW_RUN_SHORT)
+        return result;
+    if ((uint32_t)slots[GW_PACKET_MAGIC].u != PACKET_MAGIC)
+        return invalid(err, "magic number", slots[GW_PACKET_MAGIC].u);
+    const struct gw_channel *channel = gw_decoder_channel(decoder, slots[GW_PACKET_STREAM_ID].u);
+    if (!channel)
+        return invalid(err, "stream id, which the metadata does not declare,", slots[GW_PACKET_STREAM_ID].u);
+    reader.at_bits = 0;
+    result = gw_program_run(&channel->packet, &reader, slots);
+    if (result != GW_RUN_OK)
+        return result == GW_RUN_SHORT ? result : invalid(err, "invalid variant tag, at bit offset,", reader.at_bits);
+
+    const uint64_t cpu = slots[GW_PACKET_CPU].u;
+    *info = (struct gw_packet_info){
+        .channel = channel,
+        .header_bits = reader.at_bits,
+        .packet_bits = slots[GW_PACKET_SIZE].u,
+        .content_bits =
+            slots[gw_channel_has(channel, GW_PACKET_CONTENT_SIZE) ? GW_PACKET_CONTENT_SIZE : GW_PACKET_SIZE].u,
+        .begin_cycles = slots[GW_PACKET_BEGIN].u,
+        .end_cycles = GW_MAX(slots[GW_PACKET_BEGIN].u, slots[GW_PACKET_END].u),
+        .instance = slots[GW_PACKET_INSTANCE].u,
+        .sequence = slots[GW_PACKET_SEQUENCE].u,
+        .discarded = gw_extend(slots[GW_PACKET_DISCARDED].u, channel->discarded_bits, false),
+        .cpu = cpu < GW_CPUS_MAX ? (uint32_t)cpu : GW_NONE,
+    };
+    info->begin_ns = gw_channel_ns(channel, info->begin_cycles);
+    info->end_ns = gw_channel_ns(channel, info->end_cycles);
+    if (!info->packet_bits || info->packet_bits % 8 || info->packet_bits / 8 > GW_PACKET_BYTES_MAX)
+        return invalid(err, "size in bits, which must be whole bytes and at most 1 GiB,", info->packet_bits);
+    if (info->content_bits < info->header_bits || info->content_bits > info->packet_bits)
+        return invalid(err, "content size in bits", info->content_bits);
+    return GW_RUN_OK;
+}

@@ -1,0 +1,134 @@
+#include "transport/ctf/tsdl.h"
+
+#include "transport/ctf/tsdl_types.h"
+
+#include <limits.h>
+#include <string.h>
+
+enum block { BLOCK_TRACE, BLOCK_ENV, BLOCK_CLOCK, BLOCK_STREAM, BLOCK_EVENT, BLOCK_CALLSITE };
+
+/* One attribute that a block can have, and where its value goes. */
+struct attribute {
+    enum block block;
+    const char *key;
+    const char **text;
+    uint64_t *number;
+    int *small;
+    const struct gw_type **type;
+};
+
+static void take_value(struct gw_tsdl *tsdl, const struct attribute *attribute)
+{
+    struct gw_lexer *lexer = &tsdl->lexer;
+    const bool is_text = lexer->kind == GW_TOKEN_STRING || lexer->kind == GW_TOKEN_WORD;
+    if (attribute->text && is_text) {
+        *attribute->text = gw_lexer_take_text(lexer, &tsdl->schema->arena);
+    } else if (attribute->number) {
+        *attribute->number = gw_lexer_take_number(lexer);
+    } else if (attribute->small && !is_text) {
+        const uint64_t number = gw_lexer_take_number(lexer);
+        *attribute->small = (int)GW_MIN(number, INT_MAX);
+    } else {
+        gw_tsdl_skip_value(tsdl);
+    }
+}
+
+static void take_attribute(struct gw_tsdl *tsdl, enum block block, const struct attribute *attributes, size_t count)
+{
+    struct gw_lexer *lexer = &tsdl->lexer;
+    char key[GW_TSDL_NAME_MAX];
+    gw_lexer_take_path(lexer, key);
+    const struct attribute *attribute = &(struct attribute){ 0 };
+    for (size_t i = 0; i < count; i++)
+        if (attributes[i].block == block && strcmp(attributes[i].key, key) == 0)
+            attribute = &attributes[i];
+
+    if (gw_lexer_accept(lexer, ":=")) {
+        const struct gw_type *type = gw_tsdl_type(tsdl);
+        if (type && attribute->type && type->kind != GW_TYPE_STRUCT)
+            gw_lexer_fail(lexer, "%s must be a structure", key);
+        else if (attribute->type)
+            *attribute->type = type;
+    } else {
+        gw_lexer_expect(lexer, "=");
+        if (block == BLOCK_TRACE && strcmp(key, "byte_order") == 0)
+            tsdl->schema->big_endian = gw_tsdl_byte_order(tsdl) == GW_ORDER_BIG;
+        else
+            take_value(tsdl, attribute);
+    }
+    gw_lexer_expect(lexer, ";");
+}
+
+static void take_block(struct gw_tsdl *tsdl, enum block block)
+{
+    struct gw_lexer *lexer = &tsdl->lexer;
+    struct gw_schema *schema = tsdl->schema;
+    struct gw_clock clock = { .name = "", .frequency = GW_NS_PER_S };
+    struct gw_stream_decl stream = { 0 };
+    struct gw_event_decl event = { .stream_id = schema->streams.len ? schema->streams.at[0].id : 0 };
+    const struct attribute attributes[] = {
+        { BLOCK_EVENT, "name", .text = &event.name },
+        { BLOCK_EVENT, "id", .number = &event.id },
+        { BLOCK_EVENT, "stream_id", .number = &event.stream_id },
+        { BLOCK_EVENT, "context", .type = &event.context },
+        { BLOCK_EVENT, "fields", .type = &event.fields },
+        { BLOCK_STREAM, "id", .number = &stream.id },
+        { BLOCK_STREAM, "packet.context", .type = &stream.packet_context },
+        { BLOCK_STREAM, "event.header", .type = &stream.event_header },
+        { BLOCK_STREAM, "event.context", .type = &stream.event_context },
+        { BLOCK_CLOCK, "name", .text = &clock.name },
+        { BLOCK_CLOCK, "freq", .number = &clock.frequency },
+        { BLOCK_CLOCK, "offset_s", .number = (uint64_t *)&clock.offset_s },
+        { BLOCK_CLOCK, "offset", .number = (uint64_t *)&clock.offset_cycles },
+        { BLOCK_TRACE, "uuid", .text = &schema->info.uuid },
+        { BLOCK_TRACE, "packet.header", .type = &schema->packet_header },
+        { BLOCK_ENV, "hostname", .text = &schema->info.hostname },
+        { BLOCK_ENV, "trace_name", .text = &schema->info.session },
+        { BLOCK_ENV, "domain", .text = &schema->info.domain },
+        { BLOCK_ENV, "kernel_release", .text = &schema->info.kernel_release },
+        { BLOCK_ENV, "tracer_name", .text = &schema->info.tracer_name },
+        { BLOCK_ENV, "tracer_major", .small = &schema->info.tracer_major },
+        { BLOCK_ENV, "tracer_minor", .small = &schema->info.tracer_minor },
+        { BLOCK_ENV, "tracer_patchlevel", .small = &schema->info.tracer_patch },
+    };
+
+    gw_lexer_expect(lexer, "{");
+    while (!lexer->failed && !gw_lexer_accept(lexer, "}"))
+        if (!gw_tsdl_accept_alias(tsdl))
+            take_attribute(tsdl, block, attributes, GW_COUNT(attributes));
+    if (block == BLOCK_EVENT && !event.name)
+        gw_lexer_fail(lexer, "an event has no name");
+    if (block == BLOCK_CLOCK && !clock.frequency)
+        gw_lexer_fail(lexer, "a clock's frequency is 0");
+    if (lexer->failed)
+        return;
+
+    schema->has_trace |= block == BLOCK_TRACE;
+    if (block == BLOCK_CLOCK)
+        *GW_PUSH(schema->clocks) = clock;
+    else if (block == BLOCK_STREAM)
+        *GW_PUSH(schema->streams) = stream;
+    else if (block == BLOCK_EVENT)
+        *GW_PUSH(schema->events) = event;
+}
+
+int gw_tsdl_parse(struct gw_schema *schema, const char *text, size_t len, unsigned *line, struct gw_error *err)
+{
+    static const char *const keywords[] = { "trace", "env", "clock", "stream", "event", "callsite" };
+    struct gw_tsdl tsdl = { .schema = schema };
+    gw_lexer_init(&tsdl.lexer, text, len, *line, err);
+    while (tsdl.lexer.kind != GW_TOKEN_END) {
+        if (gw_tsdl_accept_alias(&tsdl))
+            continue;
+        size_t block = 0;
+        while (block < GW_COUNT(keywords) && !gw_lexer_accept(&tsdl.lexer, keywords[block]))
+            block++;
+        if (block < GW_COUNT(keywords))
+            take_block(&tsdl, (enum block)block);
+        else
+            gw_tsdl_type(&tsdl);
+        gw_lexer_expect(&tsdl.lexer, ";");
+    }
+    *line = tsdl.lexer.line;
+    return tsdl.lexer.failed ? -1 : 0;
+}

@@ -1,0 +1,180 @@
+#include "transport/folder/files.h"
+
+#include "core/file.h"
+#include "transport/stream_name.h"
+
+#include <dirent.h>
+#include <sys/stat.h>
+
+#define HEADER_BYTES_MAX 4096
+#define SEARCH_BYTES 65536
+
+static const char *base_name(const struct gw_data_file *file)
+{
+    return strrchr(file->path, '/') + 1;
+}
+
+static enum gw_run read_header(const struct gw_data_file *file, const struct gw_decoder *decoder, uint64_t offset,
+                               struct gw_packet_info *info, struct gw_error *err)
+{
+    uint8_t header[HEADER_BYTES_MAX + GW_DATA_SLACK_BYTES] = { 0 };
+    const size_t len = (size_t)GW_MIN(HEADER_BYTES_MAX, file->size - offset);
+    if (gw_file_read(file->path, offset, header, len, err) < 0)
+        return GW_RUN_INVALID;
+    const enum gw_run result = gw_decoder_read_packet(decoder, header, len, file->size - offset, info, err);
+    if (result == GW_RUN_SHORT)
+        gw_error_add(err, "it is truncated inside its first packet's header");
+    return result;
+}
+
+bool gw_data_file_seek(const struct gw_data_file *file, const struct gw_decoder *decoder, uint64_t *offset,
+                       struct gw_packet_info *info)
+{
+    if (!(decoder->header_fields >> GW_PACKET_MAGIC & 1))
+        return false;
+    const char *magic = decoder->metadata.schema.big_endian ? "\xc1\xfc\x1f\xc1" : "\xc1\x1f\xfc\xc1";
+    char *chunk = gw_alloc(SEARCH_BYTES, 1);
+    bool found = false;
+    for (uint64_t base = *offset; !found && base + 4 <= file->size; base += SEARCH_BYTES - 3) {
+        struct gw_error ignored = { 0 };
+        const size_t len = (size_t)GW_MIN(SEARCH_BYTES, file->size - base);
+        if (gw_file_read(file->path, base, chunk, len, &ignored) < 0)
+            break;
+        for (const char *at = chunk; !found && (at = memmem(at, (size_t)(chunk + len - at), magic, 4)); at++) {
+            *offset = base + (uint64_t)(at - chunk);
+            ignored.text[0] = '\0';
+            found = read_header(file, decoder, *offset, info, &ignored) == GW_RUN_OK;
+        }
+    }
+    free(chunk);
+    return found;
+}
+
+static void add_file(struct gw_data_files *files, struct gw_data_file file, struct gw_trace *trace)
+{
+    const struct gw_decoder *decoder = gw_trace_decoder(trace);
+    struct gw_error err = { 0 };
+    uint64_t offset = 1;
+    size_t len = strlen(base_name(&file));
+    const uint32_t cpu = gw_name_take_number(base_name(&file), &len);
+    if (!file.size || (read_header(&file, decoder, 0, &file.first, &err) != GW_RUN_OK &&
+                       !gw_data_file_seek(&file, decoder, &offset, &file.first))) {
+        /* People keep notes and tools' indexes beside a trace. */
+        if (cpu == GW_NONE) {
+            free(file.path);
+            return;
+        }
+        if (file.size) {
+            gw_error_add(&err, "cannot read the stream \"%s\", so its CPU is unobserved", file.path);
+            gw_trace_report(trace, &err);
+        }
+        file.first = (struct gw_packet_info){ .cpu = cpu < GW_CPUS_MAX ? cpu : GW_NONE };
+        file.size = 0;
+    }
+    files->bytes += file.size;
+    *GW_PUSH(files->list) = file;
+}
+
+static void add_folder(struct gw_data_files *files, const char *folder, struct gw_trace *trace)
+{
+    DIR *dir = opendir(folder);
+    for (const struct dirent *entry; dir && (entry = readdir(dir));) {
+        char *path = gw_format("%s/%s", folder, entry->d_name);
+        struct stat status;
+        if (entry->d_name[0] != '.' && strcmp(entry->d_name, "metadata") != 0 && stat(path, &status) == 0 &&
+            S_ISREG(status.st_mode))
+            add_file(files, (struct gw_data_file){ .path = path, .size = (uint64_t)status.st_size }, trace);
+        else
+            free(path);
+    }
+    if (dir)
+        closedir(dir);
+}
+
+#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+
+static int compare_streams(const struct gw_data_file *a, const struct gw_data_file *b)
+{
+    const struct gw_channel *channel = a->first.channel;
+    if (channel != b->first.channel)
+        return ORDER(channel ? channel->index : GW_NONE, b->first.channel ? b->first.channel->index : GW_NONE);
+    if (a->first.cpu != b->first.cpu)
+        return ORDER(a->first.cpu, b->first.cpu);
+    if (channel && (gw_channel_has(channel, GW_PACKET_INSTANCE) || gw_channel_has(channel, GW_PACKET_CPU)))
+        return ORDER(a->first.instance, b->first.instance);
+    return strcmp(base_name(a), base_name(b));
+}
+
+static int compare_files(const void *left, const void *right)
+{
+    const struct gw_data_file *a = left, *b = right;
+    int order = compare_streams(a, b);
+    order = order ? order : ORDER(a->first.begin_ns, b->first.begin_ns);
+    order = order ? order : ORDER(a->first.sequence, b->first.sequence);
+    return order ? order : strcmp(a->path, b->path);
+}
+
+/* `chan_1_1` is CPU 1 of "chan_1", or the second file of CPU 1 of "chan". The channel's other files tell which. */
+static void name_channel(struct gw_data_file *files, size_t count)
+{
+    bool ends_in_cpu = true;
+    size_t plain_len = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t len = strlen(base_name(&files[i]));
+        ends_in_cpu &= gw_name_take_number(base_name(&files[i]), &len) == files[i].first.cpu &&
+                       (!i || (len == plain_len && memcmp(base_name(&files[i]), base_name(files), len) == 0));
+        plain_len = len;
+    }
+    for (size_t i = 0; i < count; i++) {
+        const char *name = base_name(&files[i]);
+        size_t len = strlen(name);
+        gw_name_take_number(name, &len);
+        size_t shorter = len;
+        if (!ends_in_cpu && gw_name_take_number(name, &shorter) == files[i].first.cpu)
+            len = shorter;
+        files[i].channel_name = gw_strndup(name, len);
+    }
+}
+
+/* Whether a file with no packet stands for a whole stream, and not for a part that a rotation left empty. */
+static bool is_unseen_stream(const struct gw_data_files *files, const struct gw_data_file *blank)
+{
+    bool is_channel = false;
+    for (const struct gw_data_file *file = files->list.at; file < blank && file->first.channel; file++) {
+        if (strcmp(file->channel_name, blank->channel_name) != 0)
+            continue;
+        if (file->first.cpu == blank->first.cpu)
+            return false;
+        is_channel = true;
+    }
+    return is_channel;
+}
+
+void gw_data_files_list(struct gw_data_files *files, const struct gw_found_trace *found, struct gw_trace *trace)
+{
+    *files = (struct gw_data_files){ 0 };
+    for (size_t i = 0; i < found->folders.len; i++)
+        add_folder(files, found->folders.at[i], trace);
+    struct gw_data_file *list = files->list.at;
+    if (!list)
+        return;
+    qsort(list, files->list.len, sizeof *list, compare_files);
+    for (size_t first = 0, end; first < files->list.len; first = end) {
+        for (end = first + 1; end < files->list.len && list[first].first.channel; end++)
+            if (list[end].first.channel != list[first].first.channel)
+                break;
+        name_channel(list + first, end - first);
+    }
+    for (size_t i = 0; i < files->list.len; i++)
+        list[i].starts_stream = (!i || compare_streams(&list[i - 1], &list[i])) &&
+                                (list[i].first.channel || is_unseen_stream(files, &list[i]));
+}
+
+void gw_data_files_fini(struct gw_data_files *files)
+{
+    for (size_t i = 0; i < files->list.len; i++) {
+        free(files->list.at[i].path);
+        free(files->list.at[i].channel_name);
+    }
+    free(files->list.at);
+}

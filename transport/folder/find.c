@@ -1,0 +1,152 @@
+#include "transport/folder/find.h"
+
+#include "core/file.h"
+#include "core/map.h"
+#include "transport/ctf/metadata.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define DEPTH_MAX 64
+
+struct search {
+    struct gw_finder *finder;
+    struct gw_map seen; /* Folders, by device and inode: symbolic links can form loops. */
+    size_t found;
+};
+
+/* Parses as far as the first event. A fault is reported when the trace itself is read. */
+static void read_preamble(struct gw_metadata *metadata, const char *path, uint64_t size)
+{
+    struct gw_error ignored = { 0 };
+    char chunk[8192];
+    for (uint64_t at = 0; at < GW_MIN(size, 1U << 20) && !metadata->schema.events.len; at += sizeof chunk) {
+        const size_t len = (size_t)GW_MIN(sizeof chunk, size - at);
+        if (gw_file_read(path, at, chunk, len, &ignored) < 0 || gw_metadata_feed(metadata, chunk, len, &ignored) < 0)
+            return;
+    }
+}
+
+/* Tracers before 2.11 do not name their session, but put the trace in SESSION/kernel or under SESSION/ust. */
+static char *name_source(const struct gw_trace_info *info, const char *folder)
+{
+    char *path = realpath(folder, NULL);
+    path = path ? path : gw_strdup(folder);
+    char *ust = strstr(path, "/ust/uid/"), *last = strrchr(path, '/');
+    ust = ust ? ust : strstr(path, "/ust/pid/");
+    if (ust)
+        *ust = '\0';
+    else if (last && (strcmp(last, "/kernel") == 0 || strcmp(last, "/ust") == 0))
+        *last = '\0';
+    last = strrchr(path, '/');
+    const char *session = info->session ? info->session : last ? last + 1 : path;
+    char *source = gw_format("%s/%s", info->hostname ? info->hostname : "unknown", session);
+    free(path);
+    return source;
+}
+
+static struct gw_found_trace *find_trace(struct gw_finder *finder, const struct gw_trace_info *info, const char *folder)
+{
+    for (size_t i = 0; info->uuid && i < finder->traces.len; i++)
+        if (finder->traces.at[i].uuid && strcmp(finder->traces.at[i].uuid, info->uuid) == 0)
+            return &finder->traces.at[i];
+    struct gw_found_trace *trace = GW_PUSH(finder->traces);
+    *trace = (struct gw_found_trace){ .uuid = info->uuid ? gw_strdup(info->uuid) : NULL,
+                                      .source = name_source(info, folder) };
+    return trace;
+}
+
+static void consider(struct search *search, const char *folder)
+{
+    char *path = gw_format("%s/metadata", folder);
+    struct stat status;
+    if (stat(path, &status) == 0 && S_ISREG(status.st_mode)) {
+        struct gw_metadata metadata;
+        gw_metadata_init(&metadata);
+        read_preamble(&metadata, path, (uint64_t)status.st_size);
+        struct gw_found_trace *trace = find_trace(search->finder, &metadata.schema.info, folder);
+        gw_metadata_fini(&metadata);
+        *GW_PUSH(trace->folders) = gw_strdup(folder);
+        if (!trace->metadata || (uint64_t)status.st_size > trace->metadata_bytes) {
+            free(trace->metadata);
+            trace->metadata = gw_strdup(path);
+            trace->metadata_bytes = (uint64_t)status.st_size;
+        }
+        search->found++;
+    }
+    free(path);
+}
+
+static void walk(struct search *search, const char *folder, unsigned depth)
+{
+    struct stat status;
+    if (depth > DEPTH_MAX || stat(folder, &status) < 0 || !S_ISDIR(status.st_mode))
+        return;
+    const uint64_t identity = gw_hash(gw_hash(0, status.st_dev), status.st_ino);
+    if (gw_map_get(&search->seen, identity) != GW_NONE)
+        return;
+    gw_map_put(&search->seen, identity, 0);
+
+    struct dirent **entries;
+    const int count = scandir(folder, &entries, NULL, versionsort);
+    if (count < 0) {
+        struct gw_error err = { 0 };
+        gw_error_add(&err, "cannot read the folder \"%s\": %s", folder, strerror(errno));
+        search->finder->on_error(search->finder->ctx, &err);
+        return;
+    }
+    consider(search, folder);
+    for (int i = 0; i < count; i++) {
+        if (entries[i]->d_name[0] != '.' && entries[i]->d_type != DT_REG) {
+            char *path = gw_format("%s/%s", folder, entries[i]->d_name);
+            walk(search, path, depth + 1);
+            free(path);
+        }
+        free(entries[i]);
+    }
+    free(entries);
+}
+
+int gw_finder_search(struct gw_finder *finder, const char *path, struct gw_error *err)
+{
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return GW_FAIL(err, "cannot open \"%s\": %s; give the folder that the session wrote", path, strerror(errno));
+    struct search search = { .finder = finder };
+    if (S_ISDIR(status.st_mode)) {
+        walk(&search, path, 0);
+        gw_map_fini(&search.seen);
+        return search.found ? 0
+                            : GW_FAIL(err,
+                                      "no trace in \"%s\": no folder under it has a file named \"metadata\"; give the "
+                                      "folder that \"lttng list SESSION\" shows as the trace output",
+                                      path);
+    }
+    const char *slash = strrchr(path, '/');
+    char *folder = slash ? gw_strndup(path, (size_t)(slash - path)) : gw_strdup(".");
+    if (strcmp(slash ? slash + 1 : path, "metadata") == 0)
+        consider(&search, folder);
+    free(folder);
+    return search.found ? 0
+                        : GW_FAIL(err,
+                                  "\"%s\" is a file, and a trace is a folder; give the folder that holds "
+                                  "\"metadata\", and unpack an archive first",
+                                  path);
+}
+
+void gw_finder_fini(struct gw_finder *finder)
+{
+    for (size_t i = 0; i < finder->traces.len; i++) {
+        struct gw_found_trace *trace = &finder->traces.at[i];
+        for (size_t k = 0; k < trace->folders.len; k++)
+            free(trace->folders.at[k]);
+        free(trace->folders.at);
+        free(trace->metadata);
+        free(trace->uuid);
+        free(trace->source);
+    }
+    free(finder->traces.at);
+}

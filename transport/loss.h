@@ -1,0 +1,46 @@
+/* Loss accounting for one stream. What it reports depends on the sequence of packets alone, never on when they came. */
+#pragma once
+
+#include "core/counters.h"
+#include "core/gap.h"
+#include "transport/ctf/packet.h"
+
+#define GW_LOSS_WINDOWS_MAX 16
+#define GW_LOSS_LOOKBACK 2 /* Packets before a stream's first loss whose zero may have been false. */
+
+struct gw_loss_opts {
+    uint64_t seed; /* Tells the stream from every other, for gap ids. */
+    const char *channel;
+    bool zero_can_be_false; /* As on lttng-ust 2.13, when a packet is closed by another thread than the one that
+                               filled it. */
+    struct gw_counters *counters;
+    void *ctx;
+    void (*on_hole)(void *ctx, const struct gw_hole *hole);
+    void (*on_gaps)(void *ctx, const struct gw_gap *gaps, size_t count); /* All that one packet revealed. */
+};
+
+struct gw_loss_suspect {
+    struct gw_packet *packet;
+    int64_t previous_end_ns;
+};
+
+struct gw_loss {
+    struct gw_loss_opts opts;
+    bool started;
+    bool damaged; /* Bytes were skipped since the last packet. */
+    uint32_t cpu;
+    uint64_t sequence, discarded;
+    int64_t end_ns, trusted_end_ns;
+    struct gw_packet *last_with_events;
+    struct gw_loss_suspect leading[GW_LOSS_LOOKBACK];
+    /* Where distrusted packets may have lost events. The next trusted counter tells whether they did. */
+    struct gw_gap pending[GW_LOSS_WINDOWS_MAX];
+    size_t pending_count;
+};
+
+void gw_loss_init(struct gw_loss *loss, const struct gw_loss_opts *opts);
+void gw_loss_fini(struct gw_loss *loss);
+void gw_loss_account(struct gw_loss *loss, struct gw_packet *packet);
+
+/* Reports a stretch whose events are there but cannot be read. */
+void gw_loss_undecodable(struct gw_loss *loss, int64_t begin_ns, int64_t end_ns, uint32_t models);

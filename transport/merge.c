@@ -1,0 +1,149 @@
+/* Merges the streams of a trace in time order. Memory is one cursor per stream. */
+#include "transport/stream.h"
+
+static int64_t key_of(const struct gw_stream *stream)
+{
+    return stream->has_event ? 2 * stream->cursor.time_ns : 2 * stream->bound_ns + 1;
+}
+
+void gw_merge_join(struct gw_trace *trace, struct gw_stream *stream)
+{
+    const struct gw_merge_entry entry = { key_of(stream), stream };
+    size_t at = trace->heap.len;
+    *GW_PUSH(trace->heap) = entry;
+    for (; at && trace->heap.at[(at - 1) / 2].key > entry.key; at = (at - 1) / 2)
+        trace->heap.at[at] = trace->heap.at[(at - 1) / 2];
+    trace->heap.at[at] = entry;
+    stream->is_merged = true;
+}
+
+GW_INLINE void replace_top(struct gw_trace *trace, struct gw_merge_entry entry)
+{
+    struct gw_merge_entry *heap = trace->heap.at;
+    const size_t len = trace->heap.len;
+    size_t at = 0;
+    for (size_t child = 1; child < len; child = 2 * at + 1) {
+        child += child + 1 < len && heap[child + 1].key < heap[child].key;
+        if (heap[child].key > entry.key)
+            break;
+        heap[at] = heap[child];
+        at = child;
+    }
+    heap[at] = entry;
+}
+
+static void remove_top(struct gw_trace *trace)
+{
+    trace->heap.at[0].stream->is_merged = false;
+    trace->heap.len--;
+    replace_top(trace, trace->heap.at[trace->heap.len]);
+}
+
+/* For an event that is stamped before the merge's time, or is the first of a stream that was not being followed.
+ * Returns whether the sink is to see it. */
+static bool admit(struct gw_trace *trace, struct gw_stream *stream, int64_t time_ns)
+{
+    const bool in_order = time_ns >= trace->now_ns;
+    if (stream->is_blind && in_order)
+        gw_stream_unblind(stream, time_ns);
+    if (!in_order)
+        trace->stats.counters.of[stream->is_blind ? GW_COUNTER_EVENTS_LATE : GW_COUNTER_TIME_BACKWARDS]++;
+    return !stream->is_blind;
+}
+
+/* Gives out the top stream's events for as long as no other stream has an earlier one. */
+GW_INLINE size_t drain(struct gw_trace *trace, struct gw_stream *stream, size_t budget)
+{
+    const struct gw_merge_entry *heap = trace->heap.at;
+    const size_t len = trace->heap.len;
+    const int64_t limit = len > 2 ? GW_MIN(heap[1].key, heap[2].key) : len > 1 ? heap[1].key : INT64_MAX;
+    struct gw_cursor *cursor = &stream->cursor;
+    struct gw_event event = { .cpu = stream->opts.cpu, .slots = trace->registers };
+    enum gw_step step;
+    do {
+        const struct gw_event_code *code = gw_cursor_body(cursor, trace->registers);
+        if (GW_UNLIKELY(!code)) {
+            step = GW_STEP_ERROR;
+            break;
+        }
+        const int64_t time_ns = stream->bound_ns = cursor->time_ns;
+        trace->stats.events += (uint64_t)(time_ns - trace->opts.count_from_ns) < trace->count_span_ns;
+        bool wanted = code->wanted;
+        if (GW_UNLIKELY(time_ns < trace->now_ns || stream->is_blind))
+            wanted &= admit(trace, stream, time_ns);
+        event.time_ns = trace->now_ns = trace->stats.last_ns = GW_MAX(time_ns, trace->now_ns);
+        if (wanted) {
+            event.handler = code->handler;
+            trace->sink.on_event(trace->sink.ctx, &event);
+        }
+        step = gw_cursor_header(cursor);
+    } while (--budget && step == GW_STEP_EVENT && 2 * cursor->time_ns <= limit);
+    if (GW_UNLIKELY(step != GW_STEP_EVENT))
+        gw_stream_advance(stream, step);
+    return budget;
+}
+
+/* A stream whose last bytes were unreadable has no next packet to close that gap. */
+static void close_damaged_ends(struct gw_trace *trace)
+{
+    for (size_t i = 0; i < trace->streams.len; i++) {
+        struct gw_stream *stream = trace->streams.at[i];
+        if (stream->loss.damaged && stream->loss.started)
+            gw_loss_undecodable(&stream->loss, stream->bound_ns, trace->now_ns, 0);
+        stream->loss.damaged = false;
+    }
+}
+
+enum gw_trace_status gw_trace_run(struct gw_trace *trace, size_t budget)
+{
+    while (trace->heap.len) {
+        struct gw_stream *stream = trace->heap.at[0].stream;
+        if (!budget)
+            return GW_TRACE_BUSY;
+        if (GW_LIKELY(stream->has_event)) {
+            if (GW_UNLIKELY(trace->stats.first_ns == GW_TIME_MAX))
+                trace->stats.first_ns = stream->cursor.time_ns;
+            budget = drain(trace, stream, budget);
+        } else {
+            gw_stream_advance(stream, GW_STEP_END);
+            if (!stream->has_event && !stream->is_done && key_of(stream) == trace->heap.at[0].key) {
+                if (trace->is_open)
+                    trace->sink.on_progress(trace->sink.ctx, stream->bound_ns);
+                return GW_TRACE_WAITING;
+            }
+        }
+        if (GW_UNLIKELY(stream->is_done))
+            remove_top(trace);
+        else
+            replace_top(trace, (struct gw_merge_entry){ key_of(stream), stream });
+    }
+    for (size_t i = 0; i < trace->streams.len; i++)
+        if (!trace->streams.at[i]->is_done)
+            return GW_TRACE_WAITING;
+    close_damaged_ends(trace);
+    return GW_TRACE_DONE;
+}
+
+void gw_trace_tick(struct gw_trace *trace, uint64_t now_ms, uint64_t patience_ms)
+{
+    bool is_holding_back = false;
+    for (size_t i = 0; i < trace->streams.len; i++) {
+        const struct gw_stream *stream = trace->streams.at[i];
+        is_holding_back |= stream->has_event || stream->queue;
+    }
+    for (size_t i = 0; i < trace->streams.len; i++) {
+        struct gw_stream *stream = trace->streams.at[i];
+        if (!is_holding_back || stream->heard != stream->heard_at_tick || !stream->silent_since_ms ||
+            stream->has_event || stream->queue)
+            stream->silent_since_ms = now_ms;
+        stream->heard_at_tick = stream->heard;
+    }
+    while (trace->heap.len) {
+        struct gw_stream *stream = trace->heap.at[0].stream;
+        if (stream->is_ended || now_ms - stream->silent_since_ms < patience_ms)
+            break;
+        trace->stats.counters.of[GW_COUNTER_STREAM_STALLS]++;
+        gw_stream_blind(stream, stream->bound_ns);
+        remove_top(trace);
+    }
+}

@@ -1,0 +1,51 @@
+/* The inside of a trace, shared by its queues (stream.c), its merge (merge.c) and its life cycle (trace.c). */
+#pragma once
+
+#include "transport/loss.h"
+#include "transport/trace.h"
+
+struct gw_stream {
+    struct gw_cursor cursor;
+    bool has_event; /* The cursor stands at an event's body. */
+    bool is_blind;  /* `blind` is open: the stream has not begun, or was left behind. */
+    bool is_merged; /* It is in the heap. */
+    bool is_ended, is_done;
+    int64_t bound_ns; /* No event that is still to come is earlier. */
+    struct gw_packet *current, *queue, *queue_tail;
+    size_t queued_packets, queued_bytes;
+    struct gw_hole blind;
+    uint64_t heard, heard_at_tick, silent_since_ms;
+    bool has_failed;
+    struct gw_error err;
+    struct gw_stream_opts opts;
+    struct gw_trace *trace;
+    struct gw_loss loss;
+};
+
+struct gw_merge_entry {
+    int64_t key; /* Twice the time, plus one for a stream that is only waiting: events go first. */
+    struct gw_stream *stream;
+};
+
+struct gw_trace {
+    GW_VECTOR(struct gw_merge_entry) heap;
+    struct gw_sink sink;
+    int64_t now_ns; /* Nothing earlier may reach the sink. */
+    uint64_t count_span_ns;
+    struct gw_trace_stats stats;
+    struct gw_value registers[GW_REGISTERS_MAX];
+    struct gw_trace_opts opts;
+    bool is_open;
+    uint64_t seed;
+    GW_VECTOR(struct gw_stream *) streams;
+    struct gw_decoder decoder;
+};
+
+void gw_stream_free(struct gw_stream *stream);
+
+/* Moves to the stream's next event, if one has come. `step` says how the current packet came to an end. */
+void gw_stream_advance(struct gw_stream *stream, enum gw_step step);
+
+void gw_stream_blind(struct gw_stream *stream, int64_t since_ns);
+void gw_stream_unblind(struct gw_stream *stream, int64_t time_ns);
+void gw_merge_join(struct gw_trace *trace, struct gw_stream *stream);

@@ -1,0 +1,79 @@
+#include "transport/stream.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+struct gw_trace *gw_trace_new(const struct gw_trace_opts *opts)
+{
+    struct gw_trace *trace = GW_NEW(struct gw_trace);
+    trace->opts = *opts;
+    if (!opts->count_from_ns && !opts->count_to_ns) {
+        trace->opts.count_from_ns = GW_TIME_MIN;
+        trace->opts.count_to_ns = GW_TIME_MAX;
+    }
+    trace->count_span_ns = (uint64_t)(trace->opts.count_to_ns - trace->opts.count_from_ns);
+    trace->now_ns = trace->stats.last_ns = GW_TIME_MIN;
+    trace->stats.first_ns = GW_TIME_MAX;
+    gw_decoder_init(&trace->decoder);
+    return trace;
+}
+
+void gw_trace_free(struct gw_trace *trace)
+{
+    if (!trace)
+        return;
+    for (size_t i = 0; i < trace->streams.len; i++)
+        gw_stream_free(trace->streams.at[i]);
+    free(trace->streams.at);
+    free(trace->heap.at);
+    gw_decoder_fini(&trace->decoder);
+    free(trace);
+}
+
+static void open_trace(struct gw_trace *trace)
+{
+    struct gw_metadata *metadata = &trace->decoder.metadata;
+    struct gw_trace_info *info = &metadata->schema.info;
+    trace->seed = info->uuid ? gw_hash_bytes(info->uuid, strlen(info->uuid))
+                             : gw_hash(metadata->total_bytes, (uint64_t)trace->decoder.channels.at[0]->offset_ns);
+    if (info->uuid && strspn(info->uuid, "0123456789abcdef") >= sizeof info->id - 1)
+        memcpy(info->id, info->uuid, sizeof info->id - 1);
+    else
+        snprintf(info->id, sizeof info->id, "%08" PRIx32, (uint32_t)trace->seed);
+    trace->opts.on_open(trace->opts.ctx, info, &trace->sink);
+    trace->is_open = true;
+    for (size_t i = 0; i < trace->streams.len; i++)
+        gw_stream_blind(trace->streams.at[i], GW_TIME_MIN);
+}
+
+int gw_trace_add_metadata(struct gw_trace *trace, const void *bytes, size_t len, struct gw_error *err)
+{
+    const int rc = gw_decoder_feed(&trace->decoder, bytes, len, err);
+    if (!trace->is_open && trace->decoder.channels.len)
+        open_trace(trace);
+    struct gw_error later = { 0 };
+    return trace->is_open && gw_decoder_bind(&trace->decoder, &trace->sink, rc < 0 ? &later : err) < 0 ? -1 : rc;
+}
+
+void gw_trace_metadata_done(struct gw_trace *trace)
+{
+    if (trace->is_open && trace->opts.on_classes)
+        trace->opts.on_classes(trace->opts.ctx);
+}
+
+const struct gw_decoder *gw_trace_decoder(const struct gw_trace *trace)
+{
+    return &trace->decoder;
+}
+
+const struct gw_trace_stats *gw_trace_stats(const struct gw_trace *trace)
+{
+    return &trace->stats;
+}
+
+void gw_trace_report(struct gw_trace *trace, const struct gw_error *err)
+{
+    if (trace->opts.on_error)
+        trace->opts.on_error(trace->opts.ctx, err);
+}

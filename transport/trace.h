@@ -1,0 +1,69 @@
+/* One CTF trace. Metadata and the packets of its streams go in, from any source; gaps come out at once, and events in
+ * time order. Reads no clock. */
+#pragma once
+
+#include "core/counters.h"
+#include "core/gap.h"
+#include "transport/ctf/packet.h"
+
+#define GW_STREAMS_MAX 65536
+
+struct gw_trace;
+struct gw_stream;
+
+struct gw_trace_opts {
+    int64_t count_from_ns, count_to_ns; /* Only events in this half-open span are counted. Both 0 means all. */
+    void *ctx;
+    /* Called once, when the metadata has said what the trace is. info lives as long as the trace. */
+    void (*on_open)(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink);
+    /* The rest may be NULL. */
+    void (*on_classes)(void *ctx); /* The sink has been offered more event classes. */
+    void (*on_gaps)(void *ctx, const struct gw_gap *gaps, size_t count);
+    void (*on_error)(void *ctx, const struct gw_error *err); /* Something could not be read. Reading goes on. */
+};
+
+struct gw_trace_stats {
+    uint64_t events, packets, bytes;
+    int64_t first_ns, last_ns; /* Of all events. first_ns > last_ns until there is one. */
+    struct gw_counters counters;
+};
+
+struct gw_stream_opts {
+    const char *name;    /* For messages. */
+    const char *channel; /* Both are copied. */
+    uint32_t cpu;
+    const struct gw_channel *decl; /* NULL if only the first packet will tell. */
+    void *ctx;
+    void (*on_taken)(void *ctx); /* A packet has left the queue. May push more. */
+};
+
+struct gw_trace *gw_trace_new(const struct gw_trace_opts *opts);
+void gw_trace_free(struct gw_trace *trace); /* Accepts NULL. */
+
+int gw_trace_add_metadata(struct gw_trace *trace, const void *bytes, size_t len, struct gw_error *err);
+void gw_trace_metadata_done(struct gw_trace *trace); /* There is no more for now: calls on_classes. */
+const struct gw_decoder *gw_trace_decoder(const struct gw_trace *trace);
+const struct gw_trace_stats *gw_trace_stats(const struct gw_trace *trace);
+void gw_trace_report(struct gw_trace *trace, const struct gw_error *err); /* Passes a source's error to on_error. */
+
+/* The stream belongs to the trace, and holds the merge back until it gives a packet, a beacon or its end. NULL past
+ * GW_STREAMS_MAX. */
+struct gw_stream *gw_trace_add_stream(struct gw_trace *trace, const struct gw_stream_opts *opts);
+
+/* Takes the caller's reference to a packet whose info has been read. Any loss it reveals is reported before this
+ * returns. */
+void gw_stream_push(struct gw_stream *stream, struct gw_packet *packet);
+void gw_stream_beacon(struct gw_stream *stream, int64_t time_ns); /* No earlier event will come. */
+void gw_stream_damaged(struct gw_stream *stream);                 /* Something was skipped after the last packet. */
+void gw_stream_end(struct gw_stream *stream);
+size_t gw_stream_queued_packets(const struct gw_stream *stream);
+size_t gw_stream_queued_bytes(const struct gw_stream *stream);
+
+enum gw_trace_status { GW_TRACE_BUSY, GW_TRACE_WAITING, GW_TRACE_DONE };
+
+/* Merges about `budget` events at most. */
+enum gw_trace_status gw_trace_run(struct gw_trace *trace, size_t budget);
+
+/* Goes on without the streams that have been silent for patience_ms while another has events to give. Such a stream is
+ * a hole until it catches up; its events are still counted, but the models do not see those that come too late. */
+void gw_trace_tick(struct gw_trace *trace, uint64_t now_ms, uint64_t patience_ms);
