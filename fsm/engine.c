@@ -1,0 +1,286 @@
+#include "fsm/engine.h"
+
+#include "core/alloc.h"
+#include "fsm/timeline.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* This many incoherences that no gap explains, none further than this from the last, mean that events are filtered. */
+#define UNEXPLAINED_RUN_MAX 16
+#define UNEXPLAINED_PAUSE_NS (60 * GW_NS_PER_S)
+
+void gw_engine_init(struct gw_engine *engine, const struct gw_engine_opts *opts)
+{
+    const struct gw_machine *machine = opts->machine;
+    *engine = (struct gw_engine){
+        .opts = *opts,
+        .is_observed = opts->is_partial || opts->hooks->account || opts->listener->on_interval,
+        .states = gw_alloc(machine->state_count, sizeof *engine->states),
+        .edge_count = machine->transition_count * machine->state_count,
+        .settling = UINT64_MAX,
+    };
+    engine->taken = gw_alloc(engine->edge_count, sizeof *engine->taken);
+    for (size_t i = 0; i < machine->transition_count; i++)
+        for (size_t state = 0; state < machine->state_count; state++)
+            engine->states[state].leaving |= (machine->transitions[i].from >> state & 1) << i;
+}
+
+void gw_engine_fini(struct gw_engine *engine)
+{
+    free(engine->states);
+    free(engine->taken);
+    free(engine->own_taken);
+}
+
+void gw_engine_hide(struct gw_engine *engine, uint64_t transitions)
+{
+    const struct gw_machine *machine = engine->opts.machine;
+    engine->hidden = transitions;
+    engine->settling = engine->entered_unseen = 0;
+    for (size_t i = 0; i < machine->transition_count; i++) {
+        const uint64_t to = GW_BIT(machine->transitions[i].to);
+        if (gw_engine_drift(engine, to) == to)
+            engine->settling |= GW_BIT(i);
+        if (transitions >> i & 1 && machine->transitions[i].from != to)
+            engine->entered_unseen |= to;
+    }
+}
+
+uint64_t gw_engine_drift(const struct gw_engine *engine, uint64_t states)
+{
+    for (uint64_t before = 0; engine->hidden && states != before;) {
+        before = states;
+        for (size_t i = 0; i < engine->opts.machine->transition_count; i++)
+            if (engine->hidden >> i & 1 && engine->opts.machine->transitions[i].from & states)
+                states |= GW_BIT(engine->opts.machine->transitions[i].to);
+    }
+    return states;
+}
+
+void gw_engine_withdraw(struct gw_engine *engine)
+{
+    if (engine->opts.is_partial)
+        return;
+    engine->opts.is_partial = engine->is_observed = true;
+    engine->opts.listener->on_withdrawn(engine->opts.listener->ctx, engine->opts.machine->name);
+}
+
+void gw_engine_start(struct gw_engine *engine, struct gw_instance *x, uint32_t id, const struct gw_holes *holes,
+                     int64_t now_ns)
+{
+    *x = (struct gw_instance){ .id = id, .holes = holes, .state = GW_NO_STATE, .seen = GW_NO_STATE };
+    gw_instance_anchor(x, UINT64_MAX, now_ns);
+    if (!engine->opts.counts_per_instance)
+        return;
+    const size_t row_bytes = engine->edge_count * sizeof *engine->own_taken;
+    engine->own_taken = gw_vector_reserve(engine->own_taken, &engine->own_cap, (size_t)id + 1, row_bytes);
+    memset(engine->own_taken + id * engine->edge_count, 0, row_bytes);
+}
+
+void gw_engine_count_own(struct gw_engine *engine, const struct gw_instance *x, size_t edge)
+{
+    uint32_t *count = &engine->own_taken[x->id * engine->edge_count + edge];
+    *count += *count < UINT32_MAX;
+}
+
+uint64_t gw_engine_frequency(const struct gw_engine *engine, const struct gw_instance *x, unsigned transition,
+                             uint8_t state)
+{
+    const size_t edge = transition * engine->opts.machine->state_count + state;
+    const uint32_t own = engine->own_taken ? engine->own_taken[x->id * engine->edge_count + edge] : 0;
+    return own ? own : engine->taken[edge];
+}
+
+float gw_engine_share(const struct gw_engine *engine, const struct gw_instance *x, unsigned transition, uint8_t state)
+{
+    /* One pretended sighting of every choice, and of something else altogether, keeps a guess from reading 1. */
+    double all = 1;
+    for (uint64_t left = engine->states[state].leaving; left; left &= left - 1)
+        all += 1 + (double)gw_engine_frequency(engine, x, (unsigned)__builtin_ctzll(left), state);
+    return (float)GW_MIN((1 + (double)gw_engine_frequency(engine, x, transition, state)) / all, 0.99);
+}
+
+bool gw_engine_find_path(const struct gw_engine *engine, const struct gw_instance *x, uint8_t to, struct gw_path *path)
+{
+    const struct gw_machine *machine = engine->opts.machine;
+    float weights[GW_TRANSITIONS_MAX * GW_STATES_MAX];
+    for (unsigned i = 0; i < machine->transition_count; i++) {
+        for (uint64_t from = machine->transitions[i].from; from; from &= from - 1) {
+            const uint8_t state = (uint8_t)__builtin_ctzll(from);
+            const uint64_t count = gw_engine_frequency(engine, x, i, state);
+            weights[i * machine->state_count + state] = count ? 1.0F / (float)count : 1.0F;
+        }
+    }
+    return gw_machine_find_path(machine, weights, x->state, to, path);
+}
+
+struct gw_guess gw_engine_place(const struct gw_engine *engine, const struct gw_instance *x, int64_t after_ns,
+                                int64_t now_ns)
+{
+    const bool is_counted = x->loss.gap != 0, is_doubted = gw_instance_is_doubted(x);
+    const int64_t begin_ns = is_counted ? x->loss.begin_ns : is_doubted ? x->doubt_from_ns : x->since_ns;
+    const int64_t end_ns = is_counted ? x->loss.end_ns : is_doubted ? x->doubt_until_ns : now_ns;
+    struct gw_guess guess = {
+        .earliest_ns = GW_MIN(GW_MAX(GW_MAX(begin_ns, after_ns), x->since_ns), now_ns),
+        .gap = x->loss.gap,
+        .cpu = is_counted ? x->loss.cpu : GW_NONE,
+        .evidence = GW_EVIDENCE_CONTRADICTION | GW_EVIDENCE_FREQUENCY,
+        .is_silent = !is_counted && (is_doubted || !x->is_sure || engine->opts.is_partial),
+    };
+    guess.time_ns = guess.earliest_ns;
+    guess.latest_ns = GW_CLAMP(end_ns, guess.earliest_ns, now_ns);
+    return guess;
+}
+
+void gw_engine_contradict(struct gw_engine *engine, const struct gw_instance *x, const struct gw_input *input,
+                          bool is_impossible)
+{
+    const uint64_t gap = is_impossible ? 0 : x->loss.gap;
+    engine->contradictions++;
+    if (x->seen == GW_NO_STATE || input->is_doubtful || (!gap && (!is_impossible || engine->opts.is_partial)))
+        return;
+    const struct gw_incoherence incoherence = {
+        .subject = gw_engine_subject(engine, x),
+        .time_ns = input->time_ns,
+        .cpu = input->cpu,
+        .state = engine->opts.machine->states[x->seen],
+        .event = input->event,
+        .detail = gw_engine_detail(engine, x->seen, x->seen_detail),
+        .gap = gap,
+    };
+    engine->opts.listener->on_incoherence(engine->opts.listener->ctx, &incoherence);
+    if (gap)
+        return;
+    const bool continues =
+        engine->unexplained_run && input->time_ns - engine->last_unexplained_ns < UNEXPLAINED_PAUSE_NS;
+    engine->unexplained_run = continues ? engine->unexplained_run + 1 : 1;
+    engine->last_unexplained_ns = input->time_ns;
+    if (engine->unexplained_run == UNEXPLAINED_RUN_MAX)
+        gw_engine_withdraw(engine);
+}
+
+/* The transition that a state takes on an input, or NULL if it cannot accept it. */
+static const struct gw_transition *choose(const struct gw_engine *engine, const struct gw_input *input, uint8_t state,
+                                          uint32_t detail)
+{
+    const uint64_t enabled = state == GW_NO_STATE ? 0 : input->transitions & engine->states[state].leaving;
+    if (!enabled)
+        return NULL;
+    const struct gw_transition *transition = &engine->opts.machine->transitions[__builtin_ctzll(enabled)];
+    const bool differs = detail != input->expects && detail != GW_ANY_DETAIL && input->expects != GW_ANY_DETAIL;
+    return transition->checks_detail && differs ? NULL : transition;
+}
+
+static unsigned index_of(const struct gw_engine *engine, const struct gw_transition *transition)
+{
+    return (unsigned)(transition - engine->opts.machine->transitions);
+}
+
+static uint8_t most_frequent_source(const struct gw_engine *engine, const struct gw_instance *x,
+                                    const struct gw_input *input, uint64_t sources)
+{
+    uint8_t best = (uint8_t)__builtin_ctzll(sources);
+    uint64_t best_count = 0;
+    for (; sources; sources &= sources - 1) {
+        const uint8_t state = (uint8_t)__builtin_ctzll(sources);
+        const uint64_t count =
+            gw_engine_frequency(engine, x, index_of(engine, choose(engine, input, state, GW_ANY_DETAIL)), state);
+        if (count > best_count) {
+            best = state;
+            best_count = count;
+        }
+    }
+    return best;
+}
+
+/* The way out of a state and back into it, for an instance that is in the right state with the wrong detail. */
+static bool find_round_trip(const struct gw_engine *engine, const struct gw_instance *x, struct gw_path *path)
+{
+    const uint8_t way_out = (uint8_t)__builtin_ctzll(engine->states[x->state].leaving);
+    struct gw_instance outside = *x;
+    outside.state = engine->opts.machine->transitions[way_out].to;
+    if (!gw_engine_find_path(engine, &outside, x->state, path) || path->len == GW_STATES_MAX)
+        return false;
+    memmove(path->transitions + 1, path->transitions, path->len++);
+    path->transitions[0] = way_out;
+    return true;
+}
+
+/* Takes the timeline to the likeliest of the states that accept the input. */
+static void repair(struct gw_engine *engine, struct gw_instance *x, const struct gw_input *input, uint64_t sources)
+{
+    const uint8_t target = most_frequent_source(engine, x, input, sources);
+    struct gw_guess guess = gw_engine_place(engine, x, GW_TIME_MIN, input->time_ns);
+    guess.is_silent |= input->is_doubtful;
+    guess.cpu = guess.cpu == GW_NONE ? input->cpu : guess.cpu;
+    struct gw_path path;
+    if (!(target == x->state ? find_round_trip(engine, x, &path) : gw_engine_find_path(engine, x, target, &path)))
+        path.len = 0;
+    for (size_t i = 0; i < path.len; i++) {
+        const uint32_t detail = i + 1 == path.len ? input->expects : GW_ANY_DETAIL;
+        guess.time_ns = gw_guess_spread(&guess, i, path.len);
+        guess.confidence = gw_engine_share(engine, x, path.transitions[i], x->state);
+        if (!guess.is_silent && !(engine->hidden >> path.transitions[i] & 1))
+            engine->opts.hooks->report(engine->opts.ctx, x, path.transitions[i], detail, &guess);
+        gw_engine_assume(engine, x, engine->opts.machine->transitions[path.transitions[i]].to, detail, guess.time_ns);
+    }
+    if (!path.len)
+        gw_engine_assume(engine, x, target, input->expects, gw_guess_spread(&guess, 0, 1));
+}
+
+static uint64_t image(const struct gw_engine *engine, const struct gw_input *input, uint64_t sources)
+{
+    uint64_t states = 0;
+    for (; sources; sources &= sources - 1)
+        states |= GW_BIT(choose(engine, input, (uint8_t)__builtin_ctzll(sources), GW_ANY_DETAIL)->to);
+    return states;
+}
+
+static uint8_t only_state(uint64_t states)
+{
+    return states & (states - 1) ? GW_NO_STATE : (uint8_t)__builtin_ctzll(states);
+}
+
+void gw_engine_step_slow(struct gw_engine *engine, struct gw_instance *x, const struct gw_input *input)
+{
+    uint64_t sources = gw_machine_sources(engine->opts.machine, input->transitions);
+    if (!sources)
+        return;
+    gw_instance_catch_up(x, input->time_ns, input->cpu);
+    const bool is_doubted = gw_instance_is_doubted(x);
+    const struct gw_transition *as_seen = choose(engine, input, x->seen, x->seen_detail);
+    const bool is_impossible = !is_doubted && (!(x->possible & sources) || (x->is_sure && !as_seen));
+    engine->steps_in_doubt++;
+    if (x->seen != GW_NO_STATE &&
+        (is_impossible || (!as_seen && !(gw_engine_drift(engine, GW_BIT(x->seen)) & ~GW_BIT(x->seen) & sources))))
+        gw_engine_contradict(engine, x, input, is_impossible);
+    if (!is_doubted && !is_impossible)
+        sources &= x->possible;
+
+    if (x->state != GW_NO_STATE && !choose(engine, input, x->state, x->detail))
+        repair(engine, x, input, sources);
+    const bool proves_past = !is_impossible && !input->is_doubtful && only_state(sources) != GW_NO_STATE &&
+                             !(sources & engine->entered_unseen);
+    if (x->state == GW_NO_STATE && x->exists && proves_past)
+        gw_engine_assume(engine, x, only_state(sources), input->expects, GW_MAX(x->since_ns, x->doubt_until_ns));
+    const struct gw_transition *taken = choose(engine, input, x->state, x->detail);
+    if (taken && x->is_sure && !is_doubted) {
+        const size_t edge = index_of(engine, taken) * engine->opts.machine->state_count + x->state;
+        engine->taken[edge]++;
+        if (engine->opts.counts_per_instance)
+            gw_engine_count_own(engine, x, edge);
+    }
+
+    const uint64_t possible = image(engine, input, sources);
+    const uint8_t state = taken ? taken->to : only_state(possible);
+    const uint8_t seen = as_seen && !is_impossible ? as_seen->to
+                         : x->seen == GW_NO_STATE  ? only_state(possible)
+                                                   : state;
+    gw_timeline_close(engine, x, input->time_ns, proves_past);
+    x->state = state;
+    x->seen = seen;
+    x->detail = x->seen_detail = input->detail;
+    x->exists = true;
+    gw_instance_anchor(x, gw_engine_drift(engine, possible), input->time_ns);
+}

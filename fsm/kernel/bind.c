@@ -1,0 +1,278 @@
+/* Recognises the kernel's events by name, and reduces each to a record. */
+#include "fsm/kernel/threads.h"
+
+#include <string.h>
+
+#define IRQ_NAME_BYTES_MAX 128
+#define X86_64_RT_SIGRETURN 15
+
+enum slot { SLOT_TID, SLOT_COMM, SLOT_DETAIL, SLOT_TID_2, SLOT_COMM_2, SLOT_ACTOR, SLOT_COUNT };
+
+#define SCHEDULER (1U << GW_MODEL_THREAD)
+
+static const struct known_event {
+    const char *name;
+    uint8_t kind;
+    uint32_t models;
+    const char *fields[SLOT_ACTOR];
+    uint8_t needed; /* A bit for each slot without which the event is no use. */
+} known_events[] = {
+    { "sched_switch",
+      GW_REC_SWITCH,
+      SCHEDULER | 1U << GW_MODEL_CPU,
+      { "next_tid", "next_comm", "prev_state", "prev_tid", "prev_comm" },
+      015 },
+    { "sched_waking", GW_REC_WAKING, SCHEDULER, { "tid", "comm", "target_cpu" }, 1 },
+    { "sched_wakeup", GW_REC_WAKEUP, SCHEDULER, { "tid", "comm", "target_cpu" }, 1 },
+    { "sched_wakeup_new", GW_REC_WAKEUP_NEW, SCHEDULER, { "tid", "comm", "target_cpu" }, 1 },
+    { "sched_migrate_task", GW_REC_MIGRATE, 0, { "tid", "comm", "dest_cpu" }, 5 },
+    { "sched_process_fork", GW_REC_FORK, 0, { "child_tid", "child_comm", "child_pid", "parent_tid" }, 1 },
+    { "sched_process_exec", GW_REC_EXEC, 0, { "tid", NULL, NULL, "old_tid" }, 1 },
+    { "sched_process_exit", GW_REC_EXIT, 0, { "tid", "comm" }, 1 },
+    { "sched_process_free", GW_REC_FREE, 0, { "tid" }, 1 },
+    { "lttng_statedump_process_state", GW_REC_DUMP, 0, { "tid", "name", "status", "pid" }, 5 },
+    { "irq_handler_entry", GW_REC_IRQ_ENTRY, 1U << GW_MODEL_IRQ, { NULL, NULL, "irq" }, 4 },
+    { "irq_handler_exit", GW_REC_IRQ_EXIT, 1U << GW_MODEL_IRQ, { NULL, NULL, "irq" }, 4 },
+    { "irq_softirq_entry", GW_REC_SOFTIRQ_ENTRY, 1U << GW_MODEL_SOFTIRQ, { NULL, NULL, "vec" }, 4 },
+    { "irq_softirq_exit", GW_REC_SOFTIRQ_EXIT, 1U << GW_MODEL_SOFTIRQ, { NULL, NULL, "vec" }, 4 },
+    { "softirq_entry", GW_REC_SOFTIRQ_ENTRY, 1U << GW_MODEL_SOFTIRQ, { NULL, NULL, "vec" }, 4 },
+    { "softirq_exit", GW_REC_SOFTIRQ_EXIT, 1U << GW_MODEL_SOFTIRQ, { NULL, NULL, "vec" }, 4 },
+};
+
+static const struct known_event syscall_entry = { "", GW_REC_SYSCALL_ENTRY, 1U << GW_MODEL_SYSCALL, { NULL }, 0 };
+static const struct known_event unknown_entry = {
+    "", GW_REC_SYSCALL_ENTRY, 1U << GW_MODEL_SYSCALL, { NULL, NULL, "id" }, 0
+};
+static const struct known_event syscall_exit = {
+    "", GW_REC_SYSCALL_EXIT, 1U << GW_MODEL_SYSCALL, { NULL, NULL, "ret" }, 0
+};
+static const struct known_event other_event = { "", GW_REC_OTHER, 0, { NULL }, 0 };
+
+static const char *after(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
+}
+
+static uint32_t syscall_named(struct gw_kernel *k, const char *name, bool is_compat)
+{
+    const uint64_t hash = gw_hash(gw_hash_bytes(name, strlen(name)), is_compat);
+    if (gw_map_get(&k->syscall_of_name, hash) == GW_NONE) {
+        gw_map_put(&k->syscall_of_name, hash, (uint32_t)k->syscalls.len);
+        *GW_PUSH(k->syscalls) = (struct gw_syscall){ .name = name,
+                                                     .is_exec = after(name, "execve"),
+                                                     .is_unknown = strcmp(name, "unknown") == 0,
+                                                     .never_returns = strstr(name, "sigreturn") };
+    }
+    return gw_map_get(&k->syscall_of_name, hash);
+}
+
+static const struct known_event *recognise_syscall(struct gw_kernel *k, const char *event, uint32_t *syscall)
+{
+    if (strcmp(event, "exit_syscall") == 0) {
+        k->any_syscall_exit = event;
+        return &syscall_exit;
+    }
+    const char *plain = after(event, "compat_") ? after(event, "compat_") : event;
+    const char *entry = after(plain, "syscall_entry_") ? after(plain, "syscall_entry_") : after(plain, "sys_");
+    const char *exit = after(plain, "syscall_exit_");
+    if (!entry && !exit)
+        return &other_event;
+    *syscall = syscall_named(k, entry ? entry : exit, plain != event);
+    struct gw_syscall *known = &k->syscalls.at[*syscall];
+    *(entry ? &known->entry : &known->exit) = event;
+    return !entry ? &syscall_exit : known->is_unknown ? &unknown_entry : &syscall_entry;
+}
+
+static uint8_t bind_fields(const struct known_event *known, const struct gw_event_class *cls,
+                           struct gw_binding *binding)
+{
+    uint8_t bound = 0;
+    binding->slot_count = SLOT_COUNT;
+    for (unsigned slot = 0; slot < SLOT_COUNT; slot++) {
+        const char *name = slot < SLOT_ACTOR ? known->fields[slot] : known->kind == GW_REC_SWITCH ? NULL : "tid";
+        const uint32_t field = name ? gw_event_class_find(cls, name, slot == SLOT_ACTOR) : GW_NONE;
+        const bool is_text = slot == SLOT_COMM || slot == SLOT_COMM_2;
+        const bool fits = field != GW_NONE && (is_text ? cls->fields[field].kind == GW_FIELD_TEXT
+                                                       : cls->fields[field].kind <= GW_FIELD_SIGNED);
+        binding->field_of_slot[slot] = fits ? field : GW_NONE;
+        bound |= (uint8_t)(fits << slot);
+    }
+    return bound;
+}
+
+static void choose_models(struct gw_kernel *k)
+{
+    const char *const *enabled = k->enabled;
+    k->is_used[GW_MODEL_THREAD] = k->is_used[GW_MODEL_CPU] = enabled[GW_REC_SWITCH];
+    k->is_used[GW_MODEL_SYSCALL] =
+        enabled[GW_REC_SYSCALL_ENTRY] && enabled[GW_REC_SYSCALL_EXIT] && (enabled[GW_REC_SWITCH] || k->has_actor);
+    k->is_used[GW_MODEL_IRQ] = enabled[GW_REC_IRQ_ENTRY] && enabled[GW_REC_IRQ_EXIT];
+    k->is_used[GW_MODEL_SOFTIRQ] = enabled[GW_REC_SOFTIRQ_ENTRY] && enabled[GW_REC_SOFTIRQ_EXIT];
+    k->wake_kind = enabled[GW_REC_WAKEUP] ? GW_REC_WAKEUP : GW_REC_WAKING;
+    gw_engine_hide(&k->engines[GW_MODEL_THREAD], enabled[k->wake_kind] ? 0 : GW_BIT(GW_WAKE));
+}
+
+uint32_t gw_kernel_bind(struct gw_kernel *k, const struct gw_event_class *cls, struct gw_binding *binding)
+{
+    if (!k->context->opts.info->has_cpu)
+        return GW_NONE;
+    struct gw_kernel_class bound = { .name = cls->name, .syscall = GW_ANY_DETAIL };
+    const struct known_event *known = NULL;
+    for (size_t i = 0; i < GW_COUNT(known_events); i++)
+        known = strcmp(known_events[i].name, cls->name) == 0 ? &known_events[i] : known;
+    known = known ? known : recognise_syscall(k, cls->name, &bound.syscall);
+    bound.slots = bind_fields(known, cls, binding);
+    known = (bound.slots & known->needed) == known->needed ? known : &other_event;
+    bound.kind = known->kind;
+    bound.has_actor = bound.slots >> SLOT_ACTOR & 1;
+    if (known == &other_event && !bound.has_actor && k->context->opts.strategy != GW_STRATEGY_BEST)
+        return GW_NONE;
+
+    binding->models = known->models;
+    binding->is_scheduler = known->models & SCHEDULER;
+    binding->text_bytes_max = known->kind == GW_REC_IRQ_ENTRY ? IRQ_NAME_BYTES_MAX : 0;
+    k->has_actor |= bound.has_actor && known->kind == GW_REC_SYSCALL_ENTRY;
+    if (known->kind != GW_REC_OTHER) {
+        k->enabled[known->kind] = cls->name;
+        choose_models(k);
+    }
+    *GW_PUSH(k->classes) = bound;
+    return (uint32_t)k->classes.len - 1;
+}
+
+/* How a thread leaves its CPU. The meaning of prev_state depends on the kernel and on the tracer. */
+static uint32_t way_out(struct gw_kernel *k, uint64_t state)
+{
+    switch (state) {
+    case 0:
+    case 1024:
+    case 2048:
+        return GW_PREEMPT;
+    case 4096:
+    case 1026:
+        /* Only a tracer that passes on the kernel's own state gives these, whatever its version says. */
+        k->state_encoding = GW_MIN(k->state_encoding, GW_STATES_RAW);
+        return state == 4096 ? GW_PREEMPT : GW_SLEEP;
+    case 512:
+        return k->state_encoding == GW_STATES_BEFORE_3_9 ? GW_PREEMPT : GW_SLEEP;
+    case 256:
+        return k->state_encoding == GW_STATES_REPORTED ? GW_PREEMPT : GW_SLEEP;
+    case 128:
+        return k->state_encoding == GW_STATES_RAW ? GW_DIE : GW_SLEEP;
+    case 64:
+        return k->state_encoding <= GW_STATES_BEFORE_4_14 ? GW_DIE : GW_SLEEP;
+    case 16:
+    case 32:
+        return GW_DIE;
+    default:
+        return GW_SLEEP;
+    }
+}
+
+static void rename_thread(struct gw_kernel *k, uint32_t index, const struct gw_value *comm, int64_t time_ns)
+{
+    struct gw_thread *thread = gw_thread_at(k, index);
+    char name[GW_COMM_BYTES] = { 0 };
+    memcpy(name, comm->text, GW_MIN(gw_value_text_len(comm), sizeof name));
+    if (memcmp(name, thread->newest_comm, sizeof name) == 0)
+        return;
+    if (!thread->newest_comm[0]) {
+        memcpy(thread->comm, name, sizeof name);
+    } else {
+        struct gw_record *record = gw_window_push(&k->context->window);
+        *record = (struct gw_record){ .time_ns = time_ns, .subject = index, .kind = GW_REC_RENAME };
+        memcpy(record->comm, name, sizeof name);
+    }
+    memcpy(thread->newest_comm, name, sizeof name);
+}
+
+/* The thread that a slot names, with its name brought up to date from the next slot. */
+GW_INLINE uint32_t named_thread(struct gw_kernel *k, const struct gw_kernel_class *cls, const struct gw_event *event,
+                                enum slot slot)
+{
+    const uint32_t index = gw_threads_find(k, (uint32_t)event->slots[slot].u);
+    const struct gw_value *comm = &event->slots[slot + 1];
+    if (gw_is_thread(index) && cls->slots >> (slot + 1) & 1 &&
+        GW_UNLIKELY(comm->len != GW_COMM_BYTES ||
+                    memcmp(comm->text, gw_thread_at(k, index)->newest_comm, GW_COMM_BYTES)))
+        rename_thread(k, index, comm, event->time_ns);
+    return index;
+}
+
+static void set_pid(struct gw_kernel *k, uint32_t index, const struct gw_kernel_class *cls,
+                    const struct gw_event *event, enum slot slot)
+{
+    if (gw_is_thread(index) && cls->slots >> slot & 1)
+        gw_thread_at(k, index)->pid = (uint32_t)event->slots[slot].u;
+}
+
+static void read_life_event(struct gw_kernel *k, const struct gw_kernel_class *cls, const struct gw_event *event,
+                            struct gw_record *record)
+{
+    const bool has_second = cls->slots >> SLOT_TID_2 & 1;
+    if (record->kind == GW_REC_FREE && gw_map_get(&k->thread_of_tid, (uint32_t)event->slots[SLOT_TID].u) == GW_NONE)
+        return;
+    record->other = named_thread(k, cls, event, SLOT_TID);
+    if (record->kind == GW_REC_FORK) {
+        set_pid(k, record->other, cls, event, SLOT_DETAIL);
+        record->subject = has_second ? named_thread(k, cls, event, SLOT_TID_2) : record->subject;
+    } else if (record->kind == GW_REC_DUMP) {
+        set_pid(k, record->other, cls, event, SLOT_TID_2);
+    } else if (record->kind == GW_REC_EXEC && has_second && event->slots[SLOT_TID_2].u != event->slots[SLOT_TID].u) {
+        record->subject = GW_NONE;
+        record->detail = (uint32_t)event->slots[SLOT_TID_2].u;
+    } else if (record->kind != GW_REC_FREE) {
+        record->subject = record->other;
+        record->other = GW_NONE;
+    }
+}
+
+void gw_kernel_read(struct gw_kernel *k, uint32_t index, const struct gw_event *event)
+{
+    if (GW_UNLIKELY(event->cpu >= k->cpus.len || !k->cpus.at[event->cpu])) {
+        if (event->cpu == GW_NONE)
+            return;
+        gw_kernel_add_cpu(k, event->cpu);
+    }
+    const struct gw_kernel_class *cls = &k->classes.at[index];
+    const uint64_t detail = cls->slots >> SLOT_DETAIL & 1 ? event->slots[SLOT_DETAIL].u : GW_NONE;
+    struct gw_record record = { .time_ns = event->time_ns,
+                                .subject = GW_NONE,
+                                .cpu = (uint16_t)event->cpu,
+                                .kind = cls->kind,
+                                .cls = index,
+                                .other = GW_NONE,
+                                .detail = (uint32_t)detail };
+    if (cls->has_actor)
+        record.subject = gw_threads_find(k, (uint32_t)event->slots[SLOT_ACTOR].u);
+    switch (cls->kind) {
+    case GW_REC_SYSCALL_ENTRY:
+    case GW_REC_SYSCALL_EXIT:
+        record.is_odd = cls->kind == GW_REC_SYSCALL_EXIT ? (int32_t)detail < 0 : detail == X86_64_RT_SIGRETURN;
+        record.detail = cls->syscall;
+        break;
+    case GW_REC_SWITCH:
+        record.subject = named_thread(k, cls, event, SLOT_TID_2);
+        record.other = named_thread(k, cls, event, SLOT_TID);
+        record.detail = way_out(k, detail);
+        if (GW_UNLIKELY(record.subject == GW_NONE || record.other == GW_NONE))
+            return;
+        break;
+    case GW_REC_WAKING:
+    case GW_REC_WAKEUP:
+    case GW_REC_WAKEUP_NEW:
+    case GW_REC_MIGRATE:
+        record.other = named_thread(k, cls, event, SLOT_TID);
+        break;
+    case GW_REC_FORK:
+    case GW_REC_EXEC:
+    case GW_REC_EXIT:
+    case GW_REC_FREE:
+    case GW_REC_DUMP:
+        read_life_event(k, cls, event, &record);
+        break;
+    default:
+        break;
+    }
+    *gw_window_push(&k->context->window) = record;
+}

@@ -1,0 +1,247 @@
+/* Sets the kernel models up, and hands each record and edge to the part that follows it. */
+#include "fsm/kernel/account.h"
+#include "fsm/kernel/activity.h"
+#include "fsm/kernel/describe.h"
+#include "fsm/kernel/sched.h"
+#include "fsm/kernel/threads.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define HOLES_PER_TRACE 16384
+#define HOLES_PER_CPU 256
+
+static void choose_state_encoding(struct gw_kernel *k)
+{
+    const struct gw_trace_info *info = k->context->opts.info;
+    char *rest = NULL;
+    const long major = info->kernel_release ? strtol(info->kernel_release, &rest, 10) : 0;
+    const long minor = rest && *rest == '.' ? strtol(rest + 1, NULL, 10) : 0;
+    const bool is_old_tracer =
+        info->tracer_major == 2 && (info->tracer_minor < 9 || (info->tracer_minor == 9 && info->tracer_patch < 15) ||
+                                    (info->tracer_minor == 10 && info->tracer_patch < 12));
+    if (major > 0 && (major < 3 || (major == 3 && minor < 9)))
+        k->state_encoding = GW_STATES_BEFORE_3_9;
+    else if (major > 0 && (major < 4 || (major == 4 && minor < 14)))
+        k->state_encoding = GW_STATES_BEFORE_4_14;
+    else
+        k->state_encoding = is_old_tracer ? GW_STATES_RAW : GW_STATES_REPORTED;
+    k->softirqs_are_preempted = info->kernel_release && strstr(info->kernel_release, "-rt");
+}
+
+struct gw_kernel *gw_kernel_new(struct gw_context *context)
+{
+    struct gw_kernel *k = GW_NEW(struct gw_kernel);
+    k->context = context;
+    for (size_t model = 0; model < GW_KERNEL_MODELS; model++)
+        gw_engine_init(
+            &k->engines[model],
+            &(struct gw_engine_opts){ &gw_kernel_machines[model], &gw_kernel_hooks[model], k, &context->opts.listener,
+                                      model == GW_MODEL_THREAD && context->opts.strategy == GW_STRATEGY_THESIS,
+                                      context->opts.is_partial });
+    gw_holes_init(&k->holes, HOLES_PER_TRACE);
+    gw_holes_init(&k->dark, HOLES_PER_TRACE);
+    gw_holes_init(&k->syscall_holes, HOLES_PER_TRACE);
+    gw_holes_init(&k->unnamed, 4);
+    choose_state_encoding(k);
+    gw_kernel_start_sweep(k);
+    gw_threads_add(k, GW_IDLE_THREAD);
+    return k;
+}
+
+struct gw_cpu *gw_kernel_add_cpu(struct gw_kernel *k, uint32_t id)
+{
+    while (k->cpus.len <= id)
+        *GW_PUSH(k->cpus) = NULL;
+    struct gw_cpu *cpu = k->cpus.at[id] = GW_NEW(struct gw_cpu);
+    k->cpu_count++;
+    cpu->id = id;
+    cpu->current = GW_NONE;
+    cpu->last_event_ns = GW_TIME_MIN;
+    gw_holes_init(&cpu->holes, HOLES_PER_CPU);
+    gw_holes_init(&cpu->activity, HOLES_PER_CPU);
+    gw_engine_start(&k->engines[GW_MODEL_CPU], &cpu->occupant, id, &cpu->holes, k->context->now_ns);
+    for (size_t which = 0; which < GW_COUNT(cpu->interrupts); which++) {
+        struct gw_interrupt *interrupt = &cpu->interrupts[which];
+        gw_holes_init(&interrupt->holes, HOLES_PER_CPU);
+        gw_engine_start(&k->engines[GW_MODEL_IRQ + which], &interrupt->x, id, &interrupt->holes, k->context->now_ns);
+    }
+    return cpu;
+}
+
+static void free_cpu(struct gw_cpu *cpu)
+{
+    if (!cpu)
+        return;
+    gw_holes_fini(&cpu->holes);
+    gw_holes_fini(&cpu->activity);
+    for (size_t which = 0; which < GW_COUNT(cpu->interrupts); which++)
+        gw_holes_fini(&cpu->interrupts[which].holes);
+    free(cpu->coming.at);
+    free(cpu);
+}
+
+void gw_kernel_free(struct gw_kernel *k)
+{
+    if (!k)
+        return;
+    for (size_t i = 0; i < k->cpus.len; i++)
+        free_cpu(k->cpus.at[i]);
+    for (size_t model = 0; model < GW_KERNEL_MODELS; model++)
+        gw_engine_fini(&k->engines[model]);
+    gw_holes_fini(&k->holes);
+    gw_holes_fini(&k->dark);
+    gw_holes_fini(&k->unnamed);
+    gw_holes_fini(&k->syscall_holes);
+    gw_map_fini(&k->thread_of_tid);
+    gw_map_fini(&k->syscall_of_name);
+    free(k->cpus.at);
+    free(k->classes.at);
+    free(k->threads.at);
+    free(k->free_threads.at);
+    free(k->syscalls.at);
+    free(k->ended);
+    free(k);
+}
+
+void gw_kernel_take(struct gw_kernel *k, const struct gw_record *record)
+{
+    if (GW_UNLIKELY(record->kind == GW_REC_RENAME)) {
+        memcpy(gw_thread_at(k, record->subject)->comm, record->comm, GW_COMM_BYTES);
+        return;
+    }
+    struct gw_cpu *cpu = k->cpus.at[record->cpu];
+    if (GW_UNLIKELY(!cpu->is_clear || (record->subject != GW_NONE && record->subject != cpu->current)))
+        gw_cpu_reconsider(k, cpu, record);
+    switch ((enum gw_record_kind)record->kind) {
+    case GW_REC_SYSCALL_ENTRY:
+    case GW_REC_SYSCALL_EXIT:
+        gw_activity_syscall(k, cpu, record);
+        break;
+    case GW_REC_SWITCH:
+        gw_activity_switch(k, cpu, record);
+        gw_sched_switch(k, cpu, record);
+        break;
+    case GW_REC_WAKING:
+    case GW_REC_WAKEUP:
+        if (k->is_used[GW_MODEL_THREAD])
+            gw_sched_wake(k, record);
+        break;
+    case GW_REC_IRQ_ENTRY:
+    case GW_REC_IRQ_EXIT:
+    case GW_REC_SOFTIRQ_ENTRY:
+    case GW_REC_SOFTIRQ_EXIT:
+        gw_activity_interrupt(k, cpu, record);
+        break;
+    case GW_REC_WAKEUP_NEW:
+    case GW_REC_FORK:
+    case GW_REC_EXEC:
+    case GW_REC_EXIT:
+    case GW_REC_FREE:
+    case GW_REC_DUMP:
+        gw_sched_life_event(k, cpu, record);
+        break;
+    case GW_REC_MIGRATE:
+    case GW_REC_OTHER:
+    case GW_REC_RENAME:
+    case GW_REC_USER:
+        break;
+    }
+}
+
+void gw_kernel_expect_hole(struct gw_kernel *k, const struct gw_hole *hole)
+{
+    if (hole->cpu == GW_NONE || !(hole->models >> GW_MODEL_CPU & 1))
+        return;
+    struct gw_cpu *cpu = gw_kernel_cpu(k, hole->cpu);
+    if (cpu->coming_at > cpu->coming.len / 2) {
+        cpu->coming.len -= cpu->coming_at;
+        memmove(cpu->coming.at, cpu->coming.at + cpu->coming_at, cpu->coming.len * sizeof *cpu->coming.at);
+        cpu->coming_at = 0;
+    }
+    size_t at = cpu->coming.len;
+    *GW_PUSH(cpu->coming) = *hole;
+    for (; at > cpu->coming_at && cpu->coming.at[at - 1].begin_ns > hole->begin_ns; at--)
+        cpu->coming.at[at] = cpu->coming.at[at - 1];
+    cpu->coming.at[at] = *hole;
+}
+
+static void log_edge(struct gw_holes *holes, const struct gw_edge *edge, enum gw_kernel_model model)
+{
+    if (!(edge->hole.models >> model & 1))
+        return;
+    if (edge->is_end)
+        gw_holes_end(holes, edge->time_ns);
+    else
+        gw_holes_begin(holes, &edge->hole);
+}
+
+void gw_kernel_take_edge(struct gw_kernel *k, const struct gw_edge *edge)
+{
+    log_edge(&k->holes, edge, GW_MODEL_THREAD);
+    log_edge(&k->syscall_holes, edge, GW_MODEL_SYSCALL);
+    /* A thread that is first seen later may have been waiting since then. */
+    if (edge->hole.gap && edge->hole.models >> GW_MODEL_THREAD & 1)
+        k->period.may_wait_since_ns = GW_MIN(k->period.may_wait_since_ns, edge->hole.begin_ns);
+    if (edge->hole.cpu == GW_NONE)
+        return;
+    struct gw_cpu *cpu = gw_kernel_cpu(k, edge->hole.cpu);
+    log_edge(&cpu->activity, edge, GW_MODEL_SYSCALL);
+    log_edge(&cpu->interrupts[0].holes, edge, GW_MODEL_IRQ);
+    log_edge(&cpu->interrupts[1].holes, edge, GW_MODEL_SOFTIRQ);
+    if (!(edge->hole.models >> GW_MODEL_CPU & 1))
+        return;
+    if (edge->is_end)
+        gw_cpu_hole_ends(k, cpu, edge->time_ns);
+    else
+        gw_cpu_hole_begins(k, cpu, &edge->hole);
+}
+
+void gw_kernel_finish(struct gw_kernel *k)
+{
+    const int64_t now_ns = k->context->now_ns;
+    for (size_t i = 0; i < k->cpus.len; i++) {
+        struct gw_cpu *cpu = k->cpus.at[i];
+        if (!cpu)
+            continue;
+        gw_engine_flush(&k->engines[GW_MODEL_CPU], &cpu->occupant, now_ns);
+        for (size_t which = 0; which < GW_COUNT(cpu->interrupts); which++)
+            gw_engine_flush(&k->engines[GW_MODEL_IRQ + which], &cpu->interrupts[which].x, now_ns);
+    }
+    for (uint32_t index = 1; index < k->threads.len; index++)
+        if (gw_thread_at(k, index)->is_live)
+            gw_thread_restart(k, index);
+}
+
+size_t gw_kernel_cpu_count(const struct gw_kernel *k)
+{
+    return k->cpu_count;
+}
+
+static const char *unchecked(const struct gw_kernel *k, enum gw_kernel_model model)
+{
+    if (!k->context->opts.info->has_cpu)
+        return "the trace does not say which CPU an event is from";
+    if (k->is_used[model])
+        return model == GW_MODEL_THREAD && !k->enabled[k->wake_kind]
+                   ? "not enabled: sched_wakeup; blocked cannot be told from runnable"
+                   : NULL;
+    if (model == GW_MODEL_SYSCALL && k->enabled[GW_REC_SYSCALL_ENTRY] && k->enabled[GW_REC_SYSCALL_EXIT])
+        return "not enabled: sched_switch or the context tid, to tell which thread made a call";
+    static const char *const needs[] = { "not enabled: sched_switch", "not enabled: sched_switch",
+                                         "not enabled: system call entries and exits",
+                                         "not enabled: irq_handler_entry and irq_handler_exit",
+                                         "not enabled: irq_softirq_entry and irq_softirq_exit" };
+    return needs[model];
+}
+
+void gw_kernel_models(const struct gw_kernel *k, struct gw_model_status status[GW_KERNEL_MODELS])
+{
+    for (enum gw_kernel_model model = 0; model < GW_KERNEL_MODELS; model++) {
+        status[model] = (struct gw_model_status){ .name = gw_kernel_machines[model].name,
+                                                  .is_used = k->is_used[model],
+                                                  .is_withdrawn = k->engines[model].opts.is_partial,
+                                                  .unchecked = unchecked(k, model) };
+        gw_engine_totals(&k->engines[model], &status[model].certain_ns, &status[model].total_ns);
+    }
+}

@@ -1,0 +1,26 @@
+/* The built-in models of a kernel trace: thread, cpu, syscall, irq and softirq. */
+#pragma once
+
+#include "core/map.h"
+#include "fsm/context.h"
+
+struct gw_kernel;
+
+struct gw_kernel *gw_kernel_new(struct gw_context *context);
+void gw_kernel_free(struct gw_kernel *kernel); /* Accepts NULL. */
+
+/* Must be the first to fill in the binding. Returns the index that gw_kernel_read takes, or GW_NONE. */
+uint32_t gw_kernel_bind(struct gw_kernel *kernel, const struct gw_event_class *cls, struct gw_binding *binding);
+
+/* An event or a hole enters the window, and later leaves it. */
+void gw_kernel_read(struct gw_kernel *kernel, uint32_t cls, const struct gw_event *event);
+void gw_kernel_expect_hole(struct gw_kernel *kernel, const struct gw_hole *hole);
+void gw_kernel_take(struct gw_kernel *kernel, const struct gw_record *record);
+void gw_kernel_take_edge(struct gw_kernel *kernel, const struct gw_edge *edge);
+
+void gw_kernel_start_sweep(struct gw_kernel *kernel);
+bool gw_kernel_sweep(struct gw_kernel *kernel, size_t budget); /* Returns whether the sweep is done. */
+void gw_kernel_finish(struct gw_kernel *kernel);
+
+size_t gw_kernel_cpu_count(const struct gw_kernel *kernel);
+void gw_kernel_models(const struct gw_kernel *kernel, struct gw_model_status status[GW_KERNEL_MODELS]);

@@ -1,0 +1,136 @@
+/* What the kernel models know about one trace. */
+#pragma once
+
+#include "fsm/engine.h"
+#include "fsm/kernel/kernel.h"
+#include "fsm/kernel/machines.h"
+
+#define GW_THREADS_MAX (1u << 20)
+#define GW_IDLE_THREAD 0 /* Its index, as well as its id. It stands for every CPU's idle task and has no timeline. */
+
+/* A thread's sums since its last report. */
+struct gw_account {
+    int64_t on_ns, off_ns; /* Certain time on a CPU, and off every CPU. */
+    int64_t woken_ns;      /* Its wake-up, while the wait since then is certain up to waited_until_ns. */
+    int64_t waited_until_ns;
+    int64_t may_wait_since_ns; /* The earliest that a wait which may still be going on can have begun. */
+    int64_t latency_certain_ns, latency_possible_ns;
+    int64_t guessed_ns; /* Expected time on a CPU that is not certain. */
+    int64_t begin_ns;
+    uint64_t dark_clock, unnamed_clock; /* Their readings at begin_ns. */
+    bool may_be_unnamed;                /* It may be what a CPU was running when its stream began. */
+    bool is_unbounded;                  /* Events are missing that no hole accounts for. */
+};
+
+struct gw_thread {
+    struct gw_instance life;
+    uint32_t tid;
+    uint32_t pid; /* GW_NONE if no event has told. */
+    uint32_t cpu; /* While running. */
+    bool is_live; /* The slot is in use. */
+    bool is_exiting;
+    bool is_waking; /* It has had a sched_waking, and no sched_wakeup or switch since. */
+    uint8_t silent_periods;
+    struct gw_account account;
+    struct gw_instance syscall;
+    char comm[GW_COMM_BYTES];
+    /* As of the newest record in the window. */
+    char newest_comm[GW_COMM_BYTES];
+    uint64_t last_record;
+};
+
+struct gw_interrupt {
+    struct gw_instance x;
+    struct gw_holes holes;
+    uint32_t nested;
+};
+
+struct gw_cpu {
+    uint32_t id;
+    uint32_t current; /* A thread's index, or GW_NONE. A guess while the CPU is dark. */
+    bool is_clear;    /* It has begun, and `current` is certain. */
+    bool has_begun;
+    bool is_dark;    /* From a hole until an event shows what the CPU runs. */
+    bool is_unnamed; /* From its first event until one shows what it runs. */
+    int64_t last_event_ns;
+    struct gw_instance occupant;
+    struct gw_holes holes;    /* That can hide a switch. */
+    struct gw_holes activity; /* That can hide a system call, or who made it. */
+    struct gw_interrupt interrupts[2];
+    GW_VECTOR(struct gw_hole) coming; /* Holes that can hide a switch, from coming_at on, in order. */
+    size_t coming_at;
+};
+
+struct gw_kernel_class {
+    const char *name;
+    uint8_t kind;
+    bool has_actor;   /* It has the context `tid`. */
+    uint8_t slots;    /* A bit for each that is bound. */
+    uint32_t syscall; /* GW_ANY_DETAIL for an exit that does not say. */
+};
+
+struct gw_syscall {
+    const char *name, *entry, *exit; /* The last two are event names, or NULL when not enabled. */
+    bool is_exec, is_unknown, never_returns;
+};
+
+struct gw_ended_thread {
+    uint32_t tid;
+    int64_t end_ns;
+};
+
+struct gw_kernel {
+    struct gw_context *context;
+    GW_VECTOR(struct gw_kernel_class) classes;
+    GW_VECTOR(struct gw_thread) threads; /* Only moves while an event enters the window. */
+    struct gw_map thread_of_tid;
+    GW_VECTOR(struct gw_cpu *) cpus; /* By id. NULL for those not seen. */
+    struct gw_engine engines[GW_KERNEL_MODELS];
+
+    const char *enabled[GW_REC_OTHER]; /* Per kind of record, the name of one event of that kind, or NULL. */
+    bool is_used[GW_KERNEL_MODELS];
+    bool has_actor;
+    uint8_t wake_kind; /* The record that makes a sleeper runnable. */
+    enum { GW_STATES_BEFORE_3_9, GW_STATES_BEFORE_4_14, GW_STATES_RAW, GW_STATES_REPORTED } state_encoding;
+    bool softirqs_are_preempted;
+
+    struct gw_holes holes;         /* That can hide a scheduler event, on any CPU. */
+    struct gw_holes dark, unnamed; /* While any CPU is so. */
+    struct gw_holes syscall_holes; /* On any CPU, for a trace that does not say which a thread is on. */
+
+    GW_VECTOR(struct gw_syscall) syscalls;
+    struct gw_map syscall_of_name;
+    const char *any_syscall_exit; /* Tracers before 2.6 have one event for all. */
+
+    GW_VECTOR(uint32_t) free_threads;
+    struct gw_ended_thread *ended; /* The last to end, by a hash of the id. */
+    size_t cpu_count, sweep_at;
+    struct gw_account period; /* Where the account of a thread that is first seen now starts. */
+};
+
+GW_INLINE struct gw_thread *gw_thread_at(const struct gw_kernel *k, uint32_t index)
+{
+    return &k->threads.at[index];
+}
+
+GW_INLINE bool gw_is_thread(uint32_t index)
+{
+    return index - 1 < GW_NONE - 1;
+}
+
+GW_INLINE const char *gw_record_name(const struct gw_kernel *k, const struct gw_record *record)
+{
+    return k->classes.at[record->cls].name;
+}
+
+struct gw_cpu *gw_kernel_add_cpu(struct gw_kernel *k, uint32_t id);
+
+GW_INLINE struct gw_cpu *gw_kernel_cpu(struct gw_kernel *k, uint32_t id)
+{
+    return GW_LIKELY(id < k->cpus.len && k->cpus.at[id]) ? k->cpus.at[id] : gw_kernel_add_cpu(k, id);
+}
+
+static inline void gw_kernel_note_quirk(struct gw_kernel *k)
+{
+    k->context->counters.of[GW_COUNTER_KERNEL_QUIRKS]++;
+}

@@ -1,0 +1,229 @@
+#include "fsm/timeline.h"
+
+#include <math.h>
+
+static void set_mark(struct gw_instance *x, int64_t now_ns)
+{
+    x->mark = x->holes->count;
+    x->marked_ns = now_ns;
+    x->in_hole = x->holes->open;
+    if (x->in_hole)
+        x->doubt_from_ns = GW_MIN(x->doubt_from_ns, now_ns);
+}
+
+static void try_to_settle(struct gw_instance *x)
+{
+    const bool is_settled =
+        x->is_sure && !gw_instance_is_doubted(x) && x->seen == x->state && x->seen_detail == x->detail;
+    x->settled_at = is_settled ? x->mark : GW_UNSETTLED;
+}
+
+void gw_instance_anchor(struct gw_instance *x, uint64_t possible, int64_t now_ns)
+{
+    x->possible = possible;
+    x->is_sure = x->state != GW_NO_STATE && possible == GW_BIT(x->state);
+    x->since_ns = now_ns;
+    x->doubt_from_ns = GW_TIME_MAX;
+    x->doubt_until_ns = GW_TIME_MIN;
+    x->confidence = GW_NO_CONFIDENCE;
+    /* Until the state is certain again, a contradiction can still be due to an earlier loss. */
+    if (x->is_sure)
+        x->loss.gap = 0;
+    set_mark(x, now_ns);
+    try_to_settle(x);
+}
+
+void gw_instance_catch_up(struct gw_instance *x, int64_t now_ns, uint32_t cpu)
+{
+    const struct gw_holes *holes = x->holes;
+    if (x->settled_at != GW_UNSETTLED) {
+        x->mark = x->settled_at;
+        x->marked_ns = x->since_ns;
+        x->settled_at = GW_UNSETTLED;
+        x->seen = x->state;
+        x->seen_detail = x->detail;
+        x->possible = GW_BIT(x->state);
+    }
+    if (!x->in_hole && x->mark == holes->count)
+        return;
+    if (x->mark != holes->count)
+        x->doubt_from_ns = GW_MIN(x->doubt_from_ns, gw_holes_first_begin(holes, x->mark));
+    x->doubt_until_ns = GW_MAX(x->doubt_until_ns, gw_holes_until(holes, now_ns));
+    const struct gw_hole *loss = gw_holes_pick(holes, GW_MIN(x->marked_ns, GW_MAX(x->doubt_from_ns, x->since_ns)), cpu);
+    /* A loss that was revealed after its time had passed can end before the stretch began. */
+    if (!loss && x->mark != holes->count)
+        loss = gw_holes_pick(holes, gw_holes_first_begin(holes, x->mark), cpu);
+    if (loss)
+        x->loss = *loss;
+    set_mark(x, now_ns);
+}
+
+void gw_instance_watch_slow(struct gw_instance *x, const struct gw_holes *holes, int64_t now_ns)
+{
+    gw_instance_catch_up(x, now_ns, GW_NONE);
+    x->holes = holes;
+    /* Doubt that began with the stretch was the old log's alone, and covered no time. */
+    if (x->since_ns == now_ns && x->doubt_from_ns == now_ns && x->is_sure) {
+        x->doubt_from_ns = GW_TIME_MAX;
+        x->doubt_until_ns = GW_TIME_MIN;
+        x->loss.gap = 0;
+    }
+    set_mark(x, now_ns);
+    try_to_settle(x);
+}
+
+void gw_instance_watch_since(struct gw_instance *x, const struct gw_holes *holes)
+{
+    x->holes = holes;
+    x->mark = holes->count;
+    x->marked_ns = x->since_ns;
+    x->in_hole = gw_instance_is_doubted(x) || holes->open || holes->last_end_ns > x->since_ns;
+    x->doubt_until_ns = GW_TIME_MIN;
+    if (x->in_hole)
+        x->doubt_from_ns = GW_MIN(x->doubt_from_ns, x->since_ns);
+}
+
+struct gw_subject gw_engine_subject(const struct gw_engine *engine, const struct gw_instance *x)
+{
+    struct gw_subject subject = {
+        .model = engine->opts.machine->name, .tid = GW_NO_TID, .key = gw_datum_none("key"), .cpu = GW_NONE
+    };
+    engine->opts.hooks->describe(engine->opts.ctx, x, &subject);
+    return subject;
+}
+
+struct gw_datum gw_engine_detail(const struct gw_engine *engine, uint8_t state, uint32_t detail)
+{
+    if (!engine->opts.hooks->name_detail || state == GW_NO_STATE)
+        return gw_datum_none(NULL);
+    return engine->opts.hooks->name_detail(engine->opts.ctx, state, detail);
+}
+
+void gw_engine_totals(const struct gw_engine *engine, double *certain_ns, double *total_ns)
+{
+    *certain_ns = 0;
+    for (size_t state = 0; state < engine->opts.machine->state_count; state++)
+        *certain_ns += (double)engine->states[state].certain_ns;
+    *total_ns = *certain_ns + engine->uncertain_ns;
+}
+
+/* The share of a stretch in which a state that held as the holes began is expected to hold still. Stays are taken to
+ * be memoryless, and an instance that has left to be in the state as often as any. */
+static float hold_confidence(const struct gw_engine *engine, const struct gw_instance *x, int64_t len_ns)
+{
+    const struct gw_state_tally *tally = &engine->states[x->state];
+    if (!gw_instance_is_doubted(x) || !tally->stays || !tally->certain_ns)
+        return 0.5F;
+    double certain_ns, total_ns;
+    gw_engine_totals(engine, &certain_ns, &total_ns);
+    const int64_t hidden_ns = x->loss.gap ? GW_MIN(x->loss.end_ns - x->loss.begin_ns, len_ns) : len_ns;
+    const double stays = (double)GW_MAX(hidden_ns, 1) * (double)tally->stays / (double)tally->certain_ns;
+    const double usual = (double)tally->certain_ns / certain_ns;
+    return (float)GW_CLAMP(usual + (1 - usual) * -expm1(-stays) / stays, 0.01, 0.99);
+}
+
+static float confidence_in(const struct gw_engine *engine, const struct gw_instance *x, int64_t len_ns,
+                           bool would_be_certain)
+{
+    if (!would_be_certain)
+        return x->confidence >= 0 ? x->confidence : hold_confidence(engine, x, len_ns);
+    double steps = (double)engine->steps_in_doubt + 2;
+    for (size_t state = 0; state < engine->opts.machine->state_count; state++)
+        steps += (double)engine->states[state].stays;
+    return (float)GW_CLAMP(1 - ((double)engine->contradictions + 1) / steps, 0.01, 0.99);
+}
+
+static void give(struct gw_engine *engine, const struct gw_instance *x, int64_t begin_ns, int64_t end_ns,
+                 bool is_proved)
+{
+    const struct gw_machine *machine = engine->opts.machine;
+    const bool is_known = x->state != GW_NO_STATE;
+    if (begin_ns >= end_ns || (is_known ? machine->final >> x->state & 1 : !x->exists))
+        return;
+    const bool is_certain = is_proved && is_known && !engine->opts.is_partial;
+    if (is_certain)
+        engine->states[x->state].certain_ns += (uint64_t)(end_ns - begin_ns);
+    else
+        engine->uncertain_ns += (double)(end_ns - begin_ns);
+    if (engine->opts.hooks->account)
+        engine->opts.hooks->account(engine->opts.ctx, x, begin_ns, end_ns, is_certain);
+
+    const struct gw_listener *listener = engine->opts.listener;
+    if (!listener->on_interval)
+        return;
+    const struct gw_interval interval = {
+        .subject = gw_engine_subject(engine, x),
+        .state = is_known ? machine->states[x->state] : NULL,
+        .detail = gw_engine_detail(engine, x->state, x->detail),
+        .begin_ns = begin_ns,
+        .end_ns = end_ns,
+        .certainty = is_certain ? GW_CERTAIN
+                     : is_known ? GW_INFERRED
+                                : GW_UNKNOWN,
+        .confidence = is_certain ? 1
+                      : is_known ? confidence_in(engine, x, end_ns - begin_ns, is_proved)
+                                 : 0,
+    };
+    listener->on_interval(listener->ctx, &interval);
+}
+
+void gw_engine_give_certain(struct gw_engine *engine, const struct gw_instance *x, int64_t end_ns)
+{
+    give(engine, x, x->since_ns, end_ns, true);
+}
+
+void gw_timeline_close(struct gw_engine *engine, struct gw_instance *x, int64_t end_ns, bool is_proved)
+{
+    const int64_t begin_ns = x->since_ns;
+    end_ns = GW_MAX(end_ns, begin_ns);
+    const int64_t sure_until_ns = x->is_sure ? GW_CLAMP(x->doubt_from_ns, begin_ns, end_ns) : begin_ns;
+    const int64_t sure_from_ns = is_proved ? GW_CLAMP(x->doubt_until_ns, begin_ns, end_ns) : end_ns;
+    if (sure_until_ns >= sure_from_ns) {
+        give(engine, x, begin_ns, end_ns, true);
+    } else {
+        give(engine, x, begin_ns, sure_until_ns, true);
+        give(engine, x, sure_until_ns, sure_from_ns, false);
+        give(engine, x, sure_from_ns, end_ns, true);
+    }
+    x->since_ns = end_ns;
+}
+
+void gw_engine_flush(struct gw_engine *engine, struct gw_instance *x, int64_t now_ns)
+{
+    gw_instance_catch_up(x, now_ns, GW_NONE);
+    gw_timeline_close(engine, x, now_ns, false);
+    try_to_settle(x);
+}
+
+void gw_engine_forget(struct gw_engine *engine, struct gw_instance *x, int64_t now_ns)
+{
+    gw_engine_flush(engine, x, now_ns);
+    x->state = x->seen = GW_NO_STATE;
+    x->exists = false;
+    x->loss.gap = 0;
+    gw_instance_anchor(x, UINT64_MAX, now_ns);
+}
+
+void gw_engine_assume(struct gw_engine *engine, struct gw_instance *x, uint8_t state, uint32_t detail, int64_t time_ns)
+{
+    /* With no hole to blame, the change may have come at any time, so none of the stretch before it is certain. */
+    x->is_sure &= gw_instance_is_doubted(x);
+    gw_timeline_close(engine, x, time_ns, false);
+    x->state = state;
+    x->detail = detail;
+    x->is_sure = false;
+    x->exists = true;
+    x->confidence = GW_NO_CONFIDENCE;
+}
+
+void gw_engine_confirm(struct gw_engine *engine, struct gw_instance *x, int64_t now_ns, bool reaches_back)
+{
+    gw_instance_catch_up(x, now_ns, GW_NONE);
+    if (!x->is_sure || gw_instance_is_doubted(x))
+        gw_timeline_close(engine, x, now_ns, reaches_back);
+    x->seen = x->state;
+    x->seen_detail = x->detail;
+    const int64_t since_ns = x->since_ns;
+    gw_instance_anchor(x, gw_engine_drift(engine, GW_BIT(x->state)), now_ns);
+    x->since_ns = since_ns;
+}

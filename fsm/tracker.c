@@ -1,0 +1,274 @@
+#include "fsm/tracker.h"
+
+#include "fsm/kernel/kernel.h"
+#include "fsm/user.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define WINDOW_RECORDS 65536 /* At least; see window_limit. */
+#define WINDOW_RECORDS_PER_CPU 4096
+#define WINDOW_EDGES_MAX 262144
+#define BATCH_RECORDS 512
+#define RECORDS_PER_EVENT_MAX (GW_USER_MODELS_MAX + 4)
+#define SWEEP_PER_RECORD 4
+#define SWEEP_PER_PAUSE 8192
+
+struct route {
+    uint32_t kernel_class; /* GW_NONE if the kernel models do not want it. */
+    uint32_t first_use, use_count;
+};
+
+struct use {
+    struct gw_user *user;
+    uint32_t cls;
+};
+
+struct gw_tracker {
+    struct gw_context context;
+    uint64_t next_batch; /* The window's tail at which it is next emptied a little. */
+    int64_t next_chore_ns, next_sweep_ns;
+    struct gw_kernel *kernel;
+    GW_VECTOR(struct route) routes;
+    GW_VECTOR(struct use) uses;
+    struct gw_user *users[GW_USER_MODELS_MAX];
+    size_t user_count;
+    struct gw_map channel_of_name;
+    bool has_begun, is_sweeping;
+};
+
+struct gw_tracker *gw_tracker_new(const struct gw_tracker_opts *opts)
+{
+    struct gw_tracker *tracker = GW_NEW(struct gw_tracker);
+    struct gw_context *context = &tracker->context;
+    context->opts = *opts;
+    context->opts.horizon_ns = opts->horizon_ns ? opts->horizon_ns : GW_HORIZON_NS_DEFAULT;
+    context->opts.period_ns = opts->period_ns ? opts->period_ns : GW_PERIOD_NS_DEFAULT;
+    context->now_ns = context->begin_ns = tracker->next_chore_ns = GW_TIME_MIN;
+    if (!opts->info->domain || strcmp(opts->info->domain, "kernel") == 0)
+        tracker->kernel = gw_kernel_new(context);
+    for (; tracker->user_count < GW_MIN(opts->machine_count, GW_USER_MODELS_MAX); tracker->user_count++)
+        tracker->users[tracker->user_count] =
+            gw_user_new(context, opts->machines[tracker->user_count], (uint32_t)tracker->user_count);
+    return tracker;
+}
+
+void gw_tracker_free(struct gw_tracker *tracker)
+{
+    if (!tracker)
+        return;
+    gw_kernel_free(tracker->kernel);
+    for (size_t i = 0; i < tracker->user_count; i++)
+        gw_user_free(tracker->users[i]);
+    free(tracker->routes.at);
+    free(tracker->uses.at);
+    gw_map_fini(&tracker->channel_of_name);
+    gw_window_fini(&tracker->context.window);
+    free(tracker);
+}
+
+static void sweep(struct gw_tracker *tracker, size_t budget)
+{
+    bool is_done = !tracker->kernel || gw_kernel_sweep(tracker->kernel, budget);
+    for (size_t i = 0; i < tracker->user_count; i++)
+        is_done &= gw_user_sweep(tracker->users[i], budget);
+    tracker->is_sweeping = !is_done;
+}
+
+static void start_sweep(struct gw_tracker *tracker)
+{
+    tracker->next_sweep_ns = GW_MIN(tracker->context.now_ns + tracker->context.opts.period_ns, GW_TIME_MAX);
+    tracker->is_sweeping = true;
+    if (tracker->kernel)
+        gw_kernel_start_sweep(tracker->kernel);
+    for (size_t i = 0; i < tracker->user_count; i++)
+        gw_user_start_sweep(tracker->users[i]);
+}
+
+static void take_edge(struct gw_tracker *tracker)
+{
+    struct gw_context *context = &tracker->context;
+    struct gw_edge edge = gw_window_take_edge(&context->window);
+    if (edge.hole.gap && !edge.is_end && edge.time_ns < context->now_ns && context->now_ns > context->begin_ns)
+        context->counters.of[GW_COUNTER_HOLES_LATE]++;
+    context->now_ns = GW_MAX(context->now_ns, edge.time_ns);
+    edge.hole.begin_ns = GW_MAX(edge.hole.begin_ns, context->begin_ns);
+    if (tracker->kernel)
+        gw_kernel_take_edge(tracker->kernel, &edge);
+    for (size_t i = 0; i < tracker->user_count; i++)
+        gw_user_take_edge(tracker->users[i], &edge);
+}
+
+/* Does all that is due before a record of the given time. */
+static void do_chores(struct gw_tracker *tracker, int64_t time_ns)
+{
+    struct gw_context *context = &tracker->context;
+    if (!tracker->has_begun) {
+        tracker->has_begun = true;
+        context->now_ns = context->begin_ns = time_ns;
+        tracker->next_sweep_ns = GW_MIN(time_ns + context->opts.period_ns, GW_TIME_MAX);
+    }
+    while (gw_window_next_edge_ns(&context->window) <= time_ns)
+        take_edge(tracker);
+    context->now_ns = GW_MAX(context->now_ns, time_ns);
+    if (!tracker->is_sweeping && time_ns >= tracker->next_sweep_ns)
+        start_sweep(tracker);
+    if (tracker->is_sweeping)
+        sweep(tracker, SWEEP_PER_RECORD);
+    tracker->next_chore_ns =
+        tracker->is_sweeping ? GW_TIME_MIN : GW_MIN(gw_window_next_edge_ns(&context->window), tracker->next_sweep_ns);
+}
+
+/* Lets out the records up to a time, and as many more as it takes to leave at most `keep`. */
+static void release(struct gw_tracker *tracker, int64_t until_ns, uint64_t keep)
+{
+    struct gw_context *context = &tracker->context;
+    struct gw_window *window = &context->window;
+    while (window->head < window->tail) {
+        struct gw_record *record = gw_window_at(window, window->head);
+        if (record->time_ns > until_ns && window->tail - window->head <= keep)
+            break;
+        if (GW_UNLIKELY(record->time_ns >= tracker->next_chore_ns))
+            do_chores(tracker, record->time_ns);
+        context->now_ns = record->time_ns;
+        window->head++;
+        if (record->kind == GW_REC_USER)
+            gw_user_take(tracker->users[record->model], record);
+        else
+            gw_kernel_take(tracker->kernel, record);
+    }
+}
+
+static uint64_t window_limit(const struct gw_tracker *tracker)
+{
+    const uint64_t cpus = tracker->kernel ? gw_kernel_cpu_count(tracker->kernel) : 0;
+    uint64_t size = WINDOW_RECORDS;
+    while (size < GW_MIN(cpus, 512) * WINDOW_RECORDS_PER_CPU)
+        size *= 2;
+    return size - BATCH_RECORDS - RECORDS_PER_EVENT_MAX;
+}
+
+static void on_progress(void *ctx, int64_t time_ns)
+{
+    struct gw_tracker *tracker = ctx;
+    release(tracker, time_ns - tracker->context.opts.horizon_ns / 2, window_limit(tracker));
+    if (tracker->is_sweeping)
+        sweep(tracker, SWEEP_PER_PAUSE);
+}
+
+static void on_event(void *ctx, const struct gw_event *event)
+{
+    struct gw_tracker *tracker = ctx;
+    struct gw_window *window = &tracker->context.window;
+    if (GW_UNLIKELY(window->tail >= tracker->next_batch)) {
+        release(tracker, event->time_ns - tracker->context.opts.horizon_ns / 2, window_limit(tracker));
+        gw_window_reserve(window, BATCH_RECORDS + RECORDS_PER_EVENT_MAX);
+        tracker->next_batch = window->tail + BATCH_RECORDS;
+    }
+    const struct route *route = &tracker->routes.at[event->handler];
+    if (route->kernel_class != GW_NONE)
+        gw_kernel_read(tracker->kernel, route->kernel_class, event);
+    for (uint32_t i = route->first_use; i < route->first_use + route->use_count; i++)
+        gw_user_read(tracker->uses.at[i].user, tracker->uses.at[i].cls, event);
+}
+
+static void add_edge(struct gw_tracker *tracker, const struct gw_hole *hole, bool is_end)
+{
+    struct gw_window *window = &tracker->context.window;
+    gw_window_add_edge(window, hole, is_end);
+    tracker->next_chore_ns = GW_MIN(tracker->next_chore_ns, gw_window_next_edge_ns(window));
+}
+
+static void on_hole_begin(void *ctx, const struct gw_hole *hole)
+{
+    struct gw_tracker *tracker = ctx;
+    struct gw_context *context = &tracker->context;
+    /* Holes with no followed event among them would pile up. Taken early, they only cast more doubt. */
+    if (context->window.edges.len >= WINDOW_EDGES_MAX) {
+        gw_tracker_drain(tracker);
+        const int64_t now_ns = context->now_ns;
+        while (context->window.edges.len >= WINDOW_EDGES_MAX / 2) {
+            take_edge(tracker);
+            context->now_ns = now_ns;
+        }
+    }
+    if (tracker->kernel)
+        gw_kernel_expect_hole(tracker->kernel, hole);
+    add_edge(tracker, hole, false);
+}
+
+static void on_hole_end(void *ctx, const struct gw_hole *hole)
+{
+    add_edge(ctx, hole, true);
+}
+
+/* An event that is enabled in two channels is recorded twice. The models follow the first of them. */
+static bool is_first_of_its_name(struct gw_tracker *tracker, const struct gw_event_class *cls)
+{
+    const uint64_t name = gw_hash_bytes(cls->name, strlen(cls->name));
+    if (gw_map_get(&tracker->channel_of_name, name) == GW_NONE)
+        gw_map_put(&tracker->channel_of_name, name, cls->channel);
+    return gw_map_get(&tracker->channel_of_name, name) == cls->channel;
+}
+
+static void bind(void *ctx, const struct gw_event_class *cls, struct gw_binding *binding)
+{
+    struct gw_tracker *tracker = ctx;
+    struct route route = { GW_NONE, (uint32_t)tracker->uses.len, 0 };
+    if (!is_first_of_its_name(tracker, cls))
+        return;
+    if (tracker->kernel)
+        route.kernel_class = gw_kernel_bind(tracker->kernel, cls, binding);
+    for (size_t i = 0; i < tracker->user_count; i++) {
+        const struct use use = { tracker->users[i], gw_user_bind(tracker->users[i], cls, binding) };
+        if (use.cls != GW_NONE) {
+            *GW_PUSH(tracker->uses) = use;
+            route.use_count++;
+        }
+    }
+    binding->wanted = route.kernel_class != GW_NONE || route.use_count;
+    binding->handler = (uint32_t)tracker->routes.len;
+    if (binding->wanted)
+        *GW_PUSH(tracker->routes) = route;
+}
+
+struct gw_sink gw_tracker_sink(struct gw_tracker *tracker)
+{
+    return (struct gw_sink){ tracker, bind, on_event, on_hole_begin, on_hole_end, on_progress };
+}
+
+void gw_tracker_drain(struct gw_tracker *tracker)
+{
+    release(tracker, GW_TIME_MAX, 0);
+}
+
+void gw_tracker_finish(struct gw_tracker *tracker, int64_t end_ns)
+{
+    gw_tracker_drain(tracker);
+    if (!tracker->has_begun)
+        return;
+    tracker->is_sweeping = false;
+    tracker->next_sweep_ns = GW_TIME_MAX;
+    do_chores(tracker, GW_MAX(end_ns, tracker->context.now_ns));
+    if (tracker->kernel)
+        gw_kernel_finish(tracker->kernel);
+    for (size_t i = 0; i < tracker->user_count; i++)
+        gw_user_finish(tracker->users[i]);
+}
+
+size_t gw_tracker_models(struct gw_tracker *tracker, struct gw_model_status status[GW_MODELS_MAX])
+{
+    size_t count = 0;
+    if (tracker->kernel) {
+        gw_kernel_models(tracker->kernel, status);
+        count = GW_KERNEL_MODELS;
+    }
+    for (size_t i = 0; i < tracker->user_count; i++)
+        gw_user_status(tracker->users[i], &status[count++]);
+    return count;
+}
+
+const struct gw_counters *gw_tracker_counters(const struct gw_tracker *tracker)
+{
+    return &tracker->context.counters;
+}

@@ -1,0 +1,48 @@
+/* Runs every model over one trace. Does no I/O and reads no clock. Not thread-safe. */
+#pragma once
+
+#include "core/counters.h"
+#include "fsm/finding.h"
+
+#define GW_KERNEL_MODELS 5
+#define GW_USER_MODELS_MAX (GW_MODELS_MAX - GW_KERNEL_MODELS)
+#define GW_HORIZON_NS_DEFAULT (2 * GW_NS_PER_S)
+#define GW_PERIOD_NS_DEFAULT (60 * GW_NS_PER_S)
+
+struct gw_tracker;
+
+enum gw_strategy { GW_STRATEGY_BEST, GW_STRATEGY_THESIS };
+
+struct gw_tracker_opts {
+    const struct gw_trace_info *info;
+    const struct gw_machine *const *machines; /* Users' models. These and info outlive the tracker. */
+    size_t machine_count;
+    enum gw_strategy strategy;
+    bool is_partial;    /* Events may be filtered, so nothing is certain. */
+    int64_t horizon_ns; /* An event waits for later evidence for half of this. 0 means the default. */
+    int64_t period_ns;  /* Between two reports on a thread. 0 means the default. */
+    struct gw_listener listener;
+};
+
+struct gw_model_status {
+    const char *name;
+    bool is_used, is_withdrawn;
+    const char *unchecked; /* What cannot be checked, and why. NULL if nothing. */
+    const char *fault;     /* Where a user's model does not fit the trace's events. NULL if nowhere. */
+    double certain_ns, total_ns;
+};
+
+struct gw_tracker *gw_tracker_new(const struct gw_tracker_opts *opts);
+void gw_tracker_free(struct gw_tracker *tracker); /* Accepts NULL. */
+
+struct gw_sink gw_tracker_sink(struct gw_tracker *tracker);
+
+/* Stops waiting for later evidence about the events so far. */
+void gw_tracker_drain(struct gw_tracker *tracker);
+
+/* Gives out everything, with timelines that run to end_ns. The sink must not be used again. */
+void gw_tracker_finish(struct gw_tracker *tracker, int64_t end_ns);
+
+/* Returns how many models there are. The texts are valid until the tracker is next used. */
+size_t gw_tracker_models(struct gw_tracker *tracker, struct gw_model_status status[GW_MODELS_MAX]);
+const struct gw_counters *gw_tracker_counters(const struct gw_tracker *tracker);
