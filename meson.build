@@ -1,0 +1,42 @@
+project(
+  'gapwatch',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=0.61',
+  default_options: ['c_std=c11', 'warning_level=2', 'buildtype=release'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments('-D_GNU_SOURCE', '-DGW_VERSION="@0@"'.format(meson.project_version()), language: 'c')
+add_project_arguments(
+  cc.get_supported_arguments(
+    '-Wconversion',
+    '-Wformat=2',
+    '-Wimplicit-fallthrough',
+    '-Wmissing-prototypes',
+    '-Wshadow',
+    '-Wstrict-prototypes',
+    '-Wundef',
+    '-Wvla',
+    '-Wwrite-strings',
+    # A member that is left out is zero, which is its default.
+    '-Wno-missing-field-initializers',
+  ),
+  language: 'c',
+)
+
+root = include_directories('.')
+libm = cc.find_library('m', required: false)
+libuv = dependency('libuv')
+libyaml = dependency('yaml-0.1')
+threads = dependency('threads')
+
+subdir('core')
+subdir('transport')
+subdir('fsm')
+subdir('monitor')
+
+gapwatch = executable('gapwatch', 'monitor/main.c', dependencies: monitor_dep, install: true)
+
+subdir('tests')

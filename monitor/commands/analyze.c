@@ -1,0 +1,150 @@
+#include "monitor/commands/commands.h"
+#include "monitor/output/words.h"
+#include "transport/folder/folder.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+#include <uv.h>
+
+#define EVENTS_PER_TURN 65536
+#define PROGRESS_NS (200 * GW_NS_PER_MS)
+
+struct run {
+    struct gw_analysis analysis;
+    struct gw_finder finder;
+    enum gw_exit_status status;
+    bool meets_window, shows_progress;
+    uint64_t next_progress_ns;
+};
+
+static void fail(void *ctx, const struct gw_error *err)
+{
+    gw_say("%s", err->text);
+    ((struct run *)ctx)->status = GW_EXIT_FAILED;
+}
+
+static void want_nothing(void *ctx, const struct gw_event_class *cls, struct gw_binding *binding)
+{
+    (void)ctx, (void)cls, (void)binding;
+}
+
+static void ignore_hole(void *ctx, const struct gw_hole *hole)
+{
+    (void)ctx, (void)hole;
+}
+
+static void ignore_progress(void *ctx, int64_t time_ns)
+{
+    (void)ctx, (void)time_ns;
+}
+
+static void open_for_nothing(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)
+{
+    (void)ctx, (void)info;
+    *sink = (struct gw_sink){ NULL, want_nothing, NULL, ignore_hole, ignore_hole, ignore_progress };
+}
+
+/* The time of the first event of all the traces. Faults are left for the real reading to report. */
+static int64_t find_start(const struct gw_finder *finder)
+{
+    int64_t start_ns = GW_TIME_MAX;
+    for (size_t i = 0; i < finder->traces.len; i++) {
+        struct gw_trace *trace = gw_trace_new(&(struct gw_trace_opts){ .on_open = open_for_nothing });
+        struct gw_folder *folder = gw_folder_open(&finder->traces.at[i], trace);
+        gw_trace_run(trace, 1);
+        start_ns = GW_MIN(start_ns, gw_trace_stats(trace)->first_ns);
+        gw_trace_free(trace);
+        gw_folder_free(folder);
+    }
+    return start_ns == GW_TIME_MAX ? 0 : start_ns;
+}
+
+static int choose_window(struct run *run, const struct gw_options *options, int64_t *start_ns, struct gw_error *err)
+{
+    if (!options->from.kind && !options->to.kind)
+        return 0;
+    *start_ns = find_start(&run->finder);
+    run->analysis.from_ns = options->from.kind ? gw_moment_resolve(&options->from, *start_ns) : GW_TIME_MIN;
+    run->analysis.to_ns = options->to.kind ? gw_moment_resolve(&options->to, *start_ns) : GW_TIME_MAX;
+    return run->analysis.from_ns < run->analysis.to_ns ? 0 : GW_FAIL(err, "--from must be earlier than --to");
+}
+
+static void show_progress(struct run *run, const struct gw_trace *trace, const struct gw_folder *folder, size_t index)
+{
+    if (!run->shows_progress || uv_hrtime() < run->next_progress_ns)
+        return;
+    const struct gw_trace_stats *stats = gw_trace_stats(trace);
+    run->next_progress_ns = uv_hrtime() + PROGRESS_NS;
+    gw_show_status("reading trace %zu of %zu: %.0f%%", index + 1, run->finder.traces.len,
+                   100 * (double)stats->bytes / (double)GW_MAX(gw_folder_bytes(folder), 1));
+}
+
+static void read_trace(struct run *run, struct gw_source *source, size_t index)
+{
+    struct gw_trace *trace = gw_source_open_trace(source);
+    struct gw_folder *folder = gw_folder_open(&run->finder.traces.at[index], trace);
+    while (gw_trace_run(trace, EVENTS_PER_TURN) == GW_TRACE_BUSY && !gw_output_is_gone(run->analysis.output)) {
+        if (run->shows_progress)
+            gw_output_flush(run->analysis.output);
+        show_progress(run, trace, folder, index);
+    }
+    gw_source_close_trace(source, trace);
+    gw_folder_free(folder);
+}
+
+static void read_sources(struct run *run)
+{
+    const struct gw_found_trace *traces = run->finder.traces.at;
+    const size_t count = run->finder.traces.len;
+    bool *is_read = gw_alloc(count, sizeof *is_read);
+    for (size_t first = 0; first < count; first++) {
+        if (is_read[first])
+            continue;
+        struct gw_source *source = gw_source_new(&run->analysis, traces[first].source);
+        for (size_t i = first; i < count; i++) {
+            if (strcmp(traces[i].source, traces[first].source) == 0) {
+                read_trace(run, source, i);
+                is_read[i] = true;
+            }
+        }
+        run->meets_window |= gw_source_meets_window(source);
+        const enum gw_exit_status status = gw_source_finish(source);
+        run->status = GW_MAX(run->status, status);
+    }
+    free(is_read);
+}
+
+enum gw_exit_status gw_analyze(struct gw_options *options)
+{
+    struct run run = { .analysis = options->analysis, .finder = { .ctx = &run, .on_error = fail } };
+    for (size_t i = 0; i < options->operands.len; i++) {
+        const char *path = options->operands.at[i];
+        struct gw_error err = { 0 };
+        if (strncmp(path, "net", 3) == 0 && strstr(path, "://"))
+            gw_error_add(&err, "\"%s\" is a relay, and analyze reads folders; use \"gapwatch watch\"", path);
+        if (err.text[0] || gw_finder_search(&run.finder, path, &err) < 0)
+            fail(&run, &err);
+    }
+
+    struct gw_output output;
+    struct gw_error err = { 0 };
+    int64_t start_ns = 0;
+    const bool has_window = options->from.kind || options->to.kind;
+    options->output.style.has_tables = !options->output.is_json && !has_window;
+    if (choose_window(&run, options, &start_ns, &err) < 0 || gw_output_open(&output, &options->output, &err) < 0) {
+        fail(&run, &err);
+    } else {
+        run.analysis.output = &output;
+        run.shows_progress = isatty(STDERR_FILENO);
+        read_sources(&run);
+        gw_clear_status();
+        if (!gw_output_close(&output))
+            run.status = GW_EXIT_FAILED;
+        if (has_window && !run.meets_window && run.finder.traces.len) {
+            gw_error_add(&err, "the window lies outside the trace, which starts at %s", gw_words_date(start_ns).text);
+            fail(&run, &err);
+        }
+    }
+    gw_finder_fini(&run.finder);
+    return run.status;
+}

@@ -1,0 +1,29 @@
+/* Watches one relay: takes the sessions that the URLs ask for as they appear, and says once what it is waiting for. */
+#pragma once
+
+#include "monitor/cli/options.h"
+#include "transport/live/url.h"
+
+#include <uv.h>
+
+struct gw_relay;
+
+struct gw_relay_opts {
+    uv_loop_t *loop;
+    const struct gw_options *options;
+    const struct gw_analysis *analysis; /* Both outlive the relay. */
+};
+
+struct gw_relay *gw_relay_new(const struct gw_relay_opts *opts, const struct gw_url *url);
+
+/* Returns false, and does nothing, if the URL is for another relay. */
+bool gw_relay_add_url(struct gw_relay *relay, const struct gw_url *url);
+
+void gw_relay_tick(struct gw_relay *relay);
+
+/* Whether there is nothing left to follow or to wait for. */
+bool gw_relay_is_done(const struct gw_relay *relay);
+
+/* Gives out the rest of every session's records. The relay can be freed once the loop has run out. */
+void gw_relay_stop(struct gw_relay *relay);
+enum gw_exit_status gw_relay_free(struct gw_relay *relay);

@@ -1,0 +1,238 @@
+#include "monitor/model/model.h"
+
+#include "fsm/kernel/machines.h"
+#include "monitor/model/guards.h"
+#include "monitor/model/yaml_file.h"
+
+#include <string.h>
+
+struct loader {
+    struct gw_yaml yaml;
+    struct gw_arena *arena;
+    struct gw_machine *machine;
+    const struct gw_field_name *keys; /* Those of a transition that names none. */
+};
+
+static size_t find_state(const struct gw_machine *machine, const char *name)
+{
+    size_t state = 0;
+    while (state < machine->state_count && strcmp(machine->states[state], name) != 0)
+        state++;
+    return state;
+}
+
+static int load_states(struct loader *loader, const yaml_node_t *node)
+{
+    const size_t count = gw_yaml_len(node);
+    if (!count || count > GW_STATES_MAX)
+        return GW_YAML_FAIL(&loader->yaml, node, "a model has from 1 to %d states, not %zu", GW_STATES_MAX, count);
+    const char **states = gw_arena_alloc(loader->arena, count, sizeof *states);
+    loader->machine->states = states;
+    for (size_t i = 0; i < count; i++) {
+        const yaml_node_t *item = gw_yaml_item(&loader->yaml, node, i);
+        const char *name = gw_yaml_text(&loader->yaml, item, "a state");
+        if (!name)
+            return -1;
+        if (find_state(loader->machine, name) < i)
+            return GW_YAML_FAIL(&loader->yaml, item, "the state \"%s\" is listed twice", name);
+        states[loader->machine->state_count++] = gw_arena_strdup(loader->arena, name);
+    }
+    return 0;
+}
+
+static int load_state_set(struct loader *loader, const yaml_node_t *node, bool allows_any, uint64_t *states)
+{
+    const struct gw_machine *machine = loader->machine;
+    for (size_t i = 0; i < gw_yaml_len(node); i++) {
+        const yaml_node_t *item = gw_yaml_item(&loader->yaml, node, i);
+        const char *name = gw_yaml_text(&loader->yaml, item, "a state");
+        if (!name)
+            return -1;
+        const size_t state = find_state(machine, name);
+        if (state < machine->state_count)
+            *states |= GW_BIT(state);
+        else if (allows_any && strcmp(name, "any") == 0)
+            *states |= UINT64_MAX >> (64 - machine->state_count);
+        else
+            return GW_YAML_FAIL(&loader->yaml, item, "the state \"%s\" is not in \"states\"", name);
+    }
+    return 0;
+}
+
+static int load_keys(struct loader *loader, const yaml_node_t *node, const struct gw_field_name **out)
+{
+    const size_t count = gw_yaml_len(node), expected = loader->machine->key_count;
+    if (!count || count > GW_KEYS_MAX)
+        return GW_YAML_FAIL(&loader->yaml, node, "a key has from 1 to %d fields, not %zu", GW_KEYS_MAX, count);
+    if (expected && count != expected)
+        return GW_YAML_FAIL(&loader->yaml, node, "this key has %zu fields, and the model's has %zu", count, expected);
+    struct gw_field_name *keys = gw_arena_alloc(loader->arena, count, sizeof *keys);
+    for (size_t i = 0; i < count; i++) {
+        const char *name = gw_yaml_text(&loader->yaml, gw_yaml_item(&loader->yaml, node, i), "a key");
+        if (!name)
+            return -1;
+        keys[i] = gw_field_name_parse(name, strlen(name), loader->arena);
+    }
+    loader->machine->key_count = count;
+    *out = keys;
+    return 0;
+}
+
+/* `field: value` and `field: [values]` are short for `==` and `in`. */
+static int load_equality(struct loader *loader, const yaml_node_pair_t *pair, struct gw_guard_list *list)
+{
+    const yaml_node_t *key = yaml_document_get_node(&loader->yaml.document, pair->key);
+    const yaml_node_t *node = yaml_document_get_node(&loader->yaml.document, pair->value);
+    const char *field = gw_yaml_text(&loader->yaml, key, "a field");
+    const size_t count = gw_yaml_len(node);
+    if (!field)
+        return -1;
+    if (list->len == GW_GUARDS_MAX || !count || count > GW_GUARD_VALUES_MAX)
+        return GW_YAML_FAIL(&loader->yaml, key, "a transition has at most %d guards, each with 1 to %d values",
+                            GW_GUARDS_MAX, GW_GUARD_VALUES_MAX);
+    struct gw_literal *values = gw_arena_alloc(loader->arena, count, sizeof *values);
+    for (size_t i = 0; i < count; i++) {
+        const yaml_node_t *item = gw_yaml_item(&loader->yaml, node, i);
+        const char *text = gw_yaml_text(&loader->yaml, item, "a value");
+        if (!text)
+            return -1;
+        values[i] = gw_literal_parse(text, strnlen(text, 4096), item->data.scalar.style != YAML_PLAIN_SCALAR_STYLE,
+                                     loader->arena);
+    }
+    list->at[list->len++] =
+        (struct gw_guard){ gw_field_name_parse(field, strlen(field), loader->arena), GW_TEST_IN, values, count };
+    return 0;
+}
+
+static int load_guards(struct loader *loader, const yaml_node_t *node, struct gw_transition *transition)
+{
+    struct gw_guard_list list = { .len = 0 };
+    for (size_t i = 0; i < gw_yaml_len(node); i++) {
+        const yaml_node_t *item = gw_yaml_item(&loader->yaml, node, i);
+        if (item->type == YAML_MAPPING_NODE) {
+            for (const yaml_node_pair_t *pair = item->data.mapping.pairs.start; pair < item->data.mapping.pairs.top;
+                 pair++)
+                if (load_equality(loader, pair, &list) < 0)
+                    return -1;
+            continue;
+        }
+        struct gw_error cause = { 0 };
+        const char *text = gw_yaml_text(&loader->yaml, item, "a guard");
+        if (!text)
+            return -1;
+        if (gw_guards_parse(text, loader->arena, &list, &cause) < 0)
+            return GW_YAML_FAIL(&loader->yaml, item, "%s", cause.text);
+    }
+    transition->guards = gw_arena_copy(loader->arena, list.at, list.len, sizeof *list.at);
+    transition->guard_count = list.len;
+    return 0;
+}
+
+static bool have_same_keys(const struct gw_machine *machine, const struct gw_transition *a,
+                           const struct gw_transition *b)
+{
+    for (size_t i = 0; i < machine->key_count; i++)
+        if (strcmp(a->keys[i].name, b->keys[i].name) != 0)
+            return false;
+    return true;
+}
+
+static int check_against_earlier(struct loader *loader, const yaml_node_t *node, const struct gw_transition *transition)
+{
+    uint64_t taken = 0;
+    for (const struct gw_transition *other = loader->machine->transitions; other < transition; other++) {
+        if (strcmp(other->event, transition->event) != 0)
+            continue;
+        if (!have_same_keys(loader->machine, other, transition))
+            return GW_YAML_FAIL(&loader->yaml, node, "%s has another key on line %u", other->event, other->line);
+        taken |= other->guard_count ? 0 : other->from;
+        if (!(transition->from & ~taken))
+            return GW_YAML_FAIL(&loader->yaml, node,
+                                "this transition can never fire: the one on line %u takes %s from the "
+                                "same state first; give that one a guard",
+                                other->line, other->event);
+    }
+    return 0;
+}
+
+static int load_transition(struct loader *loader, const yaml_node_t *node, struct gw_transition *transition)
+{
+    enum { EVENT, FROM, TO, WHEN, KEY, COUNT };
+    static const char *const keys[COUNT] = { "event", "from", "to", "when", "key" };
+    const yaml_node_t *values[COUNT];
+    if (gw_yaml_fields(&loader->yaml, node, "a transition", keys, COUNT, WHEN, values) < 0)
+        return -1;
+    const char *event = gw_yaml_text(&loader->yaml, values[EVENT], "\"event\"");
+    uint64_t to = 0;
+    transition->keys = loader->keys;
+    if (!event || load_state_set(loader, values[FROM], true, &transition->from) < 0 ||
+        load_state_set(loader, values[TO], false, &to) < 0 || load_guards(loader, values[WHEN], transition) < 0 ||
+        (values[KEY] && load_keys(loader, values[KEY], &transition->keys) < 0))
+        return -1;
+    if (!transition->from || gw_yaml_len(values[TO]) != 1)
+        return GW_YAML_FAIL(&loader->yaml, node, "a transition goes from one state or more to exactly one");
+    transition->event = gw_arena_strdup(loader->arena, event);
+    transition->to = (uint8_t)__builtin_ctzll(to);
+    transition->line = (unsigned)node->start_mark.line + 1;
+    return check_against_earlier(loader, node, transition);
+}
+
+static bool is_name_taken(const struct gw_models *models, const char *name)
+{
+    for (size_t i = 0; i < GW_KERNEL_MODELS + models->count; i++)
+        if (strcmp((i < GW_KERNEL_MODELS ? &gw_kernel_machines[i] : models->machines[i - GW_KERNEL_MODELS])->name,
+                   name) == 0)
+            return true;
+    return false;
+}
+
+static int load_machine(struct loader *loader, const struct gw_models *models)
+{
+    enum { NAME, KEY, STATES, TRANSITIONS, FINAL, DESCRIPTION, COUNT };
+    static const char *const keys[COUNT] = { "name", "key", "states", "transitions", "final", "description" };
+    const yaml_node_t *values[COUNT];
+    struct gw_machine *machine = loader->machine;
+    if (gw_yaml_fields(&loader->yaml, yaml_document_get_root_node(&loader->yaml.document), "a model", keys, COUNT,
+                       FINAL, values) < 0)
+        return -1;
+    const char *name = gw_yaml_text(&loader->yaml, values[NAME], "\"name\"");
+    if (!name || load_keys(loader, values[KEY], &loader->keys) < 0 || load_states(loader, values[STATES]) < 0 ||
+        load_state_set(loader, values[FINAL], false, &machine->final) < 0)
+        return -1;
+    if (is_name_taken(models, name))
+        return GW_YAML_FAIL(&loader->yaml, values[NAME], "another model is named \"%s\"", name);
+    machine->name = gw_arena_strdup(loader->arena, name);
+
+    const size_t count = gw_yaml_len(values[TRANSITIONS]);
+    if (!count || count > GW_TRANSITIONS_MAX)
+        return GW_YAML_FAIL(&loader->yaml, values[TRANSITIONS], "a model has from 1 to %d transitions, not %zu",
+                            GW_TRANSITIONS_MAX, count);
+    struct gw_transition *transitions = gw_arena_alloc(loader->arena, count, sizeof *transitions);
+    machine->transitions = transitions;
+    machine->transition_count = count;
+    for (size_t i = 0; i < count; i++)
+        if (load_transition(loader, gw_yaml_item(&loader->yaml, values[TRANSITIONS], i), &transitions[i]) < 0)
+            return -1;
+    return 0;
+}
+
+int gw_models_load(struct gw_models *models, const char *path, struct gw_error *err)
+{
+    if (models->count == GW_USER_MODELS_MAX)
+        return GW_FAIL(err, "%s: there can be at most %d models", path, GW_USER_MODELS_MAX);
+    struct loader loader = { .arena = &models->arena,
+                             .machine = gw_arena_alloc(&models->arena, 1, sizeof *loader.machine) };
+    loader.machine->file = gw_arena_strdup(&models->arena, path);
+    if (gw_yaml_load(&loader.yaml, path, err) < 0)
+        return -1;
+    const int rc = load_machine(&loader, models);
+    gw_yaml_fini(&loader.yaml);
+    if (rc == 0)
+        models->machines[models->count++] = loader.machine;
+    return rc;
+}
+
+void gw_models_fini(struct gw_models *models)
+{
+    gw_arena_fini(&models->arena);
+}

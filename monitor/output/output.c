@@ -1,0 +1,48 @@
+#include "monitor/output/output.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+static bool wants_colour(void)
+{
+    const char *no_colour = getenv("NO_COLOR"), *terminal = getenv("TERM");
+    return isatty(STDOUT_FILENO) && !(no_colour && no_colour[0]) && !(terminal && strcmp(terminal, "dumb") == 0);
+}
+
+int gw_output_open(struct gw_output *output, const struct gw_output_opts *opts, struct gw_error *err)
+{
+    *output = (struct gw_output){ .opts = *opts };
+    output->opts.style.has_colour = wants_colour();
+    output->opts.log_records = opts->log_path ? opts->log_records : 0;
+    if (opts->log_path && gw_writer_open(&output->log, opts->log_path, opts->in_background, err) < 0)
+        return -1;
+    return gw_writer_open(&output->out, NULL, opts->in_background, err);
+}
+
+bool gw_output_close(struct gw_output *output)
+{
+    const bool is_logged = gw_writer_close(&output->log);
+    return gw_writer_close(&output->out) && is_logged;
+}
+
+void gw_output_record(struct gw_output *output, enum gw_record_type type, const struct gw_origin *origin,
+                      const void *record)
+{
+    if (output->opts.log_records >> type & 1) {
+        gw_format_json(&output->log.buffer, type, origin, record);
+        gw_writer_added(&output->log);
+    }
+    if (!(output->opts.records >> type & 1))
+        return;
+    if (output->opts.is_json)
+        gw_format_json(&output->out.buffer, type, origin, record);
+    else
+        gw_format_human(&output->out.buffer, &output->opts.style, type, origin, record);
+    gw_writer_added(&output->out);
+}
+
+void gw_output_flush(struct gw_output *output)
+{
+    gw_writer_flush(&output->out);
+    gw_writer_flush(&output->log);
+}

@@ -1,0 +1,36 @@
+/* Sends each record to standard output and to the log file, as each has asked. */
+#pragma once
+
+#include "monitor/output/format.h"
+#include "monitor/output/writer.h"
+
+struct gw_output_opts {
+    bool is_json;
+    unsigned records, log_records; /* A bit for each gw_record_type. */
+    const char *log_path;
+    struct gw_style style; /* Colour is decided here. */
+    bool in_background;
+};
+
+struct gw_output {
+    struct gw_output_opts opts;
+    struct gw_writer out, log;
+};
+
+int gw_output_open(struct gw_output *output, const struct gw_output_opts *opts, struct gw_error *err);
+bool gw_output_close(struct gw_output *output); /* Returns false if anything could not be written. */
+
+void gw_output_record(struct gw_output *output, enum gw_record_type type, const struct gw_origin *origin,
+                      const void *record);
+void gw_output_flush(struct gw_output *output);
+
+static inline bool gw_output_wants(const struct gw_output *output, enum gw_record_type type)
+{
+    return (output->opts.records | output->opts.log_records) >> type & 1;
+}
+
+/* Nobody is left to write for: standard output has failed, and there is no log. */
+static inline bool gw_output_is_gone(const struct gw_output *output)
+{
+    return output->out.fault && !output->opts.log_path;
+}

@@ -1,0 +1,124 @@
+/* The records that gapwatch gives out. docs/records.md describes each field. */
+#pragma once
+
+#include "core/gap.h"
+#include "fsm/tracker.h"
+#include "monitor/output/text.h"
+
+#define GW_RECORD_FORMAT 1
+#define GW_ALERT_LIST_MAX 16
+#define GW_ALERT_CASES_MAX 5
+#define GW_CASE_EVENTS_MAX 4
+
+#define GW_RECORD_TYPES(X)        \
+    X(SOURCE, "source")           \
+    X(GAP, "gap")                 \
+    X(INCOHERENCE, "incoherence") \
+    X(INFERRED, "inferred")       \
+    X(INTERVAL, "interval")       \
+    X(THREAD, "thread")           \
+    X(ALERT, "alert")             \
+    X(SUMMARY, "summary")
+
+enum gw_record_type {
+#define X(id, name) GW_OUT_##id,
+    GW_RECORD_TYPES(X)
+#undef X
+        GW_OUT_TYPE_COUNT
+};
+
+#define GW_ALL_RECORDS ((1U << GW_OUT_TYPE_COUNT) - 1)
+
+/* Whom a record is about. */
+struct gw_origin {
+    const char *source;
+    struct gw_text json; /* Its `source` and `trace` members, ready to copy. */
+};
+
+struct gw_source_record {
+    const struct gw_trace_info *info;
+    const struct gw_model_status *models;
+    size_t model_count;
+};
+
+/* One instance whose state was wrong. Texts are cut to fit. */
+struct gw_case {
+    uint64_t subject, gap;
+    int64_t tid, time_ns;
+    char model[64], comm[GW_COMM_BYTES + 1], key[64];
+    char believed[96], seen[128];
+    char inferred[GW_CASE_EVENTS_MAX][128];
+    size_t inferred_count;
+};
+
+enum gw_rule { GW_RULE_EVENTS_LOST, GW_RULE_INCOHERENCE };
+
+struct gw_alert {
+    uint64_t id;
+    enum gw_rule rule;
+    bool is_resolved, is_replayed;
+    unsigned updates;  /* Records that it has had before. */
+    int64_t raised_ns; /* On the wall clock. */
+    int64_t begin_ns, end_ns;
+    uint64_t events_lost, packets_lost, gap_count, incoherences, inferred;
+    uint64_t gaps[GW_ALERT_LIST_MAX];
+    int64_t tids[GW_ALERT_LIST_MAX];
+    uint32_t cpus[GW_ALERT_LIST_MAX];
+    size_t tid_count, cpu_count;
+    struct gw_case cases[GW_ALERT_CASES_MAX];
+    size_t case_count, cases_shown;
+};
+
+struct gw_thread_row {
+    struct gw_thread_totals totals; /* Summed over its records. comm is not set. */
+    char comm[GW_COMM_BYTES + 1];
+    uint64_t repairs;
+};
+
+struct gw_model_share {
+    const char *name;
+    double certain_ns, total_ns;
+};
+
+struct gw_summary {
+    uint64_t events, events_lost, packets_lost, gaps, incoherences, inferred;
+    uint64_t unexplained, threads_affected;
+    uint64_t uncounted_gaps;  /* Those that do not say how many events they hold. */
+    uint64_t nearby_gaps;     /* Outside the window, but for events larger than the scheduler's. */
+    int64_t begin_ns, end_ns; /* Of the events, within the window. begin_ns > end_ns if there were none. */
+    bool is_complete;         /* Everything could be read. */
+    bool has_window, is_trusted;
+    double loss_max; /* The share of events that may be lost in a trusted window. */
+    struct gw_model_share models[GW_MODELS_MAX];
+    size_t model_count;
+    struct gw_counters counters;
+    const struct gw_thread_row *threads;
+    size_t thread_count;
+};
+
+static inline double gw_summary_lost_share(const struct gw_summary *summary)
+{
+    const double lost = (double)summary->events_lost;
+    return summary->events_lost ? lost / (lost + (double)summary->events) : 0;
+}
+
+/* The model that stands for "the timeline": what the CPUs ran, or else the first with any time. NULL if none has. */
+static inline const struct gw_model_share *gw_summary_timeline(const struct gw_summary *summary)
+{
+    const struct gw_model_share *found = NULL;
+    for (const struct gw_model_share *model = summary->models; model < summary->models + summary->model_count; model++)
+        if (model->total_ns > 0 && (!found || strcmp(model->name, "cpu") == 0))
+            found = model;
+    return found;
+}
+
+static inline const char *gw_certainty_name(enum gw_certainty certainty)
+{
+    return certainty == GW_CERTAIN ? "certain" : certainty == GW_INFERRED ? "inferred" : "unknown";
+}
+
+static inline const char *gw_cause_name(enum gw_gap_cause cause)
+{
+    static const char *const names[] = { "discarded", "packets_missing", "detached", "undecodable" };
+    return names[cause];
+}

@@ -1,0 +1,170 @@
+/* The closing verdict on a source, for a person. */
+#include "monitor/output/format.h"
+#include "monitor/output/words.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define TOP_THREADS 5
+#define NAMED_THREADS 3
+
+enum ranking { BY_REPAIRS, BY_CPU, BY_LATENCY };
+
+struct ranked {
+    int64_t score;
+    const struct gw_thread_row *row;
+};
+
+static int compare_ranked(const void *left, const void *right)
+{
+    const struct ranked *a = left, *b = right;
+    if (a->score != b->score)
+        return a->score > b->score ? -1 : 1;
+    return (a->row->totals.tid > b->row->totals.tid) - (a->row->totals.tid < b->row->totals.tid);
+}
+
+static bool is_named(const struct gw_style *style, const struct gw_thread_row *row)
+{
+    for (size_t i = 0; i < style->tid_count; i++)
+        if (style->tids[i] == row->totals.tid)
+            return true;
+    /* The kernel keeps only the start of a long name. */
+    for (size_t i = 0; i < style->comm_count; i++)
+        if (strncmp(style->comms[i], row->comm, GW_COMM_BYTES - 1) == 0 || fnmatch(style->comms[i], row->comm, 0) == 0)
+            return true;
+    return false;
+}
+
+static struct ranked *rank(const struct gw_style *style, const struct gw_summary *summary, enum ranking by,
+                           size_t *count)
+{
+    const bool has_names = by != BY_REPAIRS && (style->comm_count || style->tid_count);
+    struct ranked *list = gw_alloc(summary->thread_count, sizeof *list);
+    *count = 0;
+    for (const struct gw_thread_row *row = summary->threads; row < summary->threads + summary->thread_count; row++) {
+        const int64_t score = by == BY_REPAIRS ? (int64_t)row->repairs
+                              : by == BY_CPU   ? row->totals.cpu_estimate_ns
+                                               : row->totals.latency_certain_ns;
+        if (has_names ? score >= 0 && row->totals.end_ns && is_named(style, row) : score > 0)
+            list[(*count)++] = (struct ranked){ score, row };
+    }
+    qsort(list, *count, sizeof *list, compare_ranked);
+    *count = has_names ? *count : GW_MIN(*count, by == BY_REPAIRS ? NAMED_THREADS : TOP_THREADS);
+    return list;
+}
+
+static struct gw_words name_of(const struct gw_thread_row *row)
+{
+    return gw_words_subject("thread", row->totals.tid, row->comm, "");
+}
+
+static void add_tables(struct gw_text *out, const struct gw_style *style, const struct gw_summary *summary)
+{
+    size_t count;
+    struct ranked *list = rank(style, summary, BY_CPU, &count);
+    if (count)
+        gw_format_line(out, style, GW_BOLD, "  CPU time                    at least   expected    at most", "%s", "");
+    else if (style->comm_count || style->tid_count)
+        gw_format_line(out, style, GW_PLAIN, "  ", "No thread that --comm or --tid names has run.");
+    for (size_t i = 0; i < count; i++) {
+        const struct gw_thread_totals *totals = &list[i].row->totals;
+        gw_format_line(out, style, GW_PLAIN, "  ", "%-25s %10s %10s %10s", name_of(list[i].row).text,
+                       gw_words_duration(totals->cpu_min_ns).text, gw_words_duration(totals->cpu_estimate_ns).text,
+                       gw_words_duration(totals->cpu_max_ns).text);
+    }
+    free(list);
+    list = rank(style, summary, BY_LATENCY, &count);
+    if (count)
+        gw_format_line(out, style, GW_BOLD, "  Worst wake-up latency        certain   possible", "%s", "");
+    for (size_t i = 0; i < count; i++)
+        gw_format_line(out, style, GW_PLAIN, "  ", "%-25s %10s %10s", name_of(list[i].row).text,
+                       gw_words_duration(list[i].row->totals.latency_certain_ns).text,
+                       gw_words_duration(list[i].row->totals.latency_possible_ns).text);
+    free(list);
+}
+
+static void describe_loss(struct gw_text *line, const struct gw_summary *summary)
+{
+    gw_text_printf(line, "%s read, ", gw_words_counted(summary->events, "event").text);
+    if (!summary->gaps) {
+        gw_text_put(line, "none lost");
+        return;
+    }
+    if (summary->events_lost)
+        gw_text_printf(line, "%s%s lost (%s)%s", summary->has_window ? "up to " : "",
+                       gw_words_count(summary->events_lost).text, gw_words_percent(gw_summary_lost_share(summary)).text,
+                       summary->uncounted_gaps ? " and " : "");
+    if (summary->packets_lost)
+        gw_text_printf(line, "%s of unknown content lost", gw_words_counted(summary->packets_lost, "packet").text);
+    else if (summary->uncounted_gaps)
+        gw_text_put(line, "an unknown number unreadable");
+    gw_text_printf(line, " in %s", gw_words_counted(summary->gaps, "gap").text);
+}
+
+static void describe_damage(struct gw_text *line, const struct gw_style *style, const struct gw_summary *summary)
+{
+    gw_text_put(line, gw_words_counted(summary->incoherences, "incoherence").text);
+    if (summary->unexplained)
+        gw_text_printf(line, " (%s unexplained)", gw_words_count(summary->unexplained).text);
+    gw_text_printf(line, ", %s inferred, %s affected", gw_words_counted(summary->inferred, "event").text,
+                   gw_words_counted(summary->threads_affected, "thread").text);
+    size_t count;
+    struct ranked *list = rank(style, summary, BY_REPAIRS, &count);
+    for (size_t i = 0; i < count; i++)
+        gw_text_printf(line, "%s%s", i ? ", " : ": ", name_of(list[i].row).text);
+    gw_text_put(line, count && summary->threads_affected > count ? ", ..." : "");
+    free(list);
+}
+
+static void describe_trust(struct gw_text *line, const struct gw_summary *summary)
+{
+    const char *what = summary->has_window ? "This window" : "This trace";
+    if (!summary->is_complete)
+        gw_text_printf(line, "%s could not be read in full, so these figures cover only a part.", what);
+    else if (summary->is_trusted && summary->gaps)
+        gw_text_printf(line, "%s can be trusted: its loss is within the %g%% allowed.", what, 100 * summary->loss_max);
+    else if (summary->is_trusted)
+        gw_text_printf(line, "%s can be trusted: nothing was lost and nothing is incoherent.", what);
+    else if (summary->unexplained)
+        gw_text_printf(line, "%s cannot be trusted: events are missing that no counter shows.", what);
+    else if (summary->loss_max > 0 && summary->uncounted_gaps)
+        gw_text_printf(line, "%s cannot be trusted: how many events are missing is not known.", what);
+    else if (summary->loss_max > 0)
+        gw_text_printf(line, "%s cannot be trusted: its loss is over the %g%% allowed.", what, 100 * summary->loss_max);
+    else
+        gw_text_printf(line, "%s cannot be trusted as recorded: rely only on what is marked certain.", what);
+}
+
+void gw_format_verdict(struct gw_text *out, const struct gw_style *style, const struct gw_origin *origin,
+                       const struct gw_summary *summary)
+{
+    struct gw_text line = { 0 };
+    if (summary->begin_ns <= summary->end_ns)
+        gw_text_printf(&line, ": %s from %s", gw_words_duration(summary->end_ns - summary->begin_ns).text,
+                       gw_words_date(summary->begin_ns).text);
+    gw_format_line(out, style, GW_BOLD, "verdict", " %s%s", origin->source, gw_text_string(&line));
+    line.len = 0;
+    describe_loss(&line, summary);
+    gw_format_line(out, style, GW_PLAIN, "  ", "%s", gw_text_string(&line));
+    if (summary->incoherences || summary->inferred) {
+        line.len = 0;
+        describe_damage(&line, style, summary);
+        gw_format_line(out, style, GW_PLAIN, "  ", "%s", gw_text_string(&line));
+    }
+    const struct gw_model_share *timeline = gw_summary_timeline(summary);
+    if (timeline)
+        gw_format_line(out, style, GW_PLAIN, "  ", "%s of the timeline is certain (%s)",
+                       gw_words_percent(timeline->certain_ns / timeline->total_ns).text,
+                       strcmp(timeline->name, "cpu") == 0 ? "what each CPU ran" : timeline->name);
+    if (summary->nearby_gaps)
+        gw_format_line(out, style, GW_PLAIN, "  ",
+                       "a loss nearby may include an unusually large event from this window");
+    line.len = 0;
+    gw_text_put(&line, "  ");
+    describe_trust(&line, summary);
+    gw_format_line(out, style, summary->is_trusted ? GW_GREEN : GW_RED, gw_text_string(&line), "%s", "");
+    free(line.at);
+    if (style->has_tables)
+        add_tables(out, style, summary);
+}

@@ -1,0 +1,275 @@
+#include "monitor/source/source.h"
+
+#include "monitor/source/alerts.h"
+#include "monitor/source/tally.h"
+
+#include <stdlib.h>
+
+/* One trace, and the models that follow it. */
+struct follower {
+    struct gw_source *source;
+    struct gw_trace *trace;
+    struct gw_tracker *tracker;
+    const struct gw_trace_info *info;
+    struct gw_origin origin;
+    uint64_t described; /* A hash of its last `source` record. */
+    bool is_withdrawn;
+    int64_t last_ns_at_tick;
+    uint64_t moved_ms;
+};
+
+struct gw_source {
+    const struct gw_analysis *analysis;
+    char *name;
+    struct gw_origin origin;
+    GW_VECTOR(struct follower *) followers;
+    uint32_t faulty_models; /* Those whose fault has been told. */
+    struct gw_tally tally;
+    struct gw_alerts alerts;
+};
+
+static void emit(const struct follower *follower, enum gw_record_type type, const void *record)
+{
+    gw_output_record(follower->source->analysis->output, type, &follower->origin, record);
+}
+
+/* An empty stretch touches the window if its instant lies in it. */
+static bool touches(const struct gw_source *source, int64_t begin_ns, int64_t end_ns)
+{
+    return begin_ns < source->analysis->to_ns && GW_MAX(end_ns, begin_ns + 1) > source->analysis->from_ns;
+}
+
+void gw_source_fail(struct gw_source *source, const struct gw_error *err)
+{
+    gw_output_flush(source->analysis->output);
+    gw_say("%s: %s", source->name, err->text);
+    source->tally.summary.is_complete = false;
+}
+
+static void on_interval(void *ctx, const struct gw_interval *interval)
+{
+    struct follower *follower = ctx;
+    struct gw_source *source = follower->source;
+    if (source->tally.summary.has_window) {
+        const int64_t ns =
+            GW_MIN(interval->end_ns, source->analysis->to_ns) - GW_MAX(interval->begin_ns, source->analysis->from_ns);
+        if (ns <= 0)
+            return;
+        gw_tally_time(&source->tally, interval->subject.model, interval->certainty == GW_CERTAIN ? (double)ns : 0,
+                      (double)ns);
+    }
+    emit(follower, GW_OUT_INTERVAL, interval);
+}
+
+static void on_incoherence(void *ctx, const struct gw_incoherence *incoherence)
+{
+    struct follower *follower = ctx;
+    struct gw_source *source = follower->source;
+    if (!touches(source, incoherence->time_ns, incoherence->time_ns))
+        return;
+    source->tally.summary.incoherences++;
+    source->tally.summary.unexplained += !incoherence->gap;
+    gw_tally_repair(&source->tally, &incoherence->subject);
+    emit(follower, GW_OUT_INCOHERENCE, incoherence);
+    gw_alerts_incoherence(&source->alerts, incoherence);
+}
+
+static void on_inferred(void *ctx, const struct gw_inferred *inferred)
+{
+    struct follower *follower = ctx;
+    struct gw_source *source = follower->source;
+    if (!touches(source, inferred->guess.time_ns, inferred->guess.time_ns))
+        return;
+    source->tally.summary.inferred++;
+    gw_tally_repair(&source->tally, &inferred->subject);
+    emit(follower, GW_OUT_INFERRED, inferred);
+    gw_alerts_inferred(&source->alerts, inferred);
+}
+
+static void on_thread(void *ctx, const struct gw_thread_totals *totals)
+{
+    struct follower *follower = ctx;
+    struct gw_source *source = follower->source;
+    if (!touches(source, totals->begin_ns, totals->end_ns))
+        return;
+    if (source->analysis->output->opts.style.has_tables)
+        gw_tally_thread(&source->tally, totals);
+    emit(follower, GW_OUT_THREAD, totals);
+}
+
+static void describe(void *ctx)
+{
+    struct follower *follower = ctx;
+    struct gw_source *source = follower->source;
+    struct gw_model_status models[GW_MODELS_MAX];
+    const struct gw_source_record record = { follower->info, models, gw_tracker_models(follower->tracker, models) };
+    struct gw_text line = { 0 };
+    gw_format_json(&line, GW_OUT_SOURCE, &follower->origin, &record);
+    const uint64_t hash = gw_hash_bytes(line.at, line.len);
+    free(line.at);
+    if (hash != follower->described)
+        emit(follower, GW_OUT_SOURCE, &record);
+    follower->described = hash;
+
+    for (size_t i = 0; i < record.model_count; i++) {
+        const uint32_t bit = 1U << (record.model_count - 1 - i); /* Users' models come last in every trace. */
+        struct gw_error err = { 0 };
+        if (!models[i].fault || source->faulty_models & bit)
+            continue;
+        source->faulty_models |= bit;
+        gw_error_add(&err, "%s", models[i].fault);
+        gw_source_fail(source, &err);
+    }
+}
+
+static void on_withdrawn(void *ctx, const char *model)
+{
+    struct follower *follower = ctx;
+    if (!follower->is_withdrawn)
+        gw_say("%s: the model \"%s\" keeps missing events that no gap explains, so it and the models that rest on it "
+               "will call nothing certain; if the session has filters or trackers, pass --partial",
+               follower->source->name, model);
+    follower->is_withdrawn = true;
+    describe(follower);
+}
+
+static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)
+{
+    struct follower *follower = ctx;
+    const struct gw_source *source = follower->source;
+    const bool needs_intervals =
+        source->tally.summary.has_window || gw_output_wants(source->analysis->output, GW_OUT_INTERVAL);
+    struct gw_tracker_opts opts = source->analysis->tracker;
+    opts.info = follower->info = info;
+    opts.listener =
+        (struct gw_listener){ follower,    needs_intervals ? on_interval : NULL, on_incoherence, on_inferred, on_thread,
+                              on_withdrawn };
+    gw_origin_init(&follower->origin, source->name, info->id);
+    follower->tracker = gw_tracker_new(&opts);
+    *sink = gw_tracker_sink(follower->tracker);
+}
+
+static void on_gaps(void *ctx, const struct gw_gap *gaps, size_t count)
+{
+    struct follower *follower = ctx;
+    struct gw_source *source = follower->source;
+    /* The windows of one rise share a count, so they are in the window together or not at all. */
+    bool is_inside = false, is_nearby = false;
+    for (size_t i = 0; i < count; i++) {
+        is_inside |= touches(source, gaps[i].begin_ns, gaps[i].end_ns);
+        is_nearby |= touches(source, gaps[i].outer_begin_ns, gaps[i].outer_end_ns);
+    }
+    source->tally.summary.nearby_gaps += is_nearby && !is_inside;
+    if (!is_inside)
+        return;
+    for (size_t i = 0; i < count; i++) {
+        gw_tally_gap(&source->tally, &gaps[i]);
+        emit(follower, GW_OUT_GAP, &gaps[i]);
+    }
+    gw_alerts_gaps(&source->alerts, gaps, count);
+}
+
+static void on_error(void *ctx, const struct gw_error *err)
+{
+    gw_source_fail(((struct follower *)ctx)->source, err);
+}
+
+struct gw_source *gw_source_new(const struct gw_analysis *analysis, const char *name)
+{
+    struct gw_source *source = GW_NEW(struct gw_source);
+    source->analysis = analysis;
+    source->name = gw_strdup(name);
+    gw_origin_init(&source->origin, source->name, NULL);
+    gw_tally_init(&source->tally);
+    source->tally.summary.has_window = analysis->from_ns != GW_TIME_MIN || analysis->to_ns != GW_TIME_MAX;
+    source->tally.summary.loss_max = analysis->loss_max;
+    source->alerts.output = analysis->output;
+    source->alerts.origin = &source->origin;
+    return source;
+}
+
+struct gw_trace *gw_source_open_trace(struct gw_source *source)
+{
+    struct follower *follower = *GW_PUSH(source->followers) = GW_NEW(struct follower);
+    follower->source = source;
+    follower->trace = gw_trace_new(&(struct gw_trace_opts){ source->analysis->from_ns, source->analysis->to_ns,
+                                                            follower, on_open, describe, on_gaps, on_error });
+    return follower->trace;
+}
+
+static void add_up(struct gw_source *source, const struct follower *follower)
+{
+    const struct gw_trace_stats *stats = gw_trace_stats(follower->trace);
+    struct gw_summary *summary = &source->tally.summary;
+    summary->events += stats->events;
+    if (stats->first_ns <= stats->last_ns) {
+        summary->begin_ns = GW_MIN(summary->begin_ns, GW_MAX(stats->first_ns, source->analysis->from_ns));
+        summary->end_ns = GW_MAX(summary->end_ns, GW_MIN(stats->last_ns, source->analysis->to_ns));
+    }
+    gw_tally_counters(&source->tally, &stats->counters);
+    if (!follower->tracker)
+        return;
+    gw_tracker_finish(follower->tracker, stats->last_ns);
+    gw_tally_counters(&source->tally, gw_tracker_counters(follower->tracker));
+    struct gw_model_status models[GW_MODELS_MAX];
+    const size_t count = summary->has_window ? 0 : gw_tracker_models(follower->tracker, models);
+    for (size_t i = 0; i < count; i++)
+        gw_tally_time(&source->tally, models[i].name, models[i].certain_ns, models[i].total_ns);
+}
+
+void gw_source_close_trace(struct gw_source *source, struct gw_trace *trace)
+{
+    size_t at = 0;
+    while (source->followers.at[at]->trace != trace)
+        at++;
+    struct follower *follower = source->followers.at[at];
+    source->followers.at[at] = source->followers.at[--source->followers.len];
+    add_up(source, follower);
+    gw_alerts_forget_names(&source->alerts);
+    gw_tracker_free(follower->tracker);
+    gw_trace_free(trace);
+    gw_origin_fini(&follower->origin);
+    free(follower);
+}
+
+bool gw_source_meets_window(const struct gw_source *source)
+{
+    return source->tally.summary.begin_ns <= source->tally.summary.end_ns || source->tally.summary.gaps;
+}
+
+enum gw_exit_status gw_source_finish(struct gw_source *source)
+{
+    gw_alerts_finish(&source->alerts);
+    const struct gw_summary *summary = gw_tally_close(&source->tally);
+    gw_output_record(source->analysis->output, GW_OUT_SUMMARY, &source->origin, summary);
+    const enum gw_exit_status status = !summary->is_complete ? GW_EXIT_FAILED
+                                       : summary->is_trusted ? GW_EXIT_CLEAN
+                                                             : GW_EXIT_FOUND;
+    gw_tally_fini(&source->tally);
+    gw_origin_fini(&source->origin);
+    free(source->followers.at);
+    free(source->name);
+    free(source);
+    return status;
+}
+
+void gw_source_caught_up(struct gw_source *source)
+{
+    gw_alerts_caught_up(&source->alerts);
+}
+
+void gw_source_tick(struct gw_source *source, uint64_t now_ms)
+{
+    /* Beacons move the window on in a quiet session. This is for one that has gone silent altogether. */
+    for (size_t i = 0; i < source->followers.len; i++) {
+        struct follower *follower = source->followers.at[i];
+        const int64_t last_ns = gw_trace_stats(follower->trace)->last_ns;
+        if (last_ns != follower->last_ns_at_tick)
+            follower->moved_ms = now_ms;
+        else if (follower->tracker &&
+                 (int64_t)(now_ms - follower->moved_ms) * GW_NS_PER_MS >= source->analysis->tracker.horizon_ns * 3 / 4)
+            gw_tracker_drain(follower->tracker);
+        follower->last_ns_at_tick = last_ns;
+    }
+    gw_alerts_tick(&source->alerts, now_ms);
+}

@@ -1,0 +1,74 @@
+"""The demo. scripts/demo builds what it needs and runs it."""
+
+import json
+import signal
+import subprocess
+import sys
+
+from sandbox import ROOT, Sandbox, finish_pool, wait_for
+
+GAPWATCH = "build/gapwatch"
+MODEL = "configs/models/worker-pool.yaml"
+RECORDING = "recordings/hackbench"
+RECIPE = """\
+  sudo apt-get install lttng-tools lttng-modules-dkms linux-headers-$(uname -r)
+  sudo lttng create watched --live=200000
+  sudo lttng enable-channel -k sched --subbuf-size=1M --num-subbuf=8 --tracefile-size=16M --tracefile-count=4
+  sudo lttng enable-event -k -c sched sched_switch,sched_waking,sched_wakeup,sched_wakeup_new,'sched_process_*'
+  sudo lttng start
+  build/gapwatch watch net://localhost
+  sudo lttng destroy watched
+
+The --tracefile options bound the relay's files, here to 64 MiB per CPU."""
+
+
+def heading(text: str) -> None:
+    print(f"\n\033[1m{text}\033[0m" if sys.stdout.isatty() else f"\n{text}", flush=True)
+
+
+def watch_worker_pool() -> None:
+    heading("1. Four workers burst into trace buffers that are far too small.")
+    with Sandbox() as sandbox:
+        sandbox.start_relay()
+        sandbox.start_session_daemon()
+        url = sandbox.create_session("demo", "--subbuf-size=4k --num-subbuf=4 --tracefile-size=16M --tracefile-count=2")
+        log = sandbox.folder / "records.jsonl"
+        command = [GAPWATCH, "watch", "--until-end", "--model", MODEL, url]
+        print("$", *command, flush=True)
+        watch = sandbox.start([*command, "--output", log, "--output-records", "summary"])
+        wait_for(lambda: "held" in subprocess.check_output([GAPWATCH, "list", url], text=True), "gapwatch to attach")
+        emitted = finish_pool(sandbox.start_pool(workers=4, bursts=8, jobs=3000, pause_ms=400))
+        sandbox.lttng("destroy", "demo")
+        if watch.wait(60) > 1:
+            sys.exit("The demo's watch failed.")
+        summary = json.loads(log.read_text())
+        read, lost = summary["events"], summary["events_lost"]
+        print(f"The workers emitted {emitted:,} events. gapwatch accounts for {read:,} + {lost:,} = {read + lost:,}.")
+
+
+def analyze_recording() -> None:
+    heading("2. A real kernel recording, made under hackbench, that overflowed.")
+    print("$", GAPWATCH, "analyze", RECORDING, flush=True)
+    if subprocess.run([GAPWATCH, "analyze", RECORDING], cwd=ROOT).returncode > 1:
+        sys.exit("The demo's analysis failed.")
+
+
+def main() -> int:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    try:
+        watch_worker_pool()
+        analyze_recording()
+    except KeyboardInterrupt:
+        print("\nInterrupted. The demo's daemons and files are gone.", file=sys.stderr)
+        return 130
+    except (RuntimeError, OSError, subprocess.SubprocessError) as error:
+        print(f"The demo cannot go on: {error}", file=sys.stderr)
+        return 2
+    heading("3. To watch your own kernel (Ctrl-C stops the watch):")
+    print(RECIPE)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
