@@ -87,6 +87,7 @@ struct gw_sink {
     void *ctx;
     void (*bind)(void *ctx, const struct gw_event_class *cls, struct gw_binding *binding);
     void (*on_event)(void *ctx, const struct gw_event *event);
+    /* The rest may be NULL. */
     void (*on_hole_begin)(void *ctx, const struct gw_hole *hole);
     void (*on_hole_end)(void *ctx, const struct gw_hole *hole); /* Follows its begin, with end_ns filled in. */
     void (*on_progress)(void *ctx, int64_t time_ns);            /* No earlier event will come. */

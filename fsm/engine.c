@@ -121,8 +121,11 @@ struct gw_guess gw_engine_place(const struct gw_engine *engine, const struct gw_
     const bool is_counted = x->loss.gap != 0, is_doubted = gw_instance_is_doubted(x);
     const int64_t begin_ns = is_counted ? x->loss.begin_ns : is_doubted ? x->doubt_from_ns : x->since_ns;
     const int64_t end_ns = is_counted ? x->loss.end_ns : is_doubted ? x->doubt_until_ns : now_ns;
+    /* The timeline may have been given out past the gap. The event still belongs in it. */
+    after_ns = GW_MAX(after_ns, x->since_ns);
+    after_ns = is_counted && after_ns > end_ns ? begin_ns : GW_MAX(after_ns, begin_ns);
     struct gw_guess guess = {
-        .earliest_ns = GW_MIN(GW_MAX(GW_MAX(begin_ns, after_ns), x->since_ns), now_ns),
+        .earliest_ns = GW_MIN(after_ns, now_ns),
         .gap = x->loss.gap,
         .cpu = is_counted ? x->loss.cpu : GW_NONE,
         .evidence = GW_EVIDENCE_CONTRADICTION | GW_EVIDENCE_FREQUENCY,

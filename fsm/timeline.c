@@ -138,15 +138,17 @@ static void give(struct gw_engine *engine, const struct gw_instance *x, int64_t 
 {
     const struct gw_machine *machine = engine->opts.machine;
     const bool is_known = x->state != GW_NO_STATE;
-    if (begin_ns >= end_ns || (is_known ? machine->final >> x->state & 1 : !x->exists))
+    if (begin_ns >= end_ns || (!is_known && !x->exists))
         return;
     const bool is_certain = is_proved && is_known && !engine->opts.is_partial;
+    if (engine->opts.hooks->account)
+        engine->opts.hooks->account(engine->opts.ctx, x, begin_ns, end_ns, is_certain);
+    if (is_known && machine->final >> x->state & 1)
+        return;
     if (is_certain)
         engine->states[x->state].certain_ns += (uint64_t)(end_ns - begin_ns);
     else
         engine->uncertain_ns += (double)(end_ns - begin_ns);
-    if (engine->opts.hooks->account)
-        engine->opts.hooks->account(engine->opts.ctx, x, begin_ns, end_ns, is_certain);
 
     const struct gw_listener *listener = engine->opts.listener;
     if (!listener->on_interval)

@@ -8,3 +8,27 @@ if get_option('workloads')
     override_options: ['c_std=gnu11', 'b_sanitize=none', 'b_lto=false'],
   )
 endif
+
+simulator = files('support/simulator.c', 'support/tracer.c')
+if get_option('workloads')
+  executable('synthesize', 'tools/synthesize.c', simulator, dependencies: core_dep)
+endif
+
+if get_option('tests')
+  cmocka = dependency('cmocka')
+  script = files('support/script.c')
+  # Each test links only what it needs, so a call from fsm/ into libuv or transport/ breaks the build.
+  units = {
+    'alerts': [[], monitor_dep],
+    'ctf': [[], monitor_dep],
+    'kernel': [script, fsm_dep],
+    'models': [script, monitor_dep],
+    'soundness': [simulator, [transport_dep, fsm_dep]],
+    'streams': [[], monitor_dep],
+    'values': [[], monitor_dep],
+  }
+  foreach name, parts : units
+    test(name, executable('test-' + name, 'unit/test_@0@.c'.format(name), parts[0], dependencies: [parts[1], cmocka]))
+  endforeach
+  executable('print-events', 'tools/print_events.c', dependencies: [transport_dep, dependency('babeltrace2')])
+endif

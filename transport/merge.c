@@ -107,7 +107,7 @@ enum gw_trace_status gw_trace_run(struct gw_trace *trace, size_t budget)
         } else {
             gw_stream_advance(stream, GW_STEP_END);
             if (!stream->has_event && !stream->is_done && key_of(stream) == trace->heap.at[0].key) {
-                if (trace->is_open)
+                if (trace->sink.on_progress)
                     trace->sink.on_progress(trace->sink.ctx, stream->bound_ns);
                 return GW_TRACE_WAITING;
             }

@@ -6,6 +6,8 @@
 static void on_hole(void *ctx, const struct gw_hole *hole)
 {
     const struct gw_sink *sink = &((struct gw_stream *)ctx)->trace->sink;
+    if (!sink->on_hole_begin)
+        return;
     sink->on_hole_begin(sink->ctx, hole);
     sink->on_hole_end(sink->ctx, hole);
 }
@@ -58,14 +60,16 @@ void gw_stream_blind(struct gw_stream *stream, int64_t since_ns)
                                       .end_ns = GW_TIME_MAX,
                                       .cpu = stream->opts.cpu,
                                       .models = stream->opts.decl ? stream->opts.decl->models : UINT32_MAX };
-    stream->trace->sink.on_hole_begin(stream->trace->sink.ctx, &stream->blind);
+    if (stream->trace->sink.on_hole_begin)
+        stream->trace->sink.on_hole_begin(stream->trace->sink.ctx, &stream->blind);
 }
 
 void gw_stream_unblind(struct gw_stream *stream, int64_t time_ns)
 {
     stream->is_blind = false;
     stream->blind.end_ns = GW_MAX(time_ns, stream->blind.begin_ns);
-    stream->trace->sink.on_hole_end(stream->trace->sink.ctx, &stream->blind);
+    if (stream->trace->sink.on_hole_end)
+        stream->trace->sink.on_hole_end(stream->trace->sink.ctx, &stream->blind);
 }
 
 static void hear(struct gw_stream *stream)

@@ -33,6 +33,7 @@ struct gw_kernel *gw_kernel_new(struct gw_context *context)
 {
     struct gw_kernel *k = GW_NEW(struct gw_kernel);
     k->context = context;
+    k->first_gap_ns = GW_TIME_MAX;
     for (size_t model = 0; model < GW_KERNEL_MODELS; model++)
         gw_engine_init(
             &k->engines[model],
@@ -180,9 +181,8 @@ void gw_kernel_take_edge(struct gw_kernel *k, const struct gw_edge *edge)
 {
     log_edge(&k->holes, edge, GW_MODEL_THREAD);
     log_edge(&k->syscall_holes, edge, GW_MODEL_SYSCALL);
-    /* A thread that is first seen later may have been waiting since then. */
-    if (edge->hole.gap && edge->hole.models >> GW_MODEL_THREAD & 1)
-        k->period.may_wait_since_ns = GW_MIN(k->period.may_wait_since_ns, edge->hole.begin_ns);
+    if (edge->hole.gap && edge->hole.models >> GW_MODEL_THREAD & 1 && k->first_gap_ns == GW_TIME_MAX)
+        gw_threads_note_first_gap(k, edge->hole.begin_ns);
     if (edge->hole.cpu == GW_NONE)
         return;
     struct gw_cpu *cpu = gw_kernel_cpu(k, edge->hole.cpu);

@@ -108,7 +108,7 @@ void gw_cpu_infer_switch(struct gw_kernel *k, struct gw_cpu *cpu, uint32_t way_o
     const int64_t free_ns = GW_MAX(cpu->occupant.since_ns, GW_MAX(free_since(k, prev), free_since(k, next)));
     const int64_t time_ns = GW_MAX(guess.time_ns, free_ns);
     guess.cpu = cpu->id;
-    guess.time_ns = GW_MIN(time_ns, guess.latest_ns);
+    guess.time_ns = time_ns <= guess.latest_ns ? time_ns : guess.time_ns;
     if (prev != GW_NONE)
         gw_report_switch(k, prev, way_out, next, &guess);
     gw_instance_catch_up(&cpu->occupant, k->context->now_ns, cpu->id);

@@ -105,6 +105,7 @@ struct gw_kernel {
     GW_VECTOR(uint32_t) free_threads;
     struct gw_ended_thread *ended; /* The last to end, by a hash of the id. */
     size_t cpu_count, sweep_at;
+    int64_t first_gap_ns;
     struct gw_account period; /* Where the account of a thread that is first seen now starts. */
 };
 

@@ -10,7 +10,7 @@ static struct gw_ended_thread *ended_slot(struct gw_kernel *k, uint32_t tid)
     return &k->ended[tid % ENDED_SLOTS];
 }
 
-/* A thread that is first seen now may have been running in any gap of this period, but not before its id was free. */
+/* A thread that is first seen now may have been running or waiting in any gap, but not before its id was free. */
 static void start(struct gw_kernel *k, uint32_t index)
 {
     struct gw_thread *thread = gw_thread_at(k, index);
@@ -19,6 +19,9 @@ static void start(struct gw_kernel *k, uint32_t index)
     thread->account = k->period;
     if (ended->tid == thread->tid && thread->tid)
         thread->account.begin_ns = GW_MAX(thread->account.begin_ns, ended->end_ns);
+    thread->account.may_be_unnamed = true;
+    thread->account.may_wait_since_ns =
+        ended->tid == thread->tid ? GW_MAX(k->first_gap_ns, ended->end_ns) : k->first_gap_ns;
     thread->cpu = GW_NONE;
     thread->is_exiting = thread->is_waking = false;
     thread->silent_periods = 0;
@@ -41,6 +44,14 @@ uint32_t gw_threads_add(struct gw_kernel *k, uint32_t tid)
     gw_map_put(&k->thread_of_tid, tid, index);
     start(k, index);
     return index;
+}
+
+void gw_threads_note_first_gap(struct gw_kernel *k, int64_t begin_ns)
+{
+    k->first_gap_ns = begin_ns;
+    for (struct gw_thread *thread = k->threads.at; thread < k->threads.at + k->threads.len; thread++)
+        if (!thread->life.exists)
+            thread->account.may_wait_since_ns = begin_ns;
 }
 
 void gw_thread_restart(struct gw_kernel *k, uint32_t index)
@@ -73,7 +84,6 @@ void gw_kernel_start_sweep(struct gw_kernel *k)
 {
     k->sweep_at = 1;
     gw_account_open(k, &k->period);
-    k->period.may_be_unnamed = true;
 }
 
 static void sweep_thread(struct gw_kernel *k, uint32_t index)

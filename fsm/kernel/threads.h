@@ -24,6 +24,9 @@ void gw_thread_end(struct gw_kernel *k, uint32_t index);
 /* The same, but the slot stays. */
 void gw_thread_restart(struct gw_kernel *k, uint32_t index);
 
+/* From then on, a thread that has not been seen yet may have been waiting for a CPU. */
+void gw_threads_note_first_gap(struct gw_kernel *k, int64_t begin_ns);
+
 /* The holes that can hide the system calls of a thread that is on no CPU. */
 static inline const struct gw_holes *gw_off_cpu_holes(const struct gw_kernel *k)
 {

@@ -28,20 +28,10 @@ static void want_nothing(void *ctx, const struct gw_event_class *cls, struct gw_
     (void)ctx, (void)cls, (void)binding;
 }
 
-static void ignore_hole(void *ctx, const struct gw_hole *hole)
-{
-    (void)ctx, (void)hole;
-}
-
-static void ignore_progress(void *ctx, int64_t time_ns)
-{
-    (void)ctx, (void)time_ns;
-}
-
 static void open_for_nothing(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)
 {
     (void)ctx, (void)info;
-    *sink = (struct gw_sink){ NULL, want_nothing, NULL, ignore_hole, ignore_hole, ignore_progress };
+    *sink = (struct gw_sink){ .bind = want_nothing };
 }
 
 /* The time of the first event of all the traces. Faults are left for the real reading to report. */

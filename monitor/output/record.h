@@ -102,6 +102,12 @@ static inline double gw_summary_lost_share(const struct gw_summary *summary)
     return summary->events_lost ? lost / (lost + (double)summary->events) : 0;
 }
 
+/* The source was not being traced at any time in the window. */
+static inline bool gw_summary_is_outside(const struct gw_summary *summary)
+{
+    return summary->has_window && summary->begin_ns > summary->end_ns && !summary->gaps;
+}
+
 /* The model that stands for "the timeline": what the CPUs ran, or else the first with any time. NULL if none has. */
 static inline const struct gw_model_share *gw_summary_timeline(const struct gw_summary *summary)
 {

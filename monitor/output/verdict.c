@@ -122,6 +122,8 @@ static void describe_trust(struct gw_text *line, const struct gw_summary *summar
     const char *what = summary->has_window ? "This window" : "This trace";
     if (!summary->is_complete)
         gw_text_printf(line, "%s could not be read in full, so these figures cover only a part.", what);
+    else if (gw_summary_is_outside(summary))
+        gw_text_put(line, "This window lies outside this trace.");
     else if (summary->is_trusted && summary->gaps)
         gw_text_printf(line, "%s can be trusted: its loss is within the %g%% allowed.", what, 100 * summary->loss_max);
     else if (summary->is_trusted)

@@ -104,8 +104,10 @@ static uint64_t identify(const struct gw_subject *subject)
 
 static void add_to_case(struct gw_case *found, const struct gw_recent_inferred *inferred)
 {
-    if (inferred->name && inferred->subject == found->subject && inferred->gap == found->gap &&
-        found->inferred_count < GW_CASE_EVENTS_MAX)
+    const bool is_its =
+        inferred->subject == found->subject ||
+        (inferred->switched_out > 0 && inferred->switched_out == found->tid && strcmp(found->model, "thread") == 0);
+    if (is_its && inferred->gap == found->gap && found->inferred_count < GW_CASE_EVENTS_MAX)
         COPY(found->inferred[found->inferred_count++], inferred->name);
 }
 
@@ -164,7 +166,9 @@ void gw_alerts_inferred(struct gw_alerts *alerts, const struct gw_inferred *infe
     if (alert->cases_shown == GW_ALERT_CASES_MAX)
         return;
     struct gw_recent_inferred *recent = &alerts->recent[alerts->recent_count++ % GW_RECENT_INFERRED];
-    *recent = (struct gw_recent_inferred){ identify(&inferred->subject), inferred->guess.gap, inferred->name };
+    *recent = (struct gw_recent_inferred){ identify(&inferred->subject), inferred->guess.gap,
+                                           strcmp(inferred->name, "sched_switch") == 0 ? inferred->tid : GW_NO_TID,
+                                           inferred->name };
     for (size_t i = 0; i < alert->case_count; i++)
         if (inferred->guess.earliest_ns <= alert->cases[i].time_ns)
             add_to_case(&alert->cases[i], recent);

@@ -19,6 +19,7 @@ struct gw_alerts {
     /* A repair can come before the event that shows it was needed. */
     struct gw_recent_inferred {
         uint64_t subject, gap;
+        int64_t switched_out; /* A switch repairs this thread too. */
         const char *name;
     } recent[GW_RECENT_INFERRED];
     uint64_t recent_count;

@@ -202,7 +202,7 @@ static void add_up(struct gw_source *source, const struct follower *follower)
     const struct gw_trace_stats *stats = gw_trace_stats(follower->trace);
     struct gw_summary *summary = &source->tally.summary;
     summary->events += stats->events;
-    if (stats->first_ns <= stats->last_ns) {
+    if (stats->first_ns <= stats->last_ns && touches(source, stats->first_ns, stats->last_ns + 1)) {
         summary->begin_ns = GW_MIN(summary->begin_ns, GW_MAX(stats->first_ns, source->analysis->from_ns));
         summary->end_ns = GW_MAX(summary->end_ns, GW_MIN(stats->last_ns, source->analysis->to_ns));
     }
@@ -234,7 +234,7 @@ void gw_source_close_trace(struct gw_source *source, struct gw_trace *trace)
 
 bool gw_source_meets_window(const struct gw_source *source)
 {
-    return source->tally.summary.begin_ns <= source->tally.summary.end_ns || source->tally.summary.gaps;
+    return !gw_summary_is_outside(&source->tally.summary);
 }
 
 enum gw_exit_status gw_source_finish(struct gw_source *source)
@@ -242,9 +242,9 @@ enum gw_exit_status gw_source_finish(struct gw_source *source)
     gw_alerts_finish(&source->alerts);
     const struct gw_summary *summary = gw_tally_close(&source->tally);
     gw_output_record(source->analysis->output, GW_OUT_SUMMARY, &source->origin, summary);
-    const enum gw_exit_status status = !summary->is_complete ? GW_EXIT_FAILED
-                                       : summary->is_trusted ? GW_EXIT_CLEAN
-                                                             : GW_EXIT_FOUND;
+    const enum gw_exit_status status = !summary->is_complete                                   ? GW_EXIT_FAILED
+                                       : summary->is_trusted || gw_summary_is_outside(summary) ? GW_EXIT_CLEAN
+                                                                                               : GW_EXIT_FOUND;
     gw_tally_fini(&source->tally);
     gw_origin_fini(&source->origin);
     free(source->followers.at);

@@ -85,7 +85,8 @@ const struct gw_summary *gw_tally_close(struct gw_tally *tally)
     struct gw_summary *summary = &tally->summary;
     const bool is_within_limit =
         summary->loss_max >= 1 || (!summary->uncounted_gaps && gw_summary_lost_share(summary) <= summary->loss_max);
-    summary->is_trusted = summary->is_complete && is_within_limit && !summary->unexplained;
+    summary->is_trusted =
+        summary->is_complete && !gw_summary_is_outside(summary) && is_within_limit && !summary->unexplained;
     summary->threads = tally->rows.at;
     summary->thread_count = tally->rows.len;
     return summary;

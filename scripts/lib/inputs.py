@@ -23,7 +23,7 @@ prepare() {{
     lttng -q enable-event -k -s $1 -c channel0 --syscall --all
 }}
 prepare lossless '--subbuf-size=16M --num-subbuf=8'
-prepare lossy '--subbuf-size=64k --num-subbuf=4 --read-timer=4000'
+prepare lossy '--subbuf-size=128k --num-subbuf=4 --read-timer=4000'
 lttng -q start lossless; lttng -q start lossy
 hackbench -p -g 2 -f 4 -l 50000 -s 64 >/dev/null
 lttng -q destroy --all 2>/dev/null

@@ -1,0 +1,134 @@
+"""What the end-to-end tests share. They run the sanitized build."""
+
+import atexit
+import functools
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+import threading
+import unittest
+from pathlib import Path
+
+from sandbox import ROOT, SHARED, stop, wait_for
+
+GAPWATCH = ROOT / "build-test/gapwatch"
+RECORDING = ROOT / "recordings/hackbench"
+MODEL = ROOT / "configs/models/worker-pool.yaml"
+TWINS = ("database", "forks", "overwrite", "periodic", "pipes", "scheduler-only")
+TOTALS = ("events", "events_lost", "packets_lost", "gaps")
+# A sanitizer's finding must not look like one of gapwatch's own statuses.
+os.environ.update(ASAN_OPTIONS="exitcode=99", UBSAN_OPTIONS="exitcode=99:print_stacktrace=1")
+
+SCRATCH = Path(tempfile.mkdtemp(prefix="gapwatch-test-"))
+atexit.register(shutil.rmtree, SCRATCH)
+
+needs_shared = unittest.skipUnless((SHARED / "traces").is_dir(), f"needs the recordings and tools in {SHARED}")
+
+
+def scratch():
+    return Path(tempfile.mkdtemp(dir=SCRATCH))
+
+
+@functools.cache
+def unpack(kind, name):
+    folder = scratch()
+    subprocess.run(["tar", "--zstd", "--no-same-owner", "-xf", SHARED / f"traces/{kind}/{name}.tar.zst", "-C", folder],
+                   check=True)
+    return folder / name
+
+
+class Output:
+    """What one run printed."""
+
+    def __init__(self, lines, stderr="", status=None):
+        self.lines, self.stderr, self.status = lines, stderr, status
+
+    @property
+    def text(self):
+        return "".join(self.lines)
+
+    def of(self, kind):
+        return [json.loads(line) for line in self.lines[:] if line.startswith(f'{{"type":"{kind}"')]
+
+    @property
+    def summary(self):
+        (summary,) = self.of("summary")
+        return summary
+
+    @property
+    def totals(self):
+        return {key: self.summary[key] for key in TOTALS}
+
+    @property
+    def gaps(self):
+        return sorted(self.of("gap"), key=lambda gap: gap["id"])
+
+
+def gapwatch(*arguments, **options):
+    done = subprocess.run([GAPWATCH, *map(str, arguments)], capture_output=True, encoding="utf-8", timeout=120, **options)
+    assert done.returncode in (0, 1, 2), done.stderr
+    return Output(done.stdout.splitlines(keepends=True), done.stderr, done.returncode)
+
+
+def analyze(*arguments):
+    return gapwatch("analyze", "--json", *arguments)
+
+
+def score(output, truth):
+    done = subprocess.run([SHARED / "tools/score", truth], input=output.text, capture_output=True, text=True)
+    assert done.stdout, done.stderr
+    return json.loads(done.stdout)
+
+
+class Watch(Output):
+    """A `gapwatch watch --json` that is running. It is stopped when the test ends."""
+
+    def __init__(self, test, *arguments):
+        super().__init__([])
+        self.process = subprocess.Popen([GAPWATCH, "watch", "--json", *map(str, arguments)], encoding="utf-8",
+                                        stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True)
+        self.readers = [threading.Thread(target=read) for read in (self.read_records, self.read_diagnostics)]
+        for reader in self.readers:
+            reader.start()
+        test.addCleanup(self.close)
+
+    def read_records(self):
+        for line in self.process.stdout:
+            self.lines.append(line)
+
+    def read_diagnostics(self):
+        for line in self.process.stderr:
+            self.stderr += line
+
+    def close(self):
+        self.process.terminate()
+        self.finish()
+        stop(self.process)
+        self.process.stderr.close()
+
+    def await_notice(self, text, count=1):
+        wait_for(lambda: self.stderr.count(text) >= count or self.process.poll() is not None, repr(text))
+        assert self.stderr.count(text) >= count, self.stderr
+        return self
+
+    def await_record(self, kind, is_it=lambda record: True):
+        wait_for(lambda: any(map(is_it, self.of(kind))), f"a record of type {kind}")
+
+    def finish(self):
+        self.status = self.process.wait(120)
+        for reader in self.readers:
+            reader.join()
+        assert self.status != 99, self.stderr
+        return self
+
+
+def assert_decoders_agree(test, folder):
+    printed = [subprocess.run([ROOT / "build-test/tests/print-events", reader, folder], check=True, capture_output=True,
+                              env=os.environ | ({"ASAN_OPTIONS": "detect_leaks=0"} if reader == "babeltrace" else {}))
+               for reader in ("native", "babeltrace")]
+    ours, theirs = (sorted(done.stdout.splitlines()) for done in printed)
+    test.assertTrue(theirs)
+    test.assertEqual(len(ours), len(theirs))
+    test.assertIsNone(next((pair for pair in zip(ours, theirs) if pair[0] != pair[1]), None))

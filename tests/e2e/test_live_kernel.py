@@ -1,0 +1,57 @@
+"""`gapwatch watch` on the real kernel tracer, in a guest that streams to a real relay on loopback."""
+
+import os
+import re
+import subprocess
+import unittest
+
+from harness import Watch, analyze, needs_shared, scratch
+from inputs import KERNEL_EVENTS, KERNEL_GUEST
+from sandbox import Sandbox, wait_for
+
+JOB = f"""
+set -e
+lttng create loaded --live=200000 --set-url=net://relay
+lttng enable-channel -k --subbuf-size=16k --num-subbuf=2 channel0
+lttng enable-event -k -c channel0 {KERNEL_EVENTS}
+lttng enable-event -k -c channel0 --syscall --all
+lttng start
+sleep 1
+for round in 1 2 3 4 5 6; do hackbench -p -g 2 -f 4 -l 400 -s 64; sleep 1; done
+echo destroying
+lttng destroy >/out/destroy 2>&1
+"""
+
+
+@needs_shared
+class LiveKernel(unittest.TestCase):
+    def test_an_overflow_is_alerted_repaired_and_counted_exactly(self):
+        work = scratch()
+        (work / "job").write_text(JOB)
+        console, log = work / "console", work / "log"
+        with Sandbox() as box, console.open("w") as output:
+            box.start_relay()
+            watch = Watch(self, "--until-end", "--output", log, box.url).await_notice("waiting for a live session")
+            ports = {"RELAY_CONTROL_PORT": str(box.control_port), "RELAY_DATA_PORT": str(box.data_port)}
+            guest = box.start([KERNEL_GUEST, work / "job", work], env=os.environ | ports, stdout=output, stderr=subprocess.STDOUT)
+
+            def has_repaired():
+                text = log.read_text()
+                return all(part in text for part in ('"corrupted":[{', '"type":"inferred"', '"type":"interval"'))
+
+            wait_for(lambda: guest.poll() is not None or has_repaired(), "a repair", seconds=900)
+            self.assertIsNone(guest.poll(), console.read_text())
+            self.assertNotIn("destroying", console.read_text())
+            self.assertEqual(guest.wait(600), 0, console.read_text())
+            self.assertEqual(watch.finish().status, 1, watch.stderr)
+            stored = analyze(box.traces)
+
+        alert = watch.of("alert")[0]
+        self.assertEqual((alert["rule"], alert["status"]), ("events_lost", "firing"))
+        self.assertTrue(alert["cpus"] and alert["events_lost"] and alert["begin_ns"] < alert["end_ns"])
+        self.assertEqual((watch.totals, watch.gaps), (stored.totals, stored.gaps))
+        self.assertEqual((watch.summary["unexplained"], stored.summary["unexplained"]), (0, 0))
+        discarded = re.search(r"(\d+) events were discarded", (work / "destroy").read_text())
+        # lttng-ctl takes a counter that is falsely 0 for one that wrapped, and adds 2^63.
+        self.assertEqual(watch.summary["events_lost"], int(discarded[1]) % 2**63)
+        print(f"({watch.summary['events']:,} read, {watch.summary['events_lost']:,} lost)", end=" ", flush=True)

@@ -1,0 +1,50 @@
+/* Writes the kernel trace of a simulated host, with some loss: synthesize FOLDER CPUS THREADS EVENTS */
+#include "tests/support/tracer.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static void append(char *path, const void *bytes, size_t len)
+{
+    FILE *file = fopen(path, "abe");
+    if (!file || fwrite(bytes, 1, len, file) != len || fclose(file) != 0) {
+        perror(path);
+        exit(2);
+    }
+    free(path);
+}
+
+static void on_packet(void *folder, uint32_t cpu, const uint8_t *bytes, size_t len)
+{
+    append(gw_format("%s/channel0_%u", (const char *)folder, cpu), bytes, len);
+}
+
+static void on_event(void *tracer, const struct sim_event *event)
+{
+    tracer_write(tracer, event);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 5 || mkdir(argv[1], 0777) < 0) {
+        fputs("usage: synthesize NEW_FOLDER CPUS THREADS EVENTS\n", stderr);
+        return 2;
+    }
+    const uint32_t cpus = (uint32_t)strtoul(argv[2], NULL, 10), threads = (uint32_t)strtoul(argv[3], NULL, 10);
+    struct tracer tracer;
+    tracer_init(&tracer, &(struct tracer_opts){ .cpus = cpus,
+                                                .packet_bytes = 131072,
+                                                .kinds = UINT32_MAX,
+                                                .full_one_in = 10,
+                                                .run_max = 2000,
+                                                .ctx = argv[1],
+                                                .on_packet = on_packet });
+    char *metadata = tracer_metadata(&tracer);
+    append(gw_format("%s/metadata", argv[1]), metadata, strlen(metadata));
+    free(metadata);
+    sim_run(&(struct sim_opts){ 1, cpus, threads, strtoull(argv[4], NULL, 10), &tracer, on_event });
+    tracer_finish(&tracer);
+    return 0;
+}

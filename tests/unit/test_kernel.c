@@ -1,0 +1,172 @@
+/* The kernel's models under the thesis's repair. tests/support/script.h explains the notation. */
+#include "core/alloc.h"
+#include "tests/support/check.h"
+#include "tests/support/script.h"
+
+#define READ "-1 0 syscall_entry_read; -1 0 syscall_exit_read; -1 0 syscall_entry_write; -1 0 syscall_exit_write;"
+
+static const struct scenario {
+    const char *name, *model;
+    int64_t id;
+    const char *script, *timeline, *findings, *totals, *kernel_release;
+} scenarios[] = {
+    { "a thread runs, sleeps, is woken and runs again", "thread", 7,
+      "10 0 switch 0 0 7; 20 0 switch 7 1 0; 30 0 wake 7; 35 0 switch 0 0 7; 50 0 switch 7 256 8; 60 0 switch 8 1 0",
+      "running 10-20, blocked 20-30, runnable 30-35, running 35-50, runnable 50-60", "",
+      "cpu 25..25..25 latency 5..5" },
+    { "the first switch tells who has run since the CPU's first event", "thread", 7, "10 0 wake 9; 20 0 switch 7 1 9",
+      "running 10-20", "" },
+    { "a lost wake-up is inferred inside its gap", "thread", 7,
+      "-1 0 wake 7; 10 0 switch 7 1 0; 20 1 lose 30 1; 40 0 switch 0 0 7",
+      "blocked 10-20, blocked? 20-25, runnable? 25-30, runnable 30-40",
+      "thread 7: blocked cannot take sched_switch; infer sched_wakeup tid=7 at 25", "cpu 0..0..10 latency 0..20" },
+    { "a lost switch is inferred, and the run after the gap is certain", "thread", 8,
+      "5 0 switch 8 256 7; 20 0 lose 30 1; 50 0 switch 8 1 0",
+      "runnable 5-20, runnable? 20-25, running? 25-30, running 30-50",
+      "thread 8: runnable cannot take sched_switch; infer sched_switch prev_tid=7 prev_state=0 next_tid=8 at 25" },
+    { "a gap on another CPU casts no doubt on a running thread", "thread", 7,
+      "10 0 switch 0 0 7; 20 1 lose 30 9; 40 0 switch 7 1 0", "running 10-40", "" },
+    { "a thread that sleeps through many gaps gets one inferred stretch", "thread", 7,
+      "10 0 switch 7 1 0; 20 1 lose 30 9; 40 1 lose 50 9; 60 1 lose 70 9; 80 0 wake 7", "blocked 10-20, blocked? 20-80",
+      "" },
+    { "a run between two gaps is a guess", "thread", 7,
+      "10 0 switch 0 0 7; 20 0 lose 30 9; 40 0 lose 50 9; 60 0 switch 7 1 0",
+      "running 10-20, running? 20-50, running 50-60", "" },
+    { "a loss that is revealed late still takes certainty back", "thread", 7,
+      "10 0 switch 0 0 7; 40 0 switch 7 1 0; 45 0 wake 7; 20 0 late 30 9",
+      "running 10-20, running? 20-30, running 30-40, blocked 40-45", "" },
+    { "unobserved time casts doubt, and raises nothing", "thread", 7,
+      "-1 0 wake 7; 10 0 switch 7 1 0; 20 1 lose 30 0; 40 0 switch 0 0 7",
+      "blocked 10-20, blocked? 20-25, runnable? 25-30, runnable 30-40", "" },
+    { "a break with no gap is unexplained, and nothing around it is certain", "thread", 7,
+      "10 0 switch 0 0 7; 30 0 switch 0 0 8", "running? 10-20, blocked? 20-30",
+      "cpu 0: busy cannot take sched_switch (no gap); infer sched_switch prev_tid=7 prev_state=1 next_tid=0 at 20" },
+    { "a running or runnable thread can be woken", "thread", 7,
+      "10 0 switch 0 0 7; 15 1 wake 7; 20 0 switch 7 0 8; 25 1 wake 7; 30 0 switch 8 1 7",
+      "running 10-20, runnable 20-30", "" },
+    { "a sleeper can be switched in with no wake-up", "thread", 7, "-1 0 wake 7; 10 0 switch 7 1 0; 30 0 switch 0 0 7",
+      "blocked? 10-20, runnable? 20-30", "" },
+    { "sched_waking does not end a sleep when sched_wakeup is enabled", "thread", 7,
+      "10 0 switch 7 1 0; 20 0 sched_waking 7; 25 0 wake 7; 30 0 switch 0 0 7", "blocked 10-25, runnable 25-30", "" },
+    { "sched_waking ends a sleep when it is alone", "thread", 7,
+      "10 0 switch 7 1 0; 20 0 sched_waking 7; 30 0 switch 0 0 7", "blocked 10-20, runnable 20-30", "" },
+    { "sched_waking can come just before the sleep", "thread", 7,
+      "5 0 switch 0 0 7; 9 1 sched_waking 7; 10 0 switch 7 1 0; 30 0 switch 0 0 7",
+      "running 5-10, blocked? 10-20, runnable? 20-30", "" },
+    { "without wake-ups a sleep is never certain", "thread", 7,
+      "10 0 switch 7 1 0; 30 0 switch 0 0 7; 40 0 switch 7 1 0", "blocked? 10-20, runnable? 20-30, running 30-40", "",
+      "cpu 10..10..10 latency -1..-1" },
+    { "a thread can seem to be on two CPUs for an instant", "thread", 7,
+      "5 1 switch 9 1 0; 10 0 switch 0 0 7; 20 1 switch 0 0 7; 21 0 switch 7 0 8; 30 1 switch 7 1 0",
+      "running 10-20, running 20-30", "" },
+    { "a thread's id is reused after its end", "thread", 7,
+      "10 0 switch 0 0 7; 20 0 switch 7 16 8; 30 0 sched_process_fork child_tid=7 parent_tid=8; 35 0 sched_wakeup_new "
+      "7; 40 0 switch 8 1 7",
+      "running 10-20, runnable 35-40", "" },
+    { "an id is reused after an end that was lost", "thread", 7,
+      "-1 0 wake 7; 10 0 switch 7 1 8; 20 1 lose 30 9; 35 0 sched_wakeup_new 7; 40 0 switch 8 1 7",
+      "blocked 10-20, blocked? 20-35, runnable 35-40", "thread 7: blocked cannot take sched_wakeup_new" },
+    { "execve gives a thread its leader's id", "thread", 7,
+      "10 0 switch 0 0 8; 20 0 sched_process_exec tid=7 old_tid=8; 30 0 switch 7 1 0", "running 20-30", "" },
+    { "the new id can show before the exec event", "thread", 7,
+      "10 0 switch 0 0 8; 20 0 switch 7 0 9; 30 0 switch 9 1 7; 35 0 sched_process_exec tid=7 old_tid=8; 40 0 switch 7 "
+      "1 0",
+      "runnable 20-30, running 30-40", "" },
+    { "the state dump is a guess that nothing contradicts", "thread", 7,
+      "-1 0 wake 7; 10 0 lttng_statedump_process_state tid=7 status=5; 15 0 switch 9 1 0; 30 0 switch 0 0 7",
+      "blocked? 10-20, runnable 20-30", "" },
+    { "64 is dead before Linux 4.14", "thread", 7, "10 0 switch 7 64 0; 20 0 wake 8", "", "", NULL, "4.12.8" },
+    { "64 is parked from Linux 4.14 on", "thread", 7, "10 0 switch 7 64 0; 20 0 wake 8", "blocked 10-20", "", NULL,
+      "4.15.0" },
+    { "512 is preempted before Linux 3.9", "thread", 7, "10 0 switch 7 512 0; 20 0 wake 8", "runnable 10-20", "", NULL,
+      "3.6.11" },
+
+    { "a CPU is idle or busy", "cpu", 0, "10 0 switch 0 0 7; 20 0 switch 7 1 8; 30 0 switch 8 1 0; 40 0 wake 7",
+      "busy 10-20, busy 20-30, idle 30-40", "" },
+
+    { "two entries in a row imply a lost exit", "syscall", 7,
+      READ "5 0 switch 0 0 7; 10 0 syscall_entry_read; 20 0 lose 30 1; 40 0 syscall_entry_write; 50 0 switch 7 1 0",
+      "syscall 10-20, syscall? 20-25, none? 25-30, none 30-40, syscall 40-50",
+      "syscall 7: syscall cannot take syscall_entry_write; infer syscall_exit_read at 25" },
+    { "the exit of another call implies an exit and an entry", "syscall", 7,
+      READ "5 0 switch 0 0 7; 10 0 syscall_entry_read; 20 0 lose 32 2; 40 0 syscall_exit_write; 40 0 switch 7 1 0",
+      "syscall 10-20, syscall? 20-24, none? 24-28, syscall? 28-32, syscall 32-40",
+      "syscall 7: syscall cannot take syscall_exit_write; infer syscall_exit_read at 24; infer syscall_entry_write at "
+      "28" },
+    { "a thread first seen inside a call is not a loss", "syscall", 7,
+      READ "5 0 switch 0 0 7; 20 0 syscall_exit_read; 30 0 switch 7 1 0", "none 20-30", "" },
+    { "rt_sigreturn has no exit", "syscall", 7,
+      READ "-1 0 syscall_exit_unknown; 5 0 switch 0 0 7; 10 0 syscall_entry_unknown id=15; 20 0 syscall_entry_read; 30 "
+           "0 syscall_exit_read",
+      "syscall 20-30", "" },
+    { "a call that seccomp refuses has no entry", "syscall", 7,
+      READ "5 0 switch 0 0 7; 10 0 syscall_exit_read ret=0; 20 0 syscall_exit_write ret=-1; 30 0 syscall_entry_read",
+      "none? 10-20, none 20-30", "" },
+    { "the context tid names the caller when switches are not enabled", "syscall", 7,
+      "10 0 syscall_entry_read $tid=7; 15 0 syscall_entry_read $tid=8; 20 1 syscall_exit_read $tid=7", "syscall 10-20",
+      "" },
+
+    { "a switch shows that an interrupt's exit was lost", "irq", 0,
+      "-1 0 irq_handler_exit irq=0; 10 0 irq_handler_entry irq=4; 20 0 lose 30 1; 40 0 switch 0 0 7",
+      "irq 10-20, irq? 20-25, none? 25-30, none 30-40",
+      "irq 0: irq cannot take sched_switch; infer irq_handler_exit irq=4 at 25" },
+    { "handlers can nest", "irq", 0,
+      "10 0 irq_handler_entry irq=4; 12 0 irq_handler_entry irq=5; 14 0 irq_handler_exit irq=5; 20 0 irq_handler_exit "
+      "irq=4",
+      "irq 10-20", "" },
+    { "hard interrupts nest inside soft ones", "softirq", 0,
+      "10 0 softirq_entry vec=1; 12 0 irq_handler_entry irq=5; 14 0 irq_handler_exit irq=5; 20 0 softirq_exit vec=1",
+      "softirq 10-20", "" },
+    { "entries alone are not checked", "irq", 0, "10 0 irq_handler_entry irq=4; 20 0 irq_handler_entry irq=4", "", "" },
+};
+
+static void test_scenario(void **state)
+{
+    const struct scenario *scenario = *state;
+    struct script_result result;
+    script_play(&(struct script_opts){ scenario->script, scenario->model, scenario->id, GW_STRATEGY_THESIS,
+                                       .kernel_release = scenario->kernel_release },
+                &result);
+    assert_string_equal(result.findings, scenario->findings);
+    assert_string_equal(result.timeline, scenario->timeline);
+    if (scenario->totals)
+        assert_string_equal(result.totals, scenario->totals);
+}
+
+static void a_partial_trace_has_no_certainty_and_no_alarm(void **state)
+{
+    (void)state;
+    struct script_result result;
+    script_play(&(struct script_opts){ "10 0 switch 0 0 7; 20 0 switch 7 0 8; 30 0 switch 9 1 7", "thread", 7,
+                                       .is_partial = true },
+                &result);
+    assert_string_equal(result.timeline, "running? 10-20, runnable? 20-30");
+    assert_string_equal(result.findings, "");
+}
+
+static void repeated_unexplained_breaks_withdraw_certainty_once(void **state)
+{
+    (void)state;
+    char *script = gw_strdup("");
+    for (int i = 0; i < 40; i++) {
+        char *longer = gw_format("%s%d 0 switch 8 0 9;", script, 10 + i);
+        free(script);
+        script = longer;
+    }
+    char *whole = gw_format("%s 60 0 switch 9 0 7; 70 0 switch 7 0 9", script);
+    struct script_result result;
+    script_play(&(struct script_opts){ whole, "thread", 7 }, &result);
+    assert_int_equal(result.withdrawals, 1);
+    assert_string_equal(result.timeline, "running? 60-70");
+    free(whole);
+    free(script);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_partial_trace_has_no_certainty_and_no_alarm),
+        cmocka_unit_test(repeated_unexplained_breaks_withdraw_certainty_once),
+    };
+    return RUN_ROWS(test_scenario, scenarios) + cmocka_run_group_tests(tests, NULL, NULL);
+}
