@@ -1,6 +1,7 @@
 #include "fsm/engine.h"
 
 #include "core/alloc.h"
+#include "fsm/path.h"
 #include "fsm/timeline.h"
 
 #include <stdlib.h>
@@ -101,20 +102,6 @@ float gw_engine_share(const struct gw_engine *engine, const struct gw_instance *
     return (float)GW_MIN((1 + (double)gw_engine_frequency(engine, x, transition, state)) / all, 0.99);
 }
 
-bool gw_engine_find_path(const struct gw_engine *engine, const struct gw_instance *x, uint8_t to, struct gw_path *path)
-{
-    const struct gw_machine *machine = engine->opts.machine;
-    float weights[GW_TRANSITIONS_MAX * GW_STATES_MAX];
-    for (unsigned i = 0; i < machine->transition_count; i++) {
-        for (uint64_t from = machine->transitions[i].from; from; from &= from - 1) {
-            const uint8_t state = (uint8_t)__builtin_ctzll(from);
-            const uint64_t count = gw_engine_frequency(engine, x, i, state);
-            weights[i * machine->state_count + state] = count ? 1.0F / (float)count : 1.0F;
-        }
-    }
-    return gw_machine_find_path(machine, weights, x->state, to, path);
-}
-
 struct gw_guess gw_engine_place(const struct gw_engine *engine, const struct gw_instance *x, int64_t after_ns,
                                 int64_t now_ns)
 {
@@ -163,9 +150,8 @@ void gw_engine_contradict(struct gw_engine *engine, const struct gw_instance *x,
         gw_engine_withdraw(engine);
 }
 
-/* The transition that a state takes on an input, or NULL if it cannot accept it. */
-static const struct gw_transition *choose(const struct gw_engine *engine, const struct gw_input *input, uint8_t state,
-                                          uint32_t detail)
+const struct gw_transition *gw_engine_choose(const struct gw_engine *engine, const struct gw_input *input,
+                                             uint8_t state, uint32_t detail)
 {
     const uint64_t enabled = state == GW_NO_STATE ? 0 : input->transitions & engine->states[state].leaving;
     if (!enabled)
@@ -180,63 +166,11 @@ static unsigned index_of(const struct gw_engine *engine, const struct gw_transit
     return (unsigned)(transition - engine->opts.machine->transitions);
 }
 
-static uint8_t most_frequent_source(const struct gw_engine *engine, const struct gw_instance *x,
-                                    const struct gw_input *input, uint64_t sources)
-{
-    uint8_t best = (uint8_t)__builtin_ctzll(sources);
-    uint64_t best_count = 0;
-    for (; sources; sources &= sources - 1) {
-        const uint8_t state = (uint8_t)__builtin_ctzll(sources);
-        const uint64_t count =
-            gw_engine_frequency(engine, x, index_of(engine, choose(engine, input, state, GW_ANY_DETAIL)), state);
-        if (count > best_count) {
-            best = state;
-            best_count = count;
-        }
-    }
-    return best;
-}
-
-/* The way out of a state and back into it, for an instance that is in the right state with the wrong detail. */
-static bool find_round_trip(const struct gw_engine *engine, const struct gw_instance *x, struct gw_path *path)
-{
-    const uint8_t way_out = (uint8_t)__builtin_ctzll(engine->states[x->state].leaving);
-    struct gw_instance outside = *x;
-    outside.state = engine->opts.machine->transitions[way_out].to;
-    if (!gw_engine_find_path(engine, &outside, x->state, path) || path->len == GW_STATES_MAX)
-        return false;
-    memmove(path->transitions + 1, path->transitions, path->len++);
-    path->transitions[0] = way_out;
-    return true;
-}
-
-/* Takes the timeline to the likeliest of the states that accept the input. */
-static void repair(struct gw_engine *engine, struct gw_instance *x, const struct gw_input *input, uint64_t sources)
-{
-    const uint8_t target = most_frequent_source(engine, x, input, sources);
-    struct gw_guess guess = gw_engine_place(engine, x, GW_TIME_MIN, input->time_ns);
-    guess.is_silent |= input->is_doubtful;
-    guess.cpu = guess.cpu == GW_NONE ? input->cpu : guess.cpu;
-    struct gw_path path;
-    if (!(target == x->state ? find_round_trip(engine, x, &path) : gw_engine_find_path(engine, x, target, &path)))
-        path.len = 0;
-    for (size_t i = 0; i < path.len; i++) {
-        const uint32_t detail = i + 1 == path.len ? input->expects : GW_ANY_DETAIL;
-        guess.time_ns = gw_guess_spread(&guess, i, path.len);
-        guess.confidence = gw_engine_share(engine, x, path.transitions[i], x->state);
-        if (!guess.is_silent && !(engine->hidden >> path.transitions[i] & 1))
-            engine->opts.hooks->report(engine->opts.ctx, x, path.transitions[i], detail, &guess);
-        gw_engine_assume(engine, x, engine->opts.machine->transitions[path.transitions[i]].to, detail, guess.time_ns);
-    }
-    if (!path.len)
-        gw_engine_assume(engine, x, target, input->expects, gw_guess_spread(&guess, 0, 1));
-}
-
 static uint64_t image(const struct gw_engine *engine, const struct gw_input *input, uint64_t sources)
 {
     uint64_t states = 0;
     for (; sources; sources &= sources - 1)
-        states |= GW_BIT(choose(engine, input, (uint8_t)__builtin_ctzll(sources), GW_ANY_DETAIL)->to);
+        states |= GW_BIT(gw_engine_choose(engine, input, (uint8_t)__builtin_ctzll(sources), GW_ANY_DETAIL)->to);
     return states;
 }
 
@@ -252,7 +186,7 @@ void gw_engine_step_slow(struct gw_engine *engine, struct gw_instance *x, const 
         return;
     gw_instance_catch_up(x, input->time_ns, input->cpu);
     const bool is_doubted = gw_instance_is_doubted(x);
-    const struct gw_transition *as_seen = choose(engine, input, x->seen, x->seen_detail);
+    const struct gw_transition *as_seen = gw_engine_choose(engine, input, x->seen, x->seen_detail);
     const bool is_impossible = !is_doubted && (!(x->possible & sources) || (x->is_sure && !as_seen));
     engine->steps_in_doubt++;
     if (x->seen != GW_NO_STATE &&
@@ -261,13 +195,13 @@ void gw_engine_step_slow(struct gw_engine *engine, struct gw_instance *x, const 
     if (!is_doubted && !is_impossible)
         sources &= x->possible;
 
-    if (x->state != GW_NO_STATE && !choose(engine, input, x->state, x->detail))
-        repair(engine, x, input, sources);
+    if (x->state != GW_NO_STATE && !gw_engine_choose(engine, input, x->state, x->detail))
+        gw_engine_repair(engine, x, input, sources);
     const bool proves_past = !is_impossible && !input->is_doubtful && only_state(sources) != GW_NO_STATE &&
                              !(sources & engine->entered_unseen);
     if (x->state == GW_NO_STATE && x->exists && proves_past)
         gw_engine_assume(engine, x, only_state(sources), input->expects, GW_MAX(x->since_ns, x->doubt_until_ns));
-    const struct gw_transition *taken = choose(engine, input, x->state, x->detail);
+    const struct gw_transition *taken = gw_engine_choose(engine, input, x->state, x->detail);
     if (taken && x->is_sure && !is_doubted) {
         const size_t edge = index_of(engine, taken) * engine->opts.machine->state_count + x->state;
         engine->taken[edge]++;
@@ -281,9 +215,12 @@ void gw_engine_step_slow(struct gw_engine *engine, struct gw_instance *x, const 
                          : x->seen == GW_NO_STATE  ? only_state(possible)
                                                    : state;
     gw_timeline_close(engine, x, input->time_ns, proves_past);
+    const float confidence =
+        state == x->state && input->detail == x->detail && x->holes->open ? x->confidence : GW_NO_CONFIDENCE;
     x->state = state;
     x->seen = seen;
     x->detail = x->seen_detail = input->detail;
     x->exists = true;
     gw_instance_anchor(x, gw_engine_drift(engine, possible), input->time_ns);
+    x->confidence = confidence;
 }

@@ -7,8 +7,8 @@
  *   possible  every state that the recorded events and the holes allow, which decides certainty. */
 #pragma once
 
-#include "fsm/finding.h"
 #include "fsm/holes.h"
+#include "fsm/tracker.h"
 
 #define GW_UNSETTLED UINT64_MAX
 #define GW_ANY_DETAIL GW_NONE
@@ -68,6 +68,7 @@ struct gw_engine_opts {
     const struct gw_listener *listener;
     bool counts_per_instance; /* Instance ids must then be small. */
     bool is_partial;
+    enum gw_strategy strategy;
 };
 
 struct gw_state_tally {
@@ -131,9 +132,6 @@ void gw_engine_confirm(struct gw_engine *engine, struct gw_instance *x, int64_t 
 /* Reports that `seen` cannot accept an event, unless it was a mere guess or the time was only unobserved. */
 void gw_engine_contradict(struct gw_engine *engine, const struct gw_instance *x, const struct gw_input *input,
                           bool is_impossible);
-
-/* The thesis's repair: the cheapest path to a state, where a transition seen n times weighs 1/n. */
-bool gw_engine_find_path(const struct gw_engine *engine, const struct gw_instance *x, uint8_t to, struct gw_path *path);
 
 /* How often an instance in a state takes a transition: its own count, else that of all instances. */
 uint64_t gw_engine_frequency(const struct gw_engine *engine, const struct gw_instance *x, unsigned transition,

@@ -99,6 +99,11 @@ static void take_edge(struct gw_tracker *tracker)
         gw_user_take_edge(tracker->users[i], &edge);
 }
 
+static int64_t next_due_ns(const struct gw_tracker *tracker)
+{
+    return GW_MIN(gw_window_next_edge_ns(&tracker->context.window), gw_kernel_next_step_ns(tracker->kernel));
+}
+
 /* Does all that is due before a record of the given time. */
 static void do_chores(struct gw_tracker *tracker, int64_t time_ns)
 {
@@ -108,15 +113,20 @@ static void do_chores(struct gw_tracker *tracker, int64_t time_ns)
         context->now_ns = context->begin_ns = time_ns;
         tracker->next_sweep_ns = GW_MIN(time_ns + context->opts.period_ns, GW_TIME_MAX);
     }
-    while (gw_window_next_edge_ns(&context->window) <= time_ns)
-        take_edge(tracker);
+    for (int64_t due_ns; (due_ns = next_due_ns(tracker)) <= time_ns;) {
+        if (due_ns < gw_kernel_next_step_ns(tracker->kernel)) {
+            take_edge(tracker);
+        } else {
+            context->now_ns = GW_MAX(context->now_ns, due_ns);
+            gw_kernel_step(tracker->kernel);
+        }
+    }
     context->now_ns = GW_MAX(context->now_ns, time_ns);
     if (!tracker->is_sweeping && time_ns >= tracker->next_sweep_ns)
         start_sweep(tracker);
     if (tracker->is_sweeping)
         sweep(tracker, SWEEP_PER_RECORD);
-    tracker->next_chore_ns =
-        tracker->is_sweeping ? GW_TIME_MIN : GW_MIN(gw_window_next_edge_ns(&context->window), tracker->next_sweep_ns);
+    tracker->next_chore_ns = tracker->is_sweeping ? GW_TIME_MIN : GW_MIN(next_due_ns(tracker), tracker->next_sweep_ns);
 }
 
 /* Lets out the records up to a time, and as many more as it takes to leave at most `keep`. */
@@ -130,6 +140,7 @@ static void release(struct gw_tracker *tracker, int64_t until_ns, uint64_t keep)
             break;
         if (GW_UNLIKELY(record->time_ns >= tracker->next_chore_ns))
             do_chores(tracker, record->time_ns);
+        __builtin_prefetch(gw_window_at(window, window->head + 16));
         context->now_ns = record->time_ns;
         window->head++;
         if (record->kind == GW_REC_USER)

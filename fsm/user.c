@@ -2,8 +2,10 @@
 
 #include "fsm/engine.h"
 #include "fsm/guard.h"
+#include "fsm/path.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,6 +31,12 @@ struct member {
     struct gw_datum *keys; /* With their texts, and one more for the whole key, in a single allocation. */
 };
 
+/* What the model last saw of one CPU. */
+struct stream {
+    uint64_t last_hash; /* The instance of its last event. */
+    uint64_t lost;      /* Events since then. UINT64_MAX if that is not known. */
+};
+
 struct gw_user {
     struct gw_context *context;
     const struct gw_machine *machine;
@@ -42,6 +50,9 @@ struct gw_user {
     size_t members_max, sweep_at;
     uint64_t declared; /* The transitions whose event the trace has. */
     bool is_keyed_by_thread;
+    GW_VECTOR(struct stream) streams;
+    uint64_t neighbours, repeats; /* Events that came straight after another on their CPU, and for the same instance. */
+    bool has_other_events;        /* The trace has some that the model does not follow, and those can be lost too. */
     struct gw_arena arena;
     struct gw_error fault;
     char unchecked[512];
@@ -99,7 +110,7 @@ struct gw_user *gw_user_new(struct gw_context *context, const struct gw_machine 
     user->machine = machine;
     user->index = index;
     gw_engine_init(&user->engine, &(struct gw_engine_opts){ machine, &hooks, user, &context->opts.listener, true,
-                                                            context->opts.is_partial });
+                                                            context->opts.is_partial, context->opts.strategy });
     gw_holes_init(&user->holes, 4096);
     user->members_max =
         INSTANCES_BYTES_MAX / (sizeof(struct member) + (machine->key_count + 1) * sizeof(struct gw_datum) +
@@ -116,6 +127,7 @@ void gw_user_free(struct gw_user *user)
     free(user->members.at);
     free(user->free_members.at);
     free(user->classes.at);
+    free(user->streams.at);
     gw_map_fini(&user->member_of_hash);
     gw_arena_fini(&user->arena);
     gw_holes_fini(&user->holes);
@@ -152,6 +164,7 @@ uint32_t gw_user_bind(struct gw_user *user, const struct gw_event_class *cls, st
             guard_count += machine->transitions[i].guard_count;
         }
     }
+    user->has_other_events |= !fitted.transitions;
     if (!fitted.transitions)
         return GW_NONE;
     struct gw_fitted_guard *guards = gw_arena_alloc(&user->arena, guard_count, sizeof *guards);
@@ -237,6 +250,7 @@ void gw_user_read(struct gw_user *user, uint32_t index, const struct gw_event *e
         for (size_t i = user->machine->transitions[__builtin_ctzll(left)].guard_count; i--; guard++)
             if (!gw_guard_holds(guard, event->slots))
                 transitions &= ~(left & -left);
+    user->has_other_events |= !transitions;
     if (!transitions)
         return;
     const uint32_t id = find_member(user, cls, event->slots);
@@ -268,6 +282,35 @@ static void end_member(struct gw_user *user, uint32_t id)
     *GW_PUSH(user->free_members) = id;
 }
 
+static struct stream *stream_of(struct gw_user *user, uint32_t cpu)
+{
+    const size_t index = cpu == GW_NONE ? 0 : (size_t)cpu + 1;
+    while (GW_UNLIKELY(user->streams.len <= index))
+        *GW_PUSH(user->streams) = (struct stream){ .lost = UINT64_MAX };
+    return &user->streams.at[index];
+}
+
+/* Events come in runs of one instance. A short gap inside such a run most likely holds that instance's events alone. */
+static void follow_stream(struct gw_user *user, struct member *member, const struct gw_input *input)
+{
+    struct stream *stream = stream_of(user, input->cpu);
+    const bool repeats = stream->last_hash == member->hash;
+    if (GW_LIKELY(!stream->lost)) {
+        user->neighbours++;
+        user->repeats += repeats;
+    } else if (repeats && stream->lost <= GW_FILL_EVENTS_MAX && !user->has_other_events &&
+               member->x.state != GW_NO_STATE) {
+        const double stays = ((double)user->repeats + 1) / ((double)user->neighbours + 2);
+        const double unbroken = pow(stays, (double)stream->lost + 1);
+        const double comes_back = (1 - unbroken) * (1 - stays) / (double)GW_MAX(user->member_of_hash.len, 2);
+        gw_instance_catch_up(&member->x, input->time_ns, input->cpu);
+        if (member->x.loss.gap)
+            gw_engine_fill(&user->engine, &member->x, input, (size_t)stream->lost,
+                           (float)GW_MIN(unbroken / (unbroken + comes_back), 0.99));
+    }
+    *stream = (struct stream){ member->hash };
+}
+
 void gw_user_take(struct gw_user *user, const struct gw_record *record)
 {
     struct member *member = &user->members.at[record->subject];
@@ -275,11 +318,13 @@ void gw_user_take(struct gw_user *user, const struct gw_record *record)
         gw_engine_start(&user->engine, &member->x, record->subject, &user->holes, record->time_ns);
     member->has_begun = true;
     member->silent_periods = 0;
-    gw_engine_step(&user->engine, &member->x,
-                   &(struct gw_input){ .time_ns = record->time_ns,
-                                       .transitions = record->transitions,
-                                       .cpu = record->cpu == GW_RECORD_NO_CPU ? GW_NONE : record->cpu,
-                                       .event = user->classes.at[record->cls].name });
+    const struct gw_input input = { .time_ns = record->time_ns,
+                                    .transitions = record->transitions,
+                                    .cpu = record->cpu == GW_RECORD_NO_CPU ? GW_NONE : record->cpu,
+                                    .event = user->classes.at[record->cls].name };
+    if (user->context->opts.strategy == GW_STRATEGY_BEST)
+        follow_stream(user, member, &input);
+    gw_engine_step(&user->engine, &member->x, &input);
     if (member->x.is_sure && user->machine->final >> member->x.state & 1)
         end_member(user, record->subject);
 }
@@ -288,10 +333,14 @@ void gw_user_take_edge(struct gw_user *user, const struct gw_edge *edge)
 {
     if (!(edge->hole.models >> (GW_KERNEL_MODELS + user->index) & 1))
         return;
-    if (edge->is_end)
-        gw_holes_end(&user->holes, edge->time_ns);
-    else
+    if (!edge->is_end) {
         gw_holes_begin(&user->holes, &edge->hole);
+        return;
+    }
+    gw_holes_end(&user->holes, edge->time_ns);
+    struct stream *stream = stream_of(user, edge->hole.cpu);
+    const bool is_exact = edge->hole.events_lost && !edge->hole.shares_count;
+    stream->lost = gw_add_saturated(stream->lost, is_exact ? edge->hole.events_lost : UINT64_MAX);
 }
 
 void gw_user_start_sweep(struct gw_user *user)

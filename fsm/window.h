@@ -80,6 +80,7 @@ GW_INLINE struct gw_record *gw_window_at(const struct gw_window *window, uint64_
 
 GW_INLINE struct gw_record *gw_window_push(struct gw_window *window)
 {
+    __builtin_prefetch(gw_window_at(window, window->tail + 16), 1);
     return gw_window_at(window, window->tail++);
 }
 

@@ -14,6 +14,11 @@ static const struct command {
       "net://HOST[:PORT]/host/HOSTNAME/SESSION is one.\n\n",
       GW_FOR_WATCH, gw_watch },
     { "analyze", "PATH...", "Analyse the traces under some folders.", "", GW_FOR_ANALYZE, gw_analyze },
+    { "eval", "TRACE...", "Measure how well repair does on a trace that lost nothing.",
+      "Runs of 1, 3 and 10 events are taken out and repaired, with each strategy. Precision is the share of\n"
+      "inferred events that were right, and recall the share of missing events that were found. The trace is\n"
+      "not changed. Real overflows mostly lose far more events at once, and are repaired less well.\n\n",
+      GW_FOR_EVAL, gw_eval },
     { "list", "URL", "List a relay's sessions.", "", GW_FOR_LIST, gw_list },
 };
 

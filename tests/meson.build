@@ -20,6 +20,7 @@ if get_option('tests')
   # Each test links only what it needs, so a call from fsm/ into libuv or transport/ breaks the build.
   units = {
     'alerts': [[], monitor_dep],
+    'best': [script, monitor_dep],
     'ctf': [[], monitor_dep],
     'kernel': [script, fsm_dep],
     'models': [script, monitor_dep],

@@ -19,8 +19,14 @@ def run_units():
     for source in sorted((ROOT / "tests/unit").glob("test_*.c")):
         if not is_wanted(source.stem):
             continue
-        done = subprocess.run([ROOT / "build-test/tests" / source.stem.replace("_", "-")], text=True, errors="replace",
-                              stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=600)
+        done = subprocess.run(
+            [ROOT / "build-test/tests" / source.stem.replace("_", "-")],
+            text=True,
+            errors="replace",
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            timeout=600,
+        )
         count = len(re.findall(r"^\[ +OK \]", done.stdout, re.MULTILINE))
         print(f"{source.name}: {count} ok" if done.returncode == 0 else done.stdout, flush=True)
         passed += count
@@ -35,8 +41,9 @@ def flatten(suite):
 
 def main():
     passed, failed = run_units()
-    tests = [test for test in flatten(unittest.defaultTestLoader.discover(str(ROOT / "tests/e2e")))
-             if is_wanted(test.id())]
+    tests = [
+        test for test in flatten(unittest.defaultTestLoader.discover(str(ROOT / "tests/e2e"))) if is_wanted(test.id())
+    ]
     result = unittest.TextTestRunner(stream=sys.stdout, verbosity=2).run(unittest.TestSuite(tests))
     broken = {getattr(test, "test_case", test).id() for test, _ in result.failures + result.errors}
     passed += result.testsRun - len(broken) - len(result.skipped)

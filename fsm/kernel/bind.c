@@ -59,6 +59,7 @@ static uint32_t syscall_named(struct gw_kernel *k, const char *name, bool is_com
     if (gw_map_get(&k->syscall_of_name, hash) == GW_NONE) {
         gw_map_put(&k->syscall_of_name, hash, (uint32_t)k->syscalls.len);
         *GW_PUSH(k->syscalls) = (struct gw_syscall){ .name = name,
+                                                     .classes = { GW_NONE, GW_NONE },
                                                      .is_exec = after(name, "execve"),
                                                      .is_unknown = strcmp(name, "unknown") == 0,
                                                      .never_returns = strstr(name, "sigreturn") };
@@ -80,6 +81,7 @@ static const struct known_event *recognise_syscall(struct gw_kernel *k, const ch
     *syscall = syscall_named(k, entry ? entry : exit, plain != event);
     struct gw_syscall *known = &k->syscalls.at[*syscall];
     *(entry ? &known->entry : &known->exit) = event;
+    known->classes[!entry] = (uint32_t)k->classes.len;
     return !entry ? &syscall_exit : known->is_unknown ? &unknown_entry : &syscall_entry;
 }
 
@@ -116,7 +118,7 @@ uint32_t gw_kernel_bind(struct gw_kernel *k, const struct gw_event_class *cls, s
 {
     if (!k->context->opts.info->has_cpu)
         return GW_NONE;
-    struct gw_kernel_class bound = { .name = cls->name, .syscall = GW_ANY_DETAIL };
+    struct gw_kernel_class bound = { .name = cls->name, .channel = cls->channel, .syscall = GW_ANY_DETAIL };
     const struct known_event *known = NULL;
     for (size_t i = 0; i < GW_COUNT(known_events); i++)
         known = strcmp(known_events[i].name, cls->name) == 0 ? &known_events[i] : known;
@@ -132,8 +134,11 @@ uint32_t gw_kernel_bind(struct gw_kernel *k, const struct gw_event_class *cls, s
     binding->is_scheduler = known->models & SCHEDULER;
     binding->text_bytes_max = known->kind == GW_REC_IRQ_ENTRY ? IRQ_NAME_BYTES_MAX : 0;
     k->has_actor |= bound.has_actor && known->kind == GW_REC_SYSCALL_ENTRY;
+    if (known->kind == GW_REC_SWITCH)
+        k->sched_channel = cls->channel;
     if (known->kind != GW_REC_OTHER) {
         k->enabled[known->kind] = cls->name;
+        k->class_of_kind[known->kind] = (uint32_t)k->classes.len;
         choose_models(k);
     }
     *GW_PUSH(k->classes) = bound;
@@ -184,6 +189,7 @@ static void rename_thread(struct gw_kernel *k, uint32_t index, const struct gw_v
         memcpy(record->comm, name, sizeof name);
     }
     memcpy(thread->newest_comm, name, sizeof name);
+    thread->program = (uint32_t)gw_hash_bytes(name, sizeof name);
 }
 
 /* The thread that a slot names, with its name brought up to date from the next slot. */
@@ -206,25 +212,29 @@ static void set_pid(struct gw_kernel *k, uint32_t index, const struct gw_kernel_
         gw_thread_at(k, index)->pid = (uint32_t)event->slots[slot].u;
 }
 
-static void read_life_event(struct gw_kernel *k, const struct gw_kernel_class *cls, const struct gw_event *event,
-                            struct gw_record *record)
+/* The parts of a record that depend on its kind. */
+struct operands {
+    uint32_t subject, other, detail;
+};
+
+static struct operands read_life_event(struct gw_kernel *k, const struct gw_kernel_class *cls,
+                                       const struct gw_event *event, struct operands of)
 {
     const bool has_second = cls->slots >> SLOT_TID_2 & 1;
-    if (record->kind == GW_REC_FREE && gw_map_get(&k->thread_of_tid, (uint32_t)event->slots[SLOT_TID].u) == GW_NONE)
-        return;
-    record->other = named_thread(k, cls, event, SLOT_TID);
-    if (record->kind == GW_REC_FORK) {
-        set_pid(k, record->other, cls, event, SLOT_DETAIL);
-        record->subject = has_second ? named_thread(k, cls, event, SLOT_TID_2) : record->subject;
-    } else if (record->kind == GW_REC_DUMP) {
-        set_pid(k, record->other, cls, event, SLOT_TID_2);
-    } else if (record->kind == GW_REC_EXEC && has_second && event->slots[SLOT_TID_2].u != event->slots[SLOT_TID].u) {
-        record->subject = GW_NONE;
-        record->detail = (uint32_t)event->slots[SLOT_TID_2].u;
-    } else if (record->kind != GW_REC_FREE) {
-        record->subject = record->other;
-        record->other = GW_NONE;
+    if (cls->kind == GW_REC_FREE && gw_map_get(&k->thread_of_tid, (uint32_t)event->slots[SLOT_TID].u) == GW_NONE)
+        return of;
+    of.other = named_thread(k, cls, event, SLOT_TID);
+    if (cls->kind == GW_REC_FORK) {
+        set_pid(k, of.other, cls, event, SLOT_DETAIL);
+        of.subject = has_second ? named_thread(k, cls, event, SLOT_TID_2) : of.subject;
+    } else if (cls->kind == GW_REC_DUMP) {
+        set_pid(k, of.other, cls, event, SLOT_TID_2);
+    } else if (cls->kind == GW_REC_EXEC && has_second && event->slots[SLOT_TID_2].u != event->slots[SLOT_TID].u) {
+        return (struct operands){ GW_NONE, of.other, (uint32_t)event->slots[SLOT_TID_2].u };
+    } else if (cls->kind != GW_REC_FREE) {
+        return (struct operands){ of.other, GW_NONE, of.detail };
     }
+    return of;
 }
 
 void gw_kernel_read(struct gw_kernel *k, uint32_t index, const struct gw_event *event)
@@ -236,43 +246,33 @@ void gw_kernel_read(struct gw_kernel *k, uint32_t index, const struct gw_event *
     }
     const struct gw_kernel_class *cls = &k->classes.at[index];
     const uint64_t detail = cls->slots >> SLOT_DETAIL & 1 ? event->slots[SLOT_DETAIL].u : GW_NONE;
-    struct gw_record record = { .time_ns = event->time_ns,
-                                .subject = GW_NONE,
-                                .cpu = (uint16_t)event->cpu,
-                                .kind = cls->kind,
-                                .cls = index,
-                                .other = GW_NONE,
-                                .detail = (uint32_t)detail };
+    struct operands of = { GW_NONE, GW_NONE, (uint32_t)detail };
+    bool is_odd = false;
     if (cls->has_actor)
-        record.subject = gw_threads_find(k, (uint32_t)event->slots[SLOT_ACTOR].u);
-    switch (cls->kind) {
-    case GW_REC_SYSCALL_ENTRY:
-    case GW_REC_SYSCALL_EXIT:
-        record.is_odd = cls->kind == GW_REC_SYSCALL_EXIT ? (int32_t)detail < 0 : detail == X86_64_RT_SIGRETURN;
-        record.detail = cls->syscall;
-        break;
-    case GW_REC_SWITCH:
-        record.subject = named_thread(k, cls, event, SLOT_TID_2);
-        record.other = named_thread(k, cls, event, SLOT_TID);
-        record.detail = way_out(k, detail);
-        if (GW_UNLIKELY(record.subject == GW_NONE || record.other == GW_NONE))
+        of.subject = gw_threads_find(k, (uint32_t)event->slots[SLOT_ACTOR].u);
+    if (cls->kind == GW_REC_SYSCALL_ENTRY || cls->kind == GW_REC_SYSCALL_EXIT) {
+        is_odd = ((cls->kind == GW_REC_SYSCALL_EXIT) & ((int32_t)detail < 0)) |
+                 ((cls->kind == GW_REC_SYSCALL_ENTRY) & (detail == X86_64_RT_SIGRETURN));
+        of.detail = cls->syscall;
+    } else if (cls->kind == GW_REC_SWITCH) {
+        of.subject = named_thread(k, cls, event, SLOT_TID_2);
+        of.other = named_thread(k, cls, event, SLOT_TID);
+        of.detail = way_out(k, detail);
+        if (GW_UNLIKELY(of.subject == GW_NONE || of.other == GW_NONE))
             return;
-        break;
-    case GW_REC_WAKING:
-    case GW_REC_WAKEUP:
-    case GW_REC_WAKEUP_NEW:
-    case GW_REC_MIGRATE:
-        record.other = named_thread(k, cls, event, SLOT_TID);
-        break;
-    case GW_REC_FORK:
-    case GW_REC_EXEC:
-    case GW_REC_EXIT:
-    case GW_REC_FREE:
-    case GW_REC_DUMP:
-        read_life_event(k, cls, event, &record);
-        break;
-    default:
-        break;
+    } else if (cls->kind <= GW_REC_WAKEUP_NEW || cls->kind == GW_REC_MIGRATE) {
+        of.other = named_thread(k, cls, event, SLOT_TID);
+    } else if (cls->kind >= GW_REC_FORK && cls->kind <= GW_REC_DUMP) {
+        of = read_life_event(k, cls, event, of);
     }
-    *gw_window_push(&k->context->window) = record;
+    /* Member by member: a record that is built aside is copied with loads that stall on the stores just made. */
+    struct gw_record *record = gw_window_push(&k->context->window);
+    record->time_ns = event->time_ns;
+    record->subject = of.subject;
+    record->cpu = (uint16_t)event->cpu;
+    record->kind = cls->kind;
+    record->is_odd = is_odd;
+    record->cls = index;
+    record->other = of.other;
+    record->detail = of.detail;
 }

@@ -104,14 +104,13 @@ void gw_report_wakeup(struct gw_kernel *k, enum gw_record_kind kind, uint32_t ac
            (struct gw_inferred){ .name = k->enabled[kind], tid_of(k, actor), *guess, fields, GW_COUNT(fields) });
 }
 
-void gw_report_syscall(struct gw_kernel *k, uint32_t actor, bool is_exit, uint32_t syscall,
-                       const struct gw_guess *guess)
+void gw_report_event(struct gw_kernel *k, enum gw_kernel_model model, const char *name, uint32_t actor, uint32_t target,
+                     const struct gw_guess *guess)
 {
-    const char *name = NULL;
-    if (syscall != GW_ANY_DETAIL)
-        name = is_exit ? k->syscalls.at[syscall].exit : k->syscalls.at[syscall].entry;
-    name = is_exit && !name ? k->any_syscall_exit : name;
-    report(k, GW_MODEL_SYSCALL, actor, (struct gw_inferred){ .name = name, tid_of(k, actor), *guess });
+    const bool is_fork = name && name == k->enabled[GW_REC_FORK], has_target = gw_is_thread(target);
+    const struct gw_datum field = gw_datum_int(is_fork ? "child_tid" : "tid", tid_of(k, target));
+    report(k, model, has_target ? target : actor,
+           (struct gw_inferred){ .name = name, tid_of(k, actor), *guess, &field, has_target });
 }
 
 void gw_report_interrupt(struct gw_kernel *k, enum gw_record_kind kind, uint32_t actor, uint32_t number,
@@ -135,7 +134,13 @@ static void report_thread(void *ctx, const struct gw_instance *x, unsigned trans
 static void report_syscall(void *ctx, const struct gw_instance *x, unsigned transition, uint32_t detail,
                            const struct gw_guess *guess)
 {
-    gw_report_syscall(ctx, x->id, transition == GW_LEAVE, transition == GW_LEAVE ? x->detail : detail, guess);
+    struct gw_kernel *k = ctx;
+    const bool is_exit = transition == GW_LEAVE;
+    const uint32_t syscall = is_exit ? x->detail : detail;
+    const char *name = NULL;
+    if (syscall != GW_ANY_DETAIL)
+        name = is_exit ? k->syscalls.at[syscall].exit : k->syscalls.at[syscall].entry;
+    gw_report_event(k, GW_MODEL_SYSCALL, is_exit && !name ? k->any_syscall_exit : name, x->id, GW_NONE, guess);
 }
 
 static void report_irq(void *ctx, const struct gw_instance *x, unsigned transition, uint32_t detail,

@@ -10,7 +10,7 @@ void gw_report_switch(struct gw_kernel *k, uint32_t prev, uint32_t way_out, uint
                       const struct gw_guess *guess);
 void gw_report_wakeup(struct gw_kernel *k, enum gw_record_kind kind, uint32_t actor, uint32_t woken,
                       const struct gw_guess *guess);
-void gw_report_syscall(struct gw_kernel *k, uint32_t actor, bool is_exit, uint32_t syscall,
-                       const struct gw_guess *guess);
+void gw_report_event(struct gw_kernel *k, enum gw_kernel_model model, const char *name, uint32_t actor, uint32_t target,
+                     const struct gw_guess *guess);
 void gw_report_interrupt(struct gw_kernel *k, enum gw_record_kind kind, uint32_t actor, uint32_t number,
                          const struct gw_guess *guess);

@@ -4,6 +4,7 @@
 #include "fsm/kernel/describe.h"
 #include "fsm/kernel/sched.h"
 #include "fsm/kernel/threads.h"
+#include "fsm/repair/plan.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -34,16 +35,21 @@ struct gw_kernel *gw_kernel_new(struct gw_context *context)
     struct gw_kernel *k = GW_NEW(struct gw_kernel);
     k->context = context;
     k->first_gap_ns = GW_TIME_MAX;
+    memset(k->class_of_kind, 0xff, sizeof k->class_of_kind);
     for (size_t model = 0; model < GW_KERNEL_MODELS; model++)
         gw_engine_init(
             &k->engines[model],
             &(struct gw_engine_opts){ &gw_kernel_machines[model], &gw_kernel_hooks[model], k, &context->opts.listener,
                                       model == GW_MODEL_THREAD && context->opts.strategy == GW_STRATEGY_THESIS,
-                                      context->opts.is_partial });
+                                      context->opts.is_partial, context->opts.strategy });
     gw_holes_init(&k->holes, HOLES_PER_TRACE);
     gw_holes_init(&k->dark, HOLES_PER_TRACE);
     gw_holes_init(&k->syscall_holes, HOLES_PER_TRACE);
     gw_holes_init(&k->unnamed, 4);
+    if (context->opts.strategy == GW_STRATEGY_BEST) {
+        k->planner = gw_planner_new();
+        k->notes = gw_alloc(GW_NOTES, sizeof *k->notes);
+    }
     choose_state_encoding(k);
     gw_kernel_start_sweep(k);
     gw_threads_add(k, GW_IDLE_THREAD);
@@ -58,7 +64,7 @@ struct gw_cpu *gw_kernel_add_cpu(struct gw_kernel *k, uint32_t id)
     k->cpu_count++;
     cpu->id = id;
     cpu->current = GW_NONE;
-    cpu->last_event_ns = GW_TIME_MIN;
+    cpu->last_event_ns = cpu->run_begin_ns = GW_TIME_MIN;
     gw_holes_init(&cpu->holes, HOLES_PER_CPU);
     gw_holes_init(&cpu->activity, HOLES_PER_CPU);
     gw_engine_start(&k->engines[GW_MODEL_CPU], &cpu->occupant, id, &cpu->holes, k->context->now_ns);
@@ -102,6 +108,8 @@ void gw_kernel_free(struct gw_kernel *k)
     free(k->free_threads.at);
     free(k->syscalls.at);
     free(k->ended);
+    free(k->notes);
+    gw_planner_free(k->planner);
     free(k);
 }
 
@@ -114,12 +122,15 @@ void gw_kernel_take(struct gw_kernel *k, const struct gw_record *record)
     struct gw_cpu *cpu = k->cpus.at[record->cpu];
     if (GW_UNLIKELY(!cpu->is_clear || (record->subject != GW_NONE && record->subject != cpu->current)))
         gw_cpu_reconsider(k, cpu, record);
+    if (k->notes)
+        gw_history_note(k, cpu, record);
     switch ((enum gw_record_kind)record->kind) {
     case GW_REC_SYSCALL_ENTRY:
     case GW_REC_SYSCALL_EXIT:
         gw_activity_syscall(k, cpu, record);
         break;
     case GW_REC_SWITCH:
+        gw_history_end_run(k, cpu, record->time_ns);
         gw_activity_switch(k, cpu, record);
         gw_sched_switch(k, cpu, record);
         break;
@@ -143,6 +154,9 @@ void gw_kernel_take(struct gw_kernel *k, const struct gw_record *record)
         gw_sched_life_event(k, cpu, record);
         break;
     case GW_REC_MIGRATE:
+        if (gw_is_thread(record->other))
+            gw_thread_at(k, record->other)->home = record->detail;
+        break;
     case GW_REC_OTHER:
     case GW_REC_RENAME:
     case GW_REC_USER:
@@ -191,10 +205,23 @@ void gw_kernel_take_edge(struct gw_kernel *k, const struct gw_edge *edge)
     log_edge(&cpu->interrupts[1].holes, edge, GW_MODEL_SOFTIRQ);
     if (!(edge->hole.models >> GW_MODEL_CPU & 1))
         return;
-    if (edge->is_end)
+    if (edge->is_end) {
         gw_cpu_hole_ends(k, cpu, edge->time_ns);
-    else
-        gw_cpu_hole_begins(k, cpu, &edge->hole);
+        return;
+    }
+    gw_cpu_hole_begins(k, cpu, &edge->hole);
+    if (k->planner && edge->hole.gap)
+        gw_planner_take_hole(k, cpu, &edge->hole);
+}
+
+int64_t gw_kernel_next_step_ns(const struct gw_kernel *k)
+{
+    return k && k->planner ? gw_planner_next_ns(k->planner) : GW_TIME_MAX;
+}
+
+void gw_kernel_step(struct gw_kernel *k)
+{
+    gw_planner_step(k);
 }
 
 void gw_kernel_finish(struct gw_kernel *k)

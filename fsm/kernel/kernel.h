@@ -18,6 +18,10 @@ void gw_kernel_expect_hole(struct gw_kernel *kernel, const struct gw_hole *hole)
 void gw_kernel_take(struct gw_kernel *kernel, const struct gw_record *record);
 void gw_kernel_take_edge(struct gw_kernel *kernel, const struct gw_edge *edge);
 
+/* Repairs that are planned ahead are played in time order too. The first accepts NULL. */
+int64_t gw_kernel_next_step_ns(const struct gw_kernel *kernel);
+void gw_kernel_step(struct gw_kernel *kernel);
+
 void gw_kernel_start_sweep(struct gw_kernel *kernel);
 bool gw_kernel_sweep(struct gw_kernel *kernel, size_t budget); /* Returns whether the sweep is done. */
 void gw_kernel_finish(struct gw_kernel *kernel);

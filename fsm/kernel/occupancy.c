@@ -87,6 +87,7 @@ static void move_thread(struct gw_kernel *k, uint32_t index, uint8_t state, stru
     gw_instance_catch_up(&thread->life, now_ns, cpu->id);
     gw_engine_assume(engine_of(k, GW_MODEL_THREAD), &thread->life, state, 0, time_ns);
     thread->cpu = runs ? cpu->id : GW_NONE;
+    thread->home = cpu->id;
     thread->is_waking = false;
     gw_instance_watch_since(&thread->life, runs ? &cpu->holes : &k->holes);
     gw_instance_watch(&thread->syscall, runs ? &cpu->activity : &k->dark, now_ns);
@@ -149,28 +150,42 @@ void gw_thread_evict(struct gw_kernel *k, uint32_t index, uint32_t way_out)
     }
 }
 
+static void leave_other_cpu(struct gw_kernel *k, uint32_t index)
+{
+    const struct gw_thread *thread = gw_thread_at(k, index);
+    if (thread->cpu != GW_NONE)
+        gw_thread_evict(k, index, thread->is_exiting ? GW_PREEMPT : gw_thread_usual_way_out(k, index));
+}
+
+static bool needs_waking(const struct gw_kernel *k, uint32_t index)
+{
+    const uint8_t state = gw_thread_at(k, index)->life.state;
+    return gw_is_thread(index) && (state == GW_BLOCKED || state == GW_NEW_THREAD);
+}
+
+void gw_thread_make_ready(struct gw_kernel *k, uint32_t index, struct gw_guess guess)
+{
+    struct gw_instance *life = &gw_thread_at(k, index)->life;
+    leave_other_cpu(k, index);
+    if (!needs_waking(k, index))
+        return;
+    gw_instance_catch_up(life, k->context->now_ns, guess.cpu);
+    guess.is_silent |= life->seen == GW_NO_STATE && !guess.gap;
+    gw_report_wakeup(k, life->state == GW_BLOCKED ? k->wake_kind : GW_REC_WAKEUP_NEW, GW_NONE, index, &guess);
+    gw_engine_assume(&k->engines[GW_MODEL_THREAD], life, GW_RUNNABLE, 0, guess.time_ns);
+}
+
 /* The thesis's repair, for a thread that turns out to be on this CPU: the path of each machine, evenly spaced. */
 static void bridge(struct gw_kernel *k, struct gw_cpu *cpu, uint32_t next)
 {
-    struct gw_engine *engine = engine_of(k, GW_MODEL_THREAD);
-    struct gw_thread *thread = gw_thread_at(k, next);
-    if (thread->cpu != GW_NONE)
-        gw_thread_evict(k, next, thread->is_exiting ? GW_PREEMPT : gw_thread_usual_way_out(k, next));
+    leave_other_cpu(k, next);
     struct gw_guess guess = place_on(k, cpu, free_since(k, next));
-    struct gw_path path;
-    if (!gw_is_thread(next) || thread->life.state == GW_NO_STATE ||
-        !gw_engine_find_path(engine, &thread->life, GW_RUNNABLE, &path))
-        path.len = 0;
-    for (size_t i = 0; i < path.len; i++) {
-        struct gw_guess wake = guess;
-        wake.time_ns = gw_guess_spread(&guess, i, path.len + 1);
-        wake.cpu = cpu->id;
-        wake.is_silent |= thread->life.seen == GW_NO_STATE;
-        engine->opts.hooks->report(k, &thread->life, path.transitions[i], 0, &wake);
-        gw_engine_assume(engine, &thread->life, GW_RUNNABLE, 0, wake.time_ns);
-    }
+    const size_t steps = 1 + needs_waking(k, next);
+    guess.cpu = cpu->id;
     /* A CPU that has run nobody we know of has most likely run this thread all along. */
-    guess.time_ns = cpu->current == GW_NONE ? guess.earliest_ns : gw_guess_spread(&guess, path.len, path.len + 1);
+    guess.time_ns = cpu->current == GW_NONE ? guess.earliest_ns : gw_guess_spread(&guess, 0, steps);
+    gw_thread_make_ready(k, next, guess);
+    guess.time_ns = cpu->current == GW_NONE ? guess.earliest_ns : gw_guess_spread(&guess, steps - 1, steps);
     gw_cpu_infer_switch(k, cpu, gw_thread_usual_way_out(k, cpu->current), next, guess);
 }
 
@@ -277,6 +292,7 @@ static void begin(struct gw_kernel *k, struct gw_cpu *cpu)
 {
     const int64_t now_ns = k->context->now_ns;
     cpu->has_begun = true;
+    cpu->run_begin_ns = now_ns;
     gw_engine_start(engine_of(k, GW_MODEL_CPU), &cpu->occupant, cpu->id, &cpu->holes, now_ns);
     cpu->occupant.exists = k->is_used[GW_MODEL_CPU];
     set_unnamed(k, cpu, true);

@@ -17,6 +17,9 @@ struct gw_record *gw_cpu_find_witness(const struct gw_kernel *k, const struct gw
 void gw_cpu_infer_switch(struct gw_kernel *k, struct gw_cpu *cpu, uint32_t way_out, uint32_t next,
                          struct gw_guess guess);
 
+/* Infers whatever a thread needs before it can be switched in: that it left another CPU, and was woken. */
+void gw_thread_make_ready(struct gw_kernel *k, uint32_t index, struct gw_guess guess);
+
 /* Takes a thread off the CPU that it is believed to run on, by now, because it has been seen elsewhere. */
 void gw_thread_evict(struct gw_kernel *k, uint32_t index, uint32_t way_out);
 
@@ -25,8 +28,3 @@ void gw_cpu_swap_ids(struct gw_kernel *k, struct gw_cpu *cpu, uint32_t index);
 
 /* The likelier way for a thread to leave its CPU, by how it has left before. */
 uint32_t gw_thread_usual_way_out(const struct gw_kernel *k, uint32_t index);
-
-static inline bool gw_cpu_is_lost(const struct gw_cpu *cpu)
-{
-    return cpu->is_dark && !cpu->holes.open;
-}

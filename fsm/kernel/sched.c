@@ -99,7 +99,7 @@ GW_INLINE void switch_in(struct gw_kernel *k, struct gw_cpu *cpu, const struct g
     input.is_doubtful = is_doubtful;
     gw_engine_step(&k->engines[GW_MODEL_THREAD], &thread->life, &input);
     gw_account_stop_waiting(&thread->account, record->time_ns);
-    thread->cpu = cpu->id;
+    thread->cpu = thread->home = cpu->id;
     thread->is_waking = false;
     gw_instance_watch(&thread->life, &cpu->holes, record->time_ns);
     if (k->is_used[GW_MODEL_SYSCALL])
@@ -146,6 +146,7 @@ void gw_sched_wake(struct gw_kernel *k, const struct gw_record *record)
         return;
     struct gw_thread *thread = gw_thread_at(k, record->other);
     thread->is_waking = record->kind == GW_REC_WAKING;
+    thread->home = record->detail;
     if (record->kind != k->wake_kind)
         return;
     const bool is_settled = gw_instance_is_settled(&thread->life) && thread->life.state < GW_NEW_THREAD;
@@ -170,8 +171,12 @@ static void be_born(struct gw_kernel *k, const struct gw_record *record)
         if (thread->cpu != GW_NONE)
             gw_thread_evict(k, record->other, GW_DIE);
     }
+    const bool is_same = !thread->life.exists || thread->life.state == GW_NEW_THREAD;
+    const int64_t expected_ns = is_same ? thread->account.guessed_ns : 0;
     gw_thread_restart(k, record->other);
     gw_account_open(k, &thread->account);
+    thread->account.guessed_ns = expected_ns; /* A gap that is still open may have been shared out already. */
+    k->newest_tid = thread->tid;
     gw_engine_assume(engine, &thread->life, GW_NEW_THREAD, 0, record->time_ns);
     gw_engine_confirm(engine, &thread->life, record->time_ns, false);
 }
@@ -184,6 +189,7 @@ static void wake_new(struct gw_kernel *k, const struct gw_record *record)
     const struct gw_input input = input_of(k, record, GW_BIT(GW_WAKE_NEW));
     gw_engine_step(&k->engines[GW_MODEL_THREAD], &thread->life, &input);
     gw_account_wake(k, &thread->account, true);
+    thread->home = record->detail;
 }
 
 static void fork_thread(struct gw_kernel *k, const struct gw_record *record)

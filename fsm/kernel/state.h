@@ -4,6 +4,7 @@
 #include "fsm/engine.h"
 #include "fsm/kernel/kernel.h"
 #include "fsm/kernel/machines.h"
+#include "fsm/repair/history.h"
 
 #define GW_THREADS_MAX (1u << 20)
 #define GW_IDLE_THREAD 0 /* Its index, as well as its id. It stands for every CPU's idle task and has no timeline. */
@@ -25,10 +26,13 @@ struct gw_account {
 struct gw_thread {
     struct gw_instance life;
     uint32_t tid;
-    uint32_t pid; /* GW_NONE if no event has told. */
-    uint32_t cpu; /* While running. */
-    bool is_live; /* The slot is in use. */
+    uint32_t pid;     /* GW_NONE if no event has told. */
+    uint32_t cpu;     /* While running. */
+    uint32_t home;    /* The CPU that it last ran on, or is queued for. */
+    uint32_t program; /* A hash of newest_comm, so a child that is about to exec counts as what it will be. */
+    bool is_live;     /* The slot is in use. */
     bool is_exiting;
+    bool has_ended; /* The last thread with this id has. */
     bool is_waking; /* It has had a sched_waking, and no sched_wakeup or switch since. */
     uint8_t silent_periods;
     struct gw_account account;
@@ -59,18 +63,23 @@ struct gw_cpu {
     struct gw_interrupt interrupts[2];
     GW_VECTOR(struct gw_hole) coming; /* Holes that can hide a switch, from coming_at on, in order. */
     size_t coming_at;
+    int64_t run_begin_ns; /* Since when `current` is known to have run. */
+    uint64_t run_count;
+    struct gw_run runs[GW_RUNS_PER_CPU];
 };
 
 struct gw_kernel_class {
     const char *name;
     uint8_t kind;
-    bool has_actor;   /* It has the context `tid`. */
-    uint8_t slots;    /* A bit for each that is bound. */
+    bool has_actor; /* It has the context `tid`. */
+    uint8_t slots;  /* A bit for each that is bound. */
+    uint32_t channel;
     uint32_t syscall; /* GW_ANY_DETAIL for an exit that does not say. */
 };
 
 struct gw_syscall {
     const char *name, *entry, *exit; /* The last two are event names, or NULL when not enabled. */
+    uint32_t classes[2];             /* Their classes, or GW_NONE. */
     bool is_exec, is_unknown, never_returns;
 };
 
@@ -87,7 +96,8 @@ struct gw_kernel {
     GW_VECTOR(struct gw_cpu *) cpus; /* By id. NULL for those not seen. */
     struct gw_engine engines[GW_KERNEL_MODELS];
 
-    const char *enabled[GW_REC_OTHER]; /* Per kind of record, the name of one event of that kind, or NULL. */
+    const char *enabled[GW_REC_OTHER];    /* Per kind of record, the name of one event of that kind, or NULL. */
+    uint32_t class_of_kind[GW_REC_OTHER]; /* Its class, or GW_NONE. */
     bool is_used[GW_KERNEL_MODELS];
     bool has_actor;
     uint8_t wake_kind; /* The record that makes a sleeper runnable. */
@@ -101,6 +111,12 @@ struct gw_kernel {
     GW_VECTOR(struct gw_syscall) syscalls;
     struct gw_map syscall_of_name;
     const char *any_syscall_exit; /* Tracers before 2.6 have one event for all. */
+
+    /* For the strategy `best`. The first two are NULL under another. */
+    struct gw_planner *planner;
+    struct gw_note *notes;
+    uint64_t note_count;
+    uint32_t sched_channel, newest_tid;
 
     GW_VECTOR(uint32_t) free_threads;
     struct gw_ended_thread *ended; /* The last to end, by a hash of the id. */
@@ -117,6 +133,12 @@ GW_INLINE struct gw_thread *gw_thread_at(const struct gw_kernel *k, uint32_t ind
 GW_INLINE bool gw_is_thread(uint32_t index)
 {
     return index - 1 < GW_NONE - 1;
+}
+
+/* Ids are given out in order, so one just past the last that was seen forked belongs to a thread that is new. */
+static inline bool gw_is_fresh_tid(const struct gw_kernel *k, uint32_t tid)
+{
+    return k->newest_tid && tid - k->newest_tid - 1 < 256;
 }
 
 GW_INLINE const char *gw_record_name(const struct gw_kernel *k, const struct gw_record *record)

@@ -22,8 +22,9 @@ static void start(struct gw_kernel *k, uint32_t index)
     thread->account.may_be_unnamed = true;
     thread->account.may_wait_since_ns =
         ended->tid == thread->tid ? GW_MAX(k->first_gap_ns, ended->end_ns) : k->first_gap_ns;
-    thread->cpu = GW_NONE;
+    thread->cpu = thread->home = GW_NONE;
     thread->is_exiting = thread->is_waking = false;
+    thread->has_ended = ended->tid == thread->tid;
     thread->silent_periods = 0;
     gw_engine_start(&k->engines[GW_MODEL_THREAD], &thread->life, index, &k->holes, now_ns);
     gw_engine_start(&k->engines[GW_MODEL_SYSCALL], &thread->syscall, index, gw_off_cpu_holes(k), now_ns);

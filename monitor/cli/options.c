@@ -5,6 +5,7 @@
 #include <time.h>
 
 #define ANALYSES (GW_FOR_WATCH | GW_FOR_ANALYZE)
+#define EVERY (ANALYSES | GW_FOR_LIST | GW_FOR_EVAL)
 #define BULK_RECORDS (1U << GW_OUT_INTERVAL | 1U << GW_OUT_INFERRED | 1U << GW_OUT_THREAD)
 #define HUMAN_RECORDS (1U << GW_OUT_SOURCE | 1U << GW_OUT_ALERT | 1U << GW_OUT_SUMMARY)
 
@@ -18,16 +19,16 @@
     X(MAX_LOSS, "max-loss", "SHARE", GW_FOR_ANALYZE, "still exit 0 with up to this loss: 1% or 0.01")                \
     X(COMM, "comm", "NAME", GW_FOR_ANALYZE, "show CPU time and latency for these threads; can be repeated")          \
     X(TID, "tid", "ID", GW_FOR_ANALYZE, "the same, by thread id")                                                    \
-    X(JSON, "json", "", ANALYSES | GW_FOR_LIST, "print JSON Lines")                                                  \
+    X(JSON, "json", "", EVERY, "print JSON Lines")                                                                   \
     X(RECORDS, "records", "TYPE,...", ANALYSES, "print these types of record, or all")                               \
     X(OUTPUT, "output", "FILE", ANALYSES, "append all records to a file, as JSON Lines")                             \
     X(OUTPUT_RECORDS, "output-records", "TYPE,...", ANALYSES, "append only these types")                             \
-    X(MODEL, "model", "FILE", ANALYSES, "also follow a model in YAML; can be repeated")                              \
+    X(MODEL, "model", "FILE", ANALYSES | GW_FOR_EVAL, "also follow a model in YAML; can be repeated")                \
     X(STRATEGY, "strategy", "NAME", ANALYSES, "how to repair: best (the default) or thesis")                         \
     X(PARTIAL, "partial", "", ANALYSES, "the session has filters or trackers, so call nothing certain")              \
     X(HORIZON, "horizon", "TIME", ANALYSES, "how long a finding can wait for later evidence (2s)")                   \
     X(PERIOD, "period", "TIME", ANALYSES, "how often to report on each thread (60s)")                                \
-    X(HELP, "help", "", ANALYSES | GW_FOR_LIST, "show this")
+    X(HELP, "help", "", EVERY, "show this")
 
 enum option_id {
 #define X(id, name, value, commands, help) OPTION_##id,

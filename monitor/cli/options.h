@@ -5,7 +5,7 @@
 #include "monitor/model/model.h"
 #include "monitor/source/source.h"
 
-enum gw_command_bit { GW_FOR_WATCH = 1, GW_FOR_ANALYZE = 2, GW_FOR_LIST = 4 };
+enum gw_command_bit { GW_FOR_WATCH = 1, GW_FOR_ANALYZE = 2, GW_FOR_LIST = 4, GW_FOR_EVAL = 8 };
 
 struct gw_options {
     GW_VECTOR(const char *) operands, includes, excludes, comms;

@@ -5,6 +5,7 @@
 
 enum gw_exit_status gw_analyze(struct gw_options *options);
 enum gw_exit_status gw_watch(struct gw_options *options);
+enum gw_exit_status gw_eval(struct gw_options *options);
 enum gw_exit_status gw_list(struct gw_options *options);
 
 #define GW_RELAY_HINT                                                                                    \

@@ -26,12 +26,15 @@ class Cost(NamedTuple):
 def measure(command: Command) -> Cost:
     """Its output goes into a pipe, which another core empties."""
     cores = sorted(os.sched_getaffinity(0))
-    with tempfile.NamedTemporaryFile("r") as report, \
-            subprocess.Popen(["taskset", "-c", str(cores[0]), "cat"], stdin=subprocess.PIPE,
-                             stdout=subprocess.DEVNULL) as drain:
+    with tempfile.NamedTemporaryFile("r") as report, subprocess.Popen(
+        ["taskset", "-c", str(cores[0]), "cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL
+    ) as drain:
         # A child of this interpreter would count the interpreter's memory as its own peak.
-        process = subprocess.Popen(["taskset", "-c", str(cores[-1]), "time", "-qf", "%M", "-o", report.name, *command],
-                                   stdout=drain.stdin, stderr=subprocess.DEVNULL)
+        process = subprocess.Popen(
+            ["taskset", "-c", str(cores[-1]), "time", "-qf", "%M", "-o", report.name, *command],
+            stdout=drain.stdin,
+            stderr=subprocess.DEVNULL,
+        )
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode not in ((0, 1) if command[0] == GAPWATCH else (0,)):
@@ -55,17 +58,27 @@ def per_event(costs: Sequence[Cost], events: int) -> str:
 def compare(what: str, ours: Command, peer: Command, events: int, runs: int) -> None:
     pairs = [(measure(ours), measure(peer)) for _ in range(runs)]
     ratios = [theirs.seconds / mine.seconds for mine, theirs in pairs]
-    print(f"  {what:<42}{statistics.median(ratios):5.1f}x ({min(ratios):.1f} to {max(ratios):.1f})"
-          f"   gapwatch {per_event([pair[0] for pair in pairs], events)}"
-          f"   babeltrace2 {per_event([pair[1] for pair in pairs], events)}", flush=True)
+    print(
+        f"  {what:<42}{statistics.median(ratios):5.1f}x ({min(ratios):.1f} to {max(ratios):.1f})"
+        f"   gapwatch {per_event([pair[0] for pair in pairs], events)}"
+        f"   babeltrace2 {per_event([pair[1] for pair in pairs], events)}",
+        flush=True,
+    )
 
 
 def bench_trace(name: str, trace: Path, runs: int) -> None:
     events, lost = count(trace)
     print(f"{name}: {events:,} events, {lost / (events + lost):.1%} lost", flush=True)
-    compare("analyze, against -o dummy", [GAPWATCH, "analyze", trace], ["babeltrace2", "-o", "dummy", trace], events, runs)
-    compare("--json --records all, against text", [GAPWATCH, "analyze", "--json", "--records", "all", trace],
-            ["babeltrace2", trace], events, 1 + runs // 4)
+    compare(
+        "analyze, against -o dummy", [GAPWATCH, "analyze", trace], ["babeltrace2", "-o", "dummy", trace], events, runs
+    )
+    compare(
+        "--json --records all, against text",
+        [GAPWATCH, "analyze", "--json", "--records", "all", trace],
+        ["babeltrace2", trace],
+        events,
+        1 + runs // 4,
+    )
     read_all: Command = ["sh", "-c", 'find "$0" -type f -exec cat {} + >/dev/null', trace]
     print(f"  {'merely reading the bytes':<42}{per_event([measure(read_all) for _ in range(runs)], events)}")
 
@@ -86,8 +99,10 @@ def main() -> None:
     options = parser.parse_args()
     traces = {str(path): path for path in options.traces} or inputs.kernel_traces()
     if not traces:
-        print(f"There is no {inputs.KERNEL_GUEST} to record a kernel with, so a simulated one stands in. "
-              "To measure a real trace, name it.")
+        print(
+            f"There is no {inputs.KERNEL_GUEST} to record a kernel with, so a simulated one stands in. "
+            "To measure a real trace, name it."
+        )
         traces = {"simulated": inputs.synthetic_trace(8, 10_000, 2_000_000)}
     for name, trace in traces.items():
         bench_trace(name, trace, options.runs)

@@ -10,9 +10,11 @@ from sandbox import ROOT, SHARED
 
 INPUTS = ROOT / "build/inputs"
 KERNEL_GUEST = SHARED / "tools/kernel-guest"
-KERNEL_EVENTS = ("sched_switch,sched_waking,sched_wakeup,sched_wakeup_new,sched_migrate_task,sched_process_fork,"
-                 "sched_process_exec,sched_process_exit,sched_process_free,irq_handler_entry,irq_handler_exit,"
-                 "irq_softirq_entry,irq_softirq_exit,lttng_statedump_process_state")
+KERNEL_EVENTS = (
+    "sched_switch,sched_waking,sched_wakeup,sched_wakeup_new,sched_migrate_task,sched_process_fork,"
+    "sched_process_exec,sched_process_exit,sched_process_free,irq_handler_entry,irq_handler_exit,"
+    "irq_softirq_entry,irq_softirq_exit,lttng_statedump_process_state"
+)
 
 RECORD_KERNEL = f"""
 set -e
@@ -41,8 +43,12 @@ def kernel_traces() -> dict[str, Path]:
     INPUTS.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=INPUTS) as work:
         Path(work, "job").write_text(RECORD_KERNEL)
-        subprocess.run([KERNEL_GUEST, Path(work, "job"), work], check=True, stdout=subprocess.DEVNULL,
-                       env=os.environ | {"GUEST_TIMEOUT": "1800"})
+        subprocess.run(
+            [KERNEL_GUEST, Path(work, "job"), work],
+            check=True,
+            stdout=subprocess.DEVNULL,
+            env=os.environ | {"GUEST_TIMEOUT": "1800"},
+        )
         for name, path in traces.items():
             shutil.rmtree(path, ignore_errors=True)
             Path(work, name, "kernel").rename(path)
@@ -55,7 +61,8 @@ def synthetic_trace(cpus: int, threads: int, events: int) -> Path:
     if not path.exists():
         INPUTS.mkdir(exist_ok=True)
         with tempfile.TemporaryDirectory(dir=INPUTS) as work:
-            subprocess.run([ROOT / "build/tests/synthesize", Path(work, "trace"), *map(str, (cpus, threads, events))],
-                           check=True)
+            subprocess.run(
+                [ROOT / "build/tests/synthesize", Path(work, "trace"), *map(str, (cpus, threads, events))], check=True
+            )
             Path(work, "trace").rename(path)
     return path

@@ -36,8 +36,9 @@ def index_packets(data: bytes) -> list[Packet]:
 class Replay:
     """`edit` may change each reply, given its command, and `piece` is the most bytes that are sent at once."""
 
-    def __init__(self, trace: Path, edit: Callable[[int, bytes], bytes] = lambda _, reply: reply,
-                 piece: int = 1 << 30) -> None:
+    def __init__(
+        self, trace: Path, edit: Callable[[int, bytes], bytes] = lambda _, reply: reply, piece: int = 1 << 30
+    ) -> None:
         self.edit, self.piece = edit, piece
         self.metadata = (trace / "metadata").read_bytes()
         self.files = dict(enumerate(sorted(trace.glob("channel*")), METADATA_ID + 1))
@@ -64,14 +65,16 @@ class Replay:
                 size, command = struct.unpack(">QI4x", header)
                 reply = self.edit(command, self.answer(command, requests.read(size)))
                 for at in range(0, len(reply), self.piece):
-                    connection.sendall(reply[at:at + self.piece])
+                    connection.sendall(reply[at : at + self.piece])
 
     def next_index(self, stream: int) -> bytes:
         packet = Packet(0, 0, 0)
         status = RETRY if self.left[stream] else HUP
         if self.left[stream] and self.left[stream][-1].end == min(left[-1].end for left in self.left.values() if left):
             packet, status = self.left[stream].pop(), OK
-        return struct.pack(">7Q2I", packet.offset, 0, packet.content_bits, 0, packet.end, 0, 0, status, bool(self.metadata))
+        return struct.pack(
+            ">7Q2I", packet.offset, 0, packet.content_bits, 0, packet.end, 0, 0, status, bool(self.metadata)
+        )
 
     def answer(self, command: int, request: bytes) -> bytes:
         if command == CONNECT:
@@ -82,12 +85,13 @@ class Replay:
             names = {METADATA_ID: "metadata"} | {stream: path.name for stream, path in self.files.items()}
             return struct.pack(">2I", OK, len(names)) + b"".join(
                 struct.pack(">2QI4096s255s", stream, 1, stream == METADATA_ID, b"kernel", name.encode())
-                for stream, name in names.items())
+                for stream, name in names.items()
+            )
         if command == NEXT_INDEX:
             return self.next_index(struct.unpack(">Q", request)[0])
         if command == GET_PACKET:
             stream, offset, size = struct.unpack(">2QI", request)
-            return struct.pack(">3I", OK, size, 0) + self.data[stream][offset:offset + size]
+            return struct.pack(">3I", OK, size, 0) + self.data[stream][offset : offset + size]
         if command == GET_METADATA:
             part, self.metadata = self.metadata[:100_001], self.metadata[100_001:]
             return struct.pack(">QI", len(part), OK if part else NO_NEW_METADATA) + part

@@ -75,8 +75,13 @@ class Sandbox:
         self.user: dict[str, Any] = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
         if self.user:
             os.chown(self.folder, NOBODY, NOBODY)
-        self.environment = {"PATH": os.environ["PATH"], "HOME": str(self.folder), "LTTNG_HOME": str(self.folder),
-                            "LTTNG_UST_REGISTER_TIMEOUT": "30000", "LC_ALL": "C"}
+        self.environment = {
+            "PATH": os.environ["PATH"],
+            "HOME": str(self.folder),
+            "LTTNG_HOME": str(self.folder),
+            "LTTNG_UST_REGISTER_TIMEOUT": "30000",
+            "LC_ALL": "C",
+        }
 
     def __enter__(self) -> "Sandbox":
         return self
@@ -91,8 +96,9 @@ class Sandbox:
     def start(self, command: Sequence[str | Path], **options: Any) -> Process:
         """Starts a program of the caller's, out of reach of the terminal's Ctrl-C."""
         options.setdefault("stdin", subprocess.DEVNULL)
-        self.processes.append(subprocess.Popen(command, text=True, start_new_session=True, preexec_fn=end_with_parent,
-                                               **options))
+        self.processes.append(
+            subprocess.Popen(command, text=True, start_new_session=True, preexec_fn=end_with_parent, **options)
+        )
         return self.processes[-1]
 
     def start_private(self, command: Sequence[str | Path], **options: Any) -> Process:
@@ -109,18 +115,29 @@ class Sandbox:
 
     def start_relay(self) -> Process:
         ports = {"control": self.control_port, "data": self.data_port, "live": self.live_port}
-        return self.start_daemon(["lttng-relayd", f"--output={self.traces}",
-                                  *(f"--{name}-port=tcp://127.0.0.1:{port}" for name, port in ports.items())],
-                                 lambda: all(map(is_listening, ports.values())))
+        return self.start_daemon(
+            [
+                "lttng-relayd",
+                f"--output={self.traces}",
+                *(f"--{name}-port=tcp://127.0.0.1:{port}" for name, port in ports.items()),
+            ],
+            lambda: all(map(is_listening, ports.values())),
+        )
 
     def start_session_daemon(self) -> Process:
-        return self.start_daemon(["lttng-sessiond", "--no-kernel"],
-                                 lambda: self.try_lttng("list").returncode == 0)
+        return self.start_daemon(["lttng-sessiond", "--no-kernel"], lambda: self.try_lttng("list").returncode == 0)
 
     def try_lttng(self, *arguments: str) -> subprocess.CompletedProcess[str]:
         # A member of the tracing group would otherwise be connected to root's daemon.
-        return subprocess.run(["lttng", "--no-sessiond", "--group=gapwatch-none", *arguments], env=self.environment,
-                              cwd=self.folder, capture_output=True, text=True, timeout=120, **self.user)
+        return subprocess.run(
+            ["lttng", "--no-sessiond", "--group=gapwatch-none", *arguments],
+            env=self.environment,
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            timeout=120,
+            **self.user,
+        )
 
     def lttng(self, *arguments: str) -> str:
         done = self.try_lttng(*arguments)
@@ -128,11 +145,16 @@ class Sandbox:
             raise RuntimeError(f"lttng {' '.join(arguments)}: {done.stderr}")
         return done.stdout + done.stderr
 
-    def create_session(self, name: str, channel: str, timer_us: int | None = 100_000,
-                       events: str = "pool:job_*") -> str:
+    def create_session(
+        self, name: str, channel: str, timer_us: int | None = 100_000, events: str = "pool:job_*"
+    ) -> str:
         """Starts tracing the worker pool to the relay, and returns the session's URL."""
-        self.lttng("create", name, *([f"--live={timer_us}"] if timer_us else []),
-                   f"--set-url=net://127.0.0.1:{self.control_port}:{self.data_port}")
+        self.lttng(
+            "create",
+            name,
+            *([f"--live={timer_us}"] if timer_us else []),
+            f"--set-url=net://127.0.0.1:{self.control_port}:{self.data_port}",
+        )
         self.lttng("enable-channel", "-u", "-s", name, *channel.split(), "jobs")
         self.lttng("add-context", "-u", "-s", name, "-c", "jobs", "-t", "vtid")
         self.lttng("enable-event", "-u", "-s", name, "-c", "jobs", events)
@@ -144,8 +166,9 @@ class Sandbox:
         if not program.exists():
             shutil.copyfile(ROOT / "build/tests/worker-pool", program)
             program.chmod(0o755)
-        return self.start_private([program, *map(str, (workers, bursts, jobs, pause_ms))],
-                                  stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        return self.start_private(
+            [program, *map(str, (workers, bursts, jobs, pause_ms))], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        )
 
 
 def finish_pool(pool: Process) -> int:

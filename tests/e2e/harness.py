@@ -16,7 +16,6 @@ from sandbox import ROOT, SHARED, stop, wait_for
 GAPWATCH = ROOT / "build-test/gapwatch"
 RECORDING = ROOT / "recordings/hackbench"
 MODEL = ROOT / "configs/models/worker-pool.yaml"
-TWINS = ("database", "forks", "overwrite", "periodic", "pipes", "scheduler-only")
 TOTALS = ("events", "events_lost", "packets_lost", "gaps")
 # A sanitizer's finding must not look like one of gapwatch's own statuses.
 os.environ.update(ASAN_OPTIONS="exitcode=99", UBSAN_OPTIONS="exitcode=99:print_stacktrace=1")
@@ -34,8 +33,9 @@ def scratch():
 @functools.cache
 def unpack(kind, name):
     folder = scratch()
-    subprocess.run(["tar", "--zstd", "--no-same-owner", "-xf", SHARED / f"traces/{kind}/{name}.tar.zst", "-C", folder],
-                   check=True)
+    subprocess.run(
+        ["tar", "--zstd", "--no-same-owner", "-xf", SHARED / f"traces/{kind}/{name}.tar.zst", "-C", folder], check=True
+    )
     return folder / name
 
 
@@ -67,7 +67,9 @@ class Output:
 
 
 def gapwatch(*arguments, **options):
-    done = subprocess.run([GAPWATCH, *map(str, arguments)], capture_output=True, encoding="utf-8", timeout=120, **options)
+    done = subprocess.run(
+        [GAPWATCH, *map(str, arguments)], capture_output=True, encoding="utf-8", timeout=120, **options
+    )
     assert done.returncode in (0, 1, 2), done.stderr
     return Output(done.stdout.splitlines(keepends=True), done.stderr, done.returncode)
 
@@ -76,19 +78,18 @@ def analyze(*arguments):
     return gapwatch("analyze", "--json", *arguments)
 
 
-def score(output, truth):
-    done = subprocess.run([SHARED / "tools/score", truth], input=output.text, capture_output=True, text=True)
-    assert done.stdout, done.stderr
-    return json.loads(done.stdout)
-
-
 class Watch(Output):
     """A `gapwatch watch --json` that is running. It is stopped when the test ends."""
 
     def __init__(self, test, *arguments):
         super().__init__([])
-        self.process = subprocess.Popen([GAPWATCH, "watch", "--json", *map(str, arguments)], encoding="utf-8",
-                                        stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True)
+        self.process = subprocess.Popen(
+            [GAPWATCH, "watch", "--json", *map(str, arguments)],
+            encoding="utf-8",
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
         self.readers = [threading.Thread(target=read) for read in (self.read_records, self.read_diagnostics)]
         for reader in self.readers:
             reader.start()
@@ -125,9 +126,15 @@ class Watch(Output):
 
 
 def assert_decoders_agree(test, folder):
-    printed = [subprocess.run([ROOT / "build-test/tests/print-events", reader, folder], check=True, capture_output=True,
-                              env=os.environ | ({"ASAN_OPTIONS": "detect_leaks=0"} if reader == "babeltrace" else {}))
-               for reader in ("native", "babeltrace")]
+    printed = [
+        subprocess.run(
+            [ROOT / "build-test/tests/print-events", reader, folder],
+            check=True,
+            capture_output=True,
+            env=os.environ | ({"ASAN_OPTIONS": "detect_leaks=0"} if reader == "babeltrace" else {}),
+        )
+        for reader in ("native", "babeltrace")
+    ]
     ours, theirs = (sorted(done.stdout.splitlines()) for done in printed)
     test.assertTrue(theirs)
     test.assertEqual(len(ours), len(theirs))

@@ -21,8 +21,12 @@ def copy_recording():
 
 def on_terminal(*arguments, **environment):
     ours, theirs = pty.openpty()
-    process = subprocess.Popen([GAPWATCH, *arguments], stdout=theirs, stderr=theirs,
-                               env=os.environ | {"TERM": "xterm", "NO_COLOR": ""} | environment)
+    process = subprocess.Popen(
+        [GAPWATCH, *arguments],
+        stdout=theirs,
+        stderr=theirs,
+        env=os.environ | {"TERM": "xterm", "NO_COLOR": ""} | environment,
+    )
     os.close(theirs)
     shown = b""
     try:
@@ -57,8 +61,28 @@ class Records(unittest.TestCase):
             self.assertLessEqual({found["gap"] for found in run.of("incoherence")}, set(gaps))
             for event in run.of("inferred"):
                 gap = gaps[event["gap"]]
-                times = [gap["outer_begin_ns"], event["earliest_ns"], event["time_ns"], event["latest_ns"], gap["end_ns"]]
+                times = [
+                    gap["outer_begin_ns"],
+                    event["earliest_ns"],
+                    event["time_ns"],
+                    event["latest_ns"],
+                    gap["end_ns"],
+                ]
                 self.assertEqual(times, sorted(times))
+
+    def test_inferred_switches_and_intervals_agree(self):
+        trace = scratch() / "trace"
+        subprocess.run([ROOT / "build/tests/synthesize", trace, "3", "12", "300000"], check=True)
+        for folder in (RECORDING, trace):
+            run = analyze("--records", "inferred,interval", folder)
+            runs = [row for row in run.of("interval") if row["state"] == "running"]
+            starts, ends = ({(row["tid"], row["cpu"], row[edge]) for row in runs} for edge in ("begin_ns", "end_ns"))
+            switches = [row for row in run.of("inferred") if row["name"] == "sched_switch"]
+            self.assertTrue(switches)
+            for row in switches:
+                for field, edges in (("prev_tid", ends), ("next_tid", starts)):
+                    if row["fields"][field]:
+                        self.assertIn((row["fields"][field], row["cpu"], row["time_ns"]), edges)
 
     def test_a_thread_s_reports_add_up_whatever_the_period(self):
         def certain_cpu_ns(period):
@@ -66,13 +90,16 @@ class Records(unittest.TestCase):
             for thread in analyze("--records", "thread", "--period", period, RECORDING).of("thread"):
                 sums[thread["tid"]] += thread["cpu_ns"]["min"]
             return {tid: ns for tid, ns in sums.items() if ns}
+
         self.assertEqual(certain_cpu_ns("50ms"), certain_cpu_ns("60s"))
 
     def test_bulk_records_go_only_to_the_log_which_is_appended_to(self):
         log = scratch() / "log"
         log.write_text('{"torn":')
         run = analyze("--output", log, RECORDING)
-        self.assertEqual({json.loads(line)["type"] for line in run.lines}, {"source", "gap", "alert", "incoherence", "summary"})
+        self.assertEqual(
+            {json.loads(line)["type"] for line in run.lines}, {"source", "gap", "alert", "incoherence", "summary"}
+        )
         torn, *lines = log.read_text().splitlines()
         self.assertEqual(torn, '{"torn":')
         self.assertEqual(len(lines), len(analyze("--records", "all", RECORDING).lines))
@@ -90,7 +117,9 @@ class Records(unittest.TestCase):
         trace = copy_recording()
         for stream in trace.glob("channel0_*"):
             stream.write_bytes(stream.read_bytes().replace(b"hackbench\0\0\0\0\0\0\0", b'\x1b[2J"\\\n\xff<b>%s%n\0'))
-        self.assertIn('\x1b[2J"\\\n\ufffd<b>%s%n', {thread["comm"] for thread in analyze("--records", "all", trace).of("thread")})
+        self.assertIn(
+            '\x1b[2J"\\\n\ufffd<b>%s%n', {thread["comm"] for thread in analyze("--records", "all", trace).of("thread")}
+        )
         text = gapwatch("analyze", "--records", "all", trace).text
         self.assertIn("\\x1b[2J", text)
         self.assertNotIn("\x1b", text)
@@ -143,13 +172,33 @@ class Windows(unittest.TestCase):
         self.assertEqual(sum(analyze(edge, split, RECORDING).summary["events"] for edge in ("--from", "--to")), EVENTS)
 
     def test_max_loss_is_the_limit(self):
-        self.assertEqual([analyze("--max-loss", limit, RECORDING).status for limit in ("7.7%", "7.9%", "0.08")], [1, 0, 0])
+        self.assertEqual(
+            [analyze("--max-loss", limit, RECORDING).status for limit in ("7.7%", "7.9%", "0.08")], [1, 0, 0]
+        )
 
     def test_a_window_outside_the_trace_is_not_called_trusted(self):
         run = gapwatch("analyze", "--from", "+1h", RECORDING)
         self.assertEqual(run.status, 2)
         self.assertIn("the window lies outside the trace", run.stderr)
         self.assertNotIn("can be trusted", run.text)
+
+
+class Eval(unittest.TestCase):
+    def test_it_scores_both_strategies_on_a_lossless_trace(self):
+        trace = copy_recording()
+        (trace / "channel0_0").unlink()
+        rows = {
+            (row["events_per_cut"], row["strategy"]): row for row in gapwatch("eval", "--json", trace).of("evaluation")
+        }
+        self.assertEqual(set(rows), {(count, name) for count in (1, 3, 10) for name in ("best", "thesis")})
+        self.assertGreater(rows[1, "best"]["precision"], 0.7)
+        self.assertGreater(rows[10, "best"]["recall"], rows[10, "thesis"]["recall"])
+        self.assertRegex(gapwatch("eval", trace).text, r"precision +recall.*\n1 +best +\d+ +[\d.]+%")
+
+    def test_a_lossy_trace_is_refused(self):
+        run = gapwatch("eval", RECORDING)
+        self.assertEqual((run.status, run.text), (2, ""))
+        self.assertIn("eval needs one that lost nothing", run.stderr)
 
 
 class BadInput(unittest.TestCase):
@@ -172,8 +221,14 @@ class BadInput(unittest.TestCase):
         self.assert_refused("cannot append to", "analyze", "--output", scratch() / "no/log", RECORDING)
 
     def test_a_path_with_no_trace_does_not_stop_the_others(self):
-        for message, path in (("no trace in", scratch()), ("No such file", scratch() / "gone"), ("is a file", ROOT / "LICENSE")):
-            self.assertEqual(self.assert_refused(message, "analyze", "--json", path, RECORDING).summary["events"], EVENTS)
+        for message, path in (
+            ("no trace in", scratch()),
+            ("No such file", scratch() / "gone"),
+            ("is a file", ROOT / "LICENSE"),
+        ):
+            self.assertEqual(
+                self.assert_refused(message, "analyze", "--json", path, RECORDING).summary["events"], EVENTS
+            )
 
     def test_notes_and_link_loops_beside_a_trace_are_no_fault(self):
         trace = copy_recording()
@@ -187,11 +242,20 @@ class BadInput(unittest.TestCase):
         counts = []
         for size in (4 * PACKET_BYTES + 5000, 4 * PACKET_BYTES + 20):
             os.truncate(trace / "channel0_1", size)
-            run = self.assert_refused('channel0_1" is truncated at byte 32768', "analyze", "--json", "--records", "all", trace)
-            self.assertEqual((run.summary["events_lost"], run.summary["complete"], run.summary["unexplained"]), (LOST, False, 0))
+            run = self.assert_refused(
+                'channel0_1" is truncated at byte 32768', "analyze", "--json", "--records", "all", trace
+            )
+            self.assertEqual(
+                (run.summary["events_lost"], run.summary["complete"], run.summary["unexplained"]), (LOST, False, 0)
+            )
             (gap,) = [gap for gap in run.gaps if gap["cause"] == "undecodable"]
-            self.assertFalse([row for row in run.of("interval") if row["certainty"] == "certain" and row["cpu"] == 1
-                              and row["end_ns"] > gap["begin_ns"]])
+            self.assertFalse(
+                [
+                    row
+                    for row in run.of("interval")
+                    if row["certainty"] == "certain" and row["cpu"] == 1 and row["end_ns"] > gap["begin_ns"]
+                ]
+            )
             counts.append(run.summary["events"])
         self.assertTrue(EVENTS > counts[0] > counts[1] > EVENTS / 2, counts)
 

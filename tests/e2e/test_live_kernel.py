@@ -33,7 +33,9 @@ class LiveKernel(unittest.TestCase):
             box.start_relay()
             watch = Watch(self, "--until-end", "--output", log, box.url).await_notice("waiting for a live session")
             ports = {"RELAY_CONTROL_PORT": str(box.control_port), "RELAY_DATA_PORT": str(box.data_port)}
-            guest = box.start([KERNEL_GUEST, work / "job", work], env=os.environ | ports, stdout=output, stderr=subprocess.STDOUT)
+            guest = box.start(
+                [KERNEL_GUEST, work / "job", work], env=os.environ | ports, stdout=output, stderr=subprocess.STDOUT
+            )
 
             def has_repaired():
                 text = log.read_text()

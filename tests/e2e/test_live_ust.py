@@ -74,7 +74,9 @@ class Totals(LiveTest):
 
     def test_a_healthy_session_raises_nothing(self):
         self.start_daemons()
-        watch = self.watch("--records", "all", self.box.create_session("s", LARGE, events="pool:*")).await_notice("watching")
+        watch = self.watch("--records", "all", self.box.create_session("s", LARGE, events="pool:*")).await_notice(
+            "watching"
+        )
         emitted = self.trickle() + 1
         watch.await_record("interval")
         self.box.lttng("destroy", "s")
@@ -82,6 +84,10 @@ class Totals(LiveTest):
         self.assertEqual(watch.of("alert") + watch.of("gap") + watch.of("incoherence"), [])
         self.assertEqual({interval["certainty"] for interval in watch.of("interval")}, {"certain"})
         assert_decoders_agree(self, self.box.traces)
+        self.assertIn("that takes --model", gapwatch("eval", self.box.traces).stderr)
+        self.assertEqual(
+            gapwatch("eval", "--json", "--model", MODEL, self.box.traces).of("evaluation")[0]["precision"], 1
+        )
 
     def test_the_backlog_is_one_digest_and_from_now_skips_it(self):
         self.start_daemons()
@@ -92,7 +98,9 @@ class Totals(LiveTest):
         first.await_record("alert")
         first.process.send_signal(signal.SIGINT)
         self.assertEqual((first.finish().status, first.summary["events"] + first.summary["events_lost"]), (0, emitted))
-        self.assertEqual({(alert["id"], alert["replayed"]) for alert in first.of("alert")}, {(first.of("alert")[0]["id"], True)})
+        self.assertEqual(
+            {(alert["id"], alert["replayed"]) for alert in first.of("alert")}, {(first.of("alert")[0]["id"], True)}
+        )
         self.assertEqual(first.of("alert")[0]["events_lost"], first.summary["events_lost"])
 
         wait_for(lambda: not gapwatch("list", "--json", url).of("session")[0]["viewers"], "the first viewer to leave")
@@ -104,7 +112,9 @@ class Totals(LiveTest):
 
     def test_files_that_expired_before_attaching_are_no_gap(self):
         self.start_daemons()
-        url = self.box.create_session("s", "--subbuf-size=16k --num-subbuf=256 --tracefile-size=32k --tracefile-count=2")
+        url = self.box.create_session(
+            "s", "--subbuf-size=16k --num-subbuf=256 --tracefile-size=32k --tracefile-count=2"
+        )
         emitted = self.burst()
         self.box.lttng("stop", "s")
         watch = self.watch(url)
@@ -153,21 +163,27 @@ class Sessions(LiveTest):
             self.start_daemons(box)
             for name in names:
                 box.create_session(name, LARGE)
-        watch = self.watch("--include", "web-*", "--exclude", "*/*-test", self.box.url, other.url).await_notice("watching", 3)
+        watch = self.watch("--include", "web-*", "--exclude", "*/*-test", self.box.url, other.url).await_notice(
+            "watching", 3
+        )
         listed = {row["name"]: row["viewers"] for row in gapwatch("list", "--json", self.box.url).of("session")}
         self.assertEqual(listed, {"batch": 0, "web-1": 1, "web-2": 1, "web-test": 0})
         for box in sessions:
             emitted = self.trickle(box)
             box.lttng("destroy", "--all")
-        self.assertEqual({row["source"]: row["events"] for row in watch.finish().of("summary")},
-                         {f"{HOST}/web-{n}": emitted for n in (1, 2, 3)})
+        self.assertEqual(
+            {row["source"]: row["events"] for row in watch.finish().of("summary")},
+            {f"{HOST}/web-{n}": emitted for n in (1, 2, 3)},
+        )
         self.assertEqual(watch.status, 0)
 
     def test_sessions_that_cannot_be_had_say_why(self):
         self.start_daemons()
         held, dead = self.box.create_session("held", LARGE), self.box.create_session("dead", LARGE, timer_us=None)
         self.watch(held).await_notice("watching")
-        self.assertRegex(gapwatch("list", self.box.url).text, rf"{dead}  not live.*\n{held}  live timer 100 ms.*held by a viewer")
+        self.assertRegex(
+            gapwatch("list", self.box.url).text, rf"{dead}  not live.*\n{held}  live timer 100 ms.*held by a viewer"
+        )
         for url, message in ((held, "is held by another viewer"), (dead, 'create it with "lttng create --live"')):
             run = gapwatch("watch", url)
             self.assertEqual(run.status, 2)
@@ -179,14 +195,18 @@ class Sessions(LiveTest):
         emitted = self.trickle()
         watch.await_record("interval")
         relay.kill()
-        self.assertEqual((watch.finish().status, watch.summary["events"], watch.summary["complete"]), (2, emitted, False))
+        self.assertEqual(
+            (watch.finish().status, watch.summary["events"], watch.summary["complete"]), (2, emitted, False)
+        )
         self.assertIn("lost the relay", watch.stderr)
 
     def test_no_relay_and_no_host(self):
-        for message, arguments in (("connection refused", ("list", self.box.url)),
-                                   # Refused by the resolver itself, so no query leaves the machine.
-                                   ("cannot find the host", ("watch", "net6://127.0.0.1")),
-                                   ("cannot find the host", ("list", "net6://127.0.0.1"))):
+        for message, arguments in (
+            ("connection refused", ("list", self.box.url)),
+            # Refused by the resolver itself, so no query leaves the machine.
+            ("cannot find the host", ("watch", "net6://127.0.0.1")),
+            ("cannot find the host", ("list", "net6://127.0.0.1")),
+        ):
             run = gapwatch(*arguments)
             self.assertEqual(run.status, 2)
             self.assertIn(message, run.stderr)
@@ -203,7 +223,11 @@ class Demo(unittest.TestCase):
             text += line
         children = Path(f"/proc/{demo.pid}/task/{demo.pid}/children").read_text().split()
         commands = "".join(Path(f"/proc/{pid}/cmdline").read_text() for pid in children)
-        return demo, text, [Path(f"/proc/{pid}") for pid in children] + [Path(re.search(r"/tmp/gapwatch-\w+", commands)[0])]
+        return (
+            demo,
+            text,
+            [Path(f"/proc/{pid}") for pid in children] + [Path(re.search(r"/tmp/gapwatch-\w+", commands)[0])],
+        )
 
     def test_it_shows_a_loss_a_repair_and_a_bounded_recipe(self):
         demo, text, leftovers = self.start()

@@ -1,13 +1,15 @@
 """Real recordings that are kept outside the project: published traces, and twins with their ground truth."""
 
 import json
+import statistics
+import subprocess
 import unittest
 
-from harness import TWINS, analyze, assert_decoders_agree, gapwatch, needs_shared, score, unpack
+import thesis_trace
+from harness import GAPWATCH, analyze, assert_decoders_agree, gapwatch, needs_shared, scratch, unpack
 from replay import Replay
 from sandbox import SHARED
-
-MUST_BE_ZERO = ("miscounted", "uncovered", "unexplained", "certain_wrong_ns", "overlaps", "bounds_broken")
+from scores import MUST_BE_ZERO, TWINS, measure
 
 
 def public_traces(version):
@@ -23,10 +25,19 @@ class Public(unittest.TestCase):
         for row, folder in traces:
             with self.subTest(row["name"]):
                 run = analyze(folder)
-                found = [sum(summary[key] for summary in run.of("summary"))
-                         for key in ("events", "events_lost", "packets_lost", "incoherences")]
-                self.assertEqual(found, [row["events_expected"], row["discarded_events"], row["discarded_packets"] or 0,
-                                         row["switch_chain_breaks"]])
+                found = [
+                    sum(summary[key] for summary in run.of("summary"))
+                    for key in ("events", "events_lost", "packets_lost", "incoherences")
+                ]
+                self.assertEqual(
+                    found,
+                    [
+                        row["events_expected"],
+                        row["discarded_events"],
+                        row["discarded_packets"] or 0,
+                        row["switch_chain_breaks"],
+                    ],
+                )
                 self.assertEqual(bool(run.gaps), bool(row["discarded_events"]))
                 self.assertEqual((run.status, run.stderr), (int(any(found[1:])), ""))
 
@@ -40,8 +51,19 @@ class Public(unittest.TestCase):
             run = analyze("--records", "all", "--strategy", strategy, unpack("public", "sched-switch-deleted"))
             (found,), (inferred,) = run.of("incoherence"), run.of("inferred")
             self.assertEqual((found["cpu"], found["gap"], run.of("alert")[0]["rule"]), (1, None, "incoherence"))
-            self.assertEqual((inferred["name"], inferred["cpu"], inferred["fields"]["prev_tid"]),
-                             ("sched_switch", 1, found["running_tid"]))
+            self.assertEqual(
+                (inferred["name"], inferred["cpu"], inferred["fields"]["prev_tid"]),
+                ("sched_switch", 1, found["running_tid"]),
+            )
+
+    def test_best_is_more_precise_on_the_thesis_s_own_trace(self):
+        for count in (1, 2, 3):
+            best, thesis = (
+                thesis_trace.evaluate(GAPWATCH, unpack("public", "fsm-eval"), strategy, count)
+                for strategy in ("best", "thesis")
+            )
+            self.assertGreaterEqual(best[0], 0.85)
+            self.assertGreaterEqual(best[1], thesis[1])
 
     def test_ctf_2_is_refused_by_name(self):
         for _, folder in public_traces("2"):
@@ -53,17 +75,36 @@ class Public(unittest.TestCase):
 @needs_shared
 class Twins(unittest.TestCase):
     def assert_sound(self, run, twin):
-        figures = score(run, twin / "truth.json")
-        self.assertEqual({name: figures[name] for name in MUST_BE_ZERO}, dict.fromkeys(MUST_BE_ZERO, 0))
+        figures = measure(run.lines, twin)
+        self.assertEqual({name: figures.get(name, 0) for name in MUST_BE_ZERO}, dict.fromkeys(MUST_BE_ZERO, 0))
         self.assertGreaterEqual(figures["certain_share"], 0.99)
         self.assertLessEqual(figures["gap_width"], 1.2)
+        return figures
 
-    def test_nothing_certain_is_wrong(self):
-        for name in TWINS:
-            for strategy in ("best", "thesis"):
-                with self.subTest(twin=name, strategy=strategy):
-                    twin = unpack("twins", name)
-                    self.assert_sound(analyze("--records", "all", "--strategy", strategy, twin / "lossy"), twin)
+    def test_nothing_certain_is_wrong_and_best_beats_the_thesis(self):
+        means = {}
+        for strategy in ("best", "thesis"):
+            twins = [unpack("twins", name) for name in TWINS]
+            rows = [
+                self.assert_sound(analyze("--records", "all", "--strategy", strategy, twin / "lossy"), twin)
+                for twin in twins
+            ]
+            means[strategy] = {name: statistics.mean(row[name] for row in rows) for name in rows[0]}
+        self.assertGreater(means["best"]["who_ran"], means["thesis"]["who_ran"])
+        self.assertLessEqual(means["best"]["cpu_time_error"], 0.12)
+        self.assertLessEqual(means["best"]["interval_calibration"], 0.10)
+        self.assertGreaterEqual(means["best"]["won_back"], 0.9)
+
+    def test_short_cuts_are_repaired_even_among_short_lived_processes(self):
+        for count, floor in ((1, 0.98), (3, 0.93), (10, 0.8)):
+            with self.subTest(count):
+                cut = scratch() / "cut"
+                subprocess.run(
+                    [SHARED / "tools/cut-events", unpack("twins", "forks") / "full", cut, str(count)], check=True
+                )
+                figures = self.assert_sound(analyze("--records", "all", cut / "lossy"), cut)
+                self.assertGreaterEqual(min(figures["precision"], figures["recall"]), floor)
+                self.assertLessEqual(figures["event_calibration"], 0.1)
 
     def test_nor_when_packets_arrive_as_they_would_live(self):
         for name in TWINS:

@@ -29,7 +29,9 @@ class RelayFaults(unittest.TestCase):
         self.assert_whole(self.watch(edit=on_nth(replay.ATTACH, 1, lambda reply: struct.pack(">2I", 1, 2) + reply[8:])))
 
     def test_a_packet_that_is_not_ready_is_asked_for_again(self):
-        self.assert_whole(self.watch(edit=on_nth(replay.GET_PACKET, 3, lambda _: struct.pack(">3I", replay.RETRY, 0, 0))))
+        self.assert_whole(
+            self.watch(edit=on_nth(replay.GET_PACKET, 3, lambda _: struct.pack(">3I", replay.RETRY, 0, 0)))
+        )
 
     def test_a_packet_that_cannot_be_read_is_a_gap(self):
         run = self.watch(edit=on_nth(replay.GET_PACKET, 5, lambda _: struct.pack(">3I", 3, 0, 0)))

@@ -116,6 +116,14 @@ static bool is_hole(const struct line *line)
     return strcmp(line->name, "lose") == 0 || strcmp(line->name, "late") == 0;
 }
 
+static bool is_same_class(const struct line *a, const struct line *b)
+{
+    bool is_same = strcmp(a->name, b->name) == 0 && a->count == b->count;
+    for (size_t i = 0; is_same && i < a->count; i++)
+        is_same = strcmp(a->fields[i].name, b->fields[i].name) == 0 && a->fields[i].kind == b->fields[i].kind;
+    return is_same;
+}
+
 static void give_hole(const struct gw_sink *sink, const struct line *line)
 {
     const uint64_t count = line->values[1].u;
@@ -139,7 +147,12 @@ static int64_t play_lines(const struct gw_sink *sink, struct line *lines, size_t
 {
     int64_t end_ns = 0;
     for (struct line *line = lines; line < lines + count; line++) {
-        if (!is_hole(line))
+        const struct line *twin = lines;
+        while (twin < line && !is_same_class(twin, line))
+            twin++;
+        if (twin < line && !is_hole(line))
+            line->binding = twin->binding;
+        else if (!is_hole(line))
             sink->bind(sink->ctx, &(struct gw_event_class){ line->name, 0, line->fields, line->count }, &line->binding);
         else if (strcmp(line->name, "lose") == 0)
             give_hole(sink, line);

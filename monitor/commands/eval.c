@@ -1,0 +1,120 @@
+#include "monitor/commands/commands.h"
+#include "monitor/commands/trial.h"
+#include "monitor/output/words.h"
+#include "transport/folder/folder.h"
+
+#include <inttypes.h>
+
+#define FEW_CUTS 30
+
+struct evaluation {
+    const struct gw_options *options;
+    struct gw_finder finder;
+    struct gw_tracker_opts tracker;
+    unsigned cut_events;
+    struct gw_marks marks;
+    struct gw_trial *trial;
+    struct gw_error err;
+};
+
+static void on_error(void *ctx, const struct gw_error *err)
+{
+    struct evaluation *evaluation = ctx;
+    if (!evaluation->err.text[0])
+        evaluation->err = *err;
+}
+
+static void on_gaps(void *ctx, const struct gw_gap *gaps, size_t count)
+{
+    (void)count;
+    struct gw_error err = { 0 };
+    gw_error_add(&err, "the trace has a gap at %s, and eval needs one that lost nothing; record it with larger buffers",
+                 gw_words_date(gaps->begin_ns).text);
+    on_error(ctx, &err);
+}
+
+static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)
+{
+    struct evaluation *evaluation = ctx;
+    evaluation->tracker.info = info;
+    evaluation->trial = gw_trial_new(&evaluation->tracker, evaluation->cut_events, &evaluation->marks);
+    *sink = gw_trial_sink(evaluation->trial);
+}
+
+static int run_trials(struct evaluation *evaluation)
+{
+    evaluation->marks = (struct gw_marks){ 0 };
+    for (size_t i = 0; i < evaluation->finder.traces.len && !evaluation->err.text[0]; i++) {
+        struct gw_trace *trace = gw_trace_new(
+            &(struct gw_trace_opts){ .ctx = evaluation, .on_open = on_open, .on_gaps = on_gaps, .on_error = on_error });
+        evaluation->trial = NULL;
+        struct gw_folder *folder = gw_folder_open(&evaluation->finder.traces.at[i], trace);
+        while (!evaluation->err.text[0] && gw_trace_run(trace, 65536) == GW_TRACE_BUSY)
+            continue;
+        gw_trial_finish(evaluation->trial, gw_trace_stats(trace)->last_ns);
+        gw_trace_free(trace);
+        gw_folder_free(folder);
+    }
+    if (!evaluation->err.text[0] && !evaluation->marks.deleted)
+        gw_error_add(&evaluation->err,
+                     "there is nothing to evaluate; eval needs some hundreds of events per CPU that a "
+                     "model follows, and for user space that takes --model");
+    return evaluation->err.text[0] ? -1 : 0;
+}
+
+static void add_ratio(struct gw_text *out, bool is_json, const char *key, uint64_t part, uint64_t whole)
+{
+    if (is_json && whole)
+        gw_text_printf(out, ",\"%s\":%.4f", key, (double)part / (double)whole);
+    else if (is_json)
+        gw_text_printf(out, ",\"%s\":null", key);
+    else
+        gw_text_printf(out, " %14s", whole ? gw_words_percent((double)part / (double)whole).text : "-");
+}
+
+static void add_row(struct gw_text *out, const struct evaluation *evaluation)
+{
+    const struct gw_marks *marks = &evaluation->marks;
+    const bool is_json = evaluation->options->output.is_json;
+    gw_text_printf(out,
+                   is_json ? "{\"type\":\"evaluation\",\"events_per_cut\":%u,\"strategy\":\"%s\",\"cuts\":%" PRIu64
+                           : "%-15u %-8s %7" PRIu64,
+                   evaluation->cut_events, evaluation->tracker.strategy == GW_STRATEGY_BEST ? "best" : "thesis",
+                   marks->cuts);
+    add_ratio(out, is_json, "precision", marks->right, marks->inferred);
+    add_ratio(out, is_json, "recall", marks->right, marks->deleted);
+    add_ratio(out, is_json, "switch_recall", marks->switches_right, marks->switches_deleted);
+    gw_text_put(out, is_json ? "}\n" : "\n");
+}
+
+static int evaluate(struct evaluation *evaluation, struct gw_writer *out)
+{
+    static const unsigned sizes[] = { 1, 3, 10 };
+    for (size_t i = 0; i < 2 * GW_COUNT(sizes); i++) {
+        evaluation->cut_events = sizes[i / 2];
+        evaluation->tracker.strategy = i % 2 ? GW_STRATEGY_THESIS : GW_STRATEGY_BEST;
+        if (run_trials(evaluation) < 0)
+            return -1;
+        if (!i && !evaluation->options->output.is_json)
+            gw_text_put(&out->buffer,
+                        "events per cut  strategy    cuts      precision         recall  switch recall\n");
+        add_row(&out->buffer, evaluation);
+        gw_writer_flush(out);
+    }
+    if (evaluation->marks.cuts < FEW_CUTS)
+        gw_say("with so few cuts these figures are rough; a longer trace gives better ones");
+    return 0;
+}
+
+enum gw_exit_status gw_eval(struct gw_options *options)
+{
+    struct evaluation evaluation = { options, { .ctx = &evaluation, .on_error = on_error }, options->analysis.tracker };
+    struct gw_writer out = { 0 };
+    int rc = gw_writer_open(&out, NULL, false, &evaluation.err);
+    for (size_t i = 0; i < options->operands.len && rc == 0; i++)
+        rc = gw_finder_search(&evaluation.finder, options->operands.at[i], &evaluation.err);
+    if (rc < 0 || evaluate(&evaluation, &out) < 0)
+        gw_say("%s", evaluation.err.text);
+    gw_finder_fini(&evaluation.finder);
+    return gw_writer_close(&out) && !evaluation.err.text[0] ? GW_EXIT_CLEAN : GW_EXIT_FAILED;
+}

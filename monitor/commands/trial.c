@@ -1,0 +1,251 @@
+#include "monitor/commands/trial.h"
+
+#include "core/alloc.h"
+#include "core/map.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define SPACING 400 /* Events of one stream from a cut to the next, on average. */
+#define IDENTITY_FIELDS_MAX GW_KEYS_MAX
+
+/* An inferred event is right if its gap held one of the same name that agrees in these. */
+struct identity_rule {
+    const char *name;
+    bool is_marked, by_thread_on_cpu, is_switch;
+    const char *fields[IDENTITY_FIELDS_MAX];
+};
+
+struct trial_class {
+    struct identity_rule rule;
+    struct gw_binding inner;
+    uint32_t channel;
+    uint32_t slots[IDENTITY_FIELDS_MAX];
+    enum gw_field_kind kinds[IDENTITY_FIELDS_MAX];
+};
+
+struct trial_stream {
+    uint64_t until_cut;
+    unsigned left; /* Events that the cut under way has yet to take. */
+    struct gw_hole hole;
+    int64_t last_ns;
+};
+
+struct gw_trial {
+    struct gw_tracker_opts opts;
+    struct gw_tracker *tracker;
+    struct gw_sink inner;
+    unsigned cut_events;
+    struct gw_marks *marks;
+    GW_VECTOR(struct trial_class) classes;
+    GW_VECTOR(struct trial_stream) streams;
+    GW_VECTOR(uint32_t) channel_models;
+    struct gw_map stream_of_key, tid_on_cpu;
+    struct gw_map unfound; /* By gap and identity, how many deleted events have not been inferred. */
+    uint64_t random;
+};
+
+static struct identity_rule rule_for(const struct gw_trial *trial, const char *name)
+{
+    struct identity_rule rule = { .name = name, .is_marked = true };
+    for (size_t i = 0; i < trial->opts.machine_count; i++) {
+        const struct gw_machine *machine = trial->opts.machines[i];
+        for (const struct gw_transition *at = machine->transitions;
+             at < machine->transitions + machine->transition_count; at++) {
+            if (strcmp(at->event, name) != 0)
+                continue;
+            for (size_t key = 0; key < machine->key_count; key++)
+                rule.fields[key] = at->keys[key].name;
+            return rule;
+        }
+    }
+    if (strcmp(name, "sched_switch") == 0)
+        return (struct identity_rule){ name, true, false, true, { "prev_tid", "next_tid" } };
+    if (strncmp(name, "sched_wak", strlen("sched_wak")) == 0 && !strstr(name, "idle"))
+        return (struct identity_rule){ name, true, false, false, { "tid" } };
+    rule.by_thread_on_cpu = strstr(name, "syscall") || strncmp(name, "sys_", strlen("sys_")) == 0;
+    rule.is_marked = rule.by_thread_on_cpu || strstr(name, "irq_handler_e") || strstr(name, "softirq_e");
+    return rule;
+}
+
+static uint64_t fold(uint64_t hash, enum gw_field_kind kind, const struct gw_value *value)
+{
+    return gw_hash(hash, kind == GW_FIELD_TEXT ? gw_hash_bytes(value->text, gw_value_text_len(value)) : value->u);
+}
+
+static uint64_t start_identity(const struct identity_rule *rule, uint64_t gap, int64_t tid)
+{
+    return gw_hash(gw_hash(gw_hash_bytes(rule->name, strlen(rule->name)), gap),
+                   rule->by_thread_on_cpu ? (uint64_t)tid : 0);
+}
+
+static void on_inferred(void *ctx, const struct gw_inferred *inferred)
+{
+    struct gw_trial *trial = ctx;
+    const struct identity_rule rule = rule_for(trial, inferred->name);
+    if (!rule.is_marked)
+        return;
+    uint64_t identity = start_identity(&rule, inferred->guess.gap, inferred->tid);
+    for (size_t i = 0; i < IDENTITY_FIELDS_MAX && rule.fields[i]; i++)
+        for (const struct gw_datum *field = inferred->fields; field < inferred->fields + inferred->field_count; field++)
+            if (strcmp(field->name, rule.fields[i]) == 0)
+                identity = fold(identity, field->kind, &field->value);
+    const uint32_t unfound = gw_map_get(&trial->unfound, identity);
+    trial->marks->inferred++;
+    if (unfound == GW_NONE)
+        return;
+    trial->marks->right++;
+    trial->marks->switches_right += rule.is_switch;
+    if (unfound > 1)
+        gw_map_put(&trial->unfound, identity, unfound - 1);
+    else
+        gw_map_remove(&trial->unfound, identity);
+}
+
+static void on_incoherence(void *ctx, const struct gw_incoherence *incoherence)
+{
+    (void)ctx, (void)incoherence;
+}
+
+static void on_thread(void *ctx, const struct gw_thread_totals *totals)
+{
+    (void)ctx, (void)totals;
+}
+
+static void on_withdrawn(void *ctx, const char *model)
+{
+    (void)ctx, (void)model;
+}
+
+struct gw_trial *gw_trial_new(const struct gw_tracker_opts *opts, unsigned cut_events, struct gw_marks *marks)
+{
+    struct gw_trial *trial = GW_NEW(struct gw_trial);
+    *trial = (struct gw_trial){ .opts = *opts, .cut_events = cut_events, .marks = marks };
+    trial->opts.listener = (struct gw_listener){ trial, NULL, on_incoherence, on_inferred, on_thread, on_withdrawn };
+    trial->tracker = gw_tracker_new(&trial->opts);
+    trial->inner = gw_tracker_sink(trial->tracker);
+    return trial;
+}
+
+static void bind(void *ctx, const struct gw_event_class *cls, struct gw_binding *binding)
+{
+    struct gw_trial *trial = ctx;
+    trial->inner.bind(trial->inner.ctx, cls, binding);
+    struct trial_class bound = { rule_for(trial, cls->name), *binding, cls->channel };
+    bound.rule.is_marked &= binding->models != 0;
+    for (size_t i = 0; i < IDENTITY_FIELDS_MAX && bound.rule.fields[i]; i++) {
+        uint32_t *slot = &bound.slots[i];
+        while (*slot < binding->slot_count &&
+               (binding->field_of_slot[*slot] == GW_NONE ||
+                strcmp(cls->fields[binding->field_of_slot[*slot]].name, bound.rule.fields[i]) != 0))
+            ++*slot;
+        bound.rule.is_marked &= *slot < binding->slot_count;
+        bound.kinds[i] = bound.rule.is_marked ? cls->fields[binding->field_of_slot[*slot]].kind : GW_FIELD_OTHER;
+    }
+    while (trial->channel_models.len <= cls->channel)
+        *GW_PUSH(trial->channel_models) = 0;
+    trial->channel_models.at[cls->channel] |= binding->models;
+    binding->wanted = true;
+    binding->handler = (uint32_t)trial->classes.len;
+    *GW_PUSH(trial->classes) = bound;
+}
+
+static uint64_t next_spacing(struct gw_trial *trial)
+{
+    return SPACING * 3 / 4 + gw_hash(1, ++trial->random) % (SPACING / 2);
+}
+
+static struct trial_stream *stream_of(struct gw_trial *trial, uint32_t channel, uint32_t cpu)
+{
+    const uint64_t key = (uint64_t)channel << 32 | cpu;
+    if (gw_map_get(&trial->stream_of_key, key) == GW_NONE) {
+        gw_map_put(&trial->stream_of_key, key, (uint32_t)trial->streams.len);
+        *GW_PUSH(trial->streams) = (struct trial_stream){ .until_cut = next_spacing(trial) };
+    }
+    return &trial->streams.at[gw_map_get(&trial->stream_of_key, key)];
+}
+
+static void delete_event(struct gw_trial *trial, const struct trial_class *cls, const struct gw_event *event,
+                         uint64_t gap)
+{
+    if (!cls->rule.is_marked)
+        return;
+    uint64_t identity = start_identity(&cls->rule, gap, gw_map_get(&trial->tid_on_cpu, event->cpu));
+    for (size_t i = 0; i < IDENTITY_FIELDS_MAX && cls->rule.fields[i]; i++)
+        identity = fold(identity, cls->kinds[i], &event->slots[cls->slots[i]]);
+    const uint32_t unfound = gw_map_get(&trial->unfound, identity);
+    gw_map_put(&trial->unfound, identity, unfound == GW_NONE ? 1 : unfound + 1);
+    trial->marks->deleted++;
+    trial->marks->switches_deleted += cls->rule.is_switch;
+}
+
+static void close_cut(struct gw_trial *trial, struct trial_stream *stream, int64_t end_ns)
+{
+    stream->hole.end_ns = end_ns;
+    stream->hole.events_lost = trial->cut_events - stream->left;
+    trial->inner.on_hole_begin(trial->inner.ctx, &stream->hole);
+    trial->inner.on_hole_end(trial->inner.ctx, &stream->hole);
+    stream->hole.gap = 0;
+    stream->until_cut = next_spacing(trial);
+}
+
+static void on_event(void *ctx, const struct gw_event *event)
+{
+    struct gw_trial *trial = ctx;
+    const struct trial_class *cls = &trial->classes.at[event->handler];
+    struct trial_stream *stream = stream_of(trial, cls->channel, event->cpu);
+    if (stream->hole.gap && !stream->left)
+        close_cut(trial, stream, event->time_ns);
+    if (!stream->hole.gap && !stream->until_cut--) {
+        stream->left = trial->cut_events;
+        stream->hole = (struct gw_hole){ .begin_ns = stream->last_ns,
+                                         .gap = ++trial->marks->cuts,
+                                         .cpu = event->cpu,
+                                         .models = trial->channel_models.at[cls->channel] };
+    }
+    if (stream->hole.gap) {
+        stream->left--;
+        delete_event(trial, cls, event, stream->hole.gap);
+    } else if (cls->inner.wanted) {
+        trial->inner.on_event(trial->inner.ctx,
+                              &(struct gw_event){ event->time_ns, cls->inner.handler, event->cpu, event->slots });
+    }
+    stream->last_ns = event->time_ns;
+    if (cls->rule.is_switch && cls->rule.is_marked)
+        gw_map_put(&trial->tid_on_cpu, event->cpu, (uint32_t)event->slots[cls->slots[1]].u & INT32_MAX);
+}
+
+static void on_hole_begin(void *ctx, const struct gw_hole *hole)
+{
+    const struct gw_sink *inner = &((struct gw_trial *)ctx)->inner;
+    inner->on_hole_begin(inner->ctx, hole);
+}
+
+static void on_hole_end(void *ctx, const struct gw_hole *hole)
+{
+    const struct gw_sink *inner = &((struct gw_trial *)ctx)->inner;
+    inner->on_hole_end(inner->ctx, hole);
+}
+
+struct gw_sink gw_trial_sink(struct gw_trial *trial)
+{
+    return (struct gw_sink){ trial, bind, on_event, on_hole_begin, on_hole_end, NULL };
+}
+
+void gw_trial_finish(struct gw_trial *trial, int64_t end_ns)
+{
+    if (!trial)
+        return;
+    for (size_t i = 0; i < trial->streams.len; i++)
+        if (trial->streams.at[i].hole.gap)
+            close_cut(trial, &trial->streams.at[i], end_ns);
+    gw_tracker_finish(trial->tracker, end_ns);
+    gw_tracker_free(trial->tracker);
+    free(trial->classes.at);
+    free(trial->streams.at);
+    free(trial->channel_models.at);
+    gw_map_fini(&trial->stream_of_key);
+    gw_map_fini(&trial->tid_on_cpu);
+    gw_map_fini(&trial->unfound);
+    free(trial);
+}
