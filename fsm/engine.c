@@ -65,6 +65,8 @@ void gw_engine_withdraw(struct gw_engine *engine)
         return;
     engine->opts.is_partial = engine->is_observed = true;
     engine->opts.listener->on_withdrawn(engine->opts.listener->ctx, engine->opts.machine->name);
+    for (size_t i = 0; i < GW_COUNT(engine->dependents) && engine->dependents[i]; i++)
+        gw_engine_withdraw(engine->dependents[i]);
 }
 
 void gw_engine_start(struct gw_engine *engine, struct gw_instance *x, uint32_t id, const struct gw_holes *holes,

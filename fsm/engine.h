@@ -87,6 +87,7 @@ struct gw_engine {
     size_t own_cap, edge_count;
     double uncertain_ns;
     uint64_t steps_in_doubt, contradictions;
+    struct gw_engine *dependents[2]; /* They are withdrawn with this one. May be NULL. */
     unsigned unexplained_run;
     int64_t last_unexplained_ns;
 };

@@ -220,6 +220,8 @@ void gw_engine_assume(struct gw_engine *engine, struct gw_instance *x, uint8_t s
 
 void gw_engine_confirm(struct gw_engine *engine, struct gw_instance *x, int64_t now_ns, bool reaches_back)
 {
+    if (x->state == GW_NO_STATE)
+        return;
     gw_instance_catch_up(x, now_ns, GW_NONE);
     if (!x->is_sure || gw_instance_is_doubted(x))
         gw_timeline_close(engine, x, now_ns, reaches_back);

@@ -217,7 +217,7 @@ static struct gw_datum *copy_key(size_t count, const struct user_class *cls, con
     struct gw_datum *copy = memcpy(gw_alloc(bytes, 1), keys, (count + 1) * sizeof *keys);
     char *text = (char *)(copy + count + 1);
     for (size_t i = 0; i <= count; text += copy[i++].value.len)
-        if (copy[i].kind == GW_FIELD_TEXT)
+        if (keys[i].kind == GW_FIELD_TEXT && keys[i].value.text)
             copy[i].value.text = memcpy(text, keys[i].value.text, (size_t)keys[i].value.len);
     return copy;
 }

@@ -13,7 +13,7 @@ void gw_user_free(struct gw_user *user);
 uint32_t gw_user_bind(struct gw_user *user, const struct gw_event_class *cls, struct gw_binding *binding);
 
 /* An event enters the window, and later leaves it. */
-void gw_user_read(struct gw_user *user, uint32_t cls, const struct gw_event *event);
+void gw_user_read(struct gw_user *user, uint32_t index, const struct gw_event *event);
 void gw_user_take(struct gw_user *user, const struct gw_record *record);
 void gw_user_take_edge(struct gw_user *user, const struct gw_edge *edge);
 

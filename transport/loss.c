@@ -193,7 +193,6 @@ static size_t settle(struct gw_loss *loss, const struct gw_packet_info *info, ui
     for (size_t i = 0; i < loss->pending_count; i++) {
         struct gw_gap *gap = &gaps[i];
         *gap = loss->pending[i];
-        gap->rise = make_id(loss, PLACE_RISE, info->sequence, info->end_ns);
         gap->outer_begin_ns = GW_MIN(loss->trusted_end_ns, loss->pending[0].begin_ns);
         gap->outer_end_ns = loss->pending[loss->pending_count - 1].end_ns;
         gap->packets_lost = gw_channel_has(info->channel, GW_PACKET_SEQUENCE) ? 0 : GW_COUNT_UNKNOWN;
@@ -263,9 +262,9 @@ void gw_loss_account(struct gw_loss *loss, struct gw_packet *packet)
         if (rise) {
             suspect_leading(loss, &(struct claim){ rise, true, true });
             suspect_packet(loss, &suspect, (struct claim){ rise, count || loss->pending_count, true });
-            const size_t windows = settle(loss, info, rise, gaps + count);
-            gaps[0].rise = gaps[count].rise;
-            count += windows;
+            count += settle(loss, info, rise, gaps + count);
+            for (size_t i = 0; i < count; i++)
+                gaps[i].rise = make_id(loss, PLACE_RISE, info->sequence, info->end_ns);
         }
         loss->pending_count = 0;
         loss->discarded = info->discarded;

@@ -42,6 +42,10 @@ struct gw_kernel *gw_kernel_new(struct gw_context *context)
             &(struct gw_engine_opts){ &gw_kernel_machines[model], &gw_kernel_hooks[model], k, &context->opts.listener,
                                       model == GW_MODEL_THREAD && context->opts.strategy == GW_STRATEGY_THESIS,
                                       context->opts.is_partial, context->opts.strategy });
+    /* Missing switches hide where threads run, and so whose system calls are whose. */
+    k->engines[GW_MODEL_THREAD].dependents[0] = &k->engines[GW_MODEL_CPU];
+    k->engines[GW_MODEL_CPU].dependents[0] = &k->engines[GW_MODEL_THREAD];
+    k->engines[GW_MODEL_CPU].dependents[1] = &k->engines[GW_MODEL_SYSCALL];
     gw_holes_init(&k->holes, HOLES_PER_TRACE);
     gw_holes_init(&k->dark, HOLES_PER_TRACE);
     gw_holes_init(&k->syscall_holes, HOLES_PER_TRACE);

@@ -13,7 +13,7 @@ void gw_kernel_free(struct gw_kernel *kernel); /* Accepts NULL. */
 uint32_t gw_kernel_bind(struct gw_kernel *kernel, const struct gw_event_class *cls, struct gw_binding *binding);
 
 /* An event or a hole enters the window, and later leaves it. */
-void gw_kernel_read(struct gw_kernel *kernel, uint32_t cls, const struct gw_event *event);
+void gw_kernel_read(struct gw_kernel *kernel, uint32_t index, const struct gw_event *event);
 void gw_kernel_expect_hole(struct gw_kernel *kernel, const struct gw_hole *hole);
 void gw_kernel_take(struct gw_kernel *kernel, const struct gw_record *record);
 void gw_kernel_take_edge(struct gw_kernel *kernel, const struct gw_edge *edge);

@@ -35,8 +35,7 @@ uint32_t gw_threads_add(struct gw_kernel *k, uint32_t tid)
 {
     if (k->thread_of_tid.len >= GW_THREADS_MAX) {
         k->context->counters.of[GW_COUNTER_INSTANCES_DROPPED]++;
-        for (size_t model = GW_MODEL_THREAD; model <= GW_MODEL_SYSCALL; model++)
-            gw_engine_withdraw(&k->engines[model]);
+        gw_engine_withdraw(&k->engines[GW_MODEL_THREAD]);
         return GW_NONE;
     }
     const uint32_t index = k->free_threads.len ? k->free_threads.at[--k->free_threads.len] : (uint32_t)k->threads.len++;

@@ -98,6 +98,25 @@ static bool is_early_wakeup(const struct gw_cue *cue, uint8_t phase)
            phase <= GW_PHASE_ELSEWHERE;
 }
 
+/* What is owed in a phase before a cue, given what is owed in each phase after it. */
+static struct gw_debt debt_before(const struct gw_kernel *k, const struct gw_cue *cue, uint8_t phase,
+                                  const struct gw_debt after[GW_PHASE_COUNT], float surcharge)
+{
+    struct gw_debt debt = after[phase_after(cue, phase)];
+    if (!meets(k, cue, phase)) {
+        const float penalty =
+            surcharge + (phase < cue->needs && cue->needs <= GW_PHASE_READY ? cue->wake_penalty : cue->run_penalty);
+        debt.penalty += penalty;
+        debt.events += penalty < PENALTY_OTHER_GAP ? distance(k, phase, cue->needs) : 0U;
+    }
+    const float odd = cue->needs == GW_PHASE_ASLEEP ? PENALTY_ODD
+                      : phase == GW_PHASE_READY     ? ODD_IF_READY * PENALTY_ODD
+                                                    : 0;
+    if (is_early_wakeup(cue, phase) && after[phase].penalty + odd > debt.penalty)
+        return (struct gw_debt){ after[phase].penalty + odd, after[phase].events };
+    return debt;
+}
+
 static void work_out_debts(const struct gw_kernel *k, struct gw_actor *actor, uint8_t first_phase, bool was_just_woken,
                            bool is_last)
 {
@@ -109,24 +128,10 @@ static void work_out_debts(const struct gw_kernel *k, struct gw_actor *actor, ui
         actor->debts[actor->cue_count][phase] = (struct gw_debt){ lingers ? PENALTY_ODD : 0, 0 };
     }
     for (size_t at = actor->cue_count; at--;) {
-        const struct gw_cue *cue = &actor->cues[at];
-        for (uint8_t phase = 0; phase < GW_PHASE_COUNT; phase++) {
-            struct gw_debt debt = actor->debts[at + 1][phase_after(cue, phase)];
-            if (!meets(k, cue, phase)) {
-                float penalty =
-                    phase < cue->needs && cue->needs <= GW_PHASE_READY ? cue->wake_penalty : cue->run_penalty;
-                /* A wake-up follows its waking at once, so it cannot be left to a later gap. */
-                penalty += phase == GW_PHASE_WAKING && at == 0 && was_just_woken ? PENALTY_PENDING : 0;
-                debt.penalty += penalty;
-                debt.events += penalty < PENALTY_OTHER_GAP ? distance(k, phase, cue->needs) : 0U;
-            }
-            const struct gw_debt early = actor->debts[at + 1][phase];
-            const float odd = cue->needs == GW_PHASE_ASLEEP ? PENALTY_ODD
-                              : phase == GW_PHASE_READY     ? ODD_IF_READY * PENALTY_ODD
-                                                            : 0;
-            if (is_early_wakeup(cue, phase) && early.penalty + odd > debt.penalty)
-                debt = (struct gw_debt){ early.penalty + odd, early.events };
-            actor->debts[at][phase] = debt;
+        for (int phase = 0; phase < GW_PHASE_COUNT; phase++) {
+            /* A wake-up follows its waking at once, so it cannot be left to a later gap. */
+            const float surcharge = phase == GW_PHASE_WAKING && at == 0 && was_just_woken ? PENALTY_PENDING : 0;
+            actor->debts[at][phase] = debt_before(k, &actor->cues[at], (uint8_t)phase, actor->debts[at + 1], surcharge);
         }
     }
 }

@@ -52,6 +52,18 @@ static float own_share(const struct gw_board *board, const struct course *course
     return own_ns > 0 ? (float)(mine / (mine + others)) : 0;
 }
 
+/* For a thread that may or may not have run. */
+static float presence_if_free(const struct course *course, bool starts_here, bool ends_here, bool ends_asleep)
+{
+    if (course->state == GW_RUNNING)
+        return 1;
+    if (course->state != GW_BLOCKED)
+        return starts_here ? IF_QUEUED_HERE : ends_here ? IF_BOUND_HERE : IF_QUEUED_ELSEWHERE;
+    if (ends_asleep)
+        return ends_here ? IF_ASLEEP_HERE : IF_ASLEEP_ELSEWHERE;
+    return ends_here ? IF_WOKEN_HERE : IF_WOKEN_ELSEWHERE;
+}
+
 static struct verdict judge(const struct gw_board *board, const struct course *course, const struct gw_sighting *next)
 {
     const struct gw_survey *survey = board->survey;
@@ -77,17 +89,8 @@ static struct verdict judge(const struct gw_board *board, const struct course *c
         ((is_ready || course->state == GW_RUNNING) && is_woken))
         return (struct verdict){ IF_RAN, own_share(board, course, until_ns, end_cpu) * (has_ended ? ENDED_WEIGHT : 1),
                                  is_ready && course->cpu == here };
-    if (course->state == GW_RUNNING)
-        return (struct verdict){ 1 };
-    if (is_ready)
-        return (struct verdict){ course->cpu == here ? IF_QUEUED_HERE
-                                 : end_cpu == here   ? IF_BOUND_HERE
-                                                     : IF_QUEUED_ELSEWHERE,
-                                 0, course->cpu == here };
-    if (is_woken || !next)
-        return (struct verdict){ end_cpu == here ? IF_ASLEEP_HERE : IF_ASLEEP_ELSEWHERE };
-    /* Its wake-up was lost, so it may have been active. */
-    return (struct verdict){ end_cpu == here ? IF_WOKEN_HERE : IF_WOKEN_ELSEWHERE };
+    return (struct verdict){ presence_if_free(course, course->cpu == here, end_cpu == here, is_woken || !next), 0,
+                             is_ready && course->cpu == here };
 }
 
 static void mark(struct gw_board *board, struct gw_weights *weights, const struct course *course,

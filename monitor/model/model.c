@@ -52,7 +52,7 @@ static int load_state_set(struct loader *loader, const yaml_node_t *node, bool a
         if (state < machine->state_count)
             *states |= GW_BIT(state);
         else if (allows_any && strcmp(name, "any") == 0)
-            *states |= UINT64_MAX >> (64 - machine->state_count);
+            *states |= machine->state_count == GW_STATES_MAX ? UINT64_MAX : GW_BIT(machine->state_count) - 1;
         else
             return GW_YAML_FAIL(&loader->yaml, item, "the state \"%s\" is not in \"states\"", name);
     }

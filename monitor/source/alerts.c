@@ -107,8 +107,10 @@ static void add_to_case(struct gw_case *found, const struct gw_recent_inferred *
     const bool is_its =
         inferred->subject == found->subject ||
         (inferred->switched_out > 0 && inferred->switched_out == found->tid && strcmp(found->model, "thread") == 0);
-    if (is_its && inferred->gap == found->gap && found->inferred_count < GW_CASE_EVENTS_MAX)
-        COPY(found->inferred[found->inferred_count++], inferred->name);
+    if (is_its && inferred->gap == found->gap && found->inferred_count < GW_CASE_EVENTS_MAX) {
+        COPY(found->inferred[found->inferred_count], inferred->name);
+        found->inferred_count++;
+    }
 }
 
 static void add_case(struct gw_alerts *alerts, struct gw_alert *alert, const struct gw_incoherence *incoherence)

@@ -43,5 +43,5 @@ void sim_run(const struct sim_opts *opts);
 
 static inline uint32_t sim_random(uint64_t *state, uint32_t below)
 {
-    return (uint32_t)(gw_hash(1, ++*state) % below);
+    return (uint32_t)(gw_hash(1, ++*state) % GW_MAX(below, 1));
 }

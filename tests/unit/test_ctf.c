@@ -173,7 +173,7 @@ static void packets_can_end_anywhere_in_the_text(void **state)
         char packet[50] = { 0 };
         memcpy(packet, &magic, sizeof magic);
         memcpy(packet + 24, sizes, sizeof sizes);
-        memcpy(packet + 37, text + at, len);
+        strncat(packet + 37, text + at, len);
         gw_text_add(&packets, packet, sizeof packet);
     }
     struct gw_decoder decoder;

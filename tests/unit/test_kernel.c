@@ -149,7 +149,7 @@ static void repeated_unexplained_breaks_withdraw_certainty_once(void **state)
     (void)state;
     char *script = gw_strdup("");
     for (int i = 0; i < 40; i++) {
-        char *longer = gw_format("%s%d 0 switch 8 0 9;", script, 10 + i);
+        char *longer = gw_format("%s%d 0 switch 0 0 9;", script, 10 + i);
         free(script);
         script = longer;
     }
