@@ -5,6 +5,7 @@
 
 #define SPELL_PAUSE 0.9F     /* The longest interruption within a spell, against the runs on each side. */
 #define SCALE_PER_MEAN 0.45F /* The power law that a spell follows when there are no others to go by. */
+#define SCALE_PER_AGE 0.05F
 #define SURVIVAL_POWER 1.6F
 #define KIN_WEIGHT 0.3F    /* Of a spell of the same program, */
 #define OTHER_WEIGHT 0.03F /* and of any other. */
@@ -67,7 +68,7 @@ static float survival(const struct gw_board *board, const struct edge_run *edge,
     if (edge->suspect == GW_NONE || more_ns > edge->reach_ns)
         return 0;
     const double switches = survey->hole.events_lost ? (double)survey->hole.events_lost * survey->switch_share : 100;
-    const double scale_ns = SCALE_PER_MEAN * board->span_ns / (switches + 1);
+    const double scale_ns = SCALE_PER_AGE * edge->age_ns + SCALE_PER_MEAN * board->span_ns / (switches + 1);
     const uint32_t program = gw_who_is(board->k, survey->suspects.at[edge->suspect].thread).program;
     double all = 1, lasting = pow(scale_ns / (scale_ns + more_ns), SURVIVAL_POWER);
     for (const struct gw_run *run = board->spells; run < board->spells + board->spell_count; run++) {

@@ -10,14 +10,17 @@
 #define DEPTH_MAX 16
 #define ANCHORS_MAX 1024
 
-/* An editor on Windows may have saved it in a legacy code page. That only shows in comments and names. */
+/* An editor on Windows may have saved it in a legacy code page. That only shows in comments and names. Text that was
+ * pasted from a web page has no-break spaces. */
 static void make_utf8(struct gw_text *text, const char *bytes, size_t len)
 {
     const bool is_utf16 = len >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0);
     for (size_t at = 0, size; at < len; at += GW_MAX(size, 1)) {
         const uint8_t byte = (uint8_t)bytes[at];
         size = is_utf16 ? len : gw_utf8_len(bytes + at, len - at);
-        if (size)
+        if (size == 2 && !is_utf16 && memcmp(bytes + at, "\xc2\xa0", 2) == 0)
+            gw_text_put(text, " ");
+        else if (size)
             gw_text_add(text, bytes + at, size);
         else if (byte >= 0xa0)
             gw_text_add(text, (const char[]){ (char)(0xc0 | byte >> 6), (char)(0x80 | (byte & 0x3f)) }, 2);

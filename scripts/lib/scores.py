@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import shutil
 import statistics
 import subprocess
 import sys
@@ -77,7 +78,8 @@ def record(name: str) -> Path:
 
 def cut(twin: Path, count: int) -> Path:
     folder = INPUTS / f"{twin.name}-{count}"
-    if not folder.exists():
+    if not (folder / "truth.json").exists():
+        shutil.rmtree(folder, ignore_errors=True)
         subprocess.run([SHARED / "tools/cut-events", twin / "full", folder, str(count)], check=True)
     return folder
 

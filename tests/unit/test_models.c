@@ -62,7 +62,7 @@ static const struct scenario {
       HEAD "- {event: x, from: a, to: b}\n- {event: z, from: b, to: a, key: $ctx.who}\n",
       "10 0 x id=1; 20 0 z who=5 $who=1", "b 10-20", "" },
     { "a file from Windows reads the same",
-      "\xef\xbb\xbf# caf\xe9\r\n---\r\nname: m\r\nkey: id\r\nstates: [a, b]\r\ntransitions:\r\n"
+      "\xef\xbb\xbf# caf\xe9\r\n---\r\nname:\xc2\xa0m\r\nkey: id\r\nstates: [a, b]\r\ntransitions:\r\n"
       "  - {event: x, from: a, to: b}\r\n",
       "10 0 x id=1; 20 0 x id=2", "b 10-20", "" },
 };
