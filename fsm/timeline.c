@@ -222,12 +222,13 @@ void gw_engine_confirm(struct gw_engine *engine, struct gw_instance *x, int64_t 
 {
     if (x->state == GW_NO_STATE)
         return;
+    const uint64_t possible = gw_engine_drift(engine, GW_BIT(x->state));
     gw_instance_catch_up(x, now_ns, GW_NONE);
     if (!x->is_sure || gw_instance_is_doubted(x))
         gw_timeline_close(engine, x, now_ns, reaches_back);
     x->seen = x->state;
     x->seen_detail = x->detail;
     const int64_t since_ns = x->since_ns;
-    gw_instance_anchor(x, gw_engine_drift(engine, GW_BIT(x->state)), now_ns);
+    gw_instance_anchor(x, possible, now_ns);
     x->since_ns = since_ns;
 }

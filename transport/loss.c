@@ -157,7 +157,7 @@ static void suspect_packet(struct gw_loss *loss, const struct gw_loss_suspect *s
     claim.shared |= has_head && has_tail;
     if (has_head) {
         struct gw_gap gap = make_gap(loss, PLACE_HEAD, packet->info.sequence, suspect->previous_end_ns, times.first_ns);
-        gap.id = add_pending(loss, &gap);
+        gap.id = claim.is_gap ? add_pending(loss, &gap) : 0;
         give_hole(loss, &gap, packet->info.channel->models, &claim);
     }
     if (has_tail)
@@ -260,7 +260,7 @@ void gw_loss_account(struct gw_loss *loss, struct gw_packet *packet)
         suspect_packet(loss, &suspect, (struct claim){ .shared = true, .is_gap = true });
     } else {
         if (rise) {
-            suspect_leading(loss, &(struct claim){ rise, true, true });
+            suspect_leading(loss, &(struct claim){ rise, true, loss->opts.zero_is_often_false });
             suspect_packet(loss, &suspect, (struct claim){ rise, count || loss->pending_count, true });
             count += settle(loss, info, rise, gaps + count);
             for (size_t i = 0; i < count; i++)

@@ -11,8 +11,9 @@
 struct gw_loss_opts {
     uint64_t seed; /* Tells the stream from every other, for gap ids. */
     const char *channel;
-    bool zero_can_be_false; /* As on lttng-ust 2.13, when a packet is closed by another thread than the one that
-                               filled it. */
+    /* From LTTng 2.13 on, a packet that is still being written to as it closes can get a counter of 0. In user space
+     * that is common, so the packets that it could have happened to are reported, and not only doubted. */
+    bool zero_can_be_false, zero_is_often_false;
     struct gw_counters *counters;
     void *ctx;
     void (*on_hole)(void *ctx, const struct gw_hole *hole);

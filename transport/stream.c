@@ -90,7 +90,8 @@ static void start_accounting(struct gw_stream *stream, const struct gw_packet_in
                  &(struct gw_loss_opts){
                      .seed = gw_hash(gw_hash(gw_hash(trace->seed, info->channel->decl.id), info->instance), info->cpu),
                      .channel = stream->opts.channel,
-                     .zero_can_be_false = is_ust && (about->tracer_major > 2 || about->tracer_minor >= 13),
+                     .zero_can_be_false = about->tracer_major > 2 || about->tracer_minor >= 13,
+                     .zero_is_often_false = is_ust,
                      .counters = &trace->stats.counters,
                      .ctx = stream,
                      .on_hole = on_hole,

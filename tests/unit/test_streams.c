@@ -25,12 +25,13 @@ static const char metadata[] =
     "event { name = sched; id = 1; fields := struct { u8 a[21]; }; };";
 
 struct log {
-    struct gw_text gaps, events;
+    struct gw_text gaps, events, doubts;
 };
 
 static const struct scenario {
     const char *name, *steps, *gaps, *events;
     bool is_narrow, is_ust;
+    const char *doubts; /* Holes that are no gap. */
 } scenarios[] = {
     { "a steady counter is no loss", "0 packet 0 0 10 20 11 12; 0 packet 1 0 20 30 21", "" },
     { "a rise is lost at the tail", "0 packet 0 0 10 20 11; 0 packet 1 5 20 30 20 22; 0 packet 2 5 30 40 30",
@@ -50,6 +51,8 @@ static const struct scenario {
       "9 in 11-20" },
     { "lttng-ust's zero just before a first loss may be false", "0 packet 0 0 10 20 11s 12s; 0 packet 1 5 20 25 21",
       "5 in 12-20, same in 21-25", NULL, false, true },
+    { "the kernel's is only doubted", "0 packet 0 0 10 20 11s 12s; 0 packet 1 5 20 25 21", "5 in 21-25",
+      .doubts = "12-20" },
     { "skipped packets are lost from event to event", "0 packet 0 0 10 20 11 12; 0 packet 3 0 50 60 55",
       "2 packets in 12-55" },
     { "skipped packets reach back over an empty one",
@@ -83,10 +86,21 @@ static void on_event(void *ctx, const struct gw_event *event)
     gw_text_printf(events, "%s%" PRId64, events->len ? " " : "", event->time_ns);
 }
 
+static void on_hole(void *ctx, const struct gw_hole *hole)
+{
+    if (!hole->gap && hole->begin_ns > 0)
+        gw_text_printf(&((struct log *)ctx)->doubts, "%" PRId64 "-%" PRId64, hole->begin_ns, hole->end_ns);
+}
+
+static void ignore_hole(void *ctx, const struct gw_hole *hole)
+{
+    (void)ctx, (void)hole;
+}
+
 static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)
 {
     (void)info;
-    *sink = (struct gw_sink){ .ctx = ctx, .bind = bind, .on_event = on_event };
+    *sink = (struct gw_sink){ ctx, bind, on_event, on_hole, ignore_hole };
 }
 
 static void on_gaps(void *ctx, const struct gw_gap *gaps, size_t count)
@@ -166,7 +180,10 @@ static void test_scenario(void **state)
     assert_string_equal(gw_text_string(&log.gaps), scenario->gaps);
     if (scenario->events)
         assert_string_equal(gw_text_string(&log.events), scenario->events);
+    if (scenario->doubts)
+        assert_string_equal(gw_text_string(&log.doubts), scenario->doubts);
     gw_trace_free(trace);
+    free(log.doubts.at);
     free(log.gaps.at);
     free(log.events.at);
     free(steps);
