@@ -185,13 +185,13 @@ class Windows(unittest.TestCase):
 
 class Eval(unittest.TestCase):
     def test_it_scores_both_strategies_on_a_lossless_trace(self):
-        trace = copy_recording()
-        (trace / "channel0_0").unlink()
+        trace = scratch() / "trace"
+        subprocess.run([ROOT / "build/tests/synthesize", trace, "2", "8", "30000", "lossless"], check=True)
         rows = {
             (row["events_per_cut"], row["strategy"]): row for row in gapwatch("eval", "--json", trace).of("evaluation")
         }
         self.assertEqual(set(rows), {(count, name) for count in (1, 3, 10) for name in ("best", "thesis")})
-        self.assertGreater(rows[1, "best"]["precision"], 0.7)
+        self.assertGreater(rows[1, "best"]["precision"], 0.9)
         self.assertGreater(rows[10, "best"]["recall"], rows[10, "thesis"]["recall"])
         self.assertRegex(gapwatch("eval", trace).text, r"precision +recall.*\n1 +best +\d+ +[\d.]+%")
 

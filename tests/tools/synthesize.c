@@ -1,4 +1,4 @@
-/* Writes the kernel trace of a simulated host, with some loss: synthesize FOLDER CPUS THREADS EVENTS */
+/* Writes the kernel trace of a simulated host, by default with some loss. */
 #include "tests/support/tracer.h"
 
 #include <stdio.h>
@@ -28,8 +28,8 @@ static void on_event(void *tracer, const struct sim_event *event)
 
 int main(int argc, char **argv)
 {
-    if (argc != 5 || mkdir(argv[1], 0777) < 0) {
-        fputs("usage: synthesize NEW_FOLDER CPUS THREADS EVENTS\n", stderr);
+    if (argc < 5 || mkdir(argv[1], 0777) < 0) {
+        fputs("usage: synthesize NEW_FOLDER CPUS THREADS EVENTS [lossless]\n", stderr);
         return 2;
     }
     const uint32_t cpus = (uint32_t)strtoul(argv[2], NULL, 10), threads = (uint32_t)strtoul(argv[3], NULL, 10);
@@ -37,7 +37,7 @@ int main(int argc, char **argv)
     tracer_init(&tracer, &(struct tracer_opts){ .cpus = cpus,
                                                 .packet_bytes = 131072,
                                                 .kinds = UINT32_MAX,
-                                                .full_one_in = 10,
+                                                .full_one_in = argc > 5 && strcmp(argv[5], "lossless") == 0 ? 0 : 10,
                                                 .run_max = 2000,
                                                 .ctx = argv[1],
                                                 .on_packet = on_packet });
