@@ -203,13 +203,17 @@ static size_t settle(struct gw_loss *loss, const struct gw_packet_info *info, ui
     return loss->pending_count;
 }
 
-static void suspect_leading(struct gw_loss *loss, const struct claim *claim)
+static void suspect_leading(struct gw_loss *loss, const struct gw_packet *current, uint64_t rise)
 {
+    const struct claim claim = { rise, true, loss->opts.zero_is_often_false };
     for (size_t i = 0; i < GW_LOSS_LOOKBACK; i++) {
         const struct gw_packet *packet = loss->leading[i].packet;
-        /* The counter is only misread in a packet that was being written to as it closed, which takes a full one. */
-        if (packet && packet->info.packet_bits - packet->info.content_bits < packet->info.channel->any_bits_max)
-            suspect_packet(loss, &loss->leading[i], *claim);
+        const struct gw_packet *next = i + 1 < GW_LOSS_LOOKBACK ? loss->leading[i + 1].packet : current;
+        if (!packet || packet->info.packet_bits - packet->info.content_bits >= packet->info.channel->any_bits_max)
+            continue;
+        /* The kernel's false zeros have only been seen where a live timer closes packets. */
+        if (loss->opts.zero_is_often_false || packet->info.end_ns != next->info.begin_ns)
+            suspect_packet(loss, &loss->leading[i], claim);
     }
     forget_leading(loss);
 }
@@ -260,7 +264,7 @@ void gw_loss_account(struct gw_loss *loss, struct gw_packet *packet)
         suspect_packet(loss, &suspect, (struct claim){ .shared = true, .is_gap = true });
     } else {
         if (rise) {
-            suspect_leading(loss, &(struct claim){ rise, true, loss->opts.zero_is_often_false });
+            suspect_leading(loss, packet, rise);
             suspect_packet(loss, &suspect, (struct claim){ rise, count || loss->pending_count, true });
             count += settle(loss, info, rise, gaps + count);
             for (size_t i = 0; i < count; i++)
