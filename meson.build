@@ -32,6 +32,18 @@ libuv = dependency('libuv')
 libyaml = dependency('yaml-0.1')
 threads = dependency('threads')
 
+libmicrohttpd = dependency('libmicrohttpd', required: get_option('web'))
+ncurses = dependency('ncursesw', required: get_option('top'))
+libnats = dependency('libnats', required: get_option('fleet'))
+features = []
+foreach feature, library : {'web': libmicrohttpd, 'top': ncurses, 'fleet': libnats}
+  if library.found()
+    features += feature
+    add_project_arguments('-DGW_HAS_' + feature.to_upper(), language: 'c')
+  endif
+endforeach
+add_project_arguments('-DGW_FEATURES="@0@"'.format(features == [] ? 'none' : ' '.join(features)), language: 'c')
+
 subdir('core')
 subdir('transport')
 subdir('fsm')
@@ -39,4 +51,5 @@ subdir('monitor')
 
 gapwatch = executable('gapwatch', 'monitor/main.c', dependencies: monitor_dep, install: true)
 
+subdir('packaging')
 subdir('tests')

@@ -1,30 +1,16 @@
+# Each part adds its files and its libraries.
 monitor_needs = [transport_dep, fsm_dep, libyaml, threads]
-monitor_lib = static_library(
-  'monitor',
-  files(
-    'cli/options.c',
-    'cli/values.c',
-    'commands/analyze.c',
-    'commands/eval.c',
-    'commands/list.c',
-    'commands/relay.c',
-    'commands/trial.c',
-    'commands/watch.c',
-    'model/guards.c',
-    'model/model.c',
-    'model/yaml_file.c',
-    'output/human.c',
-    'output/json.c',
-    'output/output.c',
-    'output/text.c',
-    'output/verdict.c',
-    'output/words.c',
-    'output/writer.c',
-    'source/alerts.c',
-    'source/source.c',
-    'source/tally.c',
-  ),
-  include_directories: root,
-  dependencies: monitor_needs,
+monitor_sources = files(
+  'app.c',
+  'cli/options.c',
+  'cli/values.c',
+  'loop.c',
+  'parts.c',
+  'source/source.c',
+  'source/tally.c',
 )
+foreach part : ['commands', 'config', 'model', 'output', 'store', 'query', 'export', 'alert', 'control'] + features
+  subdir(part)
+endforeach
+monitor_lib = static_library('monitor', monitor_sources, include_directories: root, dependencies: monitor_needs)
 monitor_dep = declare_dependency(link_with: monitor_lib, include_directories: root, dependencies: monitor_needs)

@@ -28,6 +28,9 @@ if get_option('tests')
     'streams': [[], monitor_dep],
     'values': [[], monitor_dep],
   }
+  foreach area : ['store', 'export', 'formats', 'live', 'alert', 'control', 'web', 'fleet']
+    subdir(area)
+  endforeach
   foreach name, parts : units
     test(name, executable('test-' + name, 'unit/test_@0@.c'.format(name), parts[0], dependencies: [parts[1], cmocka]))
   endforeach

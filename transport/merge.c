@@ -68,6 +68,7 @@ GW_INLINE size_t drain(struct gw_trace *trace, struct gw_stream *stream, size_t 
         }
         const int64_t time_ns = stream->bound_ns = cursor->time_ns;
         trace->stats.events += (uint64_t)(time_ns - trace->opts.count_from_ns) < trace->count_span_ns;
+        stream->status.events++;
         bool wanted = code->wanted;
         if (GW_UNLIKELY(time_ns < trace->now_ns || stream->is_blind))
             wanted &= admit(trace, stream, time_ns);

@@ -1,31 +1,12 @@
 transport_needs = [core_dep, libuv]
-transport_lib = static_library(
-  'transport',
-  files(
-    'ctf/compile.c',
-    'ctf/decoder.c',
-    'ctf/metadata.c',
-    'ctf/packet.c',
-    'ctf/program.c',
-    'ctf/schema.c',
-    'ctf/tsdl.c',
-    'ctf/tsdl_lexer.c',
-    'ctf/tsdl_types.c',
-    'folder/files.c',
-    'folder/find.c',
-    'folder/folder.c',
-    'live/link.c',
-    'live/lister.c',
-    'live/session.c',
-    'live/url.c',
-    'live/viewer.c',
-    'live/wire.c',
-    'loss.c',
-    'merge.c',
-    'stream.c',
-    'trace.c',
-  ),
-  include_directories: root,
-  dependencies: transport_needs,
+transport_sources = files(
+  'loss.c',
+  'merge.c',
+  'stream.c',
+  'trace.c',
 )
+foreach folder : ['ctf', 'folder', 'live', 'babeltrace', 'control']
+  subdir(folder)
+endforeach
+transport_lib = static_library('transport', transport_sources, include_directories: root, dependencies: transport_needs)
 transport_dep = declare_dependency(link_with: transport_lib, include_directories: root, dependencies: transport_needs)

@@ -28,6 +28,7 @@ struct gw_stream *gw_trace_add_stream(struct gw_trace *trace, const struct gw_st
     stream->opts = *opts;
     stream->opts.name = gw_strdup(opts->name);
     stream->opts.channel = gw_strdup(opts->channel);
+    stream->status = (struct gw_stream_status){ (uint32_t)trace->streams.len, stream->opts.channel, opts->cpu };
     stream->bound_ns = GW_TIME_MIN;
     *GW_PUSH(trace->streams) = stream;
     gw_merge_join(trace, stream);
@@ -85,7 +86,7 @@ static void start_accounting(struct gw_stream *stream, const struct gw_packet_in
     const struct gw_trace_info *about = &trace->decoder.metadata.schema.info;
     const bool is_ust = about->tracer_name && strcmp(about->tracer_name, "lttng-ust") == 0;
     stream->opts.decl = info->channel;
-    stream->opts.cpu = info->cpu;
+    stream->opts.cpu = stream->status.cpu = info->cpu;
     gw_loss_init(&stream->loss,
                  &(struct gw_loss_opts){
                      .seed = gw_hash(gw_hash(gw_hash(trace->seed, info->channel->decl.id), info->instance), info->cpu),
@@ -102,6 +103,9 @@ void gw_stream_push(struct gw_stream *stream, struct gw_packet *packet)
 {
     if (!stream->loss.started)
         start_accounting(stream, &packet->info);
+    const struct gw_trace_opts *opts = &stream->trace->opts;
+    if (opts->on_packet_in)
+        opts->on_packet_in(opts->ctx, &stream->status, packet);
     gw_loss_account(&stream->loss, packet);
     *(stream->queue ? &stream->queue_tail->next : &stream->queue) = packet;
     stream->queue_tail = packet;
@@ -158,6 +162,13 @@ static void leave_packet(struct gw_stream *stream, enum gw_step step)
     stream->bound_ns = GW_MAX(stream->bound_ns, packet->info.end_ns);
     stream->trace->stats.packets++;
     stream->trace->stats.bytes += packet->info.packet_bits / 8;
+    stream->status.packets++;
+    stream->status.bytes += packet->info.packet_bits / 8;
+    const struct gw_trace_opts *opts = &stream->trace->opts;
+    if (opts->on_packet_done)
+        opts->on_packet_done(opts->ctx, &stream->status, &packet->info,
+                             stream->status.events - stream->events_before_packet);
+    stream->events_before_packet = stream->status.events;
     gw_packet_unref(stream->current);
     stream->current = NULL;
 }

@@ -6,6 +6,8 @@
 
 struct gw_stream {
     struct gw_cursor cursor;
+    struct gw_stream_status status;
+    uint64_t events_before_packet;
     bool has_event; /* The cursor stands at an event's body. */
     bool is_blind;  /* `blind` is open: the stream has not begun, or was left behind. */
     bool is_merged; /* It is in the heap. */

@@ -72,6 +72,16 @@ const struct gw_trace_stats *gw_trace_stats(const struct gw_trace *trace)
     return &trace->stats;
 }
 
+size_t gw_trace_stream_count(const struct gw_trace *trace)
+{
+    return trace->streams.len;
+}
+
+const struct gw_stream_status *gw_trace_stream_status(const struct gw_trace *trace, size_t index)
+{
+    return &trace->streams.at[index]->status;
+}
+
 void gw_trace_report(struct gw_trace *trace, const struct gw_error *err)
 {
     if (trace->opts.on_error)

@@ -11,6 +11,13 @@
 struct gw_trace;
 struct gw_stream;
 
+struct gw_stream_status {
+    uint32_t index; /* Among the trace's streams. */
+    const char *channel;
+    uint32_t cpu;
+    uint64_t events, packets, bytes; /* That have been decoded. */
+};
+
 struct gw_trace_opts {
     int64_t count_from_ns, count_to_ns; /* Only events in this half-open span are counted. Both 0 means all. */
     void *ctx;
@@ -20,6 +27,11 @@ struct gw_trace_opts {
     void (*on_classes)(void *ctx); /* The sink has been offered more event classes. */
     void (*on_gaps)(void *ctx, const struct gw_gap *gaps, size_t count);
     void (*on_error)(void *ctx, const struct gw_error *err); /* Something could not be read. Reading goes on. */
+    /* A packet has come. Any loss that it reveals is reported next. */
+    void (*on_packet_in)(void *ctx, const struct gw_stream_status *stream, struct gw_packet *packet);
+    /* Its events have all been given to the sink. */
+    void (*on_packet_done)(void *ctx, const struct gw_stream_status *stream, const struct gw_packet_info *packet,
+                           uint64_t events);
 };
 
 struct gw_trace_stats {
@@ -44,6 +56,8 @@ int gw_trace_add_metadata(struct gw_trace *trace, const void *bytes, size_t len,
 void gw_trace_metadata_done(struct gw_trace *trace); /* There is no more for now: calls on_classes. */
 const struct gw_decoder *gw_trace_decoder(const struct gw_trace *trace);
 const struct gw_trace_stats *gw_trace_stats(const struct gw_trace *trace);
+size_t gw_trace_stream_count(const struct gw_trace *trace);
+const struct gw_stream_status *gw_trace_stream_status(const struct gw_trace *trace, size_t index);
 void gw_trace_report(struct gw_trace *trace, const struct gw_error *err); /* Passes a source's error to on_error. */
 
 /* The stream belongs to the trace, and holds the merge back until it gives a packet, a beacon or its end. NULL past

@@ -1,13 +1,21 @@
-/* The command line. One table gives the parser and the help. */
+/* The command line. The parts' tables give the parser and the help. */
 #pragma once
 
+#include "monitor/alert/settings.h"
 #include "monitor/cli/values.h"
+#include "monitor/control/settings.h"
+#include "monitor/export/settings.h"
+#include "monitor/fleet/settings.h"
 #include "monitor/model/model.h"
+#include "monitor/part.h"
+#include "monitor/query/settings.h"
 #include "monitor/source/source.h"
-
-enum gw_command_bit { GW_FOR_WATCH = 1, GW_FOR_ANALYZE = 2, GW_FOR_LIST = 4, GW_FOR_EVAL = 8 };
+#include "monitor/store/settings.h"
+#include "monitor/top/settings.h"
+#include "monitor/web/settings.h"
 
 struct gw_options {
+    enum gw_command_bit command;
     GW_VECTOR(const char *) operands, includes, excludes, comms;
     GW_VECTOR(int64_t) tids;
     struct gw_output_opts output;
@@ -15,6 +23,14 @@ struct gw_options {
     struct gw_models models;
     struct gw_moment from, to;
     bool until_end, from_now, wants_help;
+    struct gw_store_settings store;
+    struct gw_query_settings query;
+    struct gw_export_settings exports;
+    struct gw_alert_settings alerts;
+    struct gw_control_settings control;
+    struct gw_web_settings web;
+    struct gw_top_settings top;
+    struct gw_fleet_settings fleet;
 };
 
 /* argv starts after the command's name. Call gw_options_fini whether or not this fails. */

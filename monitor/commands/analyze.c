@@ -1,3 +1,4 @@
+#include "monitor/app.h"
 #include "monitor/commands/commands.h"
 #include "monitor/output/words.h"
 #include "transport/folder/folder.h"
@@ -10,7 +11,7 @@
 #define PROGRESS_NS (200 * GW_NS_PER_MS)
 
 struct run {
-    struct gw_analysis analysis;
+    struct gw_app app;
     struct gw_finder finder;
     enum gw_exit_status status;
     bool meets_window, shows_progress;
@@ -49,14 +50,14 @@ static int64_t find_start(const struct gw_finder *finder)
     return start_ns == GW_TIME_MAX ? 0 : start_ns;
 }
 
-static int choose_window(struct run *run, const struct gw_options *options, int64_t *start_ns, struct gw_error *err)
+static int choose_window(struct run *run, struct gw_options *options, int64_t *start_ns, struct gw_error *err)
 {
     if (!options->from.kind && !options->to.kind)
         return 0;
     *start_ns = find_start(&run->finder);
-    run->analysis.from_ns = options->from.kind ? gw_moment_resolve(&options->from, *start_ns) : GW_TIME_MIN;
-    run->analysis.to_ns = options->to.kind ? gw_moment_resolve(&options->to, *start_ns) : GW_TIME_MAX;
-    return run->analysis.from_ns < run->analysis.to_ns ? 0 : GW_FAIL(err, "--from must be earlier than --to");
+    options->analysis.from_ns = options->from.kind ? gw_moment_resolve(&options->from, *start_ns) : GW_TIME_MIN;
+    options->analysis.to_ns = options->to.kind ? gw_moment_resolve(&options->to, *start_ns) : GW_TIME_MAX;
+    return options->analysis.from_ns < options->analysis.to_ns ? 0 : GW_FAIL(err, "--from must be earlier than --to");
 }
 
 static void show_progress(struct run *run, const struct gw_trace *trace, const struct gw_folder *folder, size_t index)
@@ -73,9 +74,9 @@ static void read_trace(struct run *run, struct gw_source *source, size_t index)
 {
     struct gw_trace *trace = gw_source_open_trace(source);
     struct gw_folder *folder = gw_folder_open(&run->finder.traces.at[index], trace);
-    while (gw_trace_run(trace, EVENTS_PER_TURN) == GW_TRACE_BUSY && !gw_output_is_gone(run->analysis.output)) {
+    while (gw_trace_run(trace, EVENTS_PER_TURN) == GW_TRACE_BUSY && !gw_output_is_gone(&run->app.output)) {
         if (run->shows_progress)
-            gw_output_flush(run->analysis.output);
+            gw_output_flush(&run->app.output);
         show_progress(run, trace, folder, index);
     }
     gw_source_close_trace(source, trace);
@@ -90,7 +91,7 @@ static void read_sources(struct run *run)
     for (size_t first = 0; first < count; first++) {
         if (is_read[first])
             continue;
-        struct gw_source *source = gw_source_new(&run->analysis, traces[first].source);
+        struct gw_source *source = gw_source_new(&run->app.analysis, traces[first].source);
         for (size_t i = first; i < count; i++) {
             if (strcmp(traces[i].source, traces[first].source) == 0) {
                 read_trace(run, source, i);
@@ -104,9 +105,26 @@ static void read_sources(struct run *run)
     free(is_read);
 }
 
+/* Returns whether reading could start. */
+static bool read_all(struct run *run, struct gw_options *options)
+{
+    struct gw_error err = { 0 };
+    const bool has_started = gw_app_start(&run->app, options, NULL, &err) == 0;
+    run->shows_progress = isatty(STDERR_FILENO);
+    if (has_started)
+        read_sources(run);
+    else
+        fail(run, &err);
+    gw_clear_status();
+    gw_app_stop(&run->app);
+    if (!gw_app_finish(&run->app))
+        run->status = GW_EXIT_FAILED;
+    return has_started;
+}
+
 enum gw_exit_status gw_analyze(struct gw_options *options)
 {
-    struct run run = { .analysis = options->analysis, .finder = { .ctx = &run, .on_error = fail } };
+    struct run run = { .finder = { .ctx = &run, .on_error = fail } };
     for (size_t i = 0; i < options->operands.len; i++) {
         const char *path = options->operands.at[i];
         struct gw_error err = { 0 };
@@ -116,24 +134,15 @@ enum gw_exit_status gw_analyze(struct gw_options *options)
             fail(&run, &err);
     }
 
-    struct gw_output output;
     struct gw_error err = { 0 };
     int64_t start_ns = 0;
     const bool has_window = options->from.kind || options->to.kind;
     options->output.style.has_tables = !options->output.is_json && !has_window;
-    if (choose_window(&run, options, &start_ns, &err) < 0 || gw_output_open(&output, &options->output, &err) < 0) {
+    if (choose_window(&run, options, &start_ns, &err) < 0) {
         fail(&run, &err);
-    } else {
-        run.analysis.output = &output;
-        run.shows_progress = isatty(STDERR_FILENO);
-        read_sources(&run);
-        gw_clear_status();
-        if (!gw_output_close(&output))
-            run.status = GW_EXIT_FAILED;
-        if (has_window && !run.meets_window && run.finder.traces.len) {
-            gw_error_add(&err, "the window lies outside the trace, which starts at %s", gw_words_date(start_ns).text);
-            fail(&run, &err);
-        }
+    } else if (read_all(&run, options) && has_window && !run.meets_window && run.finder.traces.len) {
+        gw_error_add(&err, "the window lies outside the trace, which starts at %s", gw_words_date(start_ns).text);
+        fail(&run, &err);
     }
     gw_finder_fini(&run.finder);
     return run.status;

@@ -11,7 +11,7 @@ struct gw_relay;
 struct gw_relay_opts {
     uv_loop_t *loop;
     const struct gw_options *options;
-    const struct gw_analysis *analysis; /* Both outlive the relay. */
+    struct gw_analysis *analysis; /* Both outlive the relay. */
 };
 
 struct gw_relay *gw_relay_new(const struct gw_relay_opts *opts, const struct gw_url *url);

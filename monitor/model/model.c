@@ -1,8 +1,8 @@
 #include "monitor/model/model.h"
 
 #include "fsm/kernel/machines.h"
+#include "monitor/config/yaml_file.h"
 #include "monitor/model/guards.h"
-#include "monitor/model/yaml_file.h"
 
 #include <string.h>
 

@@ -363,7 +363,7 @@ void gw_format_json(struct gw_text *out, enum gw_record_type type, const struct 
 
 void gw_origin_init(struct gw_origin *origin, const char *source, const char *trace_id)
 {
-    *origin = (struct gw_origin){ .source = source };
+    *origin = (struct gw_origin){ .source = source, .trace = trace_id };
     put_name(&origin->json, KEY("source"), source);
     if (trace_id)
         put_name(&origin->json, KEY("trace"), trace_id);

@@ -21,13 +21,23 @@ int gw_output_open(struct gw_output *output, const struct gw_output_opts *opts, 
 
 bool gw_output_close(struct gw_output *output)
 {
+    free(output->taps.at);
     const bool is_logged = gw_writer_close(&output->log);
     return gw_writer_close(&output->out) && is_logged;
+}
+
+void gw_output_add_tap(struct gw_output *output, const struct gw_tap *tap)
+{
+    *GW_PUSH(output->taps) = *tap;
+    output->tapped_records |= tap->records;
 }
 
 void gw_output_record(struct gw_output *output, enum gw_record_type type, const struct gw_origin *origin,
                       const void *record)
 {
+    for (size_t i = 0; i < output->taps.len; i++)
+        if (output->taps.at[i].records >> type & 1)
+            output->taps.at[i].on_record(output->taps.at[i].ctx, type, origin, record);
     if (output->opts.log_records >> type & 1) {
         gw_format_json(&output->log.buffer, type, origin, record);
         gw_writer_added(&output->log);

@@ -12,13 +12,24 @@ struct gw_output_opts {
     bool in_background;
 };
 
+/* Takes records as they are made, on the thread that makes them. Each is borrowed for the call only. */
+struct gw_tap {
+    unsigned records;
+    void *ctx;
+    void (*on_record)(void *ctx, enum gw_record_type type, const struct gw_origin *origin, const void *record);
+};
+
 struct gw_output {
     struct gw_output_opts opts;
+    GW_VECTOR(struct gw_tap) taps;
+    unsigned tapped_records;
     struct gw_writer out, log;
 };
 
 int gw_output_open(struct gw_output *output, const struct gw_output_opts *opts, struct gw_error *err);
 bool gw_output_close(struct gw_output *output); /* Returns false if anything could not be written. */
+
+void gw_output_add_tap(struct gw_output *output, const struct gw_tap *tap); /* Before any source is opened. */
 
 void gw_output_record(struct gw_output *output, enum gw_record_type type, const struct gw_origin *origin,
                       const void *record);
@@ -26,7 +37,7 @@ void gw_output_flush(struct gw_output *output);
 
 static inline bool gw_output_wants(const struct gw_output *output, enum gw_record_type type)
 {
-    return (output->opts.records | output->opts.log_records) >> type & 1;
+    return (output->opts.records | output->opts.log_records | output->tapped_records) >> type & 1;
 }
 
 /* Nobody is left to write for: standard output has failed, and there is no log. */

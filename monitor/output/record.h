@@ -31,8 +31,8 @@ enum gw_record_type {
 
 /* Whom a record is about. */
 struct gw_origin {
-    const char *source;
-    struct gw_text json; /* Its `source` and `trace` members, ready to copy. */
+    const char *source, *trace; /* trace is NULL in a record about the whole source. */
+    struct gw_text json;        /* Its `source` and `trace` members, ready to copy. */
 };
 
 struct gw_source_record {

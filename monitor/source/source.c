@@ -1,34 +1,15 @@
 #include "monitor/source/source.h"
 
-#include "monitor/source/alerts.h"
-#include "monitor/source/tally.h"
-
 #include <stdlib.h>
 
-/* One trace, and the models that follow it. */
-struct follower {
-    struct gw_source *source;
-    struct gw_trace *trace;
-    struct gw_tracker *tracker;
-    const struct gw_trace_info *info;
-    struct gw_origin origin;
-    uint64_t described; /* A hash of its last `source` record. */
-    bool is_withdrawn;
-    int64_t last_ns_at_tick;
-    uint64_t moved_ms;
-};
+#define TELL(source, callback, ...)                                                                      \
+    for (const struct gw_observer *observer = (source)->analysis->observers.at,                          \
+                                  *end = observer ? observer + (source)->analysis->observers.len : NULL; \
+         observer != end; observer++)                                                                    \
+        if (observer->callback)                                                                          \
+    observer->callback(observer->ctx, __VA_ARGS__)
 
-struct gw_source {
-    const struct gw_analysis *analysis;
-    char *name;
-    struct gw_origin origin;
-    GW_VECTOR(struct follower *) followers;
-    uint32_t faulty_models; /* Those whose fault has been told. */
-    struct gw_tally tally;
-    struct gw_alerts alerts;
-};
-
-static void emit(const struct follower *follower, enum gw_record_type type, const void *record)
+static void emit(const struct gw_follower *follower, enum gw_record_type type, const void *record)
 {
     gw_output_record(follower->source->analysis->output, type, &follower->origin, record);
 }
@@ -48,7 +29,7 @@ void gw_source_fail(struct gw_source *source, const struct gw_error *err)
 
 static void on_interval(void *ctx, const struct gw_interval *interval)
 {
-    struct follower *follower = ctx;
+    struct gw_follower *follower = ctx;
     struct gw_source *source = follower->source;
     if (source->tally.summary.has_window) {
         const int64_t ns =
@@ -63,7 +44,7 @@ static void on_interval(void *ctx, const struct gw_interval *interval)
 
 static void on_incoherence(void *ctx, const struct gw_incoherence *incoherence)
 {
-    struct follower *follower = ctx;
+    struct gw_follower *follower = ctx;
     struct gw_source *source = follower->source;
     if (!touches(source, incoherence->time_ns, incoherence->time_ns))
         return;
@@ -76,7 +57,7 @@ static void on_incoherence(void *ctx, const struct gw_incoherence *incoherence)
 
 static void on_inferred(void *ctx, const struct gw_inferred *inferred)
 {
-    struct follower *follower = ctx;
+    struct gw_follower *follower = ctx;
     struct gw_source *source = follower->source;
     if (!touches(source, inferred->guess.time_ns, inferred->guess.time_ns))
         return;
@@ -88,7 +69,7 @@ static void on_inferred(void *ctx, const struct gw_inferred *inferred)
 
 static void on_thread(void *ctx, const struct gw_thread_totals *totals)
 {
-    struct follower *follower = ctx;
+    struct gw_follower *follower = ctx;
     struct gw_source *source = follower->source;
     if (!touches(source, totals->begin_ns, totals->end_ns))
         return;
@@ -99,7 +80,7 @@ static void on_thread(void *ctx, const struct gw_thread_totals *totals)
 
 static void describe(void *ctx)
 {
-    struct follower *follower = ctx;
+    struct gw_follower *follower = ctx;
     struct gw_source *source = follower->source;
     struct gw_model_status models[GW_MODELS_MAX];
     const struct gw_source_record record = { follower->info, models, gw_tracker_models(follower->tracker, models) };
@@ -124,7 +105,7 @@ static void describe(void *ctx)
 
 static void on_withdrawn(void *ctx, const char *model)
 {
-    struct follower *follower = ctx;
+    struct gw_follower *follower = ctx;
     if (!follower->is_withdrawn)
         gw_say("%s: the model \"%s\" keeps missing events that no gap explains, so it and the models that rest on it "
                "will call nothing certain; if the session has filters or trackers, pass --partial",
@@ -135,7 +116,7 @@ static void on_withdrawn(void *ctx, const char *model)
 
 static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)
 {
-    struct follower *follower = ctx;
+    struct gw_follower *follower = ctx;
     const struct gw_source *source = follower->source;
     const bool needs_intervals =
         source->tally.summary.has_window || gw_output_wants(source->analysis->output, GW_OUT_INTERVAL);
@@ -147,11 +128,25 @@ static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink 
     gw_origin_init(&follower->origin, source->name, info->id);
     follower->tracker = gw_tracker_new(&opts);
     *sink = gw_tracker_sink(follower->tracker);
+    TELL(source, on_trace_open, follower);
+}
+
+static void on_packet_in(void *ctx, const struct gw_stream_status *stream, struct gw_packet *packet)
+{
+    struct gw_follower *follower = ctx;
+    TELL(follower->source, on_packet_in, follower, stream, packet);
+}
+
+static void on_packet_done(void *ctx, const struct gw_stream_status *stream, const struct gw_packet_info *packet,
+                           uint64_t events)
+{
+    struct gw_follower *follower = ctx;
+    TELL(follower->source, on_packet_done, follower, stream, packet, events);
 }
 
 static void on_gaps(void *ctx, const struct gw_gap *gaps, size_t count)
 {
-    struct follower *follower = ctx;
+    struct gw_follower *follower = ctx;
     struct gw_source *source = follower->source;
     /* The windows of one rise share a count, so they are in the window together or not at all. */
     bool is_inside = false, is_nearby = false;
@@ -171,10 +166,10 @@ static void on_gaps(void *ctx, const struct gw_gap *gaps, size_t count)
 
 static void on_error(void *ctx, const struct gw_error *err)
 {
-    gw_source_fail(((struct follower *)ctx)->source, err);
+    gw_source_fail(((struct gw_follower *)ctx)->source, err);
 }
 
-struct gw_source *gw_source_new(const struct gw_analysis *analysis, const char *name)
+struct gw_source *gw_source_new(struct gw_analysis *analysis, const char *name)
 {
     struct gw_source *source = GW_NEW(struct gw_source);
     source->analysis = analysis;
@@ -185,19 +180,22 @@ struct gw_source *gw_source_new(const struct gw_analysis *analysis, const char *
     source->tally.summary.loss_max = analysis->loss_max;
     source->alerts.output = analysis->output;
     source->alerts.origin = &source->origin;
+    *GW_PUSH(analysis->sources) = source;
+    TELL(source, on_source_open, source);
     return source;
 }
 
 struct gw_trace *gw_source_open_trace(struct gw_source *source)
 {
-    struct follower *follower = *GW_PUSH(source->followers) = GW_NEW(struct follower);
+    struct gw_follower *follower = *GW_PUSH(source->followers) = GW_NEW(struct gw_follower);
     follower->source = source;
-    follower->trace = gw_trace_new(&(struct gw_trace_opts){ source->analysis->from_ns, source->analysis->to_ns,
-                                                            follower, on_open, describe, on_gaps, on_error });
+    follower->trace =
+        gw_trace_new(&(struct gw_trace_opts){ source->analysis->from_ns, source->analysis->to_ns, follower, on_open,
+                                              describe, on_gaps, on_error, on_packet_in, on_packet_done });
     return follower->trace;
 }
 
-static void add_up(struct gw_source *source, const struct follower *follower)
+static void add_up(struct gw_source *source, const struct gw_follower *follower)
 {
     const struct gw_trace_stats *stats = gw_trace_stats(follower->trace);
     struct gw_summary *summary = &source->tally.summary;
@@ -222,9 +220,11 @@ void gw_source_close_trace(struct gw_source *source, struct gw_trace *trace)
     size_t at = 0;
     while (source->followers.at[at]->trace != trace)
         at++;
-    struct follower *follower = source->followers.at[at];
+    struct gw_follower *follower = source->followers.at[at];
     source->followers.at[at] = source->followers.at[--source->followers.len];
     add_up(source, follower);
+    if (follower->tracker)
+        TELL(source, on_trace_close, follower);
     gw_alerts_forget_names(&source->alerts);
     gw_tracker_free(follower->tracker);
     gw_trace_free(trace);
@@ -239,7 +239,12 @@ bool gw_source_meets_window(const struct gw_source *source)
 
 enum gw_exit_status gw_source_finish(struct gw_source *source)
 {
+    TELL(source, on_source_close, source);
     gw_alerts_finish(&source->alerts);
+    size_t at = 0;
+    while (source->analysis->sources.at[at] != source)
+        at++;
+    source->analysis->sources.at[at] = source->analysis->sources.at[--source->analysis->sources.len];
     const struct gw_summary *summary = gw_tally_close(&source->tally);
     gw_output_record(source->analysis->output, GW_OUT_SUMMARY, &source->origin, summary);
     const enum gw_exit_status status = !summary->is_complete                                   ? GW_EXIT_FAILED
@@ -253,6 +258,12 @@ enum gw_exit_status gw_source_finish(struct gw_source *source)
     return status;
 }
 
+void gw_analysis_fini(struct gw_analysis *analysis)
+{
+    free(analysis->observers.at);
+    free(analysis->sources.at);
+}
+
 void gw_source_caught_up(struct gw_source *source)
 {
     gw_alerts_caught_up(&source->alerts);
@@ -262,7 +273,7 @@ void gw_source_tick(struct gw_source *source, uint64_t now_ms)
 {
     /* Beacons move the window on in a quiet session. This is for one that has gone silent altogether. */
     for (size_t i = 0; i < source->followers.len; i++) {
-        struct follower *follower = source->followers.at[i];
+        struct gw_follower *follower = source->followers.at[i];
         const int64_t last_ns = gw_trace_stats(follower->trace)->last_ns;
         if (last_ns != follower->last_ns_at_tick)
             follower->moved_ms = now_ms;

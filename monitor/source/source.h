@@ -1,12 +1,48 @@
 /* One tracing session, live or on disk: runs the models over each of its traces, and gives out its records. */
 #pragma once
 
-#include "monitor/output/output.h"
+#include "monitor/alert/alerts.h"
+#include "monitor/part.h"
+#include "monitor/source/tally.h"
 #include "transport/trace.h"
 
-enum gw_exit_status { GW_EXIT_CLEAN, GW_EXIT_FOUND, GW_EXIT_FAILED };
+/* One trace, and the models that follow it. */
+struct gw_follower {
+    struct gw_source *source;
+    struct gw_trace *trace;
+    /* These three are set once the metadata has said what the trace is. */
+    struct gw_tracker *tracker;
+    const struct gw_trace_info *info;
+    struct gw_origin origin;
+    uint64_t described; /* A hash of its last `source` record. */
+    bool is_withdrawn;
+    int64_t last_ns_at_tick;
+    uint64_t moved_ms;
+};
 
-struct gw_source;
+struct gw_source {
+    struct gw_analysis *analysis;
+    char *name;
+    struct gw_origin origin;
+    GW_VECTOR(struct gw_follower *) followers;
+    uint32_t faulty_models; /* Those whose fault has been told. */
+    struct gw_tally tally;
+    struct gw_alerts alerts;
+};
+
+/* Is told how sources and their traces come, go on and end. Any callback may be NULL. */
+struct gw_observer {
+    void *ctx;
+    void (*on_source_open)(void *ctx, struct gw_source *source);
+    void (*on_source_close)(void *ctx, struct gw_source *source);    /* Before its last alerts and its summary. */
+    void (*on_trace_open)(void *ctx, struct gw_follower *follower);  /* Before its first record. */
+    void (*on_trace_close)(void *ctx, struct gw_follower *follower); /* After its last. */
+    /* See gw_trace_opts. */
+    void (*on_packet_in)(void *ctx, struct gw_follower *follower, const struct gw_stream_status *stream,
+                         struct gw_packet *packet);
+    void (*on_packet_done)(void *ctx, struct gw_follower *follower, const struct gw_stream_status *stream,
+                           const struct gw_packet_info *packet, uint64_t events);
+};
 
 /* Shared by all sources, and outlives them. */
 struct gw_analysis {
@@ -14,9 +50,13 @@ struct gw_analysis {
     struct gw_tracker_opts tracker; /* Without info and listener. */
     int64_t from_ns, to_ns;         /* Only what touches this half-open window is reported. */
     double loss_max;
+    GW_VECTOR(struct gw_observer) observers; /* Add them before any source is opened. */
+    GW_VECTOR(struct gw_source *) sources;   /* Those that are open. */
 };
 
-struct gw_source *gw_source_new(const struct gw_analysis *analysis, const char *name);
+void gw_analysis_fini(struct gw_analysis *analysis);
+
+struct gw_source *gw_source_new(struct gw_analysis *analysis, const char *name);
 
 /* Gives out the summary, and frees the source. Its traces must have been closed. */
 enum gw_exit_status gw_source_finish(struct gw_source *source);

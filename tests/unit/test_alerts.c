@@ -1,5 +1,5 @@
 /* How few alerts an incident makes, on a clock of the test's own. */
-#include "monitor/source/alerts.h"
+#include "monitor/alert/alerts.h"
 #include "tests/support/check.h"
 
 /* Records stay in the output's buffer, which is never flushed. */

@@ -164,7 +164,7 @@ static int give_stream(struct gw_wire *wire, const uint8_t *at)
 
 static int take_body(struct gw_wire *wire, struct input *in)
 {
-    const enum gw_command command = wire->reply.request.command;
+    const enum gw_request_kind command = wire->reply.request.command;
     if (command == GW_CMD_GET_PACKET || command == GW_CMD_GET_METADATA) {
         const size_t len = (size_t)GW_MIN(in->len, wire->reply.len - wire->body_done);
         wire->body_done += len;
@@ -183,7 +183,7 @@ static int take_head(struct gw_wire *wire, struct input *in)
 {
     if (gw_wire_is_idle(wire))
         return GW_FAIL(&wire->err, "it sent bytes that answer no request");
-    const enum gw_command command = wire->sent.at[wire->answered].command;
+    const enum gw_request_kind command = wire->sent.at[wire->answered].command;
     if (!gather(wire, in, sizes[command].reply_bytes))
         return 0;
     /* The relay leaves closed streams out of the count in its reply to an attach, and sends them all the same. A

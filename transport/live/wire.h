@@ -5,7 +5,7 @@
 #include "core/alloc.h"
 #include "core/error.h"
 
-enum gw_command {
+enum gw_request_kind {
     GW_CMD_CONNECT = 1,
     GW_CMD_LIST_SESSIONS,
     GW_CMD_ATTACH,
@@ -24,7 +24,7 @@ enum { GW_NEW_STREAMS_NONE = 2, GW_NEW_STREAMS_ERROR, GW_NEW_STREAMS_HUP };
 enum { GW_FLAG_NEW_METADATA = 1, GW_FLAG_NEW_STREAMS = 2 };
 
 struct gw_request {
-    enum gw_command command;
+    enum gw_request_kind command;
     uint64_t id; /* Of the session or stream. */
     uint64_t offset;
     uint32_t len;

@@ -1,4 +1,4 @@
-#include "monitor/source/alerts.h"
+#include "monitor/alert/alerts.h"
 
 #include "monitor/output/words.h"
 

@@ -1,4 +1,4 @@
-#include "monitor/model/yaml_file.h"
+#include "monitor/config/yaml_file.h"
 
 #include "core/file.h"
 #include "monitor/output/text.h"

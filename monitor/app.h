@@ -1,0 +1,41 @@
+/* One run of the program: its output, its sources, and the parts that work beside them. */
+#pragma once
+
+#include "monitor/cli/options.h"
+
+#include <uv.h>
+
+struct gw_app {
+    uv_loop_t *loop; /* NULL for a command that runs straight through. */
+    struct gw_options *options;
+    struct gw_output output;
+    struct gw_analysis analysis;
+
+    /* Each is NULL unless its part is at work. */
+    struct gw_store_service *store;
+    struct gw_alert_service *alerts;
+    struct gw_control_service *control;
+    struct gw_web_service *web;
+    struct gw_fleet_service *fleet;
+    struct gw_config_service *config;
+};
+
+/* Opens the output and starts every part. Whether or not it fails, gw_app_stop and gw_app_finish must follow. */
+int gw_app_start(struct gw_app *app, struct gw_options *options, uv_loop_t *loop, struct gw_error *err);
+void gw_app_stop(struct gw_app *app);
+bool gw_app_finish(struct gw_app *app); /* Returns false if anything could not be written. */
+
+/* What a command does on the loop. Any callback may be NULL. */
+struct gw_work {
+    void *ctx;
+    int (*start)(void *ctx, struct gw_app *app, struct gw_error *err); /* After the parts have started. */
+    void (*tick)(void *ctx);
+    bool (*is_done)(void *ctx); /* Without it, only a signal ends the work. */
+    /* Both follow a call to start, even one that failed. stop gives out the last records and closes the handles.
+     * finish comes once the loop has run out. */
+    void (*stop)(void *ctx);
+    enum gw_exit_status (*finish)(void *ctx);
+};
+
+/* Runs the work on a loop, with the parts beside it, until it is done or SIGINT or SIGTERM comes. */
+enum gw_exit_status gw_app_run(struct gw_options *options, const struct gw_work *work);

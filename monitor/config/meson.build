@@ -1,0 +1,2 @@
+monitor_sources += files('part.c', 'yaml_file.c')
+monitor_needs += []

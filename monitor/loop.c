@@ -1,0 +1,102 @@
+/* The event loop of the commands that run until they are stopped. */
+#include "monitor/app.h"
+
+#define TICK_MS 250
+
+struct run {
+    struct gw_app app;
+    const struct gw_work *work;
+    uv_timer_t tick;
+    uv_prepare_t before_wait;
+    uv_check_t after_reading;
+    uv_signal_t signals[2];
+    bool has_work, is_interrupted, is_stopped;
+};
+
+static void stop(struct run *run)
+{
+    if (run->is_stopped)
+        return;
+    run->is_stopped = true;
+    /* A second signal then ends the program at once, should an output be stuck. */
+    for (size_t i = 0; i < GW_COUNT(run->signals); i++)
+        uv_close((uv_handle_t *)&run->signals[i], NULL);
+    if (run->has_work && run->work->stop)
+        run->work->stop(run->work->ctx);
+    gw_app_stop(&run->app);
+    gw_output_flush(&run->app.output);
+    uv_close((uv_handle_t *)&run->tick, NULL);
+    uv_close((uv_handle_t *)&run->before_wait, NULL);
+    uv_close((uv_handle_t *)&run->after_reading, NULL);
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    (void)number;
+    struct run *run = handle->data;
+    run->is_interrupted = true;
+    stop(run);
+}
+
+static void on_tick(uv_timer_t *tick)
+{
+    struct run *run = tick->data;
+    if (run->work->tick)
+        run->work->tick(run->work->ctx);
+    for (const struct gw_part *const *part = gw_parts; *part; part++)
+        if ((*part)->tick)
+            (*part)->tick(&run->app, uv_now(tick->loop));
+}
+
+/* An alert leaves before the packet that raised it is analysed. */
+static void after_reading(uv_check_t *handle)
+{
+    gw_output_flush(&((struct run *)handle->data)->app.output);
+}
+
+static void before_wait(uv_prepare_t *handle)
+{
+    struct run *run = handle->data;
+    gw_output_flush(&run->app.output);
+    if ((run->work->is_done && run->work->is_done(run->work->ctx)) || gw_output_is_gone(&run->app.output))
+        stop(run);
+}
+
+static void open_handles(struct run *run, uv_loop_t *loop)
+{
+    run->tick.data = run->before_wait.data = run->after_reading.data = run;
+    uv_timer_init(loop, &run->tick);
+    uv_timer_start(&run->tick, on_tick, TICK_MS, TICK_MS);
+    uv_prepare_init(loop, &run->before_wait);
+    uv_prepare_start(&run->before_wait, before_wait);
+    uv_check_init(loop, &run->after_reading);
+    uv_check_start(&run->after_reading, after_reading);
+    for (size_t i = 0; i < GW_COUNT(run->signals); i++) {
+        run->signals[i].data = run;
+        uv_signal_init(loop, &run->signals[i]);
+        uv_signal_start(&run->signals[i], on_signal, i ? SIGTERM : SIGINT);
+    }
+}
+
+enum gw_exit_status gw_app_run(struct gw_options *options, const struct gw_work *work)
+{
+    struct run run = { .work = work };
+    struct gw_error err = { 0 };
+    uv_loop_t *loop = uv_default_loop();
+    if (!loop) {
+        gw_say("cannot start an event loop; the limit on open files may be too low");
+        return GW_EXIT_FAILED;
+    }
+    open_handles(&run, loop);
+    run.has_work = gw_app_start(&run.app, options, loop, &err) == 0;
+    const bool has_failed = !run.has_work || (work->start && work->start(work->ctx, &run.app, &err) < 0);
+    if (has_failed) {
+        gw_say("%s", err.text);
+        stop(&run);
+    }
+    uv_run(loop, UV_RUN_DEFAULT);
+    const enum gw_exit_status status = run.has_work && work->finish ? work->finish(work->ctx) : GW_EXIT_CLEAN;
+    const bool is_whole = gw_app_finish(&run.app);
+    uv_loop_close(loop);
+    return has_failed || !is_whole ? GW_EXIT_FAILED : run.is_interrupted ? GW_EXIT_CLEAN : status;
+}

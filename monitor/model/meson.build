@@ -1,0 +1,4 @@
+monitor_sources += files(
+  'guards.c',
+  'model.c',
+)

@@ -1,0 +1,2 @@
+monitor_sources += files('part.c')
+monitor_needs += []

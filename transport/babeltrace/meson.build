@@ -1,0 +1,2 @@
+transport_sources += files()
+transport_needs += []

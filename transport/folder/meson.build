@@ -1,0 +1,5 @@
+transport_sources += files(
+  'files.c',
+  'find.c',
+  'folder.c',
+)

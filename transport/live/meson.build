@@ -1,0 +1,8 @@
+transport_sources += files(
+  'link.c',
+  'lister.c',
+  'session.c',
+  'url.c',
+  'viewer.c',
+  'wire.c',
+)
