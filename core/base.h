@@ -9,6 +9,7 @@
 #define GW_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define GW_MAX(a, b) ((a) > (b) ? (a) : (b))
 #define GW_CLAMP(value, low, high) GW_MAX(low, GW_MIN(value, high))
+#define GW_ORDER(a, b) (((a) > (b)) - ((a) < (b))) /* -1, 0 or 1, for qsort. */
 #define GW_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define GW_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define GW_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))

@@ -98,3 +98,9 @@ uint32_t gw_event_class_find(const struct gw_event_class *cls, const char *name,
 
 /* The length of a text value up to its first NUL. */
 size_t gw_value_text_len(const struct gw_value *value);
+
+/* Folds a text or a number into hash. */
+static inline uint64_t gw_value_hash(uint64_t hash, enum gw_field_kind kind, const struct gw_value *value)
+{
+    return gw_hash(hash, kind == GW_FIELD_TEXT ? gw_hash_bytes(value->text, gw_value_text_len(value)) : value->u);
+}

@@ -68,11 +68,6 @@ static struct identity_rule rule_for(const struct gw_trial *trial, const char *n
     return rule;
 }
 
-static uint64_t fold(uint64_t hash, enum gw_field_kind kind, const struct gw_value *value)
-{
-    return gw_hash(hash, kind == GW_FIELD_TEXT ? gw_hash_bytes(value->text, gw_value_text_len(value)) : value->u);
-}
-
 static uint64_t start_identity(const struct identity_rule *rule, uint64_t gap, int64_t tid)
 {
     return gw_hash(gw_hash(gw_hash_bytes(rule->name, strlen(rule->name)), gap),
@@ -89,7 +84,7 @@ static void on_inferred(void *ctx, const struct gw_inferred *inferred)
     for (size_t i = 0; i < IDENTITY_FIELDS_MAX && rule.fields[i]; i++)
         for (const struct gw_datum *field = inferred->fields; field < inferred->fields + inferred->field_count; field++)
             if (strcmp(field->name, rule.fields[i]) == 0)
-                identity = fold(identity, field->kind, &field->value);
+                identity = gw_value_hash(identity, field->kind, &field->value);
     const uint32_t unfound = gw_map_get(&trial->unfound, identity);
     trial->marks->inferred++;
     if (unfound == GW_NONE)
@@ -172,7 +167,7 @@ static void delete_event(struct gw_trial *trial, const struct trial_class *cls, 
         return;
     uint64_t identity = start_identity(&cls->rule, gap, gw_map_get(&trial->tid_on_cpu, event->cpu));
     for (size_t i = 0; i < IDENTITY_FIELDS_MAX && cls->rule.fields[i]; i++)
-        identity = fold(identity, cls->kinds[i], &event->slots[cls->slots[i]]);
+        identity = gw_value_hash(identity, cls->kinds[i], &event->slots[cls->slots[i]]);
     const uint32_t unfound = gw_map_get(&trial->unfound, identity);
     gw_map_put(&trial->unfound, identity, unfound == GW_NONE ? 1 : unfound + 1);
     trial->marks->deleted++;

@@ -1,7 +1,6 @@
 """Runs gapwatch and babeltrace2 in turn on the same input. Ratios are of CPU time, user and system, on one core."""
 
 import argparse
-import json
 import os
 import statistics
 import subprocess
@@ -12,9 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import inputs
-from sandbox import ROOT
+from inputs import GAPWATCH, count
 
-GAPWATCH = ROOT / "build/gapwatch"
 Command = Sequence[str | Path]
 
 
@@ -40,14 +38,6 @@ def measure(command: Command) -> Cost:
         if process.returncode not in ((0, 1) if command[0] == GAPWATCH else (0,)):
             sys.exit(f"{' '.join(map(str, command))} failed with status {process.returncode}")
         return Cost(usage.ru_utime + usage.ru_stime, int(report.read()) / 1024)
-
-
-def count(trace: Path) -> tuple[int, int]:
-    done = subprocess.run([GAPWATCH, "analyze", "--json", "--records", "summary", trace], stdout=subprocess.PIPE)
-    summaries = [json.loads(line) for line in done.stdout.splitlines()]
-    if done.returncode > 1 or not any(summary["events"] for summary in summaries):
-        sys.exit(f"{trace} has no events to measure.")
-    return sum(summary["events"] for summary in summaries), sum(summary["events_lost"] for summary in summaries)
 
 
 def per_event(costs: Sequence[Cost], events: int) -> str:

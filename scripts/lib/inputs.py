@@ -1,13 +1,18 @@
 """The traces that the benchmark makes for itself. They are kept in build/inputs, and made again if removed."""
 
+import json
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 from sandbox import ROOT, SHARED
 
+GAPWATCH = ROOT / "build/gapwatch"
+LOSS_WANTED = 0.1
 INPUTS = ROOT / "build/inputs"
 KERNEL_GUEST = SHARED / "tools/kernel-guest"
 KERNEL_EVENTS = (
@@ -25,11 +30,29 @@ prepare() {{
     lttng -q enable-event -k -s $1 -c channel0 --syscall --all
 }}
 prepare lossless '--subbuf-size=16M --num-subbuf=8'
-prepare lossy '--subbuf-size=128k --num-subbuf=4 --read-timer=4000'
-lttng -q start lossless; lttng -q start lossy
-hackbench -p -g 2 -f 4 -l 50000 -s 64 >/dev/null
+prepare lossy8 '--subbuf-size=128k --num-subbuf=8 --read-timer=4000'
+prepare lossy16 '--subbuf-size=128k --num-subbuf=16 --read-timer=4000'
+for session in lossless lossy8 lossy16; do lttng -q start $session; done
+hackbench -p -g 2 -f 4 -l 46000 -s 64 >/dev/null
 lttng -q destroy --all 2>/dev/null
 """
+
+
+class Count(NamedTuple):
+    events: int
+    lost: int
+
+    @property
+    def lost_share(self) -> float:
+        return self.lost / (self.events + self.lost)
+
+
+def count(trace: Path) -> Count:
+    done = subprocess.run([GAPWATCH, "analyze", "--json", "--records", "summary", trace], stdout=subprocess.PIPE)
+    summaries = [json.loads(line) for line in done.stdout.splitlines()]
+    if done.returncode > 1 or not any(summary["events"] for summary in summaries):
+        sys.exit(f"{trace} has no events to measure.")
+    return Count(*(sum(summary[key] for summary in summaries) for key in ("events", "events_lost")))
 
 
 def kernel_traces() -> dict[str, Path]:
@@ -49,9 +72,11 @@ def kernel_traces() -> dict[str, Path]:
             stdout=subprocess.DEVNULL,
             env=os.environ | {"GUEST_TIMEOUT": "1800"},
         )
-        for name, path in traces.items():
+        # How much a buffer loses varies from run to run, so two are tried.
+        lossy = min(Path(work).glob("lossy*"), key=lambda path: abs(count(path).lost_share - LOSS_WANTED))
+        for recorded, path in zip((Path(work, "lossless"), lossy), traces.values()):
             shutil.rmtree(path, ignore_errors=True)
-            Path(work, name, "kernel").rename(path)
+            (recorded / "kernel").rename(path)
     return traces
 
 
