@@ -32,6 +32,7 @@ static void note_cause(struct gw_alerts *alerts, struct gw_incident *incident, e
         *incident = (struct gw_incident){ .is_open = true, .due_ms = alerts->now_ms + BACKLOG_WAIT_MS };
         *alert = (struct gw_alert){ .id = gw_hash(id, rule) | 1,
                                     .rule = rule,
+                                    .severity = GW_SEVERITY_WARNING,
                                     .is_replayed = incident == &alerts->backlog,
                                     .raised_ns = now.tv_sec * GW_NS_PER_S + now.tv_nsec,
                                     .begin_ns = begin_ns,

@@ -1,2 +1,2 @@
-monitor_sources += files('part.c', 'alerts.c')
+monitor_sources += files('part.c', 'alerts.c', 'exposition.c', 'rules.c')
 monitor_needs += []

@@ -30,6 +30,9 @@ void gw_format_verdict(struct gw_text *out, const struct gw_style *style, const 
 void gw_format_line(struct gw_text *out, const struct gw_style *style, const char *colour, const char *label,
                     const char *format, ...) GW_PRINTF(5, 6);
 
+/* Adds each of its lines, indented. */
+void gw_format_advice(struct gw_text *out, const struct gw_style *style, const struct gw_advice_text *advice);
+
 /* trace_id may be NULL. The origin borrows both texts. */
 void gw_origin_init(struct gw_origin *origin, const char *source, const char *trace_id);
 void gw_origin_fini(struct gw_origin *origin);

@@ -9,7 +9,7 @@
 void gw_format_line(struct gw_text *out, const struct gw_style *style, const char *colour, const char *label,
                     const char *format, ...)
 {
-    char rest[2048];
+    char rest[8192];
     va_list args;
     va_start(args, format);
     vsnprintf(rest, sizeof rest, format, args);
@@ -21,6 +21,15 @@ void gw_format_line(struct gw_text *out, const struct gw_style *style, const cha
     gw_text_put(out, is_coloured ? "\033[0m" : "");
     gw_text_printable(out, rest, SIZE_MAX);
     gw_text_put(out, "\n");
+}
+
+void gw_format_advice(struct gw_text *out, const struct gw_style *style, const struct gw_advice_text *advice)
+{
+    for (const char *line = advice->words; line && *line;) {
+        const size_t len = strcspn(line, "\n");
+        gw_format_line(out, style, GW_PLAIN, "  ", "%.*s", (int)len, line);
+        line += len + (line[len] != 0);
+    }
 }
 
 static struct gw_words name_of(const struct gw_subject *subject)
@@ -121,6 +130,8 @@ static void add_alert(struct gw_text *out, const struct gw_style *style, const s
         gw_words_case(line, &alert->cases[i]);
         gw_format_line(out, style, GW_PLAIN, "  ", "%s", gw_text_string(line));
     }
+    if (!alert->is_advice_shown)
+        gw_format_advice(out, style, &alert->advice);
 }
 
 void gw_format_human(struct gw_text *out, const struct gw_style *style, enum gw_record_type type,

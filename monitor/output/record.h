@@ -3,6 +3,7 @@
 
 #include "core/gap.h"
 #include "fsm/tracker.h"
+#include "monitor/alert/rules.h"
 #include "monitor/output/text.h"
 
 #define GW_RECORD_FORMAT 1
@@ -51,15 +52,25 @@ struct gw_case {
     size_t inferred_count;
 };
 
-enum gw_rule { GW_RULE_EVENTS_LOST, GW_RULE_INCOHERENCE };
+/* What to change so that the loss stops. Both texts are borrowed, and are NULL when there is no advice. */
+struct gw_advice_text {
+    const char *words; /* For a person: one sentence, then any further lines. */
+    const char *json;  /* One object, on one line. */
+    uint64_t gist;     /* Changes only when the advice is worth showing again. */
+};
 
 struct gw_alert {
     uint64_t id;
     enum gw_rule rule;
+    enum gw_severity severity;
+    /* Both are borrowed, and may be NULL. Without a message, one is made from the counts. */
+    const char *subject, *message;
+    struct gw_advice_text advice;
+    bool is_advice_shown; /* An earlier record had the same gist. */
     bool is_resolved, is_replayed;
-    unsigned updates;  /* Records that it has had before. */
-    int64_t raised_ns; /* On the wall clock. */
-    int64_t begin_ns, end_ns;
+    unsigned updates;         /* Records that it has had before. */
+    int64_t raised_ns;        /* On the wall clock. */
+    int64_t begin_ns, end_ns; /* In the trace. A condition has neither, nor any of what follows. */
     uint64_t events_lost, packets_lost, gap_count, incoherences, inferred;
     uint64_t gaps[GW_ALERT_LIST_MAX];
     int64_t tids[GW_ALERT_LIST_MAX];
@@ -94,6 +105,7 @@ struct gw_summary {
     struct gw_counters counters;
     const struct gw_thread_row *threads;
     size_t thread_count;
+    struct gw_advice_text advice;
 };
 
 static inline double gw_summary_lost_share(const struct gw_summary *summary)

@@ -109,6 +109,10 @@ static void add_cpus(struct gw_text *text, const struct gw_alert *alert)
 
 void gw_words_alert(struct gw_text *text, const struct gw_alert *alert)
 {
+    if (alert->message) {
+        gw_text_put(text, alert->message);
+        return;
+    }
     if (alert->rule == GW_RULE_INCOHERENCE) {
         gw_text_printf(text, "%s that no counted loss explains, from %s",
                        gw_words_counted(alert->incoherences, "incoherence").text, gw_words_clock(alert->begin_ns).text);
@@ -136,4 +140,13 @@ void gw_words_case(struct gw_text *text, const struct gw_case *found)
                    found->seen);
     for (size_t i = 0; i < found->inferred_count; i++)
         gw_text_printf(text, "%s%s", i ? " then " : ", inferred ", found->inferred[i]);
+}
+
+void gw_words_message(struct gw_text *text, const struct gw_alert *alert)
+{
+    gw_words_alert(text, alert);
+    if (alert->case_count && !alert->message) {
+        gw_text_put(text, "; ");
+        gw_words_case(text, alert->cases);
+    }
 }

@@ -21,3 +21,4 @@ struct gw_words gw_words_subject(const char *model, int64_t tid, const char *com
 /* The one sentence that says what an alert is about. */
 void gw_words_alert(struct gw_text *text, const struct gw_alert *alert);
 void gw_words_case(struct gw_text *text, const struct gw_case *found);
+void gw_words_message(struct gw_text *text, const struct gw_alert *alert); /* That sentence, and the first case. */
