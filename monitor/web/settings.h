@@ -1,7 +1,22 @@
 #pragma once
 
-#include "core/base.h"
+#include "core/alloc.h"
+
+#include <netinet/in.h>
+
+#define GW_TOKEN_BYTES_MIN 16
+#define GW_TOKEN_BYTES_MAX 256
+
+union gw_address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
 
 struct gw_web_settings {
-    bool is_wanted;
+    const char *listen; /* As it was typed. NULL when there is no server. */
+    union gw_address address;
+    const char *token_path;
+    char token[GW_TOKEN_BYTES_MAX + 1]; /* Empty when none is needed. */
+    GW_VECTOR(const char *) hosts;      /* Further names that a Host header may have. */
 };

@@ -1,0 +1,226 @@
+#include "monitor/web/server.h"
+
+#include "monitor/web/access.h"
+#include "monitor/web/assets.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <microhttpd.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define CLIENTS_MAX 96U
+#define REQUEST_BYTES_MAX ((size_t)16 * 1024)
+#define IDLE_SECONDS_MAX 15U
+#define CLIENT_NICENESS 10
+#define STREAM_POLL_MS 250
+#define STREAM_POLLS_PER_PING 20
+
+#define JSON "application/json"
+#define PLAIN "text/plain; charset=utf-8"
+
+static const char *const headers[][2] = {
+    { "Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+                                 "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+                                 "require-trusted-types-for 'script'" },
+    { "X-Content-Type-Options", "nosniff" },
+    { "Referrer-Policy", "no-referrer" },
+    { "Cross-Origin-Resource-Policy", "same-origin" },
+    { "Cache-Control", "no-store" },
+};
+
+static enum MHD_Result respond(struct MHD_Connection *connection, unsigned status, const char *type,
+                               struct MHD_Response *response)
+{
+    if (!response)
+        return MHD_NO;
+    MHD_add_response_header(response, "Content-Type", type);
+    for (size_t i = 0; i < GW_COUNT(headers); i++)
+        MHD_add_response_header(response, headers[i][0], headers[i][1]);
+    if (status == MHD_HTTP_UNAUTHORIZED)
+        MHD_add_response_header(response, "WWW-Authenticate", "Basic realm=\"gapwatch: the password is the token\"");
+    if (status == MHD_HTTP_METHOD_NOT_ALLOWED)
+        MHD_add_response_header(response, "Allow", "GET, HEAD");
+    const enum MHD_Result result = MHD_queue_response(connection, status, response);
+    MHD_destroy_response(response);
+    return result;
+}
+
+/* Takes the text. */
+static enum MHD_Result send_text(struct MHD_Connection *connection, unsigned status, const char *type,
+                                 struct gw_text *text)
+{
+    struct MHD_Response *response = MHD_create_response_from_buffer(text->len, text->at, MHD_RESPMEM_MUST_FREE);
+    if (!response)
+        free(text->at);
+    return respond(connection, status, type, response);
+}
+
+static enum MHD_Result refuse(struct MHD_Connection *connection, unsigned status, const char *cause)
+{
+    struct gw_text text = { 0 };
+    gw_text_put(&text, "{\"error\":");
+    gw_text_json_string(&text, cause, SIZE_MAX);
+    gw_text_put(&text, "}\n");
+    return send_text(connection, status, JSON, &text);
+}
+
+static const char *header(struct MHD_Connection *connection, const char *name)
+{
+    return MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
+}
+
+/* Programs send the token as a bearer's. A browser asks its user for it, as a password. */
+static bool has_token(const struct gw_web_settings *settings, struct MHD_Connection *connection)
+{
+    static const char bearer[] = "Bearer ";
+    const char *authorization = header(connection, "Authorization");
+    if (authorization && strncasecmp(authorization, bearer, sizeof bearer - 1) == 0)
+        return gw_access_is_token(settings, authorization + sizeof bearer - 1);
+    char *password = NULL, *user = MHD_basic_auth_get_username_password(connection, &password);
+    const bool is_right = password && gw_access_is_token(settings, password);
+    MHD_free(user);
+    MHD_free(password);
+    return is_right;
+}
+
+struct stream {
+    struct gw_web_service *web;
+    uint64_t position;
+    struct gw_text unsent;
+    size_t sent;
+};
+
+static bool await_events(struct stream *stream)
+{
+    stream->unsent.len = stream->sent = 0;
+    for (int polls = 1; !stream->unsent.len; polls++) {
+        if (!gw_mailbox_sleep(&stream->web->mailbox, STREAM_POLL_MS))
+            return false;
+        gw_feed_read(&stream->web->feed, &stream->position, &stream->unsent);
+        /* Only a write finds out that the client has gone. */
+        if (polls == STREAM_POLLS_PER_PING)
+            gw_text_put(&stream->unsent, "event: ping\ndata: {}\n\n");
+    }
+    return true;
+}
+
+static ssize_t read_stream(void *ctx, uint64_t offset, char *into, size_t room)
+{
+    (void)offset;
+    struct stream *stream = ctx;
+    if (stream->sent == stream->unsent.len && !await_events(stream))
+        return MHD_CONTENT_READER_END_OF_STREAM;
+    const size_t len = GW_MIN(room, stream->unsent.len - stream->sent);
+    memcpy(into, stream->unsent.at + stream->sent, len);
+    stream->sent += len;
+    return (ssize_t)len;
+}
+
+static void free_stream(void *ctx)
+{
+    struct stream *stream = ctx;
+    gw_feed_leave(&stream->web->feed);
+    free(stream->unsent.at);
+    free(stream);
+}
+
+static enum MHD_Result send_events(struct gw_web_service *web, struct MHD_Connection *connection)
+{
+    uint64_t position;
+    if (!gw_feed_join(&web->feed, &position))
+        return refuse(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "too many clients are following the events");
+    struct stream *stream = GW_NEW(struct stream);
+    *stream = (struct stream){ .web = web, .position = position };
+    gw_text_put(&stream->unsent, "retry: 1000\n\n");
+    struct MHD_Response *response =
+        MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, 4096, read_stream, stream, free_stream);
+    if (!response)
+        free_stream(stream);
+    return respond(connection, MHD_HTTP_OK, "text/event-stream", response);
+}
+
+static enum MHD_Result send_topic(struct gw_web_service *web, struct MHD_Connection *connection, enum gw_topic topic,
+                                  const char *type)
+{
+    struct gw_text text = { 0 };
+    const enum gw_answer answer = gw_mailbox_ask(&web->mailbox, topic, &text);
+    if (answer == GW_ANSWER_NONE)
+        return refuse(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "the monitor does not answer: it is stuck or stopping");
+    return send_text(connection, answer == GW_ANSWER_GOOD ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE, type, &text);
+}
+
+static enum MHD_Result route(struct gw_web_service *web, struct MHD_Connection *connection, const char *path)
+{
+    for (const struct gw_asset *asset = gw_assets; asset->path; asset++)
+        if (strcmp(path, asset->path) == 0)
+            return respond(connection, MHD_HTTP_OK, asset->type,
+                           MHD_create_response_from_buffer(asset->len, (void *)asset->bytes, MHD_RESPMEM_PERSISTENT));
+    if (strcmp(path, "/metrics") == 0)
+        return send_topic(web, connection, GW_TOPIC_METRICS, "text/plain; version=0.0.4; charset=utf-8");
+    if (strcmp(path, "/healthz") == 0)
+        return send_topic(web, connection, GW_TOPIC_HEALTH, PLAIN);
+    if (strcmp(path, "/api/events") == 0)
+        return send_events(web, connection);
+    return refuse(connection, MHD_HTTP_NOT_FOUND, "there is nothing at this path");
+}
+
+static enum MHD_Result on_request(void *ctx, struct MHD_Connection *connection, const char *path, const char *method,
+                                  const char *version, const char *body, size_t *body_len, void **state)
+{
+    (void)version, (void)body, (void)body_len;
+    struct gw_web_service *web = ctx;
+    const char *length = header(connection, "Content-Length");
+    if (!gw_access_knows_host(web->settings, header(connection, "Host")))
+        return refuse(connection, MHD_HTTP_FORBIDDEN, "the Host header is not a name of this server; see --allow-host");
+    if (web->settings->token[0] && !has_token(web->settings, connection))
+        return refuse(connection, MHD_HTTP_UNAUTHORIZED, "send the token as \"Authorization: Bearer TOKEN\"");
+    if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0)
+        return refuse(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "the API is read-only");
+    if (header(connection, "Transfer-Encoding") || (length && strcmp(length, "0") != 0))
+        return refuse(connection, MHD_HTTP_CONTENT_TOO_LARGE, "a request cannot have a body");
+    /* An answer to the first call, which comes with the headers, would close the connection. */
+    if (!*state) {
+        *state = web;
+        return MHD_YES;
+    }
+    /* On Linux this is the calling thread's alone. */
+    setpriority(PRIO_PROCESS, 0, GW_MAX(CLIENT_NICENESS, getpriority(PRIO_PROCESS, 0)));
+    return route(web, connection, path);
+}
+
+static int open_socket(union gw_address *address, struct gw_error *err)
+{
+    socklen_t len = address->any.sa_family == AF_INET6 ? sizeof address->v6 : sizeof address->v4;
+    const int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) == 0 &&
+        bind(fd, &address->any, len) == 0 && listen(fd, SOMAXCONN) == 0 && getsockname(fd, &address->any, &len) == 0)
+        return fd;
+    gw_error_add(err, "%s", strerror(errno));
+    if (fd >= 0)
+        close(fd);
+    return -1;
+}
+
+int gw_server_start(struct gw_web_service *web, struct gw_error *err)
+{
+    union gw_address address = web->settings->address;
+    const int fd = open_socket(&address, err);
+    if (fd >= 0)
+        web->daemon = MHD_start_daemon(
+            MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC, 0, NULL, NULL, on_request, web,
+            MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT, CLIENTS_MAX, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
+            REQUEST_BYTES_MAX, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS_MAX, MHD_OPTION_END);
+    if (!web->daemon)
+        return GW_FAIL(err, "cannot listen on %s", gw_address_format(&address).text);
+    gw_say("serving http://%s/", gw_address_format(&address).text);
+    return 0;
+}
+
+void gw_server_stop(struct gw_web_service *web)
+{
+    if (web->daemon)
+        MHD_stop_daemon(web->daemon);
+    web->daemon = NULL;
+}

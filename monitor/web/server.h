@@ -1,0 +1,20 @@
+/* The HTTP server. Each client has a thread of its own, at a lower priority than the loop's, so a slow or greedy one
+ * holds up nothing but itself. */
+#pragma once
+
+#include "core/error.h"
+#include "monitor/web/feed.h"
+#include "monitor/web/mailbox.h"
+#include "monitor/web/settings.h"
+
+struct gw_web_service {
+    const struct gw_web_settings *settings;
+    bool is_live;
+    struct gw_mailbox mailbox;
+    struct gw_feed feed;
+    struct MHD_Daemon *daemon;
+};
+
+/* Says where it listens, on standard error. */
+int gw_server_start(struct gw_web_service *web, struct gw_error *err);
+void gw_server_stop(struct gw_web_service *web); /* Ends every connection. Close the mailbox first. */
