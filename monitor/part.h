@@ -42,12 +42,15 @@ struct gw_option {
     unsigned commands;
     const char *help;
     int (*apply)(struct gw_options *options, const char *value, struct gw_error *err); /* value outlives options. */
-    /* Where the configuration file has it: "horizon", or "store.max_size" in a section. NULL if it cannot. */
+    /* Where the configuration file has it: "horizon", or "store.max_size" in a section. NULL if it cannot. There, a
+     * relative FILE, PATH or DIR is taken from the file's folder. */
     const char *key;
-    bool is_list; /* It can be repeated. */
+    bool is_list;       /* It can be repeated. */
+    bool is_reloadable; /* Its part takes a new value on SIGHUP. */
 };
 
-/* A key at the top of the configuration file whose contents are more than options. */
+/* A key of the configuration file whose contents are more than an option. It is read for every command that takes a
+ * configuration, before the flags are applied, and its part takes it anew on SIGHUP. */
 struct gw_section {
     const char *key;
     /* The file's texts outlive options. Errors go through gw_yaml_error. */

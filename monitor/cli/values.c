@@ -3,7 +3,9 @@
 #include "monitor/output/record.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <stdlib.h>
+#include <strings.h>
 #include <time.h>
 
 #define HOUR_NS (3600 * GW_NS_PER_S)
@@ -134,6 +136,45 @@ int64_t gw_moment_resolve(const struct gw_moment *moment, int64_t start_ns)
     localtime_r(&seconds, &day);
     day.tm_mday += local_ns(day, moment->ns) < start_ns - HOUR_NS;
     return GW_MIN(local_ns(day, moment->ns), GW_TIME_MAX);
+}
+
+int gw_parse_size(const char *text, uint64_t *bytes, struct gw_error *err)
+{
+    static const char units[] = "kmgt";
+    const char *number_end = text + strspn(text, "0123456789."), *suffix = number_end + (*number_end == ' ');
+    const char *unit = *suffix ? strchr(units, tolower((uint8_t)*suffix)) : NULL, *at = text;
+    const unsigned shift = unit ? 10 * (unsigned)(unit - units + 1) : 0;
+    suffix += unit != NULL;
+    int64_t thousandths;
+    if ((!*suffix || strcasecmp(suffix, "b") == 0 || (unit && strcasecmp(suffix, "ib") == 0)) &&
+        take_scaled(&at, 1000, &thousandths) && at == number_end && (unit || !strchr(text, '.')) &&
+        thousandths / 1000 < GW_TIME_MAX >> shift) {
+        *bytes = ((uint64_t)(thousandths / 1000) << shift) + ((uint64_t)(thousandths % 1000) << shift) / 1000;
+        return 0;
+    }
+    return GW_FAIL(err, "\"%s\" is not a size; give bytes, or a number and a unit, as in 64k, 500M or 2G", text);
+}
+
+int gw_parse_count(const char *text, uint64_t min, uint64_t max, uint64_t *count, struct gw_error *err)
+{
+    const char *at = text;
+    int64_t value;
+    if (strchr(text, '.') || !take_scaled(&at, 1, &value) || *at || (uint64_t)value < min || (uint64_t)value > max)
+        return GW_FAIL(err, "\"%s\" is not a whole number from %" PRIu64 " to %" PRIu64, text, min, max);
+    *count = (uint64_t)value;
+    return 0;
+}
+
+int gw_parse_bool(const char *text, bool *value, struct gw_error *err)
+{
+    static const char *const words[] = { "false", "true", "no", "yes", "off", "on", "n", "y", "0", "1" };
+    for (size_t i = 0; i < GW_COUNT(words); i++) {
+        if (strcasecmp(text, words[i]) == 0) {
+            *value = i % 2;
+            return 0;
+        }
+    }
+    return GW_FAIL(err, "\"%s\" is neither true nor false", text);
 }
 
 int gw_parse_share(const char *text, double *share, struct gw_error *err)

@@ -19,6 +19,15 @@ int gw_parse_moment(const char *text, int64_t now_ns, struct gw_moment *moment, 
 /* A time of day is taken on the day that puts it at most an hour before the start. */
 int64_t gw_moment_resolve(const struct gw_moment *moment, int64_t start_ns);
 
+/* 4096, 64k, 1.5 GiB, 500MB. Every unit is a power of 1024, as in LTTng. */
+int gw_parse_size(const char *text, uint64_t *bytes, struct gw_error *err);
+
+/* A whole number from min to max. */
+int gw_parse_count(const char *text, uint64_t min, uint64_t max, uint64_t *count, struct gw_error *err);
+
+/* true, yes or on, and their opposites. */
+int gw_parse_bool(const char *text, bool *value, struct gw_error *err);
+
 /* 1% or 0.01. */
 int gw_parse_share(const char *text, double *share, struct gw_error *err);
 
