@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
-
 uint32_t gw_bind_field(const struct gw_event_class *cls, const struct gw_field_name *name, struct gw_binding *binding,
                        struct gw_error *err)
 {
@@ -97,11 +95,11 @@ static int compare(enum gw_field_kind kind, const struct gw_value *value, const 
     if (kind == GW_FIELD_TEXT) {
         const size_t len = gw_value_text_len(value);
         const int order = memcmp(value->text, constant->text, (size_t)GW_MIN(len, constant->len));
-        return order ? order : ORDER(len, constant->len);
+        return order ? order : GW_ORDER(len, constant->len);
     }
     if (kind == GW_FIELD_REAL)
-        return ORDER(value->real, constant->real);
-    return kind == GW_FIELD_SIGNED ? ORDER(value->i, constant->i) : ORDER(value->u, constant->u);
+        return GW_ORDER(value->real, constant->real);
+    return kind == GW_FIELD_SIGNED ? GW_ORDER(value->i, constant->i) : GW_ORDER(value->u, constant->u);
 }
 
 bool gw_guard_holds(const struct gw_fitted_guard *guard, const struct gw_value *slots)

@@ -225,11 +225,8 @@ static struct gw_datum *copy_key(size_t count, const struct user_class *cls, con
 static uint32_t find_member(struct gw_user *user, const struct user_class *cls, const struct gw_value *slots)
 {
     uint64_t hash = 0;
-    for (size_t i = 0; i < user->machine->key_count; i++) {
-        const struct gw_value *value = &slots[cls->key_slots[i]];
-        hash = gw_hash(hash, cls->key_kinds[i] == GW_FIELD_TEXT ? gw_hash_bytes(value->text, gw_value_text_len(value))
-                                                                : value->u);
-    }
+    for (size_t i = 0; i < user->machine->key_count; i++)
+        hash = gw_value_hash(hash, cls->key_kinds[i], &slots[cls->key_slots[i]]);
     uint32_t id = gw_map_get(&user->member_of_hash, hash);
     if (GW_LIKELY(id != GW_NONE) || user->member_of_hash.len >= user->members_max)
         return id;
