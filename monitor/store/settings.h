@@ -3,5 +3,15 @@
 #include "core/base.h"
 
 struct gw_store_settings {
-    bool is_wanted;
+    const char *path, *relay_dir;
+    uint64_t size_max_bytes;
+    int64_t age_max_ns; /* 0 for no limit. */
+
+    /* Other parts set these from their check_settings. */
+    bool is_wanted;         /* Without a path, keep a bounded recent window in memory. */
+    unsigned spool_records; /* Also keep each commit as a batch, with the totals and these types of record. */
+    /* With the bit for intervals, they and inferred events travel for the sources that match one of these shell
+     * patterns, or for all if there is none. */
+    const char *const *spool_sources;
+    size_t spool_source_count;
 };

@@ -1,0 +1,74 @@
+/* Reads a store, also while it is being written. A reader serves one thread at a time; open one for each thread. Every
+ * call sees one commit, and may block on the disk, so none belongs on the loop. */
+#pragma once
+
+#include "core/error.h"
+#include "monitor/output/record.h"
+
+struct gw_store_reader;
+
+/* A newer format, or a file that is not a store, is refused untouched. NULL on failure. */
+struct gw_store_reader *gw_store_open(const char *path, struct gw_error *err);
+void gw_store_close(struct gw_store_reader *reader); /* Accepts NULL. */
+
+/* Makes the calls between these two see the same commit. */
+int gw_store_hold(struct gw_store_reader *reader, struct gw_error *err);
+void gw_store_release(struct gw_store_reader *reader);
+
+/* A zeroed one takes everything. A record that lacks a field does not pass a filter on it. */
+struct gw_filter {
+    unsigned records;       /* A bit for each gw_record_type. */
+    unsigned certainties;   /* A bit for each gw_certainty. Inferred events are GW_INFERRED. */
+    int64_t from_ns, to_ns; /* What touches this half-open window. Both 0 means any time. Sources always pass. */
+    const char *source;     /* A name, or a shell pattern. */
+    const char *trace, *model;
+    const int64_t
+        *tids; /* With comms as well, a thread may match either. An inferred event matches the thread on the */
+    const char *const *comms; /* CPU, and the one that it repairs. Names are shell patterns. */
+    const uint32_t *cpus;
+    size_t tid_count, comm_count, cpu_count;
+    uint64_t gap; /* That gap, and the incoherences and inferred events that it explains. Give its window too. */
+};
+
+/* Borrowed for the call only. */
+struct gw_stored {
+    enum gw_record_type type;
+    const struct gw_origin *origin;
+    int64_t begin_ns, end_ns; /* Equal for an instant. begin_ns > end_ns for a record with no time. */
+    const void *record;       /* The struct that goes with the type, or NULL for a source, an alert and a summary. */
+    const char *json;         /* Those three: one object, as it was printed, without its newline. */
+    const char *text;         /* The same in a few words. For an alert, its message. */
+};
+
+/* Appends the record's line, as `--json` printed it. */
+void gw_stored_json(struct gw_text *out, const struct gw_stored *stored);
+
+typedef bool gw_stored_fn(void *ctx, const struct gw_stored *stored); /* Returns whether to go on. */
+
+/* Gives sources, gaps, incoherences, intervals and inferred events, threads, alerts, then summaries. Each type comes in
+ * order of time, but intervals only within one instance of a model, and inferred events as they were made. */
+int gw_store_read(struct gw_store_reader *reader, const struct gw_filter *filter, gw_stored_fn *on_record, void *ctx,
+                  struct gw_error *err);
+
+enum gw_stored_state {
+    GW_STORED_LIVE,      /* It is being watched, or was when gapwatch stopped. */
+    GW_STORED_IMPORTING, /* The same, for `analyze`. */
+    GW_STORED_ENDED,
+};
+
+/* One trace. The counts cover every run that stored it, and what retention has since removed. */
+struct gw_stored_trace {
+    const char *source, *trace;
+    int64_t session; /* Shared by the traces of one session. */
+    enum gw_stored_state state;
+    bool is_complete; /* Nothing so far was unreadable, or missed while gapwatch was away. */
+    uint64_t events, events_lost, packets_lost, gaps, incoherences, inferred;
+    int64_t begin_ns, end_ns; /* begin_ns > end_ns if it has no events. */
+    int64_t updated_ns;       /* On the wall clock of the host that analysed it. */
+    /* Before these times, some of its intervals and some of its other records are gone. GW_TIME_MIN if none are. */
+    int64_t detail_from_ns, findings_from_ns, gaps_from_ns;
+};
+
+/* By source, then time. Of the filter, which may be NULL, only source and trace count. */
+int gw_store_traces(struct gw_store_reader *reader, const struct gw_filter *filter,
+                    void (*on_trace)(void *ctx, const struct gw_stored_trace *trace), void *ctx, struct gw_error *err);

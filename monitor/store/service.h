@@ -1,0 +1,30 @@
+/* The store of a running command: app->store. These are for the loop's thread, and none of them blocks. */
+#pragma once
+
+#include "monitor/store/reader.h"
+
+struct gw_store_service;
+
+/* What to pass to gw_store_open, also for a store in memory. Readers must be closed before the store's part finishes.
+ */
+const char *gw_store_path(const struct gw_store_service *service);
+
+struct gw_store_status {
+    uint64_t commits; /* Rises when there is something new to read. */
+    uint64_t spooled; /* The number of the last batch that is in the spool. */
+    uint64_t size_bytes, queued_bytes;
+    uint64_t dropped; /* Records that could not be stored. */
+    bool is_failing;
+};
+
+struct gw_store_status gw_store_status(struct gw_store_service *service);
+
+/* For `watch`. Each accepts NULL. */
+
+/* Whether an earlier run was watching this source. If its relay no longer has it, it has ended. */
+bool gw_store_was_watching(const struct gw_store_service *service, const char *source);
+
+/* Says that every relay has been listed, and every trace that they have is open. Those that an earlier run was
+ * watching, that is_watched accepts and that are not among them, are then completed from --relay-dir or given up. */
+void gw_store_settle(struct gw_store_service *service, bool (*is_watched)(void *ctx, const char *source), void *ctx);
+bool gw_store_is_settling(const struct gw_store_service *service);
