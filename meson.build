@@ -28,6 +28,7 @@ add_project_arguments(
 
 root = include_directories('.')
 libm = cc.find_library('m', required: false)
+libsystemd = dependency('libsystemd')
 libuv = dependency('libuv')
 libyaml = dependency('yaml-0.1')
 threads = dependency('threads')

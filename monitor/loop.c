@@ -1,6 +1,8 @@
 /* The event loop of the commands that run until they are stopped. */
 #include "monitor/app.h"
 
+#include <systemd/sd-daemon.h>
+
 #define TICK_MS 250
 
 struct run {
@@ -10,6 +12,7 @@ struct run {
     uv_prepare_t before_wait;
     uv_check_t after_reading;
     uv_signal_t signals[2];
+    uint64_t watchdog_us, next_sign_of_life_ms; /* For systemd. The first is 0 if it wants none. */
     bool has_work, is_interrupted, is_stopped;
 };
 
@@ -18,6 +21,7 @@ static void stop(struct run *run)
     if (run->is_stopped)
         return;
     run->is_stopped = true;
+    sd_notify(0, "STOPPING=1");
     /* A second signal then ends the program at once, should an output be stuck. */
     for (size_t i = 0; i < GW_COUNT(run->signals); i++)
         uv_close((uv_handle_t *)&run->signals[i], NULL);
@@ -46,6 +50,10 @@ static void on_tick(uv_timer_t *tick)
     for (const struct gw_part *const *part = gw_parts; *part; part++)
         if ((*part)->tick)
             (*part)->tick(&run->app, uv_now(tick->loop));
+    if (run->watchdog_us && uv_now(tick->loop) >= run->next_sign_of_life_ms) {
+        sd_notify(0, "WATCHDOG=1");
+        run->next_sign_of_life_ms = uv_now(tick->loop) + run->watchdog_us / 4000;
+    }
 }
 
 /* An alert leaves before the packet that raised it is analysed. */
@@ -93,6 +101,9 @@ enum gw_exit_status gw_app_run(struct gw_options *options, const struct gw_work 
     if (has_failed) {
         gw_say("%s", err.text);
         stop(&run);
+    } else {
+        sd_watchdog_enabled(0, &run.watchdog_us);
+        sd_notify(0, "READY=1");
     }
     uv_run(loop, UV_RUN_DEFAULT);
     const enum gw_exit_status status = run.has_work && work->finish ? work->finish(work->ctx) : GW_EXIT_CLEAN;

@@ -1,10 +1,12 @@
 # Each part adds its files and its libraries.
-monitor_needs = [transport_dep, fsm_dep, libyaml, threads]
+monitor_needs = [transport_dep, fsm_dep, libyaml, libsystemd, threads]
 monitor_sources = files(
   'app.c',
   'cli/options.c',
+  'cli/spelling.c',
   'cli/values.c',
   'loop.c',
+  'output/rotation.c',
   'parts.c',
   'source/source.c',
   'source/tally.c',

@@ -3,6 +3,7 @@
 
 #include "monitor/alert/settings.h"
 #include "monitor/cli/values.h"
+#include "monitor/config/settings.h"
 #include "monitor/control/settings.h"
 #include "monitor/export/settings.h"
 #include "monitor/fleet/settings.h"
@@ -16,6 +17,9 @@
 
 struct gw_options {
     enum gw_command_bit command;
+    int argc;
+    char **argv;
+    struct gw_config_settings config;
     GW_VECTOR(const char *) operands, includes, excludes, comms;
     GW_VECTOR(int64_t) tids;
     struct gw_output_opts output;

@@ -1,4 +1,5 @@
 /* The commands that read traces, and the options of every analysis. */
+#include "monitor/app.h"
 #include "monitor/commands/commands.h"
 
 #include <stdlib.h>
@@ -6,6 +7,10 @@
 
 #define BULK_RECORDS (1U << GW_OUT_INTERVAL | 1U << GW_OUT_INFERRED | 1U << GW_OUT_THREAD)
 #define HUMAN_RECORDS (1U << GW_OUT_SOURCE | 1U << GW_OUT_ALERT | 1U << GW_OUT_SUMMARY)
+#define LOG_BYTES_DEFAULT (UINT64_C(1) << 30)
+#define LOG_BYTES_MIN 4096
+#define LOGS_KEPT_DEFAULT 4
+#define LOGS_KEPT_MAX 1000
 #define PRINTERS (GW_FOR_ANALYSES | GW_FOR_COLLECT)
 #define REPAIRERS (GW_FOR_ANALYSES | GW_FOR_REPAIR)
 #define READERS (GW_FOR_QUERY | GW_FOR_EXPORT)
@@ -133,6 +138,19 @@ static int set_output(struct gw_options *options, const char *value, struct gw_e
     return 0;
 }
 
+static int set_output_size(struct gw_options *options, const char *value, struct gw_error *err)
+{
+    uint64_t *bytes = &options->output.rotation.bytes_max;
+    if (gw_parse_size(value, bytes, err) < 0)
+        return -1;
+    return !*bytes || *bytes >= LOG_BYTES_MIN ? 0 : GW_FAIL(err, "%s is less than 4k; give a unit, as in 100M", value);
+}
+
+static int set_output_keep(struct gw_options *options, const char *value, struct gw_error *err)
+{
+    return gw_parse_count(value, 1, LOGS_KEPT_MAX, &options->output.rotation.files_kept, err);
+}
+
 static int add_model(struct gw_options *options, const char *value, struct gw_error *err)
 {
     return gw_models_load(&options->models, value, err);
@@ -158,8 +176,10 @@ static int set_period(struct gw_options *options, const char *value, struct gw_e
 static const struct gw_option table[] = {
     { "until-end", "", GW_FOR_WATCH, "exit when the sessions have ended", set_until_end, "until_end" },
     { "from-now", "", GW_FOR_WATCH, "skip what the relay already has", set_from_now, "from_now" },
-    { "include", "PATTERN", GW_FOR_WATCH, "of a whole relay, take only these sessions", add_include, "include", true },
-    { "exclude", "PATTERN", GW_FOR_WATCH, "of a whole relay, leave these sessions", add_exclude, "exclude", true },
+    { "include", "PATTERN", GW_FOR_WATCH, "of a whole relay, take only these sessions", add_include, "include", true,
+      true },
+    { "exclude", "PATTERN", GW_FOR_WATCH, "of a whole relay, leave these sessions", add_exclude, "exclude", true,
+      true },
     { "from", "TIME", GW_FOR_ANALYZE | READERS, "only from here: ns, RFC 3339, 03:12:00.5, -5m, or +2s from the start",
       set_from },
     { "to", "TIME", GW_FOR_ANALYZE | READERS, "only up to here", set_to },
@@ -171,6 +191,9 @@ static const struct gw_option table[] = {
     { "records", "TYPE,...", PRINTERS | READERS, "these types of record, or all", set_records, "records" },
     { "output", "FILE", PRINTERS, "append all records to a file, as JSON Lines", set_output, "output.path" },
     { "output-records", "TYPE,...", PRINTERS, "append only these types", set_output_records, "output.records" },
+    { "output-max-size", "SIZE", PRINTERS, "rotate the file at this size; 0 for never (1G; analyze: 0)",
+      set_output_size, "output.max_size" },
+    { "output-keep", "COUNT", PRINTERS, "how many rotated files to keep (4)", set_output_keep, "output.keep" },
     { "model", "FILE", REPAIRERS | GW_FOR_EVAL, "also follow a model in YAML", add_model, "models", true },
     { "strategy", "NAME", REPAIRERS, "how to repair: best (the default) or thesis", set_strategy, "strategy" },
     { "partial", "", REPAIRERS, "the session has filters or trackers, so call nothing certain", set_partial,
@@ -184,6 +207,8 @@ static const struct gw_option table[] = {
 static void init_settings(struct gw_options *options)
 {
     options->output.log_records = GW_ALL_RECORDS;
+    options->output.rotation =
+        (struct gw_rotation){ options->command & GW_FOR_SERVICES ? LOG_BYTES_DEFAULT : 0, LOGS_KEPT_DEFAULT };
     options->analysis = (struct gw_analysis){ .tracker.horizon_ns = GW_HORIZON_NS_DEFAULT,
                                               .from_ns = GW_TIME_MIN,
                                               .to_ns = GW_TIME_MAX };
@@ -212,4 +237,16 @@ static void fini_settings(struct gw_options *options)
     gw_models_fini(&options->models);
 }
 
-const struct gw_part gw_analysis_part = { commands, table, NULL, init_settings, check_settings, fini_settings };
+/* Sessions that are being watched stay so. */
+static void reload(struct gw_app *app, const struct gw_options *fresh)
+{
+    struct gw_options *options = app->options;
+    options->includes.len = options->excludes.len = 0;
+    for (size_t i = 0; i < fresh->includes.len; i++)
+        *GW_PUSH(options->includes) = fresh->includes.at[i];
+    for (size_t i = 0; i < fresh->excludes.len; i++)
+        *GW_PUSH(options->excludes) = fresh->excludes.at[i];
+}
+
+const struct gw_part gw_analysis_part = { commands,      table,           NULL, init_settings, check_settings,
+                                          fini_settings, .reload = reload };

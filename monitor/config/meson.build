@@ -1,2 +1,1 @@
-monitor_sources += files('part.c', 'yaml_file.c')
-monitor_needs += []
+monitor_sources += files('load.c', 'part.c', 'yaml_file.c')

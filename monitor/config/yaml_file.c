@@ -1,10 +1,10 @@
 #include "monitor/config/yaml_file.h"
 
 #include "core/file.h"
+#include "monitor/cli/spelling.h"
 #include "monitor/output/text.h"
 
 #include <stdlib.h>
-#include <strings.h>
 
 #define FILE_BYTES_MAX (1u << 20)
 #define DEPTH_MAX 16
@@ -69,15 +69,10 @@ static int check_shape(const struct gw_yaml *yaml, yaml_parser_t *parser, const 
 
 static int build(struct gw_yaml *yaml, yaml_parser_t *parser, const char *text)
 {
-    if (!yaml_parser_load(parser, &yaml->document))
-        return parser_error(yaml, parser, text);
-    if (yaml_document_get_root_node(&yaml->document))
-        return 0;
-    yaml_document_delete(&yaml->document);
-    return GW_FAIL(yaml->err, "%s:1: the file is empty", yaml->path);
+    return yaml_parser_load(parser, &yaml->document) ? 0 : parser_error(yaml, parser, text);
 }
 
-int gw_yaml_load(struct gw_yaml *yaml, const char *path, struct gw_error *err)
+int gw_yaml_load_or_empty(struct gw_yaml *yaml, const char *path, struct gw_error *err)
 {
     *yaml = (struct gw_yaml){ .path = path, .err = err };
     size_t len;
@@ -102,8 +97,19 @@ int gw_yaml_load(struct gw_yaml *yaml, const char *path, struct gw_error *err)
     return rc;
 }
 
+int gw_yaml_load(struct gw_yaml *yaml, const char *path, struct gw_error *err)
+{
+    if (gw_yaml_load_or_empty(yaml, path, err) < 0)
+        return -1;
+    if (yaml_document_get_root_node(&yaml->document))
+        return 0;
+    gw_yaml_fini(yaml);
+    return GW_FAIL(err, "%s:1: the file is empty", path);
+}
+
 void gw_yaml_fini(struct gw_yaml *yaml)
 {
+    gw_arena_fini(&yaml->texts);
     yaml_document_delete(&yaml->document);
 }
 
@@ -124,21 +130,37 @@ const char *gw_yaml_text(struct gw_yaml *yaml, const yaml_node_t *node, const ch
     return NULL;
 }
 
-static bool is_null(const yaml_node_t *node)
+const char *gw_yaml_path(struct gw_yaml *yaml, const yaml_node_t *node, const char *what)
+{
+    const char *name = gw_yaml_text(yaml, node, what), *slash = strrchr(yaml->path, '/'), *home = getenv("HOME");
+    if (!name || name[0] == '/')
+        return name;
+    char *path = home && strncmp(name, "~/", 2) == 0
+                     ? gw_format("%s%s", home, name + 1)
+                     : gw_format("%.*s%s", slash ? (int)(slash + 1 - yaml->path) : 0, yaml->path, name);
+    name = gw_arena_strdup(&yaml->texts, path);
+    free(path);
+    return name;
+}
+
+bool gw_yaml_is_null(const yaml_node_t *node)
 {
     const char *text = (const char *)node->data.scalar.value;
     return node->type == YAML_SCALAR_NODE && node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
-           (!text[0] || strcmp(text, "~") == 0 || strcmp(text, "null") == 0);
+           (!text[0] || strcmp(text, "~") == 0 || gw_spelling_is(text, "null"));
 }
 
 static int refuse_key(struct gw_yaml *yaml, const yaml_node_t *key, const char *what, const char *const *keys,
                       size_t count)
 {
     struct gw_text known = { 0 };
-    for (size_t i = 0; i < count; i++)
+    struct gw_nearest nearest = { (const char *)key->data.scalar.value };
+    for (size_t i = 0; i < count; i++) {
         gw_text_printf(&known, "%s%s", i ? ", " : "", keys[i]);
-    gw_yaml_error(yaml, key, "%s has no setting \"%.100s\"; it has %s", what, key->data.scalar.value,
-                  gw_text_string(&known));
+        gw_nearest_offer(&nearest, keys[i]);
+    }
+    gw_yaml_error(yaml, key, "%s has no setting \"%.100s\"; it has %s; the nearest is \"%s\"", what, nearest.typed,
+                  gw_text_string(&known), nearest.name);
     free(known.at);
     return -1;
 }
@@ -158,14 +180,14 @@ int gw_yaml_fields(struct gw_yaml *yaml, const yaml_node_t *node, const char *wh
         if (!name)
             return -1;
         size_t at = 0;
-        while (at < count && strcasecmp(keys[at], name) != 0)
+        while (at < count && !gw_spelling_is(name, keys[at]))
             at++;
         if (at == count)
             return refuse_key(yaml, key, what, keys, count);
         if (given >> at & 1)
             return GW_YAML_FAIL(yaml, key, "\"%s\" is given twice", name);
         given |= GW_BIT(at);
-        values[at] = is_null(value) ? NULL : value;
+        values[at] = gw_yaml_is_null(value) ? NULL : value;
     }
     for (size_t i = 0; i < required; i++)
         if (!values[i])

@@ -1,6 +1,7 @@
 /* A YAML file as a tree whose errors name their file and line. */
 #pragma once
 
+#include "core/alloc.h"
 #include "core/error.h"
 
 #include <yaml.h>
@@ -9,10 +10,13 @@ struct gw_yaml {
     yaml_document_t document;
     const char *path;
     struct gw_error *err;
+    struct gw_arena texts;
 };
 
 /* Reads the file's one document, which must not be empty. On success, call gw_yaml_fini. */
 int gw_yaml_load(struct gw_yaml *yaml, const char *path, struct gw_error *err);
+/* The same, but a file with nothing but comments has no root node. */
+int gw_yaml_load_or_empty(struct gw_yaml *yaml, const char *path, struct gw_error *err);
 void gw_yaml_fini(struct gw_yaml *yaml);
 
 void gw_yaml_error(struct gw_yaml *yaml, const yaml_node_t *node, const char *format, ...) GW_PRINTF(3, 4);
@@ -29,3 +33,8 @@ const yaml_node_t *gw_yaml_item(struct gw_yaml *yaml, const yaml_node_t *node, s
 
 /* NULL, with an error, unless the node is a text that is not empty. */
 const char *gw_yaml_text(struct gw_yaml *yaml, const yaml_node_t *node, const char *what);
+
+/* The same for the name of a file, which is taken from the YAML file's folder, or after ~/ from the home folder. */
+const char *gw_yaml_path(struct gw_yaml *yaml, const yaml_node_t *node, const char *what);
+
+bool gw_yaml_is_null(const yaml_node_t *node);

@@ -16,6 +16,7 @@ int gw_output_open(struct gw_output *output, const struct gw_output_opts *opts, 
     output->opts.log_records = opts->log_path ? opts->log_records : 0;
     if (opts->log_path && gw_writer_open(&output->log, opts->log_path, opts->in_background, err) < 0)
         return -1;
+    gw_writer_rotate(&output->log, opts->rotation);
     return gw_writer_open(&output->out, NULL, opts->in_background, err);
 }
 
@@ -55,4 +56,9 @@ void gw_output_flush(struct gw_output *output)
 {
     gw_writer_flush(&output->out);
     gw_writer_flush(&output->log);
+}
+
+void gw_output_reopen(struct gw_output *output)
+{
+    gw_writer_reopen(&output->log);
 }

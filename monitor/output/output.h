@@ -8,6 +8,7 @@ struct gw_output_opts {
     bool is_json;
     unsigned records, log_records; /* A bit for each gw_record_type. */
     const char *log_path;
+    struct gw_rotation rotation;
     struct gw_style style; /* Colour is decided here. */
     bool in_background;
 };
@@ -34,6 +35,7 @@ void gw_output_add_tap(struct gw_output *output, const struct gw_tap *tap); /* B
 void gw_output_record(struct gw_output *output, enum gw_record_type type, const struct gw_origin *origin,
                       const void *record);
 void gw_output_flush(struct gw_output *output);
+void gw_output_reopen(struct gw_output *output); /* The log file, which another program may have moved. */
 
 static inline bool gw_output_wants(const struct gw_output *output, enum gw_record_type type)
 {

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -29,10 +30,66 @@ static int write_all(struct gw_writer *writer, const char *bytes, size_t len)
     return 0;
 }
 
+/* As after a crash, or a full disk. */
+static bool ends_inside_a_line(int fd, const char *path)
+{
+    struct stat status;
+    struct gw_error ignored = { 0 };
+    char last;
+    return fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0 &&
+           gw_file_read(path, (uint64_t)status.st_size - 1, &last, 1, &ignored) == 0 && last != '\n';
+}
+
+/* Returns 0 or an errno. A file that was open stays so if this fails. */
+static int open_file(struct gw_writer *writer)
+{
+    const int fd = open(writer->path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    if (fd < 0)
+        return errno;
+    if (writer->fd >= 0)
+        close(writer->fd);
+    writer->fd = fd;
+    writer->is_torn = ends_inside_a_line(fd, writer->path);
+    writer->can_rotate = gw_rotation_applies(writer->path);
+    return 0;
+}
+
+static void change_file(struct gw_writer *writer, bool is_full)
+{
+    int fault = is_full ? gw_rotation_shift(&writer->rotation, writer->path) : 0;
+    fault = fault ? fault : open_file(writer);
+    if (!fault)
+        return;
+    gw_say("cannot %s \"%s\": %s; writing goes on in the old file, with no limit on its size until a SIGHUP",
+           is_full ? "rotate" : "reopen", writer->path, strerror(fault));
+    writer->can_rotate = false;
+}
+
+static int write_rotating(struct gw_writer *writer, const char *lines, size_t len)
+{
+    int fault = 0;
+    while (len && !fault) {
+        /* Asked each time, since another program may have emptied the file. */
+        const off_t file_bytes = writer->can_rotate ? lseek(writer->fd, 0, SEEK_END) : -1;
+        const size_t room =
+            file_bytes < 0 ? len : gw_rotation_room(&writer->rotation, (uint64_t)file_bytes, lines, len);
+        if (!room)
+            change_file(writer, true);
+        fault = write_all(writer, lines, room);
+        lines += room;
+        len -= room;
+    }
+    return fault;
+}
+
 static void write_lines(struct gw_writer *writer, struct gw_text *lines)
 {
+    if (atomic_exchange(&writer->wants_reopening, false))
+        change_file(writer, false);
+    if (!lines->len)
+        return;
     int fault = writer->is_torn ? write_all(writer, "\n", 1) : 0;
-    fault = fault ? fault : write_all(writer, lines->at, lines->len);
+    fault = fault ? fault : write_rotating(writer, lines->at, lines->len);
     lines->len = 0;
     if (fault && !writer->fault && (fault != EPIPE || writer->fd != STDOUT_FILENO))
         gw_say("cannot write to %s: %s; records are dropped for as long as that lasts", writer->name, strerror(fault));
@@ -46,7 +103,7 @@ static void *write_in_background(void *arg)
     struct gw_text taken = { 0 };
     pthread_mutex_lock(&writer->lock);
     while (writer->queue.len || !writer->is_closing) {
-        if (!writer->queue.len) {
+        if (!writer->queue.len && !writer->wants_reopening) {
             pthread_cond_wait(&writer->changed, &writer->lock);
             continue;
         }
@@ -63,27 +120,18 @@ static void *write_in_background(void *arg)
     return NULL;
 }
 
-/* As after a crash, or a full disk. */
-static bool ends_inside_a_line(int fd, const char *path)
-{
-    struct stat status;
-    struct gw_error ignored = { 0 };
-    char last;
-    return fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0 &&
-           gw_file_read(path, (uint64_t)status.st_size - 1, &last, 1, &ignored) == 0 && last != '\n';
-}
-
 int gw_writer_open(struct gw_writer *writer, const char *path, bool in_background, struct gw_error *err)
 {
-    const int fd = path ? open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666) : STDOUT_FILENO;
-    if (fd < 0)
-        return GW_FAIL(err, "cannot append to \"%s\": %s", path, strerror(errno));
-    *writer = (struct gw_writer){ .fd = fd,
-                                  .name = path ? path : "standard output",
-                                  .is_terminal = isatty(fd),
-                                  .is_torn = path && ends_inside_a_line(fd, path),
+    *writer = (struct gw_writer){ .fd = path ? -1 : STDOUT_FILENO,
+                                  .path = path,
+
                                   .lock = PTHREAD_MUTEX_INITIALIZER,
                                   .changed = PTHREAD_COND_INITIALIZER };
+    const int fault = path ? open_file(writer) : 0;
+    if (fault)
+        return GW_FAIL(err, "cannot append to \"%s\": %s", path, strerror(fault));
+    writer->name = path ? path : "standard output";
+    writer->is_terminal = isatty(writer->fd);
     if (in_background) {
         sigset_t all, old;
         sigfillset(&all);
@@ -92,6 +140,11 @@ int gw_writer_open(struct gw_writer *writer, const char *path, bool in_backgroun
         pthread_sigmask(SIG_SETMASK, &old, NULL);
     }
     return 0;
+}
+
+void gw_writer_rotate(struct gw_writer *writer, struct gw_rotation rotation)
+{
+    writer->rotation = rotation;
 }
 
 void gw_writer_flush(struct gw_writer *writer)
@@ -113,6 +166,16 @@ void gw_writer_flush(struct gw_writer *writer)
     }
     gw_text_add(&writer->queue, writer->buffer.at, writer->buffer.len);
     writer->buffer.len = 0;
+    pthread_cond_signal(&writer->changed);
+    pthread_mutex_unlock(&writer->lock);
+}
+
+void gw_writer_reopen(struct gw_writer *writer)
+{
+    if (!writer->path)
+        return;
+    pthread_mutex_lock(&writer->lock);
+    writer->wants_reopening = true;
     pthread_cond_signal(&writer->changed);
     pthread_mutex_unlock(&writer->lock);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/error.h"
+#include "monitor/output/rotation.h"
 #include "monitor/output/text.h"
 
 #include <pthread.h>
@@ -9,7 +10,10 @@
 struct gw_writer {
     struct gw_text buffer; /* Append whole lines, then call gw_writer_added. */
     int fd;
-    const char *name;
+    const char *name, *path; /* The path is NULL for standard output. */
+    struct gw_rotation rotation;
+    bool can_rotate;
+    _Atomic bool wants_reopening;
     _Atomic int fault; /* The errno of the last write that failed, or 0. */
     bool is_terminal;
     bool is_torn; /* The output ends inside a line. */
@@ -24,7 +28,9 @@ struct gw_writer {
 
 /* A NULL path is standard output. A file is appended to. */
 int gw_writer_open(struct gw_writer *writer, const char *path, bool in_background, struct gw_error *err);
+void gw_writer_rotate(struct gw_writer *writer, struct gw_rotation rotation); /* Before the first line. */
 void gw_writer_flush(struct gw_writer *writer);
+void gw_writer_reopen(struct gw_writer *writer); /* Before the next line, should the file have been moved. */
 
 /* Waits for everything to be written. Returns false if anything was not. Accepts a zeroed writer. */
 bool gw_writer_close(struct gw_writer *writer);

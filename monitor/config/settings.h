@@ -1,0 +1,15 @@
+#pragma once
+
+#include "monitor/config/yaml_file.h"
+#include "monitor/part.h"
+
+/* An option and its value, from the command line or from the file. */
+struct gw_given {
+    const struct gw_option *option;
+    const char *value;
+};
+
+struct gw_config_settings {
+    struct gw_yaml *file; /* NULL without one. It holds the texts that other settings point to. */
+    GW_VECTOR(struct gw_given) flags, keys;
+};
