@@ -2,7 +2,7 @@
 
 #define GAP_TIER GW_MODELS_MAX /* The window that is reported, beside each model's own. */
 
-enum place { PLACE_HEAD = 1, PLACE_TAIL, PLACE_MISSING, PLACE_UNDECODABLE, PLACE_RISE };
+enum place { PLACE_HEAD = 1, PLACE_TAIL, PLACE_MISSING, PLACE_UNREAD, PLACE_RISE };
 
 struct packet_times {
     int64_t first_ns, last_ns;          /* Of its events. An empty packet has its end for both. */
@@ -167,13 +167,13 @@ static void suspect_packet(struct gw_loss *loss, const struct gw_loss_suspect *s
 static bool find_missing(const struct gw_loss *loss, const struct gw_packet *packet, struct gw_gap *gap)
 {
     const struct gw_packet_info *info = &packet->info;
-    const bool skipped = info->sequence > loss->sequence && info->sequence - loss->sequence > 1;
+    const bool skipped = info->sequence > loss->next_sequence;
     if (!loss->started || !(skipped || loss->damaged))
         return false;
     const int64_t begin_ns = loss->last_with_events ? scan(loss->last_with_events).last_ns : loss->end_ns;
     *gap = make_gap(loss, PLACE_MISSING, info->sequence, begin_ns, scan(packet).first_ns);
-    gap->cause = loss->damaged ? GW_GAP_UNDECODABLE : GW_GAP_PACKETS_MISSING;
-    gap->packets_lost = skipped ? info->sequence - loss->sequence - 1 : GW_COUNT_UNKNOWN;
+    gap->cause = loss->damaged ? GW_GAP_UNDECODABLE : loss->was_detached ? GW_GAP_DETACHED : GW_GAP_PACKETS_MISSING;
+    gap->packets_lost = skipped ? info->sequence - loss->next_sequence : GW_COUNT_UNKNOWN;
     give_hole(loss, gap, info->channel->models, &(struct claim){ .is_gap = true });
     return true;
 }
@@ -232,8 +232,8 @@ static void remember(struct gw_loss *loss, const struct gw_loss_suspect *suspect
         loss->last_with_events = gw_packet_ref(packet);
     }
     loss->started = true;
-    loss->damaged = false;
-    loss->sequence = packet->info.sequence;
+    loss->damaged = loss->was_detached = false;
+    loss->next_sequence = gw_add_saturated(packet->info.sequence, 1);
     loss->end_ns = packet->info.end_ns;
 }
 
@@ -281,10 +281,19 @@ void gw_loss_account(struct gw_loss *loss, struct gw_packet *packet)
         loss->opts.on_gaps(loss->opts.ctx, gaps, count);
 }
 
-void gw_loss_undecodable(struct gw_loss *loss, int64_t begin_ns, int64_t end_ns, uint32_t models)
+void gw_loss_resume(struct gw_loss *loss, uint32_t cpu, uint64_t next_sequence, int64_t end_ns, uint64_t discarded)
 {
-    struct gw_gap gap = make_gap(loss, PLACE_UNDECODABLE, (uint64_t)begin_ns, begin_ns, end_ns);
-    gap.cause = GW_GAP_UNDECODABLE;
+    loss->started = loss->was_detached = true;
+    loss->cpu = cpu;
+    loss->next_sequence = next_sequence;
+    loss->end_ns = loss->trusted_end_ns = end_ns;
+    loss->discarded = discarded;
+}
+
+void gw_loss_unread(struct gw_loss *loss, enum gw_gap_cause cause, int64_t begin_ns, int64_t end_ns, uint32_t models)
+{
+    struct gw_gap gap = make_gap(loss, PLACE_UNREAD, (uint64_t)begin_ns, begin_ns, end_ns);
+    gap.cause = cause;
     give_hole(loss, &gap, models, &(struct claim){ .is_gap = true });
     loss->opts.on_gaps(loss->opts.ctx, &gap, 1);
 }

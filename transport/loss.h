@@ -28,9 +28,10 @@ struct gw_loss_suspect {
 struct gw_loss {
     struct gw_loss_opts opts;
     bool started;
-    bool damaged; /* Bytes were skipped since the last packet. */
+    bool damaged;      /* Bytes were skipped since the last packet. */
+    bool was_detached; /* Reading broke off after the last packet. */
     uint32_t cpu;
-    uint64_t sequence, discarded;
+    uint64_t next_sequence, discarded;
     int64_t end_ns, trusted_end_ns;
     struct gw_packet *last_with_events;
     struct gw_loss_suspect leading[GW_LOSS_LOOKBACK];
@@ -43,5 +44,8 @@ void gw_loss_init(struct gw_loss *loss, const struct gw_loss_opts *opts);
 void gw_loss_fini(struct gw_loss *loss);
 void gw_loss_account(struct gw_loss *loss, struct gw_packet *packet);
 
-/* Reports a stretch whose events are there but cannot be read. */
-void gw_loss_undecodable(struct gw_loss *loss, int64_t begin_ns, int64_t end_ns, uint32_t models);
+/* Starts as if the stream had been read up to end_ns, and reading had then broken off. */
+void gw_loss_resume(struct gw_loss *loss, uint32_t cpu, uint64_t next_sequence, int64_t end_ns, uint64_t discarded);
+
+/* Reports a stretch whose events were recorded, but are undecodable or out of reach. */
+void gw_loss_unread(struct gw_loss *loss, enum gw_gap_cause cause, int64_t begin_ns, int64_t end_ns, uint32_t models);

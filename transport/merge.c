@@ -90,7 +90,7 @@ static void close_damaged_ends(struct gw_trace *trace)
     for (size_t i = 0; i < trace->streams.len; i++) {
         struct gw_stream *stream = trace->streams.at[i];
         if (stream->loss.damaged && stream->loss.started)
-            gw_loss_undecodable(&stream->loss, stream->bound_ns, trace->now_ns, 0);
+            gw_loss_unread(&stream->loss, GW_GAP_UNDECODABLE, stream->bound_ns, trace->now_ns, 0);
         stream->loss.damaged = false;
     }
 }
@@ -128,8 +128,10 @@ enum gw_trace_status gw_trace_run(struct gw_trace *trace, size_t budget)
 void gw_trace_tick(struct gw_trace *trace, uint64_t now_ms, uint64_t patience_ms)
 {
     bool is_holding_back = false;
+    trace->now_ms = now_ms;
     for (size_t i = 0; i < trace->streams.len; i++) {
-        const struct gw_stream *stream = trace->streams.at[i];
+        struct gw_stream *stream = trace->streams.at[i];
+        stream->status.heard_ms = stream->status.heard_ms ? stream->status.heard_ms : now_ms;
         is_holding_back |= stream->has_event || stream->queue;
     }
     for (size_t i = 0; i < trace->streams.len; i++) {

@@ -1,7 +1,9 @@
 transport_needs = [core_dep, libuv]
 transport_sources = files(
+  'intake.c',
   'loss.c',
   'merge.c',
+  'position.c',
   'stream.c',
   'trace.c',
 )

@@ -3,22 +3,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-static void on_hole(void *ctx, const struct gw_hole *hole)
-{
-    const struct gw_sink *sink = &((struct gw_stream *)ctx)->trace->sink;
-    if (!sink->on_hole_begin)
-        return;
-    sink->on_hole_begin(sink->ctx, hole);
-    sink->on_hole_end(sink->ctx, hole);
-}
-
-static void on_gaps(void *ctx, const struct gw_gap *gaps, size_t count)
-{
-    const struct gw_trace_opts *opts = &((struct gw_stream *)ctx)->trace->opts;
-    if (opts->on_gaps)
-        opts->on_gaps(opts->ctx, gaps, count);
-}
-
 struct gw_stream *gw_trace_add_stream(struct gw_trace *trace, const struct gw_stream_opts *opts)
 {
     if (trace->streams.len == GW_STREAMS_MAX)
@@ -28,7 +12,12 @@ struct gw_stream *gw_trace_add_stream(struct gw_trace *trace, const struct gw_st
     stream->opts = *opts;
     stream->opts.name = gw_strdup(opts->name);
     stream->opts.channel = gw_strdup(opts->channel);
-    stream->status = (struct gw_stream_status){ (uint32_t)trace->streams.len, stream->opts.channel, opts->cpu };
+    stream->status = (struct gw_stream_status){ .index = (uint32_t)trace->streams.len,
+                                                .channel = stream->opts.channel,
+                                                .cpu = opts->cpu,
+                                                .packet_ns = GW_TIME_MIN,
+                                                .heard_ns = GW_TIME_MIN,
+                                                .heard_ms = trace->now_ms };
     stream->bound_ns = GW_TIME_MIN;
     *GW_PUSH(trace->streams) = stream;
     gw_merge_join(trace, stream);
@@ -73,69 +62,6 @@ void gw_stream_unblind(struct gw_stream *stream, int64_t time_ns)
         stream->trace->sink.on_hole_end(stream->trace->sink.ctx, &stream->blind);
 }
 
-static void hear(struct gw_stream *stream)
-{
-    stream->heard++;
-    if (!stream->is_merged && !stream->is_done)
-        gw_merge_join(stream->trace, stream);
-}
-
-static void start_accounting(struct gw_stream *stream, const struct gw_packet_info *info)
-{
-    struct gw_trace *trace = stream->trace;
-    const struct gw_trace_info *about = &trace->decoder.metadata.schema.info;
-    const bool is_ust = about->tracer_name && strcmp(about->tracer_name, "lttng-ust") == 0;
-    stream->opts.decl = info->channel;
-    stream->opts.cpu = stream->status.cpu = info->cpu;
-    gw_loss_init(&stream->loss,
-                 &(struct gw_loss_opts){
-                     .seed = gw_hash(gw_hash(gw_hash(trace->seed, info->channel->decl.id), info->instance), info->cpu),
-                     .channel = stream->opts.channel,
-                     .zero_can_be_false = about->tracer_major > 2 || about->tracer_minor >= 13,
-                     .zero_is_often_false = is_ust,
-                     .counters = &trace->stats.counters,
-                     .ctx = stream,
-                     .on_hole = on_hole,
-                     .on_gaps = on_gaps });
-}
-
-void gw_stream_push(struct gw_stream *stream, struct gw_packet *packet)
-{
-    if (!stream->loss.started)
-        start_accounting(stream, &packet->info);
-    const struct gw_trace_opts *opts = &stream->trace->opts;
-    if (opts->on_packet_in)
-        opts->on_packet_in(opts->ctx, &stream->status, packet);
-    gw_loss_account(&stream->loss, packet);
-    *(stream->queue ? &stream->queue_tail->next : &stream->queue) = packet;
-    stream->queue_tail = packet;
-    stream->queued_packets++;
-    stream->queued_bytes += sizeof *packet + packet->len;
-    hear(stream);
-}
-
-void gw_stream_beacon(struct gw_stream *stream, int64_t time_ns)
-{
-    /* A relay repeats its last beacon, also when the tracer has gone. Behind queued packets, a later one will do. */
-    if (time_ns <= stream->bound_ns || stream->has_event || stream->queue)
-        return;
-    stream->bound_ns = time_ns;
-    if (stream->is_blind && time_ns >= stream->trace->now_ns)
-        gw_stream_unblind(stream, time_ns);
-    hear(stream);
-}
-
-void gw_stream_damaged(struct gw_stream *stream)
-{
-    stream->loss.damaged = true;
-}
-
-void gw_stream_end(struct gw_stream *stream)
-{
-    stream->is_ended = true;
-    hear(stream);
-}
-
 size_t gw_stream_queued_packets(const struct gw_stream *stream)
 {
     return stream->queued_packets;
@@ -146,9 +72,23 @@ size_t gw_stream_queued_bytes(const struct gw_stream *stream)
     return stream->queued_bytes;
 }
 
+/* The loss accounting for a packet rests on the last few that had events and a counter that can be believed. */
+static void note_done(struct gw_stream *stream, const struct gw_packet *packet)
+{
+    struct gw_place *place = &stream->place;
+    place->events_done = GW_EVENTS_ALL;
+    place->done_ns = stream->bound_ns;
+    if (gw_packet_is_empty(packet) || packet->info.discarded != place->entered.discarded)
+        return;
+    int64_t *anchor = &stream->anchors_ns[stream->anchor_count++ % GW_COUNT(stream->anchors_ns)];
+    if (stream->anchor_count > GW_COUNT(stream->anchors_ns))
+        place->replay_from_ns = *anchor;
+    *anchor = packet->info.end_ns;
+}
+
 static void leave_packet(struct gw_stream *stream, enum gw_step step)
 {
-    const struct gw_packet *packet = stream->current;
+    struct gw_packet *packet = stream->current;
     const bool truncated = 8 * (uint64_t)packet->len < packet->info.content_bits; /* Its source has said so. */
     if (step == GW_STEP_ERROR && !truncated && !stream->has_failed) {
         stream->has_failed = true;
@@ -158,19 +98,32 @@ static void leave_packet(struct gw_stream *stream, enum gw_step step)
     }
     stream->err.text[0] = '\0';
     if (step == GW_STEP_ERROR || truncated)
-        gw_loss_undecodable(&stream->loss, stream->bound_ns, packet->info.end_ns, packet->info.channel->models);
+        gw_loss_unread(&stream->loss, GW_GAP_UNDECODABLE, stream->bound_ns, packet->info.end_ns,
+                       packet->info.channel->models);
     stream->bound_ns = GW_MAX(stream->bound_ns, packet->info.end_ns);
+    note_done(stream, packet);
     stream->trace->stats.packets++;
     stream->trace->stats.bytes += packet->info.packet_bits / 8;
     stream->status.packets++;
     stream->status.bytes += packet->info.packet_bits / 8;
+    stream->current = NULL;
     const struct gw_trace_opts *opts = &stream->trace->opts;
     if (opts->on_packet_done)
         opts->on_packet_done(opts->ctx, &stream->status, &packet->info,
                              stream->status.events - stream->events_before_packet);
-    stream->events_before_packet = stream->status.events;
-    gw_packet_unref(stream->current);
-    stream->current = NULL;
+    gw_packet_unref(packet);
+}
+
+/* Moves the stream's place to a packet, and returns how many of its events an earlier run has given. */
+static uint64_t note_entered(struct gw_stream *stream, const struct gw_packet_info *info)
+{
+    struct gw_place *place = &stream->place;
+    const bool is_same = info->sequence == place->entered.sequence && info->begin_ns == place->entered.begin_ns &&
+                         place->events_done != GW_EVENTS_ALL;
+    place->entered = gw_mark_of(info, info->discarded ? info->discarded : place->entered.discarded);
+    place->events_done = is_same ? place->events_done : 0;
+    stream->events_before_packet = stream->status.events - place->events_done;
+    return place->events_done;
 }
 
 static enum gw_step enter_packet(struct gw_stream *stream)
@@ -182,10 +135,18 @@ static enum gw_step enter_packet(struct gw_stream *stream)
     stream->bound_ns = packet->info.begin_ns;
     if (stream->is_blind && packet->info.begin_ns >= stream->trace->now_ns)
         gw_stream_unblind(stream, packet->info.begin_ns);
+    uint64_t given = note_entered(stream, &packet->info);
     if (stream->opts.on_taken)
         stream->opts.on_taken(stream->opts.ctx);
     gw_cursor_open(&stream->cursor, packet, &stream->err);
-    return gw_cursor_header(&stream->cursor);
+    enum gw_step step = gw_cursor_header(&stream->cursor);
+    for (; given && step == GW_STEP_EVENT; given--) {
+        if (!gw_cursor_body(&stream->cursor, stream->trace->registers))
+            return GW_STEP_ERROR;
+        stream->bound_ns = stream->cursor.time_ns;
+        step = gw_cursor_header(&stream->cursor);
+    }
+    return step;
 }
 
 void gw_stream_advance(struct gw_stream *stream, enum gw_step step)

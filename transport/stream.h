@@ -1,8 +1,32 @@
-/* The inside of a trace, shared by its queues (stream.c), its merge (merge.c) and its life cycle (trace.c). */
+/* The inside of a trace, shared by the files of this folder. */
 #pragma once
 
 #include "transport/loss.h"
 #include "transport/trace.h"
+
+#define GW_EVENTS_ALL UINT64_MAX
+
+/* A packet, and the discard counter as it was believed to stand there. */
+struct gw_mark {
+    uint64_t sequence;
+    int64_t begin_ns, end_ns;
+    uint64_t discarded;
+};
+
+/* How far one stream has been read. Gaps run ahead of events. */
+struct gw_place {
+    uint64_t key;
+    struct gw_mark accounted; /* The last packet whose gaps have been reported. */
+    struct gw_mark entered;   /* The last whose events have begun to be given. */
+    uint64_t events_done;     /* Of that packet, or GW_EVENTS_ALL. */
+    int64_t done_ns;
+    int64_t replay_from_ns; /* Packets that end earlier have no bearing on the gaps that are still to come. */
+};
+
+static inline struct gw_mark gw_mark_of(const struct gw_packet_info *info, uint64_t discarded)
+{
+    return (struct gw_mark){ info->sequence, info->begin_ns, info->end_ns, discarded };
+}
 
 struct gw_stream {
     struct gw_cursor cursor;
@@ -22,6 +46,14 @@ struct gw_stream {
     struct gw_stream_opts opts;
     struct gw_trace *trace;
     struct gw_loss loss;
+    struct gw_place place;
+    struct gw_mark last_pushed;
+    bool has_place;
+    bool is_resuming;  /* Its place is an earlier run's, and no packet has passed it yet. */
+    bool is_repeating; /* The packet being accounted for is one that that run reported on. */
+    bool is_rejoining; /* Its source has started over, and has given no new packet yet. */
+    int64_t anchors_ns[GW_LOSS_LOOKBACK + 1];
+    uint64_t anchor_count;
 };
 
 struct gw_merge_entry {
@@ -40,6 +72,9 @@ struct gw_trace {
     bool is_open;
     uint64_t seed;
     GW_VECTOR(struct gw_stream *) streams;
+    GW_VECTOR(struct gw_place) places; /* Resumed from, and not yet claimed by a stream. */
+    int64_t resumed_ns;
+    uint64_t now_ms;
     struct gw_decoder decoder;
 };
 

@@ -13,7 +13,7 @@ struct gw_trace *gw_trace_new(const struct gw_trace_opts *opts)
         trace->opts.count_to_ns = GW_TIME_MAX;
     }
     trace->count_span_ns = (uint64_t)(trace->opts.count_to_ns - trace->opts.count_from_ns);
-    trace->now_ns = trace->stats.last_ns = GW_TIME_MIN;
+    trace->now_ns = trace->resumed_ns = trace->stats.last_ns = GW_TIME_MIN;
     trace->stats.first_ns = GW_TIME_MAX;
     gw_decoder_init(&trace->decoder);
     return trace;
@@ -26,6 +26,7 @@ void gw_trace_free(struct gw_trace *trace)
     for (size_t i = 0; i < trace->streams.len; i++)
         gw_stream_free(trace->streams.at[i]);
     free(trace->streams.at);
+    free(trace->places.at);
     free(trace->heap.at);
     gw_decoder_fini(&trace->decoder);
     free(trace);

@@ -15,7 +15,13 @@ struct gw_stream_status {
     uint32_t index; /* Among the trace's streams. */
     const char *channel;
     uint32_t cpu;
-    uint64_t events, packets, bytes; /* That have been decoded. */
+    uint64_t events, packets, bytes;          /* That have been decoded. */
+    uint64_t events_lost, packets_lost, gaps; /* That have been reported. */
+    /* Its last packet, and its last packet or fresh beacon. The ns are in the trace, and GW_TIME_MIN before the first.
+     * The ms are those of the last gw_trace_tick before it came; heard_ms starts when the stream does. */
+    int64_t packet_ns, heard_ns;
+    uint64_t packet_ms, heard_ms;
+    bool is_ended; /* Nothing more will come. */
 };
 
 struct gw_trace_opts {
@@ -29,7 +35,7 @@ struct gw_trace_opts {
     void (*on_error)(void *ctx, const struct gw_error *err); /* Something could not be read. Reading goes on. */
     /* A packet has come. Any loss that it reveals is reported next. */
     void (*on_packet_in)(void *ctx, const struct gw_stream_status *stream, struct gw_packet *packet);
-    /* Its events have all been given to the sink. */
+    /* Its events have all been given to the sink. The count includes those given before the trace was resumed. */
     void (*on_packet_done)(void *ctx, const struct gw_stream_status *stream, const struct gw_packet_info *packet,
                            uint64_t events);
 };
@@ -47,6 +53,7 @@ struct gw_stream_opts {
     const struct gw_channel *decl; /* NULL if only the first packet will tell. */
     void *ctx;
     void (*on_taken)(void *ctx); /* A packet has left the queue. May push more. */
+    bool starts_midway;          /* Its earlier packets are not wanted, so their absence is no gap. */
 };
 
 struct gw_trace *gw_trace_new(const struct gw_trace_opts *opts);
@@ -70,6 +77,16 @@ void gw_stream_push(struct gw_stream *stream, struct gw_packet *packet);
 void gw_stream_beacon(struct gw_stream *stream, int64_t time_ns); /* No earlier event will come. */
 void gw_stream_damaged(struct gw_stream *stream);                 /* Something was skipped after the last packet. */
 void gw_stream_end(struct gw_stream *stream);
+
+/* The source starts over from the earliest packet it has. Those that the stream has had are dropped, and any that have
+ * expired in between are a `detached` gap. */
+void gw_stream_rejoin(struct gw_stream *stream);
+/* After a rejoin or a resume, a source need not give the packets that end before this time. */
+int64_t gw_stream_wanted_from_ns(const struct gw_stream *stream);
+/* Ends a stream whose rest, up to about end_ns, is out of reach. Returns false if it cannot report that as a gap,
+ * because it has had no packet. */
+bool gw_stream_cut_off(struct gw_stream *stream, int64_t end_ns);
+
 size_t gw_stream_queued_packets(const struct gw_stream *stream);
 size_t gw_stream_queued_bytes(const struct gw_stream *stream);
 

@@ -1,72 +1,113 @@
-#include "monitor/app.h"
+#include "monitor/commands/watch.h"
+
 #include "monitor/commands/commands.h"
 #include "monitor/commands/relay.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
 
-struct watch {
+struct gw_watcher {
+    struct gw_app *app;
     GW_VECTOR(struct gw_relay *) relays;
 };
 
+struct gw_watcher *gw_watcher_new(struct gw_app *app)
+{
+    struct gw_watcher *watcher = GW_NEW(struct gw_watcher);
+    watcher->app = app;
+    return watcher;
+}
+
+int gw_watcher_add(struct gw_watcher *watcher, const char *operand, struct gw_error *err)
+{
+    struct gw_app *app = watcher->app;
+    struct stat status;
+    struct gw_url url;
+    if (stat(operand, &status) == 0 && S_ISDIR(status.st_mode))
+        return GW_FAIL(err, "\"%s\" is a folder, and watch follows a relay; use \"gapwatch analyze\"", operand);
+    if (gw_url_parse(operand, &url, err) < 0)
+        return -1;
+    for (size_t i = 0; i < watcher->relays.len; i++)
+        if (gw_relay_add_url(watcher->relays.at[i], &url))
+            return 0;
+    *GW_PUSH(watcher->relays) = gw_relay_new(&(struct gw_relay_opts){ app->loop, app->options, &app->analysis }, &url);
+    return 0;
+}
+
+void gw_watcher_tick(struct gw_watcher *watcher)
+{
+    for (size_t i = 0; i < watcher->relays.len; i++)
+        gw_relay_tick(watcher->relays.at[i]);
+}
+
+size_t gw_watcher_attached(const struct gw_watcher *watcher)
+{
+    return watcher->app->analysis.sources.len;
+}
+
+bool gw_watcher_is_done(const struct gw_watcher *watcher)
+{
+    for (size_t i = 0; i < watcher->relays.len; i++)
+        if (!gw_relay_is_done(watcher->relays.at[i]))
+            return false;
+    return true;
+}
+
+void gw_watcher_stop(struct gw_watcher *watcher)
+{
+    for (size_t i = 0; i < watcher->relays.len; i++)
+        gw_relay_stop(watcher->relays.at[i]);
+}
+
+enum gw_exit_status gw_watcher_free(struct gw_watcher *watcher)
+{
+    enum gw_exit_status status = GW_EXIT_CLEAN;
+    for (size_t i = 0; i < watcher->relays.len; i++) {
+        const enum gw_exit_status of_relay = gw_relay_free(watcher->relays.at[i]);
+        status = GW_MAX(status, of_relay);
+    }
+    free(watcher->relays.at);
+    free(watcher);
+    return status;
+}
+
+/* The work's context is where its watcher is kept. */
+static struct gw_watcher *watcher_of(void *ctx)
+{
+    return *(struct gw_watcher **)ctx;
+}
+
 static int start(void *ctx, struct gw_app *app, struct gw_error *err)
 {
-    struct watch *watch = ctx;
-    const struct gw_options *options = app->options;
-    for (size_t i = 0; i < options->operands.len; i++) {
-        const char *operand = options->operands.at[i];
-        struct stat status;
-        struct gw_url url;
-        if (stat(operand, &status) == 0 && S_ISDIR(status.st_mode))
-            return GW_FAIL(err, "\"%s\" is a folder, and watch follows a relay; use \"gapwatch analyze\"", operand);
-        if (gw_url_parse(operand, &url, err) < 0)
+    *(struct gw_watcher **)ctx = gw_watcher_new(app);
+    for (size_t i = 0; i < app->options->operands.len; i++)
+        if (gw_watcher_add(watcher_of(ctx), app->options->operands.at[i], err) < 0)
             return -1;
-        size_t at = 0;
-        while (at < watch->relays.len && !gw_relay_add_url(watch->relays.at[at], &url))
-            at++;
-        if (at == watch->relays.len)
-            *GW_PUSH(watch->relays) = gw_relay_new(&(struct gw_relay_opts){ app->loop, options, &app->analysis }, &url);
-    }
     return 0;
 }
 
 static void tick(void *ctx)
 {
-    const struct watch *watch = ctx;
-    for (size_t i = 0; i < watch->relays.len; i++)
-        gw_relay_tick(watch->relays.at[i]);
+    gw_watcher_tick(watcher_of(ctx));
 }
 
 static bool is_done(void *ctx)
 {
-    const struct watch *watch = ctx;
-    for (size_t i = 0; i < watch->relays.len; i++)
-        if (!gw_relay_is_done(watch->relays.at[i]))
-            return false;
-    return true;
+    return gw_watcher_is_done(watcher_of(ctx));
 }
 
 static void stop(void *ctx)
 {
-    const struct watch *watch = ctx;
-    for (size_t i = 0; i < watch->relays.len; i++)
-        gw_relay_stop(watch->relays.at[i]);
+    gw_watcher_stop(watcher_of(ctx));
 }
 
 static enum gw_exit_status finish(void *ctx)
 {
-    struct watch *watch = ctx;
-    enum gw_exit_status status = GW_EXIT_CLEAN;
-    for (size_t i = 0; i < watch->relays.len; i++) {
-        const enum gw_exit_status of_relay = gw_relay_free(watch->relays.at[i]);
-        status = GW_MAX(status, of_relay);
-    }
-    free(watch->relays.at);
-    return status;
+    return gw_watcher_free(watcher_of(ctx));
 }
 
 enum gw_exit_status gw_watch(struct gw_options *options)
 {
-    struct watch watch = { 0 };
-    return gw_app_run(options, &(struct gw_work){ &watch, start, tick, is_done, stop, finish });
+    struct gw_watcher *watcher = NULL;
+    return gw_app_run(options, &(struct gw_work){ &watcher, start, tick, is_done, stop, finish });
 }

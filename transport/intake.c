@@ -1,0 +1,202 @@
+/* What a source gives a stream: packets, beacons and its end. Each packet is accounted for once, however often a
+ * reconnection or a restart brings it. */
+#include "transport/stream.h"
+
+static void on_hole(void *ctx, const struct gw_hole *hole)
+{
+    const struct gw_stream *stream = ctx;
+    const struct gw_sink *sink = &stream->trace->sink;
+    if (!sink->on_hole_begin || hole->end_ns < stream->trace->resumed_ns)
+        return;
+    sink->on_hole_begin(sink->ctx, hole);
+    sink->on_hole_end(sink->ctx, hole);
+}
+
+static void on_gaps(void *ctx, const struct gw_gap *gaps, size_t count)
+{
+    struct gw_stream *stream = ctx;
+    struct gw_stream_status *status = &stream->status;
+    /* That the way to such a packet has expired is the only news that it can have. */
+    if (stream->is_repeating)
+        count = gaps->cause == GW_GAP_DETACHED;
+    for (const struct gw_gap *gap = gaps; gap < gaps + count; gap++) {
+        if (gap->events_lost != GW_COUNT_UNKNOWN)
+            status->events_lost = gw_add_saturated(status->events_lost, gap->events_lost);
+        if (gap->packets_lost != GW_COUNT_UNKNOWN)
+            status->packets_lost = gw_add_saturated(status->packets_lost, gap->packets_lost);
+    }
+    status->gaps += count;
+    const struct gw_trace_opts *opts = &stream->trace->opts;
+    if (count && opts->on_gaps)
+        opts->on_gaps(opts->ctx, gaps, count);
+}
+
+static void join(struct gw_stream *stream)
+{
+    stream->heard++;
+    if (!stream->is_merged && !stream->is_done)
+        gw_merge_join(stream->trace, stream);
+}
+
+static void hear(struct gw_stream *stream, int64_t time_ns)
+{
+    stream->status.heard_ns = GW_MAX(stream->status.heard_ns, time_ns);
+    stream->status.heard_ms = stream->trace->now_ms;
+    join(stream);
+}
+
+static int compare(const struct gw_packet_info *info, const struct gw_mark *mark)
+{
+    if (info->sequence != mark->sequence)
+        return GW_ORDER(info->sequence, mark->sequence);
+    return GW_ORDER(info->begin_ns, mark->begin_ns);
+}
+
+static bool claim_place(struct gw_stream *stream, uint64_t key)
+{
+    struct gw_trace *trace = stream->trace;
+    for (size_t i = trace->places.len; i--;) {
+        if (trace->places.at[i].key == key) {
+            stream->place = trace->places.at[i];
+            trace->places.at[i] = trace->places.at[--trace->places.len];
+            return true;
+        }
+    }
+    return false;
+}
+
+/* For a stream whose first packet lies past its place. */
+static void bridge(struct gw_stream *stream, const struct gw_packet_info *info)
+{
+    const struct gw_place *place = &stream->place;
+    const bool is_whole = place->events_done == GW_EVENTS_ALL;
+    const struct gw_mark *counted = compare(info, &place->accounted) > 0 ? &place->accounted : &place->entered;
+    gw_loss_resume(&stream->loss, info->cpu, place->entered.sequence + is_whole, place->done_ns, counted->discarded);
+}
+
+static void start_accounting(struct gw_stream *stream, const struct gw_packet_info *info)
+{
+    struct gw_trace *trace = stream->trace;
+    const struct gw_trace_info *about = &trace->decoder.metadata.schema.info;
+    const bool is_ust = about->tracer_name && strcmp(about->tracer_name, "lttng-ust") == 0;
+    const uint64_t key = gw_hash(gw_hash(gw_hash(trace->seed, info->channel->decl.id), info->instance), info->cpu);
+    stream->opts.decl = info->channel;
+    stream->opts.cpu = stream->status.cpu = info->cpu;
+    gw_loss_init(&stream->loss,
+                 &(struct gw_loss_opts){ .seed = key,
+                                         .channel = stream->opts.channel,
+                                         .zero_can_be_false = about->tracer_major > 2 || about->tracer_minor >= 13,
+                                         .zero_is_often_false = is_ust,
+                                         .counters = &trace->stats.counters,
+                                         .ctx = stream,
+                                         .on_hole = on_hole,
+                                         .on_gaps = on_gaps });
+    stream->has_place = stream->is_resuming = claim_place(stream, key);
+    if (stream->is_resuming) {
+        if (compare(info, &stream->place.entered) > 0)
+            bridge(stream, info);
+        return;
+    }
+    const struct gw_mark first = gw_mark_of(info, 0);
+    stream->place = (struct gw_place){ key, first, first, 0, info->begin_ns, GW_TIME_MIN };
+    /* It had no packet when reading broke off, and its first ones have expired since. */
+    const int64_t left_ns = stream->is_rejoining ? stream->status.heard_ns : trace->resumed_ns;
+    if (left_ns != GW_TIME_MIN && info->sequence && info->begin_ns > left_ns && !stream->opts.starts_midway)
+        gw_loss_resume(&stream->loss, info->cpu, 0, left_ns, 0);
+}
+
+static void account(struct gw_stream *stream, struct gw_packet *packet)
+{
+    const struct gw_trace_opts *opts = &stream->trace->opts;
+    if (opts->on_packet_in)
+        opts->on_packet_in(opts->ctx, &stream->status, packet);
+    gw_loss_account(&stream->loss, packet);
+    stream->place.accounted = gw_mark_of(&packet->info, stream->loss.discarded);
+    stream->has_place = true;
+    stream->is_resuming = stream->is_rejoining = false;
+}
+
+/* Brings the loss accounting to where an earlier run had it. Returns whether the packet has events left to give. */
+static bool repeat(struct gw_stream *stream, struct gw_packet *packet)
+{
+    const int order = compare(&packet->info, &stream->place.entered);
+    stream->is_repeating = true;
+    gw_loss_account(&stream->loss, packet);
+    stream->is_repeating = false;
+    return order > 0 || (order == 0 && stream->place.events_done != GW_EVENTS_ALL);
+}
+
+void gw_stream_push(struct gw_stream *stream, struct gw_packet *packet)
+{
+    const struct gw_packet_info *info = &packet->info;
+    const int64_t end_ns = info->end_ns;
+    if (!stream->loss.started)
+        start_accounting(stream, info);
+    else if (stream->is_rejoining && compare(info, &stream->last_pushed) <= 0) {
+        gw_packet_unref(packet);
+        return;
+    }
+    stream->last_pushed = gw_mark_of(info, 0);
+    if (!stream->is_resuming || compare(info, &stream->place.accounted) > 0) {
+        account(stream, packet);
+    } else if (!repeat(stream, packet)) {
+        stream->bound_ns = end_ns;
+        gw_packet_unref(packet);
+        hear(stream, end_ns);
+        return;
+    }
+    *(stream->queue ? &stream->queue_tail->next : &stream->queue) = packet;
+    stream->queue_tail = packet;
+    stream->queued_packets++;
+    stream->queued_bytes += sizeof *packet + packet->len;
+    stream->status.packet_ns = end_ns;
+    stream->status.packet_ms = stream->trace->now_ms;
+    hear(stream, end_ns);
+}
+
+void gw_stream_beacon(struct gw_stream *stream, int64_t time_ns)
+{
+    /* A relay repeats its last beacon, also when the tracer has gone. */
+    if (time_ns > stream->status.heard_ns)
+        hear(stream, time_ns);
+    /* Behind queued packets, the same one or a later one will do. */
+    if (time_ns <= stream->bound_ns || stream->has_event || stream->queue)
+        return;
+    stream->bound_ns = time_ns;
+    if (stream->is_blind && time_ns >= stream->trace->now_ns)
+        gw_stream_unblind(stream, time_ns);
+    join(stream);
+}
+
+void gw_stream_damaged(struct gw_stream *stream)
+{
+    stream->loss.damaged = true;
+}
+
+void gw_stream_end(struct gw_stream *stream)
+{
+    stream->is_ended = stream->status.is_ended = true;
+    join(stream);
+}
+
+void gw_stream_rejoin(struct gw_stream *stream)
+{
+    stream->is_rejoining = stream->loss.was_detached = true;
+}
+
+int64_t gw_stream_wanted_from_ns(const struct gw_stream *stream)
+{
+    if (!stream->loss.started)
+        return GW_TIME_MIN;
+    if (stream->is_resuming)
+        return GW_MAX(stream->place.replay_from_ns, stream->last_pushed.end_ns);
+    return stream->is_rejoining ? stream->last_pushed.end_ns : GW_TIME_MIN;
+}
+
+bool gw_stream_cut_off(struct gw_stream *stream, int64_t end_ns)
+{
+    if (stream->loss.started)
+        gw_loss_unread(&stream->loss, GW_GAP_DETACHED, stream->status.heard_ns, end_ns, stream->opts.decl->models);
+    gw_stream_end(stream);
+    return stream->loss.started;
+}
