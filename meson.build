@@ -37,12 +37,18 @@ libmicrohttpd = dependency('libmicrohttpd', required: get_option('web'))
 ncurses = dependency('ncursesw', required: get_option('top'))
 libnats = dependency('libnats', required: get_option('fleet'))
 features = []
+left_out = []
 foreach feature, library : {'web': libmicrohttpd, 'top': ncurses, 'fleet': libnats}
   if library.found()
     features += feature
     add_project_arguments('-DGW_HAS_' + feature.to_upper(), language: 'c')
+  else
+    left_out += feature
   endif
 endforeach
+if left_out != []
+  add_project_arguments('-DGW_FEATURES_LEFT_OUT="@0@"'.format(', '.join(left_out)), language: 'c')
+endif
 add_project_arguments('-DGW_FEATURES="@0@"'.format(features == [] ? 'none' : ' '.join(features)), language: 'c')
 
 subdir('core')

@@ -10,6 +10,7 @@ enum gw_gap_cause {
     GW_GAP_PACKETS_MISSING,
     GW_GAP_DETACHED,
     GW_GAP_UNDECODABLE,
+    GW_GAP_CLEARED, /* By `lttng clear`. The models are in doubt there, but it is not counted as a loss. */
 };
 
 struct gw_gap {

@@ -248,6 +248,14 @@ struct gw_sink gw_tracker_sink(struct gw_tracker *tracker)
     return (struct gw_sink){ tracker, bind, on_event, on_hole_begin, on_hole_end, on_progress };
 }
 
+void gw_tracker_withdraw(struct gw_tracker *tracker)
+{
+    if (tracker->kernel)
+        gw_kernel_withdraw(tracker->kernel);
+    for (size_t i = 0; i < tracker->user_count; i++)
+        gw_user_withdraw(tracker->users[i]);
+}
+
 void gw_tracker_drain(struct gw_tracker *tracker)
 {
     release(tracker, GW_TIME_MAX, 0);

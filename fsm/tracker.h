@@ -37,6 +37,9 @@ void gw_tracker_free(struct gw_tracker *tracker); /* Accepts NULL. */
 
 struct gw_sink gw_tracker_sink(struct gw_tracker *tracker);
 
+/* From now on, as with is_partial. */
+void gw_tracker_withdraw(struct gw_tracker *tracker);
+
 /* Stops waiting for later evidence about the events so far. */
 void gw_tracker_drain(struct gw_tracker *tracker);
 

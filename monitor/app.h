@@ -35,6 +35,7 @@ struct gw_work {
      * finish comes once the loop has run out. */
     void (*stop)(void *ctx);
     enum gw_exit_status (*finish)(void *ctx);
+    bool (*on_signal)(void *ctx); /* Returns true to wind down by itself, up to is_done or a second signal. */
 };
 
 /* Runs the work on a loop, with the parts beside it, until it is done or SIGINT or SIGTERM comes. */

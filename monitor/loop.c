@@ -38,8 +38,10 @@ static void on_signal(uv_signal_t *handle, int number)
 {
     (void)number;
     struct run *run = handle->data;
+    const bool is_first = !run->is_interrupted;
     run->is_interrupted = true;
-    stop(run);
+    if (!is_first || !run->work->on_signal || !run->work->on_signal(run->work->ctx))
+        stop(run);
 }
 
 static void on_tick(uv_timer_t *tick)

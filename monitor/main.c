@@ -55,7 +55,7 @@ int main(int argc, char **argv)
     } else if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 || strcmp(argv[1], "help") == 0) {
         print_usage(stdout);
     } else {
-        gw_say("there is no command \"%s\"; \"gapwatch --help\" lists the commands", argv[1]);
+        gw_say("there is no command \"%s\"; \"gapwatch --help\" lists the commands" GW_UNKNOWN_HINT, argv[1]);
         return GW_EXIT_FAILED;
     }
     return GW_EXIT_CLEAN;

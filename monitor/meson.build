@@ -11,7 +11,7 @@ monitor_sources = files(
   'source/source.c',
   'source/tally.c',
 )
-foreach part : ['commands', 'config', 'model', 'output', 'store', 'query', 'export', 'alert', 'control'] + features
+foreach part : ['commands', 'config', 'model', 'output', 'store', 'query', 'export', 'alert', 'control', 'manual'] + features
   subdir(part)
 endforeach
 monitor_lib = static_library('monitor', monitor_sources, include_directories: root, dependencies: monitor_needs)

@@ -23,6 +23,7 @@ enum gw_command_bit {
     GW_FOR_RECORD = 1 << 9,
     GW_FOR_COLLECT = 1 << 10,
     GW_FOR_CHECK_CONFIG = 1 << 11,
+    GW_FOR_GENERATE = 1 << 12,
 
     GW_FOR_LIVE = GW_FOR_WATCH | GW_FOR_RECORD,
     GW_FOR_ANALYSES = GW_FOR_LIVE | GW_FOR_ANALYZE,
@@ -78,8 +79,15 @@ struct gw_part {
     bool (*finish)(struct gw_app *app);
 };
 
+/* To end a message about a command, option or key that is not known. */
+#ifdef GW_FEATURES_LEFT_OUT
+#define GW_UNKNOWN_HINT "; this gapwatch was built without " GW_FEATURES_LEFT_OUT
+#else
+#define GW_UNKNOWN_HINT ""
+#endif
+
 /* In the order in which they start, and ended by NULL. They stop in the same order, and finish in the reverse. */
 extern const struct gw_part *const gw_parts[];
 
 extern const struct gw_part gw_analysis_part, gw_config_part, gw_store_part, gw_query_part, gw_export_part,
-    gw_alert_part, gw_control_part, gw_web_part, gw_top_part, gw_fleet_part;
+    gw_alert_part, gw_control_part, gw_web_part, gw_top_part, gw_fleet_part, gw_manual_part;

@@ -244,6 +244,12 @@ void gw_kernel_finish(struct gw_kernel *k)
             gw_thread_restart(k, index);
 }
 
+void gw_kernel_withdraw(struct gw_kernel *k)
+{
+    for (size_t model = 0; model < GW_KERNEL_MODELS; model++)
+        gw_engine_withdraw(&k->engines[model]);
+}
+
 size_t gw_kernel_cpu_count(const struct gw_kernel *k)
 {
     return k->cpu_count;

@@ -12,8 +12,9 @@ static int refuse_option(enum gw_command_bit command, const char *word, size_t l
         for (const struct gw_option *option = (*part)->options; option && option->name; option++)
             if (option->commands & command)
                 gw_nearest_offer(&nearest, option->name);
-    return GW_FAIL(err, "this command has no option %.*s; the nearest is --%s, and --help lists them all", (int)len,
-                   word, nearest.name);
+    return GW_FAIL(err,
+                   "this command has no option %.*s; the nearest is --%s, and --help lists them all" GW_UNKNOWN_HINT,
+                   (int)len, word, nearest.name);
 }
 
 static const struct gw_option *find_option(enum gw_command_bit command, const char *name, size_t len)

@@ -195,7 +195,7 @@ static const struct gw_option table[] = {
       set_output_size, "output.max_size" },
     { "output-keep", "COUNT", PRINTERS, "how many rotated files to keep (4)", set_output_keep, "output.keep" },
     { "model", "FILE", REPAIRERS | GW_FOR_EVAL, "also follow a model in YAML", add_model, "models", true },
-    { "strategy", "NAME", REPAIRERS, "how to repair: best (the default) or thesis", set_strategy, "strategy" },
+    { "strategy", "best|thesis", REPAIRERS, "how to repair (best)", set_strategy, "strategy" },
     { "partial", "", REPAIRERS, "the session has filters or trackers, so call nothing certain", set_partial,
       "partial" },
     { "horizon", "TIME", REPAIRERS, "how long a finding can wait for later evidence (2s)", set_horizon, "horizon" },

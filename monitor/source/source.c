@@ -111,7 +111,25 @@ static void on_withdrawn(void *ctx, const char *model)
                "will call nothing certain; if the session has filters or trackers, pass --partial",
                follower->source->name, model);
     follower->is_withdrawn = true;
-    describe(follower);
+    if (follower->described)
+        describe(follower);
+}
+
+static unsigned domain_bit(const char *domain)
+{
+    return domain && strcmp(domain, "kernel") == 0 ? 1 : 2;
+}
+
+void gw_source_set_partial(struct gw_source *source, const char *domain)
+{
+    source->partial_domains |= domain_bit(domain);
+    for (size_t i = 0; i < source->followers.len; i++) {
+        struct gw_follower *follower = source->followers.at[i];
+        if (follower->tracker && domain_bit(follower->info->domain) == domain_bit(domain)) {
+            follower->is_withdrawn = true;
+            gw_tracker_withdraw(follower->tracker);
+        }
+    }
 }
 
 static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)
@@ -121,6 +139,7 @@ static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink 
     const bool needs_intervals =
         source->tally.summary.has_window || gw_output_wants(source->analysis->output, GW_OUT_INTERVAL);
     struct gw_tracker_opts opts = source->analysis->tracker;
+    opts.is_partial |= source->partial_domains & domain_bit(info->domain);
     opts.info = follower->info = info;
     opts.listener =
         (struct gw_listener){ follower,    needs_intervals ? on_interval : NULL, on_incoherence, on_inferred, on_thread,
@@ -157,11 +176,19 @@ static void on_gaps(void *ctx, const struct gw_gap *gaps, size_t count)
     source->tally.summary.nearby_gaps += is_nearby && !is_inside;
     if (!is_inside)
         return;
+    struct gw_gap *told = memcpy(gw_alloc(count, sizeof *told), gaps, count * sizeof *told);
+    TELL(source, on_gaps, follower, told, count);
+    size_t losses = 0;
     for (size_t i = 0; i < count; i++) {
-        gw_tally_gap(&source->tally, &gaps[i]);
-        emit(follower, GW_OUT_GAP, &gaps[i]);
+        emit(follower, GW_OUT_GAP, &told[i]);
+        if (told[i].cause != GW_GAP_CLEARED) {
+            gw_tally_gap(&source->tally, &told[i]);
+            told[losses++] = told[i];
+        }
     }
-    gw_alerts_gaps(&source->alerts, gaps, count);
+    if (losses)
+        gw_alerts_gaps(&source->alerts, told, losses);
+    free(told);
 }
 
 static void on_error(void *ctx, const struct gw_error *err)

@@ -25,6 +25,7 @@ struct gw_source {
     char *name;
     struct gw_origin origin;
     GW_VECTOR(struct gw_follower *) followers;
+    unsigned partial_domains;
     uint32_t faulty_models; /* Those whose fault has been told. */
     struct gw_tally tally;
     struct gw_alerts alerts;
@@ -42,6 +43,8 @@ struct gw_observer {
                          struct gw_packet *packet);
     void (*on_packet_done)(void *ctx, struct gw_follower *follower, const struct gw_stream_status *stream,
                            const struct gw_packet_info *packet, uint64_t events);
+    /* Before the gaps are counted, given out or alerted on. It may correct their cause. */
+    void (*on_gaps)(void *ctx, struct gw_follower *follower, struct gw_gap *gaps, size_t count);
 };
 
 /* Shared by all sources, and outlives them. */
@@ -63,6 +66,9 @@ enum gw_exit_status gw_source_finish(struct gw_source *source);
 
 struct gw_trace *gw_source_open_trace(struct gw_source *source);
 void gw_source_close_trace(struct gw_source *source, struct gw_trace *trace); /* Gives out the rest, and frees it. */
+
+/* The session has filters or trackers in a domain, "kernel" or "ust": its traces call nothing certain from now on. */
+void gw_source_set_partial(struct gw_source *source, const char *domain);
 
 /* Says that something could not be read. */
 void gw_source_fail(struct gw_source *source, const struct gw_error *err);

@@ -18,6 +18,9 @@ SHARED = Path(os.environ.get("GAPWATCH_SHARED", ROOT.parent / "shared"))
 NOBODY = 65534
 PR_SET_PDEATHSIG = 1
 
+# gapwatch would otherwise look for the machine's own session daemon.
+os.environ["GAPWATCH_NO_SESSIOND"] = "1"
+
 Process = subprocess.Popen[str]
 
 
