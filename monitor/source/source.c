@@ -196,10 +196,23 @@ static void on_error(void *ctx, const struct gw_error *err)
     gw_source_fail(((struct gw_follower *)ctx)->source, err);
 }
 
+void gw_source_gap(struct gw_source *source, const struct gw_gap *gap)
+{
+    gw_tally_gap(&source->tally, gap);
+    gw_output_record(source->analysis->output, GW_OUT_GAP, &source->origin, gap);
+    gw_alerts_gaps(&source->alerts, gap, 1);
+}
+
 struct gw_source *gw_source_new(struct gw_analysis *analysis, const char *name)
+{
+    return gw_source_new_live(analysis, name, NULL);
+}
+
+struct gw_source *gw_source_new_live(struct gw_analysis *analysis, const char *name, const struct gw_live_status *live)
 {
     struct gw_source *source = GW_NEW(struct gw_source);
     source->analysis = analysis;
+    source->live = live;
     source->name = gw_strdup(name);
     gw_origin_init(&source->origin, source->name, NULL);
     gw_tally_init(&source->tally);
@@ -289,6 +302,7 @@ void gw_analysis_fini(struct gw_analysis *analysis)
 {
     free(analysis->observers.at);
     free(analysis->sources.at);
+    free(analysis->relays.at);
 }
 
 void gw_source_caught_up(struct gw_source *source)

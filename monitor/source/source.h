@@ -6,6 +6,9 @@
 #include "monitor/source/tally.h"
 #include "transport/trace.h"
 
+struct gw_live_status;
+struct gw_relay_status;
+
 /* One trace, and the models that follow it. */
 struct gw_follower {
     struct gw_source *source;
@@ -23,6 +26,7 @@ struct gw_follower {
 struct gw_source {
     struct gw_analysis *analysis;
     char *name;
+    const struct gw_live_status *live; /* NULL unless the source is followed as it grows. */
     struct gw_origin origin;
     GW_VECTOR(struct gw_follower *) followers;
     unsigned partial_domains;
@@ -53,13 +57,15 @@ struct gw_analysis {
     struct gw_tracker_opts tracker; /* Without info and listener. */
     int64_t from_ns, to_ns;         /* Only what touches this half-open window is reported. */
     double loss_max;
-    GW_VECTOR(struct gw_observer) observers; /* Add them before any source is opened. */
-    GW_VECTOR(struct gw_source *) sources;   /* Those that are open. */
+    GW_VECTOR(struct gw_observer) observers;          /* Add them before any source is opened. */
+    GW_VECTOR(struct gw_source *) sources;            /* Those that are open. */
+    GW_VECTOR(const struct gw_relay_status *) relays; /* Those being watched. */
 };
 
 void gw_analysis_fini(struct gw_analysis *analysis);
 
 struct gw_source *gw_source_new(struct gw_analysis *analysis, const char *name);
+struct gw_source *gw_source_new_live(struct gw_analysis *analysis, const char *name, const struct gw_live_status *live);
 
 /* Gives out the summary, and frees the source. Its traces must have been closed. */
 enum gw_exit_status gw_source_finish(struct gw_source *source);
@@ -69,6 +75,9 @@ void gw_source_close_trace(struct gw_source *source, struct gw_trace *trace); /*
 
 /* The session has filters or trackers in a domain, "kernel" or "ust": its traces call nothing certain from now on. */
 void gw_source_set_partial(struct gw_source *source, const char *domain);
+
+/* Reports a gap of the whole source, which belongs to none of its traces. */
+void gw_source_gap(struct gw_source *source, const struct gw_gap *gap);
 
 /* Says that something could not be read. */
 void gw_source_fail(struct gw_source *source, const struct gw_error *err);
