@@ -91,6 +91,7 @@ struct gw_thread_totals {
     /* The worst wait from a wake-up to the CPU: what is certain, and the most that the gaps could hide. Both are -1
      * when wake-ups are not traced. */
     int64_t latency_certain_ns, latency_possible_ns;
+    bool has_exited; /* Its exit was recorded, so this is its last report. */
 };
 
 struct gw_listener {

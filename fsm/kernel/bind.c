@@ -226,6 +226,8 @@ static struct operands read_life_event(struct gw_kernel *k, const struct gw_kern
     of.other = named_thread(k, cls, event, SLOT_TID);
     if (cls->kind == GW_REC_FORK) {
         set_pid(k, of.other, cls, event, SLOT_DETAIL);
+        if (gw_is_thread(of.other))
+            gw_threads_note_birth(k, of.other);
         of.subject = has_second ? named_thread(k, cls, event, SLOT_TID_2) : of.subject;
     } else if (cls->kind == GW_REC_DUMP) {
         set_pid(k, of.other, cls, event, SLOT_TID_2);
@@ -262,6 +264,8 @@ void gw_kernel_read(struct gw_kernel *k, uint32_t index, const struct gw_event *
             return;
     } else if (cls->kind <= GW_REC_WAKEUP_NEW || cls->kind == GW_REC_MIGRATE) {
         of.other = named_thread(k, cls, event, SLOT_TID);
+        if (GW_UNLIKELY(cls->kind == GW_REC_WAKEUP_NEW) && gw_is_thread(of.other))
+            gw_threads_note_birth(k, of.other);
     } else if (cls->kind >= GW_REC_FORK && cls->kind <= GW_REC_DUMP) {
         of = read_life_event(k, cls, event, of);
     }

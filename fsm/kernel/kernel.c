@@ -11,6 +11,9 @@
 
 #define HOLES_PER_TRACE 16384
 #define HOLES_PER_CPU 256
+#define THREADS_IN_CACHE 1024
+#define PREFETCH_RECORDS 8
+#define CACHE_LINE_BYTES 64
 
 static void choose_state_encoding(struct gw_kernel *k)
 {
@@ -35,6 +38,7 @@ struct gw_kernel *gw_kernel_new(struct gw_context *context)
     struct gw_kernel *k = GW_NEW(struct gw_kernel);
     k->context = context;
     k->first_gap_ns = GW_TIME_MAX;
+    k->reaping.next_ns = GW_TIME_MIN;
     memset(k->class_of_kind, 0xff, sizeof k->class_of_kind);
     for (size_t model = 0; model < GW_KERNEL_MODELS; model++)
         gw_engine_init(
@@ -117,8 +121,21 @@ void gw_kernel_free(struct gw_kernel *k)
     free(k);
 }
 
+/* With many threads, waiting for memory is most of what a scheduler event costs. */
+GW_INLINE void prefetch_thread(const struct gw_kernel *k)
+{
+    const struct gw_window *window = &k->context->window;
+    if (GW_LIKELY(k->threads.len < THREADS_IN_CACHE) || window->head + PREFETCH_RECORDS >= window->tail)
+        return;
+    const struct gw_record *ahead = gw_window_at(window, window->head + PREFETCH_RECORDS);
+    const struct gw_thread *thread = gw_thread_at(k, ahead->other < k->threads.len ? ahead->other : GW_IDLE_THREAD);
+    for (size_t at = 0; at < offsetof(struct gw_thread, newest_comm); at += CACHE_LINE_BYTES)
+        __builtin_prefetch((const char *)thread + at, 1);
+}
+
 void gw_kernel_take(struct gw_kernel *k, const struct gw_record *record)
 {
+    prefetch_thread(k);
     if (GW_UNLIKELY(record->kind == GW_REC_RENAME)) {
         memcpy(gw_thread_at(k, record->subject)->comm, record->comm, GW_COMM_BYTES);
         return;
@@ -211,6 +228,7 @@ void gw_kernel_take_edge(struct gw_kernel *k, const struct gw_edge *edge)
         return;
     if (edge->is_end) {
         gw_cpu_hole_ends(k, cpu, edge->time_ns);
+        gw_threads_reap(k);
         return;
     }
     gw_cpu_hole_begins(k, cpu, &edge->hole);

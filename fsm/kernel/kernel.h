@@ -26,6 +26,6 @@ void gw_kernel_start_sweep(struct gw_kernel *kernel);
 bool gw_kernel_sweep(struct gw_kernel *kernel, size_t budget); /* Returns whether the sweep is done. */
 void gw_kernel_finish(struct gw_kernel *kernel);
 
-void gw_kernel_withdraw(struct gw_kernel *k);
+void gw_kernel_withdraw(struct gw_kernel *kernel);
 size_t gw_kernel_cpu_count(const struct gw_kernel *kernel);
 void gw_kernel_models(const struct gw_kernel *kernel, struct gw_model_status status[GW_KERNEL_MODELS]);

@@ -34,13 +34,14 @@ struct gw_thread {
     bool is_exiting;
     bool has_ended; /* The last thread with this id has. */
     bool is_waking; /* It has had a sched_waking, and no sched_wakeup or switch since. */
+    bool is_young;  /* It began during the trace. */
     uint8_t silent_periods;
     struct gw_account account;
     struct gw_instance syscall;
     char comm[GW_COMM_BYTES];
     /* As of the newest record in the window. */
     char newest_comm[GW_COMM_BYTES];
-    uint64_t last_record;
+    uint64_t first_record, last_record;
 };
 
 struct gw_interrupt {
@@ -88,6 +89,14 @@ struct gw_ended_thread {
     int64_t end_ns;
 };
 
+/* See gw_threads_reap. */
+struct gw_reaping {
+    uint32_t forked_tid;    /* The last whose birth entered the window. */
+    size_t added, suspects; /* Threads since the last round, and those that it found and left. */
+    uint64_t head;          /* The window's, at the last round. */
+    int64_t next_ns;
+};
+
 struct gw_kernel {
     struct gw_context *context;
     GW_VECTOR(struct gw_kernel_class) classes;
@@ -120,6 +129,7 @@ struct gw_kernel {
 
     GW_VECTOR(uint32_t) free_threads;
     struct gw_ended_thread *ended; /* The last to end, by a hash of the id. */
+    struct gw_reaping reaping;
     size_t cpu_count, sweep_at;
     int64_t first_gap_ns;
     struct gw_account period; /* Where the account of a thread that is first seen now starts. */

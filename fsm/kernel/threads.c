@@ -3,6 +3,10 @@
 #include "fsm/kernel/account.h"
 
 #define ENDED_SLOTS 32768
+#define YOUNG_IDS 65536 /* So many forks can be lost in a row, and the threads still be known for new. */
+#define SUSPECTS_KEPT 512
+#define ADDED_PER_REAPING_MIN 256
+#define REAPING_PERIOD_NS GW_NS_PER_S
 
 static struct gw_ended_thread *ended_slot(struct gw_kernel *k, uint32_t tid)
 {
@@ -40,10 +44,21 @@ uint32_t gw_threads_add(struct gw_kernel *k, uint32_t tid)
     }
     const uint32_t index = k->free_threads.len ? k->free_threads.at[--k->free_threads.len] : (uint32_t)k->threads.len++;
     GW_RESERVE(k->threads, k->threads.len);
-    k->threads.at[index] = (struct gw_thread){ .tid = tid, .pid = GW_NONE, .is_live = true };
+    k->threads.at[index] =
+        (struct gw_thread){ .tid = tid, .pid = GW_NONE, .is_live = true, .first_record = k->context->window.tail };
+    k->threads.at[index].is_young = k->reaping.forked_tid && tid - k->reaping.forked_tid < YOUNG_IDS;
+    k->reaping.added++;
     gw_map_put(&k->thread_of_tid, tid, index);
     start(k, index);
     return index;
+}
+
+void gw_threads_note_birth(struct gw_kernel *k, uint32_t index)
+{
+    struct gw_thread *thread = gw_thread_at(k, index);
+    thread->is_young = true;
+    thread->first_record = k->context->window.tail;
+    k->reaping.forked_tid = thread->tid;
 }
 
 void gw_threads_note_first_gap(struct gw_kernel *k, int64_t begin_ns)
@@ -86,6 +101,34 @@ void gw_kernel_start_sweep(struct gw_kernel *k)
     gw_account_open(k, &k->period);
 }
 
+static bool may_have_ended(const struct gw_kernel *k, const struct gw_thread *thread)
+{
+    return !gw_instance_is_settled(&thread->life) && thread->cpu == GW_NONE &&
+           thread->last_record < k->context->window.head;
+}
+
+void gw_threads_reap(struct gw_kernel *k)
+{
+    struct gw_reaping *reaping = &k->reaping;
+    const uint64_t head = k->context->window.head;
+    if (reaping->added < GW_MAX(ADDED_PER_REAPING_MIN, k->threads.len / 16) || k->context->now_ns < reaping->next_ns)
+        return;
+    size_t suspects = 0;
+    for (uint32_t index = 1; index < k->threads.len; index++) {
+        const struct gw_thread *thread = gw_thread_at(k, index);
+        /* One that has been silent for less time than it was seen alive is likelier asleep. */
+        if (!thread->is_live || !thread->is_young || !may_have_ended(k, thread) ||
+            head - thread->last_record < thread->last_record - thread->first_record)
+            continue;
+        if (reaping->suspects > SUSPECTS_KEPT && thread->last_record < reaping->head)
+            gw_thread_end(k, index);
+        else
+            suspects++;
+    }
+    *reaping = (struct gw_reaping){ reaping->forked_tid, 0, suspects, head,
+                                    GW_MIN(k->context->now_ns + REAPING_PERIOD_NS, GW_TIME_MAX) };
+}
+
 static void sweep_thread(struct gw_kernel *k, uint32_t index)
 {
     struct gw_thread *thread = gw_thread_at(k, index);
@@ -97,9 +140,8 @@ static void sweep_thread(struct gw_kernel *k, uint32_t index)
         gw_account_report(k, thread);
     }
     const bool is_crowded = k->thread_of_tid.len > GW_THREADS_MAX / 2;
-    const bool may_have_ended = !gw_instance_is_settled(&thread->life) && thread->cpu == GW_NONE;
     const bool is_nothing = !thread->life.exists && !thread->syscall.exists;
-    if (may_have_ended && thread->last_record < k->context->window.head &&
+    if (may_have_ended(k, thread) &&
         ++thread->silent_periods > (is_nothing                         ? 0
                                     : is_crowded || thread->is_exiting ? 1
                                                                        : GW_SILENT_PERIODS_MAX))

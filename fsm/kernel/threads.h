@@ -24,6 +24,13 @@ void gw_thread_end(struct gw_kernel *k, uint32_t index);
 /* The same, but the slot stays. */
 void gw_thread_restart(struct gw_kernel *k, uint32_t index);
 
+/* For a fork that is entering the window. */
+void gw_threads_note_birth(struct gw_kernel *k, uint32_t index);
+
+/* Forgets short-lived threads whose end was probably lost, once there are many. A fork storm would otherwise fill the
+ * table with them long before they had been silent for GW_SILENT_PERIODS_MAX. */
+void gw_threads_reap(struct gw_kernel *k);
+
 /* From then on, a thread that has not been seen yet may have been waiting for a CPU. */
 void gw_threads_note_first_gap(struct gw_kernel *k, int64_t begin_ns);
 

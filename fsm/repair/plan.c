@@ -69,11 +69,12 @@ struct gw_planned *gw_plan_add(struct gw_plan *plan, const struct gw_kernel *k, 
 }
 
 /* A loss mostly follows the last event that its window holds. */
-static int64_t last_event_in(const struct gw_kernel *k, const struct gw_cpu *cpu, const struct gw_hole *hole)
+static int64_t last_event_in(struct gw_kernel *k, const struct gw_cpu *cpu, const struct gw_hole *hole)
 {
     const struct gw_window *window = &k->context->window;
     int64_t last_ns = k->context->now_ns;
-    for (uint64_t number = window->head; number < window->tail; number++) {
+    uint64_t number = window->head;
+    for (; number < window->tail; number++) {
         const struct gw_record *record = gw_window_at(window, number);
         if (record->time_ns >= hole->end_ns)
             break;
@@ -81,6 +82,7 @@ static int64_t last_event_in(const struct gw_kernel *k, const struct gw_cpu *cpu
             k->classes.at[record->cls].channel == k->sched_channel)
             last_ns = record->time_ns;
     }
+    k->planner->work -= (int64_t)(number - window->head);
     return last_ns;
 }
 

@@ -141,14 +141,16 @@ static void follow(struct gw_survey *survey, struct sequel *sequel, const struct
     sequel->run_begin_ns = GW_MAX(sequel->run_begin_ns, record->time_ns);
 }
 
-static uint32_t find_last(const struct gw_survey *survey, const struct gw_window *window, const struct sequel *sequel)
+/* The thread that the CPU runs when the stretch is over. Adds the records that it read to *work. */
+static uint32_t find_last(const struct gw_survey *survey, const struct gw_window *window, const struct sequel *sequel,
+                          size_t *work)
 {
     const struct gw_hole *hole = sequel->hole;
     while (hole < sequel->holes_end && hole->end_ns <= survey->end_ns)
         hole++;
     const int64_t until_ns = hole < sequel->holes_end ? hole->begin_ns : GW_TIME_MAX;
     for (uint64_t number = window->head; number < window->tail && gw_window_at(window, number)->time_ns <= until_ns;
-         number++) {
+         number++, ++*work) {
         const struct gw_record *record = gw_window_at(window, number);
         if (record->cpu == survey->cpu->id && record->kind < GW_REC_RENAME && record->subject != GW_NONE)
             return record->subject;
@@ -175,8 +177,9 @@ size_t gw_survey_take(struct gw_survey *survey, const struct gw_kernel *k)
                              .holes_end = cpu->coming.at + cpu->coming.len,
                              .run_begin_ns = survey->end_ns,
                              .is_cut = true };
+    size_t work = 0;
     reset(survey, k);
-    sequel.current = survey->currents.at[cpu->id] = find_last(survey, window, &sequel);
+    sequel.current = survey->currents.at[cpu->id] = find_last(survey, window, &sequel, &work);
     survey->first = gw_survey_suspect(survey, cpu->current);
     survey->last = gw_survey_suspect(survey, sequel.current);
     add_past_runs(survey, k);
@@ -198,7 +201,7 @@ size_t gw_survey_take(struct gw_survey *survey, const struct gw_kernel *k)
     add_run(survey, sequel.current, sequel.run_begin_ns,
             GW_MIN(survey->seen_until_ns, sequel.hole < sequel.holes_end ? sequel.hole->begin_ns : GW_TIME_MAX), true);
     survey->switch_share = ((double)sequel.switches + 1) / ((double)sequel.events + 10);
-    return (size_t)(number - window->head);
+    return work + (size_t)(number - window->head);
 }
 
 static int64_t overlap_ns(const struct gw_hole *hole, int64_t from_ns, int64_t to_ns)

@@ -216,6 +216,7 @@ struct gw_source *gw_source_new_live(struct gw_analysis *analysis, const char *n
     source->name = gw_strdup(name);
     gw_origin_init(&source->origin, source->name, NULL);
     gw_tally_init(&source->tally);
+    source->tally.keeps_all = analysis->output->opts.style.comm_count || analysis->output->opts.style.tid_count;
     source->tally.summary.has_window = analysis->from_ns != GW_TIME_MIN || analysis->to_ns != GW_TIME_MAX;
     source->tally.summary.loss_max = analysis->loss_max;
     source->alerts.output = analysis->output;

@@ -3,6 +3,9 @@
 #include <stdlib.h>
 
 #define ROWS_MAX 262144 /* Threads past this many are in the records, but not in the verdict. */
+#define ROWS_PER_PRUNING 1024
+#define TOP_ROWS 8         /* More than the verdict shows of any ranking. */
+#define TID_END (1U << 22) /* The kernel's PID_MAX_LIMIT. */
 
 void gw_tally_init(struct gw_tally *tally)
 {
@@ -12,6 +15,7 @@ void gw_tally_init(struct gw_tally *tally)
 void gw_tally_fini(struct gw_tally *tally)
 {
     free(tally->rows.at);
+    free(tally->affected);
     gw_map_fini(&tally->row_of_tid);
 }
 
@@ -26,8 +30,52 @@ void gw_tally_gap(struct gw_tally *tally, const struct gw_gap *gap)
         summary->packets_lost = gw_add_saturated(summary->packets_lost, gap->packets_lost);
 }
 
+static int64_t score(const struct gw_thread_row *row, size_t ranking)
+{
+    const int64_t scores[] = { (int64_t)row->repairs, row->totals.cpu_estimate_ns, row->totals.latency_certain_ns };
+    return scores[ranking];
+}
+
+static void mark_top(const struct gw_tally *tally, size_t ranking, bool *is_top)
+{
+    const struct gw_thread_row *rows = tally->rows.at;
+    size_t top[TOP_ROWS + 1], count = 0;
+    for (size_t i = 0; i < tally->rows.len; i++) {
+        size_t at = count;
+        for (; at && score(&rows[top[at - 1]], ranking) < score(&rows[i], ranking); at--)
+            top[at] = top[at - 1];
+        top[at] = i;
+        count += count < TOP_ROWS;
+    }
+    while (count)
+        is_top[top[--count]] = true;
+}
+
+/* Drops the rows that the verdict will not show. One whose sums can still grow stays, or its bounds would be false. */
+static void prune(struct gw_tally *tally)
+{
+    bool *is_top = gw_alloc(tally->rows.len, sizeof *is_top);
+    for (size_t ranking = 0; ranking < 3; ranking++)
+        mark_top(tally, ranking, is_top);
+    size_t kept = 0;
+    for (size_t i = 0; i < tally->rows.len; i++) {
+        const struct gw_thread_row *row = &tally->rows.at[i];
+        const bool stays = is_top[i] || (row->totals.end_ns && !row->totals.has_exited);
+        if (stays && !row->totals.has_exited)
+            gw_map_put(&tally->row_of_tid, (uint64_t)row->totals.tid, (uint32_t)kept);
+        else if (!row->totals.has_exited)
+            gw_map_remove(&tally->row_of_tid, (uint64_t)row->totals.tid);
+        if (stays)
+            tally->rows.at[kept++] = *row;
+    }
+    tally->rows.len = tally->rows_kept = kept;
+    free(is_top);
+}
+
 static struct gw_thread_row *row_of(struct gw_tally *tally, int64_t tid, const char *comm)
 {
+    if (!tally->keeps_all && tally->rows.len >= tally->rows_kept + GW_MAX(ROWS_PER_PRUNING, tally->rows_kept / 8))
+        prune(tally);
     uint32_t index = gw_map_get(&tally->row_of_tid, (uint64_t)tid);
     if (tid <= 0 || (index == GW_NONE && tally->rows.len == ROWS_MAX))
         return NULL;
@@ -45,7 +93,14 @@ static struct gw_thread_row *row_of(struct gw_tally *tally, int64_t tid, const c
 void gw_tally_repair(struct gw_tally *tally, const struct gw_subject *subject)
 {
     struct gw_thread_row *row = row_of(tally, subject->tid, subject->comm);
-    tally->summary.threads_affected += row && !row->repairs++;
+    if (row)
+        row->repairs++;
+    if (subject->tid <= 0)
+        return;
+    const size_t bit = (size_t)subject->tid % TID_END;
+    tally->affected = tally->affected ? tally->affected : gw_alloc(TID_END / 64, sizeof *tally->affected);
+    tally->summary.threads_affected += !(tally->affected[bit / 64] & GW_BIT(bit % 64));
+    tally->affected[bit / 64] |= GW_BIT(bit % 64);
 }
 
 void gw_tally_thread(struct gw_tally *tally, const struct gw_thread_totals *totals)
@@ -60,6 +115,9 @@ void gw_tally_thread(struct gw_tally *tally, const struct gw_thread_totals *tota
     sum->cpu_max_ns = GW_MIN(sum->cpu_max_ns + GW_MIN(totals->cpu_max_ns, GW_TIME_MAX), GW_TIME_MAX);
     sum->latency_certain_ns = GW_MAX(sum->latency_certain_ns, totals->latency_certain_ns);
     sum->latency_possible_ns = GW_MAX(sum->latency_possible_ns, totals->latency_possible_ns);
+    sum->has_exited = totals->has_exited;
+    if (sum->has_exited)
+        gw_map_remove(&tally->row_of_tid, (uint64_t)totals->tid);
 }
 
 void gw_tally_time(struct gw_tally *tally, const char *model, double certain_ns, double total_ns)

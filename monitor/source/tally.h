@@ -8,6 +8,9 @@ struct gw_tally {
     struct gw_summary summary;
     GW_VECTOR(struct gw_thread_row) rows;
     struct gw_map row_of_tid;
+    size_t rows_kept;   /* By the last pruning. */
+    bool keeps_all;     /* The verdict is to show threads by name, not only the top ones. */
+    uint64_t *affected; /* A bit for each thread id, or NULL. */
 };
 
 void gw_tally_init(struct gw_tally *tally);
