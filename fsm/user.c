@@ -340,6 +340,11 @@ void gw_user_take_edge(struct gw_user *user, const struct gw_edge *edge)
     stream->lost = gw_add_saturated(stream->lost, is_exact ? edge->hole.events_lost : UINT64_MAX);
 }
 
+void gw_user_withdraw(struct gw_user *user)
+{
+    gw_engine_withdraw(&user->engine);
+}
+
 void gw_user_start_sweep(struct gw_user *user)
 {
     user->sweep_at = 0;

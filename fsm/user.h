@@ -19,5 +19,6 @@ void gw_user_take_edge(struct gw_user *user, const struct gw_edge *edge);
 
 void gw_user_start_sweep(struct gw_user *user);
 bool gw_user_sweep(struct gw_user *user, size_t budget); /* Returns whether the sweep is done. */
+void gw_user_withdraw(struct gw_user *user);             /* From now on it calls nothing certain. */
 void gw_user_finish(struct gw_user *user);
 void gw_user_status(struct gw_user *user, struct gw_model_status *status);
