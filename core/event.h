@@ -11,7 +11,8 @@ struct gw_trace_info {
     char id[9]; /* Short, and the same for every reader of the trace. */
     /* Each of these is NULL when the metadata does not say. */
     const char *uuid, *hostname, *session, *domain, *kernel_release, *tracer_name;
-    const char *created;                          /* When the session was, as in 20260301T031200+0000. */
+    const char *created;     /* When the session was, as in 20260301T031200+0000. */
+    const char *repaired_by; /* Set in a copy that holds inferred events, so nothing in it is certain. */
     int tracer_major, tracer_minor, tracer_patch; /* -1 when absent. */
     bool has_cpu;
 };

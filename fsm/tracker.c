@@ -252,6 +252,8 @@ void gw_tracker_withdraw(struct gw_tracker *tracker)
 {
     if (tracker->kernel)
         gw_kernel_withdraw(tracker->kernel);
+    for (size_t i = 0; i < tracker->user_count; i++)
+        gw_user_withdraw(tracker->users[i]);
 }
 
 void gw_tracker_drain(struct gw_tracker *tracker)

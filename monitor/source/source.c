@@ -140,6 +140,11 @@ static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink 
         source->tally.summary.has_window || gw_output_wants(source->analysis->output, GW_OUT_INTERVAL);
     struct gw_tracker_opts opts = source->analysis->tracker;
     opts.is_partial |= source->partial_domains & domain_bit(info->domain);
+    opts.is_partial |= info->repaired_by != NULL;
+    if (info->repaired_by)
+        gw_say("%s: this copy holds events that %s inferred, so nothing in it is called certain; analyse the original "
+               "for that",
+               source->name, info->repaired_by);
     opts.info = follower->info = info;
     opts.listener =
         (struct gw_listener){ follower,    needs_intervals ? on_interval : NULL, on_incoherence, on_inferred, on_thread,

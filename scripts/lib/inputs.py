@@ -47,8 +47,8 @@ class Count(NamedTuple):
         return self.lost / (self.events + self.lost)
 
 
-def count(trace: Path) -> Count:
-    done = subprocess.run([GAPWATCH, "analyze", "--json", "--records", "summary", trace], stdout=subprocess.PIPE)
+def count(trace: Path, *options: str) -> Count:
+    done = subprocess.run([GAPWATCH, "analyze", "--json", "--records=summary", *options, trace], stdout=subprocess.PIPE)
     summaries = [json.loads(line) for line in done.stdout.splitlines()]
     if done.returncode > 1 or not any(summary["events"] for summary in summaries):
         sys.exit(f"{trace} has no events to measure.")
