@@ -9,6 +9,7 @@ import subprocess
 import unittest
 from collections import defaultdict
 
+from ctf2 import as_ctf2
 from harness import GAPWATCH, RECORDING, ROOT, analyze, assert_decoders_agree, gapwatch, scratch
 
 PACKET_BYTES = 8192
@@ -42,6 +43,12 @@ def on_terminal(*arguments, **environment):
 class Records(unittest.TestCase):
     def test_the_decoder_agrees_with_libbabeltrace2(self):
         assert_decoders_agree(self, RECORDING)
+
+    def test_ctf_2_gives_the_same_records(self):
+        new, old = (analyze("--records", "all", folder) for folder in (as_ctf2(RECORDING), RECORDING))
+        self.assertEqual((new.status, new.stderr), (1, ""))
+        for kind in ("source", "gap", "incoherence", "inferred", "interval", "thread"):
+            self.assertTrue(new.of(kind) == old.of(kind) != [], kind)
 
     def test_records_add_up_to_the_summary(self):
         run = analyze("--records", "all", RECORDING)

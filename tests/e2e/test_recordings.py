@@ -6,22 +6,23 @@ import subprocess
 import unittest
 
 import thesis_trace
+from ctf2 import as_ctf2, printed_events
 from harness import GAPWATCH, analyze, assert_decoders_agree, gapwatch, needs_shared, scratch, unpack
 from replay import Replay
 from sandbox import SHARED
 from scores import MUST_BE_ZERO, TWINS, measure
 
 
-def public_traces(version):
+def public_traces(*versions):
     rows = json.loads((SHARED / "traces/public/index.json").read_text())
-    return [(row, unpack("public", row["name"])) for row in rows if row["ctf_version"] == version]
+    return [(row, unpack("public", row["name"])) for row in rows if row["ctf_version"] in versions]
 
 
 @needs_shared
 class Public(unittest.TestCase):
     def test_counts_match_and_nothing_lossless_is_incoherent(self):
-        traces = public_traces("1.8")
-        self.assertGreaterEqual(len(traces), 17)
+        traces = public_traces("1.8", "2")
+        self.assertGreaterEqual(len(traces), 19)
         for row, folder in traces:
             with self.subTest(row["name"]):
                 run = analyze(folder)
@@ -65,11 +66,12 @@ class Public(unittest.TestCase):
             self.assertGreaterEqual(best[0], 0.85)
             self.assertGreaterEqual(best[1], thesis[1])
 
-    def test_ctf_2_is_refused_by_name(self):
-        for _, folder in public_traces("2"):
-            run = analyze(folder)
-            self.assertEqual(run.status, 2)
-            self.assertIn("this is CTF 2", run.stderr)
+    def test_ctf_2_decodes_as_the_same_streams_do_in_ctf_1_8(self):
+        pairs = [(unpack("public", "ctf2-trace-with-index"), unpack("public", "trace-with-index"))]
+        pairs += [(as_ctf2(path), path) for path in (unpack("public", name) for name in ("wget", "empty-sequence"))]
+        for new, old in pairs:
+            with self.subTest(old.name):
+                self.assertTrue(printed_events(new) == printed_events(old) != b"")
 
 
 @needs_shared

@@ -15,6 +15,32 @@
     "struct { integer { size = 32; } id; integer { size = 64; map = clock.c.value; } timestamp; } extended; } v;" \
     "} align(8); };"
 
+/* CTF 2, with ' for ". */
+#define FRAGMENT(type, rest) "\x1e{'type':'" type "'," rest "}\n"
+#define PREAMBLE FRAGMENT("preamble", "'version':2")
+#define ALIAS(name, cls) FRAGMENT("field-class-alias", "'name':'" name "','field-class':" cls)
+#define CLASS(type, rest) "{'type':'" type "'," rest "}"
+#define UINT(bits, rest) CLASS("fixed-length-unsigned-integer", "'byte-order':'little-endian','length':" #bits rest)
+#define ROLE(bits, role) UINT(bits, ",'roles':['" role "']")
+#define MEMBER(name, cls) "{'name':'" name "','field-class':" cls "},"
+#define STRUCT(members) CLASS("structure", "'member-classes':[" members "]")
+#define BLOB(location) CLASS("dynamic-length-blob", "'length-field-location':" location)
+#define OPTION(ranges, cls) "{'selector-field-ranges':" ranges ",'field-class':" cls "},"
+#define VARIANT(tag, options) CLASS("variant", "'selector-field-location':{'path':['" tag "']},'options':[" options "]")
+#define STREAM2(rest) PREAMBLE ALIAS("u8", UINT(8, ",'alignment':8")) FRAGMENT("data-stream-class", "'id':0" rest)
+#define EVENT2(members) FRAGMENT("event-record-class", "'name':'e','payload-field-class':" STRUCT(members))
+#define CTF2(members) STREAM2("") EVENT2(members)
+#define U8(name) MEMBER(name, "'u8'")
+#define CLOCKS                                            \
+    FRAGMENT("clock-class", "'id':'other','frequency':1") \
+    FRAGMENT("clock-class", "'id':'c','frequency':1000,'offset-from-origin':{'seconds':2,'cycles':1}")
+#define TIME(name, bits) MEMBER(name, ROLE(bits, "default-clock-timestamp"))
+#define CONTEXT \
+    "'packet-context-field-class':" STRUCT(MEMBER("packet_size", ROLE(8, "packet-content-length")) TIME("t", 16))
+#define HEADER \
+    "'event-record-header-field-class':" STRUCT(TIME("id", 8) MEMBER("timestamp", ROLE(8, "event-record-class-id")))
+#define MISNAMED_STREAM FRAGMENT("data-stream-class", "'default-clock-class-id':'c'," CONTEXT "," HEADER)
+
 static const struct layout {
     const char *name, *metadata, *data;
     size_t len;
@@ -60,6 +86,57 @@ static const struct layout {
       "0: n=1 a=[1];an event runs past the end of its packet" },
     { "an id that is not declared", TRACE("le") COMPACT EVENT("u8 a;"), BYTES("\3\0\0\0\1"),
       "event id 3 is not in the metadata" },
+    { "two uses of one type keep their lengths apart",
+      TRACE("le") "struct count { u8 n; };" EVENT("struct count p, q; u8 a[p.n];"), BYTES("\1\2\0"),
+      "0: p.n=1 q.n=2 a=[1];" },
+    { "CTF 2: names keep their underscores and dots", CTF2(U8("_n") U8("a.b") MEMBER("c", BLOB("{'path':['a.b']}"))),
+      BYTES("\1\2xy"), "0: _n=1 a.b=2 c=[2];" },
+    { "CTF 2: integers of variable length",
+      CTF2(MEMBER("u", "{'type':'variable-length-unsigned-integer'}")
+               MEMBER("s", "{'type':'variable-length-signed-integer'}")
+                   MEMBER("n", "{'type':'variable-length-unsigned-integer'}") MEMBER("b", BLOB("{'path':['n']}"))),
+      BYTES("\xe5\x8e\x26\xc0\xbb\x78\x81\0x"), "0: u=624485 s=-123456 n=1 b=[1];" },
+    { "CTF 2: bits in reverse, and a number too wide to read",
+      CTF2(MEMBER("r", UINT(8, ",'bit-order':'last-to-first'")) MEMBER("w", UINT(72, "")) U8("z")),
+      BYTES("\003123456789\7"), "0: r=192 w= z=7;" },
+    { "CTF 2: strings of every kind",
+      CTF2(MEMBER("a", "{'type':'null-terminated-string'}") MEMBER("b", CLASS("static-length-string", "'length':3"))
+               U8("n") MEMBER("c", CLASS("dynamic-length-string",
+                                         "'length-field-location':{'origin':'event-record-payload','path':['n']}"))
+                   MEMBER("w", CLASS("null-terminated-string", "'encoding':'utf-16le'")) U8("z")),
+      BYTES("hi\0ok\0\2nox\0\0y\0\0\7"), "0: a=hi b=ok n=2 c=no w= z=7;" },
+    { "CTF 2: an optional field, by a boolean or by ranges",
+      CTF2(
+          MEMBER("on", CLASS("fixed-length-boolean", "'byte-order':'big-endian','length':8"))
+              MEMBER("a", CLASS("optional", "'selector-field-location':{'path':['on']},'field-class':'u8'")) MEMBER(
+                  "b",
+                  CLASS("optional",
+                        "'selector-field-location':{'path':['on']},'selector-field-ranges':[[2,3]],'field-class':'u8'"))
+                  U8("z")),
+      BYTES("\0\7\1x\6\2xy\5"), "0: on=0 a= b= z=7;0: on=1 a= b= z=6;0: on=2 a= b= z=5;" },
+    { "CTF 2: ranges past 2^63",
+      CTF2(MEMBER("k", UINT(64, ",'mappings':{'18446744073709551615':[[9223372036854775808,18446744073709551615]]}"))
+               MEMBER("v", VARIANT("k", OPTION("[[9223372036854775808,18446744073709551615]]", "'u8'"))) U8("z")),
+      BYTES("\0\0\0\0\0\0\0\x80x\7"), "0: k=9223372036854775808 v= z=7;" },
+    { "CTF 2: a length in whichever option was chosen",
+      CTF2(U8("k")
+               MEMBER("v", VARIANT("k", OPTION("[[0,0]]", STRUCT(U8("n"))) OPTION("[[1,1]]", STRUCT(U8("x") U8("n")))))
+                   MEMBER("b", BLOB("{'path':['v','n']}"))),
+      BYTES("\0\1a\1x\2ab"), "0: k=0 v= b=[1];0: k=1 v= b=[2];" },
+    { "CTF 2: a length in the current item, and in a parent",
+      CTF2(U8("m") MEMBER("a", CLASS("static-length-array",
+                                     "'length':2,'element-field-class':" STRUCT(
+                                         U8("n") MEMBER("b", BLOB("{'origin':'event-record-payload','path':['a','n']}"))
+                                             MEMBER("c", BLOB("{'path':[null,'m']}"))))) U8("z")),
+      BYTES("\1\2bbc\0c\7"), "0: m=1 a=[2] z=7;" },
+    { "CTF 2: an array's alignment is not its items'",
+      CTF2(U8("n") MEMBER(
+          "a", CLASS("dynamic-length-array",
+                     "'minimum-alignment':32,'length-field-location':{'path':['n']},'element-field-class':'u8'"))
+               U8("z")),
+      BYTES("\2...ab\7"), "0: n=2 a=[2] z=7;" },
+    { "CTF 2: headers go by roles, and not by names", PREAMBLE CLOCKS MISNAMED_STREAM EVENT2(MEMBER("a", UINT(8, ""))),
+      BYTES("\x30\0\1\5\0\7padding"), "2262000000: a=7;" },
     { "an event of no size", TRACE("le") EVENT(""), BYTES("\0"), "0:;an event has no size" },
 };
 
@@ -91,13 +168,25 @@ static int load(struct gw_decoder *decoder, const char *metadata, size_t len, st
     return gw_metadata_check_complete(&decoder->metadata, err);
 }
 
+/* Turns what the macros of CTF 2 give into JSON. */
+static int load_text(struct gw_decoder *decoder, const char *metadata, struct bound *bound, struct gw_error *err)
+{
+    struct gw_text text = { 0 };
+    for (const char *at = metadata; *at; at++)
+        if (strncmp(at, ",]", 2) != 0)
+            gw_text_add(&text, *at == '\'' ? "\"" : at, 1);
+    const int rc = load(decoder, text.at, text.len, bound, err);
+    free(text.at);
+    return rc;
+}
+
 static void test_layout(void **state)
 {
     const struct layout *layout = *state;
     struct gw_decoder decoder;
     struct bound bound = { 0 };
     struct gw_error err = { 0 };
-    load(&decoder, layout->metadata, strlen(layout->metadata), &bound, &err);
+    load_text(&decoder, layout->metadata, &bound, &err);
     assert_string_equal(err.text, "");
     struct gw_packet *packet = gw_packet_new(layout->len);
     memcpy(packet->data, layout->data, layout->len);
@@ -136,7 +225,19 @@ static const struct mistake {
     { "it is empty", "" },
     { "it declares no trace", TYPES },
     { "it is cut short, or is not CTF, after line 2", TRACE("le") "event { name = " },
-    { "this is CTF 2", "\x1e{\"type\": \"preamble\"}" },
+    { "the fragment at line 1: this is CTF 3", FRAGMENT("preamble", "'version':3") },
+    { "it needs the extensions of \"x.org\"", FRAGMENT("preamble", "'version':2,'extensions':{'x.org':{'y':1}}") },
+    { "the first fragment must be a preamble", FRAGMENT("trace-class", "'uid':'a'") },
+    { "the fragment at line 2: it is not JSON", PREAMBLE "\x1e{'type':'trace-class" PREAMBLE },
+    { "it is cut short", PREAMBLE "\x1e{'type':" },
+    { "\"id\" must be an integer", PREAMBLE FRAGMENT("data-stream-class", "'id':'one'") },
+    { "the clock \"c\" is not declared", STREAM2(",'default-clock-class-id':'c'") },
+    { "line 4: event \"e\": field \"a\": the alias \"u9\" is not declared", CTF2(MEMBER("a", "'u9'")) },
+    { "\"float\" is not a type of field class", CTF2(MEMBER("a", "{'type':'float'}")) },
+    { "\"length\" is missing", CTF2(MEMBER("a", "{'type':'static-length-blob'}")) },
+    { "a number's length is 0", CTF2(MEMBER("a", UINT(0, ""))) },
+    { "no integer field \"n\" comes", CTF2(MEMBER("a", BLOB("{'path':['n']}")) U8("n")) },
+    { "no integer field \"m\" comes", CTF2(U8("m") MEMBER("a", BLOB("{'path':[null,'m']}"))) },
     { "line 3: integer size is 0", TRACE("le") EVENT("integer { size = 0; } a;") },
     { "line 3: integer size is 65", TRACE("le") EVENT("integer { size = 65; } a;") },
     { "line 3: alignment 3 is not a power of two", TRACE("le") EVENT("integer { size = 8; align = 3; } a;") },
@@ -157,23 +258,39 @@ static void test_mistake(void **state)
     const struct mistake *mistake = *state;
     struct gw_decoder decoder;
     struct gw_error err = { 0 };
-    assert_int_equal(load(&decoder, mistake->metadata, strlen(mistake->metadata), &(struct bound){ 0 }, &err), -1);
+    assert_int_equal(load_text(&decoder, mistake->metadata, &(struct bound){ 0 }, &err), -1);
     assert_contains(err.text, mistake->message);
     gw_decoder_fini(&decoder);
 }
 
+static const struct framing {
+    const char *name, *text;
+    uint8_t major, header_bytes;
+} framings[] = {
+    { "CTF 1.8", TRACE("le") "/* a; comment */ env { hostname = \"a;}\\\"b\"; };" EVENT("u8 a;"), 1, 37 },
+#define JSON_TEXT                                                                                                 \
+    "\x1e{\"type\":\"preamble\",\"version\":2}\x1e{\"type\":\"trace-class\",\"environment\":{\"hostname\":\"a;}"  \
+    "\\\"b\"}}"                                                                                                   \
+    "\x1e{\"type\":\"data-stream-class\"}\x1e{\"type\":\"event-record-class\",\"payload-field-class\":{\"type\":" \
+    "\"structure\",\"member-classes\":[{\"name\":\"a\",\"field-class\":{\"type\":\"null-terminated-string\"}}]}}"
+    { "CTF 2 in the packets of 1.8", JSON_TEXT, 1, 37 },
+    { "CTF 2 with the short header", JSON_TEXT, 2, 37 },
+    { "CTF 2 with the long header", JSON_TEXT, 2, 44 },
+};
+
 static void packets_can_end_anywhere_in_the_text(void **state)
 {
-    (void)state;
-    const char *text = TRACE("le") "/* a; comment */ env { hostname = \"a;}\\\"b\"; };" EVENT("u8 a;");
+    const struct framing *framing = *state;
     struct gw_text packets = { 0 };
-    for (size_t at = 0; at < strlen(text); at += 7) {
-        const size_t len = GW_MIN(7, strlen(text) - at);
-        const uint32_t magic = 0x75d11d57, sizes[] = { (uint32_t)(8 * (37 + len)), 8 * 50 };
-        char packet[50] = { 0 };
+    for (size_t at = 0; at < strlen(framing->text); at += 9) {
+        const size_t len = GW_MIN(9, strlen(framing->text) - at);
+        const uint32_t magic = 0x75d11d57, sizes[] = { (uint32_t)(8 * (framing->header_bytes + len)), 8 * 60 };
+        const uint32_t header_bits = 8 * 44;
+        char packet[60] = { [35] = (char)framing->major };
         memcpy(packet, &magic, sizeof magic);
         memcpy(packet + 24, sizes, sizeof sizes);
-        strncat(packet + 37, text + at, len);
+        memcpy(packet + 40, &header_bits, sizeof header_bits);
+        memcpy(packet + framing->header_bytes, framing->text + at, len);
         gw_text_add(&packets, packet, sizeof packet);
     }
     struct gw_decoder decoder;
@@ -185,9 +302,40 @@ static void packets_can_end_anywhere_in_the_text(void **state)
     free(packets.at);
 }
 
+static void a_second_copy_adds_only_what_is_new(void **state)
+{
+    (void)state;
+    const char *text = TRACE("le") COMPACT EVENT("u8 a;") "event { name = f; id = 1; };";
+    struct gw_decoder decoder;
+    struct gw_error err = { 0 };
+    load(&decoder, text, strlen(text) - 9, &(struct bound){ 0 }, &(struct gw_error){ 0 });
+    for (int i = 0; i < 3; i++) {
+        gw_metadata_restart(&decoder.metadata);
+        assert_int_equal(gw_decoder_feed(&decoder, text, strlen(text), &err), 0);
+    }
+    assert_int_equal(decoder.channels.len, 1);
+    assert_int_equal(decoder.metadata.schema.events.len, 2);
+    assert_int_equal(decoder.metadata.new_bytes, strlen(text));
+    gw_decoder_fini(&decoder);
+}
+
+static void a_faulty_event_class_costs_only_itself(void **state)
+{
+    (void)state;
+    const char *text = TRACE("le") EVENT("u8 a;") EVENT("u9 b;") "event { name = f; id = 1; };";
+    struct gw_decoder decoder;
+    struct gw_error err = { 0 };
+    gw_decoder_init(&decoder);
+    assert_int_equal(gw_decoder_feed(&decoder, text, strlen(text), &err), -1);
+    assert_string_equal(err.text, "line 4: type \"u9\" is not declared");
+    assert_string_equal(decoder.metadata.schema.events.at[1].name, "f");
+    gw_decoder_fini(&decoder);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = { cmocka_unit_test(packets_can_end_anywhere_in_the_text) };
+    const struct CMUnitTest tests[] = { cmocka_unit_test(a_second_copy_adds_only_what_is_new),
+                                        cmocka_unit_test(a_faulty_event_class_costs_only_itself) };
     return RUN_ROWS(test_layout, layouts) + RUN_ROWS(test_mistake, mistakes) +
-           cmocka_run_group_tests(tests, NULL, NULL);
+           RUN_ROWS(packets_can_end_anywhere_in_the_text, framings) + cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -14,6 +14,7 @@ struct gw_scope {
 
 struct gw_field_list {
     GW_VECTOR(struct gw_field) fields;
+    GW_VECTOR(const struct gw_type *) types; /* Of each field. */
     struct gw_arena names;
 };
 

@@ -59,11 +59,10 @@ static const struct gw_type *member_type(const struct gw_type *type, const char 
 static void choose_clock(const struct gw_schema *schema, struct gw_channel *channel)
 {
     const struct gw_type *begin = member_type(channel->decl.packet_context, "timestamp_begin");
+    const char *name = begin && begin->clock ? begin->clock : channel->decl.clock;
+    const struct gw_clock *named = name ? gw_schema_find_clock(schema, name) : NULL;
     struct gw_clock *clock = &channel->clock;
-    *clock = schema->clocks.len ? schema->clocks.at[0] : (struct gw_clock){ .frequency = GW_NS_PER_S };
-    for (size_t i = 0; begin && begin->clock && i < schema->clocks.len; i++)
-        if (strcmp(schema->clocks.at[i].name, begin->clock) == 0)
-            *clock = schema->clocks.at[i];
+    *clock = named ? *named : schema->clocks.len ? schema->clocks.at[0] : (struct gw_clock){ .frequency = GW_NS_PER_S };
 
     const int64_t seconds_max = GW_TIME_MAX / GW_NS_PER_S;
     const uint64_t cycles = (uint64_t)clock->offset_cycles;
@@ -87,8 +86,8 @@ static struct gw_short_header find_short_header(const struct gw_program *header)
     const struct gw_op *time = variant->choices[0].body.ops;
     const uint64_t bits = id->bits + time->bits;
     if (time->kind != GW_OP_BLOCK || time->count != 1 || time->reads[0].kind != GW_READ_CLOCK ||
-        time->reads[0].big_endian || time->reads[0].size != time->bits || time->align_bits > 8 ||
-        id->bits % time->align_bits || bits > 64 || bits % 8)
+        time->reads[0].big_endian || time->reads[0].is_reversed || time->reads[0].size != time->bits ||
+        time->align_bits > 8 || id->bits % time->align_bits || bits > 64 || bits % 8)
         return none;
     return (struct gw_short_header){ .bits = bits,
                                      .id_mask = GW_BIT(id->bits) - 1,
@@ -97,49 +96,70 @@ static struct gw_short_header find_short_header(const struct gw_program *header)
                                      .time_shift = (unsigned)id->bits };
 }
 
-static int compile_packet(struct gw_schema *schema, const struct gw_type *context, struct gw_program *program,
-                          uint32_t *present, struct gw_error *err)
+static uint32_t find_packet_field(const struct gw_schema *schema, const struct gw_field_list *list, unsigned slot)
 {
     static const char *const names[GW_PACKET_SLOT_COUNT] = {
         "magic",        "stream_id",   "stream_instance_id", "timestamp_begin",  "timestamp_end",
         "content_size", "packet_size", "packet_seq_num",     "events_discarded", "cpu_id",
     };
+    const bool has_role = schema->version == 2 && slot != GW_PACKET_CPU;
+    for (uint32_t i = 0; i < list->fields.len; i++) {
+        const struct gw_field *field = &list->fields.at[i];
+        if (field->kind <= GW_FIELD_SIGNED && field->is_context == (slot >= GW_PACKET_BEGIN) &&
+            (has_role ? list->types.at[i]->roles >> slot & 1 : strcmp(field->name, names[slot]) == 0))
+            return i;
+    }
+    return GW_NONE;
+}
+
+/* Compiles the packet header, and after it the channel's packet context. Sets what the channel says of its packets. */
+static int compile_packet(struct gw_schema *schema, struct gw_channel *channel, struct gw_error *err)
+{
     const struct gw_scope scopes[] = { { "trace.packet.header", schema->packet_header, false },
-                                       { "stream.packet.context", context, true } };
+                                       { "stream.packet.context", channel->decl.packet_context, true } };
     struct gw_field_list list;
     gw_fields_list(&list, scopes, GW_COUNT(scopes));
-    const struct gw_event_class cls = { .fields = list.fields.at, .field_count = list.fields.len };
+    schema->work += GW_PACKET_SLOT_COUNT * list.fields.len + list.names.bytes / 4;
     uint32_t field_of_slot[GW_PACKET_SLOT_COUNT];
-    *present = 0;
     for (unsigned slot = 0; slot < GW_PACKET_SLOT_COUNT; slot++) {
-        const uint32_t field = gw_event_class_find(&cls, names[slot], slot >= GW_PACKET_BEGIN);
-        const bool usable = field != GW_NONE && cls.fields[field].kind <= GW_FIELD_SIGNED;
-        field_of_slot[slot] = usable ? field : GW_NONE;
-        *present |= (uint32_t)usable << slot;
+        field_of_slot[slot] = find_packet_field(schema, &list, slot);
+        channel->packet_fields |= (uint32_t)(field_of_slot[slot] != GW_NONE) << slot;
     }
+    const uint32_t discarded = field_of_slot[GW_PACKET_DISCARDED];
+    channel->discarded_bits =
+        discarded != GW_NONE && list.types.at[discarded]->bits ? (unsigned)list.types.at[discarded]->bits : 64;
     gw_fields_fini(&list);
     const struct gw_compile_opts opts = { scopes, GW_COUNT(scopes), field_of_slot, GW_PACKET_SLOT_COUNT, false };
-    return gw_compile(schema, &opts, program, err);
+    return gw_compile(schema, &opts, &channel->packet, err);
+}
+
+static int compile_packet_header(struct gw_decoder *decoder, struct gw_error *err)
+{
+    struct gw_channel bare = { 0 };
+    if (compile_packet(&decoder->metadata.schema, &bare, err) < 0)
+        return GW_FAIL(err, "the packet header");
+    decoder->packet_header = bare.packet;
+    decoder->header_fields = bare.packet_fields;
+    return 0;
 }
 
 static int add_channel(struct gw_decoder *decoder, const struct gw_stream_decl *decl, struct gw_error *err)
 {
     struct gw_schema *schema = &decoder->metadata.schema;
+    if (gw_decoder_channel(decoder, decl->id))
+        return 0;
     if (decoder->channels.len == GW_CHANNELS_MAX)
         return GW_FAIL(err, "the trace has more than %d channels", GW_CHANNELS_MAX);
+    if (!decoder->channels.len && compile_packet_header(decoder, err) < 0)
+        return -1;
     struct gw_channel *channel = gw_arena_alloc(&schema->arena, 1, sizeof *channel);
     channel->decl = *decl;
     channel->index = (uint32_t)decoder->channels.len;
     const struct gw_scope scope = { "stream.event.header", decl->event_header, false };
     const struct gw_compile_opts opts = { .scopes = &scope, .scope_count = 1, .is_event_header = true };
-    if (compile_packet(schema, NULL, &decoder->packet_header, &decoder->header_fields, err) < 0 ||
-        compile_packet(schema, decl->packet_context, &channel->packet, &channel->packet_fields, err) < 0 ||
-        gw_compile(schema, &opts, &channel->event_header, err) < 0)
+    if (compile_packet(schema, channel, err) < 0 || gw_compile(schema, &opts, &channel->event_header, err) < 0)
         return GW_FAIL(err, "stream %" PRIu64, decl->id);
 
-    const struct gw_type *discarded = member_type(decl->packet_context, "events_discarded");
-    channel->discarded_bits =
-        discarded && gw_channel_has(channel, GW_PACKET_DISCARDED) ? (unsigned)discarded->bits : 64;
     channel->short_header = find_short_header(&channel->event_header);
     choose_clock(schema, channel);
     schema->info.has_cpu |= gw_channel_has(channel, GW_PACKET_CPU);
@@ -148,16 +168,39 @@ static int add_channel(struct gw_decoder *decoder, const struct gw_stream_decl *
     return 0;
 }
 
+static bool is_spent(const struct gw_schema *schema)
+{
+    struct gw_error ignored;
+    ignored.text[0] = '\0';
+    return gw_schema_check_limits(schema, &ignored) < 0;
+}
+
+bool gw_decoder_is_refused(const struct gw_decoder *decoder)
+{
+    return decoder->metadata.pass.is_refused || is_spent(&decoder->metadata.schema);
+}
+
+/* Keeps the first fault of several. Past the schema's limits, nothing more is tried. */
+static bool goes_on(const struct gw_schema *schema, int *rc, const struct gw_error *cause, struct gw_error *err)
+{
+    if (*rc == 0)
+        *rc = GW_FAIL(err, "%s", cause->text);
+    return !is_spent(schema);
+}
+
 int gw_decoder_feed(struct gw_decoder *decoder, const void *bytes, size_t len, struct gw_error *err)
 {
     struct gw_schema *schema = &decoder->metadata.schema;
-    const int rc = gw_metadata_feed(&decoder->metadata, bytes, len, err);
-    /* A trace with a single stream class need not declare it. */
-    if (!schema->streams.len && schema->events.len)
+    int rc = gw_metadata_feed(&decoder->metadata, bytes, len, err);
+    /* In CTF 1.8, a trace with a single stream class need not declare it. */
+    if (!schema->streams.len && schema->events.len && schema->version == 1)
         *GW_PUSH(schema->streams) = (struct gw_stream_decl){ 0 };
-    while (decoder->channels.len < schema->streams.len)
-        if (add_channel(decoder, &schema->streams.at[decoder->channels.len], err) < 0)
-            return -1;
+    while (decoder->streams_done < schema->streams.len) {
+        struct gw_error cause = { 0 };
+        if (add_channel(decoder, &schema->streams.at[decoder->streams_done++], &cause) < 0 &&
+            !goes_on(schema, &rc, &cause, err))
+            decoder->streams_done = schema->streams.len;
+    }
     return rc;
 }
 
@@ -197,9 +240,10 @@ static int add_event(struct gw_decoder *decoder, const struct gw_event_decl *dec
     const uint32_t index = gw_map_get(&decoder->channel_of_id, decl->stream_id);
     if (index == GW_NONE)
         return GW_FAIL(err, "its stream %" PRIu64 " is not declared", decl->stream_id);
-    if (decl->id >= GW_EVENT_ID_MAX)
-        return GW_FAIL(err, "its id %" PRIu64 " is past the limit of %u", decl->id, GW_EVENT_ID_MAX);
     struct gw_channel *channel = decoder->channels.at[index];
+    if (decl->id >= GW_EVENT_ID_MAX - (decoder->event_ids - channel->events.len))
+        return GW_FAIL(err, "its id %" PRIu64 " is past the limit of %u for all channels together", decl->id,
+                       GW_EVENT_ID_MAX);
     /* Regenerated metadata declares everything a second time. */
     if (decl->id < channel->events.len && channel->events.at[decl->id].is_declared)
         return 0;
@@ -210,6 +254,7 @@ static int add_event(struct gw_decoder *decoder, const struct gw_event_decl *dec
     struct gw_field_list list;
     struct gw_binding binding = { 0 };
     gw_fields_list(&list, scopes, GW_COUNT(scopes));
+    decoder->metadata.schema.work += list.fields.len + list.names.bytes / 4;
     sink->bind(sink->ctx, &(struct gw_event_class){ decl->name, index, list.fields.at, list.fields.len }, &binding);
     gw_fields_fini(&list);
 
@@ -219,7 +264,7 @@ static int add_event(struct gw_decoder *decoder, const struct gw_event_decl *dec
         return -1;
     find_plain_form(&code);
     note_size(channel, decl, &binding);
-    while (channel->events.len <= decl->id)
+    for (; channel->events.len <= decl->id; decoder->event_ids++)
         *GW_PUSH(channel->events) = (struct gw_event_code){ 0 };
     channel->events.at[decl->id] = code;
     return 0;
@@ -229,11 +274,14 @@ int gw_decoder_bind(struct gw_decoder *decoder, const struct gw_sink *sink, stru
 {
     const struct gw_schema *schema = &decoder->metadata.schema;
     int rc = 0;
-    for (; decoder->events_done < schema->events.len; decoder->events_done++) {
-        const struct gw_event_decl *decl = &schema->events.at[decoder->events_done];
+    while (decoder->events_done < schema->events.len) {
+        const struct gw_event_decl *decl = &schema->events.at[decoder->events_done++];
         struct gw_error cause = { 0 };
-        if (add_event(decoder, decl, sink, &cause) < 0 && rc == 0)
-            rc = GW_FAIL(err, "event \"%s\": %s", decl->name, cause.text);
+        if (add_event(decoder, decl, sink, &cause) == 0)
+            continue;
+        gw_error_add(&cause, "event \"%.256s\"", decl->name);
+        if (!goes_on(schema, &rc, &cause, err))
+            decoder->events_done = schema->events.len;
     }
     return rc;
 }

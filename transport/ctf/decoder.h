@@ -5,9 +5,10 @@
 #include "transport/ctf/program.h"
 
 #define GW_CHANNELS_MAX 4096
-#define GW_EVENT_ID_MAX (1u << 20)
+#define GW_EVENT_ID_MAX (1u << 19) /* Also of the highest ids of all channels together. */
 #define GW_PACKET_BYTES_MAX (UINT64_C(1) << 30)
-#define GW_TEXT_BYTES_DEFAULT 4096 /* Assumed of a field of variable size when a loss window is sized. */
+#define GW_PACKET_HEADER_BYTES_MAX 4096 /* With its context. */
+#define GW_TEXT_BYTES_DEFAULT 4096      /* Assumed of a field of variable size when a loss window is sized. */
 
 struct gw_event_code {
     /* A plain event is one block on a byte, and needs only gw_read_plain. */
@@ -27,15 +28,15 @@ struct gw_short_header {
 };
 
 enum gw_packet_slot {
-    GW_PACKET_MAGIC,
-    GW_PACKET_STREAM_ID,
-    GW_PACKET_INSTANCE,
-    GW_PACKET_BEGIN,
-    GW_PACKET_END,
-    GW_PACKET_CONTENT_SIZE,
-    GW_PACKET_SIZE,
-    GW_PACKET_SEQUENCE,
-    GW_PACKET_DISCARDED,
+    GW_PACKET_MAGIC = GW_ROLE_MAGIC,
+    GW_PACKET_STREAM_ID = GW_ROLE_STREAM_ID,
+    GW_PACKET_INSTANCE = GW_ROLE_INSTANCE,
+    GW_PACKET_BEGIN = GW_ROLE_TIME,
+    GW_PACKET_END = GW_ROLE_END_TIME,
+    GW_PACKET_CONTENT_SIZE = GW_ROLE_CONTENT_SIZE,
+    GW_PACKET_SIZE = GW_ROLE_SIZE,
+    GW_PACKET_SEQUENCE = GW_ROLE_SEQUENCE,
+    GW_PACKET_DISCARDED = GW_ROLE_DISCARDED,
     GW_PACKET_CPU,
     GW_PACKET_SLOT_COUNT
 };
@@ -61,7 +62,8 @@ struct gw_decoder {
     uint32_t header_fields;
     GW_VECTOR(struct gw_channel *) channels;
     struct gw_map channel_of_id;
-    size_t events_done;
+    size_t streams_done, events_done;
+    size_t event_ids; /* Up to the highest, over all channels. */
 };
 
 struct gw_packet_info {
@@ -78,6 +80,9 @@ void gw_decoder_fini(struct gw_decoder *decoder);
 
 /* Takes more metadata, and compiles the channels in it. What came before a fault stays usable. */
 int gw_decoder_feed(struct gw_decoder *decoder, const void *bytes, size_t len, struct gw_error *err);
+
+/* Whether more of this copy of the metadata would be of no use, after a fault or past a limit. */
+bool gw_decoder_is_refused(const struct gw_decoder *decoder);
 
 /* Offers the sink each event class that is new since the last call, and compiles it as the sink binds it. */
 int gw_decoder_bind(struct gw_decoder *decoder, const struct gw_sink *sink, struct gw_error *err);

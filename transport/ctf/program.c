@@ -7,6 +7,14 @@ static const uint8_t *byte_at(const struct gw_reader *reader, uint64_t bits)
     return reader->data + (bits - reader->base_bits) / 8;
 }
 
+static uint64_t reverse(uint64_t word, uint64_t bits)
+{
+    uint64_t reversed = 0;
+    for (; bits--; word >>= 1)
+        reversed = reversed << 1 | (word & 1);
+    return reversed;
+}
+
 static uint64_t load_bits(const struct gw_reader *reader, uint64_t at_bits, const struct gw_read *read)
 {
     const uint8_t *at = byte_at(reader, at_bits);
@@ -18,6 +26,8 @@ static uint64_t load_bits(const struct gw_reader *reader, uint64_t at_bits, cons
     } else if (shift) {
         word = word >> shift | (uint64_t)at[8] << (64 - shift);
     }
+    if (read->is_reversed)
+        word = reverse(word, read->size);
     return gw_extend(word, read->size, read->is_signed);
 }
 
@@ -71,6 +81,36 @@ static enum gw_run run_string(const struct gw_op *op, struct gw_reader *reader, 
     return GW_RUN_OK;
 }
 
+static enum gw_run run_wide_string(const struct gw_op *op, struct gw_reader *reader)
+{
+    while (op->bits <= reader->limit_bits - reader->at_bits) {
+        const uint64_t unit = gw_extend(gw_load_le64(byte_at(reader, reader->at_bits)), op->bits, false);
+        reader->at_bits += op->bits;
+        if (!unit)
+            return GW_RUN_OK;
+    }
+    return GW_RUN_SHORT;
+}
+
+/* LEB128. Bits past the 64th are dropped. */
+static enum gw_run run_varint(const struct gw_op *op, struct gw_reader *reader, struct gw_value *registers)
+{
+    uint64_t word = 0, bits = 0;
+    for (uint8_t byte = 0x80; byte & 0x80; reader->at_bits += 8, bits = GW_MIN(bits + 7, 64)) {
+        if (reader->limit_bits - reader->at_bits < 8)
+            return GW_RUN_SHORT;
+        byte = *byte_at(reader, reader->at_bits);
+        word |= bits < 64 ? (uint64_t)(byte & 0x7f) << bits : 0;
+    }
+    for (size_t i = 0; i < op->count; i++) {
+        if (op->reads[i].kind == GW_READ_CLOCK)
+            reader->clock = gw_clock_advance(reader->clock, word, gw_extend(UINT64_MAX, bits, false));
+        else
+            registers[op->reads[i].slot].u = gw_extend(word, bits, op->reads[i].is_signed);
+    }
+    return GW_RUN_OK;
+}
+
 static enum gw_run run_sequence(const struct gw_op *op, struct gw_reader *reader, struct gw_value *registers)
 {
     const uint64_t length = registers[op->source].u;
@@ -121,13 +161,16 @@ enum gw_run gw_program_run(const struct gw_program *program, struct gw_reader *r
             result = run_block(op, reader, registers);
             break;
         case GW_OP_STRING:
-            result = run_string(op, reader, registers);
+            result = op->bits ? run_wide_string(op, reader) : run_string(op, reader, registers);
             break;
         case GW_OP_SEQUENCE:
             result = run_sequence(op, reader, registers);
             break;
         case GW_OP_LOOP:
             result = run_loop(op, reader, registers);
+            break;
+        case GW_OP_VARINT:
+            result = run_varint(op, reader, registers);
             break;
         case GW_OP_VARIANT:
             result = run_variant(op, reader, registers);

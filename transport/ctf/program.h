@@ -22,7 +22,7 @@ struct gw_read {
     uint64_t offset_bits; /* From the start of the block. */
     uint64_t size;        /* Bits of a number, or items of a text or an array. */
     uint8_t kind, slot;
-    bool is_signed, big_endian;
+    bool is_signed, big_endian, is_reversed;
 };
 
 struct gw_program {
@@ -35,12 +35,12 @@ struct gw_choice {
     struct gw_program body;
 };
 
-enum gw_op_kind { GW_OP_BLOCK, GW_OP_STRING, GW_OP_SEQUENCE, GW_OP_LOOP, GW_OP_VARIANT };
+enum gw_op_kind { GW_OP_BLOCK, GW_OP_STRING, GW_OP_SEQUENCE, GW_OP_LOOP, GW_OP_VARIANT, GW_OP_VARINT };
 
 struct gw_op {
     enum gw_op_kind kind;
     uint32_t align_bits;
-    uint64_t bits;   /* Of a block, or of one item of a sequence. */
+    uint64_t bits;   /* Of a block, of one item of a sequence, or of a wide string's code unit. */
     uint64_t length; /* Of a loop that has no source. */
     uint8_t slot;    /* Receives a string, sequence or loop. */
     uint8_t source;  /* The register with the length or the tag. */

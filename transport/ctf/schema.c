@@ -1,9 +1,12 @@
 #include "transport/ctf/schema.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define TYPE_BITS_MAX (UINT64_C(1) << 34)
+#define ALIGN_BITS_MAX (1u << 16)
+#define VARINT_BITS_MAX 80
 
 void gw_schema_init(struct gw_schema *schema)
 {
@@ -41,7 +44,7 @@ static void measure_array(struct gw_type *type)
     const struct gw_type *element = type->element;
     type->depth += element->depth;
     type->nodes += element->nodes;
-    type->align_bits = element->align_bits;
+    type->align_bits = GW_MAX(type->align_bits, element->align_bits);
     type->is_fixed = element->is_fixed && !type->reference;
     if (type->is_fixed && type->length) {
         const uint64_t stride = gw_align_up(element->bits, element->align_bits);
@@ -51,9 +54,34 @@ static void measure_array(struct gw_type *type)
     }
 }
 
+static bool has_long_name(const struct gw_type *type)
+{
+    for (size_t i = 0; i < type->member_count; i++)
+        if (strnlen(gw_plain_name(type->members[i].name), GW_FIELD_NAME_MAX + 1) > GW_FIELD_NAME_MAX)
+            return true;
+    return type->reference && strlen(type->reference) > GW_FIELD_NAME_MAX;
+}
+
+int gw_schema_check_limits(const struct gw_schema *schema, struct gw_error *err)
+{
+    if (schema->arena.bytes > GW_SCHEMA_BYTES_MAX)
+        return GW_FAIL(err, "the declarations need more than %u MiB", GW_SCHEMA_BYTES_MAX >> 20);
+    if (schema->work > GW_SCHEMA_WORK_MAX)
+        return GW_FAIL(err, "the declarations have too many fields, with every alias written out");
+    return 0;
+}
+
+int gw_check_alignment(uint64_t bits, struct gw_error *err)
+{
+    if (!bits || bits > ALIGN_BITS_MAX || (bits & (bits - 1)))
+        return GW_FAIL(err, "alignment %" PRIu64 " is not a power of two up to %u", bits, ALIGN_BITS_MAX);
+    return 0;
+}
+
 const struct gw_type *gw_schema_add_type(struct gw_schema *schema, const struct gw_type *draft, struct gw_error *err)
 {
     struct gw_type type = *draft;
+    schema->work += type.member_count;
     type.depth = type.nodes = 1;
     type.align_bits = GW_MAX(type.align_bits, 1);
     if (type.kind == GW_TYPE_STRUCT || type.kind == GW_TYPE_VARIANT)
@@ -61,7 +89,7 @@ const struct gw_type *gw_schema_add_type(struct gw_schema *schema, const struct 
     else if (type.kind == GW_TYPE_ARRAY)
         measure_array(&type);
     else
-        type.is_fixed = type.kind != GW_TYPE_STRING;
+        type.is_fixed = type.kind != GW_TYPE_STRING && type.bits;
 
     if (type.depth > GW_TYPE_DEPTH_MAX)
         gw_error_add(err, "types are nested more than %d deep", GW_TYPE_DEPTH_MAX);
@@ -69,9 +97,9 @@ const struct gw_type *gw_schema_add_type(struct gw_schema *schema, const struct 
         gw_error_add(err, "a type has more than %d fields", GW_TYPE_NODES_MAX);
     else if (type.bits > TYPE_BITS_MAX)
         gw_error_add(err, "a type is larger than 2 GiB");
-    else if (schema->arena.bytes > GW_SCHEMA_BYTES_MAX)
-        gw_error_add(err, "the declarations need more than %u MiB", GW_SCHEMA_BYTES_MAX >> 20);
-    else
+    else if (has_long_name(&type))
+        gw_error_add(err, "a field's name has more than %d bytes", GW_FIELD_NAME_MAX);
+    else if (gw_schema_check_limits(schema, err) == 0)
         return gw_arena_copy(&schema->arena, &type, 1, sizeof type);
     return NULL;
 }
@@ -88,6 +116,24 @@ const struct gw_type *gw_schema_find_type(const struct gw_schema *schema, const 
     return index == GW_NONE ? NULL : schema->named_types.at[index];
 }
 
+int gw_schema_add_clock(struct gw_schema *schema, const struct gw_clock *clock, struct gw_error *err)
+{
+    if (!clock->frequency)
+        return GW_FAIL(err, "a clock's frequency is 0");
+    if (schema->clocks.len == GW_CLOCKS_MAX)
+        return GW_FAIL(err, "the trace has more than %d clocks", GW_CLOCKS_MAX);
+    *GW_PUSH(schema->clocks) = *clock;
+    return 0;
+}
+
+const struct gw_clock *gw_schema_find_clock(const struct gw_schema *schema, const char *name)
+{
+    for (size_t i = schema->clocks.len; i--;)
+        if (strncmp(schema->clocks.at[i].name, name, GW_FIELD_NAME_MAX) == 0)
+            return &schema->clocks.at[i];
+    return NULL;
+}
+
 uint64_t gw_type_bits_max(const struct gw_type *type, uint64_t text_bytes)
 {
     if (!type)
@@ -96,6 +142,8 @@ uint64_t gw_type_bits_max(const struct gw_type *type, uint64_t text_bytes)
     const uint64_t padding = type->align_bits > 8 ? type->align_bits - 8 : 0;
     if (type->is_fixed)
         return padding + type->bits;
+    if (type->kind == GW_TYPE_INTEGER)
+        return VARINT_BITS_MAX;
     if (type->kind == GW_TYPE_STRING || type->kind == GW_TYPE_ARRAY)
         return padding + 8 * text_bytes;
     uint64_t bits = 0;
@@ -108,6 +156,7 @@ uint64_t gw_type_bits_max(const struct gw_type *type, uint64_t text_bytes)
 
 bool gw_type_is_text(const struct gw_type *type)
 {
-    return type->kind == GW_TYPE_STRING || (type->kind == GW_TYPE_ARRAY && type->element->is_char &&
-                                            type->element->bits == 8 && type->element->align_bits == 8);
+    return (type->kind == GW_TYPE_STRING && !type->bits) ||
+           (type->kind == GW_TYPE_ARRAY && type->element->is_char && type->element->bits == 8 &&
+            type->element->align_bits == 8);
 }

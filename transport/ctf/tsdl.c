@@ -84,6 +84,7 @@ static void take_block(struct gw_tsdl *tsdl, enum block block)
         { BLOCK_TRACE, "packet.header", .type = &schema->packet_header },
         { BLOCK_ENV, "hostname", .text = &schema->info.hostname },
         { BLOCK_ENV, "trace_name", .text = &schema->info.session },
+        { BLOCK_ENV, "trace_creation_datetime", .text = &schema->info.created },
         { BLOCK_ENV, "domain", .text = &schema->info.domain },
         { BLOCK_ENV, "kernel_release", .text = &schema->info.kernel_release },
         { BLOCK_ENV, "tracer_name", .text = &schema->info.tracer_name },
@@ -98,25 +99,23 @@ static void take_block(struct gw_tsdl *tsdl, enum block block)
             take_attribute(tsdl, block, attributes, GW_COUNT(attributes));
     if (block == BLOCK_EVENT && !event.name)
         gw_lexer_fail(lexer, "an event has no name");
-    if (block == BLOCK_CLOCK && !clock.frequency)
-        gw_lexer_fail(lexer, "a clock's frequency is 0");
+    if (block == BLOCK_CLOCK && !lexer->failed && gw_schema_add_clock(schema, &clock, lexer->err) < 0)
+        gw_lexer_abort(lexer);
     if (lexer->failed)
         return;
 
     schema->has_trace |= block == BLOCK_TRACE;
-    if (block == BLOCK_CLOCK)
-        *GW_PUSH(schema->clocks) = clock;
-    else if (block == BLOCK_STREAM)
+    if (block == BLOCK_STREAM)
         *GW_PUSH(schema->streams) = stream;
     else if (block == BLOCK_EVENT)
         *GW_PUSH(schema->events) = event;
 }
 
-int gw_tsdl_parse(struct gw_schema *schema, const char *text, size_t len, unsigned *line, struct gw_error *err)
+int gw_tsdl_parse(struct gw_schema *schema, const char *text, size_t len, unsigned line, struct gw_error *err)
 {
     static const char *const keywords[] = { "trace", "env", "clock", "stream", "event", "callsite" };
     struct gw_tsdl tsdl = { .schema = schema };
-    gw_lexer_init(&tsdl.lexer, text, len, *line, err);
+    gw_lexer_init(&tsdl.lexer, text, len, line, err);
     while (tsdl.lexer.kind != GW_TOKEN_END) {
         if (gw_tsdl_accept_alias(&tsdl))
             continue;
@@ -129,6 +128,5 @@ int gw_tsdl_parse(struct gw_schema *schema, const char *text, size_t len, unsign
             gw_tsdl_type(&tsdl);
         gw_lexer_expect(&tsdl.lexer, ";");
     }
-    *line = tsdl.lexer.line;
     return tsdl.lexer.failed ? -1 : 0;
 }

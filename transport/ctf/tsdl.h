@@ -3,6 +3,6 @@
 
 #include "transport/ctf/schema.h"
 
-/* Adds whole top-level declarations to the schema. *line numbers the text's first line, and is moved past its last.
- * On failure the declarations before the faulty one stay. */
-int gw_tsdl_parse(struct gw_schema *schema, const char *text, size_t len, unsigned *line, struct gw_error *err);
+/* Adds whole top-level declarations to the schema. The text starts on `line`. On failure the declarations before the
+ * faulty one stay. */
+int gw_tsdl_parse(struct gw_schema *schema, const char *text, size_t len, unsigned line, struct gw_error *err);

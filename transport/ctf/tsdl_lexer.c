@@ -32,26 +32,6 @@ static const char *string_end(const char *at, const char *end)
     return NULL;
 }
 
-size_t gw_tsdl_complete_len(const char *text, size_t len)
-{
-    const char *end = text + len;
-    size_t complete = 0;
-    long depth = 0;
-    for (const char *at = text; at && at < end;) {
-        const char *after = *at == '/' ? comment_end(at, end) : at;
-        if (after != at) {
-            at = after;
-            continue;
-        }
-        if (*at == '"' && !(at = string_end(at, end)))
-            break;
-        depth += (*at == '{') - (*at == '}');
-        if (*at++ == ';' && depth <= 0)
-            complete = (size_t)(at - text);
-    }
-    return complete;
-}
-
 void gw_lexer_abort(struct gw_lexer *lexer)
 {
     if (!lexer->failed)

@@ -34,6 +34,3 @@ void gw_lexer_expect(struct gw_lexer *lexer, const char *text);
 uint64_t gw_lexer_take_number(struct gw_lexer *lexer); /* A negative one comes in two's complement. */
 void gw_lexer_take_path(struct gw_lexer *lexer, char path[GW_TSDL_NAME_MAX]);   /* Words joined by dots. */
 const char *gw_lexer_take_text(struct gw_lexer *lexer, struct gw_arena *arena); /* A string or a path. */
-
-/* The length of the text up to the end of its last whole top-level declaration. */
-size_t gw_tsdl_complete_len(const char *text, size_t len);

@@ -6,8 +6,6 @@
 #include <string.h>
 #include <strings.h>
 
-#define ALIGN_BITS_MAX (1u << 16)
-
 static const struct gw_type *specifier(struct gw_tsdl *tsdl, bool has_declarator);
 
 static const struct gw_type *finish(struct gw_tsdl *tsdl, const struct gw_type *draft)
@@ -49,8 +47,8 @@ enum gw_byte_order gw_tsdl_byte_order(struct gw_tsdl *tsdl)
 static uint32_t alignment(struct gw_lexer *lexer)
 {
     const uint64_t bits = gw_lexer_take_number(lexer);
-    if (!bits || bits > ALIGN_BITS_MAX || (bits & (bits - 1)))
-        gw_lexer_fail(lexer, "alignment %" PRIu64 " is not a power of two up to %u", bits, ALIGN_BITS_MAX);
+    if (!lexer->failed && gw_check_alignment(bits, lexer->err) < 0)
+        gw_lexer_abort(lexer);
     return (uint32_t)bits;
 }
 

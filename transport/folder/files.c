@@ -6,7 +6,6 @@
 #include <dirent.h>
 #include <sys/stat.h>
 
-#define HEADER_BYTES_MAX 4096
 #define SEARCH_BYTES 65536
 
 static const char *base_name(const struct gw_data_file *file)
@@ -17,8 +16,8 @@ static const char *base_name(const struct gw_data_file *file)
 static enum gw_run read_header(const struct gw_data_file *file, const struct gw_decoder *decoder, uint64_t offset,
                                struct gw_packet_info *info, struct gw_error *err)
 {
-    uint8_t header[HEADER_BYTES_MAX + GW_DATA_SLACK_BYTES] = { 0 };
-    const size_t len = (size_t)GW_MIN(HEADER_BYTES_MAX, file->size - offset);
+    uint8_t header[GW_PACKET_HEADER_BYTES_MAX + GW_DATA_SLACK_BYTES] = { 0 };
+    const size_t len = (size_t)GW_MIN(GW_PACKET_HEADER_BYTES_MAX, file->size - offset);
     if (gw_file_read(file->path, offset, header, len, err) < 0)
         return GW_RUN_INVALID;
     const enum gw_run result = gw_decoder_read_packet(decoder, header, len, file->size - offset, info, err);
@@ -91,17 +90,15 @@ static void add_folder(struct gw_data_files *files, const char *folder, struct g
         closedir(dir);
 }
 
-#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
-
 static int compare_streams(const struct gw_data_file *a, const struct gw_data_file *b)
 {
     const struct gw_channel *channel = a->first.channel;
     if (channel != b->first.channel)
-        return ORDER(channel ? channel->index : GW_NONE, b->first.channel ? b->first.channel->index : GW_NONE);
+        return GW_ORDER(channel ? channel->index : GW_NONE, b->first.channel ? b->first.channel->index : GW_NONE);
     if (a->first.cpu != b->first.cpu)
-        return ORDER(a->first.cpu, b->first.cpu);
+        return GW_ORDER(a->first.cpu, b->first.cpu);
     if (channel && (gw_channel_has(channel, GW_PACKET_INSTANCE) || gw_channel_has(channel, GW_PACKET_CPU)))
-        return ORDER(a->first.instance, b->first.instance);
+        return GW_ORDER(a->first.instance, b->first.instance);
     return strcmp(base_name(a), base_name(b));
 }
 
@@ -109,8 +106,8 @@ static int compare_files(const void *left, const void *right)
 {
     const struct gw_data_file *a = left, *b = right;
     int order = compare_streams(a, b);
-    order = order ? order : ORDER(a->first.begin_ns, b->first.begin_ns);
-    order = order ? order : ORDER(a->first.sequence, b->first.sequence);
+    order = order ? order : GW_ORDER(a->first.begin_ns, b->first.begin_ns);
+    order = order ? order : GW_ORDER(a->first.sequence, b->first.sequence);
     return order ? order : strcmp(a->path, b->path);
 }
 

@@ -7,8 +7,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define BUFFER_BYTES 65536 /* A packet with more content than half of this stays in its file. */
-#define HEADER_BYTES_MAX 4096
+#define BUFFER_BYTES 65536                   /* A packet with more content than half of this stays in its file. */
 #define PACKETS_AHEAD (GW_LOSS_LOOKBACK + 1) /* So that every hole is known before the merge reaches it. */
 
 struct feed {
@@ -74,7 +73,8 @@ static bool read_info(struct feed *feed, struct gw_packet_info *info)
     struct gw_error err;
     err.text[0] = '\0';
     const bool are_small = feed->last.packet_bits / 8 <= BUFFER_BYTES / 2;
-    const long len = fetch(feed, HEADER_BYTES_MAX, are_small ? BUFFER_BYTES : HEADER_BYTES_MAX, &err);
+    const long len =
+        fetch(feed, GW_PACKET_HEADER_BYTES_MAX, are_small ? BUFFER_BYTES : GW_PACKET_HEADER_BYTES_MAX, &err);
     enum gw_run result = GW_RUN_INVALID;
     if (len >= 0)
         result =
@@ -147,11 +147,19 @@ static void top_up(void *ctx)
 static int read_metadata(const struct gw_found_trace *found, struct gw_trace *trace, struct gw_error *err)
 {
     if (found->metadata_bytes > GW_METADATA_BYTES_MAX)
-        return GW_FAIL(err, "it is larger than the limit of %u MiB", GW_METADATA_BYTES_MAX >> 20);
-    const size_t len = (size_t)found->metadata_bytes;
-    char *bytes = gw_resize(NULL, len, 1);
-    int rc = gw_file_read(found->metadata, 0, bytes, len, err);
-    rc = rc < 0 ? rc : gw_trace_add_metadata(trace, bytes, len, err);
+        return GW_FAIL(err, GW_METADATA_TOO_LARGE);
+    char *bytes = gw_resize(NULL, BUFFER_BYTES, 1);
+    int rc = 0;
+    for (uint64_t at = 0; at < found->metadata_bytes && !gw_decoder_is_refused(gw_trace_decoder(trace));
+         at += BUFFER_BYTES) {
+        const size_t len = (size_t)GW_MIN(BUFFER_BYTES, found->metadata_bytes - at);
+        struct gw_error later = { 0 }, *cause = rc < 0 ? &later : err;
+        if (gw_file_read(found->metadata, at, bytes, len, cause) < 0) {
+            rc = -1;
+            break;
+        }
+        rc = gw_trace_add_metadata(trace, bytes, len, cause) < 0 ? -1 : rc;
+    }
     free(bytes);
     gw_trace_metadata_done(trace);
     return rc < 0 ? rc : gw_metadata_check_complete(&gw_trace_decoder(trace)->metadata, err);
