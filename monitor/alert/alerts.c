@@ -2,39 +2,88 @@
 
 #include "monitor/output/words.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
-#include <time.h>
 
 #define FIRST_UPDATE_MS 1000
 #define UPDATE_MS_MAX 60000
 #define BACKLOG_WAIT_MS 3000 /* A backlog that takes longer to fetch has its digest updated, like any alert. */
-#define QUIET_MS 30000
 
 #define COPY(array, string) snprintf(array, sizeof(array), "%.*s", (int)sizeof(array) - 1, string)
+
+static const struct gw_rules *rules_of(const struct gw_alerts *alerts)
+{
+    return alerts->rules ? alerts->rules : gw_rules_default();
+}
 
 static void send(struct gw_alerts *alerts, struct gw_incident *incident)
 {
     struct gw_alert *alert = &incident->alert;
+    const uint64_t gist = alert->advice.gist;
+    if (!alert->updates)
+        alert->raised_ns = gw_wall_clock_ns();
+    if (alerts->adviser && alerts->adviser->advise &&
+        (alert->rule == GW_RULE_EVENTS_LOST || alert->rule == GW_RULE_LOSS_SUSTAINED))
+        alerts->adviser->advise(alerts->adviser->ctx, alerts->source, alert, &alert->advice);
+    alert->is_advice_shown &= alert->advice.gist == gist;
     gw_output_record(alerts->output, GW_OUT_ALERT, alerts->origin, alert);
+    alert->is_advice_shown |= alert->advice.words != NULL;
+    alert->advice.words = alert->advice.json = NULL;
     incident->has_news = false;
-    incident->due_ms = alerts->now_ms + GW_MIN((uint64_t)FIRST_UPDATE_MS << GW_MIN(alert->updates, 16), UPDATE_MS_MAX);
+    incident->due_ms =
+        alerts->now_ms + GW_MIN((uint64_t)FIRST_UPDATE_MS << 2 * GW_MIN(alert->updates, 8), UPDATE_MS_MAX);
     alert->updates++;
     alert->cases_shown = alert->case_count;
 }
 
-static void note_cause(struct gw_alerts *alerts, struct gw_incident *incident, enum gw_rule rule, uint64_t id,
-                       int64_t begin_ns, int64_t end_ns)
+/* Whether it has fired, or has reached its rule's threshold and hold time. */
+static bool is_ripe(const struct gw_alerts *alerts, const struct gw_incident *incident)
 {
+    const struct gw_alert *alert = &incident->alert;
+    const struct gw_rule_settings *rule = &rules_of(alerts)->of[alert->rule];
+    if (alert->updates || !rule->is_enabled)
+        return alert->updates;
+    if (alert->rule == GW_RULE_LOSS_SUSTAINED)
+        return alerts->run.is_sustained;
+    /* A missing packet holds any number of events. */
+    const double count = alert->rule == GW_RULE_EVENTS_UNREAD ? (double)alert->gap_count
+                         : alert->rule != GW_RULE_EVENTS_LOST ? (double)alert->incoherences
+                         : alert->packets_lost                ? rule->threshold
+                                                              : (double)alert->events_lost;
+    return count >= rule->threshold && alert->end_ns - alert->begin_ns >= (int64_t)rule->hold_ms * GW_NS_PER_MS;
+}
+
+static void resolve(struct gw_alerts *alerts, struct gw_incident *incident)
+{
+    incident->is_open = false;
+    if (!is_ripe(alerts, incident))
+        return;
+    if (!incident->alert.updates)
+        send(alerts, incident);
+    incident->alert.is_resolved = true;
+    send(alerts, incident);
+}
+
+/* Returns the incident, or NULL if its rule is off. */
+static struct gw_incident *note_cause(struct gw_alerts *alerts, enum gw_incident_kind kind, uint64_t id,
+                                      int64_t begin_ns, int64_t end_ns)
+{
+    static const enum gw_rule rules[GW_INCIDENT_COUNT] = { GW_RULE_EVENTS_LOST,     GW_RULE_EVENTS_LOST,
+                                                           GW_RULE_EVENTS_UNREAD,   GW_RULE_LOSS_SUSTAINED,
+                                                           GW_RULE_STATE_CORRUPTED, GW_RULE_INCOHERENCE };
+    const struct gw_rule_settings *rule = &rules_of(alerts)->of[rules[kind]];
+    struct gw_incident *incident = &alerts->incidents[kind];
     struct gw_alert *alert = &incident->alert;
+    if (!rule->is_enabled)
+        return NULL;
     if (!incident->is_open) {
-        struct timespec now;
-        clock_gettime(CLOCK_REALTIME, &now);
-        *incident = (struct gw_incident){ .is_open = true, .due_ms = alerts->now_ms + BACKLOG_WAIT_MS };
-        *alert = (struct gw_alert){ .id = gw_hash(id, rule) | 1,
-                                    .rule = rule,
-                                    .severity = GW_SEVERITY_WARNING,
-                                    .is_replayed = incident == &alerts->backlog,
-                                    .raised_ns = now.tv_sec * GW_NS_PER_S + now.tv_nsec,
+        const bool is_replayed = kind == GW_INCIDENT_BACKLOG;
+        *incident =
+            (struct gw_incident){ .is_open = true, .due_ms = alerts->now_ms + (is_replayed ? BACKLOG_WAIT_MS : 0) };
+        *alert = (struct gw_alert){ .id = gw_hash(id, rules[kind]) | 1,
+                                    .rule = rules[kind],
+                                    .severity = rule->severity,
+                                    .is_replayed = is_replayed,
                                     .begin_ns = begin_ns,
                                     .end_ns = end_ns };
     }
@@ -42,6 +91,7 @@ static void note_cause(struct gw_alerts *alerts, struct gw_incident *incident, e
     alert->end_ns = GW_MAX(alert->end_ns, end_ns);
     incident->has_news = true;
     incident->last_cause_ms = alerts->now_ms;
+    return incident;
 }
 
 static void add_cpu(struct gw_alert *alert, uint32_t cpu)
@@ -65,32 +115,93 @@ static void add_tid(struct gw_alert *alert, int64_t tid)
     alert->tids[alert->tid_count++] = tid;
 }
 
-void gw_alerts_gaps(struct gw_alerts *alerts, const struct gw_gap *gaps, size_t count)
+static void add_gaps(struct gw_alerts *alerts, enum gw_incident_kind kind, const struct gw_gap *gaps, size_t count)
 {
-    struct gw_incident *incident = gaps->replayed ? &alerts->backlog : &alerts->loss;
-    struct gw_alert *alert = &incident->alert;
+    struct gw_incident *incident = NULL;
     for (const struct gw_gap *gap = gaps; gap < gaps + count; gap++) {
-        note_cause(alerts, incident, GW_RULE_EVENTS_LOST, gap->id, gap->begin_ns, gap->end_ns);
-        if (gap->events_lost != GW_COUNT_UNKNOWN)
-            alert->events_lost = gw_add_saturated(alert->events_lost, gap->events_lost);
-        if (gap->packets_lost != GW_COUNT_UNKNOWN)
-            alert->packets_lost = gw_add_saturated(alert->packets_lost, gap->packets_lost);
+        if (!(incident = note_cause(alerts, kind, gap->id, gap->begin_ns, gap->end_ns)))
+            return;
+        struct gw_alert *alert = &incident->alert;
+        alert->events_lost = gw_add_saturated(alert->events_lost, gw_known_count(gap->events_lost));
+        alert->packets_lost = gw_add_saturated(alert->packets_lost, gw_known_count(gap->packets_lost));
         if (alert->gap_count < GW_ALERT_LIST_MAX)
             alert->gaps[alert->gap_count] = gap->id;
         alert->gap_count++;
         add_cpu(alert, gap->cpu);
     }
-    if (!alert->updates && !alert->is_replayed)
+    if (incident && !incident->alert.updates && !incident->alert.is_replayed && is_ripe(alerts, incident))
         send(alerts, incident);
+}
+
+/* Loss is sustained when it has gone on for the hold time, at the threshold's rate and with no long pause. The trace's
+ * clock decides, so that gaps which come late or all at once are judged alike. */
+static void measure_rate(struct gw_alerts *alerts, const struct gw_gap *gaps, size_t count)
+{
+    const struct gw_rule_settings *rule = &rules_of(alerts)->of[GW_RULE_LOSS_SUSTAINED];
+    const int64_t hold_ns = (int64_t)rule->hold_ms * GW_NS_PER_MS, now_ns = gaps[count - 1].end_ns;
+    struct gw_incident *incident = &alerts->incidents[GW_INCIDENT_SUSTAINED];
+    struct gw_loss_run *run = &alerts->run;
+    if (incident->is_open && !run->is_sustained && now_ns - run->last_ns > GW_MAX(hold_ns / 4, GW_NS_PER_S))
+        incident->is_open = false;
+    if (!incident->is_open)
+        *run = (struct gw_loss_run){ now_ns, now_ns };
+    run->last_ns = GW_MAX(run->last_ns, now_ns);
+    run->has_uncounted |= gaps->cause == GW_GAP_PACKETS_MISSING;
+    for (size_t i = 0; i < count; i++)
+        run->events_lost = gw_add_saturated(run->events_lost, gw_known_count(gaps[i].events_lost));
+
+    const int64_t span_ns = run->last_ns - run->first_ns;
+    if (span_ns >= hold_ns) {
+        const bool is_fast = run->has_uncounted || (double)run->events_lost >= rule->threshold * (double)span_ns / 1e9;
+        if (!is_fast && incident->is_open)
+            resolve(alerts, incident);
+        *run = (struct gw_loss_run){ run->last_ns, run->last_ns, .is_sustained = is_fast };
+    }
+    add_gaps(alerts, GW_INCIDENT_SUSTAINED, gaps, count);
+}
+
+void gw_alerts_gaps(struct gw_alerts *alerts, const struct gw_gap *gaps, size_t count)
+{
+    if (!gw_gap_is_tracers(gaps)) {
+        add_gaps(alerts, GW_INCIDENT_UNREAD, gaps, count);
+    } else if (gaps->replayed) {
+        add_gaps(alerts, GW_INCIDENT_BACKLOG, gaps, count);
+    } else {
+        add_gaps(alerts, GW_INCIDENT_LOSS, gaps, count);
+        if (alerts->is_live)
+            measure_rate(alerts, gaps, count);
+    }
+}
+
+static bool lists_gap(const struct gw_incident *incident, uint64_t gap)
+{
+    for (size_t i = 0; incident->is_open && i < GW_MIN(incident->alert.gap_count, GW_ALERT_LIST_MAX); i++)
+        if (incident->alert.gaps[i] == gap)
+            return true;
+    return false;
 }
 
 /* The open incident that a finding belongs to, or NULL: a sleeper can show its damage long after the loss has ended. */
 static struct gw_incident *incident_of(struct gw_alerts *alerts, uint64_t gap, int64_t time_ns)
 {
-    struct gw_incident *incident = &alerts->unexplained;
-    if (gap)
-        incident = alerts->loss.is_open && time_ns >= alerts->loss.alert.begin_ns ? &alerts->loss : &alerts->backlog;
-    return incident->is_open ? incident : NULL;
+    const struct gw_incident *loss = &alerts->incidents[GW_INCIDENT_LOSS];
+    const enum gw_incident_kind kind = !gap ? GW_INCIDENT_UNEXPLAINED
+                                       : lists_gap(&alerts->incidents[GW_INCIDENT_UNREAD], gap) ? GW_INCIDENT_UNREAD
+                                       : loss->is_open && time_ns >= loss->alert.begin_ns       ? GW_INCIDENT_LOSS
+                                                                                                : GW_INCIDENT_BACKLOG;
+    return alerts->incidents[kind].is_open ? &alerts->incidents[kind] : NULL;
+}
+
+static bool is_named_program(const struct gw_alerts *alerts, const struct gw_subject *subject)
+{
+    const struct gw_rules *rules = rules_of(alerts);
+    char comm[GW_COMM_BYTES + 1] = "";
+    if (subject->comm && rules->programs.len)
+        COPY(comm, subject->comm);
+    for (size_t i = 0; comm[0] && i < rules->programs.len; i++)
+        if (fnmatch(rules->programs.at[i], comm, 0) == 0)
+            return true;
+    return !rules->programs.len;
 }
 
 static uint64_t identify(const struct gw_subject *subject)
@@ -138,16 +249,9 @@ static void add_case(struct gw_alerts *alerts, struct gw_alert *alert, const str
         add_to_case(found, &alerts->recent[i % GW_RECENT_INFERRED]);
 }
 
-void gw_alerts_incoherence(struct gw_alerts *alerts, const struct gw_incoherence *incoherence)
+static void add_incoherence(struct gw_alerts *alerts, struct gw_incident *incident,
+                            const struct gw_incoherence *incoherence)
 {
-    const int64_t time_ns = incoherence->time_ns;
-    if (!incoherence->gap) {
-        note_cause(alerts, &alerts->unexplained, GW_RULE_INCOHERENCE, (uint64_t)time_ns, time_ns, time_ns);
-        add_cpu(&alerts->unexplained.alert, incoherence->cpu);
-    }
-    struct gw_incident *incident = incident_of(alerts, incoherence->gap, time_ns);
-    if (!incident)
-        return;
     struct gw_alert *alert = &incident->alert;
     /* The first damage is news enough not to wait for. The next tick gives its repair time to arrive. */
     if (!alert->incoherences++ && (alert->updates || !alert->is_replayed))
@@ -157,24 +261,56 @@ void gw_alerts_incoherence(struct gw_alerts *alerts, const struct gw_incoherence
     add_case(alerts, alert, incoherence);
 }
 
+void gw_alerts_incoherence(struct gw_alerts *alerts, const struct gw_incoherence *incoherence)
+{
+    const int64_t time_ns = incoherence->time_ns;
+    struct gw_incident *own = NULL;
+    if (!incoherence->gap)
+        own = note_cause(alerts, GW_INCIDENT_UNEXPLAINED, (uint64_t)time_ns, time_ns, time_ns);
+    else if (is_named_program(alerts, &incoherence->subject))
+        own = note_cause(alerts, GW_INCIDENT_CORRUPTED, (uint64_t)time_ns, time_ns, time_ns);
+    if (own) {
+        add_cpu(&own->alert, incoherence->cpu);
+        add_incoherence(alerts, own, incoherence);
+    }
+    struct gw_incident *of_gap = incoherence->gap ? incident_of(alerts, incoherence->gap, time_ns) : NULL;
+    if (of_gap)
+        add_incoherence(alerts, of_gap, incoherence);
+}
+
+static void add_inferred(struct gw_incident *incident, const struct gw_inferred *inferred)
+{
+    incident->alert.inferred++;
+    incident->has_news = true;
+    add_tid(&incident->alert, inferred->subject.tid);
+}
+
+static void add_to_cases(struct gw_alert *alert, const struct gw_recent_inferred *recent, int64_t earliest_ns)
+{
+    for (size_t i = 0; i < alert->case_count; i++)
+        if (earliest_ns <= alert->cases[i].time_ns)
+            add_to_case(&alert->cases[i], recent);
+}
+
 void gw_alerts_inferred(struct gw_alerts *alerts, const struct gw_inferred *inferred)
 {
     struct gw_incident *incident = incident_of(alerts, inferred->guess.gap, inferred->guess.latest_ns);
-    if (!incident)
-        return;
-    struct gw_alert *alert = &incident->alert;
-    alert->inferred++;
-    incident->has_news = true;
-    add_tid(alert, inferred->subject.tid);
-    if (alert->cases_shown == GW_ALERT_CASES_MAX)
+    struct gw_incident *corrupted = &alerts->incidents[GW_INCIDENT_CORRUPTED];
+    if (incident)
+        add_inferred(incident, inferred);
+    if (corrupted->is_open && inferred->guess.gap && is_named_program(alerts, &inferred->subject))
+        add_inferred(corrupted, inferred);
+    if ((!incident || incident->alert.cases_shown == GW_ALERT_CASES_MAX) &&
+        !rules_of(alerts)->of[GW_RULE_STATE_CORRUPTED].is_enabled)
         return;
     struct gw_recent_inferred *recent = &alerts->recent[alerts->recent_count++ % GW_RECENT_INFERRED];
     *recent = (struct gw_recent_inferred){ identify(&inferred->subject), inferred->guess.gap,
                                            strcmp(inferred->name, "sched_switch") == 0 ? inferred->tid : GW_NO_TID,
                                            inferred->name };
-    for (size_t i = 0; i < alert->case_count; i++)
-        if (inferred->guess.earliest_ns <= alert->cases[i].time_ns)
-            add_to_case(&alert->cases[i], recent);
+    if (incident)
+        add_to_cases(&incident->alert, recent, inferred->guess.earliest_ns);
+    if (corrupted->is_open)
+        add_to_cases(&corrupted->alert, recent, inferred->guess.earliest_ns);
 }
 
 void gw_alerts_forget_names(struct gw_alerts *alerts)
@@ -184,33 +320,28 @@ void gw_alerts_forget_names(struct gw_alerts *alerts)
 
 void gw_alerts_caught_up(struct gw_alerts *alerts)
 {
-    if (alerts->backlog.is_open && !alerts->backlog.alert.updates)
-        send(alerts, &alerts->backlog);
-}
-
-static void resolve(struct gw_alerts *alerts, struct gw_incident *incident)
-{
-    if (!incident->alert.updates)
-        send(alerts, incident);
-    incident->alert.is_resolved = true;
-    incident->is_open = false;
-    send(alerts, incident);
+    struct gw_incident *backlog = &alerts->incidents[GW_INCIDENT_BACKLOG];
+    if (backlog->is_open && !backlog->alert.updates && is_ripe(alerts, backlog))
+        send(alerts, backlog);
 }
 
 static void visit(struct gw_alerts *alerts, bool is_ending)
 {
-    struct gw_incident *const incidents[] = { &alerts->backlog, &alerts->loss, &alerts->unexplained };
-    for (size_t i = 0; i < GW_COUNT(incidents); i++) {
-        struct gw_incident *incident = incidents[i];
-        if (incident->is_open && (is_ending || alerts->now_ms - incident->last_cause_ms >= QUIET_MS))
+    for (struct gw_incident *incident = alerts->incidents; incident < alerts->incidents + GW_INCIDENT_COUNT;
+         incident++) {
+        const struct gw_rule_settings *rule = &rules_of(alerts)->of[incident->alert.rule];
+        if (!incident->is_open)
+            continue;
+        if (is_ending || !rule->is_enabled || alerts->now_ms - incident->last_cause_ms >= rule->quiet_ms)
             resolve(alerts, incident);
-        else if (incident->is_open && incident->has_news && alerts->now_ms >= incident->due_ms)
+        else if (incident->has_news && alerts->now_ms >= incident->due_ms && is_ripe(alerts, incident))
             send(alerts, incident);
     }
 }
 
 void gw_alerts_tick(struct gw_alerts *alerts, uint64_t now_ms)
 {
+    alerts->is_live = true;
     alerts->now_ms = now_ms;
     visit(alerts, false);
 }
@@ -218,4 +349,12 @@ void gw_alerts_tick(struct gw_alerts *alerts, uint64_t now_ms)
 void gw_alerts_finish(struct gw_alerts *alerts)
 {
     visit(alerts, true);
+}
+
+bool gw_alerts_are_idle(const struct gw_alerts *alerts)
+{
+    for (size_t i = 0; i < GW_INCIDENT_COUNT; i++)
+        if (alerts->incidents[i].is_open)
+            return false;
+    return true;
 }

@@ -1,6 +1,7 @@
 /* Turns one source's gaps and incoherences into few alerts: an incident is one alert, updated ever less often. */
 #pragma once
 
+#include "monitor/alert/service.h"
 #include "monitor/output/output.h"
 
 #define GW_RECENT_INFERRED 256
@@ -11,11 +12,32 @@ struct gw_incident {
     uint64_t last_cause_ms, due_ms;
 };
 
+enum gw_incident_kind {
+    GW_INCIDENT_BACKLOG,
+    GW_INCIDENT_LOSS,
+    GW_INCIDENT_UNREAD,
+    GW_INCIDENT_SUSTAINED,
+    GW_INCIDENT_CORRUPTED,
+    GW_INCIDENT_UNEXPLAINED,
+    GW_INCIDENT_COUNT
+};
+
 struct gw_alerts {
     struct gw_output *output;
     const struct gw_origin *origin;
+    const struct gw_rules *rules;     /* NULL means the defaults. */
+    const struct gw_adviser *adviser; /* May be NULL. It is asked about `source`. */
+    struct gw_source *source;
+
+    bool is_live; /* It has had a tick. */
     uint64_t now_ms;
-    struct gw_incident backlog, loss, unexplained;
+    struct gw_incident incidents[GW_INCIDENT_COUNT];
+    /* The stretch of the trace whose rate of loss is being measured. */
+    struct gw_loss_run {
+        int64_t first_ns, last_ns;
+        uint64_t events_lost;
+        bool has_uncounted, is_sustained;
+    } run;
     /* A repair can come before the event that shows it was needed. */
     struct gw_recent_inferred {
         uint64_t subject, gap;
@@ -36,3 +58,4 @@ void gw_alerts_caught_up(struct gw_alerts *alerts);
 /* Sends the updates that are due, and resolves what has been quiet. With no ticks, only the end does. */
 void gw_alerts_tick(struct gw_alerts *alerts, uint64_t now_ms);
 void gw_alerts_finish(struct gw_alerts *alerts);
+bool gw_alerts_are_idle(const struct gw_alerts *alerts); /* No incident is open. */

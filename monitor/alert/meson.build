@@ -1,2 +1,22 @@
-monitor_sources += files('part.c', 'alerts.c', 'exposition.c', 'rules.c')
-monitor_needs += []
+monitor_sources += files(
+  'alerts.c',
+  'collected.c',
+  'conditions.c',
+  'config_destinations.c',
+  'config_rules.c',
+  'delivery/command.c',
+  'delivery/destination.c',
+  'delivery/dispatch.c',
+  'delivery/http.c',
+  'delivery/local.c',
+  'delivery/notice.c',
+  'exposition.c',
+  'health.c',
+  'metrics.c',
+  'part.c',
+  'probes.c',
+  'rules.c',
+  'series.c',
+  'service.c',
+)
+monitor_needs += [dependency('libcurl', version: '>=7.62')]

@@ -3,10 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define THRESHOLD(rule)                                                   \
-    ((rule) == GW_RULE_LOSS_SUSTAINED       ? 10  /* Events a second. */  \
-     : (rule) == GW_RULE_RELAY_DISK_FILLING ? 0.9 /* The share in use. */ \
-     : (rule) == GW_RULE_MONITOR_BEHIND     ? 10  /* Seconds of lag. */   \
+#define THRESHOLD(rule)                                                    \
+    ((rule) == GW_RULE_LOSS_SUSTAINED       ? 10   /* Events a second. */  \
+     : (rule) == GW_RULE_RELAY_DISK_FILLING ? 0.9  /* The share in use. */ \
+     : (rule) == GW_RULE_BUFFERS_FILLING    ? 0.75 /* The same. */         \
+     : (rule) == GW_RULE_MONITOR_BEHIND     ? 10   /* Seconds of lag. */   \
                                             : 0)
 
 const struct gw_rules *gw_rules_default(void)

@@ -4,21 +4,22 @@
 #include "core/alloc.h"
 
 /* Name, severity, seconds that it must hold before it fires, and seconds without its cause before it resolves. */
-#define GW_RULES(X)                                             \
-    X(EVENTS_LOST, "events_lost", WARNING, 0, 30)               \
-    X(EVENTS_UNREAD, "events_unread", WARNING, 0, 30)           \
-    X(LOSS_SUSTAINED, "loss_sustained", CRITICAL, 60, 30)       \
-    X(STATE_CORRUPTED, "state_corrupted", WARNING, 0, 30)       \
-    X(INCOHERENCE, "incoherence", WARNING, 0, 30)               \
-    X(STREAM_STALLED, "stream_stalled", CRITICAL, 10, 2)        \
-    X(RELAY_GONE, "relay_gone", WARNING, 2, 0)                  \
-    X(SESSION_GONE, "session_gone", WARNING, 0, 0)              \
-    X(RELAY_DISK_FILLING, "relay_disk_filling", WARNING, 0, 30) \
-    X(MONITOR_BEHIND, "monitor_behind", WARNING, 10, 10)        \
-    X(BUFFERS_FILLING, "buffers_filling", WARNING, 0, 60)       \
-    X(STORE_FULL, "store_full", WARNING, 0, 0)                  \
-    X(HOST_SILENT, "host_silent", CRITICAL, 0, 0)               \
-    X(BUS_UNREACHABLE, "bus_unreachable", WARNING, 0, 0)        \
+#define GW_RULES(X)                                               \
+    X(EVENTS_LOST, "events_lost", WARNING, 0, 30)                 \
+    X(EVENTS_UNREAD, "events_unread", WARNING, 0, 30)             \
+    X(LOSS_SUSTAINED, "loss_sustained", CRITICAL, 60, 30)         \
+    X(STATE_CORRUPTED, "state_corrupted", WARNING, 0, 30)         \
+    X(INCOHERENCE, "incoherence", WARNING, 0, 30)                 \
+    X(STREAM_STALLED, "stream_stalled", CRITICAL, 10, 2)          \
+    X(RELAY_GONE, "relay_gone", WARNING, 2, 0)                    \
+    X(SESSION_GONE, "session_gone", WARNING, 0, 900)              \
+    X(RELAY_DISK_FILLING, "relay_disk_filling", WARNING, 0, 30)   \
+    X(MONITOR_BEHIND, "monitor_behind", WARNING, 10, 10)          \
+    X(BUFFERS_FILLING, "buffers_filling", WARNING, 0, 60)         \
+    X(STATEDUMP_REGENERATED, "statedump_regenerated", INFO, 0, 0) \
+    X(STORE_FULL, "store_full", WARNING, 0, 0)                    \
+    X(HOST_SILENT, "host_silent", CRITICAL, 0, 0)                 \
+    X(BUS_UNREACHABLE, "bus_unreachable", WARNING, 30, 0)         \
     X(BATCHES_MISSING, "batches_missing", WARNING, 0, 60)
 
 enum gw_rule {

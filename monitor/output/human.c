@@ -66,8 +66,9 @@ static void add_unchecked(struct gw_text *out, const struct gw_style *style, con
 
 static void describe_gap(struct gw_text *line, const struct gw_gap *gap)
 {
-    gw_text_printf(line, "%s for %s in %s", gw_words_clock(gap->begin_ns).text,
-                   gw_words_duration(gap->end_ns - gap->begin_ns).text, gap->channel);
+    gw_text_printf(line, "%s for %s%s%s", gw_words_clock(gap->begin_ns).text,
+                   gw_words_duration(gap->end_ns - gap->begin_ns).text, gap->channel ? " in " : "",
+                   gap->channel ? gap->channel : "");
     add_cpu(line, gap->cpu);
     if (gap->events_lost != GW_COUNT_UNKNOWN)
         gw_text_printf(line, ": %s discarded", gw_words_counted(gap->events_lost, "event").text);

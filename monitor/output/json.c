@@ -7,10 +7,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* Three decimals, which never round a guess up to 1 or down to 0. */
 static void put_confidence(struct gw_text *out, float confidence)
 {
-    const int thousandths = GW_CLAMP((int)(confidence * 1000 + 0.5F), 1, 999);
+    const int thousandths = gw_confidence_thousandths(confidence);
     const char digits[] = { '0', '.', (char)('0' + thousandths / 100), (char)('0' + thousandths / 10 % 10),
                             (char)('0' + thousandths % 10) };
     gw_text_put(out, GW_KEY("confidence"));
@@ -255,14 +254,14 @@ static void put_alert(struct gw_text *out, const struct gw_alert *alert)
 static void put_summary(struct gw_text *out, const struct gw_summary *summary)
 {
     const bool has_span = summary->begin_ns <= summary->end_ns;
-    gw_json_count(out, GW_KEY("events"), summary->events, true);
+    gw_json_count(out, GW_KEY("events"), summary->events, !summary->is_from_counters);
     gw_json_count(out, GW_KEY("events_lost"), summary->events_lost, true);
     gw_json_count(out, GW_KEY("packets_lost"), summary->packets_lost, true);
     gw_json_count(out, GW_KEY("gaps"), summary->gaps, true);
-    gw_json_count(out, GW_KEY("incoherences"), summary->incoherences, true);
-    gw_json_count(out, GW_KEY("inferred"), summary->inferred, true);
-    gw_json_count(out, GW_KEY("unexplained"), summary->unexplained, true);
-    gw_json_count(out, GW_KEY("threads_affected"), summary->threads_affected, true);
+    gw_json_count(out, GW_KEY("incoherences"), summary->incoherences, !summary->is_from_counters);
+    gw_json_count(out, GW_KEY("inferred"), summary->inferred, !summary->is_from_counters);
+    gw_json_count(out, GW_KEY("unexplained"), summary->unexplained, !summary->is_from_counters);
+    gw_json_count(out, GW_KEY("threads_affected"), summary->threads_affected, !summary->is_from_counters);
     put_time(out, GW_KEY("begin_ns"), summary->begin_ns, has_span);
     put_time(out, GW_KEY("end_ns"), summary->end_ns, has_span);
     gw_json_bool(out, GW_KEY("complete"), summary->is_complete);

@@ -34,6 +34,7 @@ enum gw_record_type {
 struct gw_origin {
     const char *source, *trace; /* trace is NULL in a record about the whole source. */
     struct gw_text json;        /* Its `source` and `trace` members, ready to copy. */
+    bool is_collected;          /* It came from another host, and is in the store already. */
 };
 
 struct gw_source_record {
@@ -98,6 +99,7 @@ struct gw_summary {
     uint64_t nearby_gaps;     /* Outside the window, but for events larger than the scheduler's. */
     int64_t begin_ns, end_ns; /* Of the events, within the window. begin_ns > end_ns if there were none. */
     bool is_complete;         /* Everything could be read. */
+    bool is_from_counters;    /* No event was read: only the loss is known. */
     bool has_window, is_trusted;
     double loss_max; /* The share of events that may be lost in a trusted window. */
     struct gw_model_share models[GW_MODELS_MAX];
@@ -130,6 +132,23 @@ static inline const struct gw_model_share *gw_summary_timeline(const struct gw_s
     return found;
 }
 
+/* Never rounds a guess up to 1 or down to 0. */
+static inline int gw_confidence_thousandths(float confidence)
+{
+    return GW_CLAMP((int)(confidence * 1000 + 0.5F), 1, 999);
+}
+
+static inline uint64_t gw_known_count(uint64_t count)
+{
+    return count == GW_COUNT_UNKNOWN ? 0 : count;
+}
+
+/* The events were gone before gapwatch could read them. In any other gap, it is gapwatch that did not read them. */
+static inline bool gw_gap_is_tracers(const struct gw_gap *gap)
+{
+    return gap->cause == GW_GAP_DISCARDED || gap->cause == GW_GAP_PACKETS_MISSING;
+}
+
 static inline const char *gw_certainty_name(enum gw_certainty certainty)
 {
     return certainty == GW_CERTAIN ? "certain" : certainty == GW_INFERRED ? "inferred" : "unknown";
@@ -137,6 +156,6 @@ static inline const char *gw_certainty_name(enum gw_certainty certainty)
 
 static inline const char *gw_cause_name(enum gw_gap_cause cause)
 {
-    static const char *const names[] = { "discarded", "packets_missing", "detached", "undecodable" };
+    static const char *const names[] = { "discarded", "packets_missing", "detached", "undecodable", "cleared" };
     return names[cause];
 }

@@ -15,6 +15,13 @@ static GW_PRINTF(1, 2) struct gw_words words(const char *format, ...)
     return result;
 }
 
+int64_t gw_wall_clock_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return now.tv_sec * GW_NS_PER_S + now.tv_nsec;
+}
+
 struct gw_words gw_words_count(uint64_t count)
 {
     return count < 1000 ? words("%" PRIu64, count)
@@ -118,13 +125,21 @@ void gw_words_alert(struct gw_text *text, const struct gw_alert *alert)
                        gw_words_counted(alert->incoherences, "incoherence").text, gw_words_clock(alert->begin_ns).text);
         return;
     }
+    if (alert->rule == GW_RULE_STATE_CORRUPTED) {
+        gw_text_printf(text, "loss corrupted %s, from %s", gw_words_counted(alert->incoherences, "state").text,
+                       gw_words_clock(alert->begin_ns).text);
+        return;
+    }
     gw_text_put(text, alert->is_replayed ? "before attaching, " : "");
+    if (alert->rule == GW_RULE_LOSS_SUSTAINED)
+        gw_text_printf(text, "loss has gone on for %s: ", gw_words_duration(alert->end_ns - alert->begin_ns).text);
     if (alert->events_lost)
         gw_text_printf(text, "%s%s", gw_words_counted(alert->events_lost, "event").text,
                        alert->packets_lost ? " and " : "");
     if (alert->packets_lost)
         gw_text_put(text, gw_words_counted(alert->packets_lost, "packet").text);
-    gw_text_put(text, alert->events_lost || alert->packets_lost ? " lost" : "events unreadable");
+    gw_text_put(text, alert->events_lost || alert->packets_lost ? "" : "events");
+    gw_text_put(text, alert->rule == GW_RULE_EVENTS_UNREAD ? " not read by gapwatch" : " lost");
     add_cpus(text, alert);
     gw_text_printf(text, " in %s, %s to %s", gw_words_counted(alert->gap_count, "gap").text,
                    gw_words_clock(alert->begin_ns).text, gw_words_clock(alert->end_ns).text);

@@ -99,8 +99,9 @@ static int start(struct gw_app *app, struct gw_error *err)
 
 static bool write_topic(void *ctx, enum gw_topic topic, struct gw_text *out)
 {
-    (void)ctx, (void)topic;
-    gw_text_put(out, "\n");
+    if (topic == GW_TOPIC_HEALTH)
+        return gw_health_write(ctx, out);
+    gw_metrics_write(ctx, out);
     return true;
 }
 

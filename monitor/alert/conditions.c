@@ -1,0 +1,153 @@
+#include "monitor/alert/conditions.h"
+
+#include "monitor/output/words.h"
+
+#include <stdlib.h>
+
+uint64_t gw_alert_name_hash(const struct gw_alert_name *name)
+{
+    const uint64_t hash = gw_hash(gw_hash_bytes(name->source, strlen(name->source)), name->rule);
+    return name->subject ? gw_hash(hash, gw_hash_bytes(name->subject, strlen(name->subject))) : hash;
+}
+
+/* Whoever takes the record may raise or clear this very condition, so it is given a message of its own. */
+static void send(struct gw_conditions *conditions, const struct gw_condition *condition, char *message)
+{
+    struct gw_origin origin;
+    gw_origin_init(&origin, condition->source, NULL);
+    gw_output_record(conditions->output, GW_OUT_ALERT, &origin,
+                     &(struct gw_alert){ .id = condition->id,
+                                         .rule = condition->rule,
+                                         .severity = condition->severity,
+                                         .subject = condition->subject,
+                                         .message = message,
+                                         .is_resolved = !condition->is_firing,
+                                         .updates = !condition->is_firing,
+                                         .raised_ns = condition->raised_ns });
+    gw_origin_fini(&origin);
+    free(message);
+}
+
+static void resolve(struct gw_conditions *conditions, struct gw_condition *condition, const char *how, uint64_t end_ms)
+{
+    const int64_t lasted_ns = (int64_t)(end_ms - condition->began_ms) * GW_NS_PER_MS;
+    condition->is_firing = false;
+    send(conditions, condition,
+         lasted_ns ? gw_format("%s after %s: %s", how, gw_words_duration(lasted_ns).text, condition->message)
+                   : gw_format("earlier: %s", condition->message));
+}
+
+static void judge(struct gw_conditions *conditions, struct gw_condition *condition, uint64_t now_ms)
+{
+    const struct gw_rule_settings *rule = &conditions->rules->of[condition->rule];
+    if (condition->is_firing) {
+        if (!rule->is_enabled)
+            resolve(conditions, condition, "its rule was turned off", now_ms);
+        else if (!condition->holds && now_ms - condition->cleared_ms >= rule->quiet_ms)
+            resolve(conditions, condition, "over", condition->cleared_ms);
+    } else if (condition->holds && rule->is_enabled && now_ms - condition->began_ms >= rule->hold_ms) {
+        condition->is_firing = true;
+        condition->severity = rule->severity;
+        condition->raised_ns = gw_wall_clock_ns();
+        condition->id = gw_hash(condition->key, (uint64_t)condition->raised_ns) | 1;
+        send(conditions, condition, gw_strdup(condition->message));
+    }
+}
+
+void gw_conditions_raise(struct gw_conditions *conditions, const struct gw_alert_name *name, const char *message,
+                         uint64_t now_ms)
+{
+    const uint64_t key = gw_alert_name_hash(name);
+    uint32_t at = gw_map_get(&conditions->index, key);
+    if (at == GW_NONE && conditions->all.len == GW_CONDITIONS_MAX) {
+        conditions->dropped++;
+        return;
+    }
+    if (at == GW_NONE) {
+        struct gw_condition *fresh = GW_NEW(struct gw_condition);
+        *fresh = (struct gw_condition){ .key = key,
+                                        .rule = name->rule,
+                                        .source = gw_strdup(name->source),
+                                        .subject = name->subject ? gw_strdup(name->subject) : NULL };
+        at = (uint32_t)conditions->all.len;
+        gw_map_put(&conditions->index, key, at);
+        *GW_PUSH(conditions->all) = fresh;
+    }
+    struct gw_condition *condition = conditions->all.at[at];
+    free(condition->message);
+    condition->message = gw_strdup(message);
+    if (!condition->holds && !condition->is_firing)
+        condition->began_ms = now_ms;
+    condition->holds = true;
+    judge(conditions, condition, now_ms);
+}
+
+void gw_conditions_clear(struct gw_conditions *conditions, const struct gw_alert_name *name, uint64_t now_ms)
+{
+    const uint32_t at = conditions->all.len ? gw_map_get(&conditions->index, gw_alert_name_hash(name)) : GW_NONE;
+    if (at == GW_NONE || !conditions->all.at[at]->holds)
+        return;
+    struct gw_condition *condition = conditions->all.at[at];
+    condition->holds = false;
+    condition->cleared_ms = now_ms;
+    judge(conditions, condition, now_ms);
+}
+
+static void release(struct gw_condition *condition)
+{
+    free(condition->source);
+    free(condition->subject);
+    free(condition->message);
+    free(condition);
+}
+
+void gw_conditions_tick(struct gw_conditions *conditions, uint64_t now_ms)
+{
+    for (size_t i = conditions->all.len; i--;) {
+        struct gw_condition *condition = conditions->all.at[i];
+        judge(conditions, condition, now_ms);
+        if (condition->holds || condition->is_firing)
+            continue;
+        conditions->all.at[i] = conditions->all.at[--conditions->all.len];
+        gw_map_put(&conditions->index, conditions->all.at[i]->key, (uint32_t)i);
+        gw_map_remove(&conditions->index, condition->key);
+        release(condition);
+    }
+}
+
+void gw_conditions_end(struct gw_conditions *conditions, const struct gw_alert_name *name, const char *message)
+{
+    const uint32_t at = gw_map_get(&conditions->index, gw_alert_name_hash(name));
+    if (at == GW_NONE)
+        return;
+    struct gw_condition *condition = conditions->all.at[at];
+    const bool was_firing = condition->is_firing;
+    condition->holds = condition->is_firing = false;
+    if (was_firing)
+        send(conditions, condition, gw_strdup(message));
+}
+
+void gw_conditions_end_source(struct gw_conditions *conditions, const char *source, uint64_t now_ms)
+{
+    for (size_t i = 0; i < conditions->all.len; i++) {
+        struct gw_condition *condition = conditions->all.at[i];
+        const bool needs_source = condition->rule == GW_RULE_STREAM_STALLED ||
+                                  condition->rule == GW_RULE_MONITOR_BEHIND ||
+                                  condition->rule == GW_RULE_BUFFERS_FILLING;
+        if (!needs_source || strcmp(condition->source, source) != 0)
+            continue;
+        const bool was_holding = condition->holds;
+        condition->holds = false;
+        if (condition->is_firing)
+            resolve(conditions, condition, was_holding ? "no longer watched" : "over",
+                    was_holding ? now_ms : condition->cleared_ms);
+    }
+}
+
+void gw_conditions_fini(struct gw_conditions *conditions)
+{
+    for (size_t i = 0; i < conditions->all.len; i++)
+        release(conditions->all.at[i]);
+    free(conditions->all.at);
+    gw_map_fini(&conditions->index);
+}

@@ -1,0 +1,45 @@
+/* Turns conditions that come and go into alerts that fire and resolve. Reads no clock but for an alert's `time`. */
+#pragma once
+
+#include "core/map.h"
+#include "monitor/output/output.h"
+
+#define GW_CONDITIONS_MAX 262144
+
+struct gw_condition {
+    uint64_t key, id;
+    enum gw_rule rule;
+    enum gw_severity severity;
+    char *source, *subject, *message;
+    bool holds, is_firing;
+    uint64_t began_ms, cleared_ms;
+    int64_t raised_ns;
+};
+
+/* Zeroed but for the first two members, it is empty. */
+struct gw_conditions {
+    struct gw_output *output;
+    const struct gw_rules *rules;
+    GW_VECTOR(struct gw_condition *) all;
+    struct gw_map index;
+    uint64_t dropped; /* Raised past the limit. */
+};
+
+/* What tells one alert's series of records from another's, whatever their ids. */
+struct gw_alert_name {
+    enum gw_rule rule;
+    const char *source, *subject;
+};
+
+uint64_t gw_alert_name_hash(const struct gw_alert_name *name);
+
+void gw_conditions_raise(struct gw_conditions *conditions, const struct gw_alert_name *name, const char *message,
+                         uint64_t now_ms);
+void gw_conditions_clear(struct gw_conditions *conditions, const struct gw_alert_name *name, uint64_t now_ms);
+void gw_conditions_tick(struct gw_conditions *conditions, uint64_t now_ms);
+
+/* Resolves it at once, with this message. */
+void gw_conditions_end(struct gw_conditions *conditions, const struct gw_alert_name *name, const char *message);
+/* Resolves at once those that only an open source can have. */
+void gw_conditions_end_source(struct gw_conditions *conditions, const char *source, uint64_t now_ms);
+void gw_conditions_fini(struct gw_conditions *conditions);

@@ -1,0 +1,219 @@
+#include "monitor/alert/delivery/destination.h"
+
+#include "monitor/output/words.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define FIRST_RETRY_MS 250
+#define RETRY_MS_MAX 30000
+#define FAREWELL_MS 3000
+
+static void on_timer(uv_timer_t *timer);
+
+/* Work starts from the timer, never from the caller: the alert's own record leaves first, and carriers need not be
+ * re-entrant. */
+static void plan(struct gw_destination *destination)
+{
+    const uint64_t now_ms = uv_now(destination->loop);
+    uint64_t due_ms = destination->is_ending ? destination->deadline_ms : UINT64_MAX;
+    if (!destination->is_sending) {
+        if (destination->is_ending || destination->batch_len || destination->waiting.len || destination->resend_left)
+            due_ms = GW_MIN(due_ms, destination->retry_ms);
+        else if (destination->settings.resend_ms)
+            due_ms = destination->resend_ms;
+    }
+    if (due_ms == UINT64_MAX)
+        uv_timer_stop(&destination->timer);
+    else
+        uv_timer_start(&destination->timer, on_timer, due_ms - GW_MIN(due_ms, now_ms), 0);
+}
+
+static void release_batch(struct gw_destination *destination)
+{
+    while (destination->batch_len)
+        gw_notice_release(destination->batch[--destination->batch_len]);
+    destination->batch_failures = 0;
+}
+
+static void take_waiting(struct gw_destination *destination, size_t at, size_t count)
+{
+    gw_notices *waiting = &destination->waiting;
+    waiting->len -= count;
+    memmove(waiting->at + at, waiting->at + at + count, (waiting->len - at) * sizeof(struct gw_notice *));
+}
+
+static void fill_batch(struct gw_destination *destination)
+{
+    const size_t room = destination->carrier->batch_max;
+    destination->is_resending = !destination->waiting.len;
+    if (destination->waiting.len) {
+        destination->batch_len = GW_MIN(destination->waiting.len, room);
+        memcpy(destination->batch, destination->waiting.at, destination->batch_len * sizeof(struct gw_notice *));
+        take_waiting(destination, 0, destination->batch_len);
+        return;
+    }
+    const uint64_t now_ms = uv_now(destination->loop);
+    if (destination->is_ending || !destination->settings.resend_ms) {
+        destination->resend_left = 0;
+    } else if (!destination->resend_left && now_ms >= destination->resend_ms) {
+        destination->resend_left = destination->firing->len;
+        destination->resend_ms = now_ms + destination->settings.resend_ms;
+    }
+    /* From the end down, so that an item which fills the place of a resolved one is never missed. */
+    while (destination->resend_left && destination->batch_len < room) {
+        if (--destination->resend_left >= destination->firing->len)
+            continue;
+        struct gw_notice *notice = destination->firing->at[destination->resend_left];
+        if (notice->severity >= destination->settings.min_severity)
+            destination->batch[destination->batch_len++] = gw_notice_keep(notice);
+    }
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+    struct gw_destination *destination = handle->data;
+    gw_arena_fini(&destination->texts);
+    free(destination->waiting.at);
+    free(destination);
+}
+
+static void close_now(struct gw_destination *destination)
+{
+    const size_t left = gw_destination_backlog(destination);
+    if (left)
+        gw_say("%s never reached the destination \"%s\"", gw_words_counted(left, "notification").text,
+               destination->settings.name);
+    if (destination->carrier->close)
+        destination->carrier->close(destination);
+    release_batch(destination);
+    for (size_t i = 0; i < destination->waiting.len; i++)
+        gw_notice_release(destination->waiting.at[i]);
+    uv_close((uv_handle_t *)&destination->timer, on_closed);
+}
+
+static void on_timer(uv_timer_t *timer)
+{
+    struct gw_destination *destination = timer->data;
+    if (destination->is_ending &&
+        (!gw_destination_backlog(destination) || uv_now(destination->loop) >= destination->deadline_ms)) {
+        close_now(destination);
+        return;
+    }
+    if (!destination->batch_len)
+        fill_batch(destination);
+    const bool is_due = destination->batch_len && !destination->is_sending;
+    destination->is_sending |= is_due;
+    plan(destination);
+    if (is_due)
+        destination->carrier->send(destination);
+}
+
+static void note_failure(struct gw_destination *destination, enum gw_outcome outcome, const char *cause)
+{
+    const unsigned attempts_max = destination->carrier->attempts_max;
+    const bool is_given_up = outcome == GW_REFUSED || ++destination->batch_failures == attempts_max;
+    if (!destination->failures)
+        gw_say("cannot notify the destination \"%s\": %s%s", destination->settings.name, cause,
+               is_given_up || destination->is_ending ? "" : "; trying again");
+    snprintf(destination->fault.text, sizeof destination->fault.text, "%s", cause);
+    destination->failed_attempts++;
+    const uint64_t pause_ms = GW_MIN((uint64_t)FIRST_RETRY_MS << GW_MIN(destination->failures, 16), RETRY_MS_MAX);
+    destination->failures++;
+    destination->retry_ms = outcome == GW_REFUSED ? 0 : uv_now(destination->loop) + pause_ms;
+    if (destination->is_ending && !is_given_up)
+        destination->deadline_ms = 0;
+    destination->dropped += is_given_up && !destination->is_resending ? destination->batch_len : 0;
+    /* A repeat is not worth keeping: by the next attempt, its alert may have resolved. */
+    if (is_given_up || destination->is_resending)
+        release_batch(destination);
+}
+
+void gw_destination_done(struct gw_destination *destination, enum gw_outcome outcome, const char *cause)
+{
+    destination->is_sending = false;
+    if (outcome == GW_DELIVERED) {
+        if (destination->failures)
+            gw_say("the destination \"%s\" works again", destination->settings.name);
+        destination->failures = 0;
+        destination->sent += destination->is_resending ? 0 : destination->batch_len;
+        release_batch(destination);
+    } else {
+        note_failure(destination, outcome, cause);
+    }
+    plan(destination);
+}
+
+/* An update goes first, since the record after it has its counts too. */
+static void drop_one(struct gw_destination *destination)
+{
+    size_t at = 0;
+    while (at < destination->waiting.len && !destination->waiting.at[at]->is_update)
+        at++;
+    at = at < destination->waiting.len ? at : 0;
+    gw_notice_release(destination->waiting.at[at]);
+    take_waiting(destination, at, 1);
+    if (!destination->dropped++)
+        gw_say("the backlog of the destination \"%s\" is full, so its oldest notifications are dropped",
+               destination->settings.name);
+}
+
+void gw_destination_offer(struct gw_destination *destination, struct gw_notice *notice)
+{
+    const struct gw_destination_settings *settings = &destination->settings;
+    if (notice->severity < settings->min_severity || (notice->is_update && !settings->wants_updates))
+        return;
+    *GW_PUSH(destination->waiting) = gw_notice_keep(notice);
+    while (destination->waiting.len > settings->backlog_max)
+        drop_one(destination);
+    plan(destination);
+}
+
+static const char *keep(struct gw_arena *texts, const char *text)
+{
+    return text ? gw_arena_strdup(texts, text) : NULL;
+}
+
+void gw_destination_configure(struct gw_destination *destination, const struct gw_destination_settings *settings)
+{
+    struct gw_destination_settings *own = &destination->settings;
+    gw_arena_fini(&destination->texts);
+    destination->texts = (struct gw_arena){ 0 };
+    *own = *settings;
+    const char **const texts[] = { &own->name,    &own->target,    &own->token_file,
+                                   &own->ca_file, &own->cert_file, &own->key_file };
+    for (size_t i = 0; i < GW_COUNT(texts); i++)
+        *texts[i] = keep(&destination->texts, *texts[i]);
+    for (size_t i = 0; i < GW_COMMAND_WORDS_MAX; i++)
+        own->arguments[i] = keep(&destination->texts, own->arguments[i]);
+    destination->retry_ms = 0;
+    destination->resend_ms = GW_MIN(destination->resend_ms, uv_now(destination->loop) + own->resend_ms);
+    plan(destination);
+}
+
+struct gw_destination *gw_destination_new(uv_loop_t *loop, const struct gw_destination_settings *settings,
+                                          const gw_notices *firing)
+{
+    static const struct gw_carrier *const carriers[GW_TO_COUNT] = {
+        [GW_TO_TERMINAL] = &gw_terminal_carrier,         [GW_TO_JOURNAL] = &gw_datagram_carrier,
+        [GW_TO_SYSLOG] = &gw_datagram_carrier,           [GW_TO_WEBHOOK] = &gw_webhook_carrier,
+        [GW_TO_ALERTMANAGER] = &gw_alertmanager_carrier, [GW_TO_COMMAND] = &gw_command_carrier,
+    };
+    struct gw_destination *destination = GW_NEW(struct gw_destination);
+    destination->loop = loop;
+    destination->firing = firing;
+    destination->carrier = carriers[settings->type];
+    destination->resend_ms = UINT64_MAX;
+    uv_timer_init(loop, &destination->timer);
+    destination->timer.data = destination;
+    gw_destination_configure(destination, settings);
+    return destination;
+}
+
+void gw_destination_end(struct gw_destination *destination)
+{
+    destination->is_ending = true;
+    destination->retry_ms = 0;
+    destination->deadline_ms = uv_now(destination->loop) + FAREWELL_MS;
+    plan(destination);
+}

@@ -1,0 +1,68 @@
+/* One place that alerts go to, with a bounded backlog and retries of its own. Notices leave in order. */
+#pragma once
+
+#include "core/error.h"
+#include "monitor/alert/delivery/notice.h"
+
+#include <uv.h>
+
+#define GW_BATCH_MAX 64
+
+typedef GW_VECTOR(struct gw_notice *) gw_notices;
+
+struct gw_destination {
+    uv_loop_t *loop;
+    struct gw_destination_settings settings;
+    struct gw_arena texts;    /* Of the settings. */
+    const gw_notices *firing; /* What to send again. */
+    const struct gw_carrier *carrier;
+    void *line; /* The carrier's own. */
+
+    gw_notices waiting;
+    struct gw_notice *batch[GW_BATCH_MAX]; /* Being sent, or to be tried again. */
+    size_t batch_len;
+    bool is_sending, is_resending, is_ending;
+    unsigned failures, batch_failures; /* In a row. */
+    struct gw_error fault;             /* The last of them. */
+    size_t resend_left;
+    uint64_t retry_ms, resend_ms, deadline_ms;
+    uv_timer_t timer;
+
+    uint64_t sent, dropped, failed_attempts;
+};
+
+enum gw_outcome { GW_DELIVERED, GW_TRY_AGAIN, GW_REFUSED };
+
+/* How one type of destination is reached. */
+struct gw_carrier {
+    size_t batch_max;
+    unsigned attempts_max; /* 0 means for ever. */
+    /* Sends the batch, and calls gw_destination_done once, now or later. */
+    void (*send)(struct gw_destination *destination);
+    /* Gives up whatever is under way, with no call to gw_destination_done, and releases `line`. May be NULL. */
+    void (*close)(struct gw_destination *destination);
+};
+
+extern const struct gw_carrier gw_terminal_carrier, gw_datagram_carrier, gw_webhook_carrier, gw_alertmanager_carrier,
+    gw_command_carrier;
+
+void gw_destination_done(struct gw_destination *destination, enum gw_outcome outcome, const char *cause);
+
+/* Both copy the settings. The type cannot change. */
+struct gw_destination *gw_destination_new(uv_loop_t *loop, const struct gw_destination_settings *settings,
+                                          const gw_notices *firing);
+void gw_destination_configure(struct gw_destination *destination, const struct gw_destination_settings *settings);
+
+void gw_destination_offer(struct gw_destination *destination, struct gw_notice *notice);
+
+/* Tries for a few seconds to deliver what is left, and then frees the destination. */
+void gw_destination_end(struct gw_destination *destination);
+
+static inline size_t gw_destination_backlog(const struct gw_destination *destination)
+{
+    return destination->waiting.len + (destination->is_resending ? 0 : destination->batch_len);
+}
+
+/* What can be known of an HTTP destination without reaching it. */
+int gw_http_check_url(const char *url, struct gw_error *err);
+char *gw_http_load_token(const char *path, struct gw_error *err); /* The caller frees it. NULL on failure. */

@@ -1,0 +1,121 @@
+#include "monitor/alert/delivery/dispatch.h"
+
+#include "monitor/alert/conditions.h"
+#include "monitor/output/json.h"
+
+#include <stdlib.h>
+
+#define REMOTE_INCIDENT_MS (UINT64_C(15) * 60 * 1000) /* Its updates come every minute. */
+#define REMOTE_CONDITION_MS (UINT64_C(24) * 3600 * 1000)
+
+static bool is_same(const char *a, const char *b)
+{
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+/* Takes out of the dispatch the destination that these settings are for, if it has one. */
+static struct gw_destination *claim(struct gw_dispatch *dispatch, const struct gw_destination_settings *settings,
+                                    bool by_name)
+{
+    for (size_t i = 0; i < dispatch->destinations.len; i++) {
+        struct gw_destination *old = dispatch->destinations.at[i];
+        if (!old || old->settings.type != settings->type)
+            continue;
+        if (by_name ? is_same(old->settings.name, settings->name) : is_same(old->settings.target, settings->target)) {
+            dispatch->destinations.at[i] = NULL;
+            return old;
+        }
+    }
+    return NULL;
+}
+
+static struct gw_destination *add(struct gw_dispatch *dispatch, const struct gw_destination_settings *settings)
+{
+    struct gw_destination *destination = gw_destination_new(dispatch->loop, settings, &dispatch->firing);
+    destination->settings.wants_updates = true; /* The last notice of an alert may be an update. */
+    for (size_t i = 0; i < dispatch->firing.len; i++)
+        gw_destination_offer(destination, dispatch->firing.at[i]);
+    destination->settings.wants_updates = settings->wants_updates;
+    return destination;
+}
+
+void gw_dispatch_configure(struct gw_dispatch *dispatch, const struct gw_alert_settings *settings)
+{
+    const size_t count = settings->destinations.len;
+    struct gw_destination **next = gw_alloc(count + 1, sizeof(struct gw_destination *));
+    /* By name too, so that correcting a URL delivers what had piled up for the wrong one. */
+    for (int by_name = 0; by_name < 2; by_name++)
+        for (size_t i = 0; i < count; i++)
+            if (!next[i] && (next[i] = claim(dispatch, &settings->destinations.at[i], by_name)))
+                gw_destination_configure(next[i], &settings->destinations.at[i]);
+    gw_dispatch_stop(dispatch);
+    for (size_t i = 0; i < count; i++)
+        *GW_PUSH(dispatch->destinations) = next[i] ? next[i] : add(dispatch, &settings->destinations.at[i]);
+    free(next);
+
+    dispatch->labels.len = 0;
+    for (size_t i = 0; i < settings->labels.len; i++) {
+        gw_json_name(&dispatch->labels, ",", settings->labels.at[i].name);
+        gw_json_name(&dispatch->labels, ":", settings->labels.at[i].value);
+    }
+}
+
+static void forget(struct gw_dispatch *dispatch, size_t at)
+{
+    struct gw_notice *notice = dispatch->firing.at[at];
+    dispatch->firing.at[at] = dispatch->firing.at[--dispatch->firing.len];
+    gw_map_put(&dispatch->firing_index, dispatch->firing.at[at]->key, (uint32_t)at);
+    gw_map_remove(&dispatch->firing_index, notice->key);
+    gw_notice_release(notice);
+}
+
+void gw_dispatch_alert(struct gw_dispatch *dispatch, const struct gw_origin *origin, const struct gw_alert *alert,
+                       bool is_remote)
+{
+    const uint32_t at = gw_map_get(&dispatch->firing_index, gw_notice_key(origin, alert));
+    const struct gw_notice *last = at == GW_NONE ? NULL : dispatch->firing.at[at];
+    const bool is_known = last && last->id == alert->id;
+    /* An alert keeps its labels through a reload, or Alertmanager would take it for another. */
+    struct gw_notice *notice =
+        gw_notice_new(origin, alert, is_known ? last->labels : gw_text_string(&dispatch->labels));
+    notice->is_update &= is_known;
+    notice->expires_ms = !is_remote
+                             ? UINT64_MAX
+                             : uv_now(dispatch->loop) +
+                                   (gw_rule_counts_findings(alert->rule) ? REMOTE_INCIDENT_MS : REMOTE_CONDITION_MS);
+    dispatch->raised[alert->rule] += !is_known && !alert->is_resolved;
+    if (is_known || (last && !alert->is_resolved))
+        forget(dispatch, at);
+    if (!alert->is_resolved && dispatch->firing.len < GW_CONDITIONS_MAX) {
+        gw_map_put(&dispatch->firing_index, notice->key, (uint32_t)dispatch->firing.len);
+        *GW_PUSH(dispatch->firing) = gw_notice_keep(notice);
+    }
+    for (size_t i = 0; i < dispatch->destinations.len; i++)
+        gw_destination_offer(dispatch->destinations.at[i], notice);
+    gw_notice_release(notice);
+}
+
+void gw_dispatch_tick(struct gw_dispatch *dispatch, uint64_t now_ms)
+{
+    for (size_t i = dispatch->firing.len; i--;)
+        if (now_ms >= dispatch->firing.at[i]->expires_ms)
+            forget(dispatch, i);
+}
+
+void gw_dispatch_stop(struct gw_dispatch *dispatch)
+{
+    for (size_t i = 0; i < dispatch->destinations.len; i++)
+        if (dispatch->destinations.at[i])
+            gw_destination_end(dispatch->destinations.at[i]);
+    dispatch->destinations.len = 0;
+}
+
+void gw_dispatch_fini(struct gw_dispatch *dispatch)
+{
+    for (size_t i = 0; i < dispatch->firing.len; i++)
+        gw_notice_release(dispatch->firing.at[i]);
+    free(dispatch->firing.at);
+    gw_map_fini(&dispatch->firing_index);
+    free(dispatch->destinations.at);
+    free(dispatch->labels.at);
+}

@@ -1,0 +1,160 @@
+/* The conditions that are found by looking: at streams, sources, relays and disks. */
+#include "monitor/alert/state.h"
+#include "monitor/output/words.h"
+#include "transport/status.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#define TIMER_PERIODS_MISSED 3
+#define SILENCE_MS_MIN 1000
+#define DISK_PERIOD_MS 5000
+
+static struct gw_words in_words(uint64_t ms)
+{
+    return gw_words_duration((int64_t)ms * GW_NS_PER_MS);
+}
+
+struct silence {
+    size_t streams, silent;
+    const struct gw_stream_status *longest;
+};
+
+static struct silence find_silence(const struct gw_source *source, uint64_t now_ms, uint64_t patience_ms)
+{
+    struct silence silence = { 0 };
+    for (size_t i = 0; i < source->followers.len; i++) {
+        const struct gw_trace *trace = source->followers.at[i]->trace;
+        for (size_t k = 0, count = gw_trace_stream_count(trace); k < count; k++) {
+            const struct gw_stream_status *stream = gw_trace_stream_status(trace, k);
+            silence.streams += !stream->is_ended;
+            if (stream->is_ended || !stream->heard_ms || now_ms < stream->heard_ms + patience_ms)
+                continue;
+            if (!silence.silent++ || stream->heard_ms < silence.longest->heard_ms)
+                silence.longest = stream;
+        }
+    }
+    return silence;
+}
+
+/* A live stream with nothing to say still sends a beacon at each tick of its timer, so silence is never idleness. A
+ * folder has no beacons. Nor does silence mean anything while gapwatch has more to read, and is not asking. */
+static void probe_streams(struct gw_app *app, const struct gw_source *source, uint64_t now_ms)
+{
+    const struct gw_live_status *live = source->live;
+    const uint64_t patience_ms = GW_MAX((uint64_t)live->timer_us * TIMER_PERIODS_MISSED / 1000, SILENCE_MS_MIN);
+    const bool is_listening = live->timer_us && live->state == GW_LIVE_FOLLOWING && live->lag_ms < patience_ms;
+    const struct silence silence = is_listening ? find_silence(source, now_ms, patience_ms) : (struct silence){ 0 };
+    if (!silence.longest) {
+        gw_alerts_clear(app, GW_RULE_STREAM_STALLED, source->name, NULL);
+        return;
+    }
+    char cpu[32] = "";
+    if (silence.longest->cpu != GW_NONE)
+        snprintf(cpu, sizeof cpu, " on CPU %" PRIu32, silence.longest->cpu);
+    gw_alerts_raise(app, GW_RULE_STREAM_STALLED, source->name, NULL,
+                    "no packet and no beacon from %zu of %s, for %s in %s%s; any loss stays hidden meanwhile",
+                    silence.silent, gw_words_counted(silence.streams, "stream").text,
+                    in_words(now_ms - silence.longest->heard_ms).text, silence.longest->channel, cpu);
+}
+
+static void probe_lag(struct gw_app *app, const struct gw_source *source)
+{
+    const struct gw_live_status *live = source->live;
+    if (live->is_caught_up && (double)live->lag_ms > 1000 * gw_alerts_rule(app, GW_RULE_MONITOR_BEHIND)->threshold)
+        gw_alerts_raise(app, GW_RULE_MONITOR_BEHIND, source->name, NULL,
+                        "gapwatch is %s behind the session, so its alerts are late; this is no loss in the tracer",
+                        in_words(live->lag_ms).text);
+    else
+        gw_alerts_clear(app, GW_RULE_MONITOR_BEHIND, source->name, NULL);
+}
+
+static void probe_relay(struct gw_app *app, const struct gw_relay_status *relay)
+{
+    if (relay->has_answered && relay->is_away)
+        gw_alerts_raise(app, GW_RULE_RELAY_GONE, relay->url, NULL,
+                        "the relay does not answer, so its sessions are not watched: %s", relay->fault.text);
+    else
+        gw_alerts_clear(app, GW_RULE_RELAY_GONE, relay->url, NULL);
+}
+
+/* As df has it: what is kept for root counts as neither used nor free. */
+static void judge_disk(struct gw_disk *disk, const uv_statfs_t *found)
+{
+    struct gw_app *app = disk->service->app;
+    disk->free_bytes = found->f_bavail * found->f_bsize;
+    disk->size_bytes = (found->f_blocks - found->f_bfree) * found->f_bsize + disk->free_bytes;
+    const double used = disk->size_bytes ? 1 - (double)disk->free_bytes / (double)disk->size_bytes : 0;
+    if (used >= gw_alerts_rule(app, GW_RULE_RELAY_DISK_FILLING)->threshold)
+        gw_alerts_raise(app, GW_RULE_RELAY_DISK_FILLING, disk->path, NULL,
+                        "the disk that the traces go to is %s full, with %s MiB left", gw_words_percent(used).text,
+                        gw_words_count(disk->free_bytes >> 20).text);
+    else
+        gw_alerts_clear(app, GW_RULE_RELAY_DISK_FILLING, disk->path, NULL);
+}
+
+static void on_disk(uv_fs_t *request)
+{
+    struct gw_disk *disk = request->data;
+    disk->is_asking = false;
+    disk->is_known = request->result >= 0;
+    if (disk->is_known && !disk->service->is_stopped)
+        judge_disk(disk, request->ptr);
+    uv_fs_req_cleanup(request);
+}
+
+void gw_probes_tick(struct gw_alert_service *service, uint64_t now_ms)
+{
+    struct gw_app *app = service->app;
+    for (size_t i = 0; i < app->analysis.sources.len; i++) {
+        const struct gw_source *source = app->analysis.sources.at[i];
+        if (source->live) {
+            probe_streams(app, source, now_ms);
+            probe_lag(app, source);
+        }
+    }
+    for (size_t i = 0; i < app->analysis.relays.len; i++)
+        probe_relay(app, app->analysis.relays.at[i]);
+    for (size_t i = 0; i < service->disks.len; i++) {
+        struct gw_disk *disk = &service->disks.at[i];
+        if (disk->is_asking || now_ms < disk->due_ms)
+            continue;
+        disk->due_ms = now_ms + DISK_PERIOD_MS;
+        disk->request.data = disk;
+        disk->is_asking = uv_fs_statfs(app->loop, &disk->request, disk->path, on_disk) == 0;
+    }
+}
+
+static void add_disk(struct gw_alert_service *service, const char *path)
+{
+    for (size_t i = 0; i < service->disks.len; i++)
+        if (strcmp(service->disks.at[i].path, path) == 0)
+            return;
+    *GW_PUSH(service->disks) = (struct gw_disk){ service, path };
+}
+
+void gw_probes_start(struct gw_alert_service *service)
+{
+    const struct gw_options *options = service->app->options;
+    struct stat status;
+    if (options->store.relay_dir)
+        add_disk(service, options->store.relay_dir);
+    for (size_t i = 0; options->command == GW_FOR_WATCH && i < options->operands.len; i++)
+        if (stat(options->operands.at[i], &status) == 0 && S_ISDIR(status.st_mode))
+            add_disk(service, options->operands.at[i]);
+}
+
+void gw_probes_source_opened(struct gw_alert_service *service, const struct gw_source *source)
+{
+    gw_conditions_end(&service->conditions, &(struct gw_alert_name){ GW_RULE_SESSION_GONE, source->name },
+                      "a session of this name is watched again");
+}
+
+void gw_probes_source_closing(struct gw_alert_service *service, const struct gw_source *source)
+{
+    gw_conditions_end_source(&service->conditions, source->name, gw_alert_service_now_ms(service));
+    if (source->live && source->live->state == GW_LIVE_GONE)
+        GW_ALERTS_PULSE(service->app, GW_RULE_SESSION_GONE, source->name, NULL, "the session is gone%s%s",
+                        source->live->fault.text[0] ? ": " : "", source->live->fault.text);
+}

@@ -1,0 +1,64 @@
+/* The inside of the alert service, shared by the files of this folder. */
+#pragma once
+
+#include "monitor/alert/conditions.h"
+#include "monitor/alert/delivery/dispatch.h"
+#include "monitor/alert/series.h"
+#include "monitor/app.h"
+
+struct gw_metrics_writer {
+    void (*write)(void *ctx, struct gw_text *out);
+    void *ctx;
+};
+
+/* A collected source that has an incident open under the collector's own rules. */
+struct gw_collected {
+    char *name;
+    struct gw_origin origin;
+    struct gw_alerts alerts;
+};
+
+struct gw_disk {
+    struct gw_alert_service *service;
+    const char *path;
+    uv_fs_t request;
+    bool is_asking, is_known;
+    uint64_t due_ms, size_bytes, free_bytes;
+};
+
+struct gw_alert_service {
+    struct gw_app *app;
+    bool is_stopped, has_series;
+    struct gw_rules rules;
+    struct gw_adviser adviser;
+    struct gw_conditions conditions;
+    struct gw_dispatch dispatch;
+    struct gw_series series;
+    GW_VECTOR(struct gw_metrics_writer) writers;
+    GW_VECTOR(struct gw_disk) disks;
+    struct gw_rules collector_rules; /* Only those that the configuration names are on. */
+    GW_VECTOR(struct gw_collected *) collected;
+    struct gw_map collected_index;
+};
+
+/* Makes the service when it is first wanted, which may be before its part starts. NULL once the part has finished. */
+struct gw_alert_service *gw_alert_service_of(struct gw_app *app);
+void gw_alert_service_free(struct gw_app *app);
+
+static inline uint64_t gw_alert_service_now_ms(const struct gw_alert_service *service)
+{
+    return service->app->loop ? uv_now(service->app->loop) : 0;
+}
+
+/* probes.c: the conditions that are found by looking. */
+void gw_probes_start(struct gw_alert_service *service);
+void gw_probes_tick(struct gw_alert_service *service, uint64_t now_ms);
+void gw_probes_source_opened(struct gw_alert_service *service, const struct gw_source *source);
+void gw_probes_source_closing(struct gw_alert_service *service, const struct gw_source *source);
+
+/* collected.c: the collector's own rules. */
+void gw_collected_configure(struct gw_alert_service *service);
+void gw_collected_record(struct gw_alert_service *service, enum gw_record_type type, const struct gw_origin *origin,
+                         const void *record);
+void gw_collected_tick(struct gw_alert_service *service, uint64_t now_ms);
+void gw_collected_fini(struct gw_alert_service *service);
