@@ -121,7 +121,7 @@ def time_one_alert(box: Sandbox, name: str, timer_ms: int) -> float:
     """From the last look at the relay's index that showed no loss, to the alert, in ms."""
     url = box.create_session(name, "--subbuf-size=4k --num-subbuf=2", 1000 * timer_ms)
     finish_pool(box.start_pool(1, 1, 1, 0))
-    indexes = list(folder_of(box, name).rglob("*.idx"))
+    indexes = next(folder_of(box, name).rglob("metadata")).with_name("index")
     watch = box.start(
         [GAPWATCH, "watch", "--json", "--records", "alert", url], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
     )
@@ -133,10 +133,11 @@ def time_one_alert(box: Sandbox, name: str, timer_ms: int) -> float:
     is_revealed = False
     while not select.select([watch.stdout], [], [], 0.0005)[0]:
         now = time.monotonic()
-        is_revealed = is_revealed or any(map(reveals_loss, indexes))
+        is_revealed = is_revealed or any(map(reveals_loss, indexes.glob("*.idx")))
         clean_at = clean_at if is_revealed else now
     delay_ms = 1000 * (time.monotonic() - clean_at)
     assert json.loads(watch.stdout.readline())["rule"] == "events_lost"
+    assert any(map(reveals_loss, indexes.glob("*.idx")))
     finish_pool(pool)
     stop(watch)
     box.lttng("destroy", name)
