@@ -1,37 +1,52 @@
-"""Runs the unit tests and then the end-to-end tests, and counts them together. scripts/test builds them first."""
+"""Runs the unit tests and the end-to-end tests, a few files at a time, and counts them together.
 
+scripts/test builds them first. GAPWATCH_TEST_JOBS says how many files run at once.
+"""
+
+import os
 import re
 import subprocess
 import sys
+import time
 import unittest
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path[:0] = [str(ROOT / "scripts/lib"), str(ROOT / "tests/e2e")]
+COUNTS = re.compile(r"\n(\d+) passed, (\d+) failed, (\d+) skipped\n\Z")
 
 
 def is_wanted(name):
     return not sys.argv[1:] or any(part in name for part in sys.argv[1:])
 
 
-def run_units():
-    passed = failed = 0
-    for source in sorted((ROOT / "tests/unit").glob("test_*.c")):
-        if not is_wanted(source.stem):
-            continue
-        done = subprocess.run(
-            [ROOT / "build-test/tests" / source.stem.replace("_", "-")],
-            text=True,
-            errors="replace",
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            timeout=600,
-        )
-        count = len(re.findall(r"^\[ +OK \]", done.stdout, re.MULTILINE))
-        print(f"{source.name}: {count} ok" if done.returncode == 0 else done.stdout, flush=True)
-        passed += count
-        failed += done.returncode != 0
-    return passed, failed
+def capture(command):
+    return subprocess.run(command, text=True, errors="replace", stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+
+
+def run_unit(source):
+    done = capture(["timeout", "600", ROOT / "build-test/tests" / source.stem.replace("_", "-")])
+    passed = len(re.findall(r"^\[ +OK \]", done.stdout, re.MULTILINE))
+    has_failed = done.returncode != 0 or not passed
+    return done.stdout if has_failed else "", (passed, int(has_failed), 0)
+
+
+def run_module(names):
+    done = capture([sys.executable, "-B", __file__, "--here", *names])
+    counts = COUNTS.search(done.stdout)
+    if not counts or done.returncode:
+        return done.stdout, (0, 1, 0)
+    return done.stdout[: counts.start()].split("\n" + "-" * 70 + "\nRan ")[0], tuple(map(int, counts.groups()))
+
+
+def run_here(names):
+    result = unittest.TextTestRunner(stream=sys.stdout, verbosity=2).run(
+        unittest.defaultTestLoader.loadTestsFromNames(names)
+    )
+    broken = {getattr(test, "test_case", test).id() for test, _ in result.failures + result.errors}
+    passed = max(result.testsRun - len(broken) - len(result.skipped), 0)
+    print(f"{passed} passed, {len(broken)} failed, {len(result.skipped)} skipped")
 
 
 def flatten(suite):
@@ -39,18 +54,36 @@ def flatten(suite):
         yield from flatten(test) if isinstance(test, unittest.TestSuite) else [test]
 
 
+def find_jobs():
+    modules = {}
+    loader = unittest.TestLoader()
+    for test in flatten(loader.discover(str(ROOT / "tests/e2e"))):
+        # A file that cannot be imported is run by its name, to fail with the reason.
+        name = test.id().removeprefix("unittest.loader._FailedTest.")
+        if is_wanted(name):
+            modules.setdefault(name.split(".")[0] + ".py", []).append(name)
+    # Those that boot a guest take longest.
+    order = sorted(modules, key=lambda module: "KERNEL_GUEST" not in (ROOT / "tests/e2e" / module).read_text())
+    units = [source for source in sorted((ROOT / "tests/unit").glob("test_*.c")) if is_wanted(source.stem)]
+    return [(module, run_module, modules[module]) for module in order] + [(unit.name, run_unit, unit) for unit in units]
+
+
+def timed(name, run, what):
+    began = time.monotonic()
+    text, counts = run(what)
+    return f"{name}: {counts[0]} ok in {time.monotonic() - began:.0f} s\n{text}".rstrip(), counts
+
+
 def main():
-    passed, failed = run_units()
-    tests = [
-        test for test in flatten(unittest.defaultTestLoader.discover(str(ROOT / "tests/e2e"))) if is_wanted(test.id())
-    ]
-    result = unittest.TextTestRunner(stream=sys.stdout, verbosity=2).run(unittest.TestSuite(tests))
-    broken = {getattr(test, "test_case", test).id() for test, _ in result.failures + result.errors}
-    passed += result.testsRun - len(broken) - len(result.skipped)
-    failed += len(broken)
-    print(f"{passed} passed, {failed} failed, {len(result.skipped)} skipped")
-    return bool(failed or not passed)
+    totals = (0, 0, 0)
+    with ThreadPoolExecutor(int(os.environ.get("GAPWATCH_TEST_JOBS", min(os.cpu_count() + 1, 8)))) as pool:
+        for job in as_completed([pool.submit(timed, *job) for job in find_jobs()]):
+            text, counts = job.result()
+            print(text, flush=True)
+            totals = tuple(map(sum, zip(totals, counts)))
+    print("{} passed, {} failed, {} skipped".format(*totals))
+    return bool(totals[1] or not totals[0])
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run_here(sys.argv[2:]) if sys.argv[1:2] == ["--here"] else main())

@@ -23,9 +23,9 @@ bool gw_spelling_is(const char *text, const char *name)
     return strlen(text) == strlen(name) && gw_spelling_starts(text, name, strlen(name));
 }
 
-static size_t edit_distance(const char *a, const char *b)
+static size_t edit_distance(const char *a, const char *b, size_t b_len_max)
 {
-    const size_t a_len = strnlen(a, COMPARED_MAX), b_len = strnlen(b, COMPARED_MAX);
+    const size_t a_len = strnlen(a, COMPARED_MAX), b_len = strnlen(b, GW_MIN(b_len_max, COMPARED_MAX));
     size_t row[COMPARED_MAX + 1];
     for (size_t k = 0; k <= b_len; k++)
         row[k] = k;
@@ -46,11 +46,18 @@ static const char *last_word(const char *name)
     return dot ? dot + 1 : name;
 }
 
+static void consider(struct gw_nearest *nearest, const char *name, size_t len, size_t distance)
+{
+    if (!nearest->name || distance < nearest->distance)
+        *nearest = (struct gw_nearest){ nearest->typed, name, (int)len, distance };
+}
+
 void gw_nearest_offer(struct gw_nearest *nearest, const char *name)
 {
+    const size_t len = strlen(name);
+    for (size_t end = 1; end <= len; end++)
+        if (name[end] == '.' || !name[end])
+            consider(nearest, name, end, 2 * edit_distance(nearest->typed, name, end));
     /* A key that is spelled right may be indented wrong. */
-    const size_t whole = 2 * edit_distance(nearest->typed, name);
-    const size_t moved = 2 * edit_distance(last_word(nearest->typed), last_word(name)) + 3;
-    if (!nearest->name || GW_MIN(whole, moved) < nearest->distance)
-        *nearest = (struct gw_nearest){ nearest->typed, name, GW_MIN(whole, moved) };
+    consider(nearest, name, len, 2 * edit_distance(last_word(nearest->typed), last_word(name), len) + 3);
 }

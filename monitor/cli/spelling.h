@@ -10,6 +10,7 @@ bool gw_spelling_is(const char *text, const char *name);
 /* Finds the name that a wrong one was most likely meant to be. Set `typed`, and offer each name. */
 struct gw_nearest {
     const char *typed, *name;
+    int len; /* Of the name: a key with dots is cut to the depth of what was typed, if that is nearer. */
     size_t distance;
 };
 

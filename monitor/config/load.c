@@ -126,8 +126,8 @@ static int read_key(struct loader *loader, const char *key, const yaml_node_t *w
 {
     struct meaning meaning = look_up(loader->options, key);
     if (!meaning.option && !meaning.section && !meaning.is_group)
-        return GW_YAML_FAIL(loader->yaml, where, "there is no setting \"%s\"; the nearest is \"%s\"" GW_UNKNOWN_HINT,
-                            key, meaning.nearest.name);
+        return GW_YAML_FAIL(loader->yaml, where, "there is no setting \"%s\"; the nearest is \"%.*s\"" GW_UNKNOWN_HINT,
+                            key, meaning.nearest.len, meaning.nearest.name);
     if (gw_yaml_is_null(node))
         return 0;
     if (meaning.section)

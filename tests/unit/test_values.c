@@ -45,6 +45,34 @@ static void test_moment(void **state)
         assert_int_equal(gw_moment_resolve(&moment, START_NS) - START_NS, row->after_start_ns);
 }
 
+static const struct size {
+    const char *text;
+    uint64_t bytes;
+    bool is_refused;
+} sizes[] = {
+    { "4096", 4096 },
+    { "64k", 65536 },
+    { "1.5 GiB", UINT64_C(3) << 29 },
+    { "500MB", 500 << 20 },
+    { "2T", UINT64_C(2) << 40 },
+    { "10 B", 10 },
+    { "1.5", 0, true },
+    { "1,5G", 0, true },
+    { "-1M", 0, true },
+    { "G", 0, true },
+    { "5iB", 0, true },
+    { "99999999T", 0, true },
+};
+
+static void test_size(void **state)
+{
+    const struct size *row = *state;
+    uint64_t bytes = 0;
+    struct gw_error err = { 0 };
+    assert_int_equal(gw_parse_size(row->text, &bytes, &err), row->is_refused ? -1 : 0);
+    assert_int_equal(bytes, row->bytes);
+}
+
 static const struct url {
     const char *text, *relay, *source, *cause;
 } urls[] = {
@@ -165,6 +193,6 @@ int main(void)
     };
     setenv("TZ", "EST5", 1);
     tzset();
-    return RUN_ROWS(test_moment, moments) + RUN_ROWS(test_url, urls) + RUN_ROWS(test_escape, escapes) +
-           cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_ROWS(test_moment, moments) + RUN_ROWS(test_size, sizes) + RUN_ROWS(test_url, urls) +
+           RUN_ROWS(test_escape, escapes) + cmocka_run_group_tests(tests, NULL, NULL);
 }
