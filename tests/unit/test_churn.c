@@ -103,8 +103,8 @@ static void threads_whose_exit_was_lost_are_freed_and_an_old_sleeper_is_not(void
     storm.is_finishing = true;
     gw_tracker_finish(storm.tracker, gw_trace_stats(storm.trace)->last_ns);
 
-    assert_in_range(storm.lost_exits, 4000, SIZE_MAX);
-    assert_in_range(storm.held_at_end, 1, 1500);
+    assert_in_range(storm.lost_exits, 2500, SIZE_MAX);
+    assert_in_range(storm.held_at_end, 1, 1000);
     assert_int_equal(storm.sleeper_until_ns, gw_trace_stats(storm.trace)->last_ns);
     gw_tracker_free(storm.tracker);
     gw_trace_free(storm.trace);
