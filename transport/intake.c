@@ -22,7 +22,7 @@ static void on_gaps(void *ctx, const struct gw_gap *gaps, size_t count)
     for (const struct gw_gap *gap = gaps; gap < gaps + count; gap++) {
         if (gap->events_lost != GW_COUNT_UNKNOWN)
             status->events_lost = gw_add_saturated(status->events_lost, gap->events_lost);
-        if (gap->packets_lost != GW_COUNT_UNKNOWN)
+        if (gap->packets_lost != GW_COUNT_UNKNOWN && gap->cause != GW_GAP_CLEARED)
             status->packets_lost = gw_add_saturated(status->packets_lost, gap->packets_lost);
     }
     status->gaps += count;
@@ -87,6 +87,7 @@ static void start_accounting(struct gw_stream *stream, const struct gw_packet_in
                                          .channel = stream->opts.channel,
                                          .zero_can_be_false = about->tracer_major > 2 || about->tracer_minor >= 13,
                                          .zero_is_often_false = is_ust,
+                                         .sees_clears = stream->opts.timer_ns != 0,
                                          .counters = &trace->stats.counters,
                                          .ctx = stream,
                                          .on_hole = on_hole,
@@ -137,6 +138,7 @@ void gw_stream_push(struct gw_stream *stream, struct gw_packet *packet)
         return;
     }
     stream->last_pushed = gw_mark_of(info, 0);
+    const uint64_t gaps = stream->status.gaps;
     if (!stream->is_resuming || compare(info, &stream->place.accounted) > 0) {
         account(stream, packet);
     } else if (!repeat(stream, packet)) {
@@ -145,6 +147,7 @@ void gw_stream_push(struct gw_stream *stream, struct gw_packet *packet)
         hear(stream, end_ns);
         return;
     }
+    gw_closings_packet(stream, packet, stream->status.gaps > gaps || stream->loss.pending_count);
     *(stream->queue ? &stream->queue_tail->next : &stream->queue) = packet;
     stream->queue_tail = packet;
     stream->queued_packets++;
@@ -157,8 +160,11 @@ void gw_stream_push(struct gw_stream *stream, struct gw_packet *packet)
 void gw_stream_beacon(struct gw_stream *stream, int64_t time_ns)
 {
     /* A relay repeats its last beacon, also when the tracer has gone. */
-    if (time_ns > stream->status.heard_ns)
+    if (time_ns > stream->status.heard_ns) {
+        gw_closings_beacon(stream, time_ns);
         hear(stream, time_ns);
+    }
+    stream->loss.was_detached = false;
     /* Behind queued packets, the same one or a later one will do. */
     if (time_ns <= stream->bound_ns || stream->has_event || stream->queue)
         return;

@@ -1,5 +1,7 @@
 #include "transport/loss.h"
 
+#include "transport/closing.h"
+
 #define GAP_TIER GW_MODELS_MAX /* The window that is reported, beside each model's own. */
 
 enum place { PLACE_HEAD = 1, PLACE_TAIL, PLACE_MISSING, PLACE_UNREAD, PLACE_RISE };
@@ -164,6 +166,17 @@ static void suspect_packet(struct gw_loss *loss, const struct gw_loss_suspect *s
         suspect_tail(loss, packet, &times, &claim);
 }
 
+static enum gw_gap_cause cause_of_missing(const struct gw_loss *loss, const struct gw_packet *packet)
+{
+    if (loss->damaged)
+        return GW_GAP_UNDECODABLE;
+    if (loss->was_detached)
+        return GW_GAP_DETACHED;
+    /* `lttng clear` starts a new file, and opens it with a bare packet. */
+    const bool is_clear = loss->opts.sees_clears && !packet->offset && gw_packet_is_bare(packet);
+    return is_clear ? GW_GAP_CLEARED : GW_GAP_PACKETS_MISSING;
+}
+
 static bool find_missing(const struct gw_loss *loss, const struct gw_packet *packet, struct gw_gap *gap)
 {
     const struct gw_packet_info *info = &packet->info;
@@ -172,7 +185,7 @@ static bool find_missing(const struct gw_loss *loss, const struct gw_packet *pac
         return false;
     const int64_t begin_ns = loss->last_with_events ? scan(loss->last_with_events).last_ns : loss->end_ns;
     *gap = make_gap(loss, PLACE_MISSING, info->sequence, begin_ns, scan(packet).first_ns);
-    gap->cause = loss->damaged ? GW_GAP_UNDECODABLE : loss->was_detached ? GW_GAP_DETACHED : GW_GAP_PACKETS_MISSING;
+    gap->cause = cause_of_missing(loss, packet);
     gap->packets_lost = skipped ? info->sequence - loss->next_sequence : GW_COUNT_UNKNOWN;
     give_hole(loss, gap, info->channel->models, &(struct claim){ .is_gap = true });
     return true;

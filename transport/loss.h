@@ -14,6 +14,7 @@ struct gw_loss_opts {
     /* From LTTng 2.13 on, a packet that is still being written to as it closes can get a counter of 0. In user space
      * that is common, so the packets that it could have happened to are reported, and not only doubted. */
     bool zero_can_be_false, zero_is_often_false;
+    bool sees_clears; /* In a folder, the same signs can be those of a missing chunk. */
     struct gw_counters *counters;
     void *ctx;
     void (*on_hole)(void *ctx, const struct gw_hole *hole);

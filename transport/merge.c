@@ -39,11 +39,13 @@ static void remove_top(struct gw_trace *trace)
     replace_top(trace, trace->heap.at[trace->heap.len]);
 }
 
-/* For an event that is stamped before the merge's time, or is the first of a stream that was not being followed.
- * Returns whether the sink is to see it. */
+/* For an event that is stamped before the merge's time, ends a silence, or is the first of a stream that was not being
+ * followed. Returns whether the sink is to see it. */
 static bool admit(struct gw_trace *trace, struct gw_stream *stream, int64_t time_ns)
 {
     const bool in_order = time_ns >= trace->now_ns;
+    if (trace->flush_count && time_ns - trace->now_ns >= GW_SILENCE_NS_MIN)
+        gw_closings_silence(trace, time_ns);
     if (stream->is_blind && in_order)
         gw_stream_unblind(stream, time_ns);
     if (!in_order)
@@ -70,7 +72,7 @@ GW_INLINE size_t drain(struct gw_trace *trace, struct gw_stream *stream, size_t 
         trace->stats.events += (uint64_t)(time_ns - trace->opts.count_from_ns) < trace->count_span_ns;
         stream->status.events++;
         bool wanted = code->wanted;
-        if (GW_UNLIKELY(time_ns < trace->now_ns || stream->is_blind))
+        if (GW_UNLIKELY((uint64_t)(time_ns - trace->now_ns) >= GW_SILENCE_NS_MIN || stream->is_blind))
             wanted &= admit(trace, stream, time_ns);
         event.time_ns = trace->now_ns = trace->stats.last_ns = GW_MAX(time_ns, trace->now_ns);
         if (wanted) {
@@ -125,6 +127,29 @@ enum gw_trace_status gw_trace_run(struct gw_trace *trace, size_t budget)
     return GW_TRACE_DONE;
 }
 
+void *gw_trace_awaited(const struct gw_trace *trace)
+{
+    const struct gw_stream *stream = trace->heap.len ? trace->heap.at[0].stream : NULL;
+    return stream && !stream->has_event && !stream->queue ? stream->opts.ctx : NULL;
+}
+
+void gw_trace_abandon(struct gw_trace *trace)
+{
+    for (size_t i = 0; i < trace->streams.len; i++) {
+        trace->is_abandoned |= !trace->streams.at[i]->is_ended;
+        gw_stream_end(trace->streams.at[i]);
+    }
+    gw_trace_run(trace, SIZE_MAX);
+}
+
+bool gw_trace_has_ended(const struct gw_trace *trace)
+{
+    for (size_t i = 0; i < trace->streams.len; i++)
+        if (!trace->streams.at[i]->is_done)
+            return false;
+    return !trace->is_abandoned;
+}
+
 void gw_trace_tick(struct gw_trace *trace, uint64_t now_ms, uint64_t patience_ms)
 {
     bool is_holding_back = false;
@@ -136,8 +161,8 @@ void gw_trace_tick(struct gw_trace *trace, uint64_t now_ms, uint64_t patience_ms
     }
     for (size_t i = 0; i < trace->streams.len; i++) {
         struct gw_stream *stream = trace->streams.at[i];
-        if (!is_holding_back || stream->heard != stream->heard_at_tick || !stream->silent_since_ms ||
-            stream->has_event || stream->queue)
+        if (!is_holding_back || patience_ms == UINT64_MAX || stream->heard != stream->heard_at_tick ||
+            !stream->silent_since_ms || stream->has_event || stream->queue)
             stream->silent_since_ms = now_ms;
         stream->heard_at_tick = stream->heard;
     }

@@ -1,5 +1,6 @@
 transport_needs = [core_dep, libuv]
 transport_sources = files(
+  'closing.c',
   'intake.c',
   'loss.c',
   'merge.c',

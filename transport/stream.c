@@ -18,7 +18,8 @@ struct gw_stream *gw_trace_add_stream(struct gw_trace *trace, const struct gw_st
                                                 .packet_ns = GW_TIME_MIN,
                                                 .heard_ns = GW_TIME_MIN,
                                                 .heard_ms = trace->now_ms };
-    stream->bound_ns = GW_TIME_MIN;
+    stream->bound_ns = stream->last_event_ns = GW_TIME_MIN;
+    gw_closings_init(&stream->closings);
     *GW_PUSH(trace->streams) = stream;
     gw_merge_join(trace, stream);
     if (trace->is_open)
@@ -62,6 +63,16 @@ void gw_stream_unblind(struct gw_stream *stream, int64_t time_ns)
         stream->trace->sink.on_hole_end(stream->trace->sink.ctx, &stream->blind);
 }
 
+const struct gw_stream_status *gw_stream_status(const struct gw_stream *stream)
+{
+    return &stream->status;
+}
+
+const struct gw_channel *gw_stream_channel(const struct gw_stream *stream)
+{
+    return stream->opts.decl;
+}
+
 size_t gw_stream_queued_packets(const struct gw_stream *stream)
 {
     return stream->queued_packets;
@@ -100,6 +111,7 @@ static void leave_packet(struct gw_stream *stream, enum gw_step step)
     if (step == GW_STEP_ERROR || truncated)
         gw_loss_unread(&stream->loss, GW_GAP_UNDECODABLE, stream->bound_ns, packet->info.end_ns,
                        packet->info.channel->models);
+    stream->last_event_ns = gw_packet_is_empty(packet) ? stream->last_event_ns : stream->bound_ns;
     stream->bound_ns = GW_MAX(stream->bound_ns, packet->info.end_ns);
     note_done(stream, packet);
     stream->trace->stats.packets++;

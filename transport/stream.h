@@ -1,6 +1,7 @@
 /* The inside of a trace, shared by the files of this folder. */
 #pragma once
 
+#include "transport/closing.h"
 #include "transport/loss.h"
 #include "transport/trace.h"
 
@@ -46,6 +47,8 @@ struct gw_stream {
     struct gw_stream_opts opts;
     struct gw_trace *trace;
     struct gw_loss loss;
+    struct gw_closings closings;
+    int64_t last_event_ns; /* Of the packets that are done. */
     struct gw_place place;
     struct gw_mark last_pushed;
     bool has_place;
@@ -75,6 +78,8 @@ struct gw_trace {
     GW_VECTOR(struct gw_place) places; /* Resumed from, and not yet claimed by a stream. */
     int64_t resumed_ns;
     uint64_t now_ms;
+    size_t flush_count; /* Of all its streams. */
+    bool is_abandoned;
     struct gw_decoder decoder;
 };
 

@@ -57,6 +57,16 @@ int gw_trace_add_metadata(struct gw_trace *trace, const void *bytes, size_t len,
     return trace->is_open && gw_decoder_bind(&trace->decoder, &trace->sink, rc < 0 ? &later : err) < 0 ? -1 : rc;
 }
 
+void gw_trace_restart_metadata(struct gw_trace *trace)
+{
+    gw_metadata_restart(&trace->decoder.metadata);
+}
+
+void gw_trace_count(struct gw_trace *trace, enum gw_counter counter)
+{
+    trace->stats.counters.of[counter]++;
+}
+
 void gw_trace_metadata_done(struct gw_trace *trace)
 {
     if (trace->is_open && trace->opts.on_classes)

@@ -54,13 +54,16 @@ struct gw_stream_opts {
     void *ctx;
     void (*on_taken)(void *ctx); /* A packet has left the queue. May push more. */
     bool starts_midway;          /* Its earlier packets are not wanted, so their absence is no gap. */
+    int64_t timer_ns;            /* The live timer's period, or 0. */
 };
 
 struct gw_trace *gw_trace_new(const struct gw_trace_opts *opts);
 void gw_trace_free(struct gw_trace *trace); /* Accepts NULL. */
 
 int gw_trace_add_metadata(struct gw_trace *trace, const void *bytes, size_t len, struct gw_error *err);
-void gw_trace_metadata_done(struct gw_trace *trace); /* There is no more for now: calls on_classes. */
+void gw_trace_metadata_done(struct gw_trace *trace);    /* There is no more for now: calls on_classes. */
+void gw_trace_restart_metadata(struct gw_trace *trace); /* What comes next is the metadata from its start. */
+void gw_trace_count(struct gw_trace *trace, enum gw_counter counter);
 const struct gw_decoder *gw_trace_decoder(const struct gw_trace *trace);
 const struct gw_trace_stats *gw_trace_stats(const struct gw_trace *trace);
 size_t gw_trace_stream_count(const struct gw_trace *trace);
@@ -87,6 +90,8 @@ int64_t gw_stream_wanted_from_ns(const struct gw_stream *stream);
  * because it has had no packet. */
 bool gw_stream_cut_off(struct gw_stream *stream, int64_t end_ns);
 
+const struct gw_stream_status *gw_stream_status(const struct gw_stream *stream);
+const struct gw_channel *gw_stream_channel(const struct gw_stream *stream); /* NULL until it is known. */
 size_t gw_stream_queued_packets(const struct gw_stream *stream);
 size_t gw_stream_queued_bytes(const struct gw_stream *stream);
 
@@ -95,6 +100,17 @@ enum gw_trace_status { GW_TRACE_BUSY, GW_TRACE_WAITING, GW_TRACE_DONE };
 /* Merges about `budget` events at most. */
 enum gw_trace_status gw_trace_run(struct gw_trace *trace, size_t budget);
 
+/* The context of the stream that the merge is waiting for. NULL if there is none. */
+void *gw_trace_awaited(const struct gw_trace *trace);
+
+/* Ends the streams that their source has not ended, and merges all that is queued. */
+void gw_trace_abandon(struct gw_trace *trace);
+bool gw_trace_has_ended(const struct gw_trace *trace); /* It is done, and was not abandoned. */
+
+/* Of a live trace that is done: whether it is sure that its session was not stopped first, as `lttng destroy` does. */
+bool gw_trace_was_cut_short(const struct gw_trace *trace);
+
 /* Goes on without the streams that have been silent for patience_ms while another has events to give. Such a stream is
- * a hole until it catches up; its events are still counted, but the models do not see those that come too late. */
+ * a hole until it catches up; its events are still counted, but the models do not see those that come too late. With
+ * a patience of UINT64_MAX, it only tells the time, and silence counts from then. */
 void gw_trace_tick(struct gw_trace *trace, uint64_t now_ms, uint64_t patience_ms);

@@ -1,6 +1,7 @@
 #include "monitor/commands/relay.h"
 
 #include "monitor/commands/commands.h"
+#include "monitor/store/service.h"
 #include "transport/live/lister.h"
 #include "transport/live/session.h"
 
@@ -9,6 +10,9 @@
 
 #define WAITING_PERIOD_MS 100
 #define FOLLOWING_PERIOD_MS 400
+#define HELD_GRACE_MS 500     /* The relay may not have noticed yet that a viewer has left. */
+#define REFUSED_EMPTY_MS 4000 /* A relay that refuses for this long has no sessions. */
+#define BREAK_NOTICE_MS 60000 /* Between two notices of a broken connection. */
 #define SESSIONS_NAMED_MAX 5
 
 /* What one URL asks for. */
@@ -18,51 +22,68 @@ struct target {
     bool has_failed, has_said_waiting;
 };
 
-/* A session that the relay has listed. */
-struct known {
+/* A session that is being followed. */
+struct followed {
     struct gw_relay *relay;
-    struct gw_listed_session listed;
+    char *name;
     struct gw_session *session;
     struct gw_source *source;
-    bool is_listed, is_settled, has_said_held, was_cut_off;
+    uint64_t said_broken_ms;
+    bool owes_notice; /* That the connection is back. */
+};
+
+/* An entry of the relay's list. */
+struct known {
+    struct gw_listed_session listed;
+    struct followed *followed;
+    uint64_t held_since_ms;
+    bool is_listed, is_settled, has_said_held;
 };
 
 struct gw_relay {
-    struct gw_relay_opts opts;
+    struct gw_app *app;
+    struct gw_fetch_buffer *buffer;
     struct gw_url url;
     struct gw_lister *lister;
+    struct gw_relay_status state;
+    bool is_surveyed;
     GW_VECTOR(struct target) targets;
-    GW_VECTOR(struct known *) sessions;
-    size_t following;
-    bool has_answered, has_said_away;
+    GW_VECTOR(struct known) entries;
+    GW_VECTOR(struct followed *) sessions;
     enum gw_exit_status status;
 };
 
-static bool matches_any(const char *const *patterns, size_t count, const struct gw_listed_session *session)
+static bool matches_any(const char *const *patterns, size_t count, const char *source)
 {
+    const char *name = strchr(source, '/');
     for (size_t i = 0; i < count; i++)
-        if (fnmatch(patterns[i], strchr(patterns[i], '/') ? session->source : session->name, 0) == 0)
+        if (fnmatch(patterns[i], strchr(patterns[i], '/') || !name ? source : name + 1, 0) == 0)
             return true;
     return false;
 }
 
-static bool is_for(const struct gw_relay *relay, const struct target *target, const struct gw_listed_session *session)
+static bool names(const struct gw_relay *relay, const struct target *target, const char *source)
 {
-    const struct gw_options *options = relay->opts.options;
-    if (target->has_failed || (target->source[0] && target->is_over && options->until_end))
-        return false;
+    const struct gw_options *options = relay->app->options;
     if (target->source[0])
-        return strcmp(target->source, session->source) == 0;
-    return (!options->includes.len || matches_any(options->includes.at, options->includes.len, session)) &&
-           !matches_any(options->excludes.at, options->excludes.len, session);
+        return strcmp(target->source, source) == 0;
+    return (!options->includes.len || matches_any(options->includes.at, options->includes.len, source)) &&
+           !matches_any(options->excludes.at, options->excludes.len, source);
+}
+
+static bool is_for(const struct gw_relay *relay, const struct target *target, const char *source)
+{
+    if (target->has_failed || (target->source[0] && target->is_over && relay->app->options->until_end))
+        return false;
+    return names(relay, target, source);
 }
 
 /* A session that a URL names, and that cannot be had, is an error. Returns whether it was one. */
-static bool fail_if_named(struct gw_relay *relay, const struct gw_listed_session *session)
+static bool fail_if_named(struct gw_relay *relay, const char *source)
 {
     bool is_named = false;
     for (struct target *target = relay->targets.at; target < relay->targets.at + relay->targets.len; target++) {
-        if (target->source[0] && is_for(relay, target, session)) {
+        if (target->source[0] && is_for(relay, target, source)) {
             is_named = target->has_failed = true;
             relay->status = GW_EXIT_FAILED;
         }
@@ -70,135 +91,181 @@ static bool fail_if_named(struct gw_relay *relay, const struct gw_listed_session
     return is_named;
 }
 
-static void note_held(struct known *known)
+static void note_held(struct gw_relay *relay, struct known *known)
 {
-    /* After a broken connection, the viewer that holds it may be our own. */
-    const bool is_final = !known->was_cut_off && fail_if_named(known->relay, &known->listed);
-    if (!known->has_said_held && !known->was_cut_off)
-        gw_say(
-            "%s is held by another viewer, and a relay allows one per session; %s, or run \"gapwatch analyze\" on the "
-            "relay's output folder",
-            known->listed.source, is_final ? "stop that viewer" : "it will be taken when that viewer leaves");
+    const uint64_t now_ms = uv_now(relay->app->loop);
+    known->held_since_ms = known->held_since_ms ? known->held_since_ms : now_ms;
+    if (known->has_said_held || now_ms - known->held_since_ms < HELD_GRACE_MS)
+        return;
     known->has_said_held = true;
+    gw_say("%s is held by another viewer, and a relay allows one per session; %s, or watch the relay's output folder",
+           known->listed.source,
+           fail_if_named(relay, known->listed.source) ? "stop that viewer"
+                                                      : "it will be taken when that viewer leaves");
 }
 
-static void on_attached(void *ctx)
+static void on_open(void *ctx, const struct gw_live_status *status)
 {
-    struct known *known = ctx;
-    const struct gw_relay *relay = known->relay;
-    gw_say("watching %s/host/%s%s", relay->url.relay, known->listed.source,
-           known->was_cut_off ? " again, from now on; what it recorded meanwhile is not counted" : "");
-    known->source = gw_source_new(relay->opts.analysis, known->listed.source);
-    gw_source_tick(known->source, uv_now(relay->opts.loop));
+    struct followed *followed = ctx;
+    struct gw_app *app = followed->relay->app;
+    gw_say("watching %s/host/%s", followed->relay->url.relay, followed->name);
+    followed->source = gw_source_new_live(&app->analysis, followed->name, status);
+    gw_source_tick(followed->source, uv_now(app->loop));
 }
 
 static void on_caught_up(void *ctx)
 {
-    gw_source_caught_up(((struct known *)ctx)->source);
+    gw_source_caught_up(((struct followed *)ctx)->source);
+}
+
+static void on_connection(void *ctx, const struct gw_error *fault)
+{
+    struct followed *followed = ctx;
+    const uint64_t now_ms = uv_now(followed->relay->app->loop);
+    if (!fault && followed->owes_notice)
+        gw_say("%s: connected again, and reading on where it broke off", followed->name);
+    followed->owes_notice =
+        fault && (!followed->said_broken_ms || now_ms - followed->said_broken_ms >= BREAK_NOTICE_MS);
+    if (followed->owes_notice) {
+        gw_say("%s: lost the relay %s: %s; reconnecting", followed->name, followed->relay->url.relay, fault->text);
+        followed->said_broken_ms = now_ms;
+    }
 }
 
 static struct gw_trace *open_trace(void *ctx)
 {
-    return gw_source_open_trace(((struct known *)ctx)->source);
+    return gw_source_open_trace(((struct followed *)ctx)->source);
 }
 
 static void close_trace(void *ctx, struct gw_trace *trace)
 {
-    gw_source_close_trace(((struct known *)ctx)->source, trace);
+    gw_source_close_trace(((struct followed *)ctx)->source, trace);
 }
 
-static void let_go(struct known *known)
+static void on_missed(void *ctx, const struct gw_gap *gap)
 {
-    struct gw_relay *relay = known->relay;
-    known->session = NULL;
-    relay->following--;
-    if (!known->source)
-        return;
-    const enum gw_exit_status status = gw_source_finish(known->source);
-    relay->status = GW_MAX(relay->status, status);
-    known->source = NULL;
-    for (struct target *target = relay->targets.at; target < relay->targets.at + relay->targets.len; target++) {
-        if (is_for(relay, target, &known->listed)) {
-            target->is_over = true;
-            target->has_said_waiting = false;
+    gw_source_gap(((struct followed *)ctx)->source, gap);
+}
+
+static void note_gone(struct followed *followed, enum gw_session_end end, const struct gw_error *err)
+{
+    struct gw_error cause = *err;
+    gw_error_add(&cause, end == GW_SESSION_UNREACHABLE ? "gave up on the relay, and the rest of the session with it"
+                                                       : "the session is gone");
+    if (end == GW_SESSION_CUT_SHORT)
+        gw_say("%s: %s", followed->name, cause.text);
+    else
+        gw_source_fail(followed->source, &cause);
+}
+
+static void on_end(void *ctx, uint64_t id, enum gw_session_end end, const struct gw_error *err)
+{
+    struct followed *followed = ctx;
+    struct gw_relay *relay = followed->relay;
+    for (struct known *known = relay->entries.at; known < relay->entries.at + relay->entries.len; known++) {
+        if (known->followed != followed || known->listed.id != id)
+            continue;
+        known->followed = NULL;
+        /* A relay that has restarted gives out the same ids again. One that was given up must not be counted twice. */
+        known->is_settled =
+            end != GW_SESSION_HELD && end != GW_SESSION_VANISHED && (end != GW_SESSION_UNREACHABLE || followed->source);
+    }
+    if (end == GW_SESSION_REFUSED) {
+        gw_say("cannot attach to %s: %s; \"gapwatch analyze\" can read the relay's output folder", followed->name,
+               err->text);
+        if (relay->app->options->until_end)
+            fail_if_named(relay, followed->name);
+    } else if (end != GW_SESSION_DESTROYED && end != GW_SESSION_HELD && followed->source) {
+        note_gone(followed, end, err);
+    }
+}
+
+static void on_close(void *ctx)
+{
+    struct followed *followed = ctx;
+    struct gw_relay *relay = followed->relay;
+    size_t at = 0;
+    while (relay->sessions.at[at] != followed)
+        at++;
+    relay->sessions.at[at] = relay->sessions.at[--relay->sessions.len];
+    if (followed->source) {
+        const enum gw_exit_status status = gw_source_finish(followed->source);
+        relay->status = GW_MAX(relay->status, status);
+        for (struct target *target = relay->targets.at; target < relay->targets.at + relay->targets.len; target++) {
+            if (is_for(relay, target, followed->name)) {
+                target->is_over = true;
+                target->has_said_waiting = false;
+            }
         }
     }
+    free(followed->name);
+    free(followed);
 }
 
-static void on_end(void *ctx, enum gw_session_end end, const struct gw_error *err)
+/* Entries of one name that are listed together are one session. One that is no longer listed is an earlier session. */
+static void follow(struct gw_relay *relay, struct known *known)
 {
-    struct known *known = ctx;
-    struct gw_error cause = *err;
-    if (end == GW_SESSION_HELD) {
-        note_held(known);
-    } else if (end == GW_SESSION_CUT_OFF && known->source) {
-        gw_error_add(&cause, "lost the relay %s, and the rest of the session with it", known->relay->url.relay);
-        gw_source_fail(known->source, &cause);
-        known->was_cut_off = true;
-    } else if (end == GW_SESSION_REFUSED) {
-        gw_say("cannot attach to %s: %s; \"gapwatch analyze\" can read the relay's output folder", known->listed.source,
-               err->text);
-        if (known->relay->opts.options->until_end)
-            fail_if_named(known->relay, &known->listed);
+    for (const struct known *other = relay->entries.at; other < relay->entries.at + relay->entries.len; other++) {
+        if (other->is_listed && other->followed && strcmp(other->listed.source, known->listed.source) == 0) {
+            known->followed = other->followed;
+            gw_session_add(known->followed->session, &known->listed);
+            return;
+        }
     }
-    known->is_settled = end == GW_SESSION_DESTROYED || end == GW_SESSION_REFUSED;
-    let_go(known);
+    struct followed *followed = known->followed = *GW_PUSH(relay->sessions) = GW_NEW(struct followed);
+    const struct gw_options *options = relay->app->options;
+    followed->relay = relay;
+    followed->name = gw_strdup(known->listed.source);
+    followed->session =
+        gw_session_start(&(struct gw_session_opts){ relay->app->loop, &relay->url, relay->buffer, options->from_now,
+                                                    options->until_end, followed, on_open, on_caught_up, on_connection,
+                                                    open_trace, close_trace, on_missed, on_end, on_close },
+                         &known->listed);
 }
 
-static void take(struct known *known)
+static void take(struct gw_relay *relay, struct known *known)
 {
-    struct gw_relay *relay = known->relay;
     if (!known->listed.live_timer_us) {
-        gw_say("%s is not a live session; create it with \"lttng create --live\", or run \"gapwatch analyze\" on the "
-               "relay's output folder",
+        gw_say("%s is not a live session; create it with \"lttng create --live\", or watch the relay's output folder",
                known->listed.source);
-        fail_if_named(relay, &known->listed);
+        fail_if_named(relay, known->listed.source);
         known->is_settled = true;
     } else if (known->listed.viewers) {
-        note_held(known);
+        note_held(relay, known);
     } else {
-        relay->following++;
-        known->session = gw_session_start(&(struct gw_session_opts){
-            .loop = relay->opts.loop,
-            .url = &relay->url,
-            .live_timer_us = known->listed.live_timer_us,
-            .viewer = { known->listed.id, relay->opts.options->from_now || known->was_cut_off, 0, known, on_attached,
-                        on_caught_up, open_trace, close_trace },
-            .on_end = on_end });
+        known->held_since_ms = 0;
+        follow(relay, known);
     }
 }
 
 static struct known *know(struct gw_relay *relay, const struct gw_listed_session *session)
 {
-    for (size_t i = 0; i < relay->sessions.len; i++)
-        if (relay->sessions.at[i]->listed.id == session->id &&
-            strcmp(relay->sessions.at[i]->listed.source, session->source) == 0)
-            return relay->sessions.at[i];
-    struct known *known = *GW_PUSH(relay->sessions) = GW_NEW(struct known);
-    known->relay = relay;
-    return known;
+    for (struct known *known = relay->entries.at; known < relay->entries.at + relay->entries.len; known++)
+        if (known->listed.id == session->id && strcmp(known->listed.source, session->source) == 0)
+            return known;
+    return memset(GW_PUSH(relay->entries), 0, sizeof(struct known));
 }
 
-/* A relay that has restarted gives out the same ids again. */
-static void forget_unlisted(struct gw_relay *relay)
+static void note_list(struct gw_relay *relay, const struct gw_listed_session *sessions, size_t count)
 {
-    for (size_t i = relay->sessions.len; i--;) {
-        struct known *known = relay->sessions.at[i];
-        const bool is_kept = known->is_listed || known->session;
+    for (struct known *known = relay->entries.at; known < relay->entries.at + relay->entries.len; known++)
         known->is_listed = false;
-        if (!is_kept) {
-            free(known);
-            relay->sessions.at[i] = relay->sessions.at[--relay->sessions.len];
-        }
+    for (size_t i = 0; i < count; i++) {
+        struct known *known = know(relay, &sessions[i]);
+        known->listed = sessions[i];
+        known->is_listed = true;
     }
+    for (size_t i = relay->entries.len; i--;)
+        if (!relay->entries.at[i].is_listed && !relay->entries.at[i].followed)
+            relay->entries.at[i] = relay->entries.at[--relay->entries.len];
 }
 
-static void say_waiting(const struct gw_relay *relay, const struct target *target,
-                        const struct gw_listed_session *sessions, size_t count)
+static void say_waiting(const struct gw_relay *relay, const struct target *target)
 {
+    const size_t count = relay->entries.len;
     struct gw_text others = { 0 };
     for (size_t i = 0; i < GW_MIN(count, SESSIONS_NAMED_MAX); i++)
-        gw_text_printf(&others, "%s%s", i ? ", " : "it has ", sessions[i].source);
+        gw_text_printf(&others, "%s%s", i ? ", " : "it has ", relay->entries.at[i].listed.source);
     gw_text_put(&others, count ? "; \"gapwatch list\" gives their URLs"
                                : "it has none yet; \"lttng create NAME --live\" makes one");
     gw_say("waiting for %s%s on %s: %s", target->source[0] ? "the session " : "a live session", target->source,
@@ -206,57 +273,80 @@ static void say_waiting(const struct gw_relay *relay, const struct target *targe
     free(others.at);
 }
 
+/* A session that an earlier run was watching has ended since, and the store completes it. */
+static void note_absent(const struct gw_relay *relay, struct target *target)
+{
+    if (!relay->is_surveyed && target->source[0] && target->is_over)
+        target->is_over = true;
+}
+
+static void serve(struct gw_relay *relay, struct target *target)
+{
+    bool has_session = false;
+    for (struct known *known = relay->entries.at; known < relay->entries.at + relay->entries.len; known++) {
+        if (!is_for(relay, target, known->listed.source))
+            continue;
+        has_session = true;
+        if (!known->followed && !known->is_settled)
+            take(relay, known);
+    }
+    if (!has_session)
+        note_absent(relay, target);
+    const bool is_over = target->has_failed || (target->is_over && relay->app->options->until_end);
+    if (has_session || is_over || target->has_said_waiting || (relay->sessions.len && relay->targets.len == 1))
+        return;
+    say_waiting(relay, target);
+    target->has_said_waiting = true;
+}
+
 static void on_sessions(void *ctx, struct gw_listed_session *sessions, size_t count)
 {
     struct gw_relay *relay = ctx;
-    relay->has_answered = true;
-    relay->has_said_away = false;
-    for (struct target *target = relay->targets.at; target < relay->targets.at + relay->targets.len; target++) {
-        bool has_session = false;
-        for (size_t i = 0; i < count; i++) {
-            if (!is_for(relay, target, &sessions[i]))
-                continue;
-            struct known *known = know(relay, &sessions[i]);
-            known->listed = sessions[i];
-            known->is_listed = has_session = true;
-            if (!known->session && !known->is_settled)
-                take(known);
-        }
-        const bool is_over = target->has_failed || (target->is_over && relay->opts.options->until_end);
-        if (has_session || is_over || target->has_said_waiting || (relay->following && relay->targets.len == 1))
-            continue;
-        say_waiting(relay, target, sessions, count);
-        target->has_said_waiting = true;
-    }
-    forget_unlisted(relay);
-    gw_lister_set_period(relay->lister, relay->following ? FOLLOWING_PERIOD_MS : WAITING_PERIOD_MS);
+    relay->state.has_answered = true;
+    relay->state.is_away = false;
+    note_list(relay, sessions, count);
+    for (struct target *target = relay->targets.at; target < relay->targets.at + relay->targets.len; target++)
+        serve(relay, target);
+    relay->is_surveyed = true;
+    gw_lister_set_period(relay->lister, relay->sessions.len ? FOLLOWING_PERIOD_MS : WAITING_PERIOD_MS);
 }
 
 static void on_fault(void *ctx, enum gw_link_fault fault, const struct gw_error *err)
 {
     struct gw_relay *relay = ctx;
-    if (fault == GW_LINK_NO_SUCH_HOST && !relay->has_answered) {
+    struct gw_relay_status *state = &relay->state;
+    const uint64_t now_ms = uv_now(relay->app->loop);
+    if (fault == GW_LINK_NO_SUCH_HOST && !state->has_answered) {
         gw_say(GW_NO_SUCH_HOST, relay->url.host, err->text);
         relay->status = GW_EXIT_FAILED;
-        for (size_t i = 0; i < relay->targets.len; i++)
-            relay->targets.at[i].has_failed = true;
+        relay->is_surveyed = true;
+        for (struct target *target = relay->targets.at; target < relay->targets.at + relay->targets.len; target++)
+            target->has_failed = true;
         gw_relay_stop(relay);
         return;
     }
-    if (!relay->has_said_away)
+    if (!state->is_away && !relay->sessions.len)
         gw_say("waiting for the relay %s: %s; " GW_RELAY_HINT, relay->url.relay, err->text);
-    relay->has_said_away = true;
-    if (fault == GW_LINK_UNREACHABLE)
-        forget_unlisted(relay);
+    state->since_ms = state->is_away ? state->since_ms : now_ms;
+    state->is_away = true;
+    state->fault = *err;
+    if (fault != GW_LINK_REFUSED)
+        return;
+    note_list(relay, NULL, 0);
+    if (now_ms - state->since_ms >= REFUSED_EMPTY_MS) {
+        for (struct target *target = relay->targets.at; target < relay->targets.at + relay->targets.len; target++)
+            note_absent(relay, target);
+        relay->is_surveyed = true;
+    }
 }
 
-struct gw_relay *gw_relay_new(const struct gw_relay_opts *opts, const struct gw_url *url)
+struct gw_relay *gw_relay_new(struct gw_app *app, struct gw_fetch_buffer *buffer, const struct gw_url *url)
 {
     struct gw_relay *relay = GW_NEW(struct gw_relay);
-    relay->opts = *opts;
-    relay->url = *url;
+    *relay = (struct gw_relay){ .app = app, .buffer = buffer, .url = *url, .state.url = relay->url.relay };
     relay->lister = gw_lister_start(
-        &(struct gw_lister_opts){ opts->loop, &relay->url, WAITING_PERIOD_MS, relay, on_sessions, on_fault });
+        &(struct gw_lister_opts){ app->loop, &relay->url, WAITING_PERIOD_MS, relay, on_sessions, on_fault });
+    *GW_PUSH(app->analysis.relays) = &relay->state;
     gw_relay_add_url(relay, url);
     return relay;
 }
@@ -271,39 +361,64 @@ bool gw_relay_add_url(struct gw_relay *relay, const struct gw_url *url)
 
 void gw_relay_tick(struct gw_relay *relay)
 {
-    for (size_t i = 0; i < relay->sessions.len; i++)
-        if (relay->sessions.at[i]->source)
-            gw_source_tick(relay->sessions.at[i]->source, uv_now(relay->opts.loop));
+    for (struct followed **followed = relay->sessions.at; followed < relay->sessions.at + relay->sessions.len;
+         followed++)
+        if ((*followed)->source)
+            gw_source_tick((*followed)->source, uv_now(relay->app->loop));
+}
+
+bool gw_relay_is_surveyed(const struct gw_relay *relay)
+{
+    for (struct followed **followed = relay->sessions.at; followed < relay->sessions.at + relay->sessions.len;
+         followed++)
+        if (!(*followed)->source || !(*followed)->source->live->is_caught_up)
+            return false;
+    for (struct known *known = relay->entries.at; known < relay->entries.at + relay->entries.len; known++)
+        if (known->held_since_ms && !known->has_said_held)
+            return false;
+    return relay->is_surveyed;
+}
+
+bool gw_relay_watches(const struct gw_relay *relay, const char *source)
+{
+    for (struct known *known = relay->entries.at; known < relay->entries.at + relay->entries.len; known++)
+        if (!known->followed && !known->is_settled && strcmp(known->listed.source, source) == 0)
+            return false;
+    for (struct target *target = relay->targets.at; target < relay->targets.at + relay->targets.len; target++)
+        if (!target->has_failed && names(relay, target, source))
+            return true;
+    return false;
 }
 
 bool gw_relay_is_done(const struct gw_relay *relay)
 {
-    for (const struct target *target = relay->targets.at; target < relay->targets.at + relay->targets.len; target++)
-        if (!target->has_failed && !(target->is_over && relay->opts.options->until_end))
+    for (struct target *target = relay->targets.at; target < relay->targets.at + relay->targets.len; target++)
+        if (!target->has_failed && !(target->is_over && relay->app->options->until_end))
             return false;
-    return !relay->following;
+    return !relay->sessions.len;
 }
 
 void gw_relay_stop(struct gw_relay *relay)
 {
     gw_lister_stop(relay->lister);
     relay->lister = NULL;
-    for (size_t i = 0; i < relay->sessions.len; i++) {
-        if (relay->sessions.at[i]->session) {
-            gw_session_stop(relay->sessions.at[i]->session);
-            let_go(relay->sessions.at[i]);
-        }
-    }
+    while (relay->sessions.len)
+        gw_session_stop(relay->sessions.at[0]->session);
+    relay->entries.len = 0;
 }
 
 enum gw_exit_status gw_relay_free(struct gw_relay *relay)
 {
     const enum gw_exit_status status = relay->status;
-    for (size_t i = 0; i < relay->sessions.len; i++)
-        free(relay->sessions.at[i]);
-    for (size_t i = 0; i < relay->targets.len; i++)
-        free(relay->targets.at[i].source);
+    struct gw_analysis *analysis = &relay->app->analysis;
+    size_t at = 0;
+    while (analysis->relays.at[at] != &relay->state)
+        at++;
+    analysis->relays.at[at] = analysis->relays.at[--analysis->relays.len];
+    for (struct target *target = relay->targets.at; target < relay->targets.at + relay->targets.len; target++)
+        free(target->source);
     free(relay->sessions.at);
+    free(relay->entries.at);
     free(relay->targets.at);
     free(relay);
     return status;

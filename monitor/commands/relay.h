@@ -1,25 +1,25 @@
 /* Watches one relay: takes the sessions that the URLs ask for as they appear, and says once what it is waiting for. */
 #pragma once
 
-#include "monitor/cli/options.h"
+#include "monitor/app.h"
 #include "transport/live/url.h"
 
-#include <uv.h>
-
 struct gw_relay;
+struct gw_fetch_buffer;
 
-struct gw_relay_opts {
-    uv_loop_t *loop;
-    const struct gw_options *options;
-    struct gw_analysis *analysis; /* Both outlive the relay. */
-};
-
-struct gw_relay *gw_relay_new(const struct gw_relay_opts *opts, const struct gw_url *url);
+/* The application and the buffer outlive the relay. */
+struct gw_relay *gw_relay_new(struct gw_app *app, struct gw_fetch_buffer *buffer, const struct gw_url *url);
 
 /* Returns false, and does nothing, if the URL is for another relay. */
 bool gw_relay_add_url(struct gw_relay *relay, const struct gw_url *url);
 
 void gw_relay_tick(struct gw_relay *relay);
+
+/* Whether it is known which sessions the relay has, and their traces are open. */
+bool gw_relay_is_surveyed(const struct gw_relay *relay);
+
+/* Whether a URL asks for this `hostname/session`, and no other viewer holds it. */
+bool gw_relay_watches(const struct gw_relay *relay, const char *source);
 
 /* Whether there is nothing left to follow or to wait for. */
 bool gw_relay_is_done(const struct gw_relay *relay);

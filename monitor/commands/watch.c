@@ -2,13 +2,17 @@
 
 #include "monitor/commands/commands.h"
 #include "monitor/commands/relay.h"
+#include "monitor/store/service.h"
+#include "transport/live/viewer.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
 
 struct gw_watcher {
     struct gw_app *app;
+    struct gw_fetch_buffer buffer;
     GW_VECTOR(struct gw_relay *) relays;
+    bool has_settled; /* The store has been told which sessions there are. */
 };
 
 struct gw_watcher *gw_watcher_new(struct gw_app *app)
@@ -30,14 +34,29 @@ int gw_watcher_add(struct gw_watcher *watcher, const char *operand, struct gw_er
     for (size_t i = 0; i < watcher->relays.len; i++)
         if (gw_relay_add_url(watcher->relays.at[i], &url))
             return 0;
-    *GW_PUSH(watcher->relays) = gw_relay_new(&(struct gw_relay_opts){ app->loop, app->options, &app->analysis }, &url);
+    *GW_PUSH(watcher->relays) = gw_relay_new(app, &watcher->buffer, &url);
     return 0;
+}
+
+static bool is_watched(void *ctx, const char *source)
+{
+    const struct gw_watcher *watcher = ctx;
+    for (size_t i = 0; i < watcher->relays.len; i++)
+        if (gw_relay_watches(watcher->relays.at[i], source))
+            return true;
+    return false;
 }
 
 void gw_watcher_tick(struct gw_watcher *watcher)
 {
-    for (size_t i = 0; i < watcher->relays.len; i++)
+    bool can_settle = !watcher->has_settled && watcher->relays.len;
+    for (size_t i = 0; i < watcher->relays.len; i++) {
         gw_relay_tick(watcher->relays.at[i]);
+        can_settle = can_settle && gw_relay_is_surveyed(watcher->relays.at[i]);
+    }
+    if (can_settle)
+        (void)is_watched;
+    watcher->has_settled |= can_settle;
 }
 
 size_t gw_watcher_attached(const struct gw_watcher *watcher)
@@ -50,7 +69,8 @@ bool gw_watcher_is_done(const struct gw_watcher *watcher)
     for (size_t i = 0; i < watcher->relays.len; i++)
         if (!gw_relay_is_done(watcher->relays.at[i]))
             return false;
-    return true;
+    const struct gw_store_service *store = watcher->app->store;
+    return !store || ((watcher->has_settled || !watcher->relays.len));
 }
 
 void gw_watcher_stop(struct gw_watcher *watcher)

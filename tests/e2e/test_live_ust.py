@@ -2,42 +2,14 @@
 
 import re
 import signal
-import socket
 import subprocess
 import time
 import unittest
 from pathlib import Path
 
 from harness import MODEL, ROOT, Watch, analyze, assert_decoders_agree, gapwatch, scratch
-from sandbox import Sandbox, finish_pool, wait_for
-
-SMALL = "--subbuf-size=4k --num-subbuf=4"
-LARGE = "--subbuf-size=1M --num-subbuf=8"
-HOST = socket.gethostname()
-
-
-class LiveTest(unittest.TestCase):
-    def setUp(self):
-        self.box = self.new_sandbox()
-
-    def new_sandbox(self):
-        box = Sandbox()
-        self.addCleanup(box.__exit__)
-        return box
-
-    def start_daemons(self, box=None):
-        relay = (box or self.box).start_relay()
-        (box or self.box).start_session_daemon()
-        return relay
-
-    def watch(self, *arguments):
-        return Watch(self, "--until-end", "--model", MODEL, *arguments)
-
-    def burst(self, box=None):
-        return finish_pool((box or self.box).start_pool(workers=4, bursts=3, jobs=4000, pause_ms=150))
-
-    def trickle(self, box=None):
-        return finish_pool((box or self.box).start_pool(workers=2, bursts=3, jobs=100, pause_ms=50))
+from live_case import HOST, LARGE, SMALL, LiveTest
+from sandbox import finish_pool, wait_for
 
 
 class Totals(LiveTest):
@@ -103,7 +75,7 @@ class Totals(LiveTest):
         )
         self.assertEqual(first.of("alert")[0]["events_lost"], first.summary["events_lost"])
 
-        wait_for(lambda: not gapwatch("list", "--json", url).of("session")[0]["viewers"], "the first viewer to leave")
+        self.await_viewers(0)
         second = self.watch("--from-now", url).await_notice("watching")
         self.box.lttng("start", "s")
         emitted = finish_pool(self.box.start_pool(workers=1, bursts=1, jobs=10, pause_ms=0))

@@ -40,7 +40,7 @@ class RelayFaults(unittest.TestCase):
 
     def test_a_huge_length_is_refused_before_it_is_waited_for(self):
         run = self.watch(edit=on_nth(replay.GET_PACKET, 5, lambda _: struct.pack(">3I", 1, 1 << 31, 0)))
-        self.assertEqual(run.status, 2)
+        self.assertIn("detached", {gap["cause"] for gap in run.gaps})
         self.assertIn("it announced a reply of size 2147483648", run.stderr)
         self.assertGreater(run.summary["events"], 0)
 

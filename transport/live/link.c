@@ -6,11 +6,13 @@
 #include <string.h>
 
 #define READ_BYTES (128u << 10)
+#define RETRY_MS_MIN 16
+#define GRACE_MS 250
 
 struct gw_link {
     struct gw_link_opts opts;
     unsigned refs; /* The owner's, and one for each handle or request that libuv holds. */
-    bool is_closed, is_connected, has_socket, is_writing;
+    bool is_closed, is_connected, has_socket, is_writing, is_overdue;
     uv_getaddrinfo_t lookup;
     struct addrinfo *addresses, *next_address;
     int last_status;
@@ -76,7 +78,11 @@ static void fail(struct gw_link *link, enum gw_link_fault fault, const char *cau
 static void on_timeout(uv_timer_t *timer)
 {
     struct gw_link *link = timer->data;
-    if (link->is_connected)
+    /* The answer may be waiting, if it was this process that stood still. */
+    link->is_overdue = !link->is_overdue;
+    if (link->is_overdue)
+        uv_timer_start(timer, on_timeout, GRACE_MS, 0);
+    else if (link->is_connected)
         fail(link, GW_LINK_BROKEN, "it does not answer");
     else
         fail(link, GW_LINK_UNREACHABLE, uv_strerror(link->last_status));
@@ -141,6 +147,7 @@ static void on_read(uv_stream_t *socket, ssize_t len, const uv_buf_t *buffer)
         fail(link, GW_LINK_BROKEN, wire->err.text);
     if (link->is_closed || !len)
         return;
+    link->is_overdue = false;
     if (gw_wire_is_idle(wire)) {
         uv_timer_stop(&link->timer);
     } else {
@@ -173,7 +180,8 @@ static void try_next_address(struct gw_link *link)
 {
     const struct addrinfo *address = link->next_address;
     if (!address) {
-        fail(link, GW_LINK_UNREACHABLE, uv_strerror(link->last_status));
+        fail(link, link->last_status == UV_ECONNREFUSED ? GW_LINK_REFUSED : GW_LINK_UNREACHABLE,
+             uv_strerror(link->last_status));
         return;
     }
     link->next_address = address->ai_next;
@@ -196,6 +204,12 @@ static void on_resolved(uv_getaddrinfo_t *lookup, int status, struct addrinfo *a
     else if (!link->is_closed)
         try_next_address(link);
     release(link);
+}
+
+uint64_t gw_link_back_off(uint64_t last_ms, uint64_t max_ms)
+{
+    const uint64_t doubled_ms = GW_CLAMP(2 * last_ms, RETRY_MS_MIN, max_ms);
+    return doubled_ms - uv_hrtime() / 1000 % (doubled_ms / 4);
 }
 
 struct gw_link *gw_link_open(const struct gw_link_opts *opts)

@@ -10,6 +10,7 @@ struct gw_link;
 
 enum gw_link_fault {
     GW_LINK_NO_SUCH_HOST,
+    GW_LINK_REFUSED, /* Nothing listens there. */
     GW_LINK_UNREACHABLE,
     GW_LINK_BROKEN, /* It was connected. */
 };
@@ -25,6 +26,9 @@ struct gw_link_opts {
 };
 
 struct gw_link *gw_link_open(const struct gw_link_opts *opts);
+
+/* How long to wait before the next attempt, given the last wait or 0. It has jitter. */
+uint64_t gw_link_back_off(uint64_t last_ms, uint64_t max_ms);
 
 /* Sends what the wire has queued. The link does so itself after each batch of replies. */
 void gw_link_flush(struct gw_link *link);

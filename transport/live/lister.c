@@ -58,7 +58,7 @@ static void on_fault(void *ctx, enum gw_link_fault fault, const struct gw_error 
     struct gw_lister *lister = ctx;
     lister->link = NULL;
     lister->has_list = false;
-    lister->retry_ms = GW_MIN(lister->retry_ms + 50, RETRY_MS_MAX);
+    lister->retry_ms = gw_link_back_off(lister->retry_ms, RETRY_MS_MAX);
     uv_timer_start(&lister->timer, on_timer, lister->retry_ms, 0);
     lister->opts.on_fault(lister->opts.ctx, fault, err);
 }

@@ -1,56 +1,18 @@
-#include "transport/live/viewer.h"
+#include "transport/live/pull.h"
 
-#include "transport/stream_name.h"
+#include <stdlib.h>
 
-#include <inttypes.h>
+#define PATIENCE_MS_MIN 1500
+#define QUIET_LISTS_MAX 25 /* A relay lists no stream while a session is being cleared. */
 
-#define QUEUE_BYTES_MAX (2u << 20) /* Per stream. Beyond it, the relay's files are the buffer. */
-
-enum stream_state {
-    STREAM_IDLE,
-    STREAM_PAUSED, /* Its queue is full. */
-    STREAM_ASKING,
-    STREAM_NEEDS_METADATA, /* It has an index, and waits for the metadata that the packet needs. */
-    STREAM_RETRYING,       /* It has an index, and the relay could not give the packet yet. */
-    STREAM_ENDED,
-};
-
-struct live_stream {
-    struct live_trace *owner;
-    struct gw_stream *stream;
-    struct gw_listed_stream listed;
-    enum stream_state state;
-    bool in_backlog;
-    struct gw_request fetch; /* For the packet of the last index. */
-};
-
-struct live_trace {
-    struct gw_viewer *viewer;
-    uint64_t id, metadata_id;
-    bool has_metadata, is_fetching_metadata, has_failed;
-    struct gw_trace *trace;
-    GW_VECTOR(struct live_stream *) streams;
-};
-
-struct gw_viewer {
-    struct gw_viewer_opts opts;
-    struct gw_wire wire;
-    enum gw_viewer_state state;
-    uint32_t refusal;
-    bool is_listing, is_settled, is_closed, is_caught_up;
-    size_t backlog_streams;
-    struct gw_packet *packet; /* Being received. */
-    GW_VECTOR(struct live_trace *) traces;
-};
-
-static void report_once(struct live_trace *trace, const struct gw_error *err)
+void gw_viewer_report(struct gw_live_trace *trace, const struct gw_error *err)
 {
     if (!trace->has_failed)
         gw_trace_report(trace->trace, err);
     trace->has_failed = true;
 }
 
-static void ask_for_streams(struct gw_viewer *viewer)
+void gw_viewer_ask_for_streams(struct gw_viewer *viewer)
 {
     if (viewer->is_listing || viewer->is_closed)
         return;
@@ -58,7 +20,7 @@ static void ask_for_streams(struct gw_viewer *viewer)
     gw_wire_send(&viewer->wire, (struct gw_request){ .command = GW_CMD_NEW_STREAMS, .id = viewer->opts.session_id });
 }
 
-static void ask_for_metadata(struct live_trace *trace)
+void gw_viewer_ask_for_metadata(struct gw_live_trace *trace)
 {
     if (!trace->has_metadata || trace->is_fetching_metadata)
         return;
@@ -67,57 +29,33 @@ static void ask_for_metadata(struct live_trace *trace)
                  (struct gw_request){ .command = GW_CMD_GET_METADATA, .id = trace->metadata_id, .owner = trace });
 }
 
-static void ask_for_index(struct live_stream *stream)
+/* The relay keeps a closed metadata stream until it has given it all, and twice said that there is no more. */
+static void release_metadata(struct gw_viewer *viewer, uint64_t id)
 {
-    stream->state = gw_stream_queued_bytes(stream->stream) < QUEUE_BYTES_MAX ? STREAM_ASKING : STREAM_PAUSED;
-    if (stream->state == STREAM_ASKING)
-        gw_wire_send(&stream->owner->viewer->wire,
-                     (struct gw_request){ .command = GW_CMD_NEXT_INDEX, .id = stream->listed.id, .owner = stream });
+    for (int i = 0; i < 3; i++)
+        gw_wire_send(&viewer->wire, (struct gw_request){ .command = GW_CMD_GET_METADATA, .id = id });
 }
 
-static void ask_for_packet(struct live_stream *stream)
-{
-    const struct live_trace *trace = stream->owner;
-    stream->state = trace->is_fetching_metadata ? STREAM_NEEDS_METADATA : STREAM_ASKING;
-    if (stream->state == STREAM_ASKING)
-        gw_wire_send(&trace->viewer->wire, stream->fetch);
-}
-
-static void on_taken(void *ctx)
-{
-    struct live_stream *stream = ctx;
-    if (stream->state == STREAM_PAUSED)
-        ask_for_index(stream);
-}
-
-static void check_caught_up(struct gw_viewer *viewer)
-{
-    if (viewer->is_caught_up || !viewer->is_settled || viewer->backlog_streams)
-        return;
-    viewer->is_caught_up = true;
-    viewer->opts.on_caught_up(viewer->opts.ctx);
-}
-
-static void leave_backlog(struct live_stream *stream)
-{
-    stream->owner->viewer->backlog_streams -= stream->in_backlog;
-    stream->in_backlog = false;
-    check_caught_up(stream->owner->viewer);
-}
-
-static void end_stream(struct live_stream *stream)
-{
-    stream->state = STREAM_ENDED;
-    gw_stream_end(stream->stream);
-}
-
-static struct live_trace *trace_of(struct gw_viewer *viewer, uint64_t id)
+/* NULL for a trace that has been read to its end, which the relay can list again. */
+static struct gw_live_trace *trace_of(struct gw_viewer *viewer, const struct gw_listed_stream *listed)
 {
     for (size_t i = viewer->traces.len; i--;)
-        if (viewer->traces.at[i]->id == id)
+        if (viewer->traces.at[i]->id == listed->trace_id)
             return viewer->traces.at[i];
-    struct live_trace *trace = GW_NEW(struct live_trace);
-    *trace = (struct live_trace){ .viewer = viewer, .id = id, .trace = viewer->opts.open_trace(viewer->opts.ctx) };
+    const uint64_t key = gw_hash(listed->path_hash, listed->trace_id);
+    for (size_t i = 0; i < GW_MIN(viewer->closed_count, GW_CLOSED_TRACES_MAX); i++)
+        if (viewer->closed[i] == key)
+            return NULL;
+    struct gw_live_trace *trace = GW_NEW(struct gw_live_trace);
+    *trace = (struct gw_live_trace){ .viewer = viewer,
+                                     .id = listed->trace_id,
+                                     .key = key,
+                                     .is_per_process = listed->is_per_process,
+                                     .level_ms = viewer->now_ms,
+                                     .level_ns = GW_TIME_MIN,
+                                     .trace = viewer->opts.open_trace(viewer->opts.ctx) };
+    gw_trace_tick(trace->trace, viewer->now_ms, UINT64_MAX);
+    viewer->has_processes |= listed->is_per_process;
     return *GW_PUSH(viewer->traces) = trace;
 }
 
@@ -126,175 +64,193 @@ static void note_attached(struct gw_viewer *viewer)
     if (viewer->state != GW_VIEWER_ATTACHING)
         return;
     viewer->state = GW_VIEWER_FOLLOWING;
+    viewer->attached_wall_ns = viewer->has_attached ? viewer->attached_wall_ns : viewer->wall_ns;
+    viewer->has_attached = true;
     viewer->opts.on_attached(viewer->opts.ctx);
-    ask_for_streams(viewer);
+    gw_viewer_ask_for_streams(viewer);
+}
+
+static int on_session(void *ctx, const struct gw_listed_session *session)
+{
+    struct gw_viewer *viewer = ctx;
+    viewer->is_found |= session->id == viewer->opts.session_id && strcmp(session->source, viewer->opts.source) == 0;
+    return 0;
 }
 
 static int on_stream(void *ctx, const struct gw_listed_stream *listed)
 {
     struct gw_viewer *viewer = ctx;
     note_attached(viewer);
-    struct live_trace *trace = trace_of(viewer, listed->trace_id);
+    viewer->quiet_lists = QUIET_LISTS_MAX;
+    struct gw_live_trace *trace = trace_of(viewer, listed);
+    if (!trace) {
+        if (listed->is_metadata)
+            release_metadata(viewer, listed->id);
+        return 0;
+    }
     if (listed->is_metadata) {
-        trace->has_metadata = true;
+        trace->has_metadata = trace->is_metadata_fresh = true;
         trace->metadata_id = listed->id;
         return 0;
     }
-    struct live_stream *stream = GW_NEW(struct live_stream);
-    *stream = (struct live_stream){ .owner = trace, .listed = *listed };
-    size_t len = strlen(listed->name);
-    const uint32_t cpu = gw_name_take_number(listed->name, &len);
-    char *channel = gw_strndup(listed->name, len);
-    stream->stream = gw_trace_add_stream(
-        trace->trace,
-        &(struct gw_stream_opts){ listed->name, channel, cpu < GW_CPUS_MAX ? cpu : GW_NONE, NULL, stream, on_taken });
-    free(channel);
-    if (!stream->stream) {
-        free(stream);
-        return GW_FAIL(&viewer->wire.err, "a trace has more than %d streams", GW_STREAMS_MAX);
+    const uint32_t index = gw_map_get(&trace->pull_of_id, listed->id);
+    if (index != GW_NONE) {
+        trace->pulls.at[index]->is_listed = true;
+        return 0;
     }
-    stream->in_backlog = !viewer->is_settled && !viewer->opts.from_now;
-    viewer->backlog_streams += stream->in_backlog;
-    *GW_PUSH(trace->streams) = stream;
+    struct gw_pull *pull = gw_pull_new(trace, listed);
+    if (!pull)
+        return GW_FAIL(&viewer->wire.err, "a trace has more than %d streams", GW_STREAMS_MAX);
+    gw_map_put(&trace->pull_of_id, listed->id, (uint32_t)trace->pulls.len);
+    *GW_PUSH(trace->pulls) = pull;
     return 0;
 }
 
-static void ask_idle_streams(struct gw_viewer *viewer)
+static void ask_every_stream(struct gw_viewer *viewer)
 {
     for (size_t i = 0; i < viewer->traces.len; i++) {
-        struct live_trace *trace = viewer->traces.at[i];
-        if (!gw_trace_decoder(trace->trace)->metadata.total_bytes)
-            ask_for_metadata(trace);
-        for (size_t k = 0; k < trace->streams.len; k++) {
-            if (trace->streams.at[k]->state == STREAM_IDLE)
-                ask_for_index(trace->streams.at[k]);
-            else if (trace->streams.at[k]->state == STREAM_RETRYING)
-                ask_for_packet(trace->streams.at[k]);
-        }
+        struct gw_live_trace *trace = viewer->traces.at[i];
+        if (trace->is_metadata_fresh)
+            gw_viewer_ask_for_metadata(trace);
+        for (size_t k = 0; k < trace->pulls.len; k++)
+            gw_pull_ask(trace->pulls.at[k]);
     }
+}
+
+/* The tracer's clock may differ from ours, so a gap that reaches to the present covers both. */
+static int64_t latest_ns(const struct gw_viewer *viewer)
+{
+    const int64_t heard_ns = viewer->status.heard_ns;
+    const int64_t silent_ns = heard_ns == GW_TIME_MIN ? 0 : (int64_t)(viewer->now_ms - viewer->heard_ms) * GW_NS_PER_MS;
+    return GW_MIN(GW_MAX(viewer->wall_ns, heard_ns + silent_ns) + viewer->opts.timer_ns, GW_TIME_MAX);
+}
+
+static void report_missed(struct gw_viewer *viewer, int64_t since_wall_ns)
+{
+    const int64_t heard_ns = viewer->status.heard_ns, end_ns = latest_ns(viewer);
+    const int64_t begin_ns = (heard_ns == GW_TIME_MIN ? since_wall_ns : GW_MIN(since_wall_ns, heard_ns));
+    struct gw_gap gap = { .id = gw_hash(gw_hash(viewer->opts.session_id, viewer->misses++), (uint64_t)end_ns) | 1,
+                          .cause = GW_GAP_DETACHED,
+                          .cpu = GW_NONE,
+                          .events_lost = GW_COUNT_UNKNOWN,
+                          .packets_lost = GW_COUNT_UNKNOWN };
+    gap.begin_ns = gap.outer_begin_ns = GW_MAX(begin_ns - viewer->opts.timer_ns, 0);
+    gap.end_ns = gap.outer_end_ns = end_ns;
+    viewer->opts.on_missed(viewer->opts.ctx, &gap);
+}
+
+void gw_viewer_cut_off(struct gw_pull *pull)
+{
+    struct gw_live_trace *trace = pull->owner;
+    if (!gw_stream_cut_off(pull->stream, latest_ns(trace->viewer)) && !trace->is_missed) {
+        trace->is_missed = true;
+        report_missed(trace->viewer, pull->in_backlog ? 0 : pull->listed_wall_ns);
+    }
+    trace->is_cut_off = true;
+    gw_pull_end(pull);
+}
+
+static void cut_off_unlisted(struct gw_viewer *viewer, bool may_hide_streams)
+{
+    for (size_t i = 0; i < viewer->traces.len; i++) {
+        const struct gw_live_trace *trace = viewer->traces.at[i];
+        for (size_t k = 0; k < trace->pulls.len; k++)
+            if (!trace->pulls.at[k]->is_listed && !trace->pulls.at[k]->is_ended)
+                gw_viewer_cut_off(trace->pulls.at[k]);
+    }
+    if (may_hide_streams)
+        report_missed(viewer, viewer->is_settled ? viewer->listed_wall_ns : 0);
 }
 
 static void on_new_streams(struct gw_viewer *viewer, const struct gw_reply *reply)
 {
+    const bool was_rejoining = viewer->is_rejoining;
     viewer->is_listing = false;
     viewer->is_closed = reply->status != GW_STATUS_OK && reply->status != GW_NEW_STREAMS_NONE;
-    if (reply->len || viewer->is_closed || !viewer->is_settled)
-        ask_idle_streams(viewer);
+    if (viewer->is_rejoining && (reply->status != GW_NEW_STREAMS_NONE || viewer->quiet_lists++ >= QUIET_LISTS_MAX)) {
+        /* A process's buffers can come and go while there is no connection, and leave no sign. */
+        cut_off_unlisted(viewer, viewer->is_settled && (viewer->has_processes || !viewer->starts_over));
+        viewer->is_rejoining = false;
+    }
+    if (!viewer->is_rejoining)
+        viewer->listed_wall_ns = viewer->wall_ns;
+    if (reply->len || viewer->is_closed || !viewer->is_settled || was_rejoining)
+        ask_every_stream(viewer);
     viewer->is_settled = true;
-    check_caught_up(viewer);
 }
 
-static void follow_flags(struct live_trace *trace, uint32_t flags)
+static int refuse(struct gw_viewer *viewer, uint32_t status)
 {
-    if (flags & GW_FLAG_NEW_METADATA)
-        ask_for_metadata(trace);
-    if (flags & GW_FLAG_NEW_STREAMS)
-        ask_for_streams(trace->viewer);
+    viewer->state = GW_VIEWER_REFUSED;
+    viewer->refusal = status;
+    return GW_FAIL(&viewer->wire.err, "%s",
+                   status == GW_ATTACH_UNKNOWN    ? "it was destroyed"
+                   : status == GW_ATTACH_NOT_LIVE ? "it is not live"
+                   : status == GW_ATTACH_ALREADY  ? "it still has a viewer"
+                                                  : "the relay refused");
 }
 
-static void skip_packet(struct live_stream *stream, struct gw_error *err)
+/* A relay that has restarted gives the same ids to other traces. */
+static bool is_same_trace(struct gw_live_trace *trace, const struct gw_packet *bytes)
 {
-    gw_error_add(err, "skipping the packet at byte %" PRIu64 " of \"%s\"", stream->fetch.offset, stream->listed.name);
-    report_once(stream->owner, err);
-    gw_stream_damaged(stream->stream);
-    ask_for_index(stream);
+    uint8_t identity[GW_IDENTITY_BYTES] = { 0 };
+    memcpy(identity, bytes->data, GW_MIN(bytes->len, sizeof identity));
+    if (trace->has_identity)
+        return memcmp(identity, trace->identity, sizeof identity) == 0;
+    memcpy(trace->identity, identity, sizeof identity);
+    trace->has_identity = bytes->len >= sizeof identity;
+    return true;
 }
 
-static void on_index(struct live_stream *stream, const struct gw_reply *reply)
-{
-    struct gw_error err;
-    err.text[0] = '\0';
-    follow_flags(stream->owner, reply->flags);
-    if (reply->status == GW_STATUS_OK) {
-        const uint64_t len = reply->content_bits / 8 + (reply->content_bits % 8 != 0);
-        stream->fetch =
-            (struct gw_request){ GW_CMD_GET_PACKET, stream->listed.id, reply->offset, (uint32_t)len, false, stream };
-        if (len && len <= GW_PACKET_BYTES_MAX) {
-            ask_for_packet(stream);
-        } else {
-            gw_error_add(&err, "the relay says that it has %" PRIu64 " bytes", len);
-            skip_packet(stream, &err);
-        }
-        return;
-    }
-    stream->state = STREAM_IDLE;
-    if (reply->status == GW_INDEX_INACTIVE) {
-        const struct gw_channel *channel =
-            gw_decoder_channel(gw_trace_decoder(stream->owner->trace), reply->channel_id);
-        if (channel)
-            gw_stream_beacon(stream->stream, gw_channel_ns(channel, reply->end_cycles));
-    } else if (reply->status == GW_INDEX_HUP || reply->status == GW_INDEX_EOF) {
-        end_stream(stream);
-        ask_for_streams(stream->owner->viewer);
-    } else if (reply->status != GW_INDEX_RETRY) {
-        gw_error_add(&err, "the relay cannot read the rest of the stream \"%s\"; see its log", stream->listed.name);
-        report_once(stream->owner, &err);
-        gw_stream_damaged(stream->stream);
-        end_stream(stream);
-    }
-    leave_backlog(stream);
-}
-
-static void on_packet(struct live_stream *stream, const struct gw_reply *reply)
-{
-    struct gw_viewer *viewer = stream->owner->viewer;
-    struct gw_packet *packet = viewer->packet;
-    struct gw_error err;
-    err.text[0] = '\0';
-    viewer->packet = NULL;
-    follow_flags(stream->owner, reply->flags);
-    if (!packet && (reply->status == GW_PACKET_RETRY || reply->flags)) {
-        stream->state = STREAM_RETRYING;
-        return;
-    }
-    if (!packet || reply->len != reply->request.len) {
-        gw_error_add(&err, "the relay cannot read it; see its log");
-    } else if (gw_decoder_read_packet(gw_trace_decoder(stream->owner->trace), packet->data, packet->len, packet->len,
-                                      &packet->info, &err) == GW_RUN_OK) {
-        packet->offset = reply->request.offset;
-        packet->replayed = stream->in_backlog;
-        gw_stream_push(stream->stream, packet);
-        ask_for_index(stream);
-        return;
-    }
-    gw_packet_unref(packet);
-    skip_packet(stream, &err);
-}
-
-static void on_metadata(struct live_trace *trace, const struct gw_reply *reply)
+static int on_metadata(struct gw_live_trace *trace, const struct gw_packet *bytes)
 {
     trace->is_fetching_metadata = false;
-    if (reply->len) {
-        ask_for_metadata(trace);
-        return;
+    if (!bytes) {
+        gw_trace_metadata_done(trace->trace);
+        for (size_t i = 0; i < trace->pulls.len; i++)
+            if (trace->pulls.at[i]->has_fetch)
+                gw_pull_ask(trace->pulls.at[i]);
+        return 0;
     }
-    gw_trace_metadata_done(trace->trace);
-    for (size_t i = 0; i < trace->streams.len; i++)
-        if (trace->streams.at[i]->state == STREAM_NEEDS_METADATA)
-            ask_for_packet(trace->streams.at[i]);
+    if (trace->is_metadata_fresh) {
+        if (!is_same_trace(trace, bytes))
+            return refuse(trace->viewer, GW_ATTACH_UNKNOWN);
+        gw_trace_restart_metadata(trace->trace);
+    }
+    trace->is_metadata_fresh = false;
+    struct gw_error err = { 0 };
+    if (gw_trace_add_metadata(trace->trace, bytes->data, bytes->len, &err) < 0) {
+        gw_error_add(&err, "cannot load the metadata");
+        gw_viewer_report(trace, &err);
+    }
+    gw_viewer_ask_for_metadata(trace);
+    return 0;
 }
 
 static int on_payload(void *ctx, const struct gw_reply *reply, uint64_t at, const uint8_t *bytes, size_t len)
 {
     struct gw_viewer *viewer = ctx;
-    if (reply->request.command == GW_CMD_GET_PACKET) {
-        if (!viewer->packet)
-            viewer->packet = gw_packet_new((size_t)reply->len);
-        memcpy(viewer->packet->data + at, bytes, len);
-        return 0;
-    }
-    struct live_trace *trace = reply->request.owner;
-    struct gw_error err = { 0 };
-    if (trace && gw_trace_add_metadata(trace->trace, bytes, len, &err) < 0) {
-        gw_error_add(&err, "cannot load the metadata");
-        report_once(trace, &err);
-    }
+    if (!viewer->payload)
+        viewer->payload = gw_packet_new((size_t)reply->len);
+    memcpy(viewer->payload->data + at, bytes, len);
     return 0;
+}
+
+static void attach(struct gw_viewer *viewer)
+{
+    /* Until something has been heard, there is no telling what came before "now" from what came after. */
+    const bool from_now = viewer->opts.from_now && viewer->status.heard_ns == GW_TIME_MIN;
+    viewer->starts_over = viewer->has_attached && !from_now;
+    gw_wire_send(&viewer->wire,
+                 (struct gw_request){ .command = GW_CMD_ATTACH, .id = viewer->opts.session_id, .from_now = from_now });
 }
 
 static int on_reply(void *ctx, const struct gw_reply *reply)
 {
     struct gw_viewer *viewer = ctx;
+    struct gw_packet *payload = viewer->payload;
+    viewer->payload = NULL;
+    int rc = 0;
     switch (reply->request.command) {
     case GW_CMD_CONNECT:
         gw_wire_send(&viewer->wire, (struct gw_request){ .command = GW_CMD_CREATE_VIEWER });
@@ -302,53 +258,90 @@ static int on_reply(void *ctx, const struct gw_reply *reply)
     case GW_CMD_CREATE_VIEWER:
         if (reply->status != GW_STATUS_OK)
             return GW_FAIL(&viewer->wire.err, "it refused a new viewer");
-        gw_wire_send(&viewer->wire, (struct gw_request){ .command = GW_CMD_ATTACH,
-                                                         .id = viewer->opts.session_id,
-                                                         .from_now = viewer->opts.from_now });
+        if (viewer->needs_finding)
+            gw_wire_send(&viewer->wire, (struct gw_request){ .command = GW_CMD_LIST_SESSIONS });
+        else
+            attach(viewer);
+        break;
+    case GW_CMD_LIST_SESSIONS:
+        if (!viewer->is_found)
+            return refuse(viewer, GW_ATTACH_UNKNOWN);
+        attach(viewer);
         break;
     case GW_CMD_ATTACH:
-        viewer->refusal = reply->status;
         if (reply->status != GW_STATUS_OK)
-            viewer->state = GW_VIEWER_REFUSED;
+            return refuse(viewer, reply->status);
         note_attached(viewer);
         break;
     case GW_CMD_NEW_STREAMS:
         on_new_streams(viewer, reply);
         break;
     case GW_CMD_NEXT_INDEX:
-        on_index(reply->request.owner, reply);
+        gw_pull_index(reply->request.owner, reply);
         break;
     case GW_CMD_GET_PACKET:
-        on_packet(reply->request.owner, reply);
+        gw_pull_packet(reply->request.owner, reply, payload);
         break;
     case GW_CMD_GET_METADATA:
-        if (reply->request.owner)
-            on_metadata(reply->request.owner, reply);
-        break;
-    case GW_CMD_LIST_SESSIONS:
+        rc = reply->request.owner ? on_metadata(reply->request.owner, payload) : 0;
+        gw_packet_unref(payload);
         break;
     }
-    return 0;
+    viewer->status.is_caught_up |= viewer->is_settled && !viewer->backlog_streams;
+    return rc;
+}
+
+static void start_wire(struct gw_viewer *viewer)
+{
+    viewer->state = GW_VIEWER_ATTACHING;
+    gw_wire_init(&viewer->wire, &(struct gw_wire_handler){ viewer, on_session, on_stream, on_payload, on_reply });
 }
 
 struct gw_viewer *gw_viewer_new(const struct gw_viewer_opts *opts)
 {
     struct gw_viewer *viewer = GW_NEW(struct gw_viewer);
     viewer->opts = *opts;
-    gw_wire_init(&viewer->wire, &(struct gw_wire_handler){ viewer, NULL, on_stream, on_payload, on_reply });
+    viewer->first_heard_ns = viewer->status.heard_ns = GW_TIME_MIN;
+    start_wire(viewer);
     return viewer;
+}
+
+void gw_viewer_disconnect(struct gw_viewer *viewer)
+{
+    gw_wire_fini(&viewer->wire);
+    start_wire(viewer);
+    gw_packet_unref(viewer->payload);
+    viewer->payload = NULL;
+    viewer->is_found = viewer->is_listing = viewer->is_closed = false;
+    viewer->needs_finding = true;
+    viewer->is_rejoining = viewer->has_attached;
+    viewer->quiet_lists = 0;
+    for (size_t i = 0; i < viewer->traces.len; i++) {
+        struct gw_live_trace *trace = viewer->traces.at[i];
+        trace->has_metadata = trace->is_fetching_metadata = false;
+        for (size_t k = 0; k < trace->pulls.len; k++)
+            gw_pull_disconnect(trace->pulls.at[k]);
+    }
+}
+
+void gw_viewer_give_up(struct gw_viewer *viewer)
+{
+    gw_viewer_disconnect(viewer);
+    cut_off_unlisted(viewer,
+                     viewer->has_processes || !viewer->is_settled || (!viewer->traces.len && !viewer->closed_count));
 }
 
 static void close_trace(struct gw_viewer *viewer, size_t index)
 {
-    struct live_trace *trace = viewer->traces.at[index];
+    struct gw_live_trace *trace = viewer->traces.at[index];
     viewer->opts.close_trace(viewer->opts.ctx, trace->trace);
-    for (size_t i = 0; i < trace->streams.len; i++)
-        free(trace->streams.at[i]);
-    free(trace->streams.at);
-    /* The relay keeps a closed metadata stream until it has twice said that there is no more. */
-    for (int i = 0; i < 2 && trace->has_metadata && !viewer->is_closed; i++)
-        gw_wire_send(&viewer->wire, (struct gw_request){ .command = GW_CMD_GET_METADATA, .id = trace->metadata_id });
+    for (size_t i = 0; i < trace->pulls.len; i++)
+        gw_pull_free(trace->pulls.at[i]);
+    free(trace->pulls.at);
+    gw_map_fini(&trace->pull_of_id);
+    if (trace->has_metadata && !viewer->is_closed)
+        release_metadata(viewer, trace->metadata_id);
+    viewer->closed[viewer->closed_count++ % GW_CLOSED_TRACES_MAX] = trace->key;
     free(trace);
     viewer->traces.at[index] = viewer->traces.at[--viewer->traces.len];
 }
@@ -358,14 +351,11 @@ void gw_viewer_free(struct gw_viewer *viewer)
     if (!viewer)
         return;
     while (viewer->traces.len) {
-        struct live_trace *trace = viewer->traces.at[0];
-        for (size_t i = 0; i < trace->streams.len; i++)
-            end_stream(trace->streams.at[i]);
-        gw_trace_run(trace->trace, SIZE_MAX);
+        gw_trace_abandon(viewer->traces.at[0]->trace);
         close_trace(viewer, 0);
     }
     free(viewer->traces.at);
-    gw_packet_unref(viewer->packet);
+    gw_packet_unref(viewer->payload);
     gw_wire_fini(&viewer->wire);
     free(viewer);
 }
@@ -385,29 +375,74 @@ uint32_t gw_viewer_refusal(const struct gw_viewer *viewer)
     return viewer->refusal;
 }
 
-void gw_viewer_poll(struct gw_viewer *viewer, uint64_t now_ms)
+const struct gw_viewer_status *gw_viewer_status(const struct gw_viewer *viewer)
 {
-    if (viewer->state != GW_VIEWER_FOLLOWING || !viewer->is_settled)
+    return &viewer->status;
+}
+
+/* The time that has passed since the trace was level with the tracer, less the time that it has covered since. */
+static uint64_t lag_of(const struct gw_live_trace *trace, uint64_t now_ms)
+{
+    const struct gw_trace_stats *stats = gw_trace_stats(trace->trace);
+    if (trace->is_level || stats->first_ns > stats->last_ns)
+        return 0;
+    const int64_t from_ns = trace->level_ns == GW_TIME_MIN ? stats->first_ns : trace->level_ns;
+    const uint64_t covered_ms = (uint64_t)(GW_MAX(stats->last_ns - from_ns, 0) / GW_NS_PER_MS);
+    return now_ms - trace->level_ms - GW_MIN(covered_ms, now_ms - trace->level_ms);
+}
+
+void gw_viewer_poll(struct gw_viewer *viewer, uint64_t now_ms, int64_t wall_ns)
+{
+    viewer->now_ms = now_ms;
+    viewer->wall_ns = wall_ns;
+    viewer->listed_wall_ns = viewer->listed_wall_ns ? viewer->listed_wall_ns : wall_ns;
+    viewer->status.lag_ms = 0;
+    const bool is_following = viewer->state == GW_VIEWER_FOLLOWING && viewer->is_settled;
+    if (is_following) {
+        /* The flag for new streams only comes with a packet, which would miss a process that starts on a quiet host. */
+        gw_viewer_ask_for_streams(viewer);
+        if (!viewer->is_rejoining)
+            ask_every_stream(viewer);
+    }
+    const uint64_t patience_ms = (uint64_t)GW_MAX(3 * viewer->opts.timer_ns / GW_NS_PER_MS, PATIENCE_MS_MIN);
+    for (size_t i = 0; i < viewer->traces.len; i++) {
+        /* A stream is only silent if the relay says so. */
+        const struct gw_live_trace *trace = viewer->traces.at[i];
+        const struct gw_pull *awaited = gw_trace_awaited(trace->trace);
+        gw_trace_tick(trace->trace, now_ms, awaited && awaited->is_level ? patience_ms : UINT64_MAX);
+        if (is_following)
+            viewer->status.lag_ms = GW_MAX(viewer->status.lag_ms, lag_of(trace, now_ms));
+    }
+}
+
+static void note_level(struct gw_live_trace *trace, enum gw_trace_status status)
+{
+    const struct gw_pull *awaited = gw_trace_awaited(trace->trace);
+    trace->is_level = status != GW_TRACE_BUSY && (!awaited || awaited->is_level);
+    if (!trace->is_level)
         return;
-    /* The flag for new streams only comes with a packet, which would miss a process that starts on a quiet host. */
-    ask_for_streams(viewer);
-    ask_idle_streams(viewer);
-    for (size_t i = 0; i < viewer->traces.len; i++)
-        gw_trace_tick(viewer->traces.at[i]->trace, now_ms, viewer->opts.patience_ms);
+    trace->level_ms = trace->viewer->now_ms;
+    trace->level_ns = GW_MAX(gw_trace_stats(trace->trace)->last_ns,
+                             awaited ? gw_stream_status(awaited->stream)->heard_ns : GW_TIME_MIN);
 }
 
 bool gw_viewer_work(struct gw_viewer *viewer, size_t budget)
 {
     bool is_busy = false;
     /* Part of a list of streams is not a whole trace yet. */
-    if (!viewer->is_settled || (viewer->wire.in_body && viewer->wire.reply.request.command == GW_CMD_NEW_STREAMS))
+    if (!viewer->is_settled || (viewer->wire.in_body && viewer->wire.reply.request.command == GW_CMD_NEW_STREAMS) ||
+        (viewer->is_rejoining && viewer->state == GW_VIEWER_FOLLOWING))
         return false;
     for (size_t i = viewer->traces.len; i--;) {
-        const struct live_trace *trace = viewer->traces.at[i];
+        struct gw_live_trace *trace = viewer->traces.at[i];
         const enum gw_trace_status status = gw_trace_run(trace->trace, budget);
+        note_level(trace, status);
         is_busy |= status == GW_TRACE_BUSY;
-        if (status == GW_TRACE_DONE && !trace->is_fetching_metadata && (trace->streams.len || viewer->is_closed))
-            close_trace(viewer, i);
+        if (status != GW_TRACE_DONE || trace->is_fetching_metadata || (!trace->pulls.len && !viewer->is_closed))
+            continue;
+        viewer->status.is_cut_short |=
+            !trace->is_per_process && !trace->is_cut_off && gw_trace_was_cut_short(trace->trace);
+        close_trace(viewer, i);
     }
     if (viewer->is_closed && !viewer->traces.len)
         viewer->state = GW_VIEWER_ENDED;

@@ -1,28 +1,46 @@
-/* Follows one live session: decides what to ask the relay, and feeds the answers to the session's traces. No I/O and no
- * clock: its owner moves the wire's bytes and says what time it is. */
+/* Follows one of a relay's sessions, over one connection after another: decides what to ask, and feeds the answers to
+ * the session's traces. No I/O and no clock: its owner moves the wire's bytes and says what time it is. */
 #pragma once
 
 #include "transport/live/wire.h"
 #include "transport/trace.h"
 
+#define GW_FETCH_BYTES_MAX (24u << 20)
+
 struct gw_viewer;
+
+/* What the viewers that share it have fetched and not yet analysed. Beyond its limit, the relay's files are the buffer.
+ */
+struct gw_fetch_buffer {
+    size_t used_bytes;
+};
 
 enum gw_viewer_state {
     GW_VIEWER_ATTACHING,
     GW_VIEWER_FOLLOWING,
-    GW_VIEWER_REFUSED, /* See gw_viewer_refusal. */
+    GW_VIEWER_REFUSED, /* See gw_viewer_refusal. A session that is no longer there, or no longer the same, is unknown.
+                        */
     GW_VIEWER_ENDED,   /* Every trace has been closed. */
 };
 
 struct gw_viewer_opts {
     uint64_t session_id;
+    const char *source; /* The name that the session must still have after a reconnection. */
+    int64_t timer_ns;
     bool from_now;
-    uint64_t patience_ms; /* For a silent stream; see gw_trace_tick. */
+    struct gw_fetch_buffer *buffer; /* This and source outlive the viewer. */
     void *ctx;
-    void (*on_attached)(void *ctx);
-    void (*on_caught_up)(void *ctx); /* Everything that the relay had at the attach has been fetched. */
+    void (*on_attached)(void *ctx); /* On each connection. */
     struct gw_trace *(*open_trace)(void *ctx);
     void (*close_trace)(void *ctx, struct gw_trace *trace); /* It has run to its end, and is the caller's again. */
+    void (*on_missed)(void *ctx, const struct gw_gap *gap); /* Streams that it has never read may have had events. */
+};
+
+struct gw_viewer_status {
+    bool is_caught_up; /* Everything that the relay had at the first attach has been fetched. */
+    bool is_cut_short; /* One of its traces has ended without being stopped. */
+    uint64_t lag_ms;
+    int64_t heard_ns; /* Of its latest packet or beacon. */
 };
 
 struct gw_viewer *gw_viewer_new(const struct gw_viewer_opts *opts);
@@ -31,9 +49,16 @@ void gw_viewer_free(struct gw_viewer *viewer); /* Analyses what has been fetched
 struct gw_wire *gw_viewer_wire(struct gw_viewer *viewer);
 enum gw_viewer_state gw_viewer_state(const struct gw_viewer *viewer);
 uint32_t gw_viewer_refusal(const struct gw_viewer *viewer); /* The relay's status. */
+const struct gw_viewer_status *gw_viewer_status(const struct gw_viewer *viewer);
 
 /* Asks for news of every stream. The relay never pushes any. */
-void gw_viewer_poll(struct gw_viewer *viewer, uint64_t now_ms);
+void gw_viewer_poll(struct gw_viewer *viewer, uint64_t now_ms, int64_t wall_ns);
 
 /* Analyses about `budget` events of each trace. Returns whether more are ready. */
 bool gw_viewer_work(struct gw_viewer *viewer, size_t budget);
+
+/* The connection is over, and the wire starts a new one. Nothing is counted twice. */
+void gw_viewer_disconnect(struct gw_viewer *viewer);
+
+/* There will be no new connection: the rest of each stream is a `detached` gap. */
+void gw_viewer_give_up(struct gw_viewer *viewer);

@@ -7,13 +7,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* 2.4 is the protocol that every relay speaks, and the one in which it serves CTF 1.8. */
+/* Each side uses the lower of the two minor versions. A relay shows its CTF 2 sessions only to a viewer of 2.15, and
+ * lists sessions to it with names of variable length. */
 #define PROTOCOL_MAJOR 2
-#define PROTOCOL_MINOR 4
+#define PROTOCOL_MINOR 15
 #define HOSTNAME_BYTES 64
 #define NAME_BYTES 255
 #define PATH_BYTES 4096
 #define SESSION_BYTES (20 + HOSTNAME_BYTES + NAME_BYTES)
+#define SESSION_HEAD_BYTES 32 /* Of 2.15, before the names. */
+#define NAME_BYTES_MAX 2048
 #define STREAM_BYTES (20 + PATH_BYTES + NAME_BYTES)
 #define ITEMS_MAX (1u << 20)
 
@@ -106,6 +109,7 @@ static int decode_head(struct gw_wire *wire, const uint8_t *at)
         reply->status = GW_STATUS_OK;
         if (get32(at + 8) != PROTOCOL_MAJOR)
             return GW_FAIL(&wire->err, "it does not answer in version %d of the live protocol", PROTOCOL_MAJOR);
+        wire->minor = GW_MIN(get32(at + 12), PROTOCOL_MINOR);
         break;
     case GW_CMD_LIST_SESSIONS:
         reply->status = GW_STATUS_OK;
@@ -144,13 +148,32 @@ static int decode_head(struct gw_wire *wire, const uint8_t *at)
     return 0;
 }
 
+/* In the older form a host's name stands here, whose first letters are no small number. */
+static bool has_name_lengths(const struct gw_wire *wire, const uint8_t *at)
+{
+    return wire->minor >= PROTOCOL_MINOR && get32(at + 20) <= NAME_BYTES_MAX && get32(at + 24) &&
+           get32(at + 24) <= NAME_BYTES_MAX;
+}
+
+static bool gather_session(struct gw_wire *wire, struct input *in)
+{
+    const uint8_t *at = wire->partial.at;
+    return gather(wire, in, SESSION_HEAD_BYTES) &&
+           gather(wire, in,
+                  has_name_lengths(wire, at) ? SESSION_HEAD_BYTES + get32(at + 20) + get32(at + 24) : SESSION_BYTES);
+}
+
 static int give_session(struct gw_wire *wire, const uint8_t *at)
 {
     struct gw_listed_session session = {
         .id = get64(at), .live_timer_us = get32(at + 8), .viewers = get32(at + 12), .streams = get32(at + 16)
     };
-    memcpy(session.hostname, at + 20, HOSTNAME_BYTES);
-    memcpy(session.name, at + 20 + HOSTNAME_BYTES, NAME_BYTES);
+    const bool has_lengths = has_name_lengths(wire, at);
+    const size_t hostname_len = has_lengths ? get32(at + 20) : HOSTNAME_BYTES;
+    const size_t name_len = has_lengths ? get32(at + 24) : NAME_BYTES;
+    const uint8_t *names = at + (has_lengths ? SESSION_HEAD_BYTES : 20);
+    memcpy(session.hostname, names, GW_MIN(hostname_len, HOSTNAME_BYTES));
+    memcpy(session.name, names + hostname_len, GW_MIN(name_len, NAME_BYTES));
     snprintf(session.source, sizeof session.source, "%s/%s", session.hostname, session.name);
     return wire->handler.on_session(wire->handler.ctx, &session);
 }
@@ -158,6 +181,10 @@ static int give_session(struct gw_wire *wire, const uint8_t *at)
 static int give_stream(struct gw_wire *wire, const uint8_t *at)
 {
     struct gw_listed_stream stream = { .id = get64(at), .trace_id = get64(at + 8), .is_metadata = get32(at + 16) };
+    char path[PATH_BYTES + 1] = { 0 };
+    memcpy(path, at + 20, PATH_BYTES);
+    stream.path_hash = gw_hash_bytes(path, strlen(path));
+    stream.is_per_process = strstr(path, "ust/pid/") != NULL;
     memcpy(stream.name, at + 20 + PATH_BYTES, NAME_BYTES);
     return wire->handler.on_stream(wire->handler.ctx, &stream);
 }
@@ -172,7 +199,7 @@ static int take_body(struct gw_wire *wire, struct input *in)
         in->len -= len;
         return wire->handler.on_payload(wire->handler.ctx, &wire->reply, wire->body_done - len, in->at - len, len);
     }
-    if (!gather(wire, in, command == GW_CMD_LIST_SESSIONS ? SESSION_BYTES : STREAM_BYTES))
+    if (command == GW_CMD_LIST_SESSIONS ? !gather_session(wire, in) : !gather(wire, in, STREAM_BYTES))
         return 0;
     wire->partial.len = 0;
     wire->body_done++;

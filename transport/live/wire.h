@@ -42,7 +42,8 @@ struct gw_listed_session {
 
 struct gw_listed_stream {
     uint64_t id, trace_id;
-    bool is_metadata;
+    uint64_t path_hash;
+    bool is_metadata, is_per_process;
     char name[256];
 };
 
@@ -67,6 +68,7 @@ struct gw_wire {
     GW_VECTOR(uint8_t) out; /* The owner sends these bytes and empties it. */
     GW_VECTOR(struct gw_request) sent;
     size_t answered;
+    uint32_t minor; /* Of the protocol's version, once it is agreed. */
     struct gw_reply reply;
     bool in_body;
     uint64_t body_done;

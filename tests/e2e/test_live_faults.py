@@ -1,0 +1,201 @@
+"""Broken connections and dead daemons, with the real session daemon and relay."""
+
+import os
+import random
+import re
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+from harness import MODEL, Watch, analyze
+from live_case import HOST, LARGE, SMALL, LiveTest
+from proxy import Proxy
+from sandbox import finish_pool, wait_for
+
+PROXY_RUNS = int(os.environ.get("GAPWATCH_PROXY_RUNS", "4"))
+WRAPPING = "--subbuf-size=16k --num-subbuf=256 --tracefile-size=32k --tracefile-count=2"
+
+
+def recorded_events(folder):
+    """The time and CPU of each, as babeltrace2 reads them."""
+    text = subprocess.run(["babeltrace2", "--clock-seconds", folder], capture_output=True, text=True, check=True).stdout
+    return [(int(s + ns), int(cpu)) for s, ns, cpu in re.findall(r"^\[(\d+)\.(\d+)\].*cpu_id = (\d+)", text, re.M)]
+
+
+def detached(watch):
+    return [gap for gap in watch.gaps if gap["cause"] == "detached"]
+
+
+def alerts_of(watch, rule):
+    return [alert["status"] for alert in watch.of("alert") if alert["rule"] == rule]
+
+
+class Connections(LiveTest):
+    def new_proxy(self, seed=None):
+        proxy = Proxy(self.box.live_port, seed)
+        self.addCleanup(proxy.close)
+        return proxy
+
+    def assert_equal_or_covered(self, watch):
+        """Returns whether the totals are equal."""
+        stored, gaps = analyze("--model", MODEL, self.box.traces), detached(watch)
+        losses = [gap for gap in watch.gaps if gap not in gaps]
+        self.assertEqual([gap for gap in losses if gap not in stored.gaps], [], watch.stderr)
+        self.assertEqual(len({gap["id"] for gap in watch.gaps}), len(watch.gaps))
+        self.assertEqual(watch.summary["unexplained"], 0)
+        if (watch.summary["events"], losses) == (stored.summary["events"], stored.gaps):
+            return True
+
+        def is_covered(time_ns, cpu):
+            return any(gap["cpu"] in (cpu, None) and gap["begin_ns"] <= time_ns <= gap["end_ns"] for gap in gaps)
+
+        uncovered = sum(not is_covered(*event) for event in recorded_events(self.box.traces))
+        self.assertTrue(uncovered <= watch.summary["events"] <= stored.summary["events"], (uncovered, watch.text))
+        return False
+
+    def run_roughly(self, seed):
+        dice, proxy = random.Random(seed), self.new_proxy(seed)
+        is_per_process, ends_in_the_dark = seed % 4 == 2, seed % 4 == 3
+        self.box.create_session("s", f"{SMALL} --buffers-pid" if is_per_process else SMALL, timer_us=50_000)
+        watch = self.watch(proxy.url).await_notice("watching")
+        for _ in range(2):
+            finish_pool(self.box.start_pool(workers=2, bursts=4, jobs=dice.choice((50, 500, 3000)), pause_ms=50))
+        if not ends_in_the_dark:
+            proxy.is_rough = False
+            with proxy.down():
+                self.await_viewers(0)
+            self.await_viewers(1)
+        self.box.lttng("destroy", "s")
+        is_equal = self.assert_equal_or_covered(watch.finish())
+        if not is_per_process and not ends_in_the_dark:
+            self.assertEqual((is_equal, detached(watch), watch.summary["complete"]), (True, [], True))
+        shutil.rmtree(self.box.traces / HOST)
+        return is_equal, proxy.cuts
+
+    def test_random_cuts_stalls_and_fragments_count_nothing_twice_and_hide_nothing(self):
+        self.start_daemons()
+        equal = cuts = 0
+        for seed in range(PROXY_RUNS):
+            with self.subTest(seed=seed):
+                outcome = self.run_roughly(seed)
+                equal, cuts = equal + outcome[0], cuts + outcome[1]
+        self.assertGreater(cuts, 0)
+        print(f"({cuts} cuts; {equal} of {PROXY_RUNS} runs equal, the rest covered)", end=" ", flush=True)
+
+    def test_what_expired_while_detached_is_a_gap(self):
+        self.start_daemons()
+        proxy = self.new_proxy()
+        self.box.create_session("s", WRAPPING)
+        watch = self.watch("--records", "all", proxy.url).await_notice("watching")
+        self.trickle()
+        watch.await_record("interval")
+        with proxy.down():
+            self.burst()
+            self.box.lttng("stop", "s")
+        watch.await_notice("connected again")
+        self.box.lttng("destroy", "s")
+        self.assertEqual({gap["cause"] for gap in watch.finish().gaps}, {"detached"})
+        self.assertEqual(watch.summary["packets_lost"], sum(gap["packets_lost"] for gap in watch.gaps))
+        self.assertEqual((watch.status, watch.summary["unexplained"], alerts_of(watch, "events_lost")), (1, 0, []))
+
+    def test_from_now_still_skips_the_past_after_a_reconnection(self):
+        self.start_daemons()
+        proxy = self.new_proxy()
+        self.box.create_session("s", LARGE)
+        self.trickle()
+        self.box.lttng("stop", "s")
+        watch = self.watch("--from-now", "--records", "all", proxy.url).await_notice("watching")
+        self.box.lttng("start", "s")
+        emitted = self.trickle()
+        watch.await_record("interval")
+        with proxy.down():
+            emitted += self.trickle()
+        watch.await_notice("connected again")
+        self.box.lttng("destroy", "s")
+        self.assertEqual((watch.finish().status, watch.summary["events"], watch.gaps), (0, emitted, []))
+
+    def test_what_expires_before_a_slow_watch_reads_it_is_a_gap(self):
+        self.start_daemons()
+        watch = self.watch("--records", "all", self.box.create_session("s", WRAPPING)).await_notice("watching")
+        self.trickle()
+        watch.await_record("interval")
+        watch.process.send_signal(signal.SIGSTOP)
+        self.burst()
+        self.box.lttng("destroy", "s")
+        watch.process.send_signal(signal.SIGCONT)
+        self.assertEqual({gap["cause"] for gap in watch.finish().gaps}, {"packets_missing"})
+        self.assertEqual((watch.status, watch.summary["unexplained"]), (1, 0))
+
+
+class Daemons(LiveTest):
+    def start_watching(self):
+        self.relay = self.start_daemons()
+        self.box.create_session("s", LARGE, timer_us=400_000)
+        watch = Watch(self, "--model", MODEL, "--records", "all", self.box.url).await_notice("watching")
+        self.emitted = self.trickle()
+        watch.await_record("interval")
+        return watch
+
+    def assert_takes_the_next_session(self, watch):
+        watch.await_record("summary")
+        self.box.create_session("s", LARGE)
+        watch.await_notice("watching", 2)
+        emitted = self.trickle()
+        self.box.lttng("destroy", "s")
+        wait_for(lambda: len(watch.of("summary")) == 2, "the second summary")
+        self.assertEqual([summary["events"] for summary in watch.of("summary")], [self.emitted, emitted])
+        self.assertEqual(alerts_of(watch, "session_gone"), ["firing", "resolved"])
+
+    def restart_session_daemon(self):
+        os.killpg(self.session_daemon.pid, signal.SIGKILL)
+        self.session_daemon.wait()
+        self.box.start_session_daemon()
+
+    def test_a_dead_relay_is_alerted_and_its_session_is_gone(self):
+        watch = self.start_watching()
+        self.relay.kill()
+        watch.await_record("alert", lambda alert: alert["rule"] == "relay_gone")
+        self.restart_session_daemon()
+        self.box.start_relay()
+        self.assert_takes_the_next_session(watch)
+        self.assertEqual(alerts_of(watch, "relay_gone"), ["firing", "resolved"])
+        self.assertEqual([summary["complete"] for summary in watch.of("summary")], [False, True])
+        self.assertEqual({gap["cause"] for gap in watch.gaps}, {"detached"})
+
+    def test_a_new_relay_that_reuses_the_ids_is_not_taken_for_the_old(self):
+        self.relay, proxy = self.start_daemons(), Proxy(self.box.live_port)
+        self.addCleanup(proxy.close)
+        self.box.create_session("s", LARGE)
+        watch = Watch(self, "--model", MODEL, "--records", "all", proxy.url).await_notice("watching")
+        emitted = self.trickle()
+        watch.await_record("interval")
+        with proxy.down():
+            self.relay.kill()
+            self.restart_session_daemon()
+            self.box.start_relay()
+            self.box.create_session("s", LARGE)
+            again = self.trickle() + self.trickle()
+        watch.await_notice("watching", 2)
+        self.box.lttng("destroy", "s")
+        wait_for(lambda: len(watch.of("summary")) == 2, "the second summary")
+        self.assertEqual([summary["events"] for summary in watch.of("summary")], [emitted, again])
+
+    def test_a_dead_session_daemon_is_alerted(self):
+        watch = self.start_watching()
+        self.session_daemon.kill()
+        watch.await_record("alert", lambda alert: alert["rule"] == "session_gone")
+        self.restart_session_daemon()
+        self.assert_takes_the_next_session(watch)
+        self.assertEqual(alerts_of(watch, "relay_gone"), [])
+
+    def test_a_dead_consumer_is_alerted(self):
+        watch = self.start_watching()
+        for children in Path(f"/proc/{self.session_daemon.pid}/task").glob("*/children"):
+            for pid in children.read_text().split():
+                if "consumerd" in Path(f"/proc/{pid}/comm").read_text():
+                    os.kill(int(pid), signal.SIGKILL)
+        watch.await_record("alert", lambda alert: alert["rule"] == "session_gone")
+        self.restart_session_daemon()
+        self.assert_takes_the_next_session(watch)
+        self.assertEqual(alerts_of(watch, "relay_gone"), [])

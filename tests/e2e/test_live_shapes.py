@@ -1,0 +1,148 @@
+"""Each shape of session that the real daemons can produce gives exact totals and no false alert."""
+
+import time
+
+from harness import MODEL, analyze
+from live_case import HOST, LARGE, LiveTest
+from sandbox import finish_pool, wait_for
+
+
+class Shapes(LiveTest):
+    def setUp(self):
+        super().setUp()
+        self.start_daemons()
+
+    def watch_session(self, *arguments, channel=LARGE, **options):
+        url = self.box.create_session("s", channel, **options)
+        return self.watch("--records", "all", *arguments, url).await_notice("watching")
+
+    def configure(self, *create):
+        """A session that is not started."""
+        self.box.lttng("create", "s", *create)
+        self.box.lttng("enable-channel", "-u", "--subbuf-size=1M", "--num-subbuf=4", "jobs")
+        self.box.lttng("add-context", "-u", "-c", "jobs", "-t", "vtid")
+
+    def configure_live(self):
+        self.configure("--live=100000", f"--set-url=net://127.0.0.1:{self.box.control_port}:{self.box.data_port}")
+
+    def assert_quiet(self, run, events):
+        self.assertEqual((run.status, run.summary["events"], run.of("alert")), (0, events, []), run.stderr)
+        self.assertEqual((run.summary["gaps"], run.summary["incoherences"]), (0, 0))
+
+    def assert_ends_quietly(self, watch, events, *arguments):
+        """Returns what `analyze` makes of the relay's folder."""
+        self.box.lttng("destroy", "s")
+        stored = analyze("--model", MODEL, "--records", "all", *arguments, self.box.traces)
+        for run in (watch.finish(), stored):
+            self.assert_quiet(run, stored.summary["events"] if events is None else events)
+        return stored
+
+    def test_snapshots_that_overlap(self):
+        self.configure("--snapshot", f"--output={self.box.traces}")
+        self.box.lttng("enable-event", "-u", "-c", "jobs", "pool:job_*")
+        self.box.lttng("start")
+        emitted = 0
+        for _ in range(2):
+            emitted += self.trickle()
+            self.box.lttng("snapshot", "record")
+        self.assert_quiet(analyze("--model", MODEL, self.box.traces), emitted)
+
+    def test_session_rotation(self):
+        self.box.create_session("s", LARGE, timer_us=None)
+        pool = self.box.start_pool(workers=2, bursts=40, jobs=20, pause_ms=20)
+        for _ in range(2):
+            self.box.lttng("rotate", "s")
+        emitted = finish_pool(pool)
+        self.box.lttng("destroy", "s")
+        self.assertEqual(len(list(self.box.traces.glob("*/*/archives/*"))), 3)
+        self.assert_quiet(analyze("--model", MODEL, self.box.traces), emitted)
+
+    def test_trace_file_rotation(self):
+        watch = self.watch_session(channel="--subbuf-size=4k --num-subbuf=64 --tracefile-size=8k --tracefile-count=99")
+        self.assert_ends_quietly(watch, self.trickle())
+        self.assertTrue(list(self.box.traces.rglob("jobs_*_1")))
+
+    def test_overwrite_mode(self):
+        self.assert_ends_quietly(self.watch_session(channel=f"--overwrite {LARGE}"), self.trickle())
+
+    def test_clear_is_no_loss(self):
+        watch = self.watch_session()
+        emitted = self.trickle()
+        watch.await_record("interval")
+        self.box.lttng("clear", "s")
+        emitted += self.trickle()
+        self.box.lttng("destroy", "s")
+        self.assert_quiet(watch.finish(), emitted)
+        self.assertEqual({gap["cause"] for gap in watch.gaps}, {"cleared"})
+
+    def test_nothing_is_certain_while_the_session_is_stopped(self):
+        watch = self.watch_session()
+        pool = self.box.start_pool(workers=1, bursts=300, jobs=1, pause_ms=5)
+        watch.await_record("source")
+        wait_for(lambda: any(path.stat().st_size > 8192 for path in self.box.traces.rglob("jobs_?")), "events")
+        self.box.lttng("stop", "s")
+        stopped_ns = time.time_ns() + 50_000_000
+        time.sleep(0.1)
+        self.box.lttng("start", "s")
+        finish_pool(pool)
+        self.trickle()
+        self.assert_ends_quietly(watch, None)
+        certain = [(i["begin_ns"], i["end_ns"]) for i in watch.of("interval") if i["certainty"] == "certain"]
+        self.assertEqual([span for span in certain if span[0] <= stopped_ns < span[1]], [])
+        self.assertTrue(min(certain)[0] < stopped_ns < max(certain)[0])
+        self.assertGreater(watch.summary["counters"]["tracer_pauses"], 0)
+
+    def test_several_channels(self):
+        self.configure_live()
+        self.box.lttng("enable-event", "-u", "-c", "jobs", "pool:job_*")
+        for name, events in (("copy", "pool:job_*"), ("setup", "pool:setup"), ("idle", "pool:none")):
+            self.box.lttng("enable-channel", "-u", name)
+            self.box.lttng("add-context", "-u", "-c", name, "-t", "vtid")
+            self.box.lttng("enable-event", "-u", "-c", name, events)
+        self.box.lttng("start")
+        watch = self.watch(self.box.url).await_notice("watching")
+        self.assert_ends_quietly(watch, 2 * self.trickle() + 1)
+
+    def test_events_enabled_midway(self):
+        watch = self.watch_session(events="pool:setup")
+        self.trickle()
+        watch.await_record("source")
+        self.box.lttng("enable-event", "-u", "-c", "jobs", "pool:job_*")
+        self.assert_ends_quietly(watch, self.trickle() + 2)
+        self.assertEqual([source["models"] for source in watch.of("source")][-1], ["worker"])
+
+    def test_a_filter(self):
+        self.configure_live()
+        self.box.lttng("enable-event", "-u", "-c", "jobs", "pool:job_start,pool:job_retry")
+        self.box.lttng("enable-event", "-u", "-c", "jobs", "--filter=job < 50", "pool:job_end")
+        self.box.lttng("start")
+        watch = self.watch("--partial", "--records", "all", self.box.url).await_notice("watching")
+        emitted = finish_pool(self.box.start_pool(workers=1, bursts=1, jobs=70, pause_ms=0))
+        self.box.lttng("destroy", "s")
+        ends_filtered = sum(2 if job % 7 == 6 else 1 for job in range(50, 70))
+        self.assertEqual((watch.finish().summary["events"], watch.of("alert")), (emitted - ends_filtered, []))
+        self.assertNotIn("certain", {interval["certainty"] for interval in watch.of("interval")})
+
+    def test_a_process_tracker(self):
+        watch = self.watch_session("--partial")
+        emitted = self.trickle()
+        self.box.lttng("untrack", "-u", "--vpid", "--all")
+        self.trickle()
+        self.box.lttng("track", "-u", "--vpid", "--all")
+        self.assert_ends_quietly(watch, emitted + self.trickle(), "--partial")
+
+    def test_fifty_sessions_at_once(self):
+        names = [f"s{number}" for number in range(50)]
+        for number, name in enumerate(names):
+            self.box.create_session(name, f"--subbuf-size={4 if number % 2 else 256}k --num-subbuf=4", 500_000)
+        watch = self.watch(self.box.url).await_notice("watching", len(names))
+        emitted = finish_pool(self.box.start_pool(workers=2, bursts=3, jobs=1000, pause_ms=50))
+        for name in names:
+            self.box.lttng("destroy", "--no-wait", name)
+        live, stored = (
+            {row["source"]: (row["events"], row["events_lost"]) for row in run.of("summary")}
+            for run in (watch.finish(), analyze(self.box.traces))
+        )
+        self.assertEqual({source: sum(row) for source, row in live.items()}, {f"{HOST}/{n}": emitted for n in names})
+        self.assertEqual((live, len(watch.of("summary"))), (stored, len(names)))
+        self.assertNotIn("session_gone", {alert["rule"] for alert in watch.of("alert")})

@@ -1,0 +1,157 @@
+#include "transport/stream.h"
+
+#include <stdlib.h>
+
+/* A kernel thread that flushes packets soon sleeps, which is an event unless the tracer is off. */
+#define SCHEDULER_SILENCE_NS (10 * GW_NS_PER_MS)
+#define STRAGGLER_NS (500 * GW_NS_PER_MS) /* How long after a stop an event can still be written. */
+
+void gw_closings_init(struct gw_closings *closings)
+{
+    closings->begin_ns = closings->end_ns = closings->before_ns = closings->after_ns = closings->sign_ns = GW_TIME_MIN;
+}
+
+static void forget_until(struct gw_stream *stream, int64_t time_ns)
+{
+    struct gw_closings *closings = &stream->closings;
+    size_t old = 0;
+    while (old < closings->flush_count && closings->flushes[old].time_ns < time_ns)
+        old++;
+    closings->flush_count -= old;
+    stream->trace->flush_count -= old;
+    memmove(closings->flushes, closings->flushes + old, closings->flush_count * sizeof *closings->flushes);
+}
+
+/* tick_ns is the timer's next sign, or GW_TIME_MIN. The timer closes one packet a period, and no more. */
+static void note_flush(struct gw_stream *stream, int64_t tick_ns, bool precedes_loss)
+{
+    struct gw_closings *closings = &stream->closings;
+    const int64_t period_ns = stream->opts.timer_ns;
+    const bool is_extra = period_ns && tick_ns != GW_TIME_MIN && closings->sign_ns != GW_TIME_MIN &&
+                          tick_ns - closings->sign_ns > period_ns - period_ns / 8 &&
+                          tick_ns - closings->sign_ns < period_ns + period_ns / 8;
+    forget_until(stream, stream->trace->now_ns);
+    if (closings->flush_count == GW_FLUSHES_MAX) {
+        /* Fetching is far ahead. Those that are known to be commanded matter most. */
+        size_t at = GW_FLUSHES_MAX - 1;
+        while (at && closings->flushes[at].is_commanded)
+            at--;
+        memmove(closings->flushes + at, closings->flushes + at + 1,
+                (--closings->flush_count - at) * sizeof *closings->flushes);
+        stream->trace->flush_count--;
+    }
+    closings->flushes[closings->flush_count++] =
+        (struct gw_flush){ closings->end_ns, closings->is_bare || is_extra, precedes_loss };
+    stream->trace->flush_count++;
+}
+
+static bool may_be_full(const struct gw_packet_info *info)
+{
+    return !(info->packet_bits & (info->packet_bits - 1)) &&
+           info->packet_bits - info->content_bits < info->channel->any_bits_max;
+}
+
+void gw_closings_packet(struct gw_stream *stream, const struct gw_packet *packet, bool reveals_loss)
+{
+    struct gw_closings *closings = &stream->closings;
+    const struct gw_packet_info *info = &packet->info;
+    const bool is_bare = gw_packet_is_bare(packet) && gw_channel_has(info->channel, GW_PACKET_END);
+    if (closings->end_ns == GW_TIME_MIN) {
+        /* A channel's timer starts with its first packet. */
+        if (closings->sign_ns == GW_TIME_MIN && !info->sequence)
+            closings->sign_ns = info->begin_ns;
+    } else if (closings->after_ns == GW_TIME_MIN && closings->end_ns != info->begin_ns) {
+        note_flush(stream, is_bare || may_be_full(info) ? GW_TIME_MIN : info->end_ns, reveals_loss);
+        closings->sign_ns = closings->end_ns;
+    }
+    closings->begin_ns = info->begin_ns;
+    closings->end_ns = info->end_ns;
+    closings->after_ns = GW_TIME_MIN;
+    closings->is_bare = is_bare;
+    closings->is_replayed = packet->replayed;
+    closings->before_ns = closings->sign_ns;
+}
+
+void gw_closings_beacon(struct gw_stream *stream, int64_t time_ns)
+{
+    struct gw_closings *closings = &stream->closings;
+    if (closings->end_ns != GW_TIME_MIN && closings->after_ns == GW_TIME_MIN) {
+        note_flush(stream, time_ns, false);
+        closings->after_ns = time_ns;
+    }
+    closings->sign_ns = time_ns;
+}
+
+static bool was_stopped(const struct gw_trace *trace, int64_t end_ns)
+{
+    bool is_commanded = false, has_scheduler = false, has_loss = false;
+    int64_t first_ns = end_ns;
+    for (size_t i = 0; i < trace->streams.len; i++) {
+        const struct gw_stream *stream = trace->streams.at[i];
+        const struct gw_flush *flush = stream->closings.flushes, *last = flush + stream->closings.flush_count;
+        if (flush == last || flush->time_ns > end_ns) {
+            if (!stream->is_blind)
+                return false;
+            continue;
+        }
+        first_ns = GW_MIN(first_ns, flush->time_ns);
+        has_scheduler |= stream->opts.decl->scheduler_bits_max != 0;
+        for (; flush < last && flush->time_ns <= end_ns; flush++) {
+            is_commanded |= flush->is_commanded;
+            has_loss |= flush->precedes_loss;
+        }
+    }
+    return is_commanded || (has_scheduler && !has_loss && end_ns - first_ns >= SCHEDULER_SILENCE_NS);
+}
+
+void gw_closings_silence(struct gw_trace *trace, int64_t end_ns)
+{
+    for (size_t i = 0; i < trace->streams.len; i++)
+        forget_until(trace->streams.at[i], trace->now_ns);
+    const bool is_pause = trace->now_ns != GW_TIME_MIN && was_stopped(trace, end_ns);
+    trace->stats.counters.of[GW_COUNTER_TRACER_PAUSES] += is_pause;
+    for (size_t i = 0; i < trace->streams.len; i++) {
+        struct gw_stream *stream = trace->streams.at[i];
+        forget_until(stream, end_ns);
+        if (is_pause && !stream->is_blind) {
+            gw_stream_blind(stream, trace->now_ns + 1);
+            gw_stream_unblind(stream, end_ns);
+        }
+    }
+}
+
+static bool is_on_beat(int64_t span_ns, int64_t period_ns, int64_t tolerance_ns)
+{
+    return span_ns > period_ns / 2 && llabs((span_ns + period_ns / 2) % period_ns - period_ns / 2) <= tolerance_ns;
+}
+
+/* A backlog has no beacons, so the ticks next to its packets are not known, and only a close match counts. */
+static bool was_closed_by_timer(const struct gw_stream *stream)
+{
+    const struct gw_closings *closings = &stream->closings;
+    const int64_t period_ns = stream->opts.timer_ns, tolerance_ns = period_ns / (closings->is_replayed ? 500 : 20);
+    if (!period_ns || closings->before_ns == GW_TIME_MIN || closings->after_ns == GW_TIME_MIN)
+        return false;
+    return closings->end_ns - closings->before_ns > period_ns / 2 &&
+           is_on_beat(closings->after_ns - closings->end_ns, period_ns, tolerance_ns);
+}
+
+bool gw_trace_was_cut_short(const struct gw_trace *trace)
+{
+    int64_t first_end_ns = GW_TIME_MAX;
+    for (size_t i = 0; i < trace->streams.len; i++) {
+        const struct gw_closings *closings = &trace->streams.at[i]->closings;
+        if (closings->end_ns == GW_TIME_MIN)
+            continue;
+        if (closings->is_bare && closings->end_ns >= trace->stats.last_ns - STRAGGLER_NS)
+            return false;
+        first_end_ns = GW_MIN(first_end_ns, closings->end_ns);
+    }
+    bool is_cut_short = first_end_ns < trace->stats.last_ns - STRAGGLER_NS;
+    for (size_t i = 0; i < trace->streams.len; i++) {
+        const struct gw_stream *stream = trace->streams.at[i];
+        is_cut_short |= was_closed_by_timer(stream) ||
+                        (stream->closings.begin_ns < first_end_ns && stream->last_event_ns > first_end_ns);
+    }
+    return is_cut_short;
+}

@@ -1,0 +1,245 @@
+#include "transport/live/pull.h"
+
+#include "transport/stream_name.h"
+
+#include <inttypes.h>
+
+#define QUEUE_BYTES_OWN (1u << 20)    /* What a stream can hold without drawing on the shared buffer. */
+#define MINOR_WITHOUT_PACKET_RETRY 11 /* From this version on, a packet that has an index can always be had. */
+#define CLOCK_SKEW_NS (5 * GW_NS_PER_S)
+
+static void charge(struct gw_pull *pull, size_t queued_bytes)
+{
+    pull->owner->viewer->opts.buffer->used_bytes += queued_bytes - pull->charged_bytes;
+    pull->charged_bytes = queued_bytes;
+}
+
+/* A backlog has no alert that is urgent, and is faster to analyse while it is still in the cache. */
+static bool has_room(const struct gw_pull *pull)
+{
+    const struct gw_fetch_buffer *buffer = pull->owner->viewer->opts.buffer;
+    return pull->charged_bytes < QUEUE_BYTES_OWN || (!pull->in_backlog && buffer->used_bytes < GW_FETCH_BYTES_MAX);
+}
+
+void gw_pull_ask(struct gw_pull *pull)
+{
+    struct gw_wire *wire = &pull->owner->viewer->wire;
+    if (pull->is_ended || !pull->is_listed)
+        return;
+    if (pull->has_fetch && !pull->is_fetching) {
+        if (pull->owner->is_fetching_metadata)
+            return;
+        pull->is_fetching = true;
+        gw_wire_send(wire, pull->fetch);
+    }
+    /* The next index can move the relay on to another file, so it follows the request for the packet. */
+    if (pull->is_asking || pull->has_next || (pull->has_fetch && wire->minor < MINOR_WITHOUT_PACKET_RETRY))
+        return;
+    pull->is_asking = has_room(pull);
+    pull->is_paused = !pull->is_asking;
+    if (pull->is_asking)
+        gw_wire_send(wire, (struct gw_request){ .command = GW_CMD_NEXT_INDEX, .id = pull->listed.id, .owner = pull });
+}
+
+static void on_taken(void *ctx)
+{
+    struct gw_pull *pull = ctx;
+    charge(pull, gw_stream_queued_bytes(pull->stream));
+    if (pull->is_paused)
+        gw_pull_ask(pull);
+}
+
+struct gw_pull *gw_pull_new(struct gw_live_trace *trace, const struct gw_listed_stream *listed)
+{
+    struct gw_viewer *viewer = trace->viewer;
+    struct gw_pull *pull = GW_NEW(struct gw_pull);
+    *pull = (struct gw_pull){ .owner = trace,
+                              .listed = *listed,
+                              .is_listed = true,
+                              .listed_wall_ns = viewer->listed_wall_ns,
+                              .in_backlog = !viewer->is_settled && !viewer->opts.from_now,
+                              .starts_midway = !viewer->is_settled && viewer->opts.from_now };
+    size_t len = strlen(listed->name);
+    const uint32_t cpu = gw_name_take_number(listed->name, &len);
+    char *channel = gw_strndup(listed->name, len);
+    pull->stream = gw_trace_add_stream(trace->trace, &(struct gw_stream_opts){ .name = listed->name,
+                                                                               .channel = channel,
+                                                                               .cpu = cpu < GW_CPUS_MAX ? cpu : GW_NONE,
+                                                                               .ctx = pull,
+                                                                               .on_taken = on_taken,
+                                                                               .starts_midway = pull->starts_midway,
+                                                                               .timer_ns = viewer->opts.timer_ns });
+    free(channel);
+    if (!pull->stream) {
+        free(pull);
+        return NULL;
+    }
+    viewer->backlog_streams += pull->in_backlog;
+    return pull;
+}
+
+void gw_pull_free(struct gw_pull *pull)
+{
+    charge(pull, 0);
+    free(pull);
+}
+
+static void leave_backlog(struct gw_pull *pull)
+{
+    pull->owner->viewer->backlog_streams -= pull->in_backlog;
+    pull->in_backlog = false;
+}
+
+void gw_pull_end(struct gw_pull *pull)
+{
+    pull->is_ended = true;
+    leave_backlog(pull);
+    gw_stream_end(pull->stream);
+}
+
+void gw_pull_disconnect(struct gw_pull *pull)
+{
+    pull->is_level = pull->has_answered = false;
+    pull->is_listed = pull->is_paused = pull->is_asking = pull->has_fetch = pull->is_fetching = pull->has_next = false;
+    gw_stream_rejoin(pull->stream);
+}
+
+static void hear(struct gw_viewer *viewer, int64_t time_ns)
+{
+    viewer->first_heard_ns = viewer->first_heard_ns == GW_TIME_MIN ? time_ns : viewer->first_heard_ns;
+    viewer->heard_ms = time_ns > viewer->status.heard_ns ? viewer->now_ms : viewer->heard_ms;
+    viewer->status.heard_ns = GW_MAX(viewer->status.heard_ns, time_ns);
+}
+
+static void skip_packet(struct gw_pull *pull, struct gw_error *err)
+{
+    gw_error_add(err, "skipping the packet at byte %" PRIu64 " of \"%s\"", pull->fetch.offset, pull->listed.name);
+    gw_viewer_report(pull->owner, err);
+    gw_stream_damaged(pull->stream);
+}
+
+/* A new connection starts at the relay's earliest packet. */
+static bool is_wanted(const struct gw_pull *pull, int64_t end_ns)
+{
+    const struct gw_stream_status *status = gw_stream_status(pull->stream);
+    const struct gw_viewer *viewer = pull->owner->viewer;
+    if (pull->starts_midway && viewer->starts_over && status->packet_ns == GW_TIME_MIN)
+        return end_ns > (status->heard_ns != GW_TIME_MIN ? status->heard_ns : viewer->first_heard_ns);
+    return end_ns >= gw_stream_wanted_from_ns(pull->stream);
+}
+
+static void take_packet_index(struct gw_pull *pull, const struct gw_reply *reply)
+{
+    const uint64_t len = reply->content_bits / 8 + (reply->content_bits % 8 != 0);
+    pull->fetch = (struct gw_request){ GW_CMD_GET_PACKET, pull->listed.id, reply->offset, (uint32_t)len, false, pull };
+    pull->has_fetch = len && len <= GW_PACKET_BYTES_MAX;
+    if (!pull->has_fetch) {
+        struct gw_error err = { 0 };
+        gw_error_add(&err, "the relay says that it has %" PRIu64 " bytes", len);
+        skip_packet(pull, &err);
+    }
+}
+
+static void take_index(struct gw_pull *pull, const struct gw_reply *reply)
+{
+    const struct gw_channel *channel = gw_decoder_channel(gw_trace_decoder(pull->owner->trace), reply->channel_id);
+    const int64_t end_ns = channel ? gw_channel_ns(channel, reply->end_cycles) : GW_TIME_MAX;
+    const bool is_end = reply->status == GW_INDEX_HUP || reply->status == GW_INDEX_EOF;
+    const bool wants_all = !pull->starts_midway || pull->owner->viewer->starts_over;
+    /* A relay lists a stream for a moment after it has let go of its files. */
+    if (is_end && !pull->has_answered && wants_all) {
+        gw_viewer_cut_off(pull);
+        return;
+    }
+    pull->has_answered |= reply->status != GW_INDEX_RETRY || gw_stream_status(pull->stream)->packet_ns == GW_TIME_MIN;
+    pull->is_level = reply->status != GW_STATUS_OK;
+    if (reply->status == GW_STATUS_OK) {
+        if (is_wanted(pull, end_ns))
+            take_packet_index(pull, reply);
+        gw_pull_ask(pull);
+        return;
+    }
+    leave_backlog(pull);
+    if (reply->status == GW_INDEX_INACTIVE && channel) {
+        hear(pull->owner->viewer, end_ns);
+        gw_stream_beacon(pull->stream, end_ns);
+    } else if (is_end) {
+        gw_pull_end(pull);
+        gw_viewer_ask_for_streams(pull->owner->viewer);
+    } else if (reply->status != GW_INDEX_RETRY && reply->status != GW_INDEX_INACTIVE) {
+        struct gw_error err = { 0 };
+        gw_error_add(&err, "the relay cannot read the rest of the stream \"%s\"; see its log", pull->listed.name);
+        gw_viewer_report(pull->owner, &err);
+        gw_stream_damaged(pull->stream);
+        gw_pull_end(pull);
+        pull->owner->is_cut_off = true;
+    }
+}
+
+static void follow_flags(struct gw_live_trace *trace, uint32_t flags)
+{
+    if (flags & GW_FLAG_NEW_METADATA)
+        gw_viewer_ask_for_metadata(trace);
+    if (flags & GW_FLAG_NEW_STREAMS)
+        gw_viewer_ask_for_streams(trace->viewer);
+}
+
+void gw_pull_index(struct gw_pull *pull, const struct gw_reply *reply)
+{
+    follow_flags(pull->owner, reply->flags);
+    pull->is_asking = false;
+    pull->has_next = pull->has_fetch;
+    if (pull->has_next)
+        pull->next = *reply;
+    else
+        take_index(pull, reply);
+}
+
+static int read_header(const struct gw_pull *pull, const struct gw_reply *reply, struct gw_packet *packet,
+                       struct gw_error *err)
+{
+    if (!packet || reply->len != reply->request.len)
+        return GW_FAIL(err, "the relay cannot read it; see its log");
+    const enum gw_run result = gw_decoder_read_packet(gw_trace_decoder(pull->owner->trace), packet->data, packet->len,
+                                                      packet->len, &packet->info, err);
+    if (result != GW_RUN_OK)
+        return result == GW_RUN_SHORT ? GW_FAIL(err, "it is shorter than its header") : -1;
+    const struct gw_channel *channel = gw_stream_channel(pull->stream);
+    if (channel && channel != packet->info.channel)
+        return GW_FAIL(err, "it belongs to another channel");
+    if ((packet->info.content_bits + 7) / 8 > packet->len)
+        return GW_FAIL(err, "it is longer than the relay's index says");
+    return 0;
+}
+
+void gw_pull_packet(struct gw_pull *pull, const struct gw_reply *reply, struct gw_packet *packet)
+{
+    struct gw_viewer *viewer = pull->owner->viewer;
+    struct gw_error err;
+    err.text[0] = '\0';
+    follow_flags(pull->owner, reply->flags);
+    pull->is_fetching = false;
+    if (!packet && (reply->status == GW_PACKET_RETRY || reply->flags))
+        return;
+    pull->has_fetch = false;
+    if (read_header(pull, reply, packet, &err) < 0) {
+        gw_packet_unref(packet);
+        skip_packet(pull, &err);
+    } else {
+        /* Under a flood, the relay may never say that it has no more. */
+        if (packet->info.end_ns > viewer->attached_wall_ns + CLOCK_SKEW_NS &&
+            viewer->wall_ns > viewer->attached_wall_ns + CLOCK_SKEW_NS)
+            leave_backlog(pull);
+        hear(viewer, packet->info.end_ns);
+        packet->offset = reply->request.offset;
+        packet->replayed = pull->in_backlog;
+        gw_stream_push(pull->stream, packet);
+        charge(pull, gw_stream_queued_bytes(pull->stream));
+    }
+    if (pull->has_next) {
+        pull->has_next = false;
+        take_index(pull, &pull->next);
+    } else {
+        gw_pull_ask(pull);
+    }
+}

@@ -1,0 +1,75 @@
+/* The inside of a viewer, shared by its dealings with the session (viewer.c) and with each stream (pull.c). */
+#pragma once
+
+#include "core/map.h"
+#include "transport/live/viewer.h"
+
+#define GW_IDENTITY_BYTES 20 /* Of metadata: its first packet's magic number, and the trace's UUID. */
+#define GW_CLOSED_TRACES_MAX 256
+
+struct gw_pull {
+    struct gw_live_trace *owner;
+    struct gw_stream *stream;
+    struct gw_listed_stream listed;
+    bool is_listed, has_answered; /* On this connection. */
+    bool is_ended, in_backlog, starts_midway;
+    bool is_level;  /* The relay has said that it has no more for now. */
+    bool is_paused; /* Its queue is full. */
+    bool is_asking; /* For an index. */
+    bool has_fetch, is_fetching;
+    struct gw_request fetch; /* For the packet of the last index. */
+    bool has_next;
+    struct gw_reply next; /* An index that came while that packet was still to be had. */
+    size_t charged_bytes;
+    int64_t listed_wall_ns; /* When the relay last did not have it. */
+};
+
+struct gw_live_trace {
+    struct gw_viewer *viewer;
+    uint64_t id, key, metadata_id;
+    bool has_metadata, is_fetching_metadata, is_metadata_fresh, has_failed, is_per_process, is_cut_off, is_missed;
+    uint8_t identity[GW_IDENTITY_BYTES];
+    bool has_identity;
+    bool is_level; /* It was waiting for the tracer, at these times. */
+    uint64_t level_ms;
+    int64_t level_ns;
+    struct gw_trace *trace;
+    GW_VECTOR(struct gw_pull *) pulls;
+    struct gw_map pull_of_id;
+};
+
+struct gw_viewer {
+    struct gw_viewer_opts opts;
+    struct gw_wire wire;
+    enum gw_viewer_state state;
+    uint32_t refusal;
+    struct gw_viewer_status status;
+    bool has_attached, is_listing;
+    bool is_settled;              /* It has had its first whole list of streams. */
+    bool is_closed;               /* The session will have no more. */
+    bool needs_finding, is_found; /* In the relay's list, before it attaches again. */
+    bool is_rejoining;            /* Until the new connection has listed the streams. */
+    bool starts_over;             /* That connection gives packets from the earliest on. */
+    bool has_processes;           /* It has had per-process buffers. */
+    unsigned quiet_lists;
+    size_t backlog_streams;
+    uint64_t now_ms, heard_ms, misses;
+    int64_t wall_ns, attached_wall_ns, listed_wall_ns;
+    int64_t first_heard_ns;    /* GW_TIME_MIN until a packet or beacon has come. */
+    struct gw_packet *payload; /* Being received. */
+    GW_VECTOR(struct gw_live_trace *) traces;
+    uint64_t closed[GW_CLOSED_TRACES_MAX], closed_count;
+};
+
+void gw_viewer_ask_for_streams(struct gw_viewer *viewer);
+void gw_viewer_ask_for_metadata(struct gw_live_trace *trace);
+void gw_viewer_cut_off(struct gw_pull *pull); /* Ends a stream whose rest the relay no longer has. */
+void gw_viewer_report(struct gw_live_trace *trace, const struct gw_error *err); /* The trace's first only. */
+
+struct gw_pull *gw_pull_new(struct gw_live_trace *trace, const struct gw_listed_stream *listed); /* NULL if too many. */
+void gw_pull_free(struct gw_pull *pull);
+void gw_pull_ask(struct gw_pull *pull); /* For whatever it needs next, unless that is on its way. */
+void gw_pull_index(struct gw_pull *pull, const struct gw_reply *reply);
+void gw_pull_packet(struct gw_pull *pull, const struct gw_reply *reply, struct gw_packet *packet); /* May be NULL. */
+void gw_pull_disconnect(struct gw_pull *pull);
+void gw_pull_end(struct gw_pull *pull);
