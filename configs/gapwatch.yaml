@@ -26,3 +26,29 @@ output:
   #records: [source, gap, incoherence, alert, summary]
   #max_size: 1G
   #keep: 4
+
+alerts:
+  # Where alerts go, beside standard output.
+  destinations:
+    #- journal                        # Or syslog, or terminal (standard error).
+    #- type: alertmanager
+      #url: http://127.0.0.1:9093
+    #- type: webhook
+      #url: https://hooks.example.org/gapwatch
+      #token_file: token              # Sent as a bearer token.
+      #min_severity: critical
+    #- type: command                  # Gets the alert as JSON on standard input. No shell is run.
+      #command: [/usr/bin/logger, --tag, gapwatch]
+
+  # Added to what webhooks, commands and Alertmanager get.
+  labels:
+    #team: kernel
+
+  # The defaults need no tuning. A rule takes enabled, severity, hold, resolve_after and, for some, threshold.
+  rules:
+    #events_lost: {severity: warning, resolve_after: 30s}
+    #loss_sustained: {severity: critical, threshold: 10, hold: 60s}    # Events a second.
+    #stream_stalled: {severity: critical, hold: 10s}
+    #relay_disk_filling: {threshold: 90%}
+    #monitor_behind: {threshold: 10s, hold: 10s}
+    #state_corrupted: {programs: [postgres, "java*"]}                  # Off unless it is named.

@@ -1,4 +1,4 @@
-core_needs = []
+core_needs = [threads]
 core_lib = static_library(
   'core',
   files(
@@ -7,6 +7,7 @@ core_lib = static_library(
     'event.c',
     'file.c',
     'map.c',
+    'thread.c',
   ),
   include_directories: root,
   dependencies: core_needs,

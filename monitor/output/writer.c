@@ -1,11 +1,11 @@
 #include "monitor/output/writer.h"
 
 #include "core/file.h"
+#include "core/thread.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -132,13 +132,7 @@ int gw_writer_open(struct gw_writer *writer, const char *path, bool in_backgroun
         return GW_FAIL(err, "cannot append to \"%s\": %s", path, strerror(fault));
     writer->name = path ? path : "standard output";
     writer->is_terminal = isatty(writer->fd);
-    if (in_background) {
-        sigset_t all, old;
-        sigfillset(&all);
-        pthread_sigmask(SIG_BLOCK, &all, &old);
-        writer->in_background = pthread_create(&writer->thread, NULL, write_in_background, writer) == 0;
-        pthread_sigmask(SIG_SETMASK, &old, NULL);
-    }
+    writer->in_background = in_background && gw_thread_spawn(&writer->thread, write_in_background, writer) == 0;
     return 0;
 }
 

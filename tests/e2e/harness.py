@@ -81,10 +81,12 @@ def analyze(*arguments):
 class Watch(Output):
     """A `gapwatch watch --json` that is running. It is stopped when the test ends."""
 
+    command = "watch"
+
     def __init__(self, test, *arguments):
         super().__init__([])
         self.process = subprocess.Popen(
-            [GAPWATCH, "watch", "--json", *map(str, arguments)],
+            [GAPWATCH, self.command, "--json", *map(str, arguments)],
             encoding="utf-8",
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

@@ -106,7 +106,7 @@ class Configuration(unittest.TestCase):
             watch.process.send_signal(signal.SIGHUP)
             watch.await_notice("these change only with a restart: horizon\n").await_notice("/second")
             emitted += finish_pool(box.start_pool(1, 1, 100, 0))
-            box.lttng("destroy", "first")
+            box.lttng("destroy", "--no-wait", "first")
             watch.await_record("summary")
             self.assertEqual(watch.summary["events"], emitted)
             self.assertEqual(watch.stderr.count("/first"), 1)
