@@ -1,8 +1,10 @@
 #include "monitor/app.h"
 #include "monitor/commands/commands.h"
 #include "monitor/output/words.h"
+#include "transport/babeltrace/reader.h"
 #include "transport/folder/folder.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 #include <uv.h>
@@ -83,6 +85,29 @@ static void read_trace(struct run *run, struct gw_source *source, size_t index)
     gw_folder_free(folder);
 }
 
+static void on_crash(int signal_number)
+{
+    (void)signal_number;
+    static const char message[] = "gapwatch: libbabeltrace2 has crashed on this trace; try without --reader\n";
+    const ssize_t written = write(STDERR_FILENO, message, sizeof message - 1);
+    (void)written;
+    _exit(GW_EXIT_FAILED);
+}
+
+/* The library asserts much of what it expects of a trace. */
+static void read_with_babeltrace(struct run *run, struct gw_source *source, size_t index)
+{
+    gw_output_flush(&run->app.output);
+    const sighandler_t previous = signal(SIGABRT, on_crash);
+    struct gw_trace *trace = gw_source_open_trace(source);
+    struct gw_babeltrace *reader = gw_babeltrace_open(&run->finder.traces.at[index], trace);
+    while (gw_babeltrace_run(reader, EVENTS_PER_TURN) == GW_TRACE_BUSY && !gw_output_is_gone(&run->app.output))
+        gw_output_flush(&run->app.output);
+    gw_source_close_trace(source, trace);
+    gw_babeltrace_free(reader);
+    signal(SIGABRT, previous);
+}
+
 static void read_sources(struct run *run)
 {
     const struct gw_found_trace *traces = run->finder.traces.at;
@@ -94,7 +119,7 @@ static void read_sources(struct run *run)
         struct gw_source *source = gw_source_new(&run->app.analysis, traces[first].source);
         for (size_t i = first; i < count; i++) {
             if (strcmp(traces[i].source, traces[first].source) == 0) {
-                read_trace(run, source, i);
+                (run->app.options->exports.uses_babeltrace ? read_with_babeltrace : read_trace)(run, source, i);
                 is_read[i] = true;
             }
         }

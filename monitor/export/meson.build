@@ -1,2 +1,1 @@
-monitor_sources += files('part.c')
-monitor_needs += []
+monitor_sources += files('part.c', 'repair.c')

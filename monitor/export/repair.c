@@ -1,0 +1,325 @@
+/* `repair` reads each trace twice: natively, to infer what is missing, and through libbabeltrace2, to copy it. */
+#include "monitor/export/export.h"
+#include "monitor/output/words.h"
+#include "transport/babeltrace/writer.h"
+#include "transport/folder/folder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* One trace's repair. */
+struct repair {
+    const struct gw_options *options;
+    struct gw_tracker *tracker;
+    struct gw_sink sink;
+    GW_VECTOR(struct gw_insertion) insertions;
+    struct gw_arena arena;
+    uint64_t left_out;
+    struct gw_error *err;
+};
+
+/* What the process that writes leaves for its parent. */
+struct outcome {
+    struct gw_rewrite_totals totals;
+    struct gw_error err;
+    bool is_written;
+};
+
+static void on_inferred(void *ctx, const struct gw_inferred *inferred)
+{
+    struct repair *repair = ctx;
+    const struct gw_guess *guess = &inferred->guess;
+    const float confidence = (float)gw_confidence_thousandths(guess->confidence) / 1000;
+    if (confidence < (float)repair->options->exports.confidence_min) {
+        repair->left_out++;
+        return;
+    }
+    struct gw_known_field *fields = gw_arena_alloc(&repair->arena, inferred->field_count, sizeof *fields);
+    size_t count = 0;
+    for (const struct gw_datum *datum = inferred->fields; datum < inferred->fields + inferred->field_count; datum++) {
+        if (datum->kind > GW_FIELD_TEXT)
+            continue;
+        struct gw_known_field *field = &fields[count++];
+        *field = (struct gw_known_field){ datum->name, datum->kind, datum->value };
+        if (datum->kind == GW_FIELD_TEXT)
+            field->value.text = gw_arena_strndup(&repair->arena, datum->value.text, gw_value_text_len(&datum->value));
+    }
+    *GW_PUSH(repair->insertions) = (struct gw_insertion){ inferred->name,   guess->time_ns, guess->earliest_ns,
+                                                          guess->latest_ns, inferred->tid,  guess->cpu,
+                                                          confidence,       fields,         count };
+}
+
+static void ignore_incoherence(void *ctx, const struct gw_incoherence *incoherence)
+{
+    (void)ctx, (void)incoherence;
+}
+
+static void ignore_thread(void *ctx, const struct gw_thread_totals *totals)
+{
+    (void)ctx, (void)totals;
+}
+
+static void on_withdrawn(void *ctx, const char *model)
+{
+    (void)ctx;
+    gw_say("the model \"%s\" keeps missing events that no gap explains; if the session has filters or trackers, what "
+           "it infers may never have been meant to be recorded",
+           model);
+}
+
+static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)
+{
+    struct repair *repair = ctx;
+    struct gw_tracker_opts opts = repair->options->analysis.tracker;
+    opts.info = info;
+    opts.listener = (struct gw_listener){ repair, NULL, ignore_incoherence, on_inferred, ignore_thread, on_withdrawn };
+    repair->tracker = gw_tracker_new(&opts);
+    *sink = gw_tracker_sink(repair->tracker);
+    if (info->repaired_by && !repair->err->text[0])
+        gw_error_add(repair->err, "it is a repaired copy; repair the original instead");
+}
+
+static void on_error(void *ctx, const struct gw_error *err)
+{
+    struct repair *repair = ctx;
+    if (!repair->err->text[0])
+        *repair->err = *err;
+}
+
+static void infer(struct repair *repair, struct gw_trace *trace)
+{
+    while (!repair->err->text[0] && gw_trace_run(trace, 65536) == GW_TRACE_BUSY)
+        continue;
+    if (!repair->tracker)
+        return;
+    gw_tracker_finish(repair->tracker, gw_trace_stats(trace)->last_ns);
+    struct gw_model_status models[GW_MODELS_MAX];
+    for (size_t i = 0, count = gw_tracker_models(repair->tracker, models); i < count; i++)
+        if (models[i].fault && !repair->err->text[0])
+            gw_error_add(repair->err, "%s", models[i].fault);
+}
+
+/* libbabeltrace2 does not say why it could not write, so each of its files is made to grow once more. */
+static int find_write_fault(const char *folder)
+{
+    DIR *dir = opendir(folder);
+    int fault = 0;
+    for (const struct dirent *entry; dir && !fault && (entry = readdir(dir));) {
+        const int fd = openat(dirfd(dir), entry->d_name, O_WRONLY | O_CLOEXEC);
+        if (fd >= 0) {
+            fault = posix_fallocate(fd, lseek(fd, 0, SEEK_END), 1 << 20);
+            close(fd);
+        }
+    }
+    if (dir)
+        closedir(dir);
+    return fault;
+}
+
+static int write_apart(const struct repair *repair, const struct gw_found_trace *found, const char *folder,
+                       struct gw_rewrite_totals *totals)
+{
+    struct outcome *outcome = mmap(NULL, sizeof *outcome, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (outcome == MAP_FAILED)
+        return GW_FAIL(repair->err, "cannot map memory: %s", strerror(errno));
+    const pid_t child = fork();
+    if (!child) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        outcome->is_written = gw_babeltrace_rewrite(found, repair->insertions.at, repair->insertions.len, folder,
+                                                    &outcome->totals, &outcome->err) == 0;
+        _exit(0);
+    }
+    int status = 0, fault;
+    if (child < 0 || waitpid(child, &status, 0) < 0)
+        gw_error_add(repair->err, "cannot run a process: %s", strerror(errno));
+    else if (!outcome->is_written && (fault = find_write_fault(folder)))
+        gw_error_add(repair->err, "cannot write in \"%s\": %s", repair->options->exports.output, strerror(fault));
+    else if (outcome->err.text[0])
+        *repair->err = outcome->err;
+    else if (!outcome->is_written)
+        gw_error_add(repair->err, "libbabeltrace2 stopped (%s)",
+                     WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "out of memory");
+    *totals = outcome->totals;
+    munmap(outcome, sizeof *outcome);
+    return repair->err->text[0] ? -1 : 0;
+}
+
+static int make_folders(char *path, struct gw_error *err)
+{
+    for (char *at = path + 1;; at++) {
+        if (*at && *at != '/')
+            continue;
+        const char kept = *at;
+        *at = '\0';
+        if (mkdir(path, 0777) < 0 && errno != EEXIST)
+            return GW_FAIL(err, "cannot make the folder \"%s\": %s", path, strerror(errno));
+        if (!(*at = kept))
+            return 0;
+    }
+}
+
+static void move_file(DIR *from, const char *name, const char *to, struct gw_error *err)
+{
+    char *path = gw_format("%s/%s", to, name);
+    if (!err->text[0] && renameat(dirfd(from), name, AT_FDCWD, path) < 0)
+        gw_error_add(err, "cannot write \"%s\": %s", path, strerror(errno));
+    if (err->text[0])
+        unlinkat(dirfd(from), name, 0);
+    free(path);
+}
+
+/* Empties and removes a folder: its files move, or after an error are deleted. The metadata goes last, because it is
+ * what makes a folder a trace. */
+static void move_files(const char *from, const char *to, struct gw_error *err)
+{
+    DIR *dir = opendir(from);
+    if (!dir)
+        return;
+    for (const struct dirent *entry; (entry = readdir(dir));)
+        if (entry->d_name[0] != '.' && strcmp(entry->d_name, "metadata") != 0)
+            move_file(dir, entry->d_name, to, err);
+    move_file(dir, "metadata", to, err);
+    closedir(dir);
+    rmdir(from);
+}
+
+static void report(const struct repair *repair, const char *folder, const struct gw_rewrite_totals *totals)
+{
+    struct gw_text line = { 0 };
+    gw_text_printable(&line, folder, SIZE_MAX);
+    gw_text_printf(&line, ": %s and %s inferred", gw_words_counted(totals->recorded, "recorded event").text,
+                   gw_words_count(totals->inferred).text);
+    if (repair->left_out)
+        gw_text_printf(&line, "; %s below --min-confidence left out", gw_words_count(repair->left_out).text);
+    if (totals->unplaced)
+        gw_text_printf(&line, "; %s left out for want of a stream", gw_words_count(totals->unplaced).text);
+    if (totals->chain_breaks)
+        gw_text_printf(&line, "; %s in the chains of switches", gw_words_counted(totals->chain_breaks, "break").text);
+    puts(gw_text_string(&line));
+    fflush(stdout);
+    free(line.at);
+}
+
+/* Adds to *inferred. A trace keeps its place under the operand. */
+static int repair_trace(const struct gw_options *options, const struct gw_found_trace *found, uint64_t *inferred,
+                        struct gw_error *err)
+{
+    const char *operand = options->operands.at[0], *first = found->folders.at[0];
+    const char *below = strncmp(first, operand, strlen(operand)) == 0 ? first + strlen(operand) : "";
+    below += strspn(below, "/");
+    char *folder = gw_format("%s%s%s", options->exports.output, below[0] ? "/" : "", below);
+    char *staging = gw_format("%s/.unfinished", options->exports.output);
+    struct repair repair = { options, .err = err };
+    struct gw_trace *trace =
+        gw_trace_new(&(struct gw_trace_opts){ .ctx = &repair, .on_open = on_open, .on_error = on_error });
+    struct gw_folder *files = gw_folder_open(found, trace);
+    struct gw_rewrite_totals totals = { 0 };
+    infer(&repair, trace);
+    if (!err->text[0] && !gw_trace_stats(trace)->packets) {
+        gw_say("skipping \"%s\", which has no packets", first);
+    } else if (!err->text[0]) {
+        if (write_apart(&repair, found, staging, &totals) == 0)
+            make_folders(folder, err);
+        move_files(staging, folder, err);
+        if (!err->text[0])
+            report(&repair, folder, &totals);
+    }
+    *inferred += err->text[0] ? 0 : totals.inferred;
+    gw_tracker_free(repair.tracker);
+    gw_trace_free(trace);
+    gw_folder_free(files);
+    gw_arena_fini(&repair.arena);
+    free(repair.insertions.at);
+    free(staging);
+    free(folder);
+    return err->text[0] ? GW_FAIL(err, "cannot repair \"%s\"", first) : 0;
+}
+
+/* Where `..` leads cannot be told until the folders before it have been made. */
+static bool climbs_from_nowhere(const char *path)
+{
+    const char *last = NULL;
+    for (const char *at = path; (at = strstr(at, "/..")); at++)
+        last = !at[3] || at[3] == '/' ? at : last;
+    char *start = last ? gw_strndup(path, (size_t)(last - path) + 1) : NULL;
+    const bool is_absent = start && access(start, F_OK) < 0;
+    free(start);
+    return is_absent;
+}
+
+/* Whether a path, which need not exist yet, lies in a folder. */
+static bool lies_in(const char *path, const char *folder)
+{
+    char *outer = realpath(folder, NULL), *rest = gw_format("%s%s", path[0] == '/' ? "/" : "./", path), *inner;
+    while (!(inner = realpath(rest, NULL)) && strrchr(rest, '/') > rest)
+        *strrchr(rest, '/') = '\0';
+    const size_t len = outer ? strlen(outer) : 0;
+    const bool is_inside = outer && inner && strncmp(inner, outer, len) == 0 && (!inner[len] || inner[len] == '/');
+    free(outer);
+    free(rest);
+    free(inner);
+    return is_inside;
+}
+
+static int prepare_output(const char *output, const struct gw_finder *finder, const char *operand, struct gw_error *err)
+{
+    if (climbs_from_nowhere(output))
+        return GW_FAIL(err, "\"%s\" leads through a folder that does not exist", output);
+    bool is_inside = lies_in(output, operand);
+    for (const struct gw_found_trace *found = finder->traces.at; found < finder->traces.at + finder->traces.len;
+         found++)
+        for (size_t i = 0; i < found->folders.len; i++)
+            is_inside |= lies_in(output, found->folders.at[i]);
+    if (is_inside)
+        return GW_FAIL(err, "\"%s\" is in the trace, which is never changed; choose a folder outside it", output);
+    char *path = gw_strdup(output);
+    const int rc = make_folders(path, err);
+    free(path);
+    DIR *dir = rc < 0 ? NULL : opendir(output);
+    if (!dir)
+        return rc < 0 ? rc : GW_FAIL(err, "cannot open the folder \"%s\": %s", output, strerror(errno));
+    bool is_empty = true;
+    for (const struct dirent *entry; is_empty && (entry = readdir(dir));)
+        is_empty = strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0;
+    closedir(dir);
+    return is_empty ? 0 : GW_FAIL(err, "\"%s\" is not empty, and nothing is overwritten; choose a new folder", output);
+}
+
+static void on_search_error(void *ctx, const struct gw_error *err)
+{
+    gw_say("%s", err->text);
+    *(enum gw_exit_status *)ctx = GW_EXIT_FAILED;
+}
+
+enum gw_exit_status gw_repair(struct gw_options *options)
+{
+    enum gw_exit_status status = GW_EXIT_CLEAN;
+    struct gw_finder finder = { .ctx = &status, .on_error = on_search_error };
+    struct gw_error err = { 0 };
+    uint64_t inferred = 0;
+    if (options->operands.len != 1 || !options->exports.output)
+        gw_error_add(&err, "usage: gapwatch repair TRACE --output DIR");
+    else if (gw_finder_search(&finder, options->operands.at[0], &err) == 0)
+        prepare_output(options->exports.output, &finder, options->operands.at[0], &err);
+    if (err.text[0])
+        on_search_error(&status, &err);
+    for (size_t i = 0; !err.text[0] && i < finder.traces.len; i++) {
+        struct gw_error cause = { 0 };
+        if (repair_trace(options, &finder.traces.at[i], &inferred, &cause) < 0)
+            on_search_error(&status, &cause);
+    }
+    if (inferred)
+        puts("Inferred events are guesses, and other tools will take them for fact. Each is marked with the "
+             "fields\n" GW_INFERRED_MARK " and gapwatch_confidence; --min-confidence leaves out the less likely.");
+    gw_finder_fini(&finder);
+    return status;
+}
