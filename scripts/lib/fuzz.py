@@ -47,7 +47,8 @@ def fuzz(target: str, seconds: int) -> bool:
     text = (folder / "log").read_text(errors="replace")
     runs, edges = (int((re.findall(rf"{key}: +(\d+)", text) or [0])[-1]) for key in ("executed_units", "cov"))
     verdict = f"FAILED, see {folder / 'log'}" if status else "no finding"
-    print(f"{target}: {runs:,} runs, {usage.ru_utime + usage.ru_stime:.0f} s of CPU, {edges:,} edges: {verdict}", flush=True)
+    cpu_s = usage.ru_utime + usage.ru_stime
+    print(f"{target}: {runs:,} runs, {cpu_s:.0f} s of CPU, {edges:,} edges: {verdict}", flush=True)
     return not status
 
 

@@ -33,8 +33,8 @@ def kernel_metadata(events: bytes) -> bytes:
 
 
 def in_ctf2(build: Path, metadata: bytes) -> bytes:
-    done = subprocess.run([build / "tests/formats/to-ctf2", "/dev/stdin"], input=metadata, capture_output=True, check=True)
-    return re.sub(rb"\n *", b"", done.stdout)
+    text = subprocess.check_output([build / "tests/formats/to-ctf2", "/dev/stdin"], input=metadata)
+    return re.sub(rb"\n *", b"", text)
 
 
 def simulated_trace(build: Path) -> list[bytes]:
@@ -55,7 +55,8 @@ def simulated_trace(build: Path) -> list[bytes]:
 
 
 def tsdl(_: Path) -> list[bytes]:
-    return [(POOL / "metadata").read_bytes(), metadata_text(POOL), kernel_metadata(b"sched_switch|syscall_entry_connect")]
+    kernel = kernel_metadata(b"sched_switch|syscall_entry_connect")
+    return [(POOL / "metadata").read_bytes(), metadata_text(POOL), kernel]
 
 
 def ctf2(build: Path) -> list[bytes]:
@@ -88,6 +89,11 @@ def decoder(build: Path) -> list[bytes]:
     return [SEPARATOR.join(files) for files in traces]
 
 
+def pack_reply(command: int, reply: bytes) -> bytes:
+    packed = reply.replace(b"\xfe", b"\xfd").replace(bytes(64), b"\xfe")
+    return struct.pack("<BH", command, len(packed)) + packed
+
+
 def live(build: Path) -> list[bytes]:
     """The replies to one viewer of the simulated trace, in the form that tests/fuzz/live.c describes."""
     metadata, stream, _ = simulated_trace(build)
@@ -102,6 +108,7 @@ def live(build: Path) -> list[bytes]:
 
     replies = [
         (replay.CONNECT, struct.pack(">Q3I", 1, 2, 13, 1)),
+        (replay.LIST, struct.pack(">IQ3I64s255s", 1, 1, 1000, 0, 2, b"host", b"session")),
         (replay.CREATE_VIEWER, struct.pack(">I", replay.OK)),
         (replay.ATTACH, struct.pack(">2I", replay.OK, 2) + listed),
         (replay.GET_METADATA, struct.pack(">QI", len(metadata), replay.OK) + metadata),
@@ -111,8 +118,9 @@ def live(build: Path) -> list[bytes]:
         *map(index, (replay.RETRY, 5, replay.HUP)),
         *((replay.NEW_STREAMS, struct.pack(">2I", status, 0)) for status in 6 * [2] + 3 * [replay.NEW_STREAMS_HUP]),
     ]
-    packed = [(command, reply.replace(b"\xfe", b"\xfd").replace(bytes(64), b"\xfe")) for command, reply in replies]
-    return [b"".join(struct.pack("<BH", command, len(reply)) + reply for command, reply in packed)]
+    cut = replies.index(index(replay.OK, size, 1))
+    broken = [*replies[: cut + 1], (replay.NEXT_INDEX, b""), replies[cut + 2], *replies]
+    return [b"".join(pack_reply(*reply) for reply in series) for series in (replies, broken)]
 
 
 def model(_: Path) -> list[bytes]:

@@ -223,7 +223,6 @@ class BadInput(unittest.TestCase):
         self.assert_refused('"gaps" is not a type of record', "analyze", "--records=gaps", RECORDING)
         self.assert_refused("--from must be earlier", "analyze", "--from=+2s", "--to=+1s", RECORDING)
         self.assert_refused('use "gapwatch watch"', "analyze", "net://localhost")
-        self.assert_refused('use "gapwatch analyze"', "watch", RECORDING)
         self.assert_refused("does not start with net://", "watch", "localhost:5344")
         self.assert_refused("cannot append to", "analyze", "--output", scratch() / "no/log", RECORDING)
 

@@ -70,6 +70,7 @@ static void read_trace(struct gw_ctf2 *parser, const json_t *fragment)
     info->hostname = text_of(parser, environment, "hostname");
     info->session = text_of(parser, environment, "trace_name");
     info->created = text_of(parser, environment, "trace_creation_datetime");
+    info->repaired_by = text_of(parser, environment, "repaired_by");
     info->domain = text_of(parser, environment, "domain");
     info->kernel_release = text_of(parser, environment, "kernel_release");
     info->tracer_name = text_of(parser, environment, "tracer_name");

@@ -85,6 +85,7 @@ static void take_block(struct gw_tsdl *tsdl, enum block block)
         { BLOCK_ENV, "hostname", .text = &schema->info.hostname },
         { BLOCK_ENV, "trace_name", .text = &schema->info.session },
         { BLOCK_ENV, "trace_creation_datetime", .text = &schema->info.created },
+        { BLOCK_ENV, "repaired_by", .text = &schema->info.repaired_by },
         { BLOCK_ENV, "domain", .text = &schema->info.domain },
         { BLOCK_ENV, "kernel_release", .text = &schema->info.kernel_release },
         { BLOCK_ENV, "tracer_name", .text = &schema->info.tracer_name },

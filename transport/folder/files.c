@@ -49,23 +49,77 @@ bool gw_data_file_seek(const struct gw_data_file *file, const struct gw_decoder 
     return found;
 }
 
+int gw_data_file_open(struct gw_data_file *file, const struct gw_decoder *decoder, bool searches, struct gw_error *err)
+{
+    file->first_offset = 0;
+    if (read_header(file, decoder, 0, &file->first, err) == GW_RUN_OK)
+        return 0;
+    file->first_offset = 1;
+    return searches && gw_data_file_seek(file, decoder, &file->first_offset, &file->first) ? 0 : -1;
+}
+
+static uint32_t last_number(const struct gw_data_file *file)
+{
+    size_t len = strlen(base_name(file));
+    return gw_name_take_number(base_name(file), &len);
+}
+
+void gw_data_file_report(const struct gw_data_file *file, struct gw_trace *trace, struct gw_error *err)
+{
+    /* People keep notes and tools' indexes beside a trace. */
+    if (last_number(file) == GW_NONE)
+        return;
+    gw_error_add(err, "cannot read the stream \"%s\", so its CPU is unobserved", file->path);
+    gw_trace_report(trace, err);
+}
+
+void gw_data_file_refuse(const char *path, struct gw_trace *trace)
+{
+    struct gw_error err = { 0 };
+    gw_error_add(&err, "skipping \"%s\": a trace can have at most %d streams", path, GW_STREAMS_MAX);
+    gw_trace_report(trace, &err);
+}
+
+int gw_data_file_order(const struct gw_data_file *a, const struct gw_data_file *b)
+{
+    const int order = GW_ORDER(a->first.begin_ns, b->first.begin_ns);
+    return order ? order : GW_ORDER(a->first.sequence, b->first.sequence);
+}
+
+bool gw_data_file_is_there(const struct gw_data_file *file, const struct gw_decoder *decoder)
+{
+    struct gw_data_file now = *file;
+    struct gw_error ignored;
+    ignored.text[0] = '\0';
+    return file->first_offset < file->size &&
+           read_header(file, decoder, file->first_offset, &now.first, &ignored) == GW_RUN_OK &&
+           now.first.channel == file->first.channel && gw_data_file_order(file, &now) == 0;
+}
+
+static bool names_its_stream(const struct gw_channel *channel)
+{
+    return channel && (gw_channel_has(channel, GW_PACKET_INSTANCE) || gw_channel_has(channel, GW_PACKET_CPU));
+}
+
+uint64_t gw_data_file_stream_key(const struct gw_data_file *file)
+{
+    const uint64_t key =
+        gw_hash(gw_hash(gw_hash(1, file->first.channel->index), file->first.cpu), file->first.instance);
+    return names_its_stream(file->first.channel)
+               ? key
+               : gw_hash(key, gw_hash_bytes(base_name(file), strlen(base_name(file))));
+}
+
 static void add_file(struct gw_data_files *files, struct gw_data_file file, struct gw_trace *trace)
 {
-    const struct gw_decoder *decoder = gw_trace_decoder(trace);
     struct gw_error err = { 0 };
-    uint64_t offset = 1;
-    size_t len = strlen(base_name(&file));
-    const uint32_t cpu = gw_name_take_number(base_name(&file), &len);
-    if (!file.size || (read_header(&file, decoder, 0, &file.first, &err) != GW_RUN_OK &&
-                       !gw_data_file_seek(&file, decoder, &offset, &file.first))) {
-        /* People keep notes and tools' indexes beside a trace. */
+    const uint32_t cpu = last_number(&file);
+    if (!file.size || gw_data_file_open(&file, gw_trace_decoder(trace), true, &err) < 0) {
+        if (file.size)
+            gw_data_file_report(&file, trace, &err);
         if (cpu == GW_NONE) {
             free(file.path);
             return;
-        }
-        if (file.size) {
-            gw_error_add(&err, "cannot read the stream \"%s\", so its CPU is unobserved", file.path);
-            gw_trace_report(trace, &err);
         }
         file.first = (struct gw_packet_info){ .cpu = cpu < GW_CPUS_MAX ? cpu : GW_NONE };
         file.size = 0;
@@ -97,7 +151,7 @@ static int compare_streams(const struct gw_data_file *a, const struct gw_data_fi
         return GW_ORDER(channel ? channel->index : GW_NONE, b->first.channel ? b->first.channel->index : GW_NONE);
     if (a->first.cpu != b->first.cpu)
         return GW_ORDER(a->first.cpu, b->first.cpu);
-    if (channel && (gw_channel_has(channel, GW_PACKET_INSTANCE) || gw_channel_has(channel, GW_PACKET_CPU)))
+    if (names_its_stream(channel))
         return GW_ORDER(a->first.instance, b->first.instance);
     return strcmp(base_name(a), base_name(b));
 }
@@ -106,8 +160,7 @@ static int compare_files(const void *left, const void *right)
 {
     const struct gw_data_file *a = left, *b = right;
     int order = compare_streams(a, b);
-    order = order ? order : GW_ORDER(a->first.begin_ns, b->first.begin_ns);
-    order = order ? order : GW_ORDER(a->first.sequence, b->first.sequence);
+    order = order ? order : gw_data_file_order(a, b);
     return order ? order : strcmp(a->path, b->path);
 }
 
@@ -133,18 +186,19 @@ static void name_channel(struct gw_data_file *files, size_t count)
     }
 }
 
-/* Whether a file with no packet stands for a whole stream, and not for a part that a rotation left empty. */
-static bool is_unseen_stream(const struct gw_data_files *files, const struct gw_data_file *blank)
+/* Whether a file starts a stream. One with no packet does if it stands for a whole stream of a channel that has others,
+ * and not for a part that a rotation left empty. Such files come last. */
+static bool starts_stream(const struct gw_data_file *file, const struct gw_data_file *previous, struct gw_map *seen)
 {
-    bool is_channel = false;
-    for (const struct gw_data_file *file = files->list.at; file < blank && file->first.channel; file++) {
-        if (strcmp(file->channel_name, blank->channel_name) != 0)
-            continue;
-        if (file->first.cpu == blank->first.cpu)
-            return false;
-        is_channel = true;
-    }
-    return is_channel;
+    const uint64_t channel = gw_hash_bytes(file->channel_name, strlen(file->channel_name));
+    const uint64_t stream = gw_hash(channel, file->first.cpu);
+    if (previous && compare_streams(previous, file) == 0)
+        return false;
+    if (!file->first.channel)
+        return gw_map_get(seen, channel) != GW_NONE && gw_map_get(seen, stream) == GW_NONE;
+    gw_map_put(seen, channel, 0);
+    gw_map_put(seen, stream, 0);
+    return true;
 }
 
 void gw_data_files_list(struct gw_data_files *files, const struct gw_found_trace *found, struct gw_trace *trace)
@@ -162,9 +216,10 @@ void gw_data_files_list(struct gw_data_files *files, const struct gw_found_trace
                 break;
         name_channel(list + first, end - first);
     }
+    struct gw_map seen = { 0 };
     for (size_t i = 0; i < files->list.len; i++)
-        list[i].starts_stream = (!i || compare_streams(&list[i - 1], &list[i])) &&
-                                (list[i].first.channel || is_unseen_stream(files, &list[i]));
+        list[i].starts_stream = starts_stream(&list[i], i ? &list[i - 1] : NULL, &seen);
+    gw_map_fini(&seen);
 }
 
 void gw_data_files_fini(struct gw_data_files *files)

@@ -7,6 +7,8 @@
 struct gw_data_file {
     char *path;
     uint64_t size;
+    uint64_t backlog_bytes; /* That were there before it was followed. */
+    uint64_t first_offset;
     /* Of its first readable packet. A file with none has no channel: its stream is there, but cannot be seen. */
     struct gw_packet_info first;
     bool starts_stream; /* The files that follow, up to the next such, continue it. */
@@ -21,6 +23,18 @@ struct gw_data_files {
 /* Files that cannot be read are reported to the trace. */
 void gw_data_files_list(struct gw_data_files *files, const struct gw_found_trace *found, struct gw_trace *trace);
 void gw_data_files_fini(struct gw_data_files *files);
+
+/* Reads the header of the first packet. If `searches`, that may come after damaged bytes. */
+int gw_data_file_open(struct gw_data_file *file, const struct gw_decoder *decoder, bool searches, struct gw_error *err);
+
+/* Reports a file that cannot be opened, if its name is that of a stream. */
+void gw_data_file_report(const struct gw_data_file *file, struct gw_trace *trace, struct gw_error *err);
+void gw_data_file_refuse(const char *path, struct gw_trace *trace); /* Reports one stream too many. */
+
+/* These three are for files that have been opened. */
+bool gw_data_file_is_there(const struct gw_data_file *file, const struct gw_decoder *decoder); /* Still, at its path. */
+uint64_t gw_data_file_stream_key(const struct gw_data_file *file);
+int gw_data_file_order(const struct gw_data_file *a, const struct gw_data_file *b); /* Within a stream. */
 
 /* Finds the first offset at or after *offset where a packet can be read. Returns false if there is none. */
 bool gw_data_file_seek(const struct gw_data_file *file, const struct gw_decoder *decoder, uint64_t *offset,

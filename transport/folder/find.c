@@ -10,25 +10,13 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define DEPTH_MAX 64
+#define PREAMBLE_BYTES_MAX (16u << 20)
 
 struct search {
     struct gw_finder *finder;
     struct gw_map seen; /* Folders, by device and inode: symbolic links can form loops. */
     size_t found;
 };
-
-/* Parses as far as the first event. A fault is reported when the trace itself is read. */
-static void read_preamble(struct gw_metadata *metadata, const char *path, uint64_t size)
-{
-    struct gw_error ignored = { 0 };
-    char chunk[8192];
-    for (uint64_t at = 0; at < GW_MIN(size, 1U << 20) && !metadata->schema.events.len; at += sizeof chunk) {
-        const size_t len = (size_t)GW_MIN(sizeof chunk, size - at);
-        if (gw_file_read(path, at, chunk, len, &ignored) < 0 || gw_metadata_feed(metadata, chunk, len, &ignored) < 0)
-            return;
-    }
-}
 
 /* Tracers before 2.11 do not name their session, but put the trace in SESSION/kernel or under SESSION/ust. */
 static char *name_source(const struct gw_trace_info *info, const char *folder)
@@ -48,14 +36,47 @@ static char *name_source(const struct gw_trace_info *info, const char *folder)
     return source;
 }
 
-static struct gw_found_trace *find_trace(struct gw_finder *finder, const struct gw_trace_info *info, const char *folder)
+void gw_identity_read(struct gw_identity *identity, const char *path, uint64_t size)
 {
-    for (size_t i = 0; info->uuid && i < finder->traces.len; i++)
-        if (finder->traces.at[i].uuid && strcmp(finder->traces.at[i].uuid, info->uuid) == 0)
-            return &finder->traces.at[i];
+    struct gw_metadata metadata;
+    const struct gw_schema *schema = &metadata.schema;
+    char chunk[4096];
+    int rc = 0;
+    *identity = (struct gw_identity){ 0 };
+    gw_metadata_init(&metadata);
+    for (uint64_t at = 0; rc == 0 && at < GW_MIN(size, PREAMBLE_BYTES_MAX) && !identity->is_known; at += sizeof chunk) {
+        const size_t len = (size_t)GW_MIN(sizeof chunk, size - at);
+        rc = gw_file_read(path, at, chunk, len, &identity->fault);
+        rc = rc < 0 ? rc : gw_metadata_feed(&metadata, chunk, len, &identity->fault);
+        identity->is_known = schema->streams.len || schema->events.len;
+    }
+    if (rc == 0 && !identity->is_known)
+        gw_metadata_check_complete(&metadata, &identity->fault);
+    char *folder = gw_strndup(path, (size_t)(strrchr(path, '/') - path));
+    identity->uuid = schema->info.uuid ? gw_strdup(schema->info.uuid) : NULL;
+    identity->source = name_source(&schema->info, folder);
+    free(folder);
+    gw_metadata_fini(&metadata);
+}
+
+void gw_identity_fini(struct gw_identity *identity)
+{
+    free(identity->uuid);
+    free(identity->source);
+}
+
+/* Takes what the identity holds. A fault is reported when the trace itself is read. */
+static struct gw_found_trace *find_trace(struct gw_finder *finder, struct gw_identity *identity)
+{
+    const uint64_t key = identity->uuid ? gw_hash_bytes(identity->uuid, strlen(identity->uuid)) : 0;
+    const uint32_t index = identity->uuid ? gw_map_get(&finder->trace_of_uuid, key) : GW_NONE;
+    if (index != GW_NONE) {
+        gw_identity_fini(identity);
+        return &finder->traces.at[index];
+    }
+    gw_map_put(&finder->trace_of_uuid, key, (uint32_t)finder->traces.len);
     struct gw_found_trace *trace = GW_PUSH(finder->traces);
-    *trace = (struct gw_found_trace){ .uuid = info->uuid ? gw_strdup(info->uuid) : NULL,
-                                      .source = name_source(info, folder) };
+    *trace = (struct gw_found_trace){ .uuid = identity->uuid, .source = identity->source };
     return trace;
 }
 
@@ -64,11 +85,9 @@ static void consider(struct search *search, const char *folder)
     char *path = gw_format("%s/metadata", folder);
     struct stat status;
     if (stat(path, &status) == 0 && S_ISREG(status.st_mode)) {
-        struct gw_metadata metadata;
-        gw_metadata_init(&metadata);
-        read_preamble(&metadata, path, (uint64_t)status.st_size);
-        struct gw_found_trace *trace = find_trace(search->finder, &metadata.schema.info, folder);
-        gw_metadata_fini(&metadata);
+        struct gw_identity identity;
+        gw_identity_read(&identity, path, (uint64_t)status.st_size);
+        struct gw_found_trace *trace = find_trace(search->finder, &identity);
         *GW_PUSH(trace->folders) = gw_strdup(folder);
         if (!trace->metadata || (uint64_t)status.st_size > trace->metadata_bytes) {
             free(trace->metadata);
@@ -83,7 +102,7 @@ static void consider(struct search *search, const char *folder)
 static void walk(struct search *search, const char *folder, unsigned depth)
 {
     struct stat status;
-    if (depth > DEPTH_MAX || stat(folder, &status) < 0 || !S_ISDIR(status.st_mode))
+    if (depth > GW_FOLDER_DEPTH_MAX || stat(folder, &status) < 0 || !S_ISDIR(status.st_mode))
         return;
     const uint64_t identity = gw_hash(gw_hash(0, status.st_dev), status.st_ino);
     if (gw_map_get(&search->seen, identity) != GW_NONE)
@@ -148,5 +167,6 @@ void gw_finder_fini(struct gw_finder *finder)
         free(trace->uuid);
         free(trace->source);
     }
+    gw_map_fini(&finder->trace_of_uuid);
     free(finder->traces.at);
 }

@@ -3,6 +3,21 @@
 
 #include "core/alloc.h"
 #include "core/error.h"
+#include "core/map.h"
+
+#define GW_FOLDER_DEPTH_MAX 64
+#define GW_METADATA_PIECE_BYTES 65536
+
+/* What the start of a metadata file says. */
+struct gw_identity {
+    char *uuid;    /* NULL if it gives none. */
+    char *source;  /* `hostname/session` */
+    bool is_known; /* It goes far enough for these two to be final. */
+    struct gw_error fault;
+};
+
+void gw_identity_read(struct gw_identity *identity, const char *path, uint64_t size);
+void gw_identity_fini(struct gw_identity *identity);
 
 struct gw_found_trace {
     /* The chunks of a rotated session and the snapshots of one session share a UUID, and are one trace. */
@@ -15,6 +30,7 @@ struct gw_found_trace {
 
 struct gw_finder {
     GW_VECTOR(struct gw_found_trace) traces;
+    struct gw_map trace_of_uuid;
     void *ctx;
     void (*on_error)(void *ctx, const struct gw_error *err); /* For a folder that cannot be read. */
 };

@@ -2,4 +2,11 @@ transport_sources += files(
   'files.c',
   'find.c',
   'folder.c',
+  'pump.c',
+  'shelf.c',
+  'tail.c',
+  'tail_metadata.c',
+  'tail_streams.c',
+  'tree.c',
+  'writer.c',
 )

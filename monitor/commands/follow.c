@@ -1,0 +1,253 @@
+#include "monitor/commands/follow.h"
+
+#include "transport/folder/shelf.h"
+#include "transport/position.h"
+#include "transport/status.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <time.h>
+
+#define LAST_TURNS_MAX 32 /* For what has been written since the last poll, when the watch is stopped. */
+
+/* The traces of one source. It stays open while any of them is on disk, since more can come. */
+struct session {
+    struct gw_follow *follow;
+    struct gw_source *source;
+    struct gw_live_status live;
+    size_t traces, open_traces;
+};
+
+struct gw_follow {
+    struct gw_follow_opts opts;
+    char *path;
+    struct gw_shelf *shelf; /* NULL once it has been stopped. */
+    uv_timer_t pause;
+    uv_idle_t work;
+    GW_VECTOR(struct session *) sessions;
+    bool has_found, has_said_waiting;
+    unsigned notices_said;
+    uint64_t busy_since_ms;
+    enum gw_exit_status status;
+};
+
+static bool matches_any(const char *const *patterns, size_t count, const char *source)
+{
+    for (size_t i = 0; i < count; i++)
+        if (fnmatch(patterns[i], strchr(patterns[i], '/') ? source : strchr(source, '/') + 1, 0) == 0)
+            return true;
+    return false;
+}
+
+static bool is_wanted(const struct gw_follow *follow, const char *source, const char *uuid)
+{
+    const struct gw_options *options = follow->opts.options;
+    if (follow->opts.wants)
+        return follow->opts.wants(follow->opts.ctx, source, uuid);
+    return (!options->includes.len || matches_any(options->includes.at, options->includes.len, source)) &&
+           !matches_any(options->excludes.at, options->excludes.len, source);
+}
+
+static struct session *find_session(struct gw_follow *follow, const char *source)
+{
+    for (size_t i = 0; i < follow->sessions.len; i++)
+        if (strcmp(follow->sessions.at[i]->source->name, source) == 0)
+            return follow->sessions.at[i];
+    if (!follow->opts.is_final)
+        gw_say("watching %s in \"%s\"", source, follow->path);
+    struct session *session = *GW_PUSH(follow->sessions) = GW_NEW(struct session);
+    *session = (struct session){ .follow = follow, .live.since_ms = uv_now(follow->opts.loop) };
+    session->source = gw_source_new_live(follow->opts.analysis, source, &session->live);
+    gw_source_tick(session->source, uv_now(follow->opts.loop));
+    return session;
+}
+
+static void *on_found(void *ctx, const char *source, const char *uuid)
+{
+    struct gw_follow *follow = ctx;
+    if (!is_wanted(follow, source, uuid))
+        return NULL;
+    struct session *session = find_session(follow, source);
+    session->traces++;
+    follow->has_found = true;
+    return session;
+}
+
+static struct gw_trace *open_trace(void *owner, const void *position, size_t len)
+{
+    struct session *session = owner;
+    struct gw_trace *trace = gw_source_open_trace(session->source);
+    struct gw_error err = { 0 };
+    if (position && gw_position_resume(trace, position, len, &err) < 0)
+        gw_source_fail(session->source, &err);
+    session->open_traces++;
+    return trace;
+}
+
+static void close_trace(void *owner, struct gw_trace *trace)
+{
+    struct session *session = owner;
+    gw_source_close_trace(session->source, trace);
+    session->open_traces--;
+}
+
+static void finish(struct session *session)
+{
+    struct gw_follow *follow = session->follow;
+    size_t at = 0;
+    while (follow->sessions.at[at] != session)
+        at++;
+    memmove(follow->sessions.at + at, follow->sessions.at + at + 1, (--follow->sessions.len - at) * sizeof(void *));
+    const enum gw_exit_status status = gw_source_finish(session->source);
+    follow->status = GW_MAX(follow->status, status);
+    free(session);
+}
+
+static void on_gone(void *owner)
+{
+    struct session *session = owner;
+    if (--session->traces)
+        return;
+    session->live.state = GW_LIVE_ENDED;
+    finish(session);
+}
+
+static void on_notice(void *ctx, enum gw_shelf_notice notice, const char *folder)
+{
+    struct gw_follow *follow = ctx;
+    if (follow->notices_said >> notice & 1)
+        return;
+    follow->notices_said |= 1U << notice;
+    if (notice == GW_SHELF_LATE_METADATA)
+        gw_say("waiting for the metadata of \"%s\"; LTTng writes that of user space when the session stops or rotates, "
+               "unless the session is live or has \"lttng enable-channel -u metadata --switch-timer=1s\"",
+               folder);
+    else if (notice == GW_SHELF_SILENT_STREAM)
+        gw_say(
+            "a stream of \"%s\" is silent, and a folder cannot tell idle from late; loss is still counted exactly, but "
+            "what depends on that stream is not certain until it writes. --switch-timer on the channel helps",
+            folder);
+    else if (follow->opts.options->until_end)
+        gw_say(
+            "cannot tell whether \"%s\" is still being written, which takes root or the owner of its files, on a local "
+            "file system; a trace will count as ended after %d s without a change",
+            folder, GW_SHELF_SILENCE_S);
+}
+
+static void on_error(void *ctx, const struct gw_error *err)
+{
+    gw_say("%s", err->text);
+    ((struct gw_follow *)ctx)->status = GW_EXIT_FAILED;
+}
+
+static uint64_t take_turn(struct gw_follow *follow)
+{
+    struct timespec wall;
+    clock_gettime(CLOCK_REALTIME, &wall);
+    uv_update_time(follow->opts.loop);
+    return gw_shelf_work(follow->shelf, uv_now(follow->opts.loop), wall.tv_sec * GW_NS_PER_S + wall.tv_nsec);
+}
+
+static void note_idle(struct gw_follow *follow)
+{
+    for (size_t i = 0; i < follow->sessions.len; i++) {
+        struct session *session = follow->sessions.at[i];
+        if (!session->live.is_caught_up) {
+            session->live.is_caught_up = true;
+            gw_source_caught_up(session->source);
+        }
+    }
+    if (!follow->has_found && !follow->has_said_waiting && !follow->opts.is_final)
+        gw_say("waiting for a trace in \"%s\"", follow->path);
+    follow->has_said_waiting = true;
+}
+
+static void on_pause_over(uv_timer_t *pause);
+
+static void on_work(uv_idle_t *work)
+{
+    struct gw_follow *follow = work->data;
+    const uint64_t pause_ms = take_turn(follow);
+    if (!pause_ms)
+        return;
+    note_idle(follow);
+    uv_idle_stop(work);
+    uv_timer_start(&follow->pause, on_pause_over, pause_ms, 0);
+}
+
+static void on_pause_over(uv_timer_t *pause)
+{
+    struct gw_follow *follow = pause->data;
+    follow->busy_since_ms = uv_now(pause->loop);
+    uv_idle_start(&follow->work, on_work);
+}
+
+struct gw_follow *gw_follow_new(const struct gw_follow_opts *opts, const char *path)
+{
+    struct gw_follow *follow = GW_NEW(struct gw_follow);
+    size_t len = strlen(path);
+    while (len > 1 && path[len - 1] == '/')
+        len--;
+    follow->opts = *opts;
+    follow->path = gw_strndup(path, len);
+    follow->shelf =
+        gw_shelf_new(&(struct gw_shelf_opts){ opts->is_final, opts->options->from_now && !opts->is_final, follow,
+                                              on_found, open_trace, close_trace, on_gone, on_notice, on_error },
+                     follow->path);
+    follow->pause.data = follow->work.data = follow;
+    uv_timer_init(opts->loop, &follow->pause);
+    uv_idle_init(opts->loop, &follow->work);
+    on_pause_over(&follow->pause);
+    return follow;
+}
+
+void gw_follow_tick(struct gw_follow *follow)
+{
+    const uint64_t now_ms = uv_now(follow->opts.loop);
+    for (size_t i = 0; i < follow->sessions.len; i++) {
+        struct session *session = follow->sessions.at[i];
+        const bool is_behind = session->open_traces && uv_is_active((uv_handle_t *)&follow->work);
+        session->live.lag_ms = is_behind ? now_ms - follow->busy_since_ms : 0;
+        gw_source_tick(session->source, now_ms);
+    }
+}
+
+static bool has_ended(const struct gw_follow *follow)
+{
+    const struct gw_shelf_status *status = gw_shelf_status(follow->shelf);
+    return status->is_surveyed && !status->unfinished;
+}
+
+bool gw_follow_is_done(const struct gw_follow *follow)
+{
+    const bool has_seen_any = follow->has_found || follow->status == GW_EXIT_FAILED;
+    return !follow->shelf ||
+           (has_ended(follow) && (follow->opts.is_final || (follow->opts.options->until_end && has_seen_any)));
+}
+
+void gw_follow_stop(struct gw_follow *follow)
+{
+    if (!follow->shelf)
+        return;
+    const bool is_over = has_ended(follow);
+    gw_shelf_hurry(follow->shelf);
+    for (unsigned i = 0; !is_over && i < LAST_TURNS_MAX && !take_turn(follow); i++)
+        continue;
+    gw_shelf_free(follow->shelf);
+    follow->shelf = NULL;
+    while (follow->sessions.len) {
+        follow->sessions.at[0]->live.state = is_over ? GW_LIVE_ENDED : GW_LIVE_FOLLOWING;
+        finish(follow->sessions.at[0]);
+    }
+    uv_close((uv_handle_t *)&follow->pause, NULL);
+    uv_close((uv_handle_t *)&follow->work, NULL);
+}
+
+enum gw_exit_status gw_follow_free(struct gw_follow *follow)
+{
+    const enum gw_exit_status status = follow->status;
+    free(follow->sessions.at);
+    free(follow->path);
+    free(follow);
+    return status;
+}

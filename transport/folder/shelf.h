@@ -1,0 +1,43 @@
+/* Follows every trace under a folder: opens each as it appears, closes it when nothing writes it any more, and opens it
+ * again, where it left off, if it grows after all. It is told what time it is. */
+#pragma once
+
+#include "transport/trace.h"
+
+struct gw_shelf;
+
+enum gw_shelf_notice {
+    GW_SHELF_LATE_METADATA,  /* Packets have come, and the metadata that they need has not. */
+    GW_SHELF_SILENT_STREAM,  /* The merge has gone on without one. */
+    GW_SHELF_WRITER_UNKNOWN, /* So the trace will end only after GW_SHELF_SILENCE_S. */
+};
+
+#define GW_SHELF_SILENCE_S 60
+
+struct gw_shelf_opts {
+    bool is_final; /* Nothing writes there any more. */
+    bool from_now;
+    void *ctx;
+    /* A trace has been found. Returns the context for the next three, or NULL if it is not wanted. uuid may be NULL. */
+    void *(*on_found)(void *ctx, const char *source, const char *uuid);
+    /* The caller resumes the new trace from the position, unless that is NULL. */
+    struct gw_trace *(*open_trace)(void *owner, const void *position, size_t len);
+    void (*close_trace)(void *owner, struct gw_trace *trace); /* It is the caller's again. */
+    void (*on_gone)(void *owner);                             /* It is closed, and its folders have been removed. */
+    void (*on_notice)(void *ctx, enum gw_shelf_notice notice, const char *folder);
+    void (*on_error)(void *ctx, const struct gw_error *err); /* One that belongs to no open trace. */
+};
+
+struct gw_shelf_status {
+    bool is_surveyed;  /* Every folder has been looked at. */
+    size_t unfinished; /* Traces that are open, or have yet to be. */
+};
+
+struct gw_shelf *gw_shelf_new(const struct gw_shelf_opts *opts, const char *root);
+void gw_shelf_free(struct gw_shelf *shelf); /* Analyses what has been read, and closes every trace. */
+
+/* Works for a few milliseconds. Returns how long it can wait before the next call. wall_ns is the time of day. */
+uint64_t gw_shelf_work(struct gw_shelf *shelf, uint64_t now_ms, int64_t wall_ns);
+
+void gw_shelf_hurry(struct gw_shelf *shelf); /* The next work looks at everything, however recently it did. */
+const struct gw_shelf_status *gw_shelf_status(const struct gw_shelf *shelf);
