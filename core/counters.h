@@ -10,7 +10,6 @@
     X(STREAM_STALLS, "stream_stalls")           /* Times the merge went on without a stream. */                 \
     X(EVENTS_LATE, "events_late")               /* Events that came too late for the models. */                 \
     X(HOLES_LATE, "holes_late")                 /* Losses revealed after their time had left the window. */     \
-    X(PACKETS_CLEARED, "packets_cleared")       /* Packets that `lttng clear` removed before they were read. */ \
     X(TRACER_PAUSES, "tracer_pauses")           /* Silences in which the session seems to have been stopped. */ \
     X(KERNEL_QUIRKS, "kernel_quirks")           /* Odd but legitimate sequences of kernel events. */            \
     X(INSTANCES_DROPPED, "instances_dropped")   /* Events of instances past a table's limit. */                 \

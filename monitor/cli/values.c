@@ -34,7 +34,7 @@ int gw_parse_duration(const char *text, int64_t *ns, struct gw_error *err)
                   { "m", HOUR_NS / 60 }, { "min", HOUR_NS / 60 }, { "h", HOUR_NS },       { "d", 24 * HOUR_NS } };
     const char *number_end = text + strspn(text, "0123456789."), *at = text;
     for (size_t i = 0; i < GW_COUNT(units); i++)
-        if (strcmp(number_end + (*number_end == ' '), units[i].name) == 0 && take_scaled(&at, units[i].ns, ns) &&
+        if (strcasecmp(number_end + (*number_end == ' '), units[i].name) == 0 && take_scaled(&at, units[i].ns, ns) &&
             at == number_end)
             return 0;
     return GW_FAIL(err, "\"%s\" is not a duration; give a number and a unit, as in 250ms, 2s or 5m", text);
@@ -201,7 +201,7 @@ int gw_parse_records(const char *text, unsigned *records, struct gw_error *err)
     for (const char *at = text; *at || !*records;) {
         const size_t len = strcspn(at, ", ");
         size_t type = 0;
-        while (type < GW_COUNT(names) && (strlen(names[type]) != len || strncmp(names[type], at, len) != 0))
+        while (type < GW_COUNT(names) && (strlen(names[type]) != len || strncasecmp(names[type], at, len) != 0))
             type++;
 #define X(id, name) name ", "
         if (type == GW_COUNT(names))

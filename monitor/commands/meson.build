@@ -1,6 +1,7 @@
 monitor_sources += files(
   'analyze.c',
   'eval.c',
+  'follow.c',
   'list.c',
   'part.c',
   'relay.c',

@@ -1,5 +1,6 @@
 /* The commands that read traces, and the options of every analysis. */
 #include "monitor/app.h"
+#include "monitor/cli/spelling.h"
 #include "monitor/commands/commands.h"
 
 #include <stdlib.h>
@@ -16,7 +17,7 @@
 #define READERS (GW_FOR_QUERY | GW_FOR_EXPORT)
 
 static const struct gw_command commands[] = {
-    { "watch", "URL...", "Follow live sessions through lttng-relayd.",
+    { "watch", "URL|DIR...", "Follow live sessions through lttng-relayd, or folders as they grow.",
       "net://HOST[:PORT] is all of a relay's sessions, present and future.\n"
       "net://HOST[:PORT]/host/HOSTNAME/SESSION is one.\n\n",
       GW_FOR_WATCH, gw_watch },
@@ -158,9 +159,9 @@ static int add_model(struct gw_options *options, const char *value, struct gw_er
 
 static int set_strategy(struct gw_options *options, const char *value, struct gw_error *err)
 {
-    const bool is_thesis = strcmp(value, "thesis") == 0;
+    const bool is_thesis = gw_spelling_is(value, "thesis");
     options->analysis.tracker.strategy = is_thesis ? GW_STRATEGY_THESIS : GW_STRATEGY_BEST;
-    return is_thesis || strcmp(value, "best") == 0 ? 0 : GW_FAIL(err, "\"%s\" is neither best nor thesis", value);
+    return is_thesis || gw_spelling_is(value, "best") ? 0 : GW_FAIL(err, "\"%s\" is neither best nor thesis", value);
 }
 
 static int set_horizon(struct gw_options *options, const char *value, struct gw_error *err)

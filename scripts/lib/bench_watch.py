@@ -96,7 +96,7 @@ def flood_once() -> tuple[float, float]:
         }
         await_viewers(box, 2)
         finish_pool(box.start_pool(2, 1, 2_000_000, 0))
-        box.lttng("destroy", "--all")
+        box.destroy(*viewers)
         costs = [1e9 * total_seconds(viewer) / count(folder_of(box, name)).events for name, viewer in viewers.items()]
         return costs[0], costs[1]
 

@@ -164,6 +164,11 @@ class Sandbox:
         self.lttng("start", name)
         return f"{self.url}/host/{socket.gethostname()}/{name}"
 
+    def destroy(self, *names: str) -> None:
+        """LTTng 2.13 can wait for ever to destroy one of several live sessions."""
+        for name in names:
+            self.lttng("destroy", "--no-wait", name)
+
     def start_pool(self, workers: int, bursts: int, jobs: int, pause_ms: int) -> Process:
         program = self.folder / "worker-pool"
         if not program.exists():

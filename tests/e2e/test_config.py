@@ -16,7 +16,7 @@ SAME = {
     "crlf and a BOM": b"\xef\xbb\xbf" + PLAIN.replace("\n", "\r\n").encode(),
     "utf-16": PLAIN.encode("utf-16"),
     "json": b'{"json": true, "records": "gap, summary", "max-loss": 0.1, "output": {"path": "log"}}',
-    "other spellings": b"---\nJSON: Yes\nrecords:\n- gap\n- summary\nmax_loss: 10%\noutput: log\npartial: off\n",
+    "other spellings": b"---\nJSON: Yes\nrecords:\n- GAP\n- Summary\nmax_loss: 10%\noutput: log\npartial: off\n",
     "dotted keys": PLAIN.replace("output:\n  path", "output.max-size: 0\noutput.path").split("  rec")[0].encode(),
     "empty keys, and keys of other commands": (PLAIN + "horizon:\nmodels: []\nuntil_end: yes\n").encode(),
 }
@@ -106,9 +106,9 @@ class Configuration(unittest.TestCase):
             watch.process.send_signal(signal.SIGHUP)
             watch.await_notice("these change only with a restart: horizon\n").await_notice("/second")
             emitted += finish_pool(box.start_pool(1, 1, 100, 0))
-            box.lttng("destroy", "--no-wait", "first")
-            watch.await_record("summary")
-            self.assertEqual(watch.summary["events"], emitted)
+            box.destroy("first", "second")
+            wait_for(lambda: len(watch.of("summary")) == 2, "both summaries")
+            self.assertEqual([summary["events"] for summary in watch.of("summary")], [emitted, emitted])
             self.assertEqual(watch.stderr.count("/first"), 1)
             watch.close()
         self.assertEqual(watch.status, 0)

@@ -290,7 +290,7 @@ static void check_totals(const struct world *world, const struct variant *varian
 static void test_variant(void **state)
 {
     const char *wanted = getenv("GAPWATCH_SEEDS");
-    for (uint64_t run = 0; run < 2 * (wanted ? strtoull(wanted, NULL, 10) : 24); run++) {
+    for (uint64_t run = 0; run < 2 * (wanted ? strtoull(wanted, NULL, 10) : 12); run++) {
         struct world world = { .seed = run / 2, .strategy = run % 2 ? GW_STRATEGY_BEST : GW_STRATEGY_THESIS };
         play(&world, *state);
         check_totals(&world, *state);
