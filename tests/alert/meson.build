@@ -1,1 +1,1 @@
-units += {}
+units += {'metrics': [[], monitor_dep]}

@@ -1,5 +1,6 @@
 /* How few alerts an incident makes, on a clock of the test's own. */
 #include "monitor/alert/alerts.h"
+#include "monitor/alert/conditions.h"
 #include "tests/support/check.h"
 
 /* Records stay in the output's buffer, which is never flushed. */
@@ -7,6 +8,8 @@ struct rig {
     struct gw_output output;
     struct gw_origin origin;
     struct gw_alerts alerts;
+    struct gw_rules rules;
+    struct gw_conditions conditions;
     uint64_t gaps;
 };
 
@@ -15,7 +18,9 @@ static int set_up(void **state)
     struct rig *rig = *state = GW_NEW(struct rig);
     rig->output.opts = (struct gw_output_opts){ .is_json = true, .records = GW_ALL_RECORDS };
     gw_origin_init(&rig->origin, "host/session", NULL);
-    rig->alerts = (struct gw_alerts){ .output = &rig->output, .origin = &rig->origin };
+    rig->alerts = (struct gw_alerts){ .output = &rig->output, .origin = &rig->origin, .rules = &rig->rules };
+    rig->conditions = (struct gw_conditions){ &rig->output, &rig->rules };
+    gw_rules_copy(&rig->rules, gw_rules_default());
     return 0;
 }
 
@@ -23,6 +28,8 @@ static int tear_down(void **state)
 {
     struct rig *rig = *state;
     gw_origin_fini(&rig->origin);
+    gw_conditions_fini(&rig->conditions);
+    gw_rules_fini(&rig->rules);
     free(rig->output.out.buffer.at);
     free(rig);
     return 0;
@@ -66,7 +73,7 @@ static void a_storm_is_one_alert_whose_counts_add_up(void **state)
             lose(rig, false);
     }
     char *id = gw_strndup(strstr(gw_text_string(&rig->output.out.buffer), "\"id\":"), 23);
-    assert_in_range(count(rig, "\n"), 3, 9);
+    assert_in_range(count(rig, "\n"), 3, 6);
     assert_int_equal(count(rig, id), count(rig, "\n"));
     assert_int_equal(count(rig, "\"status\":\"resolved\""), 1);
     assert_contains(strstr(rig->output.out.buffer.at, "resolved"), "\"events_lost\":70000,");
@@ -114,6 +121,133 @@ static void an_unexplained_incoherence_is_an_alert_of_its_own(void **state)
     assert_int_equal(count(rig, "\"rule\":\"incoherence\""), 1);
 }
 
+/* Loses events on a clock that the trace and the loop share. */
+static void lose_steadily(struct rig *rig, uint64_t seconds, uint64_t period_s, uint64_t events)
+{
+    for (uint64_t i = 0; i < seconds; i++) {
+        gw_alerts_tick(&rig->alerts, rig->alerts.now_ms + 1000);
+        const int64_t now_ns = (int64_t)rig->alerts.now_ms * GW_NS_PER_MS;
+        if (events && i % period_s == 0)
+            gw_alerts_gaps(
+                &rig->alerts,
+                &(struct gw_gap){ .id = ++rig->gaps, .begin_ns = now_ns - 10, .end_ns = now_ns, .events_lost = events },
+                1);
+    }
+}
+
+#define SUSTAINED(status) "\"loss_sustained\",\"status\":\"" status "\",\"severity\":\"critical\""
+
+static void loss_is_critical_once_it_has_lasted_and_until_it_slows(void **state)
+{
+    lose_steadily(*state, 60, 1, 50);
+    assert_int_equal(count(*state, "critical"), 0);
+    lose_steadily(*state, 1, 1, 50);
+    assert_int_equal(count(*state, SUSTAINED("firing")), 1);
+    lose_steadily(*state, 200, 1, 50);
+    assert_int_equal(count(*state, SUSTAINED("resolved")), 0);
+    lose_steadily(*state, 120, 1, 1);
+    assert_int_equal(count(*state, SUSTAINED("resolved")), 1);
+    assert_int_equal(count(*state, "\"resolved\""), 1);
+}
+
+static void neither_a_trickle_nor_far_apart_bursts_are_critical(void **state)
+{
+    lose_steadily(*state, 600, 1, 9);
+    lose_steadily(*state, 40, 1, 0);
+    lose_steadily(*state, 600, 20, 1000000);
+    gw_alerts_finish(&((struct rig *)*state)->alerts);
+    assert_int_equal(count(*state, "critical"), 0);
+    assert_int_equal(count(*state, "\"resolved\""), 2);
+}
+
+static void loss_below_the_threshold_is_never_told(void **state)
+{
+    struct rig *rig = *state;
+    rig->rules.of[GW_RULE_EVENTS_LOST].threshold = 100;
+    lose_steadily(rig, 9, 1, 11);
+    lose_steadily(rig, 40, 1, 0);
+    lose_steadily(rig, 9, 1, 11);
+    assert_int_equal(count(rig, "\n"), 0);
+    lose_steadily(rig, 1, 1, 1);
+    assert_int_equal(count(rig, "\"events_lost\":100,"), 1);
+}
+
+static void what_gapwatch_did_not_read_is_not_the_tracers_loss(void **state)
+{
+    struct rig *rig = *state;
+    gw_alerts_gaps(
+        &rig->alerts,
+        &(struct gw_gap){
+            .id = 99, .cause = GW_GAP_DETACHED, .cpu = GW_NONE, .events_lost = GW_COUNT_UNKNOWN, .packets_lost = 3 },
+        1);
+    lose(rig, false);
+    assert_int_equal(count(rig, "\"rule\":\"events_unread\""), 1);
+    assert_int_equal(count(rig, "\"3 packets not read by gapwatch"), 1);
+    assert_int_equal(count(rig, "\"7 events lost"), 1);
+}
+
+static void advise(void *ctx, struct gw_source *source, const struct gw_alert *alert, struct gw_advice_text *advice)
+{
+    (void)ctx, (void)source;
+    *advice = (struct gw_advice_text){ "Use more.\n  recipe", "{}", alert->gap_count / 3 };
+}
+
+static void a_person_sees_advice_again_only_when_it_changes(void **state)
+{
+    struct rig *rig = *state;
+    rig->output.opts.is_json = false;
+    rig->alerts.adviser = &(struct gw_adviser){ NULL, advise };
+    lose_steadily(rig, 2, 1, 1);
+    lose_steadily(rig, 10, 1, 0);
+    assert_int_equal(count(rig, "update"), 1);
+    assert_int_equal(count(rig, "\n  Use more.\n    recipe\n"), 1);
+    lose_steadily(rig, 1, 1, 1);
+    lose_steadily(rig, 40, 1, 0);
+    assert_int_equal(count(rig, "recipe"), 2);
+}
+
+static const struct gw_alert_name stall = { GW_RULE_STREAM_STALLED, "host/session" };
+
+static void a_condition_fires_only_after_it_has_held_without_a_break(void **state)
+{
+    struct rig *rig = *state;
+    gw_conditions_raise(&rig->conditions, &stall, "first", 0);
+    gw_conditions_clear(&rig->conditions, &stall, 9000);
+    gw_conditions_raise(&rig->conditions, &stall, "second", 9500);
+    gw_conditions_raise(&rig->conditions, &stall, "third", 19000);
+    gw_conditions_tick(&rig->conditions, 19499);
+    assert_int_equal(count(rig, "\n"), 0);
+    gw_conditions_tick(&rig->conditions, 19500);
+    assert_int_equal(count(rig, "\"time_ns\":null,\"message\":\"third\""), 1);
+}
+
+static void a_condition_that_flaps_is_one_alert(void **state)
+{
+    struct rig *rig = *state;
+    rig->rules.of[stall.rule].hold_ms = 0;
+    for (uint64_t now_ms = 0; now_ms < 60000; now_ms += 1000) {
+        gw_conditions_raise(&rig->conditions, &stall, "stalled", now_ms);
+        gw_conditions_clear(&rig->conditions, &stall, now_ms + 100);
+        gw_conditions_tick(&rig->conditions, now_ms + 999);
+    }
+    assert_int_equal(count(rig, "\n"), 1);
+    gw_conditions_tick(&rig->conditions, 61100);
+    assert_int_equal(count(rig, "over after 59.10 s: stalled"), 1);
+    assert_int_equal(rig->conditions.all.len + rig->conditions.index.len, 0);
+}
+
+static void a_stall_ends_with_its_source_and_leaves_others_alone(void **state)
+{
+    struct rig *rig = *state;
+    gw_conditions_raise(&rig->conditions, &stall, "stalled", 0);
+    gw_conditions_raise(&rig->conditions, &(struct gw_alert_name){ stall.rule, "host/other" }, "stalled", 0);
+    gw_conditions_tick(&rig->conditions, 10000);
+    gw_conditions_end_source(&rig->conditions, stall.source, 11000);
+    gw_conditions_tick(&rig->conditions, 99000);
+    assert_int_equal(count(rig, "\"firing\""), 2);
+    assert_int_equal(count(rig, "\"resolved\""), 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -122,6 +256,14 @@ int main(void)
         cmocka_unit_test_setup_teardown(the_backlog_is_one_digest, set_up, tear_down),
         cmocka_unit_test_setup_teardown(damage_updates_the_alert_of_its_loss, set_up, tear_down),
         cmocka_unit_test_setup_teardown(an_unexplained_incoherence_is_an_alert_of_its_own, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(loss_is_critical_once_it_has_lasted_and_until_it_slows, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(neither_a_trickle_nor_far_apart_bursts_are_critical, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(loss_below_the_threshold_is_never_told, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(what_gapwatch_did_not_read_is_not_the_tracers_loss, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_person_sees_advice_again_only_when_it_changes, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_condition_fires_only_after_it_has_held_without_a_break, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_condition_that_flaps_is_one_alert, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_stall_ends_with_its_source_and_leaves_others_alone, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
