@@ -68,10 +68,10 @@ static bool will_notify(const struct gw_options *options)
 
 static int check_program(const char *program, struct gw_error *err)
 {
-    const char *folders = getenv("PATH");
-    if (strchr(program, '/') ? access(program, X_OK) == 0 : !folders)
+    if (strchr(program, '/') && access(program, X_OK) == 0)
         return 0;
-    for (const char *at = strchr(program, '/') ? "" : folders; *at; at += *at == ':') {
+    const char *folders = strchr(program, '/') ? "" : getenv("PATH");
+    for (const char *at = folders ? folders : "/usr/bin:/bin"; *at; at += *at == ':') {
         const size_t len = strcspn(at, ":");
         char *path = gw_format("%.*s/%s", (int)len, at, program);
         const bool is_there = access(path, X_OK) == 0;

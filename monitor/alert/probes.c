@@ -59,10 +59,11 @@ static void probe_streams(struct gw_app *app, const struct gw_source *source, ui
                     in_words(now_ms - silence.longest->heard_ms).text, silence.longest->channel, cpu);
 }
 
+/* A backlog is no lag for as long as it is read faster than it was written. */
 static void probe_lag(struct gw_app *app, const struct gw_source *source)
 {
     const struct gw_live_status *live = source->live;
-    if (live->is_caught_up && (double)live->lag_ms > 1000 * gw_alerts_rule(app, GW_RULE_MONITOR_BEHIND)->threshold)
+    if ((double)live->lag_ms > 1000 * gw_alerts_rule(app, GW_RULE_MONITOR_BEHIND)->threshold)
         gw_alerts_raise(app, GW_RULE_MONITOR_BEHIND, source->name, NULL,
                         "gapwatch is %s behind the session, so its alerts are late; this is no loss in the tracer",
                         in_words(live->lag_ms).text);

@@ -119,13 +119,15 @@ static void describe_thread(struct gw_text *line, const struct gw_thread_totals 
 static void add_alert(struct gw_text *out, const struct gw_style *style, const struct gw_origin *origin,
                       const struct gw_alert *alert, struct gw_text *line)
 {
-    const char *label = alert->is_resolved ? "ended" : alert->updates ? "update" : "ALERT";
+    const bool is_mild = alert->severity == GW_SEVERITY_INFO;
+    const char *label = alert->is_resolved ? "ended" : alert->updates ? "update" : is_mild ? "notice" : "ALERT";
+    const char *colour = alert->is_resolved ? GW_GREEN : alert->updates || is_mild ? GW_YELLOW : GW_RED;
     gw_words_alert(line, alert);
-    gw_format_line(out, style,
-                   alert->is_resolved ? GW_GREEN
-                   : alert->updates   ? GW_YELLOW
-                                      : GW_RED,
-                   label, " %s: %s", origin->source, gw_text_string(line));
+    /* The name leads to its entry in the runbook. */
+    if (alert->rule != GW_RULE_EVENTS_LOST || alert->severity == GW_SEVERITY_CRITICAL)
+        gw_text_printf(line, " [%s%s]", gw_rule_name(alert->rule),
+                       alert->severity == GW_SEVERITY_CRITICAL ? ", critical" : "");
+    gw_format_line(out, style, colour, label, " %s: %s", origin->source, gw_text_string(line));
     for (size_t i = alert->cases_shown; i < alert->case_count; i++) {
         line->len = 0;
         gw_words_case(line, &alert->cases[i]);

@@ -35,7 +35,8 @@ def fetch(url):
 
 
 def total(metrics, name, labels=""):
-    return sum(float(line.split()[-1]) for line in metrics.splitlines() if line.startswith(name + "{") and labels in line)
+    lines = (line for line in metrics.splitlines() if line.startswith(name + "{") and labels in line)
+    return sum(float(line.split()[-1]) for line in lines)
 
 
 class Receiver:

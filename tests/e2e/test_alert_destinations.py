@@ -15,6 +15,10 @@ from harness import gapwatch, scratch
 from sandbox import wait_for
 
 
+def url_of(listener):
+    return f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+
 def journal_fields(datagram):
     fields = {}
     while datagram:
@@ -62,8 +66,8 @@ class Delivery(AlertTest):
         watch = self.follow(
             labels={"team": "kernel"},
             destinations=[
-                {"type": "webhook", "name": "mute", "url": f"http://127.0.0.1:{mute.getsockname()[1]}", "timeout": "1h"},
-                {"type": "alertmanager", "url": f"http://127.0.0.1:{closed.getsockname()[1]}"},
+                {"type": "webhook", "name": "mute", "url": url_of(mute), "timeout": "1h"},
+                {"type": "alertmanager", "url": url_of(closed)},
                 {"type": "command", "name": "stuck", "command": ["sleep", "600"], "timeout": "1h"},
                 {"type": "webhook", "url": hook.url},
                 {"type": "webhook", "url": pager.url, "min_severity": "critical"},
@@ -165,7 +169,8 @@ class Delivery(AlertTest):
     def test_tls_is_verified_and_the_token_is_read_each_time(self):
         pair = (self.folder / "cert.pem", self.folder / "key.pem")
         request = "req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-        subprocess.run(["openssl", *request.split(), "-out", pair[0], "-keyout", pair[1]], check=True, capture_output=True)
+        command = ["openssl", *request.split(), "-out", pair[0], "-keyout", pair[1]]
+        subprocess.run(command, check=True, capture_output=True)
         trusted, stranger = Receiver(self, certificate=pair), Receiver(self, certificate=pair)
         (self.folder / "token").write_text("first\r\n")
         self.start_with_switch(

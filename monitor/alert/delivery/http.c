@@ -5,6 +5,7 @@
 
 #include <ctype.h>
 #include <curl/curl.h>
+#include <fcntl.h>
 #include <stdlib.h>
 
 #define TOKEN_BYTES_MAX 16384
@@ -130,6 +131,7 @@ static int on_socket(CURL *request, curl_socket_t socket, int what, void *ctx, v
             free(poll);
             return 0; /* The request times out. */
         }
+        fcntl(socket, F_SETFD, FD_CLOEXEC); /* libcurl leaves it open to the commands that are run. */
         poll->data = client;
         *GW_PUSH(client->polls) = poll;
         curl_multi_assign(client->multi, socket, poll);
