@@ -6,12 +6,27 @@
 
 #include <string.h>
 
+#define TEXT_BYTES_MAX (1U << 20)
+
 struct loader {
     struct gw_yaml yaml;
     struct gw_arena *arena;
     struct gw_machine *machine;
     const struct gw_field_name *keys; /* Those of a transition that names none. */
+    size_t text_bytes;
 };
+
+/* Aliases let a small file stand for a huge model, so texts are counted as they are used. */
+static const char *take_text(struct loader *loader, const yaml_node_t *node, const char *what)
+{
+    const char *text = gw_yaml_text(&loader->yaml, node, what);
+    loader->text_bytes += text ? node->data.scalar.length + 1 : 0;
+    if (loader->text_bytes <= TEXT_BYTES_MAX)
+        return text;
+    gw_yaml_error(&loader->yaml, node, "with its aliases written out, the model is larger than %u MiB",
+                  TEXT_BYTES_MAX >> 20);
+    return NULL;
+}
 
 static size_t find_state(const struct gw_machine *machine, const char *name)
 {
@@ -30,7 +45,7 @@ static int load_states(struct loader *loader, const yaml_node_t *node)
     loader->machine->states = states;
     for (size_t i = 0; i < count; i++) {
         const yaml_node_t *item = gw_yaml_item(&loader->yaml, node, i);
-        const char *name = gw_yaml_text(&loader->yaml, item, "a state");
+        const char *name = take_text(loader, item, "a state");
         if (!name)
             return -1;
         if (find_state(loader->machine, name) < i)
@@ -45,7 +60,7 @@ static int load_state_set(struct loader *loader, const yaml_node_t *node, bool a
     const struct gw_machine *machine = loader->machine;
     for (size_t i = 0; i < gw_yaml_len(node); i++) {
         const yaml_node_t *item = gw_yaml_item(&loader->yaml, node, i);
-        const char *name = gw_yaml_text(&loader->yaml, item, "a state");
+        const char *name = take_text(loader, item, "a state");
         if (!name)
             return -1;
         const size_t state = find_state(machine, name);
@@ -68,7 +83,7 @@ static int load_keys(struct loader *loader, const yaml_node_t *node, const struc
         return GW_YAML_FAIL(&loader->yaml, node, "this key has %zu fields, and the model's has %zu", count, expected);
     struct gw_field_name *keys = gw_arena_alloc(loader->arena, count, sizeof *keys);
     for (size_t i = 0; i < count; i++) {
-        const char *name = gw_yaml_text(&loader->yaml, gw_yaml_item(&loader->yaml, node, i), "a key");
+        const char *name = take_text(loader, gw_yaml_item(&loader->yaml, node, i), "a key");
         if (!name)
             return -1;
         keys[i] = gw_field_name_parse(name, strlen(name), loader->arena);
@@ -83,7 +98,7 @@ static int load_equality(struct loader *loader, const yaml_node_pair_t *pair, st
 {
     const yaml_node_t *key = yaml_document_get_node(&loader->yaml.document, pair->key);
     const yaml_node_t *node = yaml_document_get_node(&loader->yaml.document, pair->value);
-    const char *field = gw_yaml_text(&loader->yaml, key, "a field");
+    const char *field = take_text(loader, key, "a field");
     const size_t count = gw_yaml_len(node);
     if (!field)
         return -1;
@@ -93,11 +108,11 @@ static int load_equality(struct loader *loader, const yaml_node_pair_t *pair, st
     struct gw_literal *values = gw_arena_alloc(loader->arena, count, sizeof *values);
     for (size_t i = 0; i < count; i++) {
         const yaml_node_t *item = gw_yaml_item(&loader->yaml, node, i);
-        const char *text = gw_yaml_text(&loader->yaml, item, "a value");
+        const char *text = take_text(loader, item, "a value");
         if (!text)
             return -1;
-        values[i] = gw_literal_parse(text, strnlen(text, 4096), item->data.scalar.style != YAML_PLAIN_SCALAR_STYLE,
-                                     loader->arena);
+        values[i] =
+            gw_literal_parse(text, strlen(text), item->data.scalar.style != YAML_PLAIN_SCALAR_STYLE, loader->arena);
     }
     list->at[list->len++] =
         (struct gw_guard){ gw_field_name_parse(field, strlen(field), loader->arena), GW_TEST_IN, values, count };
@@ -117,7 +132,7 @@ static int load_guards(struct loader *loader, const yaml_node_t *node, struct gw
             continue;
         }
         struct gw_error cause = { 0 };
-        const char *text = gw_yaml_text(&loader->yaml, item, "a guard");
+        const char *text = take_text(loader, item, "a guard");
         if (!text)
             return -1;
         if (gw_guards_parse(text, loader->arena, &list, &cause) < 0)
@@ -162,7 +177,7 @@ static int load_transition(struct loader *loader, const yaml_node_t *node, struc
     const yaml_node_t *values[COUNT];
     if (gw_yaml_fields(&loader->yaml, node, "a transition", keys, COUNT, WHEN, values) < 0)
         return -1;
-    const char *event = gw_yaml_text(&loader->yaml, values[EVENT], "\"event\"");
+    const char *event = take_text(loader, values[EVENT], "\"event\"");
     uint64_t to = 0;
     transition->keys = loader->keys;
     if (!event || load_state_set(loader, values[FROM], true, &transition->from) < 0 ||
@@ -171,6 +186,9 @@ static int load_transition(struct loader *loader, const yaml_node_t *node, struc
         return -1;
     if (!transition->from || gw_yaml_len(values[TO]) != 1)
         return GW_YAML_FAIL(&loader->yaml, node, "a transition goes from one state or more to exactly one");
+    if (strchr(event, '*'))
+        return GW_YAML_FAIL(&loader->yaml, values[EVENT], "\"%.100s\" is a pattern; give each event a transition",
+                            event);
     transition->event = gw_arena_strdup(loader->arena, event);
     transition->to = (uint8_t)__builtin_ctzll(to);
     transition->line = (unsigned)node->start_mark.line + 1;
@@ -195,7 +213,7 @@ static int load_machine(struct loader *loader, const struct gw_models *models)
     if (gw_yaml_fields(&loader->yaml, yaml_document_get_root_node(&loader->yaml.document), "a model", keys, COUNT,
                        FINAL, values) < 0)
         return -1;
-    const char *name = gw_yaml_text(&loader->yaml, values[NAME], "\"name\"");
+    const char *name = take_text(loader, values[NAME], "\"name\"");
     if (!name || load_keys(loader, values[KEY], &loader->keys) < 0 || load_states(loader, values[STATES]) < 0 ||
         load_state_set(loader, values[FINAL], false, &machine->final) < 0)
         return -1;

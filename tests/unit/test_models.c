@@ -1,5 +1,6 @@
 /* Users' models: how they load, and what they find. tests/support/script.h explains the notation. */
 #include "monitor/model/model.h"
+#include "monitor/output/text.h"
 #include "tests/support/check.h"
 #include "tests/support/script.h"
 
@@ -128,6 +129,7 @@ static const struct mistake {
     { ":5: a transition needs \"to\"", HEAD "- {event: x, from: a}\n" },
     { ":6: this transition can never fire: the one on line 5",
       HEAD "- {event: x, from: a, to: b}\n- {event: x, from: a, to: c}\n" },
+    { ":5: \"p:*\" is a pattern", HEAD "- {event: 'p:*', from: a, to: b}\n" },
     { ":5: this key has 2 fields", HEAD "- {event: x, from: a, to: b, key: [p, q]}\n" },
     { ":8: in the guard \"n ~ 3\": \"n\" must be followed by", GUARDED("n ~ 3") },
     { ":8: a guard cannot have \"or\"", GUARDED("n == 1 or n == 2") },
@@ -157,7 +159,57 @@ static void test_mistake(void **state)
     gw_models_fini(&models);
 }
 
+/* The model is head, then `most` items, each of which has a number, then tail. */
+static const struct limit {
+    const char *message, *head, *item, *tail;
+    unsigned most;
+} limits[] = {
+    { "from 1 to 64 states", "name: m\nkey: id\ntransitions: {event: x, from: any, to: s0}\nstates:\n", "- s#\n", "",
+      64 },
+    { "from 1 to 64 transitions", HEAD, "- {event: x#, from: a, to: b}\n", "", 64 },
+    { "from 1 to 4 fields", "name: m\nstates: a\ntransitions: {event: x, from: a, to: a}\nkey:\n", "- k#\n", "", 4 },
+    { "more than 16 guards", HEAD "- {event: x, from: a, to: b, when: [", "n != #, ", "]}", 16 },
+    { "at most 16 guards", HEAD "- {event: x, from: a, to: b, when: {", "n#: 1, ", "}}", 16 },
+    { "more than 256 values", HEAD "- {event: x, from: a, to: b, when: 'n in [", "#, ", "0]'}", 255 },
+    { "1 to 256 values", HEAD "- {event: x, from: a, to: b, when: {n: [", "#, ", "]}}", 256 },
+    { "with its aliases written out, the model is larger than 1 MiB",
+      HEAD "- {event: x, from: a, to: b, when: {n: &long @}}\n", "- {event: x#, from: a, to: b, when: {n: *long}}\n",
+      "", 9 },
+};
+
+/* # is the number, and @ a word of 100,000 letters. */
+static void expand(struct gw_text *text, const char *pattern, unsigned number)
+{
+    for (; *pattern; pattern++) {
+        if (*pattern == '#')
+            gw_text_printf(text, "%u", number);
+        else if (*pattern == '@')
+            gw_text_printf(text, "w%099999d", 0);
+        else
+            gw_text_add(text, pattern, 1);
+    }
+}
+
+static void test_limit(void **state)
+{
+    const struct limit *limit = *state;
+    for (unsigned count = limit->most; count <= limit->most + 1; count++) {
+        struct gw_text text = { 0 };
+        struct gw_models models = { 0 };
+        struct gw_error err = { 0 };
+        expand(&text, limit->head, 0);
+        for (unsigned i = 0; i < count; i++)
+            expand(&text, limit->item, i);
+        expand(&text, limit->tail, 0);
+        assert_int_equal(load(gw_text_string(&text), &models, &err), count > limit->most ? -1 : 0);
+        assert_contains(err.text, count > limit->most ? limit->message : "");
+        gw_models_fini(&models);
+        free(text.at);
+    }
+}
+
 int main(void)
 {
-    return RUN_ROWS(test_scenario, scenarios) + RUN_ROWS(test_guard, guards) + RUN_ROWS(test_mistake, mistakes);
+    return RUN_ROWS(test_scenario, scenarios) + RUN_ROWS(test_guard, guards) + RUN_ROWS(test_mistake, mistakes) +
+           RUN_ROWS(test_limit, limits);
 }
