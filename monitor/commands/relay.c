@@ -62,13 +62,15 @@ static bool matches_any(const char *const *patterns, size_t count, const char *s
     return false;
 }
 
-static bool names(const struct gw_relay *relay, const struct target *target, const char *source)
+bool gw_source_is_selected(const struct gw_options *options, const char *source)
 {
-    const struct gw_options *options = relay->app->options;
-    if (target->source[0])
-        return strcmp(target->source, source) == 0;
     return (!options->includes.len || matches_any(options->includes.at, options->includes.len, source)) &&
            !matches_any(options->excludes.at, options->excludes.len, source);
+}
+
+static bool names(const struct gw_relay *relay, const struct target *target, const char *source)
+{
+    return target->source[0] ? strcmp(target->source, source) == 0 : gw_source_is_selected(relay->app->options, source);
 }
 
 static bool is_for(const struct gw_relay *relay, const struct target *target, const char *source)

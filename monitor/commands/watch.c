@@ -1,6 +1,7 @@
 #include "monitor/commands/watch.h"
 
 #include "monitor/commands/commands.h"
+#include "monitor/commands/follow.h"
 #include "monitor/commands/relay.h"
 #include "monitor/store/service.h"
 #include "transport/live/viewer.h"
@@ -12,6 +13,7 @@ struct gw_watcher {
     struct gw_app *app;
     struct gw_fetch_buffer buffer;
     GW_VECTOR(struct gw_relay *) relays;
+    GW_VECTOR(struct gw_follow *) folders;
     bool has_settled; /* The store has been told which sessions there are. */
 };
 
@@ -22,13 +24,24 @@ struct gw_watcher *gw_watcher_new(struct gw_app *app)
     return watcher;
 }
 
+/* One that does not exist yet is told from a URL with no scheme by having no colon. */
+static bool is_folder(const char *operand)
+{
+    struct stat status;
+    if (stat(operand, &status) == 0)
+        return S_ISDIR(status.st_mode);
+    return strchr(operand, '/') && !strchr(operand, ':') && (operand[0] == '/' || !strstr(operand, "/host/"));
+}
+
 int gw_watcher_add(struct gw_watcher *watcher, const char *operand, struct gw_error *err)
 {
     struct gw_app *app = watcher->app;
-    struct stat status;
     struct gw_url url;
-    if (stat(operand, &status) == 0 && S_ISDIR(status.st_mode))
-        return GW_FAIL(err, "\"%s\" is a folder, and watch follows a relay; use \"gapwatch analyze\"", operand);
+    if (is_folder(operand)) {
+        *GW_PUSH(watcher->folders) =
+            gw_follow_new(&(struct gw_follow_opts){ app->loop, app->options, &app->analysis }, operand);
+        return 0;
+    }
     if (gw_url_parse(operand, &url, err) < 0)
         return -1;
     for (size_t i = 0; i < watcher->relays.len; i++)
@@ -49,6 +62,8 @@ static bool is_watched(void *ctx, const char *source)
 
 void gw_watcher_tick(struct gw_watcher *watcher)
 {
+    for (size_t i = 0; i < watcher->folders.len; i++)
+        gw_follow_tick(watcher->folders.at[i]);
     bool can_settle = !watcher->has_settled && watcher->relays.len;
     for (size_t i = 0; i < watcher->relays.len; i++) {
         gw_relay_tick(watcher->relays.at[i]);
@@ -69,6 +84,9 @@ bool gw_watcher_is_done(const struct gw_watcher *watcher)
     for (size_t i = 0; i < watcher->relays.len; i++)
         if (!gw_relay_is_done(watcher->relays.at[i]))
             return false;
+    for (size_t i = 0; i < watcher->folders.len; i++)
+        if (!gw_follow_is_done(watcher->folders.at[i]))
+            return false;
     const struct gw_store_service *store = watcher->app->store;
     return !store || ((watcher->has_settled || !watcher->relays.len));
 }
@@ -77,6 +95,8 @@ void gw_watcher_stop(struct gw_watcher *watcher)
 {
     for (size_t i = 0; i < watcher->relays.len; i++)
         gw_relay_stop(watcher->relays.at[i]);
+    for (size_t i = 0; i < watcher->folders.len; i++)
+        gw_follow_stop(watcher->folders.at[i]);
 }
 
 enum gw_exit_status gw_watcher_free(struct gw_watcher *watcher)
@@ -86,6 +106,11 @@ enum gw_exit_status gw_watcher_free(struct gw_watcher *watcher)
         const enum gw_exit_status of_relay = gw_relay_free(watcher->relays.at[i]);
         status = GW_MAX(status, of_relay);
     }
+    for (size_t i = 0; i < watcher->folders.len; i++) {
+        const enum gw_exit_status of_folder = gw_follow_free(watcher->folders.at[i]);
+        status = GW_MAX(status, of_folder);
+    }
+    free(watcher->folders.at);
     free(watcher->relays.at);
     free(watcher);
     return status;
