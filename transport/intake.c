@@ -65,13 +65,14 @@ static bool claim_place(struct gw_stream *stream, uint64_t key)
     return false;
 }
 
-/* For a stream whose first packet lies past its place. */
+/* For a resumed stream whose source no longer has the packet that its place is in. */
 static void bridge(struct gw_stream *stream, const struct gw_packet_info *info)
 {
     const struct gw_place *place = &stream->place;
     const bool is_whole = place->events_done == GW_EVENTS_ALL;
-    const struct gw_mark *counted = compare(info, &place->accounted) > 0 ? &place->accounted : &place->entered;
-    gw_loss_resume(&stream->loss, info->cpu, place->entered.sequence + is_whole, place->done_ns, counted->discarded);
+    gw_loss_resume(&stream->loss, info->cpu, place->entered.sequence + is_whole, place->done_ns,
+                   place->entered.discarded);
+    stream->has_reached_place = true;
 }
 
 static void start_accounting(struct gw_stream *stream, const struct gw_packet_info *info)
@@ -93,11 +94,8 @@ static void start_accounting(struct gw_stream *stream, const struct gw_packet_in
                                          .on_hole = on_hole,
                                          .on_gaps = on_gaps });
     stream->has_place = stream->is_resuming = claim_place(stream, key);
-    if (stream->is_resuming) {
-        if (compare(info, &stream->place.entered) > 0)
-            bridge(stream, info);
+    if (stream->is_resuming)
         return;
-    }
     const struct gw_mark first = gw_mark_of(info, 0);
     stream->place = (struct gw_place){ key, first, first, 0, info->begin_ns, GW_TIME_MIN };
     /* It had no packet when reading broke off, and its first ones have expired since. */
@@ -111,6 +109,8 @@ static void account(struct gw_stream *stream, struct gw_packet *packet)
     const struct gw_trace_opts *opts = &stream->trace->opts;
     if (opts->on_packet_in)
         opts->on_packet_in(opts->ctx, &stream->status, packet);
+    if (stream->is_resuming)
+        stream->loss.discarded = stream->place.accounted.discarded;
     gw_loss_account(&stream->loss, packet);
     stream->place.accounted = gw_mark_of(&packet->info, stream->loss.discarded);
     stream->has_place = true;
@@ -121,6 +121,8 @@ static void account(struct gw_stream *stream, struct gw_packet *packet)
 static bool repeat(struct gw_stream *stream, struct gw_packet *packet)
 {
     const int order = compare(&packet->info, &stream->place.entered);
+    stream->has_reached_place |= order == 0;
+    stream->loss.was_detached &= order > 0;
     stream->is_repeating = true;
     gw_loss_account(&stream->loss, packet);
     stream->is_repeating = false;
@@ -138,6 +140,8 @@ void gw_stream_push(struct gw_stream *stream, struct gw_packet *packet)
         return;
     }
     stream->last_pushed = gw_mark_of(info, 0);
+    if (stream->is_resuming && !stream->has_reached_place && compare(info, &stream->place.entered) > 0)
+        bridge(stream, info);
     const uint64_t gaps = stream->status.gaps;
     if (!stream->is_resuming || compare(info, &stream->place.accounted) > 0) {
         account(stream, packet);

@@ -296,6 +296,8 @@ void gw_loss_account(struct gw_loss *loss, struct gw_packet *packet)
 
 void gw_loss_resume(struct gw_loss *loss, uint32_t cpu, uint64_t next_sequence, int64_t end_ns, uint64_t discarded)
 {
+    gw_loss_fini(loss);
+    loss->pending_count = 0;
     loss->started = loss->was_detached = true;
     loss->cpu = cpu;
     loss->next_sequence = next_sequence;

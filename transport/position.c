@@ -73,6 +73,9 @@ int gw_position_resume(struct gw_trace *trace, const void *bytes, size_t len, st
     const size_t words = len / sizeof(uint64_t);
     if (len % sizeof(uint64_t) || words % STREAM_WORDS != HEAD_WORDS || take(&at) != FORMAT)
         return GW_FAIL(err, "the saved position is damaged, or was written by a newer gapwatch");
+    if (trace->is_resumed)
+        return 0;
+    trace->is_resumed = true;
     trace->now_ns = trace->resumed_ns = take_time(&at);
     while (at < (const uint8_t *)bytes + len) {
         struct gw_place *place = GW_PUSH(trace->places);

@@ -11,5 +11,6 @@ void *gw_position_save(const struct gw_trace *trace, size_t *len);
 
 /* Call it before the first packet, as from on_open. The source then gives the trace's packets from wherever it can
  * start, and the trace leaves out what the position covers. Whatever lies between the position and the first packet of
- * a stream is a `detached` gap. Statistics count from 0. Fails, and changes nothing, if the bytes are no position. */
+ * a stream is a `detached` gap. Statistics count from 0. A second position is ignored. Fails, and changes nothing, if
+ * the bytes are no position. */
 int gw_position_resume(struct gw_trace *trace, const void *bytes, size_t len, struct gw_error *err);

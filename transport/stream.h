@@ -51,7 +51,7 @@ struct gw_stream {
     int64_t last_event_ns; /* Of the packets that are done. */
     struct gw_place place;
     struct gw_mark last_pushed;
-    bool has_place;
+    bool has_place, has_reached_place;
     bool is_resuming;  /* Its place is an earlier run's, and no packet has passed it yet. */
     bool is_repeating; /* The packet being accounted for is one that that run reported on. */
     bool is_rejoining; /* Its source has started over, and has given no new packet yet. */
@@ -79,7 +79,7 @@ struct gw_trace {
     int64_t resumed_ns;
     uint64_t now_ms;
     size_t flush_count; /* Of all its streams. */
-    bool is_abandoned;
+    bool is_abandoned, is_resumed;
     struct gw_decoder decoder;
 };
 

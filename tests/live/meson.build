@@ -1,1 +1,1 @@
-units += {}
+units += {'positions': [simulator, transport_dep]}

@@ -26,12 +26,15 @@ static const char metadata[] =
 
 struct log {
     struct gw_text gaps, events, doubts;
+    int64_t unit_ns;
 };
 
 static const struct scenario {
     const char *name, *steps, *gaps, *events;
     bool is_narrow, is_ust;
     const char *doubts; /* Holes that are no gap. */
+    int64_t timer_ms;   /* With a live timer, times are in milliseconds. */
+    bool is_cut_short;
 } scenarios[] = {
     { "a steady counter is no loss", "0 packet 0 0 10 20 11 12; 0 packet 1 0 20 30 21", "" },
     { "a rise is lost at the tail", "0 packet 0 0 10 20 11; 0 packet 1 5 20 30 20 22; 0 packet 2 5 30 40 30",
@@ -73,6 +76,35 @@ static const struct scenario {
       "11 20 30 35" },
     { "a repeated beacon is no sign of life",
       "0 packet 0 0 10 40 20 30; 1 beacon 15; 0 tick 1000; 1 beacon 15; 0 tick 2000", "", "20 30" },
+
+    { "a bare packet shows a stop, and the silence around it is unobserved",
+      "0 packet 0 0 5 40 10; 1 packet 0 0 40 40; 0 packet 1 0 70 100 70; 1 beacon 100", "", "10 70",
+      .doubts = "10-70 10-70", .timer_ms = 100 },
+    { "so does a flush between two ticks of the timer",
+      "0 beacon 100; 1 beacon 100; 0 packet 0 0 110 140 138; 1 packet 0 0 110 140 139; 0 packet 1 0 145 200 145; 1 "
+      "beacon 200",
+      "", "138 139 145", .doubts = "139-145 139-145", .timer_ms = 100 },
+    { "a tick is no stop",
+      "0 beacon 100; 1 beacon 100; 0 packet 0 0 110 200 198; 1 packet 0 0 110 200 199; 0 packet 1 0 205 300 205; 1 "
+      "beacon 300",
+      "", "198 199 205", .doubts = "", .timer_ms = 100 },
+    { "unless the scheduler then falls silent",
+      "0 beacon 100; 1 beacon 100; 0 packet 0 0 110 200 198; 1 packet 0 0 110 200 199; 0 packet 1 0 250 300 250; 1 "
+      "beacon 300",
+      "", "198 199 250", .doubts = "199-250 199-250", .timer_ms = 100 },
+    { "a clear starts a file with a bare packet", "0 packet 0 0 5 100 10; 0 packet 2 0 150 150", "1 cleared in 10-150",
+      .timer_ms = 100 },
+    { "an end after a bare packet was meant",
+      "0 packet 0 0 5 100 10; 1 packet 0 0 100 100; 0 beacon 200; 1 beacon 200; 0 end; 1 end", "", .timer_ms = 100 },
+    { "so was an end after a flush off the beat",
+      "0 beacon 100; 0 packet 0 0 110 170 120; 1 packet 0 0 110 170 130; 0 beacon 200; 0 end; 1 end", "",
+      .timer_ms = 100 },
+    { "an end after the timer's flush was not",
+      "0 beacon 100; 0 packet 0 0 110 200 120; 1 packet 0 0 110 200 130; 0 beacon 300; 0 end; 1 end", "",
+      .timer_ms = 100, .is_cut_short = true },
+    { "nor one where a stream ran on after another's last packet",
+      "0 packet 0 0 110 150 120; 1 packet 0 0 110 170 130 160; 0 end; 1 end", "", .timer_ms = 100,
+      .is_cut_short = true },
 };
 
 static void bind(void *ctx, const struct gw_event_class *cls, struct gw_binding *binding)
@@ -83,14 +115,16 @@ static void bind(void *ctx, const struct gw_event_class *cls, struct gw_binding 
 
 static void on_event(void *ctx, const struct gw_event *event)
 {
-    struct gw_text *events = &((struct log *)ctx)->events;
-    gw_text_printf(events, "%s%" PRId64, events->len ? " " : "", event->time_ns);
+    struct log *log = ctx;
+    gw_text_printf(&log->events, "%s%" PRId64, log->events.len ? " " : "", event->time_ns / log->unit_ns);
 }
 
 static void on_hole(void *ctx, const struct gw_hole *hole)
 {
+    struct log *log = ctx;
     if (!hole->gap && hole->begin_ns > 0)
-        gw_text_printf(&((struct log *)ctx)->doubts, "%" PRId64 "-%" PRId64, hole->begin_ns, hole->end_ns);
+        gw_text_printf(&log->doubts, "%s%" PRId64 "-%" PRId64, log->doubts.len ? " " : "",
+                       hole->begin_ns / log->unit_ns, hole->end_ns / log->unit_ns);
 }
 
 static void ignore_hole(void *ctx, const struct gw_hole *hole)
@@ -101,21 +135,23 @@ static void ignore_hole(void *ctx, const struct gw_hole *hole)
 static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)
 {
     (void)info;
-    *sink = (struct gw_sink){ ctx, bind, on_event, on_hole, ignore_hole };
+    *sink = (struct gw_sink){ ctx, bind, on_event, ignore_hole, on_hole };
 }
 
 static void on_gaps(void *ctx, const struct gw_gap *gaps, size_t count)
 {
     struct gw_text *text = &((struct log *)ctx)->gaps;
+    const int64_t unit_ns = ((struct log *)ctx)->unit_ns;
     for (const struct gw_gap *gap = gaps; gap < gaps + count; gap++) {
         gw_text_put(text, text->len ? ", " : "");
-        if (gap->cause == GW_GAP_PACKETS_MISSING)
-            gw_text_printf(text, "%" PRIu64 " packets", gap->packets_lost);
+        if (gap->cause != GW_GAP_DISCARDED)
+            gw_text_printf(text, "%" PRIu64 " %s", gap->packets_lost,
+                           gap->cause == GW_GAP_CLEARED ? "cleared" : "packets");
         else if (gap->events_lost == GW_COUNT_UNKNOWN)
             gw_text_put(text, "same");
         else
             gw_text_unsigned(text, gap->events_lost);
-        gw_text_printf(text, " in %" PRId64 "-%" PRId64, gap->begin_ns, gap->end_ns);
+        gw_text_printf(text, " in %" PRId64 "-%" PRId64, gap->begin_ns / unit_ns, gap->end_ns / unit_ns);
         assert_true(gap->outer_begin_ns <= gap->begin_ns && gap->end_ns <= gap->outer_end_ns);
         assert_true(gap->rise == gaps->rise && (gap == gaps || gap->id != gap[-1].id));
     }
@@ -127,17 +163,17 @@ static void put(uint8_t *at, uint64_t value, size_t len)
         at[i] = (uint8_t)(value >> 8 * i);
 }
 
-static struct gw_packet *make_packet(const struct gw_trace *trace, uint32_t cpu, char *text)
+static struct gw_packet *make_packet(const struct gw_trace *trace, uint32_t cpu, char *text, uint64_t unit_ns)
 {
     struct gw_packet *packet = gw_packet_new(PACKET_BYTES);
     uint8_t *data = memset(packet->data, 0, PACKET_BYTES);
     put(data + 24, strtoull(text, &text, 10), 4);
     put(data + 32, strtoull(text, &text, 10), 8);
-    put(data, strtoull(text, &text, 10), 8);
-    put(data + 8, strtoull(text, &text, 10), 8);
+    put(data, unit_ns * strtoull(text, &text, 10), 8);
+    put(data + 8, unit_ns * strtoull(text, &text, 10), 8);
     size_t used = HEADER_BYTES;
     while (*text) {
-        put(data + used + 1, strtoull(text, &text, 10), 8);
+        put(data + used + 1, unit_ns * strtoull(text, &text, 10), 8);
         data[used] = *text == 's';
         text += data[used];
         used += data[used] ? 30 : 10;
@@ -154,24 +190,26 @@ static struct gw_packet *make_packet(const struct gw_trace *trace, uint32_t cpu,
 static void test_scenario(void **state)
 {
     const struct scenario *scenario = *state;
-    struct log log = { 0 };
+    struct log log = { .unit_ns = scenario->timer_ms ? GW_NS_PER_MS : 1 };
     struct gw_error err = { 0 };
     struct gw_trace *trace =
         gw_trace_new(&(struct gw_trace_opts){ .ctx = &log, .on_open = on_open, .on_gaps = on_gaps });
     char *text = gw_format(metadata, scenario->is_ust ? "lttng-ust" : "lttng-modules",
                            scenario->is_narrow ? "u32 events_discarded; u32 padding;" : "u64 events_discarded;");
     assert_int_equal(gw_trace_add_metadata(trace, text, strlen(text), &err), 0);
-    struct gw_stream *streams[] = { gw_trace_add_stream(trace, &(struct gw_stream_opts){ "c_0", "c", 0 }),
-                                    gw_trace_add_stream(trace, &(struct gw_stream_opts){ "c_1", "c", 1 }) };
+    struct gw_stream *streams[2];
+    for (uint32_t cpu = 0; cpu < GW_COUNT(streams); cpu++)
+        streams[cpu] = gw_trace_add_stream(
+            trace, &(struct gw_stream_opts){ "c", "c", cpu, .timer_ns = scenario->timer_ms * GW_NS_PER_MS });
     char *steps = gw_strdup(scenario->steps), *rest = NULL;
     for (char *step = strtok_r(steps, ";", &rest); step; step = strtok_r(NULL, ";", &rest)) {
         const uint32_t cpu = (uint32_t)strtoul(step, &step, 10);
         const char verb = step[1];
         step += strspn(step, " abcdeiknopt");
         if (verb == 'p')
-            gw_stream_push(streams[cpu], make_packet(trace, cpu, step));
+            gw_stream_push(streams[cpu], make_packet(trace, cpu, step, (uint64_t)log.unit_ns));
         else if (verb == 'b')
-            gw_stream_beacon(streams[cpu], strtoll(step, NULL, 10));
+            gw_stream_beacon(streams[cpu], log.unit_ns * strtoll(step, NULL, 10));
         else if (verb == 't')
             gw_trace_tick(trace, strtoull(step, NULL, 10), 1000);
         else
@@ -183,6 +221,10 @@ static void test_scenario(void **state)
         assert_string_equal(gw_text_string(&log.events), scenario->events);
     if (scenario->doubts)
         assert_string_equal(gw_text_string(&log.doubts), scenario->doubts);
+    if (scenario->timer_ms && gw_trace_has_ended(trace))
+        assert_int_equal(gw_trace_was_cut_short(trace), scenario->is_cut_short);
+    else
+        assert_false(scenario->is_cut_short);
     gw_trace_free(trace);
     free(log.doubts.at);
     free(log.gaps.at);
