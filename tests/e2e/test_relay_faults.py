@@ -5,6 +5,7 @@ import struct
 import unittest
 
 import replay
+from ctf2 import as_ctf2
 from harness import RECORDING, analyze, gapwatch
 
 
@@ -14,8 +15,8 @@ def on_nth(wanted, nth, change):
 
 
 class RelayFaults(unittest.TestCase):
-    def watch(self, **options):
-        relay = replay.Replay(RECORDING, **options)
+    def watch(self, trace=RECORDING, kind=replay.Replay, **options):
+        relay = kind(trace, **options)
         self.addCleanup(relay.close)
         return gapwatch("watch", "--json", "--until-end", relay.url)
 
@@ -37,6 +38,47 @@ class RelayFaults(unittest.TestCase):
         run = self.watch(edit=on_nth(replay.GET_PACKET, 5, lambda _: struct.pack(">3I", 3, 0, 0)))
         self.assertEqual((run.status, run.summary["packets_lost"], run.summary["unexplained"]), (2, 1, 0))
         self.assertIn("the relay cannot read it", run.stderr)
+
+    def test_a_damaged_packet_is_a_gap_and_reading_goes_on(self):
+        run = self.watch(edit=on_nth(replay.GET_PACKET, 5, lambda reply: reply[:12] + b"junk" + reply[16:]))
+        whole = analyze(RECORDING)
+        self.assertEqual([gap["packets_lost"] for gap in run.gaps if gap["cause"] == "undecodable"], [1])
+        self.assertEqual((run.status, run.summary["end_ns"]), (2, whole.summary["end_ns"]))
+        self.assertEqual((run.summary["events_lost"], run.summary["unexplained"]), (whole.summary["events_lost"], 0))
+
+    def test_a_relay_of_2_15_lists_its_ctf_2_sessions_with_names_of_variable_length(self):
+        announced = []
+
+        def edit(command, reply):
+            if command == replay.CONNECT:
+                announced.append(struct.unpack(">8x2I4x", reply))
+            listed = struct.pack(">IQ6I", 1, 1, 1000, 0, 2, 4, 3, 1) + b"hostnew"
+            return listed if command == replay.LIST else reply
+
+        run = self.watch(as_ctf2(RECORDING), edit=edit, piece=2001)
+        self.assert_whole(run)
+        self.assertEqual((run.summary["source"], set(announced)), ("host/new", {(2, 15)}))
+
+    def test_a_relay_of_2_4_can_hold_a_packet_back_for_metadata(self):
+        commands = []
+
+        def edit(command, reply):
+            commands.append(command)
+            if command == replay.GET_PACKET and commands.count(command) % 5 == 0:
+                return struct.pack(">3I", 3, 0, 1)  # New metadata must be fetched first.
+            return reply[:12] + struct.pack(">2I", 4, 1) if command == replay.CONNECT else reply
+
+        self.assert_whole(self.watch(edit=edit))
+
+    def test_a_packet_waits_for_metadata_that_the_relay_does_not_have_yet(self):
+        class Late(replay.Replay):
+            requests = itertools.count()
+
+            def answer(self, command, request):
+                is_early = command == replay.GET_METADATA and next(self.requests) < 4
+                return struct.pack(">QI", 0, replay.NO_NEW_METADATA) if is_early else super().answer(command, request)
+
+        self.assert_whole(self.watch(kind=Late))
 
     def test_a_huge_length_is_refused_before_it_is_waited_for(self):
         run = self.watch(edit=on_nth(replay.GET_PACKET, 5, lambda _: struct.pack(">3I", 1, 1 << 31, 0)))

@@ -6,6 +6,7 @@
 
 #define QUEUE_BYTES_OWN (1u << 20)    /* What a stream can hold without drawing on the shared buffer. */
 #define MINOR_WITHOUT_PACKET_RETRY 11 /* From this version on, a packet that has an index can always be had. */
+#define METADATA_WAIT_MS 5000
 #define CLOCK_SKEW_NS (5 * GW_NS_PER_S)
 
 static void charge(struct gw_pull *pull, size_t queued_bytes)
@@ -21,13 +22,31 @@ static bool has_room(const struct gw_pull *pull)
     return pull->charged_bytes < QUEUE_BYTES_OWN || (!pull->in_backlog && buffer->used_bytes < GW_FETCH_BYTES_MAX);
 }
 
+static void expect_metadata(struct gw_live_trace *trace)
+{
+    trace->owed_ms = trace->is_owed ? trace->owed_ms : trace->viewer->now_ms;
+    trace->is_owed = !trace->has_waited_in_vain;
+}
+
+static bool waits_for_metadata(const struct gw_pull *pull)
+{
+    struct gw_live_trace *trace = pull->owner;
+    if (!trace->has_failed && !gw_decoder_channel(gw_trace_decoder(trace->trace), pull->channel_id))
+        expect_metadata(trace);
+    if (trace->is_owed && trace->viewer->now_ms - trace->owed_ms > METADATA_WAIT_MS) {
+        trace->is_owed = false;
+        trace->has_waited_in_vain = true;
+    }
+    return trace->is_owed;
+}
+
 void gw_pull_ask(struct gw_pull *pull)
 {
     struct gw_wire *wire = &pull->owner->viewer->wire;
     if (pull->is_ended || !pull->is_listed)
         return;
     if (pull->has_fetch && !pull->is_fetching) {
-        if (pull->owner->is_fetching_metadata)
+        if (pull->owner->is_fetching_metadata || waits_for_metadata(pull))
             return;
         pull->is_fetching = true;
         gw_wire_send(wire, pull->fetch);
@@ -132,6 +151,7 @@ static void take_packet_index(struct gw_pull *pull, const struct gw_reply *reply
 {
     const uint64_t len = reply->content_bits / 8 + (reply->content_bits % 8 != 0);
     pull->fetch = (struct gw_request){ GW_CMD_GET_PACKET, pull->listed.id, reply->offset, (uint32_t)len, false, pull };
+    pull->channel_id = reply->channel_id;
     pull->has_fetch = len && len <= GW_PACKET_BYTES_MAX;
     if (!pull->has_fetch) {
         struct gw_error err = { 0 };
@@ -187,6 +207,8 @@ static void follow_flags(struct gw_live_trace *trace, uint32_t flags)
 void gw_pull_index(struct gw_pull *pull, const struct gw_reply *reply)
 {
     follow_flags(pull->owner, reply->flags);
+    if (reply->flags & GW_FLAG_NEW_METADATA && reply->status == GW_STATUS_OK)
+        expect_metadata(pull->owner);
     pull->is_asking = false;
     pull->has_next = pull->has_fetch;
     if (pull->has_next)

@@ -18,6 +18,7 @@ struct gw_pull {
     bool is_asking; /* For an index. */
     bool has_fetch, is_fetching;
     struct gw_request fetch; /* For the packet of the last index. */
+    uint64_t channel_id;
     bool has_next;
     struct gw_reply next; /* An index that came while that packet was still to be had. */
     size_t charged_bytes;
@@ -28,6 +29,9 @@ struct gw_live_trace {
     struct gw_viewer *viewer;
     uint64_t id, key, metadata_id;
     bool has_metadata, is_fetching_metadata, is_metadata_fresh, has_failed, is_per_process, is_cut_off, is_missed;
+    /* The relay has said that there is more metadata, and has given none since. It may not have it yet itself. */
+    bool is_owed, has_waited_in_vain;
+    uint64_t owed_ms;
     uint8_t identity[GW_IDENTITY_BYTES];
     bool has_identity;
     bool is_level; /* It was waiting for the tracer, at these times. */

@@ -110,7 +110,7 @@ static void ask_every_stream(struct gw_viewer *viewer)
 {
     for (size_t i = 0; i < viewer->traces.len; i++) {
         struct gw_live_trace *trace = viewer->traces.at[i];
-        if (trace->is_metadata_fresh)
+        if (trace->is_metadata_fresh || trace->is_owed)
             gw_viewer_ask_for_metadata(trace);
         for (size_t k = 0; k < trace->pulls.len; k++)
             gw_pull_ask(trace->pulls.at[k]);
@@ -217,7 +217,7 @@ static int on_metadata(struct gw_live_trace *trace, const struct gw_packet *byte
             return refuse(trace->viewer, GW_ATTACH_UNKNOWN);
         gw_trace_restart_metadata(trace->trace);
     }
-    trace->is_metadata_fresh = false;
+    trace->is_metadata_fresh = trace->is_owed = false;
     struct gw_error err = { 0 };
     if (gw_trace_add_metadata(trace->trace, bytes->data, bytes->len, &err) < 0) {
         gw_error_add(&err, "cannot load the metadata");
