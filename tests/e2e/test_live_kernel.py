@@ -1,5 +1,6 @@
 """`gapwatch watch` on the real kernel tracer, in a guest that streams to a real relay on loopback."""
 
+import json
 import os
 import re
 import subprocess
@@ -7,7 +8,7 @@ import unittest
 
 from harness import Watch, analyze, needs_shared, scratch
 from inputs import KERNEL_EVENTS, KERNEL_GUEST
-from sandbox import Sandbox, wait_for
+from sandbox import ROOT, Sandbox, wait_for
 
 JOB = f"""
 set -e
@@ -15,9 +16,17 @@ lttng create loaded --live=200000 --set-url=net://relay
 lttng enable-channel -k --subbuf-size=16k --num-subbuf=2 channel0
 lttng enable-event -k -c channel0 {KERNEL_EVENTS}
 lttng enable-event -k -c channel0 --syscall --all
+lttng enable-event -u pool:setup
 lttng start
 sleep 1
+LTTNG_UST_REGISTER_TIMEOUT=-1 worker-pool 1 1 1 0 </dev/null
 for round in 1 2 3 4 5 6; do hackbench -p -g 2 -f 4 -l 400 -s 64; sleep 1; done
+lttng stop >/dev/null 2>&1
+hackbench -p -g 1 -f 2 -l 10 -s 64
+date +%s >/out/stopped
+sleep 1.1
+lttng start
+sleep 0.5
 echo destroying
 lttng destroy >/out/destroy 2>&1
 """
@@ -33,6 +42,7 @@ class LiveKernel(unittest.TestCase):
             box.start_relay()
             watch = Watch(self, "--until-end", "--output", log, box.url).await_notice("waiting for a live session")
             ports = {"RELAY_CONTROL_PORT": str(box.control_port), "RELAY_DATA_PORT": str(box.data_port)}
+            ports["GUEST_PROGRAMS"] = str(ROOT / "build/tests/worker-pool")
             guest = box.start(
                 [KERNEL_GUEST, work / "job", work], env=os.environ | ports, stdout=output, stderr=subprocess.STDOUT
             )
@@ -53,6 +63,12 @@ class LiveKernel(unittest.TestCase):
         self.assertTrue(alert["cpus"] and alert["events_lost"] and alert["begin_ns"] < alert["end_ns"])
         self.assertEqual((watch.totals, watch.gaps), (stored.totals, stored.gaps))
         self.assertEqual((watch.summary["unexplained"], stored.summary["unexplained"]), (0, 0))
+        self.assertEqual({source["domain"] for source in watch.of("source")}, {"kernel", "ust"})
+        self.assertNotIn("session_gone", {alert["rule"] for alert in watch.of("alert")})
+        stopped_ns = (int((work / "stopped").read_text()) + 1) * 10**9
+        with log.open() as records:
+            certain = (json.loads(line) for line in records if '"certainty":"certain"' in line)
+            self.assertEqual([row for row in certain if row["begin_ns"] <= stopped_ns < row["end_ns"]], [])
         discarded = re.search(r"(\d+) events were discarded", (work / "destroy").read_text())
         # lttng-ctl takes a counter that is falsely 0 for one that wrapped, and adds 2^63.
         self.assertEqual(watch.summary["events_lost"], int(discarded[1]) % 2**63)

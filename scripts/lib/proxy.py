@@ -6,44 +6,45 @@ import select
 import socket
 import threading
 import time
+from collections.abc import Iterator
 
 
 class Proxy:
     """With a seed, each connection meets random faults until `is_rough` is cleared."""
 
-    def __init__(self, port, seed=None):
+    def __init__(self, port: int, seed: int | None = None) -> None:
         self.port, self.random = port, random.Random(seed)
         self.is_rough, self.is_down = seed is not None, False
         self.cuts = 0
-        self.sockets = set()
+        self.sockets: set[socket.socket] = set()
         self.server = socket.create_server(("127.0.0.1", 0))
         self.url = f"net://127.0.0.1:{self.server.getsockname()[1]}"
         threading.Thread(target=self.accept, daemon=True).start()
 
-    def close(self):
+    def close(self) -> None:
         self.server.shutdown(socket.SHUT_RDWR)
         self.server.close()
         self.cut()
 
-    def cut(self):
+    def cut(self) -> None:
         for connection in list(self.sockets):
             with contextlib.suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
 
     @contextlib.contextmanager
-    def down(self):
+    def down(self) -> Iterator[None]:
         self.is_down = True
         self.cut()
         yield
         self.is_down = False
 
-    def accept(self):
+    def accept(self) -> None:
         with contextlib.suppress(OSError):
             while True:
                 arguments = (self.server.accept()[0], random.Random(self.random.random()))
                 threading.Thread(target=self.serve, args=arguments, daemon=True).start()
 
-    def serve(self, viewer, dice):
+    def serve(self, viewer: socket.socket, dice: random.Random) -> None:
         self.sockets.add(viewer)
         with contextlib.suppress(OSError), viewer, socket.create_connection(("127.0.0.1", self.port)) as relay:
             for end in (viewer, relay):
@@ -68,7 +69,7 @@ class Proxy:
         self.sockets.discard(viewer)
 
     @staticmethod
-    def send_roughly(target, data, dice):
+    def send_roughly(target: socket.socket, data: bytes, dice: random.Random) -> None:
         while data:
             length = dice.choice((1, 7, 100, 3000, 65536))
             target.sendall(data[:length])
