@@ -1,1 +1,16 @@
-monitor_sources += files('advice/recipe.c', 'advice/wording.c', 'part.c')
+monitor_sources += files(
+  'advice/adviser.c',
+  'advice/census.c',
+  'advice/flow.c',
+  'advice/missing.c',
+  'advice/recipe.c',
+  'advice/sizing.c',
+  'advice/wording.c',
+  'counters.c',
+  'link.c',
+  'local.c',
+  'own_relay.c',
+  'part.c',
+  'record.c',
+  'service.c',
+)

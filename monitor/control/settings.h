@@ -1,7 +1,16 @@
 #pragma once
 
-#include "core/base.h"
+#include "core/alloc.h"
 
 struct gw_control_settings {
-    bool is_wanted;
+    bool without_daemon, counters, regenerates_statedump;
+    const char *group;
+    int64_t statedump_interval_ns;
+
+    /* For `record`. */
+    const char *session, *trace_dir;
+    GW_VECTOR(const char *) user_events;
+    bool without_kernel, without_syscalls;
+    uint16_t ports[3]; /* Control, data and live. 0 when not given. */
+    uint64_t subbuf_bytes, subbuf_count, read_timer_us, live_timer_us, disk_bytes;
 };

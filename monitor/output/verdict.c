@@ -86,15 +86,21 @@ static void add_tables(struct gw_text *out, const struct gw_style *style, const 
 
 static void describe_loss(struct gw_text *line, const struct gw_summary *summary)
 {
-    gw_text_printf(line, "%s read, ", gw_words_counted(summary->events, "event").text);
+    if (summary->is_from_counters)
+        gw_text_put(line, "by the session daemon's counters, ");
+    else
+        gw_text_printf(line, "%s read, ", gw_words_counted(summary->events, "event").text);
     if (!summary->gaps) {
         gw_text_put(line, "none lost");
         return;
     }
-    if (summary->events_lost)
-        gw_text_printf(line, "%s%s lost (%s)%s", summary->has_window ? "up to " : "",
-                       gw_words_count(summary->events_lost).text, gw_words_percent(gw_summary_lost_share(summary)).text,
-                       summary->uncounted_gaps ? " and " : "");
+    if (summary->events_lost) {
+        gw_text_printf(line, "%s%s lost", summary->has_window ? "up to " : "",
+                       gw_words_count(summary->events_lost).text);
+        if (!summary->is_from_counters)
+            gw_text_printf(line, " (%s)", gw_words_percent(gw_summary_lost_share(summary)).text);
+        gw_text_put(line, summary->uncounted_gaps ? " and " : "");
+    }
     if (summary->packets_lost)
         gw_text_printf(line, "%s of unknown content lost", gw_words_counted(summary->packets_lost, "packet").text);
     else if (summary->uncounted_gaps)
@@ -122,6 +128,9 @@ static void describe_trust(struct gw_text *line, const struct gw_summary *summar
     const char *what = summary->has_window ? "This window" : "This trace";
     if (!summary->is_complete)
         gw_text_printf(line, "%s could not be read in full, so these figures cover only a part.", what);
+    else if (summary->is_from_counters)
+        gw_text_put(line, summary->gaps ? "This session has lost events."
+                                        : "The counters show no loss; no event was checked.");
     else if (gw_summary_is_outside(summary))
         gw_text_put(line, "This window lies outside this trace.");
     else if (summary->is_trusted && summary->gaps)
@@ -167,6 +176,7 @@ void gw_format_verdict(struct gw_text *out, const struct gw_style *style, const 
     describe_trust(&line, summary);
     gw_format_line(out, style, summary->is_trusted ? GW_GREEN : GW_RED, gw_text_string(&line), "%s", "");
     free(line.at);
+    gw_format_advice(out, style, &summary->advice);
     if (style->has_tables)
         add_tables(out, style, summary);
 }

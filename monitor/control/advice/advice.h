@@ -1,7 +1,4 @@
-/* What to change so that a source stops losing events. It is a plain value: it holds no pointer, and may be copied.
- *
- * A source's advice is at `tally.summary.advice`. It is brought up to date before each gap is reported, and lasts until
- * the source's summary has left. */
+/* What to change so that a source stops losing events. It is a plain value: it holds no pointer, and may be copied. */
 #pragma once
 
 #include "monitor/output/text.h"
@@ -18,6 +15,7 @@ enum gw_loss_pattern {
     GW_PATTERN_OVERLOAD,   /* Events keep coming faster than they are taken away. */
     GW_PATTERN_STALL,      /* For a long while nothing was taken away. */
     GW_PATTERN_REMOVED,    /* Whole packets were overwritten or removed. */
+    GW_PATTERN_COUNT,
 };
 
 /* An event type or a program, in the packets that were sampled around the loss. */
@@ -37,11 +35,11 @@ struct gw_channel_advice {
     char name[GW_ADVICE_NAME_BYTES];
     bool is_kernel;
     uint32_t buffers;       /* One for each CPU. */
-    uint64_t events_lost;   /* In all its streams. */
     uint64_t backlog_bytes; /* The most that one buffer would have had to hold. An estimate. */
     int64_t stall_ns;       /* The longest that nothing was taken away. */
     struct gw_buffer_settings present, advised;
     char disable[GW_ADVICE_NAME_BYTES]; /* The event to turn off. Empty if none. */
+    bool can_disable;                   /* A rule of that very name enabled it. */
 };
 
 struct gw_advice {
@@ -51,6 +49,12 @@ struct gw_advice {
     size_t channel_count, event_count, program_count;
     char enable[1024]; /* Commands, one a line, that enable the events which the models lack. */
 };
+
+struct gw_app;
+struct gw_source;
+
+/* The advice for an open source, over all of its losses. It is valid until the next call, and NULL if there is none. */
+const struct gw_advice *gw_advice_for(struct gw_app *app, const struct gw_source *source);
 
 /* Whether there is anything to say about loss. All of these accept NULL. */
 static inline bool gw_advice_has_loss(const struct gw_advice *advice)
@@ -68,8 +72,8 @@ void gw_advice_recipe(struct gw_text *out, const struct gw_advice *advice);
 /* A JSON object, as docs/advice.md describes it, or `null`. */
 void gw_advice_json(struct gw_text *out, const struct gw_advice *advice);
 
-/* Indented lines for a terminal, already made printable. */
-void gw_advice_lines(struct gw_text *out, const struct gw_advice *advice, bool with_recipe);
+/* All of it in printable lines, with commands indented. */
+void gw_advice_lines(struct gw_text *out, const struct gw_advice *advice);
 
 static inline uint64_t gw_advice_memory_bytes(const struct gw_channel_advice *channel)
 {

@@ -77,7 +77,7 @@ void gw_advice_recipe(struct gw_text *out, const struct gw_advice *advice)
     for (channel = advice->channels; channel < end; channel++) {
         resizes |= channel->advised.subbuf_bytes != 0;
         live_timer_us = GW_MAX(live_timer_us, channel->advised.live_timer_us);
-        if (!gw_shell_can_name(channel->disable) || !gw_shell_can_name(channel->name))
+        if (!channel->can_disable || !gw_shell_can_name(channel->disable) || !gw_shell_can_name(channel->name))
             continue;
         add_step(out, start, channel->is_kernel ? "lttng disable-event -k -s" : "lttng disable-event -u -s",
                  advice->session);

@@ -9,7 +9,6 @@
 static const char *const pattern_names[] = { "none",     "burst", "read_timer",     "live_timer",
                                              "overload", "stall", "packets_removed" };
 
-/* Cut to a whole number of the unit, from 10 on. */
 static struct gw_words size_of(uint64_t bytes)
 {
     struct gw_words words;
@@ -31,7 +30,9 @@ static void add_cause(struct gw_text *out, const struct gw_channel_advice *chann
                        channel->name, backlog.text);
         break;
     case GW_PATTERN_LIVE_TIMER:
-        gw_text_printf(out, "The live timer uses up the sub-buffers of channel %s before they are full.",
+        gw_text_printf(out,
+                       "Channel %s lost events with its sub-buffers not full: the live timer uses them up, or an event "
+                       "is larger than one.",
                        channel->name);
         break;
     case GW_PATTERN_OVERLOAD:
@@ -58,12 +59,10 @@ static void add_cause(struct gw_text *out, const struct gw_channel_advice *chann
 static void add_cure(struct gw_text *out, const struct gw_channel_advice *channel)
 {
     const struct gw_buffer_settings *advised = &channel->advised;
-    if (channel->disable[0])
-        gw_text_printf(out, " Disable %s.", channel->disable);
-    else if (channel->pattern == GW_PATTERN_OVERLOAD)
-        gw_text_put(out, advised->subbuf_bytes ? " Larger sub-buffers are taken away faster; if the loss goes on, "
-                                                 "disable or filter the busiest events."
-                                               : " No buffer cures that: disable or filter the busiest events.");
+    if (channel->pattern == GW_PATTERN_OVERLOAD)
+        gw_text_printf(out, " No buffer cures that: disable or filter %s, or give the consumer a faster way out.%s",
+                       channel->disable[0] ? channel->disable : "the busiest events",
+                       advised->subbuf_bytes ? " Larger sub-buffers do leave faster." : "");
     if (!advised->subbuf_bytes)
         return;
     const bool in_mib = advised->subbuf_bytes >= 1 << 20;
@@ -113,20 +112,26 @@ static bool interrupts(const struct gw_advice *advice)
     return false;
 }
 
-/* Adds the text, and empties it. Only in commands does a newline start a line. */
-static void add_lines(struct gw_text *out, struct gw_text *text, bool are_commands)
+static void add_commands(struct gw_text *out, const char *heading, const char *commands)
 {
-    for (const char *at = gw_text_string(text); *at;) {
-        const size_t len = strcspn(at, are_commands ? "\n" : "");
-        gw_text_put(out, are_commands ? "    " : "  ");
-        gw_text_printable(out, at, len);
-        gw_text_put(out, "\n");
-        at += len + (at[len] == '\n');
+    if (commands[0])
+        gw_text_printf(out, "%s%s", out->len ? "\n" : "", heading);
+    while (*commands) {
+        const size_t len = strcspn(commands, "\n");
+        gw_text_printf(out, "\n  %.*s", (int)len, commands);
+        commands += len + (commands[len] == '\n');
     }
+}
+
+/* Adds the text as one line, and empties it. */
+static void add_line(struct gw_text *out, struct gw_text *text)
+{
+    gw_text_put(out, out->len && text->len ? "\n" : "");
+    gw_text_printable(out, gw_text_string(text), SIZE_MAX);
     text->len = 0;
 }
 
-void gw_advice_lines(struct gw_text *out, const struct gw_advice *advice, bool with_recipe)
+void gw_advice_lines(struct gw_text *out, const struct gw_advice *advice)
 {
     if (!advice)
         return;
@@ -134,23 +139,18 @@ void gw_advice_lines(struct gw_text *out, const struct gw_advice *advice, bool w
     for (size_t i = 0; i < advice->channel_count; i++) {
         add_cause(&text, &advice->channels[i]);
         add_cure(&text, &advice->channels[i]);
-        add_lines(out, &text, false);
+        add_line(out, &text);
     }
     if (advice->channel_count && advice->event_count)
         add_busiest(&text, advice);
-    add_lines(out, &text, false);
-    if (with_recipe)
-        gw_advice_recipe(&text, advice);
-    if (text.len)
-        gw_text_put(out, interrupts(advice) ? "  A started session cannot be resized. This recreates it on the traced "
-                                              "host, which interrupts tracing:\n"
-                                            : "  On the traced host:\n");
-    add_lines(out, &text, true);
-    if (with_recipe && advice->enable[0]) {
-        gw_text_put(out, "  To check what the models cannot see yet:\n");
-        gw_text_put(&text, advice->enable);
-        add_lines(out, &text, true);
-    }
+    add_line(out, &text);
+    gw_advice_recipe(&text, advice);
+    add_commands(out,
+                 interrupts(advice) ? "A started session cannot be resized. Run on the traced host, this recreates it, "
+                                      "which interrupts tracing:"
+                                    : "On the traced host:",
+                 gw_text_string(&text));
+    add_commands(out, "To enable the events that the models lack:", advice->enable);
     free(text.at);
 }
 

@@ -1,0 +1,153 @@
+#include "monitor/control/advice/flow.h"
+
+#define DEFAULT_COUNT 4 /* LTTng's. */
+#define COUNT_BOUND_MAX 64
+#define MOMENT_NS (20 * GW_NS_PER_MS)
+#define STALL_NS GW_NS_PER_S
+#define OVERLOAD_NS (2 * GW_NS_PER_S)
+#define OVERLOAD_LOSSES 8
+#define DRAIN_BYTES_PER_NS 0.1   /* What a consumer that keeps emptying the buffer is trusted to manage. */
+#define PACKET_COST_BYTES 32768. /* Handing over a packet costs about as much as sending this many more bytes. */
+
+static uint64_t subbuf_bytes(const struct gw_flow *flow)
+{
+    return gw_power_of_two(GW_MAX(flow->largest_bytes, GW_PAGE_BYTES));
+}
+
+static bool is_full(uint64_t bytes, uint64_t subbuf, double event_bytes)
+{
+    return (double)bytes + GW_MAX(256, 2 * event_bytes) >= (double)subbuf;
+}
+
+void gw_flow_packet(struct gw_flow *flow, const struct gw_flow_packet *packet)
+{
+    const struct gw_flow_packet *latest = &flow->last[0];
+    if (latest->bytes && !flow->is_latest_lossy) {
+        if (!flow->run_packets++)
+            flow->run_begin_ns = latest->begin_ns;
+        flow->run_bytes += latest->bytes;
+        if (!flow->run_moments || latest->begin_ns - flow->moment_ns >= MOMENT_NS) {
+            flow->run_moments++;
+            flow->moment_ns = latest->begin_ns;
+        }
+        if (2 * latest->bytes < subbuf_bytes(flow)) {
+            flow->was_idle = true;
+            flow->since_idle = 0;
+        }
+    }
+    flow->was_idle |= !latest->bytes;
+    flow->since_idle++;
+    flow->is_latest_lossy = false;
+    flow->last[2] = flow->last[1];
+    flow->last[1] = flow->last[0];
+    flow->last[0] = *packet;
+    flow->largest_bytes = GW_MAX(flow->largest_bytes, packet->bytes);
+}
+
+/* A window also looks long when the program merely paused after a burst. So what was lost must fit the rate before. */
+static bool is_stall(const struct gw_flow *flow, const struct gw_flow_loss *loss, bool has_full_packet)
+{
+    const int64_t window_ns = loss->end_ns - loss->begin_ns;
+    if (window_ns < GW_MAX(STALL_NS, 3000 * (int64_t)loss->present.read_timer_us))
+        return false;
+    if (!has_full_packet)
+        return loss->begin_ns >= flow->last[1].begin_ns && loss->end_ns < flow->last[0].end_ns;
+    const int64_t run_ns = flow->last[1].end_ns - flow->run_begin_ns;
+    if (!flow->run_packets || run_ns <= 0)
+        return false;
+    const double expected_bytes = (double)flow->run_bytes / (double)run_ns * (double)window_ns;
+    const double ratio = (double)loss->events * loss->event_bytes / expected_bytes;
+    return flow->run_moments >= 4 ? ratio > 1. / 8 && ratio < 8 : run_ns < 5 * MOMENT_NS && ratio > 1. / 4;
+}
+
+/* Room then comes back at the ticks of the timer, and at no other time. */
+static bool is_on_read_timer(const struct gw_flow *flow, const struct gw_flow_loss *loss)
+{
+    const uint64_t timer_us = loss->are_settings_known ? loss->present.read_timer_us
+                              : loss->is_kernel        ? GW_KERNEL_READ_TIMER_US
+                                                       : 0;
+    const double ticks = timer_us ? (double)(loss->end_ns - flow->loss_end_ns) / (1e3 * (double)timer_us) : 0;
+    return flow->has_lost && ticks > 0.8 && ticks < 1.3;
+}
+
+static uint64_t subbuf_count(struct gw_flow *flow, const struct gw_flow_loss *loss)
+{
+    if (flow->was_idle && (!flow->count_bound || flow->since_idle < flow->count_bound))
+        flow->count_bound = flow->since_idle;
+    if (loss->present.subbuf_count)
+        return loss->present.subbuf_count;
+    if (!flow->count_bound || flow->count_bound > COUNT_BOUND_MAX)
+        return DEFAULT_COUNT;
+    return GW_MAX(2, gw_power_of_two(flow->count_bound * 3 / 2 + 1) / 2);
+}
+
+/* What a consumer with large sub-buffers would have taken away since the last loss, beyond what this one did. */
+static double drained_bytes(const struct gw_flow *flow, const struct gw_flow_loss *loss, uint64_t count)
+{
+    const double by_size = (double)(flow->run_packets + 1) * PACKET_COST_BYTES;
+    const bool was_emptied = flow->run_packets + 1 >= count || flow->was_idle;
+    const double by_time = was_emptied ? (double)(loss->end_ns - flow->loss_end_ns) * DRAIN_BYTES_PER_NS : 0;
+    return GW_MAX(by_size, by_time);
+}
+
+static enum gw_loss_pattern queue_up(struct gw_flow *flow, const struct gw_flow_loss *loss, uint64_t count)
+{
+    const bool is_timed = is_on_read_timer(flow, loss);
+    flow->excess_bytes -= drained_bytes(flow, loss, count);
+    if (flow->excess_bytes <= 0 || is_timed)
+        flow->excess_bytes = 0;
+    /* Being behind goes by the real buffer: it has not once been emptied. */
+    if (!flow->has_lost || is_timed || flow->was_idle || flow->run_packets + 1 >= GW_MAX(count, DEFAULT_COUNT) ||
+        (flow->excess_bytes <= 0 && loss->end_ns - flow->loss_end_ns > 5 * MOMENT_NS)) {
+        flow->behind_since_ns = loss->begin_ns;
+        flow->behind_losses = 0;
+    }
+    flow->excess_bytes += (double)loss->events * loss->event_bytes;
+    if (++flow->behind_losses >= OVERLOAD_LOSSES && loss->begin_ns - flow->behind_since_ns >= OVERLOAD_NS)
+        return GW_PATTERN_OVERLOAD;
+    return is_timed ? GW_PATTERN_READ_TIMER : GW_PATTERN_BURST;
+}
+
+struct gw_overflow gw_flow_loss(struct gw_flow *flow, const struct gw_flow_loss *loss)
+{
+    struct gw_overflow found = { .subbuf_bytes =
+                                     loss->present.subbuf_bytes ? loss->present.subbuf_bytes : subbuf_bytes(flow),
+                                 .subbuf_count = subbuf_count(flow, loss) };
+    bool has_full_packet = false;
+    for (size_t i = 0; i < GW_COUNT(flow->last); i++)
+        has_full_packet |= is_full(flow->last[i].bytes, found.subbuf_bytes, loss->event_bytes);
+
+    enum gw_loss_pattern pattern = GW_PATTERN_STALL;
+    if (is_stall(flow, loss, has_full_packet)) {
+        found.stall_ns = loss->end_ns - loss->begin_ns;
+    } else {
+        pattern = queue_up(flow, loss, found.subbuf_count);
+        const uint64_t held = found.subbuf_count * (has_full_packet ? found.subbuf_bytes : flow->largest_bytes);
+        found.backlog_bytes = held + (uint64_t)GW_MIN(flow->excess_bytes, 0x1p60);
+        if (!has_full_packet) {
+            pattern = GW_PATTERN_LIVE_TIMER;
+            found.wait_ns = GW_MIN(loss->end_ns - loss->begin_ns, STALL_NS);
+            found.live_period_ns =
+                flow->run_packets && flow->last[2].bytes ? flow->last[1].end_ns - flow->last[2].end_ns : 0;
+        }
+    }
+    found.events_of[pattern] = loss->events;
+    flow->has_lost = flow->is_latest_lossy = true;
+    flow->was_idle = false;
+    flow->loss_end_ns = loss->end_ns;
+    flow->run_packets = flow->run_bytes = flow->run_moments = 0;
+    return found;
+}
+
+void gw_overflow_add(struct gw_overflow *sum, const struct gw_overflow *more)
+{
+    for (size_t i = 0; i < GW_PATTERN_COUNT; i++)
+        sum->events_of[i] = gw_add_saturated(sum->events_of[i], more->events_of[i]);
+    sum->backlog_bytes = GW_MAX(sum->backlog_bytes, more->backlog_bytes);
+    sum->subbuf_bytes = GW_MAX(sum->subbuf_bytes, more->subbuf_bytes);
+    sum->subbuf_count = more->subbuf_count ? more->subbuf_count : sum->subbuf_count;
+    sum->stall_ns = GW_MAX(sum->stall_ns, more->stall_ns);
+    sum->wait_ns = GW_MAX(sum->wait_ns, more->wait_ns);
+    if (more->live_period_ns > 0 && (!sum->live_period_ns || more->live_period_ns < sum->live_period_ns))
+        sum->live_period_ns = more->live_period_ns;
+}

@@ -1,0 +1,168 @@
+/* `watch --counters`: loss from the session daemon's counters alone, for sessions that have no relay. */
+#include "monitor/control/commands.h"
+#include "monitor/control/service.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <time.h>
+
+struct counters {
+    struct gw_app *app;
+    bool has_surveyed, has_had_session, has_said_waiting;
+    int64_t surveyed_ns;
+    enum gw_exit_status status;
+};
+
+static bool matches(const char *const *patterns, size_t count, const char *session)
+{
+    for (size_t i = 0; i < count; i++)
+        if (fnmatch(patterns[i], session, 0) == 0)
+            return true;
+    return false;
+}
+
+static bool is_wanted(const struct gw_options *options, const char *session)
+{
+    bool is_named = matches(options->operands.at, options->operands.len, session);
+    for (size_t i = 0; i < options->operands.len; i++)
+        is_named |= strcmp(options->operands.at[i], session) == 0;
+    return is_named && (!options->includes.len || matches(options->includes.at, options->includes.len, session)) &&
+           !matches(options->excludes.at, options->excludes.len, session);
+}
+
+static struct gw_controlled *follow(struct counters *counters, const struct gw_local_session *session)
+{
+    struct gw_control_service *service = counters->app->control;
+    for (size_t i = 0; i < service->sources.len; i++)
+        if (service->sources.at[i]->created_s == session->created_s &&
+            strcmp(service->sources.at[i]->session, session->name) == 0)
+            return service->sources.at[i];
+    char host[UV_MAXHOSTNAMESIZE] = "";
+    uv_os_gethostname(host, &(size_t){ sizeof host });
+    char *name = gw_format("%s/%s", host, session->name);
+    gw_say("watching the counters of %s", name);
+    struct gw_controlled *controlled = gw_controlled_of(service, gw_source_new(&counters->app->analysis, name));
+    free(name);
+    memcpy(controlled->session, session->name, sizeof controlled->session);
+    controlled->created_s = session->created_s;
+    controlled->is_local = counters->has_had_session = true;
+    controlled->source->tally.summary.is_from_counters = true;
+    gw_source_tick(controlled->source, uv_now(counters->app->loop));
+    return controlled;
+}
+
+/* A channel counts either events or, if it overwrites, packets. The counters say only that it happened by now. */
+static void count(const struct counters *counters, struct gw_controlled *controlled,
+                  const struct gw_local_channel *channel, int64_t now_ns)
+{
+    struct gw_counter_pair *pair = gw_counter_pair(controlled, channel->is_kernel, channel->name);
+    const uint64_t total = channel->is_overwrite ? channel->packets_lost : channel->events_discarded;
+    if (!pair || total <= pair->awaited)
+        return;
+    const uint64_t rise = total - pair->awaited;
+    const int64_t begin_ns = controlled->created_s * GW_NS_PER_S;
+    pair->awaited = total;
+    pair->in_daemon = channel->events_discarded;
+    if (!counters->has_surveyed && counters->app->options->from_now)
+        return;
+    const uint64_t names = gw_hash(gw_hash_bytes(controlled->source->name, strlen(controlled->source->name)),
+                                   gw_hash_bytes(channel->name, strlen(channel->name)));
+    const int64_t since_ns = GW_MIN(now_ns, GW_MAX(begin_ns, counters->surveyed_ns));
+    gw_source_gap(controlled->source,
+                  &(struct gw_gap){ .id = gw_hash(gw_hash(names, (uint64_t)begin_ns + channel->is_kernel), total) | 1,
+                                    .cause = channel->is_overwrite ? GW_GAP_PACKETS_MISSING : GW_GAP_DISCARDED,
+                                    .channel = pair->channel,
+                                    .cpu = GW_NONE,
+                                    .begin_ns = since_ns,
+                                    .end_ns = now_ns,
+                                    .outer_begin_ns = GW_MIN(begin_ns, since_ns),
+                                    .outer_end_ns = now_ns,
+                                    .events_lost = channel->is_overwrite ? GW_COUNT_UNKNOWN : rise,
+                                    .packets_lost = channel->is_overwrite ? rise : GW_COUNT_UNKNOWN,
+                                    .replayed = !counters->has_surveyed });
+}
+
+static void close_sources(struct counters *counters, const struct gw_local_survey *survey)
+{
+    const struct gw_control_service *service = counters->app->control;
+    for (size_t i = service->sources.len; i--;) {
+        const struct gw_controlled *controlled = service->sources.at[i];
+        if (gw_local_survey_find(survey, controlled->session, controlled->created_s))
+            continue;
+        const enum gw_exit_status status = gw_source_finish(controlled->source);
+        counters->status = GW_MAX(counters->status, status);
+    }
+}
+
+static void on_survey(void *ctx)
+{
+    struct counters *counters = ctx;
+    const struct gw_control_service *service = counters->app->control;
+    const struct gw_local_survey *survey = &service->survey;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    const int64_t now_ns = now.tv_sec * GW_NS_PER_S + now.tv_nsec;
+    close_sources(counters, survey);
+    for (size_t i = 0; i < survey->sessions.len; i++) {
+        const struct gw_local_session *session = &survey->sessions.at[i];
+        if (!is_wanted(counters->app->options, session->name))
+            continue;
+        struct gw_controlled *controlled = follow(counters, session);
+        /* A snapshot session overwrites by design. */
+        for (size_t k = 0; k < session->channels.len; k++)
+            if (!session->is_snapshot || !session->channels.at[k].is_overwrite)
+                count(counters, controlled, &session->channels.at[k], now_ns);
+        gw_source_caught_up(controlled->source);
+    }
+    const bool is_over = counters->has_had_session && counters->app->options->until_end;
+    if (!service->sources.len && !counters->has_said_waiting && !is_over)
+        gw_say("waiting for a local session%s%s", survey->has_daemon ? "" : ": ", survey->err.text);
+    counters->has_said_waiting = !service->sources.len;
+    counters->has_surveyed = true;
+    counters->surveyed_ns = now_ns;
+}
+
+static int start(void *ctx, struct gw_app *app, struct gw_error *err)
+{
+    struct counters *counters = ctx;
+    counters->app = app;
+    if (!app->control->link)
+        return GW_FAIL(err, "--counters needs the session daemon, which GAPWATCH_NO_SESSIOND forbids");
+    for (size_t i = 0; i < app->options->operands.len; i++)
+        if (strchr(app->options->operands.at[i], '/'))
+            return GW_FAIL(err, "--counters takes names of local sessions, and \"%s\" is not one",
+                           app->options->operands.at[i]);
+    app->control->on_survey = on_survey;
+    app->control->ctx = counters;
+    gw_daemon_hurry(app->control);
+    return 0;
+}
+
+static void tick(void *ctx)
+{
+    const struct gw_app *app = ((struct counters *)ctx)->app;
+    for (size_t i = 0; i < app->control->sources.len; i++)
+        gw_source_tick(app->control->sources.at[i]->source, uv_now(app->loop));
+}
+
+static bool is_done(void *ctx)
+{
+    const struct counters *counters = ctx;
+    return counters->app->options->until_end && counters->has_had_session && !counters->app->control->sources.len;
+}
+
+static void stop(void *ctx)
+{
+    close_sources(ctx, &(struct gw_local_survey){ 0 });
+}
+
+static enum gw_exit_status finish(void *ctx)
+{
+    return ((struct counters *)ctx)->status;
+}
+
+enum gw_exit_status gw_watch_counters(struct gw_options *options)
+{
+    struct counters counters = { 0 };
+    return gw_app_run(options, &(struct gw_work){ &counters, start, tick, is_done, stop, finish });
+}

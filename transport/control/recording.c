@@ -1,0 +1,188 @@
+#include "transport/control/recording.h"
+
+#include "transport/control/survey.h"
+
+#include <lttng/lttng.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define SUBBUF_BYTES (UINT64_C(512) << 10)
+#define SUBBUF_COUNT 8
+#define KERNEL_READ_TIMER_US 50000
+#define LIVE_TIMER_US 250000
+#define FILES_PER_STREAM 8
+
+struct channel {
+    const char *name;
+    bool is_protected; /* Never smaller than the default. */
+    const char *const *events;
+    size_t event_count;
+    bool has_syscalls;
+    enum lttng_event_context_type contexts[3];
+    size_t context_count;
+};
+
+static const char *const scheduler_events[] = {
+    "sched_switch",       "sched_waking",
+    "sched_wakeup",       "sched_wakeup_new",
+    "sched_migrate_task", "sched_process_fork",
+    "sched_process_exec", "sched_process_exit",
+    "sched_process_free", "lttng_statedump_process_state",
+};
+static const char *const interrupt_events[] = { "irq_handler_entry", "irq_handler_exit", "irq_softirq_entry",
+                                                "irq_softirq_exit" };
+
+static int enable_event(struct lttng_handle *handle, const char *channel, enum lttng_event_type type, const char *name)
+{
+    struct lttng_event *event = lttng_event_create();
+    if (!event)
+        return -LTTNG_ERR_NOMEM;
+    event->type = type;
+    event->loglevel = -1;
+    snprintf(event->name, sizeof event->name, "%s", name);
+    const int rc = lttng_enable_event(handle, event, channel);
+    lttng_event_destroy(event);
+    return rc == -LTTNG_ERR_UST_EVENT_ENABLED || rc == -LTTNG_ERR_UST_EVENT_EXIST ? 0 : rc;
+}
+
+static void set_buffers(struct lttng_channel_attr *attr, const struct gw_recording_plan *plan, bool is_protected)
+{
+    const uint64_t bytes = plan->subbuf_bytes ? plan->subbuf_bytes : SUBBUF_BYTES;
+    const uint64_t count = plan->subbuf_count ? plan->subbuf_count : SUBBUF_COUNT;
+    const uint64_t channels = (plan->has_kernel ? 2U : 0U) + (plan->user_event_count != 0);
+    const uint64_t streams = channels * (uint64_t)GW_MAX(sysconf(_SC_NPROCESSORS_CONF), 1);
+    attr->overwrite = 0;
+    attr->subbuf_size = is_protected ? GW_MAX(bytes, SUBBUF_BYTES) : bytes;
+    attr->num_subbuf = is_protected ? GW_MAX(count, SUBBUF_COUNT) : count;
+    /* A file holds at least one sub-buffer, and a viewer needs two files. */
+    attr->tracefile_size = GW_MAX(plan->disk_bytes / streams / FILES_PER_STREAM, attr->subbuf_size);
+    attr->tracefile_count = GW_MAX(plan->disk_bytes / streams / attr->tracefile_size, 2);
+}
+
+/* Returns lttng-ctl's code. */
+static int add_channel(const struct gw_recording_plan *plan, bool is_kernel, const struct channel *wanted)
+{
+    struct lttng_domain domain = { .type = is_kernel ? LTTNG_DOMAIN_KERNEL : LTTNG_DOMAIN_UST,
+                                   .buf_type = is_kernel ? LTTNG_BUFFER_GLOBAL : LTTNG_BUFFER_PER_UID };
+    struct lttng_handle *handle = lttng_create_handle(plan->name, &domain);
+    struct lttng_channel *channel = lttng_channel_create(&domain);
+    int rc = -LTTNG_ERR_NOMEM;
+    if (handle && channel) {
+        snprintf(channel->name, sizeof channel->name, "%s", wanted->name);
+        set_buffers(&channel->attr, plan, wanted->is_protected);
+        channel->attr.read_timer_interval =
+            (unsigned)(plan->read_timer_us || !is_kernel ? plan->read_timer_us : KERNEL_READ_TIMER_US);
+        rc = lttng_enable_channel(handle, channel);
+    }
+    for (size_t i = 0; rc >= 0 && i < wanted->context_count; i++)
+        rc = lttng_add_context(handle, &(struct lttng_event_context){ .ctx = wanted->contexts[i] }, NULL, wanted->name);
+    for (size_t i = 0; rc >= 0 && i < wanted->event_count; i++)
+        rc = enable_event(handle, wanted->name, LTTNG_EVENT_TRACEPOINT, wanted->events[i]);
+    if (rc >= 0 && wanted->has_syscalls)
+        rc = enable_event(handle, wanted->name, LTTNG_EVENT_SYSCALL, "*");
+    lttng_channel_destroy(channel);
+    lttng_destroy_handle(handle);
+    return rc;
+}
+
+static int add_kernel(struct gw_recording *recording, const struct gw_recording_plan *plan, struct gw_error *err)
+{
+    /* Apart from the rest, so that a flood of system calls cannot cost the schedule. */
+    const struct channel scheduler = { "scheduler", true, scheduler_events, GW_COUNT(scheduler_events) };
+    const struct channel system = { .name = "system",
+                                    .events = interrupt_events,
+                                    .event_count = GW_COUNT(interrupt_events),
+                                    .has_syscalls = plan->has_syscalls,
+                                    .contexts = { LTTNG_EVENT_CONTEXT_TID, LTTNG_EVENT_CONTEXT_PROCNAME },
+                                    .context_count = 2 };
+    int rc = add_channel(plan, true, &scheduler);
+    const bool is_unavailable = rc == -LTTNG_ERR_NEED_ROOT_SESSIOND || rc == -LTTNG_ERR_KERN_NA ||
+                                rc == -LTTNG_ERR_KERN_VERSION || rc == -LTTNG_ERR_EPERM;
+    if (is_unavailable && plan->user_event_count) {
+        gw_lttng_fail(&recording->without_kernel, rc);
+        return 0;
+    }
+    if (rc >= 0 && (rc = add_channel(plan, true, &system)) >= 0)
+        return 0;
+    gw_lttng_fail(err, rc);
+    return GW_FAIL(err, "cannot trace the kernel%s",
+                   is_unavailable ? " (--userspace '*' traces programs instead)" : "");
+}
+
+static int add_user_space(const struct gw_recording_plan *plan, struct gw_error *err)
+{
+    const struct channel user = {
+        .name = "user",
+        .events = plan->user_events,
+        .event_count = plan->user_event_count,
+        .contexts = { LTTNG_EVENT_CONTEXT_VPID, LTTNG_EVENT_CONTEXT_VTID, LTTNG_EVENT_CONTEXT_PROCNAME },
+        .context_count = 3,
+    };
+    const int rc = add_channel(plan, false, &user);
+    if (rc >= 0)
+        return 0;
+    gw_lttng_fail(err, rc);
+    return GW_FAIL(err, "cannot trace user space");
+}
+
+/* 0 if there is no such session. */
+static uint64_t creation_time(const char *name)
+{
+    struct lttng_session *sessions = NULL;
+    const int count = lttng_list_sessions(&sessions);
+    uint64_t created_s = 0;
+    for (int i = 0; i < count; i++)
+        if (strcmp(sessions[i].name, name) == 0)
+            lttng_session_get_creation_time(&sessions[i], &created_s);
+    free(sessions);
+    return created_s;
+}
+
+static int create(struct gw_recording *recording, const struct gw_recording_plan *plan, struct gw_error *err)
+{
+    char url[64];
+    snprintf(url, sizeof url, "net://127.0.0.1:%u:%u", plan->control_port, plan->data_port);
+    struct lttng_session_descriptor *descriptor = lttng_session_descriptor_live_network_create(
+        plan->name, url, NULL, plan->live_timer_us ? plan->live_timer_us : LIVE_TIMER_US);
+    const enum lttng_error_code code = descriptor ? lttng_create_session_ext(descriptor) : LTTNG_ERR_INVALID;
+    lttng_session_descriptor_destroy(descriptor);
+    if (code != LTTNG_OK) {
+        gw_lttng_fail(err, (int)code);
+        return GW_FAIL(err, "cannot create the session \"%s\"", plan->name);
+    }
+    recording->exists = true;
+    recording->created_s = creation_time(plan->name);
+    return 0;
+}
+
+int gw_recording_start(struct gw_recording *recording, const struct gw_recording_plan *plan, struct gw_error *err)
+{
+    if (create(recording, plan, err) < 0)
+        return -1;
+    if ((!plan->has_kernel || add_kernel(recording, plan, err) == 0) &&
+        (!plan->user_event_count || add_user_space(plan, err) == 0)) {
+        const int rc = lttng_start_tracing(plan->name);
+        if (rc >= 0)
+            return 0;
+        gw_lttng_fail(err, rc);
+        gw_error_add(err, "cannot start the session \"%s\"", plan->name);
+    }
+    gw_recording_end(recording, plan->name, &(struct gw_error){ 0 });
+    return -1;
+}
+
+int gw_recording_end(struct gw_recording *recording, const char *name, struct gw_error *err)
+{
+    const bool is_ours = recording->exists && creation_time(name) == recording->created_s;
+    recording->exists = false;
+    if (!is_ours)
+        return 0;
+    lttng_stop_tracing(name);
+    const int rc = lttng_destroy_session(name);
+    if (rc >= 0)
+        return 0;
+    gw_lttng_fail(err, rc);
+    return GW_FAIL(err, "cannot destroy the session \"%s\"", name);
+}

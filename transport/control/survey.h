@@ -1,0 +1,59 @@
+/* What the local session daemon says about its sessions. These calls block: they belong on the worker. */
+#pragma once
+
+#include "core/alloc.h"
+#include "core/error.h"
+
+#define GW_LTTNG_NAME_BYTES 256
+
+struct gw_event_rule {
+    char pattern[GW_LTTNG_NAME_BYTES];
+    bool is_syscall, is_enabled, has_filter;
+};
+
+struct gw_local_channel {
+    char name[GW_LTTNG_NAME_BYTES];
+    bool is_kernel, is_overwrite;
+    bool has_trackers; /* Its domain follows only some processes, users or groups. */
+    uint64_t subbuf_bytes, subbuf_count, read_timer_us, tracefile_count;
+    uint64_t events_discarded, packets_lost; /* The first can dip for a moment, after a counter that is falsely 0. */
+    GW_VECTOR(struct gw_event_rule) rules;
+};
+
+struct gw_local_session {
+    char name[GW_LTTNG_NAME_BYTES];
+    int64_t created_s;
+    uint64_t live_timer_us;
+    bool is_active, is_snapshot;
+    bool is_described; /* Its channels were asked for, and all of them were read. */
+    GW_VECTOR(struct gw_local_channel) channels;
+};
+
+struct gw_local_survey {
+    bool has_daemon;
+    struct gw_error err; /* Why it has none. */
+    GW_VECTOR(struct gw_local_session) sessions;
+};
+
+typedef bool gw_session_test(void *ctx, const struct gw_local_session *session);
+
+struct gw_local_survey_opts {
+    void *ctx;
+    gw_session_test *wants; /* Whether to describe it. NULL means all. */
+    bool with_rules;        /* And trackers. */
+};
+
+void gw_local_survey_take(struct gw_local_survey *survey, const struct gw_local_survey_opts *opts);
+void gw_local_survey_fini(struct gw_local_survey *survey);
+
+/* These two do not block. NULL if there is none. */
+const struct gw_local_session *gw_local_survey_find(const struct gw_local_survey *survey, const char *name,
+                                                    int64_t created_s);
+const struct gw_local_channel *gw_local_channel_find(const struct gw_local_session *session, bool is_kernel,
+                                                     const char *name);
+
+/* Leaves alone a session that has since been created anew. */
+int gw_regenerate_statedump(const char *name, int64_t created_s, struct gw_error *err);
+
+/* Adds one of lttng-ctl's codes, of either sign, as a cause, with the next step where there is one. Returns -1. */
+int gw_lttng_fail(struct gw_error *err, int code);
