@@ -46,7 +46,8 @@ static int fit_number(const struct gw_literal *literal, const struct gw_field *f
     return 0;
 }
 
-/* A label of an enumeration can stand for several ranges. Returns how many it added, or -1. */
+/* A label of an enumeration comes before a number, and can stand for several ranges. Returns how many it added, or -1.
+ */
 static int fit_literal(const struct gw_literal *literal, const struct gw_field *field, struct gw_range *ranges,
                        struct gw_error *err)
 {
@@ -55,7 +56,7 @@ static int fit_literal(const struct gw_literal *literal, const struct gw_field *
         return 1;
     }
     int count = 0;
-    for (size_t i = 0; i < field->label_count && literal->kind == GW_FIELD_TEXT; i++)
+    for (size_t i = 0; i < field->label_count; i++)
         if (strcmp(field->labels[i].name, literal->text) == 0)
             ranges[count++] = (struct gw_range){ { .u = field->labels[i].low }, { .u = field->labels[i].high } };
     if (count)

@@ -48,7 +48,8 @@ struct gw_user {
     GW_VECTOR(uint32_t) free_members;
     struct gw_map member_of_hash;
     size_t members_max, sweep_at;
-    uint64_t declared; /* The transitions whose event the trace has. */
+    uint64_t declared;                        /* The transitions whose event the trace has. */
+    uint64_t text_guards[GW_TRANSITIONS_MAX]; /* Of each transition, those whose field is a text. */
     bool is_keyed_by_thread;
     GW_VECTOR(struct stream) streams;
     uint64_t neighbours, repeats; /* Events that came straight after another on their CPU, and for the same instance. */
@@ -66,13 +67,13 @@ static void describe(void *ctx, const struct gw_instance *x, struct gw_subject *
         subject->tid = subject->key.value.i;
 }
 
-static struct gw_datum guarded_field(const struct gw_guard *guard)
+static struct gw_datum guarded_field(const struct gw_guard *guard, bool is_text)
 {
     const struct gw_literal *literal = guard->values;
     struct gw_datum field = gw_datum_none(guard->field.name);
     if (guard->test != GW_TEST_IN || guard->value_count > 1)
         field.candidates = guard;
-    else if (literal->kind == GW_FIELD_TEXT)
+    else if (is_text || literal->kind == GW_FIELD_TEXT)
         field = gw_datum_text(field.name, literal->text, strlen(literal->text));
     else
         field = (struct gw_datum){ field.name, literal->kind, literal->number, NULL };
@@ -97,7 +98,7 @@ static void report(void *ctx, const struct gw_instance *x, unsigned index, uint3
         while (at < inferred.field_count && strcmp(fields[at].name, transition->guards[i].field.name) != 0)
             at++;
         if (at == inferred.field_count)
-            fields[inferred.field_count++] = guarded_field(&transition->guards[i]);
+            fields[inferred.field_count++] = guarded_field(&transition->guards[i], user->text_guards[index] >> i & 1);
     }
     user->context->opts.listener.on_inferred(user->context->opts.listener.ctx, &inferred);
 }
@@ -146,7 +147,9 @@ static int fit_transition(struct gw_user *user, const struct gw_transition *tran
             fitted->key_kinds[i] = cls->fields[binding->field_of_slot[fitted->key_slots[i]]].kind;
     }
     for (size_t i = 0; i < transition->guard_count && !err.text[0]; i++)
-        gw_guard_fit(&transition->guards[i], cls, binding, &user->arena, &guards[i], &err);
+        if (gw_guard_fit(&transition->guards[i], cls, binding, &user->arena, &guards[i], &err) == 0 &&
+            guards[i].kind == GW_FIELD_TEXT)
+            user->text_guards[transition - user->machine->transitions] |= GW_BIT(i);
     if (err.text[0] && !user->fault.text[0])
         gw_error_add(&user->fault, "%s:%u: %s", user->machine->file, transition->line, err.text);
     return err.text[0] ? -1 : 0;

@@ -9,13 +9,13 @@
 #define CONTEXT_PREFIX "$ctx."
 #define SIGNS "=!<>&|,[]() \t\r\n"
 
-struct gw_literal gw_literal_parse(const char *text, size_t len, bool is_quoted, struct gw_arena *arena)
+struct gw_literal gw_literal_parse(const char *text, size_t len, struct gw_arena *arena)
 {
     struct gw_literal literal = { .kind = GW_FIELD_TEXT, .text = gw_arena_strndup(arena, text, len) };
     const char *start = literal.text, *digits = start + (*start == '-' || *start == '+');
-    if (!is_quoted && (strcasecmp(start, "true") == 0 || strcasecmp(start, "false") == 0))
+    if (strcasecmp(start, "true") == 0 || strcasecmp(start, "false") == 0)
         return (struct gw_literal){ GW_FIELD_UNSIGNED, { .u = tolower((uint8_t)*start) == 't' }, start };
-    if (is_quoted || !isdigit((uint8_t)digits[*digits == '.']))
+    if (!isdigit((uint8_t)digits[*digits == '.']))
         return literal;
     char *end;
     const int base = strncasecmp(digits, "0x", 2) == 0 ? 16 : 10;
@@ -60,7 +60,7 @@ static int take_literal(const char **at, struct gw_arena *arena, struct gw_liter
     const size_t len = strcspn(*at, is_quoted ? quote : SIGNS);
     if (is_quoted ? !(*at)[len] : !len)
         return GW_FAIL(err, is_quoted ? "a quote is not closed" : "a value is missing");
-    *literal = gw_literal_parse(*at, len, is_quoted, arena);
+    *literal = gw_literal_parse(*at, len, arena);
     *at += len + is_quoted;
     return 0;
 }

@@ -16,8 +16,8 @@ struct gw_guard_list {
 /* Adds the guards in a text to the list. What they refer to lives in the arena. */
 int gw_guards_parse(const char *text, struct gw_arena *arena, struct gw_guard_list *list, struct gw_error *err);
 
-/* A quoted constant is a text even if it looks like a number. */
-struct gw_literal gw_literal_parse(const char *text, size_t len, bool is_quoted, struct gw_arena *arena);
+/* Quotes play no part: the field decides whether the constant is a number or a text. */
+struct gw_literal gw_literal_parse(const char *text, size_t len, struct gw_arena *arena);
 
 /* `NAME`, or `$ctx.NAME` as in LTTng's filters. */
 struct gw_field_name gw_field_name_parse(const char *text, size_t len, struct gw_arena *arena);

@@ -5,6 +5,7 @@
 #include "monitor/model/guards.h"
 
 #include <string.h>
+#include <strings.h>
 
 #define TEXT_BYTES_MAX (1U << 20)
 
@@ -31,7 +32,7 @@ static const char *take_text(struct loader *loader, const yaml_node_t *node, con
 static size_t find_state(const struct gw_machine *machine, const char *name)
 {
     size_t state = 0;
-    while (state < machine->state_count && strcmp(machine->states[state], name) != 0)
+    while (state < machine->state_count && strcasecmp(machine->states[state], name) != 0)
         state++;
     return state;
 }
@@ -66,7 +67,7 @@ static int load_state_set(struct loader *loader, const yaml_node_t *node, bool a
         const size_t state = find_state(machine, name);
         if (state < machine->state_count)
             *states |= GW_BIT(state);
-        else if (allows_any && strcmp(name, "any") == 0)
+        else if (allows_any && strcasecmp(name, "any") == 0)
             *states |= machine->state_count == GW_STATES_MAX ? UINT64_MAX : GW_BIT(machine->state_count) - 1;
         else
             return GW_YAML_FAIL(&loader->yaml, item, "the state \"%s\" is not in \"states\"", name);
@@ -111,8 +112,7 @@ static int load_equality(struct loader *loader, const yaml_node_pair_t *pair, st
         const char *text = take_text(loader, item, "a value");
         if (!text)
             return -1;
-        values[i] =
-            gw_literal_parse(text, strlen(text), item->data.scalar.style != YAML_PLAIN_SCALAR_STYLE, loader->arena);
+        values[i] = gw_literal_parse(text, strlen(text), loader->arena);
     }
     list->at[list->len++] =
         (struct gw_guard){ gw_field_name_parse(field, strlen(field), loader->arena), GW_TEST_IN, values, count };

@@ -62,6 +62,8 @@ static const struct scenario {
     { "an event can name the key its own way",
       HEAD "- {event: x, from: a, to: b}\n- {event: z, from: b, to: a, key: $ctx.who}\n",
       "10 0 x id=1; 20 0 z who=5 $who=1", "b 10-20", "" },
+    { "a state is the same in capitals", HEAD "- {event: x, from: ANY, to: B}\n", "10 0 x id=1; 20 0 x id=2", "b 10-20",
+      "" },
     { "a file from Windows reads the same",
       "\xef\xbb\xbf# caf\xe9\r\n---\r\nname:\xc2\xa0m\r\nkey: id\r\nstates: [a, b]\r\ntransitions:\r\n"
       "  - {event: x, from: a, to: b}\r\n",
@@ -102,6 +104,8 @@ static const struct guard {
     { ROW("n not in [1, 2]"), "n=3", "n=2" },
     { ROW("s in [read, \"write\"]"), "s=write", "s=writev" },
     { ROW("{ok: true}"), "ok=1", "ok=0" },
+    { ROW("{n: '7', ok: \"True\"}"), "n=7 ok=1", "n=7 ok=0" },
+    { ROW("s == true"), "s=true", "s=True" },
 };
 
 static void test_guard(void **state)
