@@ -2,11 +2,10 @@
 #include "monitor/app.h"
 #include "monitor/cli/spelling.h"
 #include "monitor/commands/commands.h"
+#include "monitor/output/words.h"
 
 #include <stdlib.h>
-#include <time.h>
 
-#define BULK_RECORDS (1U << GW_OUT_INTERVAL | 1U << GW_OUT_INFERRED | 1U << GW_OUT_THREAD)
 #define HUMAN_RECORDS (1U << GW_OUT_SOURCE | 1U << GW_OUT_ALERT | 1U << GW_OUT_SUMMARY)
 #define LOG_BYTES_DEFAULT (UINT64_C(1) << 30)
 #define LOG_BYTES_MIN 4096
@@ -109,12 +108,12 @@ static int add_comm(struct gw_options *options, const char *value, struct gw_err
 
 static int set_from(struct gw_options *options, const char *value, struct gw_error *err)
 {
-    return gw_parse_moment(value, time(NULL) * GW_NS_PER_S, &options->from, err);
+    return gw_parse_moment(value, gw_wall_clock_ns(), &options->from, err);
 }
 
 static int set_to(struct gw_options *options, const char *value, struct gw_error *err)
 {
-    return gw_parse_moment(value, time(NULL) * GW_NS_PER_S, &options->to, err);
+    return gw_parse_moment(value, gw_wall_clock_ns(), &options->to, err);
 }
 
 static int set_max_loss(struct gw_options *options, const char *value, struct gw_error *err)
@@ -219,7 +218,7 @@ static int check_settings(struct gw_options *options, struct gw_error *err)
 {
     (void)err;
     if (!options->output.records && options->command & PRINTERS)
-        options->output.records = options->output.is_json ? GW_ALL_RECORDS & ~BULK_RECORDS : HUMAN_RECORDS;
+        options->output.records = options->output.is_json ? GW_ALL_RECORDS & ~GW_BULK_RECORDS : HUMAN_RECORDS;
     options->output.style = (struct gw_style){ .comms = options->comms.at,
                                                .tids = options->tids.at,
                                                .comm_count = options->comms.len,

@@ -3,6 +3,19 @@
 
 #include "monitor/output/record.h"
 
+/* The types that are too many to show unless they are asked for. */
+#define GW_BULK_RECORDS (1U << GW_OUT_INTERVAL | 1U << GW_OUT_INFERRED | 1U << GW_OUT_THREAD)
+
+static inline const char *gw_record_type_name(enum gw_record_type type)
+{
+    static const char *const names[] = {
+#define X(id, name) name,
+        GW_RECORD_TYPES(X)
+#undef X
+    };
+    return names[type];
+}
+
 /* `record` is the struct that goes with the type. */
 void gw_format_json(struct gw_text *out, enum gw_record_type type, const struct gw_origin *origin, const void *record);
 
