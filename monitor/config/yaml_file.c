@@ -34,12 +34,13 @@ static int parser_error(const struct gw_yaml *yaml, const yaml_parser_t *parser,
     size_t line = parser->problem_mark.line;
     for (size_t i = 0; parser->error == YAML_READER_ERROR && i < parser->problem_offset; i++)
         line += text[i] == '\n';
-    const bool at_tab = parser->buffer.pointer && *parser->buffer.pointer == '\t';
-    return GW_FAIL(yaml->err, "%s:%zu: %s%s%s", yaml->path, line + 1,
-                   at_tab            ? "YAML is indented with spaces, and this is a tab"
-                   : parser->problem ? parser->problem
-                                     : "not YAML",
-                   parser->context && !at_tab ? " " : "", parser->context && !at_tab ? parser->context : "");
+    const int next = parser->buffer.pointer ? *parser->buffer.pointer : 0;
+    if (next == '\t')
+        return GW_FAIL(yaml->err, "%s:%zu: YAML is indented with spaces, and this is a tab", yaml->path, line + 1);
+    if (next == '`')
+        return GW_FAIL(yaml->err, "%s:%zu: backticks are Markdown, not YAML; take them out", yaml->path, line + 1);
+    return GW_FAIL(yaml->err, "%s:%zu: %s%s%s", yaml->path, line + 1, parser->problem ? parser->problem : "not YAML",
+                   parser->context ? " " : "", parser->context ? parser->context : "");
 }
 
 /* libyaml's time grows with the square of the depth and of the anchors, so both are checked before a tree is built. */

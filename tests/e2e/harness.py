@@ -83,14 +83,15 @@ class Watch(Output):
 
     command = "watch"
 
-    def __init__(self, test, *arguments):
+    def __init__(self, test, *arguments, program=GAPWATCH, **options):
         super().__init__([])
         self.process = subprocess.Popen(
-            [GAPWATCH, self.command, "--json", *map(str, arguments)],
+            [program, self.command, "--json", *map(str, arguments)],
             encoding="utf-8",
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             start_new_session=True,
+            **options,
         )
         self.readers = [threading.Thread(target=read) for read in (self.read_records, self.read_diagnostics)]
         for reader in self.readers:
