@@ -222,6 +222,11 @@ static size_t first_ending_after(const struct gw_cpu *cpu, int64_t time_ns)
     return low;
 }
 
+static int64_t add_capped(int64_t total_ns, int64_t more_ns)
+{
+    return total_ns + GW_MIN(more_ns, GW_TIME_MAX / 2 - total_ns);
+}
+
 int64_t gw_survey_other_dark_ns(const struct gw_survey *survey, const struct gw_kernel *k, int64_t from_ns,
                                 int64_t to_ns, uint32_t only_cpu)
 {
@@ -231,11 +236,11 @@ int64_t gw_survey_other_dark_ns(const struct gw_survey *survey, const struct gw_
         if (!cpu)
             continue;
         const int64_t after_ns = cpu == survey->cpu ? GW_MAX(from_ns, survey->end_ns) : from_ns;
-        total_ns += overlap_ns(&cpu->holes.last_gap, after_ns, to_ns);
+        total_ns = add_capped(total_ns, overlap_ns(&cpu->holes.last_gap, after_ns, to_ns));
         const size_t first = first_ending_after(cpu, after_ns);
         for (size_t i = first;
              i < GW_MIN(cpu->coming.len, first + HOLES_READ_PER_CPU) && cpu->coming.at[i].begin_ns < to_ns; i++)
-            total_ns = GW_MIN(total_ns + overlap_ns(&cpu->coming.at[i], after_ns, to_ns), GW_TIME_MAX / 2);
+            total_ns = add_capped(total_ns, overlap_ns(&cpu->coming.at[i], after_ns, to_ns));
     }
     return total_ns;
 }

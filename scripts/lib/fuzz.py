@@ -42,7 +42,7 @@ def fuzz(target: str, seconds: int) -> bool:
     in_memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
     with (folder / "log").open("w") as log, tempfile.TemporaryDirectory(dir=in_memory) as scratch:
         environment = {"GAPWATCH_FUZZ": target, "TMPDIR": scratch, "UBSAN_OPTIONS": "print_stacktrace=1"}
-        process = subprocess.Popen(["nice", "-n19", *command], cwd=folder, stderr=log, env=os.environ | environment)
+        process = subprocess.Popen(command, cwd=folder, stderr=log, env=os.environ | environment)
         _, status, usage = os.wait4(process.pid, 0)
     text = (folder / "log").read_text(errors="replace")
     runs, edges = (int((re.findall(rf"{key}: +(\d+)", text) or [0])[-1]) for key in ("executed_units", "cov"))
