@@ -183,6 +183,11 @@ void gw_stream_damaged(struct gw_stream *stream)
     stream->loss.damaged = true;
 }
 
+void gw_stream_removed(struct gw_stream *stream)
+{
+    stream->loss.was_removed = true;
+}
+
 void gw_stream_end(struct gw_stream *stream)
 {
     stream->is_ended = stream->status.is_ended = true;

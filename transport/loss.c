@@ -173,7 +173,7 @@ static enum gw_gap_cause cause_of_missing(const struct gw_loss *loss, const stru
     if (loss->was_detached)
         return GW_GAP_DETACHED;
     /* `lttng clear` starts a new file, and opens it with a bare packet. */
-    const bool is_clear = loss->opts.sees_clears && !packet->offset && gw_packet_is_bare(packet);
+    const bool is_clear = (loss->opts.sees_clears || loss->was_removed) && !packet->offset && gw_packet_is_bare(packet);
     return is_clear ? GW_GAP_CLEARED : GW_GAP_PACKETS_MISSING;
 }
 
@@ -245,7 +245,7 @@ static void remember(struct gw_loss *loss, const struct gw_loss_suspect *suspect
         loss->last_with_events = gw_packet_ref(packet);
     }
     loss->started = true;
-    loss->damaged = loss->was_detached = false;
+    loss->damaged = loss->was_detached = loss->was_removed = false;
     loss->next_sequence = gw_add_saturated(packet->info.sequence, 1);
     loss->end_ns = packet->info.end_ns;
 }

@@ -31,6 +31,7 @@ struct gw_loss {
     bool started;
     bool damaged;      /* Bytes were skipped since the last packet. */
     bool was_detached; /* Reading broke off after the last packet. */
+    bool was_removed;  /* The file of the last packet is gone. */
     uint32_t cpu;
     uint64_t next_sequence, discarded;
     int64_t end_ns, trusted_end_ns;

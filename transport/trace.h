@@ -79,6 +79,8 @@ struct gw_stream *gw_trace_add_stream(struct gw_trace *trace, const struct gw_st
 void gw_stream_push(struct gw_stream *stream, struct gw_packet *packet);
 void gw_stream_beacon(struct gw_stream *stream, int64_t time_ns); /* No earlier event will come. */
 void gw_stream_damaged(struct gw_stream *stream);                 /* Something was skipped after the last packet. */
+/* The file of the last packet has been removed, so a break in the numbers may be the work of `lttng clear`. */
+void gw_stream_removed(struct gw_stream *stream);
 void gw_stream_end(struct gw_stream *stream);
 
 /* The source starts over from the earliest packet it has. Those that the stream has had are dropped, and any that have

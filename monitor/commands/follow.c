@@ -1,10 +1,10 @@
 #include "monitor/commands/follow.h"
 
+#include "monitor/commands/relay.h"
 #include "transport/folder/shelf.h"
 #include "transport/position.h"
 #include "transport/status.h"
 
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -31,21 +31,9 @@ struct gw_follow {
     enum gw_exit_status status;
 };
 
-static bool matches_any(const char *const *patterns, size_t count, const char *source)
+static bool is_wanted(const struct gw_follow_opts *opts, const char *source, const char *uuid)
 {
-    for (size_t i = 0; i < count; i++)
-        if (fnmatch(patterns[i], strchr(patterns[i], '/') ? source : strchr(source, '/') + 1, 0) == 0)
-            return true;
-    return false;
-}
-
-static bool is_wanted(const struct gw_follow *follow, const char *source, const char *uuid)
-{
-    const struct gw_options *options = follow->opts.options;
-    if (follow->opts.wants)
-        return follow->opts.wants(follow->opts.ctx, source, uuid);
-    return (!options->includes.len || matches_any(options->includes.at, options->includes.len, source)) &&
-           !matches_any(options->excludes.at, options->excludes.len, source);
+    return opts->wants ? opts->wants(opts->ctx, source, uuid) : gw_source_is_selected(opts->options, source);
 }
 
 static struct session *find_session(struct gw_follow *follow, const char *source)
@@ -53,7 +41,7 @@ static struct session *find_session(struct gw_follow *follow, const char *source
     for (size_t i = 0; i < follow->sessions.len; i++)
         if (strcmp(follow->sessions.at[i]->source->name, source) == 0)
             return follow->sessions.at[i];
-    if (!follow->opts.is_final)
+    if (!follow->opts.is_final && !follow->opts.options->from_now)
         gw_say("watching %s in \"%s\"", source, follow->path);
     struct session *session = *GW_PUSH(follow->sessions) = GW_NEW(struct session);
     *session = (struct session){ .follow = follow, .live.since_ms = uv_now(follow->opts.loop) };
@@ -65,7 +53,7 @@ static struct session *find_session(struct gw_follow *follow, const char *source
 static void *on_found(void *ctx, const char *source, const char *uuid)
 {
     struct gw_follow *follow = ctx;
-    if (!is_wanted(follow, source, uuid))
+    if (!is_wanted(&follow->opts, source, uuid))
         return NULL;
     struct session *session = find_session(follow, source);
     session->traces++;
@@ -153,6 +141,9 @@ static void note_idle(struct gw_follow *follow)
     for (size_t i = 0; i < follow->sessions.len; i++) {
         struct session *session = follow->sessions.at[i];
         if (!session->live.is_caught_up) {
+            /* Only now is it settled which packets are left out. */
+            if (!follow->opts.is_final && follow->opts.options->from_now)
+                gw_say("watching %s in \"%s\" from now on", session->source->name, follow->path);
             session->live.is_caught_up = true;
             gw_source_caught_up(session->source);
         }

@@ -31,6 +31,8 @@ static void make_utf8(struct gw_text *text, const char *bytes, size_t len)
 
 static int parser_error(const struct gw_yaml *yaml, const yaml_parser_t *parser, const char *text)
 {
+    if (!parser->problem)
+        return GW_FAIL(yaml->err, "%s: out of memory", yaml->path);
     size_t line = parser->problem_mark.line;
     for (size_t i = 0; parser->error == YAML_READER_ERROR && i < parser->problem_offset; i++)
         line += text[i] == '\n';
@@ -39,8 +41,8 @@ static int parser_error(const struct gw_yaml *yaml, const yaml_parser_t *parser,
         return GW_FAIL(yaml->err, "%s:%zu: YAML is indented with spaces, and this is a tab", yaml->path, line + 1);
     if (next == '`')
         return GW_FAIL(yaml->err, "%s:%zu: backticks are Markdown, not YAML; take them out", yaml->path, line + 1);
-    return GW_FAIL(yaml->err, "%s:%zu: %s%s%s", yaml->path, line + 1, parser->problem ? parser->problem : "not YAML",
-                   parser->context ? " " : "", parser->context ? parser->context : "");
+    return GW_FAIL(yaml->err, "%s:%zu: %s%s%s", yaml->path, line + 1, parser->problem, parser->context ? " " : "",
+                   parser->context ? parser->context : "");
 }
 
 /* libyaml's time grows with the square of the depth and of the anchors, so both are checked before a tree is built. */

@@ -4,7 +4,7 @@
 #include "core/alloc.h"
 #include "core/error.h"
 
-#define GW_TSDL_NAME_MAX 512
+#define GW_TSDL_NAME_MAX 1024
 
 enum gw_token_kind { GW_TOKEN_END, GW_TOKEN_WORD, GW_TOKEN_NUMBER, GW_TOKEN_STRING, GW_TOKEN_SIGN };
 

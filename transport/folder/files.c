@@ -3,7 +3,7 @@
 #include "core/file.h"
 #include "transport/stream_name.h"
 
-#include <dirent.h>
+#include <errno.h>
 #include <sys/stat.h>
 
 #define SEARCH_BYTES 65536
@@ -110,6 +110,11 @@ uint64_t gw_data_file_stream_key(const struct gw_data_file *file)
                : gw_hash(key, gw_hash_bytes(base_name(file), strlen(base_name(file))));
 }
 
+uint32_t gw_data_file_number(const struct gw_data_file *file)
+{
+    return file->first.cpu == GW_NONE ? 0 : file->first.cpu;
+}
+
 static void add_file(struct gw_data_files *files, struct gw_data_file file, struct gw_trace *trace)
 {
     struct gw_error err = { 0 };
@@ -128,9 +133,20 @@ static void add_file(struct gw_data_files *files, struct gw_data_file file, stru
     *GW_PUSH(files->list) = file;
 }
 
-static void add_folder(struct gw_data_files *files, const char *folder, struct gw_trace *trace)
+DIR *gw_data_folder_open(const char *folder, struct gw_trace *trace)
 {
     DIR *dir = opendir(folder);
+    if (!dir && errno != ENOENT) {
+        struct gw_error err = { 0 };
+        gw_error_add(&err, GW_FOLDER_UNREADABLE, folder, strerror(errno));
+        gw_trace_report(trace, &err);
+    }
+    return dir;
+}
+
+static void add_folder(struct gw_data_files *files, const char *folder, struct gw_trace *trace)
+{
+    DIR *dir = gw_data_folder_open(folder, trace);
     for (const struct dirent *entry; dir && (entry = readdir(dir));) {
         char *path = gw_format("%s/%s", folder, entry->d_name);
         struct stat status;
@@ -171,7 +187,7 @@ static void name_channel(struct gw_data_file *files, size_t count)
     size_t plain_len = 0;
     for (size_t i = 0; i < count; i++) {
         size_t len = strlen(base_name(&files[i]));
-        ends_in_cpu &= gw_name_take_number(base_name(&files[i]), &len) == files[i].first.cpu &&
+        ends_in_cpu &= gw_name_take_number(base_name(&files[i]), &len) == gw_data_file_number(&files[i]) &&
                        (!i || (len == plain_len && memcmp(base_name(&files[i]), base_name(files), len) == 0));
         plain_len = len;
     }
@@ -180,7 +196,7 @@ static void name_channel(struct gw_data_file *files, size_t count)
         size_t len = strlen(name);
         gw_name_take_number(name, &len);
         size_t shorter = len;
-        if (!ends_in_cpu && gw_name_take_number(name, &shorter) == files[i].first.cpu)
+        if (!ends_in_cpu && gw_name_take_number(name, &shorter) == gw_data_file_number(&files[i]))
             len = shorter;
         files[i].channel_name = gw_strndup(name, len);
     }
@@ -191,7 +207,7 @@ static void name_channel(struct gw_data_file *files, size_t count)
 static bool starts_stream(const struct gw_data_file *file, const struct gw_data_file *previous, struct gw_map *seen)
 {
     const uint64_t channel = gw_hash_bytes(file->channel_name, strlen(file->channel_name));
-    const uint64_t stream = gw_hash(channel, file->first.cpu);
+    const uint64_t stream = gw_hash(channel, gw_data_file_number(file));
     if (previous && compare_streams(previous, file) == 0)
         return false;
     if (!file->first.channel)

@@ -4,6 +4,8 @@
 #include "transport/folder/find.h"
 #include "transport/trace.h"
 
+#include <dirent.h>
+
 struct gw_data_file {
     char *path;
     uint64_t size;
@@ -24,6 +26,9 @@ struct gw_data_files {
 void gw_data_files_list(struct gw_data_files *files, const struct gw_found_trace *found, struct gw_trace *trace);
 void gw_data_files_fini(struct gw_data_files *files);
 
+/* NULL if the folder has gone, or cannot be read; the latter is reported to the trace. */
+DIR *gw_data_folder_open(const char *folder, struct gw_trace *trace);
+
 /* Reads the header of the first packet. If `searches`, that may come after damaged bytes. */
 int gw_data_file_open(struct gw_data_file *file, const struct gw_decoder *decoder, bool searches, struct gw_error *err);
 
@@ -31,7 +36,8 @@ int gw_data_file_open(struct gw_data_file *file, const struct gw_decoder *decode
 void gw_data_file_report(const struct gw_data_file *file, struct gw_trace *trace, struct gw_error *err);
 void gw_data_file_refuse(const char *path, struct gw_trace *trace); /* Reports one stream too many. */
 
-/* These three are for files that have been opened. */
+/* These four are for files that have been opened. */
+uint32_t gw_data_file_number(const struct gw_data_file *file); /* Its CPU. A per-channel buffer's one stream has 0. */
 bool gw_data_file_is_there(const struct gw_data_file *file, const struct gw_decoder *decoder); /* Still, at its path. */
 uint64_t gw_data_file_stream_key(const struct gw_data_file *file);
 int gw_data_file_order(const struct gw_data_file *a, const struct gw_data_file *b); /* Within a stream. */

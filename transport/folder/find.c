@@ -6,6 +6,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -21,8 +22,8 @@ struct search {
 /* Tracers before 2.11 do not name their session, but put the trace in SESSION/kernel or under SESSION/ust. */
 static char *name_source(const struct gw_trace_info *info, const char *folder)
 {
-    char *path = realpath(folder, NULL);
-    path = path ? path : gw_strdup(folder);
+    char resolved[PATH_MAX];
+    char *path = gw_strdup(realpath(folder, resolved) ? resolved : folder);
     char *ust = strstr(path, "/ust/uid/"), *last = strrchr(path, '/');
     ust = ust ? ust : strstr(path, "/ust/pid/");
     if (ust)
@@ -113,7 +114,7 @@ static void walk(struct search *search, const char *folder, unsigned depth)
     const int count = scandir(folder, &entries, NULL, versionsort);
     if (count < 0) {
         struct gw_error err = { 0 };
-        gw_error_add(&err, "cannot read the folder \"%s\": %s", folder, strerror(errno));
+        gw_error_add(&err, GW_FOLDER_UNREADABLE, folder, strerror(errno));
         search->finder->on_error(search->finder->ctx, &err);
         return;
     }

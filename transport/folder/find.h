@@ -6,6 +6,7 @@
 #include "core/map.h"
 
 #define GW_FOLDER_DEPTH_MAX 64
+#define GW_FOLDER_UNREADABLE "cannot read the folder \"%s\": %s"
 #define GW_METADATA_PIECE_BYTES 65536
 
 /* What the start of a metadata file says. */

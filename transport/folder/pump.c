@@ -207,9 +207,9 @@ bool gw_pump_step(struct gw_pump *pump)
     if (end > pump->file->size)
         report_truncation(pump);
 
-    /* Snapshots of one session overlap. */
+    /* Snapshots of one session overlap. One may end with an empty packet whose number a later one uses again. */
     const bool is_repeated = pump->has_last && !pump->is_last_here && info.sequence <= pump->last.sequence &&
-                             info.begin_ns <= pump->last.begin_ns;
+                             info.begin_ns <= pump->last.begin_ns && info.end_ns <= pump->last.end_ns;
     if (is_repeated)
         gw_trace_count(pump->trace, GW_COUNTER_PACKETS_REPEATED);
     if (is_repeated || info.end_ns < gw_stream_wanted_from_ns(pump->stream) ||

@@ -1,7 +1,6 @@
 #include "transport/folder/tail_state.h"
 #include "transport/folder/tree.h"
 
-#include <dirent.h>
 #include <stdlib.h>
 
 #define FILES_PER_TURN 128
@@ -61,7 +60,7 @@ void gw_tail_add_file(struct gw_tail *tail, const char *path)
 
 void gw_tail_add_folder(struct gw_tail *tail, const char *path)
 {
-    DIR *dir = opendir(path);
+    DIR *dir = gw_data_folder_open(path, tail->opts.trace);
     for (const struct dirent *entry; dir && (entry = readdir(dir));) {
         char *file = gw_format("%s/%s", path, entry->d_name);
         if (entry->d_name[0] != '.')

@@ -102,7 +102,7 @@ static struct gw_tail_stream *find_stream(struct gw_tail *tail, const struct gw_
     uint32_t index = gw_map_get(&tail->stream_of_key, key);
     if (index != GW_NONE)
         return tail->streams.at[index];
-    uint32_t cpu = file->first.cpu;
+    uint32_t cpu = gw_data_file_number(file);
     char *channel = read_name(file->path, &cpu);
     index = gw_map_get(&tail->stream_of_name, name_key(channel, cpu));
     struct gw_tail_stream *stream = index == GW_NONE ? NULL : tail->streams.at[index];
@@ -245,9 +245,11 @@ bool gw_tail_stream_step(struct gw_tail_stream *stream)
     }
     /* What is left of the file stays unfinished. If the file itself is gone, the next packet's number says so. */
     stream->pump.may_grow = false;
-    if ((stream->pump.held || gw_data_file_is_there(&file->data, gw_trace_decoder(stream->pump.trace))) &&
-        gw_pump_step(&stream->pump))
+    const bool is_there = gw_data_file_is_there(&file->data, gw_trace_decoder(stream->pump.trace));
+    if ((stream->pump.held || is_there) && gw_pump_step(&stream->pump))
         return true;
+    if (!is_there)
+        gw_stream_removed(stream->pump.stream);
     if (!next && stream->pump.offset < file->data.size)
         gw_stream_damaged(stream->pump.stream);
     drop_first_file(stream);

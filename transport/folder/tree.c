@@ -165,7 +165,7 @@ static void open_listing(struct gw_tree *tree, struct node *node)
     if (tree->listing || errno == ENOENT || node->has_failed)
         return;
     struct gw_error err = { 0 };
-    gw_error_add(&err, "cannot read the folder \"%s\": %s", node->folder.path, strerror(errno));
+    gw_error_add(&err, GW_FOLDER_UNREADABLE, node->folder.path, strerror(errno));
     tree->opts.on_error(tree->opts.ctx, &err);
     node->has_failed = true;
 }

@@ -1,0 +1,209 @@
+"""Each shape of session that the real daemons write to disk gives exact totals and no false alert, both to `watch` as
+the folder grows and to `analyze` afterwards."""
+
+import os
+import re
+import shutil
+import subprocess
+import unittest
+
+from ctf2 import as_ctf2
+from harness import MODEL, Watch, analyze, gapwatch, scratch
+from sandbox import Sandbox, finish_pool, wait_for
+
+LARGE = "--subbuf-size=256k --num-subbuf=8"
+SMALL = "--subbuf-size=4k --num-subbuf=4"
+
+
+def counted_by_babeltrace(folder):
+    printed = subprocess.check_output(["babeltrace2", folder, "-c", "sink.utils.counter", "-p", "step=+0"], text=True)
+    return int(re.search(r"(\d+) Event messages?", printed)[1])
+
+
+class Shapes(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.box = cls.enterClassContext(Sandbox())
+        cls.box.start_session_daemon()
+
+    def setUp(self):
+        self.folder = self.box.folder / self.id()
+        self.addCleanup(self.box.try_lttng, "destroy", "--all")
+
+    def lttng(self, *commands):
+        for command in commands:
+            self.box.lttng(*command.split())
+
+    def add_channel(self, name, options, events="pool:job_*"):
+        self.lttng(
+            f"enable-channel -u {options} {name}",
+            f"add-context -u -c {name} -t vtid",
+            f"enable-event -u -c {name} {events}",
+        )
+
+    def configure(self, channel=LARGE, events="pool:job_*"):
+        owner = "--buffers-pid" if "--buffers-pid" in channel else ""
+        self.lttng(f"create s --output={self.folder}", f"enable-channel -u {owner} --switch-timer=50ms metadata")
+        self.add_channel("jobs", f"--switch-timer=50ms {channel}", events)
+
+    def start(self, *arguments):
+        self.lttng("start")
+        return Watch(self, "--model", MODEL, "--records", "all", *arguments, self.folder)
+
+    def start_snapshots(self, channel):
+        self.lttng(f"create s --snapshot --output={self.folder}")
+        self.add_channel("jobs", channel)
+        return self.start()
+
+    def run_pool(self, workers=2, bursts=2, jobs=50, pause_ms=10):
+        return finish_pool(self.box.start_pool(workers, bursts, jobs, pause_ms))
+
+    def run_on_one_cpu(self, **shape):
+        cpus = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, {min(cpus)})
+        try:
+            return self.run_pool(workers=1, **shape)
+        finally:
+            os.sched_setaffinity(0, cpus)
+
+    def end(self, watch, *arguments):
+        """Returns the watch, and what `analyze` makes of the folder."""
+        self.lttng("destroy")
+        if "--until-end" not in watch.process.args:
+            watch.await_notice("watching").process.terminate()
+        return watch.finish(), analyze("--model", MODEL, "--records", "all", *arguments, self.folder)
+
+    def assert_quiet(self, events, *runs):
+        for run in runs:
+            self.assertEqual((run.status, run.summary["events"], run.of("alert")), (0, events, []), run.stderr)
+            self.assertEqual((run.gaps, run.summary["incoherences"], run.summary["complete"]), ([], 0, True))
+
+    def assert_exact(self, emitted, watch, stored):
+        for run in (watch, stored):
+            summary = run.summary
+            self.assertEqual(summary["events"] + summary["events_lost"], emitted, run.stderr)
+            self.assertEqual((summary["packets_lost"], summary["unexplained"], summary["complete"]), (0, 0, True))
+        self.assertEqual([gap["id"] for gap in watch.gaps], [gap["id"] for gap in stored.gaps])
+
+    def test_snapshots_that_overlap_count_once(self):
+        watch, emitted = self.start_snapshots(LARGE), 0
+        for _ in range(3):
+            emitted += self.run_pool()
+            self.lttng("snapshot record")
+        self.assert_quiet(emitted, *self.end(watch))
+
+    def test_only_what_was_overwritten_between_snapshots_is_a_gap(self):
+        watch = self.start_snapshots(SMALL)
+        for _ in range(2):
+            self.run_on_one_cpu(jobs=2000)
+            self.lttng("snapshot record")
+        counts = {snapshot: counted_by_babeltrace(snapshot) for snapshot in self.folder.iterdir()}
+        for snapshot, count in counts.items():
+            self.assert_quiet(count, analyze("--model", MODEL, snapshot))
+        for run in self.end(watch):
+            self.assertEqual((run.summary["events"], run.summary["unexplained"]), (sum(counts.values()), 0))
+            self.assertEqual([gap["cause"] for gap in run.gaps], ["packets_missing"])
+
+    def test_session_rotation(self):
+        self.configure()
+        watch = self.start("--until-end")
+        pool = self.box.start_pool(workers=2, bursts=40, jobs=20, pause_ms=20)
+        watch.await_notice("watching")
+        self.lttng("rotate", "rotate")
+        self.assert_quiet(finish_pool(pool), *self.end(watch))
+        self.assertEqual(len(list(self.folder.glob("archives/*"))), 3)
+
+    def test_rotation_of_the_session_and_of_its_files_under_loss(self):
+        self.configure(f"{SMALL} --tracefile-size=8k")
+        watch, emitted = self.start("--until-end"), 0
+        for _ in range(3):
+            emitted += self.run_pool(bursts=3, jobs=3000, pause_ms=30)
+            self.lttng("rotate")
+        self.assert_exact(emitted + self.run_pool(), *self.end(watch))
+        self.assertEqual({gap["channel"] for gap in watch.gaps}, {"jobs"})
+
+    def test_what_a_ring_of_files_has_dropped_is_no_gap(self):
+        self.configure("--subbuf-size=4k --num-subbuf=256 --tracefile-size=8k --tracefile-count=3")
+        self.lttng("start")
+        emitted = self.run_on_one_cpu(jobs=2000)
+        self.lttng("destroy")
+        self.assertLess(counted_by_babeltrace(self.folder), emitted)
+        self.assert_quiet(counted_by_babeltrace(self.folder), analyze("--model", MODEL, self.folder))
+
+    def test_clear_is_no_loss(self):
+        self.configure()
+        watch, emitted = self.start("--until-end"), self.run_pool()
+        self.lttng("stop", "start")
+        emitted += self.run_pool()
+        watch.await_record("interval")
+        self.lttng("clear")
+        kept = self.run_pool()
+        watch, stored = self.end(watch)
+        self.assert_quiet(kept, stored)
+        self.assertEqual((watch.status, watch.of("alert")), (0, []), watch.stderr)
+        self.assertLessEqual({gap["cause"] for gap in watch.gaps}, {"cleared"})
+        self.assertEqual(watch.summary["events"], emitted + kept)
+
+    def test_stop_and_start_with_events_enabled_and_metadata_written_anew(self):
+        self.configure(events="pool:setup")
+        watch = self.start("--until-end")
+        self.run_pool()
+        watch.await_record("source")
+        self.lttng("stop", "enable-event -u -c jobs pool:job_*", "start")
+        emitted = self.run_pool()
+        self.lttng("regenerate metadata")
+        self.assert_quiet(emitted + self.run_pool() + 3, *self.end(watch))
+        self.assertEqual(watch.of("source")[-1]["models"], ["worker"])
+
+    def test_several_channels(self):
+        self.configure()
+        for name, events in (("jobs_1", "pool:job_*"), ("setup", "pool:setup"), ("idle", "pool:none")):
+            self.add_channel(name, LARGE, events)
+        watch = self.start("--until-end")
+        self.assert_quiet(2 * self.run_pool() + 1, *self.end(watch))
+
+    def test_a_filter_and_a_process_tracker(self):
+        self.configure(events="pool:job_start,pool:job_retry")
+        self.lttng("enable-event -u -c jobs --filter=job<50 pool:job_end")
+        watch = self.start("--until-end", "--partial")
+        emitted = self.run_pool(workers=1, bursts=1, jobs=70)
+        self.lttng("untrack -u --vpid --all")
+        self.run_pool()
+        ends_filtered = sum(2 if job % 7 == 6 else 1 for job in range(50, 70))
+        for run in self.end(watch, "--partial"):
+            self.assertEqual((run.summary["events"], run.of("alert")), (emitted - ends_filtered, []))
+            self.assertNotIn("certain", {interval["certainty"] for interval in run.of("interval")})
+
+    def test_per_process_buffers_that_come_and_go(self):
+        self.configure(f"--buffers-pid {LARGE}")
+        watch = self.start()
+        emitted = sum(self.run_pool() for _ in range(3))
+        wait_for(lambda: len({row["trace"] for row in watch.of("interval")}) == 3, "three traces")
+        self.assert_quiet(emitted, *self.end(watch))
+
+    def test_per_channel_buffers(self):
+        """They come with LTTng 2.14. This makes one from the stream of a single CPU, by hiding its `cpu_id`."""
+        self.configure(f"{SMALL} --tracefile-size=8k")
+        self.lttng("start")
+        emitted = self.run_on_one_cpu(bursts=3, jobs=5000, pause_ms=60)
+        self.lttng("destroy")
+        (metadata,), trace = self.folder.rglob("metadata"), scratch()
+        for path in metadata.parent.glob(f"jobs_{min(os.sched_getaffinity(0))}_*"):
+            shutil.copy(path, trace / f"jobs_0_{path.name.split('_')[-1]}")
+        shutil.copy(metadata, trace)
+        trace = as_ctf2(trace)
+        (trace / "metadata").write_text((trace / "metadata").read_text().replace('"cpu_id"', '"unused"'))
+        watch = gapwatch("watch", "--json", "--until-end", "--model", MODEL, trace)
+        stored = analyze("--model", MODEL, trace)
+        self.assert_exact(emitted, watch, stored)
+        self.assertEqual({(gap["channel"], gap["cpu"]) for gap in watch.gaps + stored.gaps}, {("jobs", None)})
+
+    def test_a_relay_s_folder_while_a_viewer_holds_the_session(self):
+        self.box.start_relay()
+        viewer = Watch(self, "--until-end", self.box.create_session("shared", SMALL)).await_notice("watching")
+        self.folder = self.box.traces
+        watch = Watch(self, "--until-end", "--include", "shared", self.folder)
+        emitted = self.run_pool(jobs=20000, pause_ms=100)
+        watch.await_record("alert")
+        self.assert_exact(emitted, *self.end(watch))
+        self.assertEqual(watch.totals, viewer.finish().totals)
