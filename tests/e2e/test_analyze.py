@@ -3,7 +3,6 @@
 import json
 import os
 import pty
-import random
 import shutil
 import subprocess
 import unittest
@@ -279,16 +278,3 @@ class BadInput(unittest.TestCase):
         trace = copy_recording()
         os.truncate(trace / "metadata", 100_000)
         self.assert_refused("cannot load the metadata", "analyze", trace)
-
-    def test_flipped_bytes_never_crash(self):
-        chance = random.Random(1)
-        trace = copy_recording()
-        for name in 12 * ["channel0_0", "channel0_1", "metadata"]:
-            data = bytearray((RECORDING / name).read_bytes())
-            for _ in range(1 if name == "metadata" else chance.choice((3, 100))):
-                at = chance.randrange(len(data) if name != "metadata" else 6000)
-                data[at if chance.random() < 0.8 else at - at % PACKET_BYTES + at % 84] ^= 1 << chance.randrange(8)
-            (trace / name).write_bytes(data)
-            run = analyze("--records", "all", trace)
-            self.assertEqual([json.loads(line) for line in run.lines][-1]["type"], "summary")
-            shutil.copy(RECORDING / name, trace)

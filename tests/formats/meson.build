@@ -10,3 +10,10 @@ executable(
   link_args: has_libfuzzer ? '-fsanitize=fuzzer' : [],
   dependencies: monitor_dep,
 )
+
+shared_module(
+  'failing-malloc',
+  'failing_malloc.c',
+  dependencies: cc.find_library('dl'),
+  override_options: ['b_sanitize=none', 'b_lto=false'],
+)
