@@ -8,6 +8,9 @@
 #define FIRST_UPDATE_MS 1000
 #define UPDATE_MS_MAX 60000
 #define BACKLOG_WAIT_MS 3000 /* A backlog that takes longer to fetch has its digest updated, like any alert. */
+#define UNREAD_WAIT_MS 2000  /* To see whether the session is gone. */
+#define RELAPSE_PERIODS 20   /* A pause of up to this many times resolve_after may be part of a pattern. */
+#define RELAPSES_TOLERATED 1
 
 #define COPY(array, string) snprintf(array, sizeof(array), "%.*s", (int)sizeof(array) - 1, string)
 
@@ -64,6 +67,34 @@ static void resolve(struct gw_alerts *alerts, struct gw_incident *incident)
     send(alerts, incident);
 }
 
+static bool would_relapse(const struct gw_alerts *alerts, const struct gw_incident *incident)
+{
+    const struct gw_alert *last = &incident->alert;
+    return last->updates && last->rule != GW_RULE_LOSS_SUSTAINED &&
+           alerts->now_ms - incident->last_cause_ms <= RELAPSE_PERIODS * rules_of(alerts)->of[last->rule].quiet_ms;
+}
+
+/* A job that loses events every few minutes would otherwise fire and resolve all night. */
+static bool is_over(const struct gw_alerts *alerts, const struct gw_incident *incident)
+{
+    const uint64_t usual_ms = incident->relapses > RELAPSES_TOLERATED ? incident->pause_ms * 3 / 2 : 0;
+    return alerts->now_ms - incident->last_cause_ms >=
+           GW_MAX(rules_of(alerts)->of[incident->alert.rule].quiet_ms, usual_ms);
+}
+
+static void open_incident(const struct gw_alerts *alerts, struct gw_incident *incident, enum gw_incident_kind kind)
+{
+    const bool is_relapse = would_relapse(alerts, incident);
+    incident->relapses = is_relapse ? incident->relapses + 1 : 0;
+    incident->pause_ms = is_relapse ? GW_MAX(incident->pause_ms, alerts->now_ms - incident->last_cause_ms) : 0;
+    incident->is_open = true;
+    incident->due_ms = alerts->now_ms;
+    if (kind == GW_INCIDENT_BACKLOG)
+        incident->due_ms += BACKLOG_WAIT_MS;
+    else if (kind == GW_INCIDENT_UNREAD && alerts->is_live)
+        incident->due_ms += UNREAD_WAIT_MS;
+}
+
 /* Returns the incident, or NULL if its rule is off. */
 static struct gw_incident *note_cause(struct gw_alerts *alerts, enum gw_incident_kind kind, uint64_t id,
                                       int64_t begin_ns, int64_t end_ns)
@@ -77,13 +108,11 @@ static struct gw_incident *note_cause(struct gw_alerts *alerts, enum gw_incident
     if (!rule->is_enabled)
         return NULL;
     if (!incident->is_open) {
-        const bool is_replayed = kind == GW_INCIDENT_BACKLOG;
-        *incident =
-            (struct gw_incident){ .is_open = true, .due_ms = alerts->now_ms + (is_replayed ? BACKLOG_WAIT_MS : 0) };
+        open_incident(alerts, incident, kind);
         *alert = (struct gw_alert){ .id = gw_hash(id, rules[kind]) | 1,
                                     .rule = rules[kind],
                                     .severity = rule->severity,
-                                    .is_replayed = is_replayed,
+                                    .is_replayed = kind == GW_INCIDENT_BACKLOG,
                                     .begin_ns = begin_ns,
                                     .end_ns = end_ns };
     }
@@ -129,7 +158,7 @@ static void add_gaps(struct gw_alerts *alerts, enum gw_incident_kind kind, const
         alert->gap_count++;
         add_cpu(alert, gap->cpu);
     }
-    if (incident && !incident->alert.updates && !incident->alert.is_replayed && is_ripe(alerts, incident))
+    if (incident && !incident->alert.updates && alerts->now_ms >= incident->due_ms && is_ripe(alerts, incident))
         send(alerts, incident);
 }
 
@@ -160,11 +189,19 @@ static void measure_rate(struct gw_alerts *alerts, const struct gw_gap *gaps, si
     add_gaps(alerts, GW_INCIDENT_SUSTAINED, gaps, count);
 }
 
+/* A session that overflows as it starts does so before it is attached to, and then goes on: that is one incident. A
+ * time in the future is from a clock that cannot be compared with ours. */
+static bool is_history(const struct gw_alerts *alerts, const struct gw_gap *gap)
+{
+    return gap->replayed &&
+           (!alerts->news_ns || gap->end_ns < alerts->news_ns || gap->end_ns > gw_wall_clock_ns() + GW_NS_PER_S);
+}
+
 void gw_alerts_gaps(struct gw_alerts *alerts, const struct gw_gap *gaps, size_t count)
 {
     if (!gw_gap_is_tracers(gaps)) {
         add_gaps(alerts, GW_INCIDENT_UNREAD, gaps, count);
-    } else if (gaps->replayed) {
+    } else if (is_history(alerts, gaps)) {
         add_gaps(alerts, GW_INCIDENT_BACKLOG, gaps, count);
     } else {
         add_gaps(alerts, GW_INCIDENT_LOSS, gaps, count);
@@ -254,7 +291,7 @@ static void add_incoherence(struct gw_alerts *alerts, struct gw_incident *incide
 {
     struct gw_alert *alert = &incident->alert;
     /* The first damage is news enough not to wait for. The next tick gives its repair time to arrive. */
-    if (!alert->incoherences++ && (alert->updates || !alert->is_replayed))
+    if (!alert->incoherences++ && (alert->updates || !alert->gap_count))
         incident->due_ms = alerts->now_ms;
     incident->has_news = true;
     add_tid(alert, incoherence->subject.tid);
@@ -325,6 +362,12 @@ void gw_alerts_caught_up(struct gw_alerts *alerts)
         send(alerts, backlog);
 }
 
+void gw_alerts_session_gone(struct gw_alerts *alerts)
+{
+    struct gw_incident *unread = &alerts->incidents[GW_INCIDENT_UNREAD];
+    unread->is_open &= unread->alert.updates > 0;
+}
+
 static void visit(struct gw_alerts *alerts, bool is_ending)
 {
     for (struct gw_incident *incident = alerts->incidents; incident < alerts->incidents + GW_INCIDENT_COUNT;
@@ -332,7 +375,9 @@ static void visit(struct gw_alerts *alerts, bool is_ending)
         const struct gw_rule_settings *rule = &rules_of(alerts)->of[incident->alert.rule];
         if (!incident->is_open)
             continue;
-        if (is_ending || !rule->is_enabled || alerts->now_ms - incident->last_cause_ms >= rule->quiet_ms)
+        if (alerts->is_blind)
+            incident->last_cause_ms = alerts->now_ms;
+        if (is_ending || !rule->is_enabled || is_over(alerts, incident))
             resolve(alerts, incident);
         else if (incident->has_news && alerts->now_ms >= incident->due_ms && is_ripe(alerts, incident))
             send(alerts, incident);
@@ -354,7 +399,7 @@ void gw_alerts_finish(struct gw_alerts *alerts)
 bool gw_alerts_are_idle(const struct gw_alerts *alerts)
 {
     for (size_t i = 0; i < GW_INCIDENT_COUNT; i++)
-        if (alerts->incidents[i].is_open)
+        if (alerts->incidents[i].is_open || would_relapse(alerts, &alerts->incidents[i]))
             return false;
     return true;
 }

@@ -10,6 +10,8 @@ struct gw_incident {
     struct gw_alert alert;
     bool is_open, has_news;
     uint64_t last_cause_ms, due_ms;
+    unsigned relapses; /* Alerts in a row that came soon after the one before had resolved. */
+    uint64_t pause_ms; /* The longest pause between them. */
 };
 
 enum gw_incident_kind {
@@ -29,7 +31,9 @@ struct gw_alerts {
     const struct gw_adviser *adviser; /* May be NULL. It is asked about `source`. */
     struct gw_source *source;
 
-    bool is_live; /* It has had a tick. */
+    bool is_live;    /* It has had a tick. */
+    bool is_blind;   /* Loss would not show just now, so no news is not good news. */
+    int64_t news_ns; /* On the wall clock. Loss from then on is no history, even in a backlog. 0 if all of it is. */
     uint64_t now_ms;
     struct gw_incident incidents[GW_INCIDENT_COUNT];
     /* The stretch of the trace whose rate of loss is being measured. */
@@ -47,15 +51,16 @@ struct gw_alerts {
     uint64_t recent_count;
 };
 
-/* The first gap of an incident is reported before this returns, unless it is from the backlog. */
+/* The tracer's first loss of an incident is reported before this returns, unless it is from the backlog. */
 void gw_alerts_gaps(struct gw_alerts *alerts, const struct gw_gap *gaps, size_t count);
 void gw_alerts_incoherence(struct gw_alerts *alerts, const struct gw_incoherence *incoherence);
 void gw_alerts_inferred(struct gw_alerts *alerts, const struct gw_inferred *inferred);
 
 void gw_alerts_forget_names(struct gw_alerts *alerts); /* A trace has closed, and its events' names with it. */
 void gw_alerts_caught_up(struct gw_alerts *alerts);
+void gw_alerts_session_gone(struct gw_alerts *alerts); /* That has an alert of its own, which covers its unread end. */
 
 /* Sends the updates that are due, and resolves what has been quiet. With no ticks, only the end does. */
 void gw_alerts_tick(struct gw_alerts *alerts, uint64_t now_ms);
 void gw_alerts_finish(struct gw_alerts *alerts);
-bool gw_alerts_are_idle(const struct gw_alerts *alerts); /* No incident is open. */
+bool gw_alerts_are_idle(const struct gw_alerts *alerts); /* No incident is open, or might come back. */

@@ -30,11 +30,11 @@ static void send(struct gw_conditions *conditions, const struct gw_condition *co
 
 static void resolve(struct gw_conditions *conditions, struct gw_condition *condition, const char *how, uint64_t end_ms)
 {
-    const int64_t lasted_ns = (int64_t)(end_ms - condition->began_ms) * GW_NS_PER_MS;
     condition->is_firing = false;
     send(conditions, condition,
-         lasted_ns ? gw_format("%s after %s: %s", how, gw_words_duration(lasted_ns).text, condition->message)
-                   : gw_format("earlier: %s", condition->message));
+         gw_rule_is_momentary(condition->rule)
+             ? gw_format("earlier: %s", condition->message)
+             : gw_format("%s after %s: %s", how, gw_words_span(end_ms - condition->began_ms).text, condition->message));
 }
 
 static void judge(struct gw_conditions *conditions, struct gw_condition *condition, uint64_t now_ms)
@@ -45,7 +45,10 @@ static void judge(struct gw_conditions *conditions, struct gw_condition *conditi
             resolve(conditions, condition, "its rule was turned off", now_ms);
         else if (!condition->holds && now_ms - condition->cleared_ms >= rule->quiet_ms)
             resolve(conditions, condition, "over", condition->cleared_ms);
-    } else if (condition->holds && rule->is_enabled && now_ms - condition->began_ms >= rule->hold_ms) {
+    } else if ((condition->holds || condition->is_owed) && now_ms - condition->began_ms >= rule->hold_ms) {
+        condition->is_owed = false;
+        if (!rule->is_enabled || (conditions->is_covered && conditions->is_covered(conditions->ctx, condition)))
+            return;
         condition->is_firing = true;
         condition->severity = rule->severity;
         condition->raised_ns = gw_wall_clock_ns();
@@ -76,9 +79,10 @@ void gw_conditions_raise(struct gw_conditions *conditions, const struct gw_alert
     struct gw_condition *condition = conditions->all.at[at];
     free(condition->message);
     condition->message = gw_strdup(message);
-    if (!condition->holds && !condition->is_firing)
+    if (!condition->holds && !condition->is_owed && !condition->is_firing)
         condition->began_ms = now_ms;
     condition->holds = true;
+    condition->is_owed = !condition->is_firing && gw_rule_is_momentary(condition->rule);
     judge(conditions, condition, now_ms);
 }
 
@@ -106,13 +110,19 @@ void gw_conditions_tick(struct gw_conditions *conditions, uint64_t now_ms)
     for (size_t i = conditions->all.len; i--;) {
         struct gw_condition *condition = conditions->all.at[i];
         judge(conditions, condition, now_ms);
-        if (condition->holds || condition->is_firing)
+        if (condition->holds || condition->is_owed || condition->is_firing)
             continue;
         conditions->all.at[i] = conditions->all.at[--conditions->all.len];
         gw_map_put(&conditions->index, conditions->all.at[i]->key, (uint32_t)i);
         gw_map_remove(&conditions->index, condition->key);
         release(condition);
     }
+}
+
+bool gw_conditions_is_firing(const struct gw_conditions *conditions, const struct gw_alert_name *name)
+{
+    const uint32_t at = gw_map_get(&conditions->index, gw_alert_name_hash(name));
+    return at != GW_NONE && conditions->all.at[at]->is_firing;
 }
 
 void gw_conditions_end(struct gw_conditions *conditions, const struct gw_alert_name *name, const char *message)
@@ -122,9 +132,18 @@ void gw_conditions_end(struct gw_conditions *conditions, const struct gw_alert_n
         return;
     struct gw_condition *condition = conditions->all.at[at];
     const bool was_firing = condition->is_firing;
-    condition->holds = condition->is_firing = false;
+    condition->holds = condition->is_owed = condition->is_firing = false;
     if (was_firing)
         send(conditions, condition, gw_strdup(message));
+}
+
+static void abandon(struct gw_conditions *conditions, struct gw_condition *condition, uint64_t now_ms)
+{
+    const bool was_holding = condition->holds;
+    condition->holds = condition->is_owed = false;
+    if (condition->is_firing)
+        resolve(conditions, condition, was_holding ? "no longer watched" : "over",
+                was_holding ? now_ms : condition->cleared_ms);
 }
 
 void gw_conditions_end_source(struct gw_conditions *conditions, const char *source, uint64_t now_ms)
@@ -134,14 +153,15 @@ void gw_conditions_end_source(struct gw_conditions *conditions, const char *sour
         const bool needs_source = condition->rule == GW_RULE_STREAM_STALLED ||
                                   condition->rule == GW_RULE_MONITOR_BEHIND ||
                                   condition->rule == GW_RULE_BUFFERS_FILLING;
-        if (!needs_source || strcmp(condition->source, source) != 0)
-            continue;
-        const bool was_holding = condition->holds;
-        condition->holds = false;
-        if (condition->is_firing)
-            resolve(conditions, condition, was_holding ? "no longer watched" : "over",
-                    was_holding ? now_ms : condition->cleared_ms);
+        if (needs_source && strcmp(condition->source, source) == 0)
+            abandon(conditions, condition, now_ms);
     }
+}
+
+void gw_conditions_end_all(struct gw_conditions *conditions, uint64_t now_ms)
+{
+    for (size_t i = 0; i < conditions->all.len; i++)
+        abandon(conditions, conditions->all.at[i], now_ms);
 }
 
 void gw_conditions_fini(struct gw_conditions *conditions)

@@ -12,6 +12,7 @@ struct gw_condition {
     enum gw_severity severity;
     char *source, *subject, *message;
     bool holds, is_firing;
+    bool is_owed; /* It was momentary, and its hold time is running. */
     uint64_t began_ms, cleared_ms;
     int64_t raised_ns;
 };
@@ -20,6 +21,9 @@ struct gw_condition {
 struct gw_conditions {
     struct gw_output *output;
     const struct gw_rules *rules;
+    /* May be NULL. A condition does not fire while another alert tells the same thing. */
+    bool (*is_covered)(void *ctx, const struct gw_condition *condition);
+    void *ctx;
     GW_VECTOR(struct gw_condition *) all;
     struct gw_map index;
     uint64_t dropped; /* Raised past the limit. */
@@ -38,8 +42,11 @@ void gw_conditions_raise(struct gw_conditions *conditions, const struct gw_alert
 void gw_conditions_clear(struct gw_conditions *conditions, const struct gw_alert_name *name, uint64_t now_ms);
 void gw_conditions_tick(struct gw_conditions *conditions, uint64_t now_ms);
 
+bool gw_conditions_is_firing(const struct gw_conditions *conditions, const struct gw_alert_name *name);
+
 /* Resolves it at once, with this message. */
 void gw_conditions_end(struct gw_conditions *conditions, const struct gw_alert_name *name, const char *message);
 /* Resolves at once those that only an open source can have. */
 void gw_conditions_end_source(struct gw_conditions *conditions, const char *source, uint64_t now_ms);
+void gw_conditions_end_all(struct gw_conditions *conditions, uint64_t now_ms);
 void gw_conditions_fini(struct gw_conditions *conditions);

@@ -26,6 +26,7 @@
     X(MIN_SEVERITY, "min_severity", ~0U)                          \
     X(UPDATES, "updates", ~0U)                                    \
     X(RESEND, "resend", ~0U)                                      \
+    X(MIN_FIRING, "min_firing", 1U << GW_TO_ALERTMANAGER)         \
     X(TIMEOUT, "timeout", HTTP | 1U << GW_TO_COMMAND)             \
     X(BACKLOG, "backlog", ~0U)
 
@@ -50,13 +51,16 @@ static const unsigned types_of_key[] = {
 
 static struct gw_destination_settings defaults_of(enum gw_destination_type type)
 {
+    const bool is_log = type == GW_TO_TERMINAL || type == GW_TO_JOURNAL || type == GW_TO_SYSLOG;
     return (struct gw_destination_settings){ .type = type,
                                              .target = type == GW_TO_JOURNAL  ? "/run/systemd/journal/socket"
                                                        : type == GW_TO_SYSLOG ? "/dev/log"
                                                                               : NULL,
+                                             .min_severity = is_log ? GW_SEVERITY_INFO : GW_SEVERITY_WARNING,
                                              .wants_updates = type == GW_TO_ALERTMANAGER,
                                              .timeout_ms = 10000,
                                              .resend_ms = type == GW_TO_ALERTMANAGER ? 60000 : 0,
+                                             .min_firing_ms = type == GW_TO_ALERTMANAGER ? 45000 : 0,
                                              .backlog_max = 1000 };
 }
 
@@ -157,6 +161,8 @@ static int set(const struct gw_options *options, struct gw_destination_settings 
         /* Alertmanager lets an alert lapse unless it is sent again. */
         return gw_alert_parse_ms(value, to->type != GW_TO_ALERTMANAGER && strtod(value, NULL) <= 0 ? 0 : 1000,
                                  &to->resend_ms, err);
+    case MIN_FIRING:
+        return gw_alert_parse_ms(value, 0, &to->min_firing_ms, err);
     case TIMEOUT:
         return gw_alert_parse_ms(value, 100, &to->timeout_ms, err);
     default:

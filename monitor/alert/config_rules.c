@@ -59,17 +59,13 @@ static int parse_threshold(enum gw_rule rule, const char *text, double *threshol
 static int set(struct gw_rules *rules, enum gw_rule rule, enum key key, const char *value, struct gw_error *err)
 {
     struct gw_rule_settings *settings = &rules->of[rule];
-    const bool is_momentary =
-        rule == GW_RULE_SESSION_GONE || rule == GW_RULE_BATCHES_MISSING || rule == GW_RULE_STATEDUMP_REGENERATED;
     switch (key) {
     case ENABLED:
         return gw_parse_bool(value, &settings->is_enabled, err);
     case SEVERITY:
         return gw_alert_parse_severity(value, &settings->severity, err);
     case HOLD:
-        if (gw_alert_parse_ms(value, 0, &settings->hold_ms, err) < 0)
-            return -1;
-        return is_momentary && settings->hold_ms ? GW_FAIL(err, "this happens in a moment, so it would never fire") : 0;
+        return gw_alert_parse_ms(value, 0, &settings->hold_ms, err);
     case RESOLVE_AFTER:
         /* With none, each gap would be an incident of its own. */
         return gw_alert_parse_ms(value, gw_rule_counts_findings(rule) ? RESOLVE_MS_MIN : 0, &settings->quiet_ms, err);

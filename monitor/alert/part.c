@@ -201,6 +201,7 @@ static void stop(struct gw_app *app)
 {
     struct gw_alert_service *service = gw_alert_service_of(app);
     service->is_stopped = true;
+    gw_conditions_end_all(&service->conditions, gw_alert_service_now_ms(service));
     gw_dispatch_stop(&service->dispatch);
 }
 

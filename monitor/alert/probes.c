@@ -10,11 +10,7 @@
 #define TIMER_PERIODS_MISSED 3
 #define SILENCE_MS_MIN 1000
 #define DISK_PERIOD_MS 5000
-
-static struct gw_words in_words(uint64_t ms)
-{
-    return gw_words_duration((int64_t)ms * GW_NS_PER_MS);
-}
+#define ATTACH_DELAY_NS (5 * GW_NS_PER_S) /* The most that a new session may have run before it is attached to. */
 
 struct silence {
     size_t streams, silent;
@@ -40,14 +36,19 @@ static struct silence find_silence(const struct gw_source *source, uint64_t now_
 
 /* A live stream with nothing to say still sends a beacon at each tick of its timer, so silence is never idleness. A
  * folder has no beacons. Nor does silence mean anything while gapwatch has more to read, and is not asking. */
-static void probe_streams(struct gw_app *app, const struct gw_source *source, uint64_t now_ms)
+static void probe_streams(struct gw_app *app, struct gw_source *source, uint64_t now_ms)
 {
     const struct gw_live_status *live = source->live;
     const uint64_t patience_ms = GW_MAX((uint64_t)live->timer_us * TIMER_PERIODS_MISSED / 1000, SILENCE_MS_MIN);
     const bool is_listening = live->timer_us && live->state == GW_LIVE_FOLLOWING && live->lag_ms < patience_ms;
     const struct silence silence = is_listening ? find_silence(source, now_ms, patience_ms) : (struct silence){ 0 };
+    const struct gw_alert_name name = { GW_RULE_STREAM_STALLED, source->name };
+    source->alerts.is_blind = silence.longest || live->state == GW_LIVE_RECONNECTING;
     if (!silence.longest) {
-        gw_alerts_clear(app, GW_RULE_STREAM_STALLED, source->name, NULL);
+        /* Only the streams themselves can say that a stall is over. */
+        if (!gw_conditions_is_firing(&app->alerts->conditions, &name) ||
+            !find_silence(source, now_ms, patience_ms).silent)
+            gw_alerts_clear(app, name.rule, name.source, NULL);
         return;
     }
     char cpu[32] = "";
@@ -56,7 +57,7 @@ static void probe_streams(struct gw_app *app, const struct gw_source *source, ui
     gw_alerts_raise(app, GW_RULE_STREAM_STALLED, source->name, NULL,
                     "no packet and no beacon from %zu of %s, for %s in %s%s; any loss stays hidden meanwhile",
                     silence.silent, gw_words_counted(silence.streams, "stream").text,
-                    in_words(now_ms - silence.longest->heard_ms).text, silence.longest->channel, cpu);
+                    gw_words_span(now_ms - silence.longest->heard_ms).text, silence.longest->channel, cpu);
 }
 
 /* A backlog is no lag for as long as it is read faster than it was written. */
@@ -66,7 +67,7 @@ static void probe_lag(struct gw_app *app, const struct gw_source *source)
     if ((double)live->lag_ms > 1000 * gw_alerts_rule(app, GW_RULE_MONITOR_BEHIND)->threshold)
         gw_alerts_raise(app, GW_RULE_MONITOR_BEHIND, source->name, NULL,
                         "gapwatch is %s behind the session, so its alerts are late; this is no loss in the tracer",
-                        in_words(live->lag_ms).text);
+                        gw_words_span(live->lag_ms).text);
     else
         gw_alerts_clear(app, GW_RULE_MONITOR_BEHIND, source->name, NULL);
 }
@@ -109,7 +110,7 @@ void gw_probes_tick(struct gw_alert_service *service, uint64_t now_ms)
 {
     struct gw_app *app = service->app;
     for (size_t i = 0; i < app->analysis.sources.len; i++) {
-        const struct gw_source *source = app->analysis.sources.at[i];
+        struct gw_source *source = app->analysis.sources.at[i];
         if (source->live) {
             probe_streams(app, source, now_ms);
             probe_lag(app, source);
@@ -139,6 +140,7 @@ void gw_probes_start(struct gw_alert_service *service)
 {
     const struct gw_options *options = service->app->options;
     struct stat status;
+    service->started_ns = gw_wall_clock_ns();
     if (options->store.relay_dir)
         add_disk(service, options->store.relay_dir);
     for (size_t i = 0; options->command == GW_FOR_WATCH && i < options->operands.len; i++)
@@ -146,16 +148,20 @@ void gw_probes_start(struct gw_alert_service *service)
             add_disk(service, options->operands.at[i]);
 }
 
-void gw_probes_source_opened(struct gw_alert_service *service, const struct gw_source *source)
+void gw_probes_source_opened(struct gw_alert_service *service, struct gw_source *source)
 {
+    if (service->started_ns)
+        source->alerts.news_ns = GW_MAX(service->started_ns, gw_wall_clock_ns() - ATTACH_DELAY_NS);
     gw_conditions_end(&service->conditions, &(struct gw_alert_name){ GW_RULE_SESSION_GONE, source->name },
                       "a session of this name is watched again");
 }
 
-void gw_probes_source_closing(struct gw_alert_service *service, const struct gw_source *source)
+void gw_probes_source_closing(struct gw_alert_service *service, struct gw_source *source)
 {
     gw_conditions_end_source(&service->conditions, source->name, gw_alert_service_now_ms(service));
-    if (source->live && source->live->state == GW_LIVE_GONE)
-        GW_ALERTS_PULSE(service->app, GW_RULE_SESSION_GONE, source->name, NULL, "the session is gone%s%s",
-                        source->live->fault.text[0] ? ": " : "", source->live->fault.text);
+    if (!source->live || source->live->state != GW_LIVE_GONE || !service->rules.of[GW_RULE_SESSION_GONE].is_enabled)
+        return;
+    gw_alerts_session_gone(&source->alerts);
+    GW_ALERTS_PULSE(service->app, GW_RULE_SESSION_GONE, source->name, NULL, "the session is gone%s%s",
+                    source->live->fault.text[0] ? ": " : "", source->live->fault.text);
 }

@@ -15,7 +15,7 @@
     X(SESSION_GONE, "session_gone", WARNING, 0, 900)              \
     X(RELAY_DISK_FILLING, "relay_disk_filling", WARNING, 0, 30)   \
     X(MONITOR_BEHIND, "monitor_behind", WARNING, 10, 10)          \
-    X(BUFFERS_FILLING, "buffers_filling", WARNING, 0, 60)         \
+    X(BUFFERS_FILLING, "buffers_filling", WARNING, 5, 60)         \
     X(STATEDUMP_REGENERATED, "statedump_regenerated", INFO, 0, 0) \
     X(STORE_FULL, "store_full", WARNING, 0, 0)                    \
     X(HOST_SILENT, "host_silent", CRITICAL, 0, 0)                 \
@@ -33,6 +33,13 @@ enum gw_rule {
 static inline bool gw_rule_counts_findings(enum gw_rule rule)
 {
     return rule <= GW_RULE_INCOHERENCE;
+}
+
+/* These are only ever seen for an instant, so their hold time is a wait rather than a test. */
+static inline bool gw_rule_is_momentary(enum gw_rule rule)
+{
+    return rule == GW_RULE_SESSION_GONE || rule == GW_RULE_BUFFERS_FILLING || rule == GW_RULE_STATEDUMP_REGENERATED ||
+           rule == GW_RULE_BATCHES_MISSING;
 }
 
 enum gw_severity { GW_SEVERITY_INFO, GW_SEVERITY_WARNING, GW_SEVERITY_CRITICAL, GW_SEVERITY_COUNT };

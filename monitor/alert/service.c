@@ -1,6 +1,7 @@
 #include "monitor/alert/service.h"
 
 #include "monitor/alert/state.h"
+#include "monitor/output/words.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,12 +9,20 @@
 /* Stands in for the service once it is freed, since other parts finish later. */
 static struct gw_alert_service finished;
 
+/* Full buffers are a warning of loss, which is no use once the loss itself has been told. */
+static bool is_covered(void *ctx, const struct gw_condition *condition)
+{
+    const struct gw_alert_service *service = ctx;
+    return condition->rule == GW_RULE_BUFFERS_FILLING &&
+           gw_dispatch_is_firing(&service->dispatch, GW_RULE_EVENTS_LOST, condition->source);
+}
+
 struct gw_alert_service *gw_alert_service_of(struct gw_app *app)
 {
     if (!app->alerts) {
         struct gw_alert_service *service = app->alerts = GW_NEW(struct gw_alert_service);
         service->app = app;
-        service->conditions = (struct gw_conditions){ &app->output, &service->rules };
+        service->conditions = (struct gw_conditions){ &app->output, &service->rules, is_covered, service };
         service->dispatch.loop = app->loop;
         gw_rules_copy(&service->rules, &app->options->alerts.rules);
     }
@@ -57,6 +66,22 @@ void gw_alerts_clear(struct gw_app *app, enum gw_rule rule, const char *source, 
                             gw_alert_service_now_ms(service));
 }
 
+void gw_alerts_end_stale(struct gw_app *app, const char *source, const struct gw_alert *last)
+{
+    struct gw_text message = { 0 };
+    gw_text_put(&message, "left open when gapwatch last stopped: ");
+    gw_words_alert(&message, last);
+    struct gw_alert alert = *last;
+    alert.message = gw_text_string(&message);
+    alert.is_resolved = true;
+    alert.updates++;
+    struct gw_origin origin;
+    gw_origin_init(&origin, source, NULL);
+    gw_output_record(&app->output, GW_OUT_ALERT, &origin, &alert);
+    gw_origin_fini(&origin);
+    free(message.at);
+}
+
 const struct gw_rule_settings *gw_alerts_rule(struct gw_app *app, enum gw_rule rule)
 {
     const struct gw_alert_service *service = gw_alert_service_of(app);
@@ -68,14 +93,6 @@ void gw_alerts_set_adviser(struct gw_app *app, const struct gw_adviser *adviser)
     struct gw_alert_service *service = gw_alert_service_of(app);
     if (service)
         service->adviser = *adviser;
-}
-
-void gw_alerts_count_loss(struct gw_app *app, struct gw_source *source, const struct gw_gap *gap)
-{
-    struct gw_alert_service *service = gw_alert_service_of(app);
-    if (service && service->has_series)
-        gw_series_gap(&service->series, gw_series_source(&service->series, source->name), gap);
-    gw_alerts_gaps(&source->alerts, gap, 1);
 }
 
 void gw_metrics_add_writer(struct gw_app *app, void (*write)(void *ctx, struct gw_text *out), void *ctx)

@@ -17,9 +17,12 @@ void gw_alerts_raise(struct gw_app *app, enum gw_rule rule, const char *source, 
                      ...) GW_PRINTF(5, 6);
 void gw_alerts_clear(struct gw_app *app, enum gw_rule rule, const char *source, const char *subject);
 
-/* Raises and clears, for something that happens rather than lasts. */
+/* Raises and clears, for a rule that is momentary. */
 #define GW_ALERTS_PULSE(app, rule, source, subject, ...) \
     (gw_alerts_raise(app, rule, source, subject, __VA_ARGS__), gw_alerts_clear(app, rule, source, subject))
+
+/* Resolves an alert that an earlier run left firing. `last` is its last record, with a message. */
+void gw_alerts_end_stale(struct gw_app *app, const char *source, const struct gw_alert *last);
 
 /* The settings in force. Valid until the next reload. */
 const struct gw_rule_settings *gw_alerts_rule(struct gw_app *app, enum gw_rule rule);
@@ -32,9 +35,6 @@ struct gw_adviser {
 };
 
 void gw_alerts_set_adviser(struct gw_app *app, const struct gw_adviser *adviser);
-
-/* Counts, for alerts and metrics, a loss that has no `gap` record: one read from a session daemon's counters. */
-void gw_alerts_count_loss(struct gw_app *app, struct gw_source *source, const struct gw_gap *gap);
 
 /* In `collect` nothing needs to be called: records given to gw_output_record reach the rules, the destinations and the
  * metrics. A host's alert is passed on as it is, unless the collector's configuration names its rule. */

@@ -28,6 +28,7 @@ struct gw_destination_settings {
     enum gw_severity min_severity;
     bool wants_updates, is_from_flag;
     uint64_t timeout_ms, resend_ms; /* With a resend_ms of 0, nothing is sent again. */
+    uint64_t min_firing_ms;         /* How long an alert must have stood there before it is told of its end. */
     size_t backlog_max;
 };
 

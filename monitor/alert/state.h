@@ -29,6 +29,7 @@ struct gw_disk {
 struct gw_alert_service {
     struct gw_app *app;
     bool is_stopped, has_series;
+    int64_t started_ns; /* On the wall clock. 0 unless it watches live. */
     struct gw_rules rules;
     struct gw_adviser adviser;
     struct gw_conditions conditions;
@@ -53,8 +54,8 @@ static inline uint64_t gw_alert_service_now_ms(const struct gw_alert_service *se
 /* probes.c: the conditions that are found by looking. */
 void gw_probes_start(struct gw_alert_service *service);
 void gw_probes_tick(struct gw_alert_service *service, uint64_t now_ms);
-void gw_probes_source_opened(struct gw_alert_service *service, const struct gw_source *source);
-void gw_probes_source_closing(struct gw_alert_service *service, const struct gw_source *source);
+void gw_probes_source_opened(struct gw_alert_service *service, struct gw_source *source);
+void gw_probes_source_closing(struct gw_alert_service *service, struct gw_source *source);
 
 /* collected.c: the collector's own rules. */
 void gw_collected_configure(struct gw_alert_service *service);

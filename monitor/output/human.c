@@ -123,6 +123,9 @@ static void add_alert(struct gw_text *out, const struct gw_style *style, const s
     const char *label = alert->is_resolved ? "ended" : alert->updates ? "update" : is_mild ? "notice" : "ALERT";
     const char *colour = alert->is_resolved ? GW_GREEN : alert->updates || is_mild ? GW_YELLOW : GW_RED;
     gw_words_alert(line, alert);
+    /* The others give their times in the trace. */
+    if (!gw_rule_counts_findings(alert->rule))
+        gw_text_printf(line, " (raised at %.8s)", gw_words_clock(alert->raised_ns).text);
     /* The name leads to its entry in the runbook. */
     if (alert->rule != GW_RULE_EVENTS_LOST || alert->severity == GW_SEVERITY_CRITICAL)
         gw_text_printf(line, " [%s%s]", gw_rule_name(alert->rule),

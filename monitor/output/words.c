@@ -41,6 +41,17 @@ struct gw_words gw_words_duration(int64_t ns)
     return words("%.*f %s", value < 100 ? 2 : 0, value, ns < GW_NS_PER_MS ? "us" : ns < GW_NS_PER_S ? "ms" : "s");
 }
 
+struct gw_words gw_words_span(uint64_t ms)
+{
+    const uint64_t seconds = ms / 1000, minutes = seconds / 60;
+    if (seconds < 10)
+        return ms < 1000 ? words("%" PRIu64 " ms", ms) : words("%.1f s", (double)ms / 1000);
+    if (minutes < 2)
+        return words("%" PRIu64 " s", seconds);
+    return minutes < 60 ? words("%" PRIu64 " min %" PRIu64 " s", minutes, seconds % 60)
+                        : words("%" PRIu64 " h %" PRIu64 " min", minutes / 60, minutes % 60);
+}
+
 struct gw_words gw_words_percent(double share)
 {
     if (share <= 0 || share >= 1)
@@ -132,7 +143,8 @@ void gw_words_alert(struct gw_text *text, const struct gw_alert *alert)
     }
     gw_text_put(text, alert->is_replayed ? "before attaching, " : "");
     if (alert->rule == GW_RULE_LOSS_SUSTAINED)
-        gw_text_printf(text, "loss has gone on for %s: ", gw_words_duration(alert->end_ns - alert->begin_ns).text);
+        gw_text_printf(text, "loss %s on for %s: ", alert->is_resolved ? "went" : "has gone",
+                       gw_words_span((uint64_t)((alert->end_ns - alert->begin_ns) / GW_NS_PER_MS)).text);
     if (alert->events_lost)
         gw_text_printf(text, "%s%s", gw_words_counted(alert->events_lost, "event").text,
                        alert->packets_lost ? " and " : "");

@@ -12,6 +12,7 @@ int64_t gw_wall_clock_ns(void);
 struct gw_words gw_words_count(uint64_t count);                     /* 1,234,567 */
 struct gw_words gw_words_counted(uint64_t count, const char *noun); /* 1 gap, 2 gaps */
 struct gw_words gw_words_duration(int64_t ns);                      /* 4.75 ms */
+struct gw_words gw_words_span(uint64_t ms);                         /* 13 s, 2 h 5 min */
 struct gw_words gw_words_percent(double share);                     /* Reads 0% or 100% only if it is exactly that. */
 struct gw_words gw_words_clock(int64_t time_ns);                    /* Local time of day, to the microsecond. */
 struct gw_words gw_words_date(int64_t time_ns);                     /* The same, after the date. */

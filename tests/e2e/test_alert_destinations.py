@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 import unittest
+from datetime import datetime, timezone
 from pathlib import Path
 
 from alerting import SOURCE, AlertTest, Receiver, fetch
@@ -17,6 +18,10 @@ from sandbox import wait_for
 
 def url_of(listener):
     return f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+
+def utc_now():
+    return datetime.now(timezone.utc).replace(tzinfo=None)
 
 
 def journal_fields(datagram):
@@ -35,7 +40,7 @@ class Delivery(AlertTest):
     def start_with_switch(self, *destinations):
         """Watches no session. A rule about its folder's disk gives an alert that a reload turns on and off."""
         self.destinations = destinations
-        self.start_watch("--relay-dir", self.folder, **self.settings(True))
+        self.start_watch(self.folder, **self.settings(True))
         return self.await_alert("relay_disk_filling", "firing")
 
     def settings(self, is_on):
@@ -126,7 +131,7 @@ class Delivery(AlertTest):
 
     def test_a_firing_alert_is_sent_again_until_it_resolves(self):
         manager = Receiver(self)
-        self.start_with_switch({"type": "alertmanager", "url": manager.url, "resend": "1s"})
+        self.start_with_switch({"type": "alertmanager", "url": manager.url, "resend": "1s", "min_firing": 0})
         (first,), (second,) = manager.await_count(2)[:2]
         self.assertEqual(first | {"endsAt": ""}, second | {"endsAt": ""})
         self.assertGreater(second["endsAt"], first["endsAt"])
@@ -136,6 +141,19 @@ class Delivery(AlertTest):
         (last,) = manager.bodies[-1]
         self.assertEqual(last["labels"], first["labels"])
         self.assertTrue(last["annotations"]["summary"].startswith("its rule was turned off"))
+
+    def test_alertmanager_keeps_a_brief_alert_for_long_enough_to_pass_it_on(self):
+        manager, hook = Receiver(self), Receiver(self)
+        patient = {"type": "alertmanager", "url": manager.url, "min_firing": "1h"}
+        self.start_with_switch(patient, {"type": "webhook", "url": hook.url})
+        for is_on in (False, True):
+            self.switch(is_on)
+        self.watch.close()
+        self.assertEqual(hook.statuses, ["firing", "resolved"] * 2)
+        self.assertTrue(hook.bodies[-1]["message"].startswith("no longer watched"))
+        items = [item for body in manager.bodies for item in body]
+        self.assertEqual([datetime.fromisoformat(item["endsAt"][:-1]) > utc_now() for item in items], [True] * 3)
+        self.assertEqual(items[-1]["annotations"]["summary"], hook.bodies[-1]["message"])
 
     def test_a_reload_corrects_and_adds_destinations(self):
         wrong, right, added = Receiver(self, status=404), Receiver(self), Receiver(self)
@@ -153,7 +171,7 @@ class Delivery(AlertTest):
         of_file, of_flag, manager = Receiver(self), Receiver(self), Receiver(self)
         self.destinations = [{"type": "webhook", "url": of_file.url}, {"type": "alertmanager", "url": manager.url}]
         flags = ("--webhook", of_flag.url, "--rule", "relay_disk_filling=on")
-        self.start_watch("--relay-dir", self.folder, *flags, **self.settings(False))
+        self.start_watch(*flags, self.folder, **self.settings(False))
         of_flag.await_count(1)
         manager.await_count(1)
         self.watch.close()
@@ -213,7 +231,6 @@ class Settings(unittest.TestCase):
             ("rules: {events_lost: {resolve_after: 0}}", "less than the least"),
             ("rules: {events_lost: {programs: [a]}}", "only state_corrupted"),
             ("rules: {relay_gone: {threshold: 1}}", "this rule has none"),
-            ("rules: {session_gone: {hold: 1s}}", "would never fire"),
             ("rules: {loss_sustained: {threshold: 1%}}", "events a second"),
             ("destinations: [webhok]", 'the nearest is "webhook"'),
             ("destinations: [webhook]", 'needs "url"'),

@@ -49,7 +49,7 @@ class Loss(AlertTest):
 
         gaps, told = watch.of("gap"), [body for body in hook.bodies if body["rule"] == "events_lost"]
         ends = [body for body in told if body["status"] == "resolved"]
-        self.assertLessEqual(len(told), 4)  # Twice two, should the first gap count as backlog.
+        self.assertEqual([body["status"] for body in told], ["firing", "resolved"])
         self.assertEqual(sum(end["gap_count"] for end in ends), len(gaps))
         self.assertEqual(sum(end["events_lost"] for end in ends), self.emitted - watch.summary["events"])
         self.assertEqual(self.metric("gapwatch_events_lost_total"), self.emitted - watch.summary["events"])
@@ -59,6 +59,26 @@ class Loss(AlertTest):
         if IS_FULL:
             print(f"{len(gaps)} gaps in {seconds:.0f} s, {watch.summary['events_lost']} events lost:", end=" ")
             print(f"{len(hook.bodies)} notifications, {len(watch.of('alert'))} records")
+
+    def test_only_loss_from_before_the_watch_began_is_history(self):
+        self.start_session()
+        self.emitted = 0
+        self.overflow()
+        self.box.lttng("stop", "s")
+        watch = self.start_watch()
+        self.await_alert("events_lost", "firing")
+        self.box.lttng("destroy", "s")
+        watch.await_record("summary")
+        self.assertEqual({alert["replayed"] for alert in watch.of("alert")}, {True})
+
+        history = len(watch.of("alert"))
+        self.box.create_session("s", SMALL)
+        for _ in range(2):
+            self.overflow()
+            watch.await_notice("watching", 2)
+        self.box.lttng("destroy", "s")
+        last = self.await_alert("events_lost", "resolved", 2)
+        self.assertEqual({(a["id"], a["replayed"]) for a in watch.of("alert")[history:]}, {(last["id"], False)})
 
     def test_counters_carry_on_when_a_session_is_made_again(self):
         watch = self.follow("--model", MODEL)
@@ -173,17 +193,18 @@ class Prometheus(AlertTest):
 
     def test_an_overflow_fires_and_resolves_both_directly_and_through_prometheus(self):
         pager = Receiver(self)
-        route = {"receiver": "pager", "group_by": ["..."], "group_wait": "0s", "group_interval": "1s"}
+        route = {"receiver": "pager", "group_by": ["..."], "group_interval": "1s"} | unless_full(group_wait="0s")
         alertmanager = self.start_server(
             ALERTMANAGER,
             {"route": route, "receivers": [{"name": "pager", "webhook_configs": [{"url": pager.url}]}]},
             f"--storage.path={self.folder}/alertmanager",
             "--cluster.listen-address=",
         )
+        destination = {"type": "alertmanager", "url": f"http://{alertmanager}"} | unless_full(min_firing="3s")
         watch = self.follow(
             "--model",
             MODEL,
-            destinations={"type": "alertmanager", "url": f"http://{alertmanager}"},
+            destinations=destination,
             labels={"team": 'a "b"'},
             rules=unless_full(events_lost={"resolve_after": "1h"}),
         )
@@ -206,13 +227,10 @@ class Prometheus(AlertTest):
 
         both = {"events_lost", "GapwatchEventsLost"}
         self.overflow()
-        wait_for(lambda: paged("firing").keys() >= both, "both alerts")
+        wait_for(lambda: paged("firing").keys() >= both, "both alerts", 120)
         promtool("check", "metrics", text=self.metrics())
         if not IS_FULL:
-            self.reload(
-                destinations={"type": "alertmanager", "url": f"http://{alertmanager}"},
-                rules={"events_lost": {"resolve_after": "1s"}},
-            )
+            self.reload(destinations=destination, rules={"events_lost": {"resolve_after": "1s"}})
         wait_for(lambda: paged("resolved").keys() >= both, "both to resolve", 300)
         self.assertEqual(paged("firing").keys(), both)
         self.assertEqual({alert["labels"]["source"] for alert in paged("resolved").values()}, {SOURCE})

@@ -186,6 +186,42 @@ static void what_gapwatch_did_not_read_is_not_the_tracers_loss(void **state)
     assert_int_equal(count(rig, "\"7 events lost"), 1);
 }
 
+static void loss_that_keeps_coming_back_becomes_one_alert(void **state)
+{
+    lose_steadily(*state, 7200, 300, 1);
+    assert_int_equal(count(*state, "\"update\":0,"), 3);
+    assert_int_equal(count(*state, "\"resolved\""), 2);
+    lose_steadily(*state, 200, 1, 0);
+    assert_int_equal(count(*state, "\"resolved\""), 3);
+    lose_steadily(*state, 600, 1, 0);
+    lose_steadily(*state, 31, 300, 1);
+    assert_int_equal(count(*state, "\"resolved\""), 4);
+}
+
+static void loss_is_not_over_while_none_could_be_seen(void **state)
+{
+    struct rig *rig = *state;
+    lose_steadily(rig, 1, 1, 1);
+    rig->alerts.is_blind = true;
+    lose_steadily(rig, 100, 1, 0);
+    rig->alerts.is_blind = false;
+    lose_steadily(rig, 29, 1, 0);
+    assert_int_equal(count(rig, "\"resolved\""), 0);
+    lose_steadily(rig, 1, 1, 0);
+    assert_int_equal(count(rig, "\"resolved\""), 1);
+}
+
+static void the_unread_end_of_a_session_that_is_gone_is_no_second_alert(void **state)
+{
+    struct rig *rig = *state;
+    gw_alerts_tick(&rig->alerts, 1);
+    gw_alerts_gaps(&rig->alerts, &(struct gw_gap){ .id = 99, .cause = GW_GAP_DETACHED }, 1);
+    gw_alerts_tick(&rig->alerts, 251);
+    gw_alerts_session_gone(&rig->alerts);
+    gw_alerts_finish(&rig->alerts);
+    assert_int_equal(count(rig, "\n"), 0);
+}
+
 static void advise(void *ctx, struct gw_source *source, const struct gw_alert *alert, struct gw_advice_text *advice)
 {
     (void)ctx, (void)source;
@@ -232,7 +268,7 @@ static void a_condition_that_flaps_is_one_alert(void **state)
     }
     assert_int_equal(count(rig, "\n"), 1);
     gw_conditions_tick(&rig->conditions, 61100);
-    assert_int_equal(count(rig, "over after 59.10 s: stalled"), 1);
+    assert_int_equal(count(rig, "over after 59 s: stalled"), 1);
     assert_int_equal(rig->conditions.all.len + rig->conditions.index.len, 0);
 }
 
@@ -246,6 +282,30 @@ static void a_stall_ends_with_its_source_and_leaves_others_alone(void **state)
     gw_conditions_tick(&rig->conditions, 99000);
     assert_int_equal(count(rig, "\"firing\""), 2);
     assert_int_equal(count(rig, "\"resolved\""), 1);
+}
+
+static bool is_covered(void *ctx, const struct gw_condition *condition)
+{
+    return strcmp(condition->subject, ctx) == 0;
+}
+
+static void a_momentary_condition_waits_and_gives_way_to_an_alert_that_covers_it(void **state)
+{
+    struct rig *rig = *state;
+    rig->conditions.is_covered = is_covered;
+    rig->conditions.ctx = (char[]){ "lossy" };
+    for (int i = 0; i < 2; i++) {
+        const struct gw_alert_name name = { GW_RULE_BUFFERS_FILLING, "host/session", i ? "lossy" : "tight" };
+        gw_conditions_raise(&rig->conditions, &name, "full", 0);
+        gw_conditions_clear(&rig->conditions, &name, 0);
+    }
+    gw_conditions_tick(&rig->conditions, 4999);
+    assert_int_equal(count(rig, "\n"), 0);
+    gw_conditions_tick(&rig->conditions, 5000);
+    gw_conditions_tick(&rig->conditions, 60000);
+    assert_int_equal(count(rig, "tight"), 2);
+    assert_int_equal(count(rig, "\n"), 2);
+    assert_int_equal(rig->conditions.all.len, 0);
 }
 
 int main(void)
@@ -264,6 +324,11 @@ int main(void)
         cmocka_unit_test_setup_teardown(a_condition_fires_only_after_it_has_held_without_a_break, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_condition_that_flaps_is_one_alert, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_stall_ends_with_its_source_and_leaves_others_alone, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(loss_that_keeps_coming_back_becomes_one_alert, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(loss_is_not_over_while_none_could_be_seen, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(the_unread_end_of_a_session_that_is_gone_is_no_second_alert, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_momentary_condition_waits_and_gives_way_to_an_alert_that_covers_it, set_up,
+                                        tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -75,6 +75,7 @@ static void on_closed(uv_handle_t *handle)
     struct gw_destination *destination = handle->data;
     gw_arena_fini(&destination->texts);
     free(destination->waiting.at);
+    free(destination->early.at);
     free(destination);
 }
 
@@ -133,8 +134,10 @@ void gw_destination_done(struct gw_destination *destination, enum gw_outcome out
 {
     destination->is_sending = false;
     if (outcome == GW_DELIVERED) {
-        if (destination->failures)
+        if (destination->failures) {
             gw_say("the destination \"%s\" works again", destination->settings.name);
+            destination->recovered_ns = gw_wall_clock_ns();
+        }
         destination->failures = 0;
         destination->sent += destination->is_resending ? 0 : destination->batch_len;
         release_batch(destination);
@@ -158,15 +161,53 @@ static void drop_one(struct gw_destination *destination)
                destination->settings.name);
 }
 
+/* Takes the reference. */
+static void enqueue(struct gw_destination *destination, struct gw_notice *notice)
+{
+    *GW_PUSH(destination->waiting) = notice;
+    while (destination->waiting.len > destination->settings.backlog_max)
+        drop_one(destination);
+    plan(destination);
+}
+
+/* Alertmanager tells nobody of an alert that ends within its group_wait, which runs from when the alert reached it. */
+static bool is_early(const struct gw_destination *destination, const struct gw_notice *notice)
+{
+    const int64_t least_ns = (int64_t)destination->settings.min_firing_ms * GW_NS_PER_MS;
+    const int64_t arrived_ns = GW_MAX(notice->told_ns, destination->recovered_ns);
+    return least_ns && notice->is_resolved &&
+           ((destination->failures && gw_destination_backlog(destination)) ||
+            gw_wall_clock_ns() - arrived_ns < least_ns);
+}
+
+static struct gw_notice *take_early(struct gw_destination *destination, size_t at)
+{
+    struct gw_notice *notice = destination->early.at[at];
+    destination->early.at[at] = destination->early.at[--destination->early.len];
+    return notice;
+}
+
 void gw_destination_offer(struct gw_destination *destination, struct gw_notice *notice)
 {
     const struct gw_destination_settings *settings = &destination->settings;
-    if (notice->severity < settings->min_severity || (notice->is_update && !settings->wants_updates))
+    if (notice->severity < settings->min_severity || (notice->is_update && !settings->wants_updates) ||
+        (notice->is_superseded && settings->type == GW_TO_ALERTMANAGER))
         return;
-    *GW_PUSH(destination->waiting) = gw_notice_keep(notice);
-    while (destination->waiting.len > settings->backlog_max)
-        drop_one(destination);
-    plan(destination);
+    /* With the same labels firing again, the alert simply goes on. */
+    for (size_t i = destination->early.len; i--;)
+        if (destination->early.at[i]->key == notice->key)
+            gw_notice_release(take_early(destination, i));
+    if (is_early(destination, notice) && destination->early.len < settings->backlog_max)
+        *GW_PUSH(destination->early) = gw_notice_keep(notice);
+    else
+        enqueue(destination, gw_notice_keep(notice));
+}
+
+void gw_destination_tick(struct gw_destination *destination)
+{
+    for (size_t i = destination->early.len; i--;)
+        if (!is_early(destination, destination->early.at[i]))
+            enqueue(destination, take_early(destination, i));
 }
 
 static const char *keep(struct gw_arena *texts, const char *text)
@@ -212,6 +253,12 @@ struct gw_destination *gw_destination_new(uv_loop_t *loop, const struct gw_desti
 
 void gw_destination_end(struct gw_destination *destination)
 {
+    /* These give their last counts, and are left to lapse. */
+    while (destination->early.len) {
+        struct gw_notice *notice = take_early(destination, 0);
+        enqueue(destination, gw_notice_as_firing(notice));
+        gw_notice_release(notice);
+    }
     destination->is_ending = true;
     destination->retry_ms = 0;
     destination->deadline_ms = uv_now(destination->loop) + FAREWELL_MS;

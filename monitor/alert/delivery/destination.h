@@ -19,6 +19,8 @@ struct gw_destination {
     void *line; /* The carrier's own. */
 
     gw_notices waiting;
+    gw_notices early;                      /* Ends that wait for min_firing. */
+    int64_t recovered_ns;                  /* On the wall clock: when it last worked again. */
     struct gw_notice *batch[GW_BATCH_MAX]; /* Being sent, or to be tried again. */
     size_t batch_len;
     bool is_sending, is_resending, is_ending;
@@ -54,6 +56,8 @@ struct gw_destination *gw_destination_new(uv_loop_t *loop, const struct gw_desti
 void gw_destination_configure(struct gw_destination *destination, const struct gw_destination_settings *settings);
 
 void gw_destination_offer(struct gw_destination *destination, struct gw_notice *notice);
+
+void gw_destination_tick(struct gw_destination *destination);
 
 /* Tries for a few seconds to deliver what is left, and then frees the destination. */
 void gw_destination_end(struct gw_destination *destination);

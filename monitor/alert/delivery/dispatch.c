@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-#define REMOTE_INCIDENT_MS (UINT64_C(15) * 60 * 1000) /* Its updates come every minute. */
+#define REMOTE_INCIDENT_MS (UINT64_C(20) * 60 * 1000) /* By default, one ends within 15 minutes of its last news. */
 #define REMOTE_CONDITION_MS (UINT64_C(24) * 3600 * 1000)
 
 static bool is_same(const char *a, const char *b)
@@ -79,11 +79,14 @@ void gw_dispatch_alert(struct gw_dispatch *dispatch, const struct gw_origin *ori
     struct gw_notice *notice =
         gw_notice_new(origin, alert, is_known ? last->labels : gw_text_string(&dispatch->labels));
     notice->is_update &= is_known;
+    notice->told_ns = is_known ? last->told_ns : alert->is_resolved ? 0 : notice->made_ns;
     notice->expires_ms = !is_remote
                              ? UINT64_MAX
                              : uv_now(dispatch->loop) +
                                    (gw_rule_counts_findings(alert->rule) ? REMOTE_INCIDENT_MS : REMOTE_CONDITION_MS);
     dispatch->raised[alert->rule] += !is_known && !alert->is_resolved;
+    /* The end of an older alert must not end, in Alertmanager, the one that has its labels now. */
+    notice->is_superseded = alert->is_resolved && last && !is_known;
     if (is_known || (last && !alert->is_resolved))
         forget(dispatch, at);
     if (!alert->is_resolved && dispatch->firing.len < GW_CONDITIONS_MAX) {
@@ -95,11 +98,19 @@ void gw_dispatch_alert(struct gw_dispatch *dispatch, const struct gw_origin *ori
     gw_notice_release(notice);
 }
 
+bool gw_dispatch_is_firing(const struct gw_dispatch *dispatch, enum gw_rule rule, const char *source)
+{
+    const uint64_t key = gw_notice_key(&(struct gw_origin){ source }, &(struct gw_alert){ .rule = rule });
+    return gw_map_get(&dispatch->firing_index, key) != GW_NONE;
+}
+
 void gw_dispatch_tick(struct gw_dispatch *dispatch, uint64_t now_ms)
 {
     for (size_t i = dispatch->firing.len; i--;)
         if (now_ms >= dispatch->firing.at[i]->expires_ms)
             forget(dispatch, i);
+    for (size_t i = 0; i < dispatch->destinations.len; i++)
+        gw_destination_tick(dispatch->destinations.at[i]);
 }
 
 void gw_dispatch_stop(struct gw_dispatch *dispatch)

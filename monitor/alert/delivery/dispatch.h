@@ -20,6 +20,7 @@ void gw_dispatch_configure(struct gw_dispatch *dispatch, const struct gw_alert_s
 /* One that `is_remote` may never be resolved, should its host die, so it lapses after a long silence. */
 void gw_dispatch_alert(struct gw_dispatch *dispatch, const struct gw_origin *origin, const struct gw_alert *alert,
                        bool is_remote);
+bool gw_dispatch_is_firing(const struct gw_dispatch *dispatch, enum gw_rule rule, const char *source);
 void gw_dispatch_tick(struct gw_dispatch *dispatch, uint64_t now_ms);
 
 void gw_dispatch_stop(struct gw_dispatch *dispatch);

@@ -56,6 +56,18 @@ struct gw_notice *gw_notice_new(const struct gw_origin *origin, const struct gw_
     return notice;
 }
 
+struct gw_notice *gw_notice_as_firing(const struct gw_notice *notice)
+{
+    struct gw_notice *twin = GW_NEW(struct gw_notice);
+    *twin = *notice;
+    twin->references = 1;
+    twin->is_resolved = false;
+    char **const texts[] = { &twin->source, &twin->subject, &twin->message, &twin->advice, &twin->labels, &twin->json };
+    for (size_t i = 0; i < GW_COUNT(texts); i++)
+        *texts[i] = copy(*texts[i]);
+    return twin;
+}
+
 struct gw_notice *gw_notice_keep(struct gw_notice *notice)
 {
     notice->references++;

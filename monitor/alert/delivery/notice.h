@@ -10,8 +10,9 @@ struct gw_notice {
     uint64_t id;
     enum gw_rule rule;
     enum gw_severity severity;
-    bool is_resolved, is_update, is_replayed;
+    bool is_resolved, is_update, is_replayed, is_superseded;
     int64_t raised_ns, made_ns;
+    int64_t told_ns; /* When its alert's first notice was made. 0 if that was in another run. */
     uint64_t events_lost, packets_lost;
     char *source, *subject, *message, *advice; /* subject and advice may be NULL. */
     char *labels;                              /* The user's own, as JSON members that each start with a comma. */
@@ -23,6 +24,7 @@ uint64_t gw_notice_key(const struct gw_origin *origin, const struct gw_alert *al
 
 /* The caller has the one reference. */
 struct gw_notice *gw_notice_new(const struct gw_origin *origin, const struct gw_alert *alert, const char *labels);
+struct gw_notice *gw_notice_as_firing(const struct gw_notice *notice); /* A copy, for Alertmanager only. */
 struct gw_notice *gw_notice_keep(struct gw_notice *notice);
 void gw_notice_release(struct gw_notice *notice);
 
