@@ -2,7 +2,7 @@
 
 const struct gw_part *const gw_parts[] = {
     &gw_analysis_part, &gw_config_part,
-    &gw_store_part,    &gw_alert_part,
+    &gw_alert_part,    &gw_store_part,
     &gw_control_part,  &gw_query_part,
     &gw_export_part,
 #ifdef GW_HAS_WEB

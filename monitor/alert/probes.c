@@ -9,6 +9,7 @@
 
 #define TIMER_PERIODS_MISSED 3
 #define SILENCE_MS_MIN 1000
+#define FIRST_ANSWER_HOLDS 30 /* A relay may well start after gapwatch. */
 #define DISK_PERIOD_MS 5000
 #define ATTACH_DELAY_NS (5 * GW_NS_PER_S) /* The most that a new session may have run before it is attached to. */
 
@@ -34,16 +35,27 @@ static struct silence find_silence(const struct gw_source *source, uint64_t now_
     return silence;
 }
 
+static bool is_relay_away(const struct gw_app *app, const struct gw_live_status *live)
+{
+    for (size_t i = 0; live->relay && i < app->analysis.relays.len; i++)
+        if (app->analysis.relays.at[i]->is_away && strcmp(app->analysis.relays.at[i]->url, live->relay) == 0)
+            return true;
+    return live->state == GW_LIVE_RECONNECTING;
+}
+
 /* A live stream with nothing to say still sends a beacon at each tick of its timer, so silence is never idleness. A
- * folder has no beacons. Nor does silence mean anything while gapwatch has more to read, and is not asking. */
+ * folder has no beacons. Nor does silence mean anything while gapwatch has more to read, and is not asking, or
+ * while the relay does not answer, which has an alert of its own. */
 static void probe_streams(struct gw_app *app, struct gw_source *source, uint64_t now_ms)
 {
     const struct gw_live_status *live = source->live;
     const uint64_t patience_ms = GW_MAX((uint64_t)live->timer_us * TIMER_PERIODS_MISSED / 1000, SILENCE_MS_MIN);
-    const bool is_listening = live->timer_us && live->state == GW_LIVE_FOLLOWING && live->lag_ms < patience_ms;
+    const bool is_away = is_relay_away(app, live);
+    const bool is_listening =
+        live->timer_us && !is_away && live->state == GW_LIVE_FOLLOWING && live->lag_ms < patience_ms;
     const struct silence silence = is_listening ? find_silence(source, now_ms, patience_ms) : (struct silence){ 0 };
     const struct gw_alert_name name = { GW_RULE_STREAM_STALLED, source->name };
-    source->alerts.is_blind = silence.longest || live->state == GW_LIVE_RECONNECTING;
+    source->alerts.is_blind = silence.longest || is_away;
     if (!silence.longest) {
         /* Only the streams themselves can say that a stall is over. */
         if (!gw_conditions_is_firing(&app->alerts->conditions, &name) ||
@@ -51,13 +63,14 @@ static void probe_streams(struct gw_app *app, struct gw_source *source, uint64_t
             gw_alerts_clear(app, name.rule, name.source, NULL);
         return;
     }
+    const int64_t heard_ns = gw_wall_clock_ns() - (int64_t)(now_ms - silence.longest->heard_ms) * GW_NS_PER_MS;
     char cpu[32] = "";
     if (silence.longest->cpu != GW_NONE)
         snprintf(cpu, sizeof cpu, " on CPU %" PRIu32, silence.longest->cpu);
     gw_alerts_raise(app, GW_RULE_STREAM_STALLED, source->name, NULL,
-                    "no packet and no beacon from %zu of %s, for %s in %s%s; any loss stays hidden meanwhile",
-                    silence.silent, gw_words_counted(silence.streams, "stream").text,
-                    gw_words_span(now_ms - silence.longest->heard_ms).text, silence.longest->channel, cpu);
+                    "no packet and no beacon from %zu of %s, since %.8s in %s%s; any loss stays hidden meanwhile",
+                    silence.silent, gw_words_counted(silence.streams, "stream").text, gw_words_clock(heard_ns).text,
+                    silence.longest->channel, cpu);
 }
 
 /* A backlog is no lag for as long as it is read faster than it was written. */
@@ -72,11 +85,12 @@ static void probe_lag(struct gw_app *app, const struct gw_source *source)
         gw_alerts_clear(app, GW_RULE_MONITOR_BEHIND, source->name, NULL);
 }
 
-static void probe_relay(struct gw_app *app, const struct gw_relay_status *relay)
+static void probe_relay(struct gw_app *app, const struct gw_relay_status *relay, uint64_t now_ms)
 {
-    if (relay->has_answered && relay->is_away)
-        gw_alerts_raise(app, GW_RULE_RELAY_GONE, relay->url, NULL,
-                        "the relay does not answer, so its sessions are not watched: %s", relay->fault.text);
+    const uint64_t grace_ms = FIRST_ANSWER_HOLDS * gw_alerts_rule(app, GW_RULE_RELAY_GONE)->hold_ms;
+    if (relay->is_away && (relay->has_answered || now_ms - relay->since_ms >= grace_ms))
+        gw_alerts_raise(app, GW_RULE_RELAY_GONE, relay->url, NULL, "the relay %s, so its sessions are not watched: %s",
+                        relay->has_answered ? "is out of reach" : "has never been reached", relay->fault.text);
     else
         gw_alerts_clear(app, GW_RULE_RELAY_GONE, relay->url, NULL);
 }
@@ -117,7 +131,7 @@ void gw_probes_tick(struct gw_alert_service *service, uint64_t now_ms)
         }
     }
     for (size_t i = 0; i < app->analysis.relays.len; i++)
-        probe_relay(app, app->analysis.relays.at[i]);
+        probe_relay(app, app->analysis.relays.at[i], now_ms);
     for (size_t i = 0; i < service->disks.len; i++) {
         struct gw_disk *disk = &service->disks.at[i];
         if (disk->is_asking || now_ms < disk->due_ms)

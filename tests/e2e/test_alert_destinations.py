@@ -44,7 +44,8 @@ class Delivery(AlertTest):
         return self.await_alert("relay_disk_filling", "firing")
 
     def settings(self, is_on):
-        return {"destinations": self.destinations, "rules": {"relay_disk_filling": {"enabled": is_on, "threshold": 0}}}
+        rules = {"relay_disk_filling": {"enabled": is_on, "threshold": 0}, "relay_gone": False}
+        return {"destinations": self.destinations, "rules": rules}
 
     def switch(self, is_on):
         count = len(self.watch.of("alert"))

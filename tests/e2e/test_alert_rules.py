@@ -153,16 +153,23 @@ class Stalls(AlertTest):
         self.await_metric("gapwatch_events_total", self.emitted)
         self.assertEqual({alert["rule"] for alert in watch.of("alert")}, {"monitor_behind"})
 
-    def test_a_relay_that_dies_makes_gapwatch_unhealthy_until_it_is_back(self):
-        self.follow(rules={"relay_gone": {"hold": 0}})
-        self.assertEqual(fetch(f"{self.address}/healthz"), (200, "ok\n"))
-        self.relay.kill()
+    def test_a_relay_that_never_came_makes_gapwatch_unhealthy_until_it_does(self):
+        self.start_watch(rules={"relay_gone": {"hold": "10ms"}})
         self.assertEqual(self.await_alert("relay_gone", "firing")["source"], self.box.url)
         status, text = fetch(f"{self.address}/healthz")
         self.assertEqual((status, text.split()[0], self.metric("gapwatch_relay_up")), (503, "relay_gone", 0))
         self.box.start_relay()
         self.await_alert("relay_gone", "resolved")
         self.assertEqual(fetch(f"{self.address}/healthz"), (200, "ok\n"))
+
+    def test_a_relay_that_hangs_is_one_alert_and_no_stall_of_its_sessions(self):
+        watch = self.follow(rules={"relay_gone": {"hold": 0}})
+        self.relay.send_signal(signal.SIGSTOP)
+        self.addCleanup(self.relay.send_signal, signal.SIGCONT)
+        self.await_alert("relay_gone", "firing")
+        self.reload(rules={"stream_stalled": {"hold": 0}})
+        self.metrics()
+        self.assertEqual([alert["rule"] for alert in watch.of("alert")], ["relay_gone"])
 
     def test_a_disk_past_its_threshold_raises_an_alert(self):
         disk = shutil.disk_usage(self.folder)
