@@ -256,6 +256,11 @@ void gw_tracker_withdraw(struct gw_tracker *tracker)
         gw_user_withdraw(tracker->users[i]);
 }
 
+size_t gw_tracker_thread_slots(const struct gw_tracker *tracker)
+{
+    return tracker->kernel ? gw_kernel_thread_slots(tracker->kernel) : 0;
+}
+
 void gw_tracker_drain(struct gw_tracker *tracker)
 {
     release(tracker, GW_TIME_MAX, 0);

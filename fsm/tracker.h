@@ -49,3 +49,6 @@ void gw_tracker_finish(struct gw_tracker *tracker, int64_t end_ns);
 /* Returns how many models there are. The texts are valid until the tracker is next used. */
 size_t gw_tracker_models(struct gw_tracker *tracker, struct gw_model_status status[GW_MODELS_MAX]);
 const struct gw_counters *gw_tracker_counters(const struct gw_tracker *tracker);
+
+/* The most threads that it has had to remember at once. */
+size_t gw_tracker_thread_slots(const struct gw_tracker *tracker);

@@ -114,6 +114,7 @@ void gw_kernel_free(struct gw_kernel *k)
     free(k->classes.at);
     free(k->threads.at);
     free(k->free_threads.at);
+    free(k->leavers.at);
     free(k->syscalls.at);
     free(k->ended);
     free(k->notes);
@@ -266,6 +267,11 @@ void gw_kernel_withdraw(struct gw_kernel *k)
 {
     for (size_t model = 0; model < GW_KERNEL_MODELS; model++)
         gw_engine_withdraw(&k->engines[model]);
+}
+
+size_t gw_kernel_thread_slots(const struct gw_kernel *k)
+{
+    return k->threads.len;
 }
 
 size_t gw_kernel_cpu_count(const struct gw_kernel *k)

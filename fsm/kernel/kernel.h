@@ -27,5 +27,6 @@ bool gw_kernel_sweep(struct gw_kernel *kernel, size_t budget); /* Returns whethe
 void gw_kernel_finish(struct gw_kernel *kernel);
 
 void gw_kernel_withdraw(struct gw_kernel *kernel);
+size_t gw_kernel_thread_slots(const struct gw_kernel *k);
 size_t gw_kernel_cpu_count(const struct gw_kernel *kernel);
 void gw_kernel_models(const struct gw_kernel *kernel, struct gw_model_status status[GW_KERNEL_MODELS]);

@@ -128,6 +128,7 @@ struct gw_kernel {
     uint32_t sched_channel, newest_tid;
 
     GW_VECTOR(uint32_t) free_threads;
+    GW_VECTOR(uint32_t) leavers;   /* They ended at their last record, and are freed once that is done with. */
     struct gw_ended_thread *ended; /* The last to end, by a hash of the id. */
     struct gw_reaping reaping;
     size_t cpu_count, sweep_at;

@@ -35,8 +35,43 @@ static void start(struct gw_kernel *k, uint32_t index)
     thread->life.since_ns = thread->account.begin_ns;
 }
 
+static bool is_nothing(const struct gw_thread *thread)
+{
+    return !thread->life.exists && !thread->syscall.exists;
+}
+
+static void free_slot(struct gw_kernel *k, uint32_t index)
+{
+    struct gw_thread *thread = gw_thread_at(k, index);
+    gw_map_remove(&k->thread_of_tid, thread->tid);
+    thread->is_live = false;
+    *GW_PUSH(k->free_threads) = index;
+}
+
+static bool is_nearly_out(const struct gw_kernel *k, const struct gw_thread *thread)
+{
+    return thread->last_record < k->context->window.head + GW_RENAMES_PER_EVENT_MAX;
+}
+
+static void free_leavers(struct gw_kernel *k)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < k->leavers.len; i++) {
+        const uint32_t index = k->leavers.at[i];
+        const struct gw_thread *thread = gw_thread_at(k, index);
+        if (!thread->is_live || !is_nothing(thread) || thread->cpu != GW_NONE)
+            continue;
+        if (thread->last_record < k->context->window.head)
+            free_slot(k, index);
+        else if (is_nearly_out(k, thread))
+            k->leavers.at[kept++] = index;
+    }
+    k->leavers.len = kept;
+}
+
 uint32_t gw_threads_add(struct gw_kernel *k, uint32_t tid)
 {
+    free_leavers(k);
     if (k->thread_of_tid.len >= GW_THREADS_MAX) {
         k->context->counters.of[GW_COUNTER_INSTANCES_DROPPED]++;
         gw_engine_withdraw(&k->engines[GW_MODEL_THREAD]);
@@ -85,18 +120,19 @@ void gw_thread_restart(struct gw_kernel *k, uint32_t index)
 
 void gw_thread_end(struct gw_kernel *k, uint32_t index)
 {
-    struct gw_thread *thread = gw_thread_at(k, index);
-    const struct gw_window *window = &k->context->window;
-    gw_thread_restart(k, index);
-    if (thread->last_record >= window->head && window->head < window->tail)
+    const struct gw_thread *thread = gw_thread_at(k, index);
+    if (!thread->is_live)
         return;
-    gw_map_remove(&k->thread_of_tid, thread->tid);
-    thread->is_live = false;
-    *GW_PUSH(k->free_threads) = index;
+    gw_thread_restart(k, index);
+    if (thread->last_record < k->context->window.head)
+        free_slot(k, index);
+    else if (is_nearly_out(k, thread))
+        *GW_PUSH(k->leavers) = index;
 }
 
 void gw_kernel_start_sweep(struct gw_kernel *k)
 {
+    free_leavers(k);
     k->sweep_at = 1;
     gw_account_open(k, &k->period);
 }
@@ -140,9 +176,8 @@ static void sweep_thread(struct gw_kernel *k, uint32_t index)
         gw_account_report(k, thread);
     }
     const bool is_crowded = k->thread_of_tid.len > GW_THREADS_MAX / 2;
-    const bool is_nothing = !thread->life.exists && !thread->syscall.exists;
     if (may_have_ended(k, thread) &&
-        ++thread->silent_periods > (is_nothing                         ? 0
+        ++thread->silent_periods > (is_nothing(thread)                 ? 0
                                     : is_crowded || thread->is_exiting ? 1
                                                                        : GW_SILENT_PERIODS_MAX))
         gw_thread_end(k, index);

@@ -18,6 +18,7 @@ struct storm {
     bool is_finishing;
     size_t lost_exits, held_at_end;
     int64_t sleeper_until_ns;
+    size_t slots;
 };
 
 static void on_sim_event(void *ctx, const struct sim_event *simulated)
@@ -81,33 +82,47 @@ static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink 
     *sink = gw_tracker_sink(storm->tracker);
 }
 
+static void run_storm(struct storm *storm, uint32_t packets_per_loss, uint64_t events)
+{
+    struct gw_error err = { 0 };
+    tracer_init(&storm->tracer, &(struct tracer_opts){ 1, 1, 4096, UINT32_MAX, packets_per_loss, 300, .ctx = storm,
+                                                       .on_packet = on_packet });
+    char *metadata = tracer_metadata(&storm->tracer);
+    storm->trace = gw_trace_new(&(struct gw_trace_opts){ .ctx = storm, .on_open = on_open });
+    assert_int_equal(gw_trace_add_metadata(storm->trace, metadata, strlen(metadata), &err), 0);
+    free(metadata);
+    storm->stream = gw_trace_add_stream(storm->trace, &(struct gw_stream_opts){ "stream", "channel", 0 });
+    tracer_write(&storm->tracer,
+                 &(struct sim_event){ SLOWDOWN * GW_NS_PER_S, SIM_SWITCH, 0, SLEEPER_TID, 0, SIM_ASLEEP });
+    sim_run(&(struct sim_opts){ 1, 1, THREADS, events, storm, on_sim_event });
+    tracer_finish(&storm->tracer);
+    gw_stream_end(storm->stream);
+    assert_int_equal(gw_trace_run(storm->trace, SIZE_MAX), GW_TRACE_DONE);
+    gw_tracker_drain(storm->tracker);
+    storm->is_finishing = true;
+    gw_tracker_finish(storm->tracker, gw_trace_stats(storm->trace)->last_ns);
+    assert_int_equal(storm->sleeper_until_ns, gw_trace_stats(storm->trace)->last_ns);
+    storm->slots = gw_tracker_thread_slots(storm->tracker);
+    gw_tracker_free(storm->tracker);
+    gw_trace_free(storm->trace);
+}
+
 static void threads_whose_exit_was_lost_are_freed_and_an_old_sleeper_is_not(void **state)
 {
     (void)state;
     struct storm storm = { .next_tid = 1000 };
-    struct gw_error err = { 0 };
-    tracer_init(&storm.tracer,
-                &(struct tracer_opts){ 1, 1, 4096, UINT32_MAX, 1, 300, .ctx = &storm, .on_packet = on_packet });
-    char *metadata = tracer_metadata(&storm.tracer);
-    storm.trace = gw_trace_new(&(struct gw_trace_opts){ .ctx = &storm, .on_open = on_open });
-    assert_int_equal(gw_trace_add_metadata(storm.trace, metadata, strlen(metadata), &err), 0);
-    free(metadata);
-    storm.stream = gw_trace_add_stream(storm.trace, &(struct gw_stream_opts){ "stream", "channel", 0 });
-    tracer_write(&storm.tracer,
-                 &(struct sim_event){ SLOWDOWN * GW_NS_PER_S, SIM_SWITCH, 0, SLEEPER_TID, 0, SIM_ASLEEP });
-    sim_run(&(struct sim_opts){ 1, 1, THREADS, 2000000, &storm, on_sim_event });
-    tracer_finish(&storm.tracer);
-    gw_stream_end(storm.stream);
-    assert_int_equal(gw_trace_run(storm.trace, SIZE_MAX), GW_TRACE_DONE);
-    gw_tracker_drain(storm.tracker);
-    storm.is_finishing = true;
-    gw_tracker_finish(storm.tracker, gw_trace_stats(storm.trace)->last_ns);
-
+    run_storm(&storm, 1, 2000000);
     assert_in_range(storm.lost_exits, 2500, SIZE_MAX);
     assert_in_range(storm.held_at_end, 1, 1000);
-    assert_int_equal(storm.sleeper_until_ns, gw_trace_stats(storm.trace)->last_ns);
-    gw_tracker_free(storm.tracker);
-    gw_trace_free(storm.trace);
+}
+
+static void a_thread_that_exits_is_freed_at_once(void **state)
+{
+    (void)state;
+    struct storm storm = { .next_tid = 1000 };
+    run_storm(&storm, 0, 700000);
+    assert_in_range(storm.next_tid, 2500, UINT32_MAX);
+    assert_in_range(storm.slots, 1, 100);
 }
 
 static void the_verdict_keeps_the_top_threads_and_those_still_alive(void **state)
@@ -140,6 +155,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(threads_whose_exit_was_lost_are_freed_and_an_old_sleeper_is_not),
+        cmocka_unit_test(a_thread_that_exits_is_freed_at_once),
         cmocka_unit_test(the_verdict_keeps_the_top_threads_and_those_still_alive),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
