@@ -3,6 +3,7 @@
 #include "monitor/commands/commands.h"
 #include "monitor/commands/follow.h"
 #include "monitor/commands/relay.h"
+#include "monitor/control/commands.h"
 #include "monitor/store/service.h"
 #include "transport/live/viewer.h"
 
@@ -153,6 +154,8 @@ static enum gw_exit_status finish(void *ctx)
 
 enum gw_exit_status gw_watch(struct gw_options *options)
 {
+    if (options->control.counters)
+        return gw_watch_counters(options);
     struct gw_watcher *watcher = NULL;
     return gw_app_run(options, &(struct gw_work){ &watcher, start, tick, is_done, stop, finish });
 }
