@@ -11,6 +11,7 @@
 #define WAITING_PERIOD_MS 100
 #define FOLLOWING_PERIOD_MS 400
 #define HELD_GRACE_MS 500     /* The relay may not have noticed yet that a viewer has left. */
+#define LOCKED_OUT_MS 5000    /* After a broken connection, the same with more patience. */
 #define REFUSED_EMPTY_MS 4000 /* A relay that refuses for this long has no sessions. */
 #define BREAK_NOTICE_MS 60000 /* Between two notices of a broken connection. */
 #define SESSIONS_NAMED_MAX 5
@@ -36,8 +37,8 @@ struct followed {
 struct known {
     struct gw_listed_session listed;
     struct followed *followed;
-    uint64_t held_since_ms;
-    bool is_listed, is_settled, has_said_held;
+    uint64_t held_since_ms, locked_out_ms;
+    bool is_listed, is_settled, has_said_held, has_said_locked_out;
 };
 
 struct gw_relay {
@@ -106,6 +107,24 @@ static void note_held(struct gw_relay *relay, struct known *known)
                                                       : "it will be taken when that viewer leaves");
 }
 
+/* A relay sends nothing unasked, so it never finds out by itself that a viewer's connection is dead. */
+static void note_locked_out(const struct gw_relay *relay, struct known *known)
+{
+    const struct gw_source *source = known->followed->source;
+    const uint64_t now_ms = uv_now(relay->app->loop);
+    if (!source || source->live->state != GW_LIVE_RECONNECTING || !known->listed.viewers) {
+        known->locked_out_ms = 0;
+        return;
+    }
+    known->locked_out_ms = known->locked_out_ms ? known->locked_out_ms : now_ms;
+    if (known->has_said_locked_out || now_ms - known->locked_out_ms < LOCKED_OUT_MS)
+        return;
+    known->has_said_locked_out = known->followed->owes_notice = true;
+    gw_say("%s is still held, for the connection that broke or by another viewer; close that connection on the relay's "
+           "host, or watch the relay's output folder",
+           known->listed.source);
+}
+
 static void on_open(void *ctx, const struct gw_live_status *status)
 {
     struct followed *followed = ctx;
@@ -126,9 +145,9 @@ static void on_connection(void *ctx, const struct gw_error *fault)
     const uint64_t now_ms = uv_now(followed->relay->app->loop);
     if (!fault && followed->owes_notice)
         gw_say("%s: connected again, and reading on where it broke off", followed->name);
-    followed->owes_notice =
-        fault && (!followed->said_broken_ms || now_ms - followed->said_broken_ms >= BREAK_NOTICE_MS);
-    if (followed->owes_notice) {
+    followed->owes_notice &= fault != NULL;
+    if (fault && (!followed->said_broken_ms || now_ms - followed->said_broken_ms >= BREAK_NOTICE_MS)) {
+        followed->owes_notice = true;
         gw_say("%s: lost the relay %s: %s; reconnecting", followed->name, followed->relay->url.relay, fault->text);
         followed->said_broken_ms = now_ms;
     }
@@ -154,10 +173,7 @@ static void note_gone(struct followed *followed, enum gw_session_end end, const 
     struct gw_error cause = *err;
     gw_error_add(&cause, end == GW_SESSION_UNREACHABLE ? "gave up on the relay, and the rest of the session with it"
                                                        : "the session is gone");
-    if (end == GW_SESSION_CUT_SHORT)
-        gw_say("%s: %s", followed->name, cause.text);
-    else
-        gw_source_fail(followed->source, &cause);
+    gw_source_fail(followed->source, &cause);
 }
 
 static void on_end(void *ctx, uint64_t id, enum gw_session_end end, const struct gw_error *err)
@@ -218,11 +234,11 @@ static void follow(struct gw_relay *relay, struct known *known)
     const struct gw_options *options = relay->app->options;
     followed->relay = relay;
     followed->name = gw_strdup(known->listed.source);
-    followed->session =
-        gw_session_start(&(struct gw_session_opts){ relay->app->loop, &relay->url, relay->buffer, options->from_now,
-                                                    options->until_end, followed, on_open, on_caught_up, on_connection,
-                                                    open_trace, close_trace, on_missed, on_end, on_close },
-                         &known->listed);
+    followed->session = gw_session_start(
+        &(struct gw_session_opts){ relay->app->loop, &relay->url, &relay->state, relay->buffer, options->from_now,
+                                   options->until_end, followed, on_open, on_caught_up, on_connection, open_trace,
+                                   close_trace, on_missed, on_end, on_close },
+        &known->listed);
 }
 
 static void take(struct gw_relay *relay, struct known *known)
@@ -289,7 +305,9 @@ static void serve(struct gw_relay *relay, struct target *target)
         if (!is_for(relay, target, known->listed.source))
             continue;
         has_session = true;
-        if (!known->followed && !known->is_settled)
+        if (known->followed)
+            note_locked_out(relay, known);
+        else if (!known->is_settled)
             take(relay, known);
     }
     if (!has_session)

@@ -17,6 +17,9 @@ class Proxy:
         self.is_rough, self.is_down = seed is not None, False
         self.cuts = 0
         self.sockets: set[socket.socket] = set()
+        self.flowing = threading.Event()
+        self.flowing.set()
+        self.stalled: set[socket.socket] = set()
         self.server = socket.create_server(("127.0.0.1", 0))
         self.url = f"net://127.0.0.1:{self.server.getsockname()[1]}"
         threading.Thread(target=self.accept, daemon=True).start()
@@ -24,6 +27,8 @@ class Proxy:
     def close(self) -> None:
         self.server.shutdown(socket.SHUT_RDWR)
         self.server.close()
+        self.release()
+        self.flowing.set()
         self.cut()
 
     def cut(self) -> None:
@@ -37,6 +42,20 @@ class Proxy:
         self.cut()
         yield
         self.is_down = False
+
+    @contextlib.contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Nothing passes and nothing is lost, as when the relay stands still."""
+        self.flowing.clear()
+        yield
+        self.flowing.set()
+
+    def stall(self) -> None:
+        """The present connections carry nothing more, not even their end, until `release`. New ones work."""
+        self.stalled = set(self.sockets)
+
+    def release(self) -> None:
+        self.stalled = set()
 
     def accept(self) -> None:
         with contextlib.suppress(OSError):
@@ -53,6 +72,9 @@ class Proxy:
             bytes_left = int(2 ** dice.uniform(4, 12) if dice.random() < 0.2 else 2 ** dice.uniform(13, 18))
             while not self.is_down:
                 source = select.select([viewer, relay], [], [])[0][0]
+                self.flowing.wait()
+                while viewer in self.stalled:
+                    time.sleep(0.02)
                 data = source.recv(65536)
                 source.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
                 if not data or self.is_down:

@@ -12,8 +12,9 @@ from typing import BinaryIO, NamedTuple
 
 CONNECT, LIST, ATTACH, NEXT_INDEX, GET_PACKET, GET_METADATA, NEW_STREAMS, CREATE_VIEWER = range(1, 9)
 OK, RETRY, HUP = 1, 2, 3
-NO_NEW_METADATA, NEW_STREAMS_HUP = 2, 4
-METADATA_ID = 1
+NO_NEW_METADATA, NEW_STREAMS_ERROR, NEW_STREAMS_HUP = 2, 3, 4
+SESSION_ID = METADATA_ID = 1
+STREAM = struct.Struct(">2QI4096s255s")
 # Of lttng-modules 2.8 and later on a 64-bit machine: the packet's end, content bits and bits.
 PACKET_CONTEXT = struct.Struct("<40x3Q")
 
@@ -80,11 +81,11 @@ class Replay:
         if command == CONNECT:
             return request
         if command == LIST:
-            return struct.pack(">IQ3I64s255s", 1, 1, 1000, 0, len(self.files), b"replayed", b"trace")
+            return struct.pack(">IQ3I64s255s", 1, SESSION_ID, 1000, 0, len(self.files), b"replayed", b"trace")
         if command == ATTACH:
             names = {METADATA_ID: "metadata"} | {stream: path.name for stream, path in self.files.items()}
             return struct.pack(">2I", OK, len(names)) + b"".join(
-                struct.pack(">2QI4096s255s", stream, 1, stream == METADATA_ID, b"kernel", name.encode())
+                STREAM.pack(stream, 1, stream == METADATA_ID, b"kernel", name.encode())
                 for stream, name in names.items()
             )
         if command == NEXT_INDEX:
@@ -95,6 +96,8 @@ class Replay:
         if command == GET_METADATA:
             part, self.metadata = self.metadata[:100_001], self.metadata[100_001:]
             return struct.pack(">QI", len(part), OK if part else NO_NEW_METADATA) + part
+        if command == NEW_STREAMS and struct.unpack(">Q", request)[0] != SESSION_ID:
+            return struct.pack(">2I", NEW_STREAMS_ERROR, 0)
         if command == NEW_STREAMS:
             return struct.pack(">2I", OK if any(self.left.values()) else NEW_STREAMS_HUP, 0)
         return struct.pack(">I", OK)

@@ -1,6 +1,8 @@
 """A test with a private session daemon and relay."""
 
+import re
 import socket
+import subprocess
 import unittest
 
 from harness import MODEL, Watch, gapwatch
@@ -9,6 +11,11 @@ from sandbox import Sandbox, finish_pool, wait_for
 SMALL = "--subbuf-size=4k --num-subbuf=4"
 LARGE = "--subbuf-size=1M --num-subbuf=8"
 HOST = socket.gethostname()
+LTTNG_MINOR = int(re.search(r" 2\.(\d+)\.", subprocess.getoutput("lttng --version"))[1])
+
+
+def needs_lttng(minor):
+    return unittest.skipIf(LTTNG_MINOR < minor, f"needs LTTng 2.{minor}")
 
 
 class LiveTest(unittest.TestCase):

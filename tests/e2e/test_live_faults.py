@@ -6,10 +6,11 @@ import re
 import shutil
 import signal
 import subprocess
+import unittest
 from pathlib import Path
 
 from harness import MODEL, Watch, analyze
-from live_case import HOST, LARGE, SMALL, LiveTest
+from live_case import HOST, LARGE, LTTNG_MINOR, SMALL, LiveTest
 from proxy import Proxy
 from sandbox import finish_pool, wait_for
 
@@ -99,6 +100,30 @@ class Connections(LiveTest):
         self.assertEqual(watch.summary["packets_lost"], sum(gap["packets_lost"] for gap in watch.gaps))
         self.assertEqual((watch.status, watch.summary["unexplained"], alerts_of(watch, "events_lost")), (1, 0, []))
 
+    def test_a_silent_connection_is_kept_while_the_whole_relay_is_silent_and_else_replaced(self):
+        self.start_daemons()
+        frozen, stalled = self.new_proxy(), self.new_proxy()
+        for name in ("kept", "replaced"):
+            self.box.create_session(name, LARGE)
+        kept = self.watch("--records", "all", f"{frozen.url}/host/{HOST}/kept").await_notice("watching")
+        replaced = self.watch("--records", "all", f"{stalled.url}/host/{HOST}/replaced").await_notice("watching")
+        emitted = self.trickle()
+        for watch in (kept, replaced):
+            watch.await_record("interval")
+        with frozen.frozen():
+            stalled.stall()
+            emitted += self.trickle()
+            for watch in (kept, replaced):
+                watch.await_notice("it does not answer")
+            self.box.destroy("kept")
+            replaced.await_notice("is still held")
+        stalled.release()
+        replaced.await_notice("connected again")
+        self.box.destroy("replaced")
+        for watch in (kept, replaced):
+            summary = watch.finish().summary
+            self.assertEqual((summary["events"], summary["complete"], watch.gaps), (emitted, True, []), watch.stderr)
+
     def test_from_now_still_skips_the_past_after_a_reconnection(self):
         self.start_daemons()
         proxy = self.new_proxy()
@@ -145,6 +170,7 @@ class Daemons(LiveTest):
         self.box.lttng("destroy", "s")
         wait_for(lambda: len(watch.of("summary")) == 2, "the second summary")
         self.assertEqual([summary["events"] for summary in watch.of("summary")], [self.emitted, emitted])
+        self.assertEqual([summary["complete"] for summary in watch.of("summary")], [False, True])
         self.assertEqual(alerts_of(watch, "session_gone"), ["firing", "resolved"])
 
     def restart_session_daemon(self):
@@ -160,7 +186,6 @@ class Daemons(LiveTest):
         self.box.start_relay()
         self.assert_takes_the_next_session(watch)
         self.assertEqual(alerts_of(watch, "relay_gone"), ["firing", "resolved"])
-        self.assertEqual([summary["complete"] for summary in watch.of("summary")], [False, True])
         self.assertEqual({gap["cause"] for gap in watch.gaps}, {"detached"})
 
     def test_a_new_relay_that_reuses_the_ids_is_not_taken_for_the_old(self):
@@ -181,6 +206,7 @@ class Daemons(LiveTest):
         wait_for(lambda: len(watch.of("summary")) == 2, "the second summary")
         self.assertEqual([summary["events"] for summary in watch.of("summary")], [emitted, again])
 
+    @unittest.skipIf(LTTNG_MINOR >= 16, "its consumer then ends the session as `lttng destroy` would")
     def test_a_dead_session_daemon_is_alerted(self):
         watch = self.start_watching()
         self.session_daemon.kill()
@@ -193,7 +219,7 @@ class Daemons(LiveTest):
         watch = self.start_watching()
         for children in Path(f"/proc/{self.session_daemon.pid}/task").glob("*/children"):
             for pid in children.read_text().split():
-                if "consumerd" in Path(f"/proc/{pid}/comm").read_text():
+                if "lttng-consumerd" in Path(f"/proc/{pid}/cmdline").read_text():
                     os.kill(int(pid), signal.SIGKILL)
         watch.await_record("alert", lambda alert: alert["rule"] == "session_gone")
         self.restart_session_daemon()

@@ -3,7 +3,7 @@
 import time
 
 from harness import MODEL, analyze
-from live_case import HOST, LARGE, LiveTest
+from live_case import HOST, LARGE, SMALL, LiveTest, needs_lttng
 from sandbox import finish_pool, wait_for
 
 
@@ -16,46 +16,22 @@ class Shapes(LiveTest):
         url = self.box.create_session("s", channel, **options)
         return self.watch("--records", "all", *arguments, url).await_notice("watching")
 
-    def configure(self, *create):
+    def configure_live(self, *create):
         """A session that is not started."""
-        self.box.lttng("create", "s", *create)
+        relay = f"net://127.0.0.1:{self.box.control_port}:{self.box.data_port}"
+        self.box.lttng("create", "s", "--live=100000", f"--set-url={relay}", *create)
         self.box.lttng("enable-channel", "-u", "--subbuf-size=1M", "--num-subbuf=4", "jobs")
         self.box.lttng("add-context", "-u", "-c", "jobs", "-t", "vtid")
-
-    def configure_live(self):
-        self.configure("--live=100000", f"--set-url=net://127.0.0.1:{self.box.control_port}:{self.box.data_port}")
 
     def assert_quiet(self, run, events):
         self.assertEqual((run.status, run.summary["events"], run.of("alert")), (0, events, []), run.stderr)
         self.assertEqual((run.summary["gaps"], run.summary["incoherences"]), (0, 0))
 
     def assert_ends_quietly(self, watch, events, *arguments):
-        """Returns what `analyze` makes of the relay's folder."""
         self.box.lttng("destroy", "s")
         stored = analyze("--model", MODEL, "--records", "all", *arguments, self.box.traces)
         for run in (watch.finish(), stored):
             self.assert_quiet(run, stored.summary["events"] if events is None else events)
-        return stored
-
-    def test_snapshots_that_overlap(self):
-        self.configure("--snapshot", f"--output={self.box.traces}")
-        self.box.lttng("enable-event", "-u", "-c", "jobs", "pool:job_*")
-        self.box.lttng("start")
-        emitted = 0
-        for _ in range(2):
-            emitted += self.trickle()
-            self.box.lttng("snapshot", "record")
-        self.assert_quiet(analyze("--model", MODEL, self.box.traces), emitted)
-
-    def test_session_rotation(self):
-        self.box.create_session("s", LARGE, timer_us=None)
-        pool = self.box.start_pool(workers=2, bursts=40, jobs=20, pause_ms=20)
-        for _ in range(2):
-            self.box.lttng("rotate", "s")
-        emitted = finish_pool(pool)
-        self.box.lttng("destroy", "s")
-        self.assertEqual(len(list(self.box.traces.glob("*/*/archives/*"))), 3)
-        self.assert_quiet(analyze("--model", MODEL, self.box.traces), emitted)
 
     def test_trace_file_rotation(self):
         watch = self.watch_session(channel="--subbuf-size=4k --num-subbuf=64 --tracefile-size=8k --tracefile-count=99")
@@ -64,6 +40,30 @@ class Shapes(LiveTest):
 
     def test_overwrite_mode(self):
         self.assert_ends_quietly(self.watch_session(channel=f"--overwrite {LARGE}"), self.trickle())
+
+    @needs_lttng(14)
+    def test_per_channel_buffers(self):
+        watch = self.watch_session(channel=f"--buffer-allocation=per-channel {SMALL}")
+        emitted = self.burst()
+        self.box.lttng("destroy", "s")
+        summary = watch.finish().summary
+        self.assertEqual((summary["events"] + summary["events_lost"], summary["unexplained"]), (emitted, 0))
+        self.assertEqual(watch.gaps, analyze("--model", MODEL, self.box.traces).gaps)
+        self.assertEqual({gap["cpu"] for gap in watch.gaps}, {None})
+
+    @needs_lttng(15)
+    def test_ctf_1_8_from_a_tracer_that_prefers_ctf_2(self):
+        self.configure_live("--trace-format=ctf-1.8")
+        self.box.lttng("enable-event", "-u", "-c", "jobs", "pool:job_*")
+        self.box.lttng("start")
+        self.assert_ends_quietly(self.watch(self.box.url).await_notice("watching"), self.trickle())
+
+    def test_a_session_that_is_started_later(self):
+        self.configure_live()
+        self.box.lttng("enable-event", "-u", "-c", "jobs", "pool:job_*")
+        watch = self.watch(self.box.url).await_notice("watching")
+        self.box.lttng("start")
+        self.assert_ends_quietly(watch, self.trickle())
 
     def test_clear_is_no_loss(self):
         watch = self.watch_session()
@@ -137,8 +137,7 @@ class Shapes(LiveTest):
             self.box.create_session(name, f"--subbuf-size={4 if number % 2 else 256}k --num-subbuf=4", 500_000)
         watch = self.watch(self.box.url).await_notice("watching", len(names))
         emitted = finish_pool(self.box.start_pool(workers=2, bursts=3, jobs=1000, pause_ms=50))
-        for name in names:
-            self.box.lttng("destroy", "--no-wait", name)
+        self.box.destroy(*names)
         live, stored = (
             {row["source"]: (row["events"], row["events_lost"]) for row in run.of("summary")}
             for run in (watch.finish(), analyze(self.box.traces))

@@ -29,6 +29,20 @@ class RelayFaults(unittest.TestCase):
     def test_an_attach_can_send_more_streams_than_it_counts(self):
         self.assert_whole(self.watch(edit=on_nth(replay.ATTACH, 1, lambda reply: struct.pack(">2I", 1, 2) + reply[8:])))
 
+    def test_a_relay_of_2_14_can_send_a_stream_that_appears_after_it_has_counted_the_new_ones(self):
+        held_back = []
+
+        def edit(command, reply):
+            if command == replay.ATTACH:
+                held_back.extend((reply[-2 * replay.STREAM.size :], b""))
+                return struct.pack(">2I", replay.OK, 1) + reply[8 : -2 * replay.STREAM.size]
+            if command == replay.NEW_STREAMS and reply[3] != replay.NEW_STREAMS_ERROR and held_back:
+                streams = held_back.pop()
+                return struct.pack(">2I", replay.OK, bool(streams)) + streams
+            return reply
+
+        self.assert_whole(self.watch(edit=edit))
+
     def test_a_packet_that_is_not_ready_is_asked_for_again(self):
         self.assert_whole(
             self.watch(edit=on_nth(replay.GET_PACKET, 3, lambda _: struct.pack(">3I", replay.RETRY, 0, 0)))

@@ -75,17 +75,28 @@ static void fail(struct gw_link *link, enum gw_link_fault fault, const char *cau
     link->opts.on_fault(link->opts.ctx, fault, &err);
 }
 
+/* A reset leaves at once, while an orderly close would wait behind requests that are still being retransmitted. Until
+ * the relay hears of it, it keeps the session for this connection. */
+static void abandon(struct gw_link *link, const char *cause)
+{
+    link->has_socket = uv_tcp_close_reset(&link->socket, on_socket_closed) < 0;
+    fail(link, GW_LINK_BROKEN, cause);
+}
+
 static void on_timeout(uv_timer_t *timer)
 {
+    static const struct gw_error silence = { "it does not answer" };
     struct gw_link *link = timer->data;
     /* The answer may be waiting, if it was this process that stood still. */
     link->is_overdue = !link->is_overdue;
     if (link->is_overdue)
         uv_timer_start(timer, on_timeout, GRACE_MS, 0);
-    else if (link->is_connected)
-        fail(link, GW_LINK_BROKEN, "it does not answer");
-    else
+    else if (!link->is_connected)
         fail(link, GW_LINK_UNREACHABLE, uv_strerror(link->last_status));
+    else if (link->opts.on_silence && link->opts.on_silence(link->opts.ctx, &silence))
+        uv_timer_start(timer, on_timeout, link->opts.timeout_ms, 0);
+    else
+        abandon(link, silence.text);
 }
 
 static void on_written(uv_write_t *write, int status)

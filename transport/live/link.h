@@ -23,6 +23,8 @@ struct gw_link_opts {
     void *ctx;
     void (*on_received)(void *ctx); /* After each batch of replies. May be NULL. */
     void (*on_fault)(void *ctx, enum gw_link_fault fault, const struct gw_error *err); /* The link is closed. */
+    /* May be NULL. A reply is overdue: returns true to wait for another timeout, rather than fail. */
+    bool (*on_silence)(void *ctx, const struct gw_error *err);
 };
 
 struct gw_link *gw_link_open(const struct gw_link_opts *opts);

@@ -56,6 +56,7 @@ void gw_pull_ask(struct gw_pull *pull)
         return;
     pull->is_asking = has_room(pull);
     pull->is_paused = !pull->is_asking;
+    pull->asked_ms = pull->owner->viewer->now_ms;
     if (pull->is_asking)
         gw_wire_send(wire, (struct gw_request){ .command = GW_CMD_NEXT_INDEX, .id = pull->listed.id, .owner = pull });
 }
@@ -179,6 +180,7 @@ static void take_index(struct gw_pull *pull, const struct gw_reply *reply)
         gw_pull_ask(pull);
         return;
     }
+    pull->level_ms = pull->asked_ms;
     leave_backlog(pull);
     if (reply->status == GW_INDEX_INACTIVE && channel) {
         hear(pull->owner->viewer, end_ns);

@@ -4,7 +4,6 @@
 #include "core/map.h"
 #include "transport/live/viewer.h"
 
-#define GW_IDENTITY_BYTES 20 /* Of metadata: its first packet's magic number, and the trace's UUID. */
 #define GW_CLOSED_TRACES_MAX 256
 
 struct gw_pull {
@@ -13,9 +12,10 @@ struct gw_pull {
     struct gw_listed_stream listed;
     bool is_listed, has_answered; /* On this connection. */
     bool is_ended, in_backlog, starts_midway;
-    bool is_level;  /* The relay has said that it has no more for now. */
-    bool is_paused; /* Its queue is full. */
-    bool is_asking; /* For an index. */
+    bool is_level;               /* The relay has said that it has no more for now. */
+    bool is_paused;              /* Its queue is full. */
+    bool is_asking;              /* For an index. */
+    uint64_t asked_ms, level_ms; /* When it last asked, and when it asked what the relay had no more for. */
     bool has_fetch, is_fetching;
     struct gw_request fetch; /* For the packet of the last index. */
     uint64_t channel_id;
@@ -32,9 +32,8 @@ struct gw_live_trace {
     /* The relay has said that there is more metadata, and has given none since. It may not have it yet itself. */
     bool is_owed, has_waited_in_vain;
     uint64_t owed_ms;
-    uint8_t identity[GW_IDENTITY_BYTES];
-    bool has_identity;
-    bool is_level; /* It was waiting for the tracer, at these times. */
+    uint64_t identity; /* 0 until its metadata has told. */
+    bool is_level;     /* It was waiting for the tracer, at these times. */
     uint64_t level_ms;
     int64_t level_ns;
     struct gw_trace *trace;

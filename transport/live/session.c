@@ -7,7 +7,7 @@
 #define POLLS_PER_TIMER 5
 #define POLL_MS_MIN 2
 #define POLL_MS_MAX 200
-#define TIMEOUT_MS 15000
+#define TIMEOUT_MS 8000 /* Longer than it takes to find the whole relay away. */
 #define RETRY_MS_MAX 2000
 /* A session does not outlive its relay, so a port that refuses is given less time than a network that is silent. */
 #define GIVE_UP_REFUSED_MS 4000
@@ -21,8 +21,8 @@ struct feed {
     uv_timer_t poll, retry;
     uv_idle_t work;
     unsigned open_handles;
-    bool has_attached, is_broken;
-    uint64_t attached_ms, retry_ms;
+    bool has_attached, is_broken, is_silent;
+    uint64_t attached_ms, answered_ms, retry_ms;
     uint64_t broken_ms; /* Since when no connection has brought news or lasted, and the last news. */
     int64_t heard_ns;
 };
@@ -53,7 +53,7 @@ static void update_status(struct gw_session *session)
         const struct gw_viewer_status *of_viewer = gw_viewer_status(session->feeds.at[i]->viewer);
         status->lag_ms = GW_MAX(status->lag_ms, of_viewer->lag_ms);
         is_caught_up &= of_viewer->is_caught_up;
-        is_broken |= session->feeds.at[i]->is_broken;
+        is_broken |= session->feeds.at[i]->is_broken || session->feeds.at[i]->is_silent;
     }
     if (!is_broken)
         set_state(session, GW_LIVE_FOLLOWING, NULL);
@@ -126,8 +126,34 @@ static void on_work(uv_idle_t *work)
 static void on_received(void *ctx)
 {
     struct feed *feed = ctx;
-    update_status(feed->session);
+    struct gw_session *session = feed->session;
+    feed->answered_ms = uv_now(session->opts.loop);
+    if (feed->is_silent)
+        session->opts.on_connection(session->opts.ctx, NULL);
+    feed->is_silent = false;
+    update_status(session);
     uv_idle_start(&feed->work, on_work);
+}
+
+static bool has_waited_out(const struct feed *feed)
+{
+    const struct gw_session_opts *opts = &feed->session->opts;
+    return feed->is_silent && opts->gives_up && uv_now(opts->loop) - feed->answered_ms >= GIVE_UP_MS;
+}
+
+/* While the whole relay is away, a new connection would fare no better, and this one keeps its place in every stream,
+ * even if the session is destroyed meanwhile. */
+static bool on_silence(void *ctx, const struct gw_error *err)
+{
+    struct feed *feed = ctx;
+    struct gw_session *session = feed->session;
+    if (!feed->has_attached || feed->is_broken || !session->opts.relay->is_away || has_waited_out(feed))
+        return false;
+    set_state(session, GW_LIVE_RECONNECTING, err);
+    if (!feed->is_silent)
+        session->opts.on_connection(session->opts.ctx, err);
+    feed->is_silent = true;
+    return true;
 }
 
 static void tell_time(struct feed *feed)
@@ -156,7 +182,9 @@ static void reconnect(struct feed *feed, enum gw_link_fault fault, const struct 
             session->opts.on_connection(session->opts.ctx, err);
     }
     const bool is_refused = fault == GW_LINK_REFUSED;
-    const bool is_hopeless = now_ms - feed->broken_ms >= (is_refused ? GIVE_UP_REFUSED_MS : GIVE_UP_MS);
+    const bool is_hopeless = now_ms - feed->broken_ms >= (is_refused ? GIVE_UP_REFUSED_MS : GIVE_UP_MS) ||
+                             (has_waited_out(feed) && session->opts.relay->is_away);
+    feed->is_silent = false;
     if (is_hopeless && (session->opts.gives_up || !feed->has_attached)) {
         finish(feed, GW_SESSION_UNREACHABLE, err);
         return;
@@ -188,7 +216,7 @@ static void on_retry(uv_timer_t *retry)
     const struct gw_session_opts *opts = &feed->session->opts;
     tell_time(feed);
     feed->link = gw_link_open(&(struct gw_link_opts){ opts->loop, opts->url, gw_viewer_wire(feed->viewer), TIMEOUT_MS,
-                                                      feed, on_received, on_fault });
+                                                      feed, on_received, on_fault, on_silence });
 }
 
 static void on_poll(uv_timer_t *poll)

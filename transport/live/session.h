@@ -21,15 +21,17 @@ enum gw_session_end {
 struct gw_session_opts {
     uv_loop_t *loop;
     const struct gw_url *url;
-    struct gw_fetch_buffer *buffer; /* Both outlive the session. */
+    const struct gw_relay_status *relay; /* As another connection finds it. */
+    struct gw_fetch_buffer *buffer;      /* All three outlive the session. */
     bool from_now;
     bool gives_up; /* On a relay that stays away. */
     void *ctx;
     /* At the first attach. The status lives until on_close has returned. */
     void (*on_open)(void *ctx, const struct gw_live_status *status);
     void (*on_caught_up)(void *ctx);
-    void (*on_connection)(void *ctx, const struct gw_error *fault); /* It has broken, or with NULL, is back. */
-    struct gw_trace *(*open_trace)(void *ctx);                      /* See gw_viewer_opts for these three. */
+    void (*on_connection)(void *ctx,
+                          const struct gw_error *fault); /* It has broken or gone silent, or with NULL, is back. */
+    struct gw_trace *(*open_trace)(void *ctx);           /* See gw_viewer_opts for these three. */
     void (*close_trace)(void *ctx, struct gw_trace *trace);
     void (*on_missed)(void *ctx, const struct gw_gap *gap);
     /* One of its viewers has closed its traces and is gone. */

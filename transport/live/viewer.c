@@ -4,6 +4,10 @@
 
 #define PATIENCE_MS_MIN 1500
 #define QUIET_LISTS_MAX 25 /* A relay lists no stream while a session is being cleared. */
+#define MINOR_WITH_EAGER_STREAMS 14
+#define NO_SESSION UINT64_MAX
+#define IDENTITY_BYTES 20 /* Of packetised metadata: the magic number, and the trace's UUID. */
+#define FRAGMENT_START 0x1e
 
 void gw_viewer_report(struct gw_live_trace *trace, const struct gw_error *err)
 {
@@ -18,6 +22,10 @@ void gw_viewer_ask_for_streams(struct gw_viewer *viewer)
         return;
     viewer->is_listing = true;
     gw_wire_send(&viewer->wire, (struct gw_request){ .command = GW_CMD_NEW_STREAMS, .id = viewer->opts.session_id });
+    /* Such a relay also sends the streams that appear after it has counted them. The wire can only tell those from a
+     * reply of this kind, and this one brings no streams of its own. */
+    if (viewer->wire.minor >= MINOR_WITH_EAGER_STREAMS)
+        gw_wire_send(&viewer->wire, (struct gw_request){ .command = GW_CMD_NEW_STREAMS, .id = NO_SESSION });
 }
 
 void gw_viewer_ask_for_metadata(struct gw_live_trace *trace)
@@ -190,16 +198,23 @@ static int refuse(struct gw_viewer *viewer, uint32_t status)
                                                   : "the relay refused");
 }
 
+/* A hash of the start of the metadata, up to the trace's UUID: in CTF 2, of its first fragment. 0 if it is cut short.
+ */
+static uint64_t identity_of(const struct gw_packet *bytes)
+{
+    if (bytes->len < IDENTITY_BYTES)
+        return 0;
+    const uint8_t *end = bytes->data[0] == FRAGMENT_START ? memchr(bytes->data + 1, FRAGMENT_START, bytes->len - 1)
+                                                          : bytes->data + IDENTITY_BYTES;
+    return end ? gw_hash_bytes((const char *)bytes->data, (size_t)(end - bytes->data)) | 1 : 0;
+}
+
 /* A relay that has restarted gives the same ids to other traces. */
 static bool is_same_trace(struct gw_live_trace *trace, const struct gw_packet *bytes)
 {
-    uint8_t identity[GW_IDENTITY_BYTES] = { 0 };
-    memcpy(identity, bytes->data, GW_MIN(bytes->len, sizeof identity));
-    if (trace->has_identity)
-        return memcmp(identity, trace->identity, sizeof identity) == 0;
-    memcpy(trace->identity, identity, sizeof identity);
-    trace->has_identity = bytes->len >= sizeof identity;
-    return true;
+    const uint64_t identity = identity_of(bytes);
+    trace->identity = trace->identity ? trace->identity : identity;
+    return !identity || identity == trace->identity;
 }
 
 static int on_metadata(struct gw_live_trace *trace, const struct gw_packet *bytes)
@@ -274,7 +289,8 @@ static int on_reply(void *ctx, const struct gw_reply *reply)
         note_attached(viewer);
         break;
     case GW_CMD_NEW_STREAMS:
-        on_new_streams(viewer, reply);
+        if (reply->request.id != NO_SESSION)
+            on_new_streams(viewer, reply);
         break;
     case GW_CMD_NEXT_INDEX:
         gw_pull_index(reply->request.owner, reply);
@@ -421,7 +437,8 @@ static void note_level(struct gw_live_trace *trace, enum gw_trace_status status)
     trace->is_level = status != GW_TRACE_BUSY && (!awaited || awaited->is_level);
     if (!trace->is_level)
         return;
-    trace->level_ms = trace->viewer->now_ms;
+    /* The relay's word is as old as the question, and this process may have stood still since. */
+    trace->level_ms = awaited ? awaited->level_ms : trace->viewer->now_ms;
     trace->level_ns = GW_MAX(gw_trace_stats(trace->trace)->last_ns,
                              awaited ? gw_stream_status(awaited->stream)->heard_ns : GW_TIME_MIN);
 }

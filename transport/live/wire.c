@@ -213,8 +213,8 @@ static int take_head(struct gw_wire *wire, struct input *in)
     const enum gw_request_kind command = wire->sent.at[wire->answered].command;
     if (!gather(wire, in, sizes[command].reply_bytes))
         return 0;
-    /* The relay leaves closed streams out of the count in its reply to an attach, and sends them all the same. A
-     * request for new streams always follows an attach: its status is never 0, and a stream id's high half is. */
+    /* A relay can send more streams than it has counted: after an attach, the closed ones. A request for new streams
+     * follows wherever that can happen. Its status is never 0, and a stream id's high half is. */
     if (command == GW_CMD_NEW_STREAMS && get32(wire->partial.at) == 0) {
         if (!gather(wire, in, STREAM_BYTES))
             return 0;
