@@ -1,5 +1,6 @@
 #include "monitor/source/source.h"
 
+#include "monitor/output/words.h"
 #include <stdlib.h>
 
 #define TELL(source, callback, ...)                                                                      \
@@ -106,7 +107,10 @@ static void describe(void *ctx)
 static void on_withdrawn(void *ctx, const char *model)
 {
     struct gw_follower *follower = ctx;
-    if (!follower->is_withdrawn)
+    if (!follower->is_withdrawn && gw_tracker_counters(follower->tracker)->of[GW_COUNTER_INSTANCES_DROPPED])
+        gw_say("%s: there are more threads than gapwatch can follow, so it will call nothing certain",
+               follower->source->name);
+    else if (!follower->is_withdrawn)
         gw_say("%s: the model \"%s\" keeps missing events that no gap explains, so it and the models that rest on it "
                "will call nothing certain; if the session has filters or trackers, pass --partial",
                follower->source->name, model);
@@ -254,7 +258,11 @@ static void add_up(struct gw_source *source, const struct gw_follower *follower)
     if (!follower->tracker)
         return;
     gw_tracker_finish(follower->tracker, stats->last_ns);
-    gw_tally_counters(&source->tally, gw_tracker_counters(follower->tracker));
+    const struct gw_counters *counters = gw_tracker_counters(follower->tracker);
+    gw_tally_counters(&source->tally, counters);
+    if (counters->of[GW_COUNTER_INSTANCES_DROPPED])
+        gw_say("%s: %s of threads or instances past the limit went unchecked", source->name,
+               gw_words_counted(counters->of[GW_COUNTER_INSTANCES_DROPPED], "event").text);
     struct gw_model_status models[GW_MODELS_MAX];
     const size_t count = summary->has_window ? 0 : gw_tracker_models(follower->tracker, models);
     for (size_t i = 0; i < count; i++)

@@ -136,6 +136,7 @@ void gw_tally_counters(struct gw_tally *tally, const struct gw_counters *counter
 {
     for (size_t i = 0; i < GW_COUNTER_COUNT; i++)
         tally->summary.counters.of[i] += counters->of[i];
+    tally->summary.is_complete &= !counters->of[GW_COUNTER_INSTANCES_DROPPED];
 }
 
 const struct gw_summary *gw_tally_close(struct gw_tally *tally)

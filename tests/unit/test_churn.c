@@ -151,11 +151,23 @@ static void the_verdict_keeps_the_top_threads_and_those_still_alive(void **state
     gw_tally_fini(&tally);
 }
 
+static void a_trace_with_more_threads_than_fit_is_not_trusted(void **state)
+{
+    (void)state;
+    struct gw_tally tally;
+    gw_tally_init(&tally);
+    assert_true(gw_tally_close(&tally)->is_trusted);
+    gw_tally_counters(&tally, &(struct gw_counters){ .of[GW_COUNTER_INSTANCES_DROPPED] = 1 });
+    assert_false(gw_tally_close(&tally)->is_trusted);
+    gw_tally_fini(&tally);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(threads_whose_exit_was_lost_are_freed_and_an_old_sleeper_is_not),
         cmocka_unit_test(a_thread_that_exits_is_freed_at_once),
+        cmocka_unit_test(a_trace_with_more_threads_than_fit_is_not_trusted),
         cmocka_unit_test(the_verdict_keeps_the_top_threads_and_those_still_alive),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
