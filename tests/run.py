@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 import unittest
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -62,10 +62,14 @@ def find_jobs():
         name = test.id().removeprefix("unittest.loader._FailedTest.")
         if is_wanted(name):
             modules.setdefault(name.split(".")[0] + ".py", []).append(name)
-    # Those that boot a guest take longest.
-    order = sorted(modules, key=lambda module: "KERNEL_GUEST" not in (ROOT / "tests/e2e" / module).read_text())
     units = [source for source in sorted((ROOT / "tests/unit").glob("test_*.c")) if is_wanted(source.stem)]
-    return [(module, run_module, modules[module]) for module in order] + [(unit.name, run_unit, unit) for unit in units]
+    jobs = [(module, run_module, names) for module, names in modules.items()]
+    return jobs + [(unit.name, run_unit, unit) for unit in units]
+
+
+def boots_a_guest(job):
+    """These run one after the other: each takes two cores, and the first builds the guest's image."""
+    return job[1] is run_module and "KERNEL_GUEST" in (ROOT / "tests/e2e" / job[0]).read_text()
 
 
 def timed(name, run, what):
@@ -75,12 +79,17 @@ def timed(name, run, what):
 
 
 def main():
-    totals = (0, 0, 0)
-    with ThreadPoolExecutor(int(os.environ.get("GAPWATCH_TEST_JOBS", min(os.cpu_count() + 1, 8)))) as pool:
-        for job in as_completed([pool.submit(timed, *job) for job in find_jobs()]):
-            text, counts = job.result()
-            print(text, flush=True)
-            totals = tuple(map(sum, zip(totals, counts)))
+    results = []
+
+    def report(text, counts):
+        print(text + "\n", end="", flush=True)
+        results.append(counts)
+
+    jobs = find_jobs()
+    queues = [list(filter(boots_a_guest, jobs))] + [[job] for job in jobs if not boots_a_guest(job)]
+    with ThreadPoolExecutor(int(os.environ.get("GAPWATCH_TEST_JOBS", min(os.cpu_count() + 2, 8)))) as pool:
+        list(pool.map(lambda queue: [report(*timed(*job)) for job in queue], queues))
+    totals = [sum(counts[i] for counts in results) for i in range(3)]
     print("{} passed, {} failed, {} skipped".format(*totals))
     return bool(totals[1] or not totals[0])
 
