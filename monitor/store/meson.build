@@ -1,2 +1,29 @@
-monitor_sources += files('part.c')
-monitor_needs += []
+monitor_sources += files(
+  'batch.c',
+  'chunk/encoder.c',
+  'chunk/pack.c',
+  'chunk/run.c',
+  'chunk/squeeze.c',
+  'chunk/summary.c',
+  'db/db.c',
+  'db/file.c',
+  'db/level.c',
+  'db/schema.c',
+  'ledger.c',
+  'outbox.c',
+  'part.c',
+  'read/canvas.c',
+  'read/reader.c',
+  'read/sieve.c',
+  'read/sketch.c',
+  'recorder.c',
+  'rows.c',
+  'service.c',
+  'settle.c',
+  'write/apply.c',
+  'write/retention.c',
+  'write/segments.c',
+  'write/spool.c',
+  'write/writer.c',
+)
+monitor_needs += [dependency('sqlite3', version: '>=3.36'), dependency('libzstd', version: '>=1.4')]

@@ -22,9 +22,10 @@ struct gw_filter {
     int64_t from_ns, to_ns; /* What touches this half-open window. Both 0 means any time. Sources always pass. */
     const char *source;     /* A name, or a shell pattern. */
     const char *trace, *model;
-    const int64_t
-        *tids; /* With comms as well, a thread may match either. An inferred event matches the thread on the */
-    const char *const *comms; /* CPU, and the one that it repairs. Names are shell patterns. */
+    /* With both, a thread may match either. An inferred event matches the thread on the CPU, and the one that it
+     * repairs. Names are shell patterns. */
+    const int64_t *tids;
+    const char *const *comms;
     const uint32_t *cpus;
     size_t tid_count, comm_count, cpu_count;
     uint64_t gap; /* That gap, and the incoherences and inferred events that it explains. Give its window too. */
@@ -45,8 +46,9 @@ void gw_stored_json(struct gw_text *out, const struct gw_stored *stored);
 
 typedef bool gw_stored_fn(void *ctx, const struct gw_stored *stored); /* Returns whether to go on. */
 
-/* Gives sources, gaps, incoherences, intervals and inferred events, threads, alerts, then summaries. Each type comes in
- * order of time, but intervals only within one instance of a model, and inferred events as they were made. */
+/* Gives sources, gaps, incoherences, intervals and inferred events, threads, alerts, then summaries. Gaps, incoherences
+ * and threads come in order of time, and so do the intervals of one instance of a model. The rest come as they were
+ * made. */
 int gw_store_read(struct gw_store_reader *reader, const struct gw_filter *filter, gw_stored_fn *on_record, void *ctx,
                   struct gw_error *err);
 
@@ -56,13 +58,16 @@ enum gw_stored_state {
     GW_STORED_ENDED,
 };
 
-/* One trace. The counts cover every run that stored it, and what retention has since removed. */
+/* One trace, or one stretch of it that was analysed by itself. The counts cover every run that stored it, and what
+ * retention has since removed. */
 struct gw_stored_trace {
     const char *source, *trace;
     int64_t session; /* Shared by the traces of one session. */
     enum gw_stored_state state;
     bool is_complete; /* Nothing so far was unreadable, or missed while gapwatch was away. */
-    uint64_t events, events_lost, packets_lost, gaps, incoherences, inferred;
+    uint64_t events, events_lost, packets_lost, gaps, incoherences, unexplained, inferred;
+    uint64_t dropped;         /* Records that could not be stored. */
+    uint64_t serial;          /* Rises with each commit. */
     int64_t begin_ns, end_ns; /* begin_ns > end_ns if it has no events. */
     int64_t updated_ns;       /* On the wall clock of the host that analysed it. */
     /* Before these times, some of its intervals and some of its other records are gone. GW_TIME_MIN if none are. */

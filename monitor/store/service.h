@@ -1,6 +1,7 @@
 /* The store of a running command: app->store. These are for the loop's thread, and none of them blocks. */
 #pragma once
 
+#include "monitor/part.h"
 #include "monitor/store/reader.h"
 
 struct gw_store_service;
@@ -28,3 +29,4 @@ bool gw_store_was_watching(const struct gw_store_service *service, const char *s
  * watching, that is_watched accepts and that are not among them, are then completed from --relay-dir or given up. */
 void gw_store_settle(struct gw_store_service *service, bool (*is_watched)(void *ctx, const char *source), void *ctx);
 bool gw_store_is_settling(const struct gw_store_service *service);
+enum gw_exit_status gw_store_settled_status(const struct gw_store_service *service); /* Of those sessions. */

@@ -5,7 +5,9 @@
 struct gw_store_settings {
     const char *path, *relay_dir;
     uint64_t size_max_bytes;
-    int64_t age_max_ns; /* 0 for no limit. */
+    int64_t age_max_ns, detail_age_max_ns; /* 0 for no limit. */
+
+    bool is_durable; /* Each commit waits for the disk. */
 
     /* Other parts set these from their check_settings. */
     bool is_wanted;         /* Without a path, keep a bounded recent window in memory. */

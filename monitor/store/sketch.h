@@ -7,9 +7,8 @@
 #define GW_SKETCH_STATES 8
 #define GW_SKETCH_CELLS_MAX (1 << 20) /* Lanes times columns. */
 
-/* Pass either as the filter's model to get a lane per stream, whose key is the channel and whose counts are events. */
+/* Pass it as the filter's model to get a lane per stream, whose key is the channel and whose counts are events. */
 #define GW_SKETCH_EVENTS "(events)"
-#define GW_SKETCH_LOST "(lost)"
 
 struct gw_column {
     float state_ns[GW_SKETCH_STATES]; /* Certain and inferred together. */

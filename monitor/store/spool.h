@@ -16,8 +16,11 @@ int gw_spool_next(struct gw_store_reader *reader, uint64_t after, uint64_t *numb
 /* Batches up to this one have arrived, and can go. From any thread. */
 void gw_spool_forget(struct gw_store_service *service, uint64_t number);
 
-/* Commits what is waiting, without waiting for it. The store's own stop does this for the last records. */
+/* Commits what is waiting, without waiting for it. */
 void gw_store_flush(struct gw_store_service *service);
+
+/* The same, but blocks until that has been done or has failed. For when the loop has run out. */
+void gw_store_sync(struct gw_store_service *service);
 
 enum gw_applied { GW_APPLIED, GW_APPLIED_BEFORE, GW_APPLY_INVALID, GW_APPLY_ABANDONED };
 
@@ -26,9 +29,10 @@ struct gw_delivery {
     const void *bytes; /* Copied, and not trusted. */
     size_t len;
     void *ctx;
-    /* On the loop, once the batch is safe on disk or never will be; at the latest in the store's finish. While the disk
-     * is full it waits. `why` is for an invalid one. */
-    void (*on_done)(void *ctx, enum gw_applied result, const char *why);
+    /* On the loop, once the batch is safe on disk. While the disk is full it waits, at most until the store's stop,
+     * which abandons it whether or not it will still be applied. `previous` is the highest number of that store that
+     * had come before, or 0. `why` is for an invalid one. */
+    void (*on_done)(void *ctx, enum gw_applied result, uint64_t previous, const char *why);
 };
 
 /* Applies each batch of each store once, in whatever order and however often they come. Returns false, and does

@@ -1,0 +1,184 @@
+#include "monitor/store/batch.h"
+
+#include "monitor/output/format.h"
+#include "monitor/store/db/schema.h"
+#include "monitor/store/read/reading.h"
+
+#include <stdlib.h>
+
+#define CHUNK_BYTES_MAX ((size_t)4 * GW_BATCH_BYTES_MAX) /* Of all of a batch's chunks, once they are decompressed. */
+
+struct walk {
+    struct gw_squeezer *squeezer;
+    struct gw_scan rows;
+    struct gw_sieve sieve;
+    bool checks_chunks;
+    void (*on_trace)(void *ctx, const struct gw_stored_trace *trace);
+    struct gw_origin origin;
+    int64_t session;
+    struct gw_head head;
+    struct gw_text head_bytes, chunk_bytes;
+    size_t bytes_left;
+};
+
+void gw_batch_make(struct gw_squeezer *squeezer, const struct gw_text *rows, struct gw_text *batch)
+{
+    struct gw_text squeezed = { 0 };
+    gw_squeeze(squeezer, rows, &squeezed);
+    batch->len = 0;
+    gw_put_unsigned(batch, GW_STORE_FORMAT);
+    gw_text_add(batch, squeezed.at, squeezed.len);
+    free(squeezed.at);
+}
+
+static int unpack(struct gw_squeezer *squeezer, const void *bytes, size_t len, struct gw_text *rows,
+                  struct gw_error *err)
+{
+    struct gw_scan in = gw_scan_of(bytes, len);
+    if (gw_get_unsigned(&in) > GW_STORE_FORMAT)
+        return GW_FAIL(err, "it has a newer format than this gapwatch knows, or is no batch");
+    if (!gw_unsqueeze(squeezer, in.at, (size_t)(in.end - in.at), GW_BATCH_BYTES_MAX, rows))
+        return GW_FAIL(err, "it cannot be decompressed");
+    return 0;
+}
+
+static bool load(struct walk *walk, const struct gw_row *row, struct gw_text *into)
+{
+    const struct gw_item *data = &row->items[GW_CHUNK_DATA];
+    if (!gw_unsqueeze(walk->squeezer, data->at, data->len, GW_MIN(walk->bytes_left, GW_CHUNK_BYTES_MAX), into))
+        return false;
+    walk->bytes_left -= into->len;
+    return true;
+}
+
+static void skim(struct gw_lane_run *run, struct gw_scan *chunk)
+{
+    struct gw_inferred_room room = { 0 };
+    struct gw_cell cell;
+    while (gw_run_next(run, chunk))
+        while (run->kind == GW_RUN_INFERRED ? gw_run_inferred(run, &room) : gw_run_cell(run, &cell))
+            continue;
+    free(room.literals.at);
+}
+
+static bool walk_level(struct walk *walk, unsigned level)
+{
+    struct gw_scan chunks = walk->rows;
+    struct gw_row row;
+    int64_t count = 0;
+    do {
+        if (!gw_row_next(&walk->rows, &row) || row.table != GW_TABLE_CHUNK || !gw_row_is_valid(&row) ||
+            row.items[GW_CHUNK_LEVEL].i != level)
+            return false;
+    } while (row.items[GW_CHUNK_INDEX].i == ++count);
+    if (row.items[GW_CHUNK_INDEX].i)
+        return false;
+    const bool is_wanted =
+        gw_sieve_wants(&walk->sieve, GW_OUT_INTERVAL) || gw_sieve_wants(&walk->sieve, GW_OUT_INFERRED);
+    if (!walk->checks_chunks && (level || !is_wanted))
+        return true;
+    if (!load(walk, &row, &walk->head_bytes) ||
+        !gw_head_parse(&walk->head, walk->head_bytes.at, walk->head_bytes.len) ||
+        walk->head.chunks.len != (size_t)--count)
+        return false;
+    for (; count && gw_row_next(&chunks, &row) && load(walk, &row, &walk->chunk_bytes); count--) {
+        struct gw_lane_run run = { .head = &walk->head, .has_cells = level > 0 };
+        struct gw_scan chunk = gw_scan_of(walk->chunk_bytes.at, walk->chunk_bytes.len);
+        if (walk->checks_chunks)
+            skim(&run, &chunk);
+        else
+            gw_sieve_chunk(&walk->sieve, &walk->origin, &run, &chunk);
+        if (chunk.is_bad)
+            return false;
+    }
+    return !count;
+}
+
+static void give_totals(const struct walk *walk, const struct gw_row *row)
+{
+    struct gw_stored_trace trace;
+    gw_row_get_totals(row->items, &trace);
+    trace.source = walk->origin.source;
+    trace.trace = walk->origin.trace;
+    trace.session = walk->session;
+    walk->on_trace(walk->sieve.ctx, &trace);
+}
+
+static bool walk_row(struct walk *walk, const struct gw_row *row)
+{
+    const enum gw_record_type type = gw_table_type(row->table);
+    if (!gw_row_is_valid(row) || row->table == GW_TABLE_CHUNK || row->table == GW_TABLE_POSITION)
+        return false;
+    if (row->table == GW_TABLE_ORIGIN) {
+        gw_origin_fini(&walk->origin);
+        gw_origin_init(&walk->origin, row->items[GW_ORIGIN_SOURCE].at, row->items[GW_ORIGIN_TRACE].at);
+        walk->session = row->items[GW_ORIGIN_SESSION].i;
+    }
+    bool is_sound = walk->origin.source != NULL;
+    for (unsigned level = 0; row->table == GW_TABLE_SEGMENT && level < row->items[GW_SEGMENT_LEVELS].i; level++)
+        is_sound = is_sound && walk_level(walk, level);
+    if (is_sound && row->table == GW_TABLE_TOTALS && walk->on_trace && walk->origin.trace)
+        give_totals(walk, row);
+    if (is_sound && type != GW_OUT_TYPE_COUNT) {
+        struct gw_row_record record;
+        gw_row_get_record(row, &record);
+        record.stored.origin = &walk->origin;
+        gw_sieve_record(&walk->sieve, &record.stored);
+    }
+    return is_sound;
+}
+
+static int walk_rows(struct walk *walk, const struct gw_text *rows, struct gw_error *err)
+{
+    struct gw_row row;
+    bool is_sound = true;
+    walk->rows = gw_scan_of(rows->at, rows->len);
+    walk->bytes_left = CHUNK_BYTES_MAX;
+    while (is_sound && !walk->sieve.is_stopped && gw_row_next(&walk->rows, &row))
+        is_sound = walk_row(walk, &row);
+    gw_origin_fini(&walk->origin);
+    gw_head_fini(&walk->head);
+    free(walk->head_bytes.at);
+    free(walk->chunk_bytes.at);
+    return is_sound && !walk->rows.is_bad ? 0 : GW_FAIL(err, "its contents are damaged");
+}
+
+int gw_batch_open(struct gw_squeezer *squeezer, const void *bytes, size_t len, struct gw_text *rows,
+                  struct gw_error *err)
+{
+    if (unpack(squeezer, bytes, len, rows, err) < 0)
+        return -1;
+    return walk_rows(&(struct walk){ squeezer, .checks_chunks = true }, rows, err);
+}
+
+int gw_batch_read(const void *bytes, size_t len, unsigned records, gw_stored_fn *on_record,
+                  void (*on_trace)(void *ctx, const struct gw_stored_trace *trace), void *ctx, struct gw_error *err)
+{
+    struct gw_squeezer squeezer = { 0 };
+    struct gw_text rows = { 0 };
+    struct walk walk = { &squeezer, .sieve = gw_sieve_of(NULL, on_record, ctx), .on_trace = on_trace };
+    walk.sieve.filter.records = on_record ? records : 0;
+    const int rc = unpack(&squeezer, bytes, len, &rows, err) < 0 ? -1 : walk_rows(&walk, &rows, err);
+    gw_squeezer_fini(&squeezer);
+    free(rows.at);
+    return rc;
+}
+
+int gw_spool_next(struct gw_store_reader *reader, uint64_t after, uint64_t *number, struct gw_text *bytes,
+                  struct gw_error *err)
+{
+    if (gw_store_hold(reader, err) < 0)
+        return -1;
+    struct gw_item row[GW_ROW_ITEMS_MAX];
+    sqlite3_stmt *query =
+        gw_db_query(&reader->db, "SELECT number, data FROM spool WHERE number > ? ORDER BY number LIMIT 1",
+                    GW_ITEMS(GW_INT(after)));
+    const bool is_found = gw_db_next(&reader->db, query, row);
+    if (is_found) {
+        *number = (uint64_t)row[0].i;
+        bytes->len = 0;
+        gw_text_add(bytes, row[1].at ? row[1].at : "", row[1].len);
+    }
+    gw_db_end(query);
+    return gw_reading_end(reader, err) < 0 ? -1 : is_found;
+}

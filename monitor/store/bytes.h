@@ -1,0 +1,113 @@
+/* The numbers and texts that chunks and batches are made of. Numbers are LEB128, and signed ones are zigzagged. */
+#pragma once
+
+#include "monitor/output/text.h"
+
+#define GW_VARINT_BYTES_MAX 10
+
+GW_INLINE char *gw_varint_at(char *at, uint64_t number)
+{
+    for (; number > 127; number >>= 7)
+        *at++ = (char)(number | 128);
+    *at++ = (char)number;
+    return at;
+}
+
+GW_INLINE uint64_t gw_zigzag(int64_t number)
+{
+    return (uint64_t)number << 1 ^ (number < 0 ? UINT64_MAX : 0);
+}
+
+static inline void gw_put_unsigned(struct gw_text *out, uint64_t number)
+{
+    const char *end = gw_varint_at(gw_text_room(out, GW_VARINT_BYTES_MAX), number);
+    out->len = (size_t)(end - out->at);
+}
+
+static inline void gw_put_signed(struct gw_text *out, int64_t number)
+{
+    gw_put_unsigned(out, gw_zigzag(number));
+}
+
+/* Their length, the bytes, and a NUL, so that a text can be used where it lies. */
+static inline void gw_put_bytes(struct gw_text *out, const void *bytes, size_t len)
+{
+    gw_put_unsigned(out, len);
+    if (len)
+        gw_text_add(out, bytes, len);
+    gw_text_add(out, "", 1);
+}
+
+/* Reads bytes that are not trusted. After a fault it is bad and at its end, and gives zeros. */
+struct gw_scan {
+    const uint8_t *at, *end;
+    bool is_bad;
+};
+
+static inline struct gw_scan gw_scan_of(const void *bytes, size_t len)
+{
+    return (struct gw_scan){ bytes, len ? (const uint8_t *)bytes + len : bytes };
+}
+
+static inline bool gw_scan_fail(struct gw_scan *in)
+{
+    in->at = in->end;
+    in->is_bad = true;
+    return false;
+}
+
+GW_INLINE uint64_t gw_get_unsigned(struct gw_scan *in)
+{
+    uint64_t number = 0;
+    for (unsigned shift = 0; in->at != in->end && shift < 64; shift += 7) {
+        const uint8_t byte = *in->at++;
+        number |= (uint64_t)(byte & 127) << shift;
+        if (byte < 128)
+            return number;
+    }
+    return gw_scan_fail(in);
+}
+
+GW_INLINE uint64_t gw_get_below(struct gw_scan *in, uint64_t limit)
+{
+    const uint64_t number = gw_get_unsigned(in);
+    return number < limit ? number : gw_scan_fail(in);
+}
+
+GW_INLINE int64_t gw_get_signed(struct gw_scan *in)
+{
+    const uint64_t number = gw_get_unsigned(in);
+    return (int64_t)(number >> 1 ^ (0 - (number & 1)));
+}
+
+/* A time, as a signed distance from another. */
+GW_INLINE int64_t gw_get_time(struct gw_scan *in, int64_t from_ns)
+{
+    const int64_t ns = (int64_t)((uint64_t)from_ns + (uint64_t)gw_get_signed(in));
+    return ns >= GW_TIME_MIN && ns <= GW_TIME_MAX ? ns : gw_scan_fail(in);
+}
+
+/* A time, as a distance after another. */
+GW_INLINE int64_t gw_get_later(struct gw_scan *in, int64_t from_ns)
+{
+    return from_ns + (int64_t)gw_get_below(in, (uint64_t)(GW_TIME_MAX - from_ns) + 1);
+}
+
+/* A count of things that take at least a byte each. */
+static inline size_t gw_get_count(struct gw_scan *in)
+{
+    const uint64_t count = gw_get_unsigned(in);
+    return count <= (size_t)(in->end - in->at) ? (size_t)count : gw_scan_fail(in);
+}
+
+static inline const char *gw_get_bytes(struct gw_scan *in, size_t *len)
+{
+    *len = gw_get_count(in);
+    const char *bytes = (const char *)in->at;
+    if (*len == (size_t)(in->end - in->at) || bytes[*len]) {
+        *len = gw_scan_fail(in);
+        return "";
+    }
+    in->at += *len + 1;
+    return bytes;
+}

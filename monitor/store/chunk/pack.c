@@ -1,0 +1,145 @@
+#include "monitor/store/chunk/pack.h"
+
+#include "monitor/store/chunk/summary.h"
+#include "monitor/store/rows.h"
+
+#include <stdlib.h>
+
+#define SUMMARY_WORTH_BYTES 4096 /* A level that is smaller is read as fast as its summary would be. */
+
+struct packer {
+    struct gw_squeezer *squeezer;
+    struct gw_text *rows;
+    struct gw_text plain, squeezed, entries;
+    unsigned level;
+    uint32_t chunk_count;
+    struct gw_chunk_entry entry;
+    int64_t entry_before_ns, run_before_ns;
+};
+
+static int by_lane(const void *left, const void *right)
+{
+    const struct gw_draft *a = *(const struct gw_draft *const *)left, *b = *(const struct gw_draft *const *)right;
+    if (gw_drafts_share_lane(a, b))
+        return GW_ORDER(a, b);
+    if (a->group != b->group || a->model != b->model)
+        return a->group != b->group ? GW_ORDER(a->group, b->group) : GW_ORDER(a->model, b->model);
+    return a->tid != b->tid ? GW_ORDER(a->tid, b->tid) : GW_ORDER(a->key, b->key);
+}
+
+/* The runs of one lane stay in order. */
+static void sort_runs(struct gw_encoder *encoder)
+{
+    const size_t count = encoder->runs.len;
+    const struct gw_draft **order = gw_alloc(count, sizeof *order);
+    struct gw_draft *sorted = gw_alloc(count, sizeof *sorted);
+    for (size_t i = 0; i < count; i++)
+        order[i] = &encoder->runs.at[i];
+    qsort(order, count, sizeof *order, by_lane);
+    for (size_t i = 0; i < count; i++)
+        sorted[i] = *order[i];
+    free(order);
+    free(encoder->runs.at);
+    encoder->runs.at = sorted;
+    encoder->runs.cap = count;
+}
+
+static void put_chunk(struct packer *packer, uint32_t index)
+{
+    gw_squeeze(packer->squeezer, &packer->plain, &packer->squeezed);
+    gw_row_put(packer->rows, GW_TABLE_CHUNK,
+               GW_ITEMS(GW_INT(packer->level), GW_INT(index), GW_BLOB(packer->squeezed.at, packer->squeezed.len)));
+    packer->plain.len = 0;
+}
+
+static void end_chunk(struct packer *packer)
+{
+    const struct gw_chunk_entry *entry = &packer->entry;
+    gw_put_signed(&packer->entries, entry->first_group);
+    gw_put_signed(&packer->entries, entry->last_group);
+    gw_put_signed(&packer->entries, entry->begin_ns - packer->entry_before_ns);
+    gw_put_unsigned(&packer->entries, (uint64_t)(entry->end_ns - entry->begin_ns));
+    gw_put_unsigned(&packer->entries, entry->models);
+    packer->entry_before_ns = entry->begin_ns;
+    put_chunk(packer, ++packer->chunk_count);
+}
+
+static void put_run(struct packer *packer, const struct gw_draft *run, uint64_t model_bit)
+{
+    struct gw_chunk_entry *entry = &packer->entry;
+    if (packer->plain.len > GW_RUN_BYTES / 4 && packer->plain.len + run->bytes.len > GW_RUN_BYTES)
+        end_chunk(packer);
+    if (!packer->plain.len) {
+        *entry = (struct gw_chunk_entry){ run->group, run->group, run->begin_ns, run->end_ns };
+        packer->run_before_ns = 0;
+    }
+    entry->last_group = run->group;
+    entry->begin_ns = GW_MIN(entry->begin_ns, run->begin_ns);
+    entry->end_ns = GW_MAX(entry->end_ns, run->end_ns);
+    entry->models |= model_bit;
+    gw_put_signed(&packer->plain, run->begin_ns - packer->run_before_ns);
+    gw_put_unsigned(&packer->plain, (uint64_t)(run->end_ns - run->begin_ns));
+    gw_put_unsigned(&packer->plain, (uint64_t)run->blur_ns);
+    gw_put_bytes(&packer->plain, run->bytes.at, run->bytes.len);
+    packer->run_before_ns = run->begin_ns;
+}
+
+static void put_level(struct packer *packer, const struct gw_encoder *encoder)
+{
+    const struct gw_head *head = &encoder->head;
+    packer->chunk_count = 0;
+    packer->entries.len = 0;
+    packer->entry_before_ns = 0;
+    for (const struct gw_draft *run = encoder->runs.at; run < encoder->runs.at + encoder->runs.len; run++)
+        put_run(packer, run, gw_model_bit(head->strings.at[run->model]));
+    end_chunk(packer);
+
+    gw_put_unsigned(&packer->plain, head->strings.len - 1);
+    for (size_t i = 1; i < head->strings.len; i++)
+        gw_put_bytes(&packer->plain, head->strings.at[i], strlen(head->strings.at[i]));
+    gw_put_unsigned(&packer->plain, head->forms.len);
+    if (head->forms.len)
+        gw_text_add(&packer->plain, encoder->form_bytes.at, encoder->form_bytes.len);
+    gw_put_unsigned(&packer->plain, packer->chunk_count);
+    gw_text_add(&packer->plain, packer->entries.at, packer->entries.len);
+    put_chunk(packer, 0);
+}
+
+static size_t plain_bytes(const struct gw_encoder *encoder)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < encoder->runs.len; i++)
+        bytes += encoder->runs.at[i].group == GW_GROUP_INFERRED ? 0 : encoder->runs.at[i].bytes.len;
+    return bytes;
+}
+
+void gw_pack_segment(struct gw_encoder *encoder, struct gw_squeezer *squeezer, struct gw_text *rows)
+{
+    struct gw_encoder *levels[GW_LEVELS_MAX] = { encoder };
+    unsigned count = 1;
+    sort_runs(encoder);
+    if (encoder->has_cells)
+        levels[count++] = gw_summarise(encoder, 1);
+    while (count < GW_LEVELS_MAX && plain_bytes(levels[count - 1]) >= SUMMARY_WORTH_BYTES) {
+        levels[count] = gw_summarise(levels[count - 1], count);
+        if (plain_bytes(levels[count]) > plain_bytes(levels[count - 1]) / 2)
+            break;
+        count++;
+    }
+    int64_t begin_ns = GW_TIME_MAX, end_ns = GW_TIME_MIN;
+    for (size_t i = 0; i < encoder->runs.len; i++) {
+        begin_ns = GW_MIN(begin_ns, encoder->runs.at[i].begin_ns);
+        end_ns = GW_MAX(end_ns, encoder->runs.at[i].end_ns);
+    }
+    gw_row_put(rows, GW_TABLE_SEGMENT,
+               GW_ITEMS(GW_INT(begin_ns), GW_INT(end_ns), GW_INT(encoder->count), GW_INT(count)));
+
+    struct packer packer = { squeezer, rows, .level = encoder->has_cells };
+    for (; packer.level < count; packer.level++)
+        put_level(&packer, levels[packer.level]);
+    for (unsigned level = 1; level < GW_LEVELS_MAX; level++)
+        gw_encoder_free(levels[level]);
+    free(packer.plain.at);
+    free(packer.squeezed.at);
+    free(packer.entries.at);
+}

@@ -1,0 +1,245 @@
+#include "monitor/store/chunk/run.h"
+
+#include <stdlib.h>
+
+int64_t gw_group_of(enum gw_run_kind kind, const struct gw_subject *subject)
+{
+    if (kind != GW_RUN_INTERVALS)
+        return kind == GW_RUN_RATES ? GW_GROUP_RATES : GW_GROUP_INFERRED;
+    if (subject->tid >= 0)
+        return subject->tid;
+    const bool is_per_cpu = subject->key.kind == GW_FIELD_SIGNED && subject->key.value.i == subject->cpu;
+    return is_per_cpu ? GW_GROUP_CPU(subject->cpu) : GW_GROUP_KEYED;
+}
+
+uint64_t gw_run_lane(const struct gw_lane_run *run)
+{
+    const struct gw_subject *subject = &run->subject;
+    const struct gw_datum *key = &subject->key;
+    uint64_t hash = gw_hash(gw_hash_bytes(subject->model, strlen(subject->model)), (uint64_t)subject->tid);
+    hash = gw_hash(hash, key->kind == GW_FIELD_TEXT ? gw_hash_bytes(key->value.text, key->value.len) : key->value.u);
+    return gw_hash(hash, run->kind == GW_RUN_RATES ? subject->cpu : key->kind);
+}
+
+static const char *get_string(const struct gw_head *head, struct gw_scan *in)
+{
+    return head->strings.at[gw_get_below(in, head->strings.len)];
+}
+
+static const char *get_name(const struct gw_head *head, struct gw_scan *in)
+{
+    const char *name = get_string(head, in);
+    if (!name)
+        gw_scan_fail(in);
+    return name ? name : "";
+}
+
+static uint32_t get_cpu(struct gw_scan *in)
+{
+    return (uint32_t)gw_get_below(in, GW_BIT(32)) - 1;
+}
+
+GW_INLINE float get_confidence(struct gw_scan *in)
+{
+    return (float)gw_get_below(in, 1001) / 1000;
+}
+
+static void get_value(struct gw_scan *in, enum gw_field_kind *kind, struct gw_value *value)
+{
+    *kind = (enum gw_field_kind)gw_get_below(in, GW_FIELD_OTHER + 1);
+    *value = (struct gw_value){ 0 };
+    size_t len = 0;
+    if (gw_kind_is_number(*kind))
+        value->i = gw_get_signed(in);
+    else if (*kind == GW_FIELD_TEXT)
+        value->text = gw_get_bytes(in, &len);
+    value->len = len;
+}
+
+static void get_datum(const struct gw_head *head, struct gw_scan *in, struct gw_datum *datum)
+{
+    datum->name = get_string(head, in);
+    datum->candidates = NULL;
+    get_value(in, &datum->kind, &datum->value);
+}
+
+static void get_subject(const struct gw_head *head, struct gw_scan *in, struct gw_subject *subject,
+                        char comm[GW_COMM_BYTES + 1])
+{
+    size_t len;
+    subject->model = get_name(head, in);
+    subject->tid = gw_get_signed(in);
+    subject->cpu = get_cpu(in);
+    const char *text = gw_get_bytes(in, &len);
+    memset(comm, 0, GW_COMM_BYTES + 1);
+    memcpy(comm, text, GW_MIN(len, GW_COMM_BYTES));
+    subject->comm = len ? comm : NULL;
+    get_datum(head, in, &subject->key);
+}
+
+bool gw_head_parse(struct gw_head *head, const void *bytes, size_t len)
+{
+    struct gw_scan in = gw_scan_of(bytes, len);
+    head->strings.len = head->forms.len = head->chunks.len = 0;
+    *GW_PUSH(head->strings) = NULL;
+    for (size_t left = gw_get_count(&in), text_len; left && !in.is_bad; left--)
+        *GW_PUSH(head->strings) = gw_get_bytes(&in, &text_len);
+    for (size_t left = gw_get_count(&in); left && !in.is_bad; left--) {
+        struct gw_form *form = GW_PUSH(head->forms);
+        form->state = get_string(head, &in);
+        form->certainty = (enum gw_certainty)gw_get_below(&in, GW_UNKNOWN + 1);
+        get_datum(head, &in, &form->detail);
+        if (!form->state && form->certainty != GW_UNKNOWN)
+            gw_scan_fail(&in);
+    }
+    struct gw_chunk_entry entry = { 0 };
+    for (size_t left = gw_get_count(&in); left && !in.is_bad; left--) {
+        entry.first_group = gw_get_signed(&in);
+        entry.last_group = gw_get_signed(&in);
+        entry.begin_ns = gw_get_time(&in, entry.begin_ns);
+        entry.end_ns = gw_get_later(&in, entry.begin_ns);
+        entry.models = gw_get_unsigned(&in);
+        *GW_PUSH(head->chunks) = entry;
+    }
+    return !in.is_bad && head->chunks.len < GW_CHUNKS_MAX;
+}
+
+void gw_head_fini(struct gw_head *head)
+{
+    free(head->strings.at);
+    free(head->forms.at);
+    free(head->chunks.at);
+}
+
+void gw_run_parse_subject(struct gw_lane_run *run, struct gw_scan *in)
+{
+    run->kind = (enum gw_run_kind)gw_get_below(in, run->has_cells ? GW_RUN_INFERRED : GW_RUN_KIND_COUNT);
+    get_subject(run->head, in, &run->subject, run->comm);
+}
+
+bool gw_run_next(struct gw_lane_run *run, struct gw_scan *chunk)
+{
+    if (run->body.is_bad)
+        gw_scan_fail(chunk);
+    if (chunk->at == chunk->end)
+        return false;
+    size_t len;
+    run->at_ns = run->begin_ns = gw_get_time(chunk, run->begin_ns);
+    run->end_ns = gw_get_later(chunk, run->begin_ns);
+    run->blur_ns = (int64_t)gw_get_below(chunk, INT64_MAX);
+    const char *bytes = gw_get_bytes(chunk, &len);
+    run->body = gw_scan_of(bytes, len);
+    gw_run_parse_subject(run, &run->body);
+    return run->body.is_bad || chunk->is_bad ? gw_scan_fail(chunk) : true;
+}
+
+/* Returns the index of its form, or GW_NONE. */
+GW_INLINE uint32_t next_interval(struct gw_lane_run *run, struct gw_interval *interval)
+{
+    /* A copy can stay in registers. */
+    struct gw_scan in = run->body;
+    if (in.at == in.end)
+        return GW_NONE;
+    const uint64_t first = gw_get_unsigned(&in), index = first >> GW_FORM_SHIFT;
+    if (index >= run->head->forms.len) {
+        gw_scan_fail(&run->body);
+        return GW_NONE;
+    }
+    const struct gw_form *form = &run->head->forms.at[index];
+    interval->state = form->state;
+    interval->detail = form->detail;
+    interval->certainty = form->certainty;
+    interval->begin_ns = first & GW_HAS_SKIP ? gw_get_time(&in, run->at_ns) : run->at_ns;
+    interval->end_ns = run->at_ns = gw_get_later(&in, interval->begin_ns);
+    interval->subject.cpu = first & GW_HAS_CPU ? (uint32_t)gw_get_unsigned(&in) - 1 : run->subject.cpu;
+    if (gw_kind_is_number(form->detail.kind))
+        interval->detail.value.i = gw_get_signed(&in);
+    interval->confidence =
+        form->certainty == GW_INFERRED ? get_confidence(&in) : (float)(form->certainty == GW_CERTAIN);
+    run->body = in;
+    return in.is_bad ? GW_NONE : (uint32_t)index;
+}
+
+bool gw_run_interval(struct gw_lane_run *run, struct gw_interval *interval)
+{
+    return next_interval(run, interval) != GW_NONE;
+}
+
+bool gw_run_cell(struct gw_lane_run *run, struct gw_cell *cell)
+{
+    struct gw_scan *in = &run->body;
+    if (!run->has_cells) {
+        struct gw_interval interval;
+        if ((cell->parts[0].form = next_interval(run, &interval)) == GW_NONE)
+            return false;
+        cell->begin_ns = interval.begin_ns;
+        cell->end_ns = interval.end_ns;
+        cell->parts[0].ns = interval.end_ns - interval.begin_ns;
+        cell->part_count = run->kind != GW_RUN_RATES;
+        cell->count = cell->part_count ? 1 : gw_kind_is_number(interval.detail.kind) ? interval.detail.value.u : 0;
+        cell->is_pure = true;
+        return true;
+    }
+    if (in->at == in->end)
+        return false;
+    const uint64_t first = gw_get_below(in, 2 * GW_CELL_PARTS_MAX + 2);
+    cell->is_pure = first & 1;
+    cell->part_count = first >> 1;
+    cell->begin_ns = gw_get_time(in, run->at_ns);
+    cell->end_ns = run->at_ns = gw_get_later(in, cell->begin_ns);
+    cell->count = gw_get_unsigned(in);
+    for (size_t i = 0; i < cell->part_count; i++) {
+        cell->parts[i].form = (uint32_t)gw_get_below(in, run->head->forms.len);
+        cell->parts[i].ns = (int64_t)gw_get_below(in, INT64_MAX);
+    }
+    return !in->is_bad;
+}
+
+static void get_fields(struct gw_lane_run *run, struct gw_inferred_room *room)
+{
+    struct gw_scan *in = &run->body;
+    const size_t count = room->inferred.field_count = gw_get_below(in, GW_INFERRED_FIELDS_MAX + 1);
+    room->inferred.fields = room->fields;
+    room->literals.len = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct gw_guard *guard = &room->guards[i];
+        get_datum(run->head, in, &room->fields[i]);
+        if (!room->fields[i].name)
+            gw_scan_fail(in);
+        *guard = (struct gw_guard){ .field.name = room->fields[i].name, .value_count = gw_get_count(in) };
+        if (guard->value_count)
+            guard->test = (enum gw_test)gw_get_below(in, GW_TEST_MASK + 1);
+        for (size_t k = 0; k < guard->value_count && !in->is_bad; k++) {
+            struct gw_literal *literal = GW_PUSH(room->literals);
+            literal->text = get_name(run->head, in);
+            get_value(in, &literal->kind, &literal->number);
+        }
+    }
+    for (size_t i = 0, first = 0; i < count && !in->is_bad; first += room->guards[i++].value_count) {
+        if (room->guards[i].value_count) {
+            room->guards[i].values = room->literals.at + first;
+            room->fields[i].candidates = &room->guards[i];
+        }
+    }
+}
+
+bool gw_run_inferred(struct gw_lane_run *run, struct gw_inferred_room *room)
+{
+    struct gw_scan *in = &run->body;
+    struct gw_inferred *inferred = &room->inferred;
+    struct gw_guess *guess = &inferred->guess;
+    if (in->at == in->end)
+        return false;
+    inferred->name = get_name(run->head, in);
+    inferred->tid = gw_get_signed(in);
+    get_subject(run->head, in, &inferred->subject, room->comm);
+    *guess = (struct gw_guess){ .time_ns = run->at_ns = gw_get_time(in, run->at_ns) };
+    guess->earliest_ns = gw_get_time(in, guess->time_ns);
+    guess->latest_ns = gw_get_time(in, guess->time_ns);
+    guess->gap = gw_get_unsigned(in);
+    guess->cpu = get_cpu(in);
+    guess->confidence = get_confidence(in);
+    guess->evidence = (unsigned)gw_get_unsigned(in);
+    get_fields(run, room);
+    return !in->is_bad;
+}

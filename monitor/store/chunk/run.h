@@ -1,0 +1,105 @@
+/* Reads chunks. No byte is trusted. docs/store.md gives the layout.
+ *
+ * A segment holds what one trace gave out over a while, at up to three levels: exactly, then ever more coarsely. Each
+ * level is a head and some chunks. A chunk is a row of runs, and a run is what one lane, such as a thread in one model,
+ * did under one name. */
+#pragma once
+
+#include "monitor/output/record.h"
+#include "monitor/store/bytes.h"
+
+#define GW_LEVELS_MAX 3
+#define GW_CHUNKS_MAX (1 << 20)
+#define GW_CHUNK_BYTES_MAX (16 << 20)
+#define GW_CELL_PARTS_MAX 16
+
+enum gw_run_kind { GW_RUN_INTERVALS, GW_RUN_RATES, GW_RUN_INFERRED, GW_RUN_KIND_COUNT };
+
+/* Runs are sorted by group, which is the tid or else one of these. */
+#define GW_GROUP_KEYED (-1)
+#define GW_GROUP_INFERRED (-2)
+#define GW_GROUP_RATES (-3)
+#define GW_GROUP_CPU(cpu) (-4 - (int64_t)(cpu))
+
+/* What an interval's first number holds, below the index of its form. */
+enum { GW_HAS_SKIP = 1, GW_HAS_CPU = 2, GW_FORM_SHIFT = 2 };
+
+/* What many intervals have in common. A detail that is a number comes with each. */
+struct gw_form {
+    const char *state;
+    struct gw_datum detail;
+    enum gw_certainty certainty;
+};
+
+struct gw_chunk_entry {
+    int64_t first_group, last_group, begin_ns, end_ns;
+    uint64_t models; /* The union of gw_model_bit. */
+};
+
+/* A zeroed one is empty. */
+struct gw_head {
+    GW_VECTOR(const char *) strings; /* The first is NULL. */
+    GW_VECTOR(struct gw_form) forms;
+    GW_VECTOR(struct gw_chunk_entry) chunks;
+};
+
+struct gw_lane_run {
+    const struct gw_head *head;
+    enum gw_run_kind kind;
+    bool has_cells;
+    struct gw_subject subject;
+    char comm[GW_COMM_BYTES + 1];
+    int64_t begin_ns, end_ns;
+    int64_t blur_ns; /* Its widest cell that is not pure. */
+    struct gw_scan body;
+    int64_t at_ns;
+};
+
+/* Some intervals of one lane, added up. */
+struct gw_cell {
+    int64_t begin_ns, end_ns;
+    uint64_t count; /* Intervals, or for a rate, events. */
+    bool is_pure;   /* It stands for one interval. */
+    size_t part_count;
+    struct {
+        uint32_t form;
+        int64_t ns;
+    } parts[GW_CELL_PARTS_MAX];
+};
+
+struct gw_inferred_room {
+    struct gw_inferred inferred;
+    char comm[GW_COMM_BYTES + 1];
+    struct gw_datum fields[GW_INFERRED_FIELDS_MAX];
+    struct gw_guard guards[GW_INFERRED_FIELDS_MAX];
+    GW_VECTOR(struct gw_literal) literals; /* For the caller to free. */
+};
+
+static inline uint64_t gw_model_bit(const char *model)
+{
+    return GW_BIT(gw_hash_bytes(model, strlen(model)) % 64);
+}
+
+static inline bool gw_kind_is_number(enum gw_field_kind kind)
+{
+    return kind <= GW_FIELD_REAL;
+}
+
+int64_t gw_group_of(enum gw_run_kind kind, const struct gw_subject *subject);
+
+/* Tells the lanes of one trace apart, whatever their threads are called. */
+uint64_t gw_run_lane(const struct gw_lane_run *run);
+
+/* The head borrows the bytes. */
+bool gw_head_parse(struct gw_head *head, const void *bytes, size_t len);
+void gw_head_fini(struct gw_head *head);
+
+/* Reads what tells a run's lane and name. The run borrows the bytes, and must not be moved. */
+void gw_run_parse_subject(struct gw_lane_run *run, struct gw_scan *in);
+
+/* These return false at the end, and after a fault, which leaves the chunk or the body bad. Before a chunk's first run,
+ * zero the run and set its head and has_cells. */
+bool gw_run_next(struct gw_lane_run *run, struct gw_scan *chunk);
+bool gw_run_interval(struct gw_lane_run *run, struct gw_interval *interval); /* Leaves the subject to the run. */
+bool gw_run_inferred(struct gw_lane_run *run, struct gw_inferred_room *room);
+bool gw_run_cell(struct gw_lane_run *run, struct gw_cell *cell); /* Takes an interval as a cell, too. */

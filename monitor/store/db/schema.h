@@ -1,0 +1,37 @@
+/* The tables of a store. docs/store.md describes them. */
+#pragma once
+
+#include "monitor/store/chunk/run.h"
+#include "monitor/store/db/db.h"
+
+#define GW_STORE_FORMAT 1
+#define GW_STORE_APPLICATION_ID 0x67617077 /* "gapw" */
+
+void gw_schema_create(struct gw_db *db, uint64_t store_id);
+
+/* A table of records has trace_id, stored_ms, and then the items of its rows. Its rowids rise with stored_ms. */
+enum { GW_COLUMN_TRACE, GW_COLUMN_STORED, GW_COLUMN_ITEMS };
+
+/* Name, table, the columns that bound a record's time, and a parameter for each column. */
+#define GW_RECORD_TABLES(X)                                                                          \
+    X("sources", GW_TABLE_SOURCE, "begin_ns", "end_ns", "?,?,?,?,?,?")                               \
+    X("gaps", GW_TABLE_GAP, "begin_ns", "end_ns", "?,?,?,?,?,?,?,?,?,?,?,?,?,?")                     \
+    X("incoherences", GW_TABLE_INCOHERENCE, "time_ns", "time_ns", "?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?") \
+    X("threads", GW_TABLE_THREAD, "begin_ns", "end_ns", "?,?,?,?,?,?,?,?,?,?,?,?")                   \
+    X("alerts", GW_TABLE_ALERT, "begin_ns", "end_ns", "?,?,?,?,?,?,?,?,?,?")                         \
+    X("summaries", GW_TABLE_SUMMARY, "begin_ns", "end_ns", "?,?,?,?,?,?")
+
+/* The items of GW_TABLE_ORIGIN, then those of GW_TABLE_TOTALS. */
+#define GW_TRACE_COLUMNS                                                                                    \
+    "key, session, source, trace, state, complete, events, events_lost, packets_lost, gaps, incoherences, " \
+    "unexplained, inferred, dropped, begin_ns, end_ns, updated_ns, serial"
+enum { GW_TRACE_TOTALS = GW_ORIGIN_TRACE + 1, GW_TRACE_ITEMS = GW_TRACE_TOTALS + GW_TOTALS_ITEMS };
+
+/* From those columns, whose texts it borrows. Returns false, after noting a fault, if they are not valid. */
+bool gw_schema_trace(struct gw_db *db, const struct gw_item *items, struct gw_stored_trace *trace);
+
+/* A level's chunks have consecutive ids, and so have a segment's. */
+static inline int64_t gw_chunk_id(int64_t segment, unsigned level, size_t index)
+{
+    return (int64_t)(((uint64_t)segment * 4 + level) * GW_CHUNKS_MAX + index);
+}

@@ -1,0 +1,57 @@
+/* What the loop knows of the traces and sessions in its store, so that it never has to ask the disk. */
+#pragma once
+
+#include "core/map.h"
+#include "monitor/store/chunk/encoder.h"
+#include "monitor/store/reader.h"
+
+struct gw_follower;
+
+/* A row of the table of traces. One with no trace stands for a session, and takes the records about all of it. */
+struct gw_entry {
+    uint64_t key;
+    uint64_t identity;             /* What a later run knows it by. */
+    struct gw_stored_trace totals; /* It owns the texts. */
+    struct gw_text position;       /* As of when it was last closed. Empty if it cannot be resumed. */
+    bool is_left_over;             /* An earlier run was watching it, and this one has not taken it up. */
+    unsigned users;
+
+    /* Of a trace, while it is open. */
+    struct gw_follower *follower;
+    uint64_t events_before;
+    struct gw_encoder *segment;
+
+    /* Of a session, while it is open: what its summaries so far, or earlier runs, have counted. */
+    struct gw_stored_trace sum;
+    bool is_resumed;
+
+    bool has_news;
+    struct gw_gap unstored; /* Spans the gaps that had to be dropped, if it has an id. */
+};
+
+struct gw_stale_alert {
+    char *source, *json;
+};
+
+/* A zeroed one is empty. */
+struct gw_ledger {
+    GW_VECTOR(struct gw_entry *) entries; /* Oldest first. */
+    struct gw_map index_of_identity;
+    size_t kept; /* By the last pruning. */
+    uint64_t store_id;
+    GW_VECTOR(struct gw_stale_alert) stale_alerts; /* Those that were last seen firing. */
+};
+
+int gw_ledger_load(struct gw_ledger *ledger, const char *path, struct gw_error *err);
+void gw_ledger_fini(struct gw_ledger *ledger);
+
+uint64_t gw_trace_identity(const char *source, const char *uuid);
+uint64_t gw_session_identity(const char *source, int64_t session);
+
+struct gw_entry *gw_ledger_find(const struct gw_ledger *ledger, uint64_t identity); /* The newest, or NULL. */
+
+/* Copies the texts. It may free entries that have ended and are not in use. */
+struct gw_entry *gw_ledger_add(struct gw_ledger *ledger, uint64_t identity, const char *source, const char *trace,
+                               int64_t session);
+
+void gw_totals_add(struct gw_stored_trace *sum, const struct gw_stored_trace *more);

@@ -1,0 +1,196 @@
+#include "monitor/store/outbox.h"
+
+#include "monitor/output/words.h"
+#include "monitor/store/rows.h"
+#include "transport/position.h"
+
+#include <stdlib.h>
+
+/* Of memory that waits for the writer. */
+#define WAIT_BYTES (24 << 20)
+#define TIMELINE_BYTES_MAX (128 << 20)
+#define QUEUE_BYTES_MAX (160 << 20)
+
+void gw_outbox_fini(struct gw_outbox *outbox)
+{
+    gw_job_free(outbox->job);
+    free(outbox->rows.at);
+    free(outbox->news.at);
+}
+
+static struct gw_text *rows_of(struct gw_outbox *outbox, const struct gw_entry *entry)
+{
+    if (outbox->origin != entry)
+        gw_row_put_origin(&outbox->rows, entry->key, &entry->totals);
+    outbox->origin = entry;
+    return &outbox->rows;
+}
+
+static void end_part(struct gw_outbox *outbox, struct gw_encoder *segment)
+{
+    outbox->job = outbox->job ? outbox->job : GW_NEW(struct gw_job);
+    *GW_PUSH(outbox->job->parts) = (struct gw_job_part){ outbox->rows, segment };
+    outbox->job->bytes += outbox->rows.cap + (segment ? segment->bytes * GW_MEMORY_PER_BYTE / 2 : 0);
+    outbox->rows = (struct gw_text){ 0 };
+}
+
+static void seal(struct gw_outbox *outbox, struct gw_entry *entry)
+{
+    if (!entry->segment)
+        return;
+    rows_of(outbox, entry);
+    end_part(outbox, entry->segment);
+    entry->segment = NULL;
+}
+
+static void update_totals(const struct gw_outbox *outbox, struct gw_entry *entry)
+{
+    const struct gw_follower *follower = entry->follower;
+    const struct gw_analysis *analysis = follower->source->analysis;
+    const struct gw_trace_stats *stats = gw_trace_stats(follower->trace);
+    struct gw_stored_trace *totals = &entry->totals;
+    totals->events = entry->events_before + stats->events;
+    totals->is_complete &= follower->source->tally.summary.is_complete;
+    if (stats->events) {
+        totals->begin_ns = GW_MIN(totals->begin_ns, GW_MAX(stats->first_ns, analysis->from_ns));
+        totals->end_ns = GW_MAX(totals->end_ns, GW_MIN(stats->last_ns, analysis->to_ns));
+    }
+    /* An import is sent at any moment, and so has a position only at its end. */
+    if (outbox->is_resumable && totals->state != GW_STORED_IMPORTING) {
+        free(entry->position.at);
+        entry->position.at = gw_position_save(follower->trace, &entry->position.len);
+    }
+}
+
+static void put_news(struct gw_outbox *outbox, struct gw_entry *entry)
+{
+    if (entry->follower)
+        update_totals(outbox, entry);
+    struct gw_text *rows = rows_of(outbox, entry);
+    if (entry->unstored.id)
+        gw_row_put_record(rows, GW_OUT_GAP, NULL, &entry->unstored);
+    entry->unstored.id = 0;
+    entry->totals.serial++;
+    entry->totals.updated_ns = gw_wall_clock_ns();
+    gw_row_put_totals(rows, &entry->totals);
+    if (entry->totals.trace)
+        gw_row_put(rows, GW_TABLE_POSITION,
+                   GW_ITEMS(GW_INT(entry->identity),
+                            entry->position.len ? GW_BLOB(entry->position.at, entry->position.len) : GW_NULL));
+    entry->has_news = false;
+    /* A small segment costs more than it holds, so an import keeps filling its own. */
+    if (!outbox->can_wait)
+        seal(outbox, entry);
+}
+
+void gw_outbox_send(struct gw_outbox *outbox)
+{
+    if (outbox->can_wait)
+        outbox->has_given_up = outbox->has_given_up || !gw_store_writer_wait(outbox->writer, WAIT_BYTES);
+    const size_t queued = outbox->can_wait ? 0 : gw_store_writer_queued(outbox->writer);
+    const bool had_room = outbox->keeps != GW_KEEP_NOTHING;
+    outbox->keeps = outbox->has_given_up || queued > QUEUE_BYTES_MAX ? GW_KEEP_NOTHING
+                    : queued > TIMELINE_BYTES_MAX                    ? GW_KEEP_ROWS
+                                                                     : GW_KEEP_ALL;
+    if (!had_room && outbox->keeps == GW_KEEP_NOTHING)
+        return;
+    for (size_t i = 0; i < outbox->news.len; i++)
+        if (outbox->news.at[i]->has_news)
+            put_news(outbox, outbox->news.at[i]);
+    if (outbox->rows.len)
+        end_part(outbox, NULL);
+    if (outbox->job)
+        gw_store_writer_add(outbox->writer, outbox->job);
+    outbox->news.len = 0;
+    outbox->job = NULL;
+    outbox->origin = NULL;
+    outbox->is_urgent = false;
+}
+
+bool gw_outbox_is_large(const struct gw_outbox *outbox)
+{
+    return outbox->job || outbox->rows.len >= outbox->segment_bytes / 4;
+}
+
+static void count_dropped(struct gw_outbox *outbox, struct gw_entry *entry)
+{
+    outbox->dropped++;
+    entry->totals.dropped++;
+}
+
+/* One gap stands in for those that were dropped, so that their time is never taken to be free of loss. */
+static void note_unstored(struct gw_entry *entry, const struct gw_gap *gap)
+{
+    struct gw_gap *all = &entry->unstored;
+    if (!all->id)
+        *all = (struct gw_gap){ gw_hash(gap->id, 0) | 1, .cause = GW_GAP_DETACHED, .cpu = GW_NONE,
+                                .begin_ns = GW_TIME_MAX, .end_ns = GW_TIME_MIN };
+    all->begin_ns = all->outer_begin_ns = GW_MIN(all->begin_ns, gap->outer_begin_ns);
+    all->end_ns = all->outer_end_ns = GW_MAX(all->end_ns, gap->outer_end_ns);
+    all->events_lost = gw_add_saturated(all->events_lost, gw_known_count(gap->events_lost));
+    all->packets_lost = gw_add_saturated(all->packets_lost, gw_known_count(gap->packets_lost));
+}
+
+void gw_outbox_record(struct gw_outbox *outbox, struct gw_entry *entry, enum gw_record_type type,
+                      const struct gw_origin *origin, const void *record)
+{
+    const bool is_frequent = type == GW_OUT_GAP || type == GW_OUT_INCOHERENCE || type == GW_OUT_THREAD;
+    gw_outbox_touch(outbox, entry);
+    outbox->is_urgent |= type == GW_OUT_SOURCE || type == GW_OUT_ALERT || type == GW_OUT_SUMMARY;
+    /* The rare ones still have a little room, for the alert that tells of all this. */
+    if (outbox->keeps == GW_KEEP_NOTHING && (is_frequent || gw_outbox_is_large(outbox))) {
+        count_dropped(outbox, entry);
+        if (type == GW_OUT_GAP)
+            note_unstored(entry, record);
+        return;
+    }
+    gw_row_put_record(rows_of(outbox, entry), type, origin, record);
+    if (outbox->can_wait && gw_outbox_is_large(outbox))
+        gw_outbox_send(outbox);
+}
+
+/* Returns whether there is a segment to add to. */
+static bool renew_segment(struct gw_outbox *outbox, struct gw_entry *entry, bool is_record)
+{
+    const bool was_full = entry->segment != NULL;
+    seal(outbox, entry);
+    if (was_full && outbox->can_wait)
+        gw_outbox_send(outbox);
+    gw_outbox_touch(outbox, entry);
+    if (outbox->keeps == GW_KEEP_ALL)
+        entry->segment = gw_encoder_new();
+    else if (is_record)
+        count_dropped(outbox, entry);
+    return entry->segment;
+}
+
+void gw_outbox_interval(struct gw_outbox *outbox, struct gw_entry *entry, enum gw_run_kind kind,
+                        const struct gw_interval *interval)
+{
+    if (GW_LIKELY(entry->segment && entry->segment->bytes < outbox->segment_bytes) ||
+        renew_segment(outbox, entry, kind == GW_RUN_INTERVALS))
+        gw_encoder_interval(entry->segment, kind, interval);
+}
+
+void gw_outbox_inferred(struct gw_outbox *outbox, struct gw_entry *entry, const struct gw_inferred *inferred)
+{
+    if ((entry->segment && entry->segment->bytes < outbox->segment_bytes) || renew_segment(outbox, entry, true))
+        gw_encoder_inferred(entry->segment, inferred);
+}
+
+void gw_outbox_close(struct gw_outbox *outbox, struct gw_entry *entry)
+{
+    update_totals(outbox, entry);
+    seal(outbox, entry);
+    gw_outbox_touch(outbox, entry);
+    entry->follower = NULL;
+    outbox->is_urgent = true;
+}
+
+void gw_outbox_forget(struct gw_outbox *outbox, struct gw_entry *entry)
+{
+    gw_row_put(rows_of(outbox, entry), GW_TABLE_FORGET, GW_NO_ITEMS);
+    outbox->origin = NULL;
+    entry->has_news = false;
+    entry->identity = 0;
+}

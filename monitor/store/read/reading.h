@@ -1,0 +1,32 @@
+/* The inside of a reader. */
+#pragma once
+
+#include "core/map.h"
+#include "monitor/store/db/level.h"
+#include "monitor/store/read/sieve.h"
+
+struct gw_store_reader {
+    struct gw_db db;
+    struct gw_squeezer squeezer;
+    char *path;
+    unsigned holds;
+    bool is_frozen;
+};
+
+/* Ends a call that began with gw_store_hold. Returns -1 if it met a fault. */
+int gw_reading_end(struct gw_store_reader *reader, struct gw_error *err);
+
+struct gw_stored_origin {
+    int64_t id;
+    struct gw_origin origin;
+};
+
+/* The origins that a filter takes, by source and then time. */
+struct gw_origins {
+    GW_VECTOR(struct gw_stored_origin) list;
+    struct gw_map index_of_id;
+    struct gw_arena texts;
+};
+
+void gw_origins_load(struct gw_origins *origins, struct gw_db *db, const struct gw_sieve *sieve);
+void gw_origins_fini(struct gw_origins *origins);

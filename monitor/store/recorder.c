@@ -1,0 +1,315 @@
+#include "monitor/store/recorder.h"
+
+#include "monitor/store/db/file.h"
+#include "monitor/store/sketch.h"
+#include "transport/position.h"
+#include "transport/status.h"
+
+#include <stdlib.h>
+
+static struct gw_recording *recording_of(struct gw_recorder *recorder, const struct gw_origin *origin)
+{
+    struct gw_recording *found = NULL;
+    for (size_t i = 0; i < recorder->recordings.len; i++) {
+        struct gw_recording *recording = &recorder->recordings.at[i];
+        if (&recording->source->origin == origin)
+            return recording;
+        found = strcmp(recording->source->name, origin->source) == 0 ? recording : found;
+    }
+    return found;
+}
+
+/* The session 0 takes what is said about a name while it has no session: a host, a relay, or one that has ended. */
+static struct gw_entry *session_entry(struct gw_recorder *recorder, const char *source, int64_t session)
+{
+    const uint64_t identity = gw_session_identity(source, session);
+    struct gw_entry *entry = gw_ledger_find(&recorder->ledger, identity);
+    return entry ? entry : gw_ledger_add(&recorder->ledger, identity, source, NULL, session);
+}
+
+static enum gw_stored_state open_state(const struct gw_recorder *recorder)
+{
+    return recorder->is_import ? GW_STORED_IMPORTING : GW_STORED_LIVE;
+}
+
+static void join_session(struct gw_recorder *recorder, struct gw_recording *recording, int64_t session)
+{
+    const struct gw_ledger *ledger = &recorder->ledger;
+    struct gw_entry *entry = recording->session = session_entry(recorder, recording->source->name, session);
+    entry->is_left_over = false;
+    entry->totals.state = open_state(recorder);
+    gw_outbox_touch(&recorder->outbox, entry);
+    entry->is_resumed = entry->users || entry->totals.serial;
+    if (entry->users++)
+        return;
+    entry->sum = (struct gw_stored_trace){ .is_complete = true, .begin_ns = GW_TIME_MAX, .end_ns = GW_TIME_MIN };
+    for (size_t i = 0; entry->is_resumed && i < ledger->entries.len; i++)
+        if (ledger->entries.at[i]->totals.session == session)
+            gw_totals_add(&entry->sum, &ledger->entries.at[i]->totals);
+}
+
+void gw_recorder_adopt(struct gw_recorder *recorder, struct gw_source *source, int64_t session)
+{
+    join_session(recorder, recording_of(recorder, &source->origin), session);
+}
+
+static void on_source_open(void *ctx, struct gw_source *source)
+{
+    struct gw_recorder *recorder = ctx;
+    *GW_PUSH(recorder->recordings) = (struct gw_recording){ source };
+}
+
+/* A live session is known again by when it was created, even if all its traces are new. */
+static int64_t name_session(const struct gw_recorder *recorder, const struct gw_follower *follower)
+{
+    const char *created = follower->info->created;
+    if (recorder->is_import || !created)
+        return (int64_t)gw_store_random_id();
+    return (int64_t)(gw_trace_identity(follower->source->name, created) >> 1 | 1);
+}
+
+/* Returns the entry that the trace goes on from, or NULL. */
+static struct gw_entry *resume(struct gw_recorder *recorder, struct gw_follower *follower, uint64_t identity)
+{
+    struct gw_entry *entry = recorder->is_import ? NULL : gw_ledger_find(&recorder->ledger, identity);
+    struct gw_error err = { 0 };
+    if (!entry || entry->users || !entry->position.len)
+        return NULL;
+    if (gw_position_resume(follower->trace, entry->position.at, entry->position.len, &err) == 0)
+        return entry;
+    gw_say("%s: storing the trace %s anew: %s", follower->source->name, follower->info->id, err.text);
+    return NULL;
+}
+
+static void on_trace_open(void *ctx, struct gw_follower *follower)
+{
+    struct gw_recorder *recorder = ctx;
+    const struct gw_trace_info *info = follower->info;
+    const char *source = follower->source->name;
+    const uint64_t identity = gw_trace_identity(source, info->uuid ? info->uuid : info->id);
+    struct gw_recording *recording = recording_of(recorder, &follower->source->origin);
+    struct gw_entry *entry = resume(recorder, follower, identity);
+    if (entry)
+        entry->users++;
+    if (!recording->session)
+        join_session(recorder, recording, entry ? entry->totals.session : name_session(recorder, follower));
+    if (!entry) {
+        entry = gw_ledger_add(&recorder->ledger, identity, source, info->id, recording->session->totals.session);
+        entry->users++;
+    } else if (entry->totals.session != recording->session->totals.session) {
+        gw_totals_add(&recording->session->sum, &entry->totals);
+    }
+    entry->follower = follower;
+    entry->events_before = entry->totals.events;
+    entry->is_left_over = false;
+    entry->totals.state = open_state(recorder);
+    gw_outbox_touch(&recorder->outbox, entry);
+    gw_map_put(&recorder->index_of_origin, (uintptr_t)&follower->origin, (uint32_t)recorder->open.len);
+    *GW_PUSH(recorder->open) = entry;
+}
+
+/* A stretch with no events lies within any other. */
+static bool covers(const struct gw_stored_trace *outer, const struct gw_stored_trace *inner)
+{
+    return inner->begin_ns > inner->end_ns || (outer->begin_ns <= inner->begin_ns && outer->end_ns >= inner->end_ns);
+}
+
+/* Nothing is stored twice, and a part never replaces the whole. Returns whether the import stays. */
+static bool replace_covered(struct gw_recorder *recorder, struct gw_entry *fresh)
+{
+    const struct gw_stored_trace *totals = &fresh->totals;
+    for (size_t i = 0; i < recorder->ledger.entries.len; i++) {
+        struct gw_entry *old = recorder->ledger.entries.at[i];
+        if (old == fresh || old->identity != fresh->identity)
+            continue;
+        if (covers(totals, &old->totals) || (old->totals.state == GW_STORED_IMPORTING && !old->users)) {
+            gw_outbox_forget(&recorder->outbox, old);
+        } else if (covers(&old->totals, totals)) {
+            gw_say("%s: the store already has more of the trace %s, and keeps that", totals->source, totals->trace);
+            gw_outbox_forget(&recorder->outbox, fresh);
+            return false;
+        } else if (old->totals.begin_ns < totals->end_ns && totals->begin_ns < old->totals.end_ns) {
+            gw_say("%s: the store already had part of the trace %s, and now has that part twice", totals->source,
+                   totals->trace);
+        }
+    }
+    return true;
+}
+
+static struct gw_entry *entry_of(struct gw_recorder *recorder, const struct gw_origin *origin)
+{
+    if (GW_LIKELY(origin == recorder->last_origin))
+        return recorder->last_entry;
+    const uint32_t index = gw_map_get(&recorder->index_of_origin, (uintptr_t)origin);
+    if (index == GW_NONE)
+        return NULL;
+    recorder->last_origin = origin;
+    return recorder->last_entry = recorder->open.at[index];
+}
+
+static void on_trace_close(void *ctx, struct gw_follower *follower)
+{
+    struct gw_recorder *recorder = ctx;
+    const uint32_t index = gw_map_get(&recorder->index_of_origin, (uintptr_t)&follower->origin);
+    struct gw_entry *entry = recorder->open.at[index];
+    const struct gw_entry *moved = recorder->open.at[index] = recorder->open.at[--recorder->open.len];
+    gw_map_put(&recorder->index_of_origin, (uintptr_t)&moved->follower->origin, index);
+    gw_map_remove(&recorder->index_of_origin, (uintptr_t)&follower->origin);
+    recorder->last_origin = NULL;
+
+    const bool has_ended = gw_trace_has_ended(follower->trace);
+    entry->totals.state = has_ended || recorder->is_import ? GW_STORED_ENDED : GW_STORED_LIVE;
+    entry->totals.is_complete &= has_ended || !recorder->is_import;
+    entry->users--;
+    gw_outbox_close(&recorder->outbox, entry);
+    struct gw_recording *recording = recording_of(recorder, &follower->source->origin);
+    const bool is_kept = !recorder->is_import || replace_covered(recorder, entry);
+    recording->traces_kept += is_kept;
+    recording->traces_known += !is_kept;
+}
+
+static void on_packet_done(void *ctx, struct gw_follower *follower, const struct gw_stream_status *stream,
+                           const struct gw_packet_info *packet, uint64_t events)
+{
+    struct gw_recorder *recorder = ctx;
+    const struct gw_analysis *analysis = follower->source->analysis;
+    const struct gw_interval rate = {
+        { GW_SKETCH_EVENTS, GW_NO_TID, NULL, gw_datum_text("channel", stream->channel, SIZE_MAX), stream->cpu },
+        "traced",
+        gw_datum_int("events", (int64_t)events),
+        packet->begin_ns,
+        packet->end_ns,
+    };
+    if (events && rate.begin_ns <= rate.end_ns && rate.begin_ns < analysis->to_ns && rate.end_ns >= analysis->from_ns &&
+        rate.begin_ns > GW_TIME_MIN && rate.end_ns < GW_TIME_MAX)
+        gw_outbox_interval(&recorder->outbox, entry_of(recorder, &follower->origin), GW_RUN_RATES, &rate);
+    if (gw_outbox_is_large(&recorder->outbox))
+        gw_recorder_send(recorder);
+}
+
+static void count_gap(struct gw_stored_trace *totals, const struct gw_gap *gap)
+{
+    if (gap->cause == GW_GAP_CLEARED)
+        return;
+    totals->gaps++;
+    totals->events_lost = gw_add_saturated(totals->events_lost, gw_known_count(gap->events_lost));
+    totals->packets_lost = gw_add_saturated(totals->packets_lost, gw_known_count(gap->packets_lost));
+    totals->is_complete &= gw_gap_is_tracers(gap);
+}
+
+/* The counts of a resumed session's summary cover all its runs. */
+static void add_up(struct gw_entry *session, struct gw_summary *summary)
+{
+    struct gw_stored_trace *sum = &session->sum;
+    const bool was_clean = !sum->gaps && !sum->unexplained;
+    gw_totals_add(sum, &(struct gw_stored_trace){ .is_complete = summary->is_complete,
+                                                  summary->events,
+                                                  summary->events_lost,
+                                                  summary->packets_lost,
+                                                  summary->gaps,
+                                                  summary->incoherences,
+                                                  summary->unexplained,
+                                                  summary->inferred,
+                                                  .begin_ns = summary->begin_ns,
+                                                  summary->end_ns });
+    session->totals.is_complete &= summary->is_complete;
+    if (!session->is_resumed)
+        return;
+    summary->events = sum->events;
+    summary->events_lost = sum->events_lost;
+    summary->packets_lost = sum->packets_lost;
+    summary->gaps = sum->gaps;
+    summary->incoherences = sum->incoherences;
+    summary->unexplained = sum->unexplained;
+    summary->inferred = sum->inferred;
+    summary->begin_ns = sum->begin_ns;
+    summary->end_ns = sum->end_ns;
+    summary->is_complete = sum->is_complete;
+    summary->is_trusted &= was_clean && sum->is_complete;
+}
+
+static void end_recording(struct gw_recorder *recorder, struct gw_recording *recording, struct gw_summary summary)
+{
+    const struct gw_source *source = recording->source;
+    if (!recording->session)
+        join_session(recorder, recording, (int64_t)gw_store_random_id());
+    struct gw_entry *session = recording->session;
+    add_up(session, &summary);
+    gw_outbox_record(&recorder->outbox, session, GW_OUT_SUMMARY, &source->origin, &summary);
+    if (!--session->users && (!source->live || source->live->state >= GW_LIVE_ENDED))
+        session->totals.state = GW_STORED_ENDED;
+    gw_outbox_touch(&recorder->outbox, session);
+    if (recording->traces_known && !recording->traces_kept)
+        gw_outbox_forget(&recorder->outbox, session);
+    *recording = recorder->recordings.at[--recorder->recordings.len];
+}
+
+static void take_finding(struct gw_recorder *recorder, enum gw_record_type type, const struct gw_origin *origin,
+                         const void *record)
+{
+    struct gw_entry *entry = entry_of(recorder, origin);
+    struct gw_recording *recording = entry && type != GW_OUT_GAP ? NULL : recording_of(recorder, origin);
+    struct gw_entry *session = recording ? recording->session : NULL;
+    if (type == GW_OUT_SUMMARY && recording && &recording->source->origin == origin) {
+        end_recording(recorder, recording, *(const struct gw_summary *)record);
+        return;
+    }
+    entry = entry ? entry : session ? session : session_entry(recorder, origin->source, 0);
+    if (type == GW_OUT_GAP) {
+        count_gap(&entry->totals, record);
+        if (session)
+            session->sum.is_complete &= entry->totals.is_complete;
+    } else if (type == GW_OUT_INCOHERENCE) {
+        entry->totals.incoherences++;
+        entry->totals.unexplained += !((const struct gw_incoherence *)record)->gap;
+    }
+    gw_outbox_record(&recorder->outbox, entry, type, origin, record);
+}
+
+static void on_record(void *ctx, enum gw_record_type type, const struct gw_origin *origin, const void *record)
+{
+    struct gw_recorder *recorder = ctx;
+    if (origin->is_collected)
+        return;
+    if (type != GW_OUT_INTERVAL && type != GW_OUT_INFERRED) {
+        take_finding(recorder, type, origin, record);
+        return;
+    }
+    struct gw_entry *entry = entry_of(recorder, origin);
+    if (type == GW_OUT_INTERVAL) {
+        gw_outbox_interval(&recorder->outbox, entry, GW_RUN_INTERVALS, record);
+    } else {
+        gw_outbox_inferred(&recorder->outbox, entry, record);
+        entry->totals.inferred++;
+    }
+}
+
+void gw_recorder_send(struct gw_recorder *recorder)
+{
+    for (size_t i = 0; i < recorder->open.len; i++) {
+        struct gw_entry *entry = recorder->open.at[i];
+        if (entry->totals.events != entry->events_before + gw_trace_stats(entry->follower->trace)->events)
+            gw_outbox_touch(&recorder->outbox, entry);
+    }
+    gw_outbox_send(&recorder->outbox);
+}
+
+void gw_recorder_attach(struct gw_recorder *recorder, struct gw_app *app)
+{
+    *GW_PUSH(app->analysis.observers) =
+        (struct gw_observer){ recorder, on_source_open, .on_trace_open = on_trace_open,
+                              .on_trace_close = on_trace_close, .on_packet_done = on_packet_done };
+    gw_output_add_tap(&app->output, &(struct gw_tap){ GW_ALL_RECORDS, recorder, on_record });
+}
+
+void gw_recorder_detach(struct gw_recorder *recorder, struct gw_app *app)
+{
+    for (size_t i = 0; i < app->output.taps.len; i++)
+        if (app->output.taps.at[i].ctx == recorder)
+            app->output.taps.at[i].records = 0;
+    gw_outbox_fini(&recorder->outbox);
+    gw_ledger_fini(&recorder->ledger);
+    gw_map_fini(&recorder->index_of_origin);
+    free(recorder->recordings.at);
+    free(recorder->open.at);
+}

@@ -1,0 +1,31 @@
+/* Ties sources and their traces to entries of the ledger, and takes their records. A live run goes on from where the
+ * store stands. An import starts afresh, and then replaces what it covers. */
+#pragma once
+
+#include "monitor/store/outbox.h"
+
+struct gw_recording {
+    struct gw_source *source;
+    struct gw_entry *session; /* NULL until a trace, or the summary, needs one. */
+    size_t traces_kept, traces_known;
+};
+
+struct gw_recorder {
+    struct gw_ledger ledger;
+    struct gw_outbox outbox;
+    bool is_import;
+    GW_VECTOR(struct gw_recording) recordings;
+    GW_VECTOR(struct gw_entry *) open;
+    struct gw_map index_of_origin; /* Into `open`, by the address of a follower's origin. */
+    const struct gw_origin *last_origin;
+    struct gw_entry *last_entry;
+};
+
+/* Its ledger must be loaded, and its outbox have a writer. */
+void gw_recorder_attach(struct gw_recorder *recorder, struct gw_app *app);
+void gw_recorder_detach(struct gw_recorder *recorder, struct gw_app *app); /* And frees what it holds. */
+
+void gw_recorder_send(struct gw_recorder *recorder); /* Between events. */
+
+/* Makes a source, which has no trace yet, go on with a stored session. */
+void gw_recorder_adopt(struct gw_recorder *recorder, struct gw_source *source, int64_t session);

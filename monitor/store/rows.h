@@ -1,0 +1,95 @@
+/* Rows: the form in which everything goes to the database, comes back from it, and travels between stores. A row may
+ * have more items than this version knows, or fewer, which are then null. Rows of unknown tables are skipped. */
+#pragma once
+
+#include "monitor/store/bytes.h"
+#include "monitor/store/reader.h"
+
+#define GW_ROW_ITEMS_MAX 24
+
+/* These numbers are part of the format. */
+enum gw_table {
+    GW_TABLE_ORIGIN, /* Whom the rows after it are about. */
+    GW_TABLE_TOTALS,
+    GW_TABLE_POSITION, /* What the trace is known by, and how far it has been read. */
+    GW_TABLE_SOURCE,
+    GW_TABLE_GAP,
+    GW_TABLE_INCOHERENCE,
+    GW_TABLE_THREAD,
+    GW_TABLE_ALERT,
+    GW_TABLE_SUMMARY,
+    GW_TABLE_SEGMENT,
+    GW_TABLE_CHUNK,  /* Of the segment before it. A level's head has the index 0, and follows its chunks. */
+    GW_TABLE_FORGET, /* Removes all that the origin has. */
+    GW_TABLE_COUNT
+};
+
+enum gw_item_type { GW_ITEM_NULL, GW_ITEM_INT, GW_ITEM_REAL, GW_ITEM_TEXT, GW_ITEM_BLOB };
+
+struct gw_item {
+    enum gw_item_type type;
+    union {
+        int64_t i;
+        double real;
+    };
+    const char *at; /* In a row that was read, a text ends with a NUL. */
+    size_t len;
+};
+
+#define GW_NULL ((struct gw_item){ GW_ITEM_NULL })
+#define GW_INT(number) ((struct gw_item){ GW_ITEM_INT, .i = (int64_t)(number) })
+#define GW_BLOB(bytes, size) ((struct gw_item){ GW_ITEM_BLOB, .at = (bytes), .len = (size) })
+#define GW_TEXT(string) gw_item_text(string, SIZE_MAX)
+/* Yields two arguments: the items and their count. */
+#define GW_ITEMS(...) (const struct gw_item[]){ __VA_ARGS__ }, GW_COUNT(((const struct gw_item[]){ __VA_ARGS__ }))
+#define GW_NO_ITEMS NULL, 0
+
+static inline struct gw_item gw_item_text(const char *text, size_t len_max)
+{
+    if (!text)
+        return GW_NULL;
+    return (struct gw_item){ GW_ITEM_TEXT, .at = text,
+                             .len = len_max == SIZE_MAX ? strlen(text) : strnlen(text, len_max) };
+}
+
+struct gw_row {
+    enum gw_table table;
+    struct gw_item items[GW_ROW_ITEMS_MAX];
+};
+
+/* The places of items that more than one file needs. */
+enum { GW_ORIGIN_KEY, GW_ORIGIN_SESSION, GW_ORIGIN_SOURCE, GW_ORIGIN_TRACE };
+enum { GW_SEGMENT_BEGIN, GW_SEGMENT_END, GW_SEGMENT_RECORDS, GW_SEGMENT_LEVELS };
+enum { GW_CHUNK_LEVEL, GW_CHUNK_INDEX, GW_CHUNK_DATA };
+enum { GW_TOTALS_ITEMS = 14 };
+
+void gw_row_put(struct gw_text *out, enum gw_table table, const struct gw_item *items, size_t count);
+
+/* Returns false at the end, and after a fault, which leaves the scan bad. The row borrows the bytes. */
+bool gw_row_next(struct gw_scan *in, struct gw_row *row);
+
+/* Whether each item has the type and the range that its place needs. The functions below count on it. */
+bool gw_row_is_valid(const struct gw_row *row);
+
+/* The type of record that a table holds, or GW_OUT_TYPE_COUNT. */
+enum gw_record_type gw_table_type(enum gw_table table);
+
+/* For any type but intervals and inferred events. */
+void gw_row_put_record(struct gw_text *out, enum gw_record_type type, const struct gw_origin *origin,
+                       const void *record);
+void gw_row_put_origin(struct gw_text *out, uint64_t key, const struct gw_stored_trace *trace);
+void gw_row_put_totals(struct gw_text *out, const struct gw_stored_trace *trace);
+
+struct gw_row_record {
+    struct gw_stored stored;
+    union {
+        struct gw_gap gap;
+        struct gw_incoherence incoherence;
+        struct gw_thread_totals thread;
+    };
+    char comm[GW_COMM_BYTES + 1];
+};
+
+/* Each borrows from the row, and leaves the origin to the caller. */
+void gw_row_get_record(const struct gw_row *row, struct gw_row_record *record);
+void gw_row_get_totals(const struct gw_item *items, struct gw_stored_trace *trace);

@@ -1,0 +1,214 @@
+/* The store of a running command. */
+#include "monitor/alert/service.h"
+#include "monitor/output/words.h"
+#include "monitor/store/db/file.h"
+#include "monitor/store/running.h"
+#include "monitor/store/settle.h"
+#include "monitor/store/write/ink.h"
+
+#include <stdlib.h>
+
+#define COMMIT_MS 450 /* At every other tick. */
+#define DELIVERY_BYTES_MAX (64 << 20)
+
+struct gw_store_service {
+    struct gw_app *app;
+    const char *path, *name;
+    struct gw_store_writer *writer;
+    struct gw_recorder recorder;
+    struct gw_settling *settling;
+    uv_async_t delivered;
+    uint64_t sent_ms;
+    bool is_stopped, has_settled;
+};
+
+static void wake(void *ctx)
+{
+    uv_async_send(&((struct gw_store_service *)ctx)->delivered);
+}
+
+static void on_delivered(uv_async_t *handle)
+{
+    gw_store_writer_answer(((struct gw_store_service *)handle->data)->writer, false);
+}
+
+int gw_store_start(struct gw_app *app, struct gw_error *err)
+{
+    const struct gw_options *options = app->options;
+    const struct gw_store_settings *settings = &options->store;
+    if (!(options->command & GW_FOR_STORING) || !(settings->path || settings->is_wanted))
+        return 0;
+    struct gw_store_service *service = GW_NEW(struct gw_store_service);
+    struct gw_recorder *recorder = &service->recorder;
+    service->app = app;
+    service->path = settings->path ? settings->path : GW_STORE_IN_MEMORY;
+    service->name = settings->path ? settings->path : "(memory)";
+    service->writer = gw_store_writer_new(service->path, settings, wake, service, err);
+    if (!service->writer)
+        gw_error_add(err, "cannot write the store \"%s\"", service->name);
+    if (!service->writer || gw_ledger_load(&recorder->ledger, service->path, err) < 0 ||
+        gw_store_writer_start(service->writer, err) < 0) {
+        gw_store_writer_free(service->writer, err);
+        gw_recorder_detach(recorder, app);
+        free(service);
+        return -1;
+    }
+    app->store = service;
+    recorder->is_import = !app->loop;
+    recorder->outbox = (struct gw_outbox){
+        .writer = service->writer,
+        .can_wait = !app->loop,
+        .is_resumable = !options->from.kind && !options->to.kind && !options->exports.uses_babeltrace,
+        .segment_bytes = gw_segment_bytes(settings),
+    };
+    gw_recorder_attach(recorder, app);
+    service->delivered.data = service;
+    if (app->loop)
+        uv_async_init(app->loop, &service->delivered, on_delivered);
+    return 0;
+}
+
+static void judge(struct gw_store_service *service)
+{
+    const struct gw_outbox *outbox = &service->recorder.outbox;
+    struct gw_writer_state state;
+    gw_store_writer_state(service->writer, &state);
+    if (state.status.is_failing || outbox->keeps != GW_KEEP_ALL)
+        gw_alerts_raise(service->app, GW_RULE_STORE_FULL, service->name, NULL,
+                        "cannot write the store: %s; monitoring goes on, and %s",
+                        state.status.is_failing ? state.fault.text : "its disk is too slow",
+                        outbox->keeps == GW_KEEP_ALL    ? "records wait in memory until there is room"
+                        : outbox->keeps == GW_KEEP_ROWS ? "intervals are being dropped"
+                                                        : "records are being dropped");
+    else
+        gw_alerts_clear(service->app, GW_RULE_STORE_FULL, service->name, NULL);
+}
+
+void gw_store_tick(struct gw_app *app, uint64_t now_ms)
+{
+    struct gw_store_service *service = app->store;
+    if (!service)
+        return;
+    judge(service);
+    if (service->recorder.outbox.is_urgent || now_ms - service->sent_ms >= COMMIT_MS) {
+        service->sent_ms = now_ms;
+        gw_store_flush(service);
+    }
+}
+
+void gw_store_stop(struct gw_app *app)
+{
+    struct gw_store_service *service = app->store;
+    if (!service)
+        return;
+    service->is_stopped = true;
+    gw_settling_stop(service->settling);
+    gw_store_flush(service);
+    gw_store_writer_answer(service->writer, true);
+    if (app->loop)
+        uv_close((uv_handle_t *)&service->delivered, NULL);
+}
+
+bool gw_store_finish(struct gw_app *app)
+{
+    struct gw_store_service *service = app->store;
+    if (!service)
+        return true;
+    struct gw_error err = { 0 };
+    struct gw_writer_state state;
+    gw_store_sync(service);
+    gw_store_writer_state(service->writer, &state);
+    const struct gw_outbox *outbox = &service->recorder.outbox;
+    const bool is_written = gw_store_writer_free(service->writer, &err) == 0 && !outbox->has_given_up;
+    gw_output_flush(&app->output);
+    if (!is_written)
+        gw_say("cannot write the store \"%s\": %s; it keeps what was committed before, and lacks the rest",
+               service->name, err.text[0] ? err.text : "writing failed for a while");
+    else if (outbox->dropped)
+        gw_say("%s could not be stored in \"%s\"", gw_words_counted(outbox->dropped, "record").text, service->name);
+    if (state.has_trimmed && !app->loop)
+        gw_say("the store \"%s\" is at its limit, so its oldest detail has gone; --store-max-size raises it",
+               service->name);
+    gw_settling_free(service->settling);
+    gw_recorder_detach(&service->recorder, app);
+    free(service);
+    app->store = NULL;
+    return is_written;
+}
+
+const char *gw_store_path(const struct gw_store_service *service)
+{
+    return service->path;
+}
+
+struct gw_store_status gw_store_status(struct gw_store_service *service)
+{
+    struct gw_writer_state state;
+    gw_store_writer_state(service->writer, &state);
+    state.status.dropped = service->recorder.outbox.dropped;
+    return state.status;
+}
+
+bool gw_store_was_watching(const struct gw_store_service *service, const char *source)
+{
+    for (size_t i = 0; service && i < service->recorder.ledger.entries.len; i++) {
+        const struct gw_entry *entry = service->recorder.ledger.entries.at[i];
+        if (entry->is_left_over && strcmp(entry->totals.source, source) == 0)
+            return true;
+    }
+    return false;
+}
+
+void gw_store_settle(struct gw_store_service *service, bool (*is_watched)(void *ctx, const char *source), void *ctx)
+{
+    if (!service || service->has_settled || service->is_stopped)
+        return;
+    service->has_settled = true;
+    service->settling = gw_settling_start(&service->recorder, service->app, is_watched, ctx);
+}
+
+bool gw_store_is_settling(const struct gw_store_service *service)
+{
+    return service && gw_settling_is_busy(service->settling);
+}
+
+enum gw_exit_status gw_store_settled_status(const struct gw_store_service *service)
+{
+    return gw_settling_status(service ? service->settling : NULL);
+}
+
+uint64_t gw_store_id(const struct gw_store_service *service)
+{
+    return service->recorder.ledger.store_id;
+}
+
+void gw_spool_forget(struct gw_store_service *service, uint64_t number)
+{
+    gw_store_writer_forget(service->writer, number);
+}
+
+void gw_store_flush(struct gw_store_service *service)
+{
+    gw_recorder_send(&service->recorder);
+}
+
+void gw_store_sync(struct gw_store_service *service)
+{
+    /* A queue that was full may have held the last totals back. */
+    if (service->recorder.outbox.keeps == GW_KEEP_NOTHING)
+        gw_store_writer_wait(service->writer, 0);
+    gw_store_flush(service);
+    gw_store_writer_wait(service->writer, 0);
+}
+
+bool gw_store_apply(struct gw_store_service *service, const struct gw_delivery *delivery)
+{
+    if (service->is_stopped || gw_store_writer_queued(service->writer) > DELIVERY_BYTES_MAX)
+        return false;
+    struct gw_job *job = GW_NEW(struct gw_job);
+    *job = (struct gw_job){ .bytes = delivery->len, .is_delivery = true, .delivery = *delivery };
+    if (delivery->len)
+        gw_text_add(&job->rows, delivery->bytes, delivery->len);
+    gw_store_writer_add(service->writer, job);
+    return true;
+}

@@ -1,0 +1,42 @@
+/* What the writer's thread does inside a transaction. Faults go to the connection. */
+#pragma once
+
+#include "monitor/store/db/level.h"
+#include "monitor/store/settings.h"
+#include "monitor/store/spool.h"
+
+#define GW_SEGMENT_BYTES_MAX (4 << 20)
+
+struct gw_ink {
+    struct gw_db db;
+    struct gw_squeezer squeezer;
+    const struct gw_store_settings *settings;
+    int64_t stored_ms; /* On the wall clock, but never the same for two transactions. */
+};
+
+/* Retention removes whole segments, so a small store has small ones. */
+static inline size_t gw_segment_bytes(const struct gw_store_settings *settings)
+{
+    return (size_t)GW_MIN(settings->size_max_bytes / 16, GW_SEGMENT_BYTES_MAX);
+}
+
+/* apply.c. The rows must be sound. sender is the id of the store that they came from, or 0 for this one. batch is the
+ * one that carries them on, or 0. */
+void gw_ink_apply(struct gw_ink *ink, const struct gw_text *rows, uint64_t sender, int64_t batch);
+
+/* segments.c. Takes the segment's chunks from `rest`. */
+void gw_ink_add_segment(struct gw_ink *ink, int64_t trace_id, const struct gw_row *segment, struct gw_scan *rest);
+void gw_ink_remove_chunks(struct gw_ink *ink, int64_t segment, unsigned levels); /* Of its finest so many levels. */
+void gw_ink_remove_segment(struct gw_ink *ink, int64_t segment);
+
+/* spool.c. Returns the number of the batch that it has made of the rows that travel, or 0 if none do. */
+int64_t gw_ink_spool(struct gw_ink *ink, const struct gw_text *rows);
+void gw_ink_drop_batches(struct gw_ink *ink, int64_t last); /* That have not been sent. */
+/* Notes that a batch has come. Returns false if it had before. */
+bool gw_ink_receive(struct gw_ink *ink, uint64_t sender, uint64_t number, uint64_t *previous);
+
+/* retention.c */
+void gw_ink_expire(struct gw_ink *ink);
+bool gw_ink_retain(struct gw_ink *ink); /* Returns whether records had to make room. */
+bool gw_ink_shrink(struct gw_ink *ink); /* Returns whether the file is still too large, and can shrink further. */
+uint64_t gw_ink_file_bytes(struct gw_ink *ink);

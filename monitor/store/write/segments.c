@@ -1,0 +1,165 @@
+/* Keeps each trace's segments in a tree. Whenever the newest FANOUT roots are of one tier, they give way to one of the
+ * next: small ones are merged into it, and large ones become its children, of which it holds only summaries. So a
+ * commit every second costs little room, and a view of weeks reads few segments. */
+#include "monitor/store/chunk/pack.h"
+#include "monitor/store/chunk/summary.h"
+#include "monitor/store/write/ink.h"
+
+#include <stdlib.h>
+
+#define FANOUT 16
+#define PARENT_BYTES_MAX (32 << 20) /* Of the cells that a parent is made from. Past it, the children stay roots. */
+#define NO_TIER (-1)
+
+struct group {
+    int64_t trace_id, tier, stored_ms;
+    struct {
+        int64_t id, levels;
+    } members[FANOUT]; /* Oldest first. */
+    bool is_small;
+};
+
+void gw_ink_remove_chunks(struct gw_ink *ink, int64_t segment, unsigned levels)
+{
+    gw_db_run(&ink->db, "DELETE FROM chunks WHERE id >= ? AND id < ?",
+              GW_ITEMS(GW_INT(gw_chunk_id(segment, 0, 0)), GW_INT(gw_chunk_id(segment, levels, 0))));
+}
+
+void gw_ink_remove_segment(struct gw_ink *ink, int64_t segment)
+{
+    gw_ink_remove_chunks(ink, segment, GW_LEVELS_MAX);
+    gw_db_run(&ink->db,
+              "UPDATE segments SET children_from_ns = max(children_from_ns, (SELECT end_ns + 1 FROM segments"
+              " WHERE id = ?1)) WHERE id = (SELECT parent FROM segments WHERE id = ?1)",
+              GW_ITEMS(GW_INT(segment)));
+    gw_db_run(&ink->db, "DELETE FROM segments WHERE id = ?", GW_ITEMS(GW_INT(segment)));
+}
+
+static int64_t insert(struct gw_db *db, const struct group *group, const struct gw_row *segment, struct gw_scan *rest)
+{
+    const int64_t id = gw_db_number(db, 0, "SELECT max(id) FROM segments", GW_NO_ITEMS) + 1;
+    size_t bytes[2] = { 0 };
+    struct gw_row row;
+    for (struct gw_scan next = *rest; gw_row_next(&next, &row) && row.table == GW_TABLE_CHUNK; *rest = next) {
+        const unsigned level = (unsigned)row.items[GW_CHUNK_LEVEL].i;
+        bytes[level > 0] += row.items[GW_CHUNK_DATA].len;
+        gw_db_run(
+            db, "REPLACE INTO chunks VALUES (?, ?)",
+            GW_ITEMS(GW_INT(gw_chunk_id(id, level, (size_t)row.items[GW_CHUNK_INDEX].i)), row.items[GW_CHUNK_DATA]));
+    }
+    const struct gw_item *items = segment->items;
+    gw_db_run(db, "INSERT INTO segments VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)",
+              GW_ITEMS(GW_INT(id), GW_INT(group->trace_id), GW_INT(group->stored_ms), items[GW_SEGMENT_BEGIN],
+                       items[GW_SEGMENT_END], items[GW_SEGMENT_LEVELS], GW_INT(bytes[0]), GW_INT(bytes[1]),
+                       GW_INT(group->tier), bytes[0] ? GW_NULL : GW_INT(GW_TIME_MIN)));
+    return id;
+}
+
+static bool find_group(struct gw_ink *ink, struct group *group)
+{
+    struct gw_item row[GW_ROW_ITEMS_MAX];
+    sqlite3_stmt *query = gw_db_query(&ink->db,
+                                      "SELECT id, levels, tier, detail_bytes FROM segments"
+                                      " WHERE trace_id = ? AND parent IS NULL ORDER BY id DESC",
+                                      GW_ITEMS(GW_INT(group->trace_id)));
+    size_t left = FANOUT;
+    uint64_t bytes = 0;
+    while (left && gw_db_next(&ink->db, query, row) && row[2].i == group->tier) {
+        group->members[--left].id = row[0].i;
+        group->members[left].levels = row[1].i;
+        bytes = gw_add_saturated(bytes, row[3].i ? (uint64_t)row[3].i : UINT64_MAX);
+    }
+    gw_db_end(query);
+    group->is_small = bytes <= gw_segment_bytes(ink->settings) / 2;
+    return !left;
+}
+
+static void copy_records(struct gw_encoder *encoder, struct gw_lane_run *run)
+{
+    struct gw_inferred_room room;
+    struct gw_interval interval = { .subject = run->subject };
+    room.literals = (__typeof__(room.literals)){ 0 };
+    while (run->kind == GW_RUN_INFERRED && gw_run_inferred(run, &room))
+        gw_encoder_inferred(encoder, &room.inferred);
+    while (run->kind != GW_RUN_INFERRED && gw_run_interval(run, &interval))
+        gw_encoder_interval(encoder, run->kind, &interval);
+    free(room.literals.at);
+}
+
+static void copy_cells(struct gw_encoder *encoder, struct gw_lane_run *run, const uint32_t *form_of)
+{
+    struct gw_draft *draft = NULL;
+    for (struct gw_cell cell; run->kind != GW_RUN_INFERRED && gw_run_cell(run, &cell);) {
+        if (!draft || cell.begin_ns < draft->begin_ns)
+            draft = gw_encoder_draft(encoder, run->kind, &run->subject, cell.begin_ns);
+        for (size_t i = 0; i < cell.part_count; i++)
+            cell.parts[i].form = form_of[cell.parts[i].form];
+        gw_encoder_cell(encoder, draft, &cell);
+    }
+}
+
+static void copy_level(struct gw_encoder *encoder, struct gw_level *level)
+{
+    gw_encoder_forget_addresses(encoder);
+    uint32_t *form_of = encoder->has_cells ? gw_summary_forms(encoder, &level->head) : NULL;
+    for (size_t i = 0; i < level->head.chunks.len && encoder->bytes <= PARENT_BYTES_MAX; i++) {
+        struct gw_lane_run run;
+        struct gw_scan chunk = gw_level_chunk(level, i, &run);
+        while (gw_run_next(&run, &chunk)) {
+            if (form_of)
+                copy_cells(encoder, &run, form_of);
+            else
+                copy_records(encoder, &run);
+        }
+        gw_level_check(level, &chunk);
+    }
+    free(form_of);
+}
+
+/* Returns the rows of the segment that stands for the group, or none if there can be none. */
+static struct gw_text combine(struct gw_ink *ink, const struct group *group)
+{
+    struct gw_level level = { &ink->db, &ink->squeezer };
+    struct gw_encoder *encoder = gw_encoder_new();
+    encoder->has_cells = !group->is_small;
+    for (size_t i = 0; i < FANOUT; i++)
+        if (gw_level_open(&level, group->members[i].id, encoder->has_cells && group->members[i].levels > 1))
+            copy_level(encoder, &level);
+    struct gw_text rows = { 0 };
+    if (!ink->db.code && encoder->count && encoder->bytes <= PARENT_BYTES_MAX)
+        gw_pack_segment(encoder, &ink->squeezer, &rows);
+    /* Old damage must not keep new records out. */
+    if (ink->db.code == SQLITE_CORRUPT)
+        gw_db_take_fault(&ink->db, &(struct gw_error){ 0 });
+    gw_encoder_free(encoder);
+    gw_level_fini(&level);
+    return rows;
+}
+
+static bool promote(struct gw_ink *ink, struct group *group)
+{
+    struct gw_text rows = combine(ink, group);
+    struct gw_scan in = gw_scan_of(rows.at, rows.len);
+    struct gw_row segment;
+    group->tier++;
+    const int64_t id = gw_row_next(&in, &segment) ? insert(&ink->db, group, &segment, &in) : 0;
+    for (size_t i = 0; i < FANOUT; i++) {
+        const struct gw_item member = GW_INT(group->members[i].id);
+        if (!id)
+            gw_db_run(&ink->db, "UPDATE segments SET tier = ? WHERE id = ?", GW_ITEMS(GW_INT(NO_TIER), member));
+        else if (group->is_small)
+            gw_ink_remove_segment(ink, member.i);
+        else
+            gw_db_run(&ink->db, "UPDATE segments SET parent = ? WHERE id = ?", GW_ITEMS(GW_INT(id), member));
+    }
+    free(rows.at);
+    return id;
+}
+
+void gw_ink_add_segment(struct gw_ink *ink, int64_t trace_id, const struct gw_row *segment, struct gw_scan *rest)
+{
+    struct group group = { trace_id, 0, ink->stored_ms };
+    insert(&ink->db, &group, segment, rest);
+    while (find_group(ink, &group) && promote(ink, &group))
+        continue;
+}

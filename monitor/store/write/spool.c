@@ -1,0 +1,86 @@
+/* The batches that wait to leave a store, and the account of those that have come to it. */
+#include "monitor/store/batch.h"
+#include "monitor/store/write/ink.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+
+static bool sends_timeline(const struct gw_store_settings *settings, const char *source)
+{
+    bool is_chosen = !settings->spool_source_count;
+    for (size_t i = 0; i < settings->spool_source_count; i++)
+        is_chosen |= fnmatch(settings->spool_sources[i], source, 0) == 0;
+    return is_chosen && settings->spool_records >> GW_OUT_INTERVAL & 1;
+}
+
+/* Frees the rows. */
+static int64_t add_batch(struct gw_ink *ink, struct gw_text *rows)
+{
+    if (!rows->len)
+        return 0;
+    struct gw_text batch = { 0 };
+    gw_batch_make(&ink->squeezer, rows, &batch);
+    gw_db_run(&ink->db, "INSERT INTO spool (stored_ms, data) VALUES (?, ?)",
+              GW_ITEMS(GW_INT(ink->stored_ms), GW_BLOB(batch.at, batch.len)));
+    free(batch.at);
+    free(rows->at);
+    return sqlite3_last_insert_rowid(ink->db.handle);
+}
+
+int64_t gw_ink_spool(struct gw_ink *ink, const struct gw_text *rows)
+{
+    const unsigned records = ink->settings->spool_records;
+    struct gw_text chosen = { 0 };
+    struct gw_scan in = gw_scan_of(rows->at, records ? rows->len : 0);
+    struct gw_row row;
+    bool has_timeline = false;
+    for (const uint8_t *start = in.at; gw_row_next(&in, &row); start = in.at) {
+        const enum gw_record_type type = gw_table_type(row.table);
+        if (row.table == GW_TABLE_ORIGIN)
+            has_timeline = sends_timeline(ink->settings, row.items[GW_ORIGIN_SOURCE].at);
+        const bool is_timeline = row.table == GW_TABLE_SEGMENT || row.table == GW_TABLE_CHUNK;
+        if (is_timeline                 ? has_timeline
+            : type == GW_OUT_TYPE_COUNT ? row.table != GW_TABLE_POSITION
+                                        : records >> type & 1)
+            gw_text_add(&chosen, (const char *)start, (size_t)(in.at - start));
+    }
+    return add_batch(ink, &chosen);
+}
+
+/* The totals that no later batch carries go into a new one. */
+void gw_ink_drop_batches(struct gw_ink *ink, int64_t last)
+{
+    struct gw_db *db = &ink->db;
+    const struct gw_item range[] = { GW_INT(gw_db_number(db, 1, "SELECT min(number) FROM spool", GW_NO_ITEMS)),
+                                     GW_INT(last) };
+    struct gw_text rows = { 0 };
+    struct gw_item row[GW_ROW_ITEMS_MAX];
+    sqlite3_stmt *query =
+        gw_db_query(db, "SELECT " GW_TRACE_COLUMNS " FROM traces WHERE batch BETWEEN ? AND ?", range, GW_COUNT(range));
+    while (gw_db_next(db, query, row)) {
+        gw_row_put(&rows, GW_TABLE_ORIGIN, row, GW_TRACE_TOTALS);
+        gw_row_put(&rows, GW_TABLE_TOTALS, row + GW_TRACE_TOTALS, GW_TOTALS_ITEMS);
+    }
+    gw_db_run(db, "DELETE FROM spool WHERE number <= ?", GW_ITEMS(GW_INT(last)));
+    const int64_t batch = add_batch(ink, &rows);
+    gw_db_run(db, "UPDATE traces SET batch = ? WHERE batch BETWEEN ? AND ?",
+              GW_ITEMS(GW_INT(batch), range[0], range[1]));
+}
+
+/* What has come is kept as ranges of numbers, and is mostly one range for each sender. */
+bool gw_ink_receive(struct gw_ink *ink, uint64_t sender, uint64_t number, uint64_t *previous)
+{
+    struct gw_db *db = &ink->db;
+    const struct gw_item both[] = { GW_INT(sender), GW_INT(number) };
+    *previous =
+        (uint64_t)gw_db_number(db, 0, "SELECT last FROM received WHERE sender = ? ORDER BY first DESC", both, 1);
+    const int64_t reached = gw_db_number(
+        db, -1, "SELECT last FROM received WHERE sender = ? AND first <= ? ORDER BY first DESC", both, GW_COUNT(both));
+    if (reached >= (int64_t)number)
+        return false;
+    gw_db_run(db,
+              reached == (int64_t)number - 1 ? "UPDATE received SET last = ?2 WHERE sender = ?1 AND last = ?2 - 1"
+                                             : "INSERT INTO received VALUES (?1, ?2, ?2)",
+              both, GW_COUNT(both));
+    return true;
+}
