@@ -13,10 +13,11 @@ monitor_sources += files(
   'exposition.c',
   'health.c',
   'metrics.c',
+  'parse.c',
   'part.c',
   'probes.c',
   'rules.c',
   'series.c',
   'service.c',
 )
-monitor_needs += [dependency('libcurl', version: '>=7.62')]
+monitor_needs += [dependency('libcurl', version: '>=7.62'), dependency('jansson', include_type: 'system')]

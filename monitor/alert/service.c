@@ -1,7 +1,7 @@
 #include "monitor/alert/service.h"
 
+#include "monitor/alert/parse.h"
 #include "monitor/alert/state.h"
-#include "monitor/output/words.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -66,20 +66,22 @@ void gw_alerts_clear(struct gw_app *app, enum gw_rule rule, const char *source, 
                             gw_alert_service_now_ms(service));
 }
 
-void gw_alerts_end_stale(struct gw_app *app, const char *source, const struct gw_alert *last)
+void gw_alerts_end_stale(struct gw_app *app, const char *source, const char *line)
 {
-    struct gw_text message = { 0 };
-    gw_text_put(&message, "left open when gapwatch last stopped: ");
-    gw_words_alert(&message, last);
-    struct gw_alert alert = *last;
-    alert.message = gw_text_string(&message);
-    alert.is_resolved = true;
-    alert.updates++;
-    struct gw_origin origin;
-    gw_origin_init(&origin, source, NULL);
-    gw_output_record(&app->output, GW_OUT_ALERT, &origin, &alert);
-    gw_origin_fini(&origin);
-    free(message.at);
+    struct gw_parsed_alert parsed;
+    struct gw_alert *alert = &parsed.alert;
+    if (gw_parsed_alert_init(&parsed, line) && !alert->is_resolved) {
+        char *message = gw_format("left open when gapwatch last stopped: %s", alert->message);
+        alert->message = message;
+        alert->is_resolved = alert->is_advice_shown = true;
+        alert->updates++;
+        struct gw_origin origin;
+        gw_origin_init(&origin, source, NULL);
+        gw_output_record(&app->output, GW_OUT_ALERT, &origin, alert);
+        gw_origin_fini(&origin);
+        free(message);
+    }
+    gw_parsed_alert_fini(&parsed);
 }
 
 const struct gw_rule_settings *gw_alerts_rule(struct gw_app *app, enum gw_rule rule)

@@ -21,8 +21,8 @@ void gw_alerts_clear(struct gw_app *app, enum gw_rule rule, const char *source, 
 #define GW_ALERTS_PULSE(app, rule, source, subject, ...) \
     (gw_alerts_raise(app, rule, source, subject, __VA_ARGS__), gw_alerts_clear(app, rule, source, subject))
 
-/* Resolves an alert that an earlier run left firing. `last` is its last record, with a message. */
-void gw_alerts_end_stale(struct gw_app *app, const char *source, const struct gw_alert *last);
+/* Resolves an alert that an earlier run left firing. `line` is its last JSON record; any other does nothing. */
+void gw_alerts_end_stale(struct gw_app *app, const char *source, const char *line);
 
 /* The settings in force. Valid until the next reload. */
 const struct gw_rule_settings *gw_alerts_rule(struct gw_app *app, enum gw_rule rule);

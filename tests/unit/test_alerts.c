@@ -1,6 +1,7 @@
 /* How few alerts an incident makes, on a clock of the test's own. */
 #include "monitor/alert/alerts.h"
 #include "monitor/alert/conditions.h"
+#include "monitor/alert/parse.h"
 #include "tests/support/check.h"
 
 /* Records stay in the output's buffer, which is never flushed. */
@@ -242,6 +243,29 @@ static void a_person_sees_advice_again_only_when_it_changes(void **state)
     assert_int_equal(count(rig, "recipe"), 2);
 }
 
+static void advise_in_json(void *ctx, struct gw_source *source, const struct gw_alert *alert,
+                           struct gw_advice_text *advice)
+{
+    (void)ctx, (void)source, (void)alert;
+    advice->json = "{\"message\":\"Use more.\",\"recipe\":\"a &&\\nb\",\"interrupts_tracing\":true}";
+}
+
+static void a_record_that_is_read_back_is_the_same_and_has_its_advice_in_words(void **state)
+{
+    struct rig *rig = *state;
+    struct gw_parsed_alert parsed;
+    struct gw_text again = { 0 };
+    rig->alerts.adviser = &(struct gw_adviser){ NULL, advise_in_json };
+    lose(rig, false);
+    const char *line = gw_text_string(&rig->output.out.buffer);
+    assert_true(gw_parsed_alert_init(&parsed, line));
+    gw_format_json(&again, GW_OUT_ALERT, &rig->origin, &parsed.alert);
+    assert_string_equal(gw_text_string(&again), line);
+    assert_contains(parsed.alert.advice.words, "interrupts tracing:\n  a &&\n  b");
+    gw_parsed_alert_fini(&parsed);
+    free(again.at);
+}
+
 static const struct gw_alert_name stall = { GW_RULE_STREAM_STALLED, "host/session" };
 
 static void a_condition_fires_only_after_it_has_held_without_a_break(void **state)
@@ -328,6 +352,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(loss_is_not_over_while_none_could_be_seen, set_up, tear_down),
         cmocka_unit_test_setup_teardown(the_unread_end_of_a_session_that_is_gone_is_no_second_alert, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_momentary_condition_waits_and_gives_way_to_an_alert_that_covers_it, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(a_record_that_is_read_back_is_the_same_and_has_its_advice_in_words, set_up,
                                         tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
