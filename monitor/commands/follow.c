@@ -107,9 +107,10 @@ static void on_notice(void *ctx, enum gw_shelf_notice notice, const char *folder
         return;
     follow->notices_said |= 1U << notice;
     if (notice == GW_SHELF_LATE_METADATA)
-        gw_say("waiting for the metadata of \"%s\"; LTTng writes that of user space when the session stops or rotates, "
-               "unless the session is live or has \"lttng enable-channel -u metadata --switch-timer=1s\"",
-               folder);
+        gw_say(
+            "waiting for the metadata of \"%s\"; unless a session is live, LTTng writes that of user space only when "
+            "a traced program exits, or at \"lttng stop\" or \"lttng rotate\"",
+            folder);
     else if (notice == GW_SHELF_SILENT_STREAM)
         gw_say(
             "a stream of \"%s\" is silent, and a folder cannot tell idle from late; loss is still counted exactly, but "

@@ -18,6 +18,7 @@ def cap_memory() -> None:
 
 
 def main() -> None:
+    faults = []
     for limit in LIMITS:
         with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as said:
             command = ["time", "-qf", "\n%M", GAPWATCH, *prepare(limit, Path(folder))]
@@ -27,6 +28,11 @@ def main() -> None:
             said.seek(0)
             text = said.read()
         if process.returncode != 2 or limit.message not in text:
-            sys.exit(f"{limit.name}: status {process.returncode}: {text}")
+            faults.append(f"{limit.name}: status {process.returncode}: {text}")
         seconds, peak_mib = usage.ru_utime + usage.ru_stime, int(text.split()[-1]) / 1024
         print(f"  {limit.name:<36}{seconds:5.2f} s of CPU {peak_mib:5.0f} MiB", flush=True)
+    sys.exit("\n".join(faults) or None)
+
+
+if __name__ == "__main__":
+    main()

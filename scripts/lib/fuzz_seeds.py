@@ -12,6 +12,7 @@ import replay
 from sandbox import ROOT
 
 POOL = ROOT / "tests/fuzz/pool"
+PER_CHANNEL = ROOT / "tests/formats/per-channel"
 RECORDING = ROOT / "recordings/hackbench"
 SEPARATOR = b"\n--8<--\n"
 SIMULATED_HEADER = struct.Struct("<I6Q")
@@ -32,9 +33,12 @@ def kernel_metadata(events: bytes) -> bytes:
     return b"\nevent {".join([head, *(text for text in classes if re.match(rb'\s*name = "(%s)"' % events, text))])
 
 
-def in_ctf2(build: Path, metadata: bytes) -> bytes:
-    text = subprocess.check_output([build / "tests/formats/to-ctf2", "/dev/stdin"], input=metadata)
+def unindented(text: bytes) -> bytes:
     return re.sub(rb"\n *", b"", text)
+
+
+def in_ctf2(build: Path, metadata: bytes) -> bytes:
+    return unindented(subprocess.check_output([build / "tests/formats/to-ctf2", "/dev/stdin"], input=metadata))
 
 
 def simulated_trace(build: Path) -> list[bytes]:
@@ -78,6 +82,7 @@ def ctf2(build: Path) -> list[bytes]:
     ]
     return [
         *(in_ctf2(build, seed) for seed in tsdl(build)[1:]),
+        unindented((PER_CHANNEL / "metadata").read_bytes()),
         "".join(f"\x1e{json.dumps(fragment)}\n" for fragment in unused_by_lttng).encode(),
     ]
 
@@ -86,6 +91,7 @@ def decoder(build: Path) -> list[bytes]:
     pool = [path.read_bytes() for path in sorted(POOL.glob("jobs_*"))]
     simulated = simulated_trace(build)
     traces = [[metadata_text(POOL), *pool], simulated, [in_ctf2(build, simulated[0]), *simulated[1:]]]
+    traces.append([unindented((PER_CHANNEL / "metadata").read_bytes()), (PER_CHANNEL / "jobs_0_0").read_bytes()])
     return [SEPARATOR.join(files) for files in traces]
 
 

@@ -13,13 +13,14 @@ stream { packet.context := struct { u64 packet_size; }; };
 event { name = first; };
 """
 CTF2 = '\x1e{"type": "preamble", "version": 2}\x1e{"type": "data-stream-class"}\x1e{"type": "event-record-class"}'
+MODEL = "{name: worker, key: vtid, states: [a], transitions: [{event: first, from: a, to: a}]}"
 WIDE = "typealias struct { u8 %s; } := wide;\n" % ", ".join(f"f{i}" for i in range(16000))
 
 
 class Limit(NamedTuple):
     name: str
     message: str
-    make: Callable[[Path], object]  # Fills a folder. A file named model.yaml is given as a model.
+    make: Callable[[Path], object]  # Fills a folder. Any YAML file in it is given as a model.
     is_large: bool = False
 
 
@@ -52,8 +53,13 @@ def many_streams(folder: Path) -> None:
         (folder / f"chan_{number}").write_bytes(struct.pack("<2Q", number, 128))
 
 
-def model(text: Callable[[], str]) -> Callable[[Path], object]:
-    return lambda folder: ((folder / "metadata").write_text(TSDL), (folder / "model.yaml").write_text(text()))
+def many_models(folder: Path) -> None:
+    for number in range(28):
+        model(lambda: MODEL.replace("worker", f"m{number}"), f"model{number}.yaml")(folder)
+
+
+def model(text: Callable[[], str], name: str = "model.yaml") -> Callable[[Path], object]:
+    return lambda folder: ((folder / "metadata").write_text(TSDL), (folder / name).write_text(text()))
 
 
 def events(count: int, fields: str) -> Iterable[str]:
@@ -73,7 +79,8 @@ def many_labels() -> Iterable[str]:
 LIMITS = [
     Limit("metadata", "larger than the limit of 64 MiB", huge_metadata),
     Limit("one declaration", "a declaration has more than 8 MiB", metadata(TSDL, lambda: ["/*", (8 << 20) * "x"])),
-    Limit("JSON values", "262144 JSON values", metadata(CTF2, lambda: [alias("[" + 140000 * "{},")])),
+    Limit("JSON values", "more than 4194304 JSON values", metadata(CTF2, many_labels), is_large=True),
+    Limit("JSON values of one declaration", "262144 JSON values", metadata(CTF2, lambda: [alias("[" + 140000 * "{},")])),
     Limit(
         "declarations",
         "more than 262144 declarations",
@@ -85,7 +92,6 @@ LIMITS = [
         "need more than 64 MiB",
         metadata(TSDL, lambda: (f"typealias struct {{ u8 a{40 * '[1]'}; }} := t{i};" for i in range(20000))),
     ),
-    Limit("memory of the declarations, CTF 2", "need more than 64 MiB", metadata(CTF2, many_labels), is_large=True),
     Limit("fields of all events", "too many fields", metadata(TSDL + WIDE, lambda: events(5000, "wide")), True),
     Limit("nesting", "nested more than 48 deep", metadata(TSDL, lambda: [10**5 * "struct { ", 10**5 * "}", ";"])),
     Limit("nesting, CTF 2", "nested more than 48 deep", metadata(CTF2, lambda: [alias(nested_json(49))])),
@@ -97,6 +103,7 @@ LIMITS = [
     Limit("clocks", "more than 1024 clocks", metadata(TSDL, lambda: (f"clock {{name=c{i};}};" for i in range(1025)))),
     Limit("packet", "at most 1 GiB", huge_packet),
     Limit("streams", "at most 65536 streams", many_streams, is_large=True),
+    Limit("models", "at most 27", many_models),
     Limit("model file", "larger than the limit of 1024 KiB", model(lambda: ((1 << 20) + 1) * "#")),
     Limit("nesting of a model", "nested", model(lambda: "name: " + 10**6 * "[")),
 ]
@@ -105,4 +112,4 @@ LIMITS = [
 def prepare(limit: Limit, folder: Path) -> list[str | Path]:
     """Returns gapwatch's arguments."""
     limit.make(folder)
-    return ["analyze", folder, *(f"--model={path}" for path in folder.glob("model.yaml"))]
+    return ["analyze", folder, *(f"--model={path}" for path in folder.glob("*.yaml"))]

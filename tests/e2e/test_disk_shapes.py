@@ -3,12 +3,10 @@ the folder grows and to `analyze` afterwards."""
 
 import os
 import re
-import shutil
 import subprocess
 import unittest
 
-from ctf2 import as_ctf2
-from harness import MODEL, Watch, analyze, gapwatch, scratch
+from harness import MODEL, ROOT, Watch, analyze, gapwatch
 from sandbox import Sandbox, finish_pool, wait_for
 
 LARGE = "--subbuf-size=256k --num-subbuf=8"
@@ -42,8 +40,7 @@ class Shapes(unittest.TestCase):
         )
 
     def configure(self, channel=LARGE, events="pool:job_*"):
-        owner = "--buffers-pid" if "--buffers-pid" in channel else ""
-        self.lttng(f"create s --output={self.folder}", f"enable-channel -u {owner} --switch-timer=50ms metadata")
+        self.lttng(f"create s --output={self.folder}")
         self.add_channel("jobs", f"--switch-timer=50ms {channel}", events)
 
     def start(self, *arguments):
@@ -108,8 +105,10 @@ class Shapes(unittest.TestCase):
         self.configure()
         watch = self.start("--until-end")
         pool = self.box.start_pool(workers=2, bursts=40, jobs=20, pause_ms=20)
+        wait_for(lambda: any(path.stat().st_size for path in self.folder.rglob("jobs_?")), "a packet")
+        self.lttng("rotate")
         watch.await_notice("watching")
-        self.lttng("rotate", "rotate")
+        self.lttng("rotate")
         self.assert_quiet(finish_pool(pool), *self.end(watch))
         self.assertEqual(len(list(self.folder.glob("archives/*"))), 3)
 
@@ -181,23 +180,6 @@ class Shapes(unittest.TestCase):
         wait_for(lambda: len({row["trace"] for row in watch.of("interval")}) == 3, "three traces")
         self.assert_quiet(emitted, *self.end(watch))
 
-    def test_per_channel_buffers(self):
-        """They come with LTTng 2.14. This makes one from the stream of a single CPU, by hiding its `cpu_id`."""
-        self.configure(f"{SMALL} --tracefile-size=8k")
-        self.lttng("start")
-        emitted = self.run_on_one_cpu(bursts=3, jobs=5000, pause_ms=60)
-        self.lttng("destroy")
-        (metadata,), trace = self.folder.rglob("metadata"), scratch()
-        for path in metadata.parent.glob(f"jobs_{min(os.sched_getaffinity(0))}_*"):
-            shutil.copy(path, trace / f"jobs_0_{path.name.split('_')[-1]}")
-        shutil.copy(metadata, trace)
-        trace = as_ctf2(trace)
-        (trace / "metadata").write_text((trace / "metadata").read_text().replace('"cpu_id"', '"unused"'))
-        watch = gapwatch("watch", "--json", "--until-end", "--model", MODEL, trace)
-        stored = analyze("--model", MODEL, trace)
-        self.assert_exact(emitted, watch, stored)
-        self.assertEqual({(gap["channel"], gap["cpu"]) for gap in watch.gaps + stored.gaps}, {("jobs", None)})
-
     def test_a_relay_s_folder_while_a_viewer_holds_the_session(self):
         self.box.start_relay()
         viewer = Watch(self, "--until-end", self.box.create_session("shared", SMALL)).await_notice("watching")
@@ -207,3 +189,13 @@ class Shapes(unittest.TestCase):
         watch.await_record("alert")
         self.assert_exact(emitted, *self.end(watch))
         self.assertEqual(watch.totals, viewer.finish().totals)
+
+
+class Recorded(unittest.TestCase):
+    def test_a_per_channel_buffer_in_ctf_2(self):
+        """LTTng 2.16 wrote it. The pool emitted 2,285 events, and `lttng destroy` said that 1,687 were discarded."""
+        for command in (["analyze"], ["watch", "--until-end"]):
+            run = gapwatch(*command, "--json", "--model", MODEL, ROOT / "tests/formats/per-channel")
+            self.assertEqual([run.summary[key] for key in ("events", "events_lost", "unexplained")], [598, 1687, 0])
+            self.assertEqual({(gap["channel"], gap["cpu"]) for gap in run.gaps}, {("jobs", None)})
+            self.assertEqual((run.status, run.of("source")[-1]["models"]), (1, ["worker"]))

@@ -8,10 +8,14 @@ import re
 import shutil
 import subprocess
 import unittest
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 
 from ctf2 import as_ctf2
 from harness import GAPWATCH, MODEL, RECORDING, ROOT, analyze, gapwatch, scratch
 from limits import LIMITS, prepare
+from replay import Replay
 
 RUNS_ALL = os.environ.get("GAPWATCH_FAULTS") == "all"
 POOL = ROOT / "tests/fuzz/pool"
@@ -41,34 +45,45 @@ def damage(data, chance):
     return data
 
 
+def side_by_side(function, items):
+    """Most of a watch's time is spent waiting for the files to settle."""
+    with ThreadPoolExecutor(4) as pool:
+        return list(pool.map(function, items))
+
+
+def read_damaged(trace, name, count, *others):
+    """Yields what `analyze` and `watch` make of copies of a trace in which one file is damaged."""
+    chance, data, copies = random.Random(name), (trace / name).read_bytes(), []
+    for _ in range(count):
+        copies.append(shutil.copytree(trace, scratch() / "trace"))
+        # In metadata, what comes first matters most.
+        head = chance.choice((PACKET_BYTES, len(data))) if name == "metadata" else len(data)
+        damaged = damage(data[:head], chance)
+        (copies[-1] / name).write_bytes(damaged + (data[head:] if len(damaged) == head else b""))
+    for command in (["analyze", "--records=all"], ["watch", "--until-end"]):
+        yield from side_by_side(lambda copy: gapwatch(*command, "--json", copy, *others), copies)
+    side_by_side(shutil.rmtree, copies)
+
+
 class Damage(unittest.TestCase):
     def test_the_other_stream_is_still_reported(self):
-        chance, trace = random.Random(1), shutil.copytree(RECORDING, scratch() / "trace")
         whole = analyze(RECORDING)
         for cpu in (0, 1):
-            stream = trace / f"channel0_{cpu}"
-            data = stream.read_bytes()
-            stream.unlink()
-            alone = analyze(trace).summary["events"]
-            for number in range(300 if RUNS_ALL else 6):
-                with self.subTest(cpu=cpu, number=number):
-                    stream.write_bytes(damage(data, chance))
-                    run = analyze("--records", "all", trace)
-                    self.assertGreaterEqual(run.summary["events"], alone)
-                    others = {gap["id"] for gap in whole.gaps if gap["cpu"] != cpu}
+            name = f"channel0_{cpu}"
+            alone = analyze(shutil.copytree(RECORDING, scratch() / "trace", ignore=shutil.ignore_patterns(name)))
+            others = {gap["id"] for gap in whole.gaps if gap["cpu"] != cpu}
+            for number, run in enumerate(read_damaged(RECORDING, name, 150 if RUNS_ALL else 4)):
+                with self.subTest(name, number=number):
+                    self.assertGreaterEqual(run.summary["events"], alone.summary["events"])
                     self.assertLessEqual(others, {gap["id"] for gap in run.gaps})
-            stream.write_bytes(data)
 
     def test_the_other_trace_is_still_reported(self):
-        chance, events = random.Random(2), analyze(POOL).summary["events"]
-        for trace in (shutil.copytree(RECORDING, scratch() / "trace"), as_ctf2(RECORDING)):
-            data = (trace / "metadata").read_bytes()
-            for number in range(200 if RUNS_ALL else 4):
-                with self.subTest(number=number):
-                    head = chance.choice((PACKET_BYTES, len(data) - len(data) % PACKET_BYTES))
-                    (trace / "metadata").write_bytes(damage(data[:head], chance) + data[head:])
-                    summaries = {row["source"]: row for row in analyze("--records", "all", trace, POOL).of("summary")}
-                    self.assertEqual((summaries["vm/pool"]["events"], summaries["vm/pool"]["complete"]), (events, True))
+        events = analyze(POOL).summary["events"]
+        for version, trace in enumerate((RECORDING, as_ctf2(RECORDING)), 1):
+            for number, run in enumerate(read_damaged(trace, "metadata", 100 if RUNS_ALL else 3, POOL)):
+                with self.subTest(version=version, number=number):
+                    (summary,) = (row for row in run.of("summary") if row["source"] == "vm/pool")
+                    self.assertEqual((summary["events"], summary["complete"]), (events, True))
 
     def test_a_false_size_costs_one_packet(self):
         trace = shutil.copytree(RECORDING, scratch() / "trace")
@@ -89,36 +104,41 @@ class Allocations(unittest.TestCase):
             "ASAN_OPTIONS": "exitcode=99:verify_asan_link_order=0:detect_leaks=0",
             "GAPWATCH_FAIL_AT": str(number),
         }
-        folder = scratch()
-        done = subprocess.run(
-            [os.environ.get("GAPWATCH_FAULTS_PROGRAM", GAPWATCH), *arguments],
-            env=os.environ | environment,
-            cwd=folder,
-            capture_output=True,
-            errors="replace",
-            timeout=120,
-        )
-        shutil.rmtree(folder)
+        with ExitStack() as cleanups:
+            folder = scratch()
+            cleanups.callback(shutil.rmtree, folder)
+            done = subprocess.run(
+                [GAPWATCH, *(argument(cleanups) if callable(argument) else argument for argument in arguments)],
+                env=os.environ | environment,
+                cwd=folder,
+                capture_output=True,
+                errors="replace",
+                timeout=120,
+            )
         return done, (done.returncode, re.findall(r'{"type":"(?:summary|gap)".*', done.stdout))
 
-    def check(self, *arguments):
+    def check(self, *arguments, repeats_max=None):
         done, expected = self.run_failing(0, arguments)
         self.assertIn(done.returncode, (0, 1), done.stderr[-2000:])
         calls = re.findall(r"^allocation (\d+) (\w+)$", done.stderr, re.MULTILINE)
-        # The first call from each chain of callers.
-        firsts = sorted({callers: int(number) for number, callers in reversed(calls)}.values())
-        numbers = range(1, len(calls) + 1) if RUNS_ALL else firsts[:: len(firsts) // 25]
+        by_callers = defaultdict(list)
+        for number, callers in calls:
+            by_callers[callers].append(int(number))
+        chains = list(by_callers.values())
+        if RUNS_ALL:
+            numbers = sorted(number for chain in chains for number in chain[:repeats_max])
+        else:
+            numbers = [chain[0] for chain in chains[:: len(chains) // 15]]
         errors = 0
-        for number in numbers:
+        for number, (done, outcome) in zip(numbers, side_by_side(lambda n: self.run_failing(n, arguments), numbers)):
             with self.subTest(number):
-                done, outcome = self.run_failing(number, arguments)
                 if outcome != expected:
                     self.assertEqual(done.returncode, 2, done.stderr[-2000:])
                     self.assertIn("memory", done.stderr)
                     errors += 1
         self.assertGreater(errors, len(numbers) / 4)
         if RUNS_ALL:
-            print(f"{len(numbers)} allocations, {errors} errors ... ", end="", flush=True)
+            print(f"{len(numbers)} of {len(calls)} allocations, {errors} errors ... ", end="", flush=True)
 
     def test_analyze_with_repair(self):
         trace = scratch() / "trace"
@@ -126,7 +146,13 @@ class Allocations(unittest.TestCase):
         self.check("analyze", "--json", "--output=log", trace)
 
     def test_analyze_of_ctf_2_with_a_model(self):
-        self.check("analyze", "--json", "--model", MODEL, as_ctf2(POOL))
+        self.check("analyze", "--json", "--model", MODEL, ROOT / "tests/formats/per-channel")
 
     def test_watch_of_a_folder(self):
         self.check("watch", "--json", "--until-end", "--model", MODEL, POOL)
+
+    def test_watch_of_a_relay(self):
+        def url(cleanups):
+            return cleanups.enter_context(closing(Replay(RECORDING))).url
+
+        self.check("watch", "--json", "--until-end", url, repeats_max=1)

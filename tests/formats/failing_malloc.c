@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <execinfo.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -67,4 +68,14 @@ void *calloc(size_t nmemb, size_t size)
 void *realloc(void *ptr, size_t size)
 {
     FAIL_OR_CALL(realloc, ptr, size);
+}
+
+/* AddressSanitizer calls it for each new thread, and cannot go on without it. */
+int pthread_getattr_np(pthread_t th, pthread_attr_t *attr)
+{
+    is_inside = true;
+    __typeof__(pthread_getattr_np) *next = dlsym(RTLD_NEXT, "pthread_getattr_np");
+    const int rc = next(th, attr);
+    is_inside = false;
+    return rc;
 }

@@ -1,12 +1,15 @@
-/* The targets that run the whole of `analyze`, on files. */
+/* The targets that read files: with the whole of `analyze`, and as `watch` follows a folder. */
 #include "monitor/commands/commands.h"
 #include "tests/fuzz/fuzz.h"
+#include "transport/folder/shelf.h"
+#include "transport/position.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #define SEPARATOR "\n--8<--\n"
+#define TURNS_MAX 10000
 
 static const char *const trace_files[] = { "metadata", "chan_0", "chan_1", "chan_1_1" };
 
@@ -47,19 +50,70 @@ static void analyze(const char *trace, const char *model, size_t variety)
     gw_options_fini(&options);
 }
 
+static void *on_found(void *ctx, const char *source, const char *uuid)
+{
+    (void)source, (void)uuid;
+    return ctx;
+}
+
+static struct gw_trace *reopen_trace(void *owner, const void *position, size_t len)
+{
+    struct gw_trace *trace = fuzz_open_trace(owner);
+    if (position && gw_position_resume(trace, position, len, &(struct gw_error){ 0 }) < 0)
+        abort();
+    return trace;
+}
+
+static void on_notice(void *ctx, enum gw_shelf_notice notice, const char *folder)
+{
+    (void)ctx, (void)notice, (void)folder;
+}
+
+static void on_error(void *ctx, const struct gw_error *err)
+{
+    (void)ctx, (void)err;
+}
+
+/* Fills the folder with the start of each file, or with all of it. */
+static void put_trace(const char *folder, const uint8_t *data, size_t size, size_t sixteenths)
+{
+    const uint8_t *at = data, *end = data + size;
+    for (size_t i = 0; at && i < GW_COUNT(trace_files); i++) {
+        const uint8_t *next = memmem(at, (size_t)(end - at), SEPARATOR, strlen(SEPARATOR));
+        free(put_file(folder, trace_files[i], at, (size_t)((next ? next : end) - at) * sixteenths / 16));
+        at = next ? next + strlen(SEPARATOR) : NULL;
+    }
+}
+
+/* The files grow once: while their trace is open, or after it has ended. Whatever they hold, following must end. */
+static void follow(char *folder, const uint8_t *data, size_t size)
+{
+    struct gw_shelf *shelf = gw_shelf_new(&(struct gw_shelf_opts){ false, size % 5 == 0, folder, on_found, reopen_trace,
+                                                                   fuzz_close_trace, fuzz_ignore, on_notice, on_error },
+                                          folder);
+    put_trace(folder, data, size, 9 + size % 7);
+    uint64_t pauses = 0;
+    for (unsigned turns = 0; pauses < 8 || gw_shelf_status(shelf)->unfinished; turns++) {
+        const uint64_t now_ms = 1 + pauses * pauses * 1000;
+        if (turns == TURNS_MAX)
+            abort();
+        if (gw_shelf_work(shelf, now_ms, pauses < 8 ? 0 : GW_TIME_MAX) && ++pauses == (size % 3 ? 1 : 6))
+            put_trace(folder, data, size, 16);
+    }
+    gw_shelf_free(shelf);
+}
+
 /* An input is the files of a trace, with separators between them. */
 void fuzz_decoder(const uint8_t *data, size_t size)
 {
-    char *folder = make_folder(), *paths[GW_COUNT(trace_files)];
-    size_t count = 0;
-    for (const uint8_t *at = data, *end = data + size; at && count < GW_COUNT(paths); count++) {
-        const uint8_t *next = memmem(at, (size_t)(end - at), SEPARATOR, strlen(SEPARATOR));
-        paths[count] = put_file(folder, trace_files[count], at, (size_t)((next ? next : end) - at));
-        at = next ? next + strlen(SEPARATOR) : NULL;
-    }
+    char *folder = make_folder();
+    if (size / 8 % 4 == 0)
+        follow(folder, data, size);
+    else
+        put_trace(folder, data, size, 16);
     analyze(folder, SOURCE_ROOT "/configs/models/worker-pool.yaml", size);
-    while (count--)
-        discard(paths[count]);
+    for (size_t i = 0; i < GW_COUNT(trace_files); i++)
+        discard(gw_format("%s/%s", folder, trace_files[i]));
     discard(folder);
 }
 

@@ -27,6 +27,29 @@ struct gw_sink fuzz_greedy_sink(void)
     return (struct gw_sink){ .bind = bind_all, .on_event = read_texts };
 }
 
+static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)
+{
+    (void)ctx, (void)info;
+    *sink = fuzz_greedy_sink();
+}
+
+struct gw_trace *fuzz_open_trace(void *ctx)
+{
+    (void)ctx;
+    return gw_trace_new(&(struct gw_trace_opts){ .on_open = on_open });
+}
+
+void fuzz_close_trace(void *ctx, struct gw_trace *trace)
+{
+    (void)ctx;
+    gw_trace_free(trace);
+}
+
+void fuzz_ignore(void *ctx)
+{
+    (void)ctx;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const struct {

@@ -1,8 +1,7 @@
 /* The fuzz targets. They are one program, and GAPWATCH_FUZZ names the one to run. */
 #pragma once
 
-#include "core/alloc.h"
-#include "core/event.h"
+#include "transport/trace.h"
 
 void fuzz_tsdl(const uint8_t *data, size_t size);
 void fuzz_ctf2(const uint8_t *data, size_t size);
@@ -12,5 +11,10 @@ void fuzz_model(const uint8_t *data, size_t size);
 
 /* A sink that binds as many fields as it can, and reads them. */
 struct gw_sink fuzz_greedy_sink(void);
+
+/* Callbacks for a source of traces. Each trace has that sink. */
+struct gw_trace *fuzz_open_trace(void *ctx);
+void fuzz_close_trace(void *ctx, struct gw_trace *trace);
+void fuzz_ignore(void *ctx);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

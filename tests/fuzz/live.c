@@ -34,29 +34,6 @@ static bool find_reply(struct relay *relay, unsigned command)
     return false;
 }
 
-static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)
-{
-    (void)ctx, (void)info;
-    *sink = fuzz_greedy_sink();
-}
-
-static struct gw_trace *open_trace(void *ctx)
-{
-    (void)ctx;
-    return gw_trace_new(&(struct gw_trace_opts){ .on_open = on_open });
-}
-
-static void close_trace(void *ctx, struct gw_trace *trace)
-{
-    (void)ctx;
-    gw_trace_free(trace);
-}
-
-static void ignore(void *ctx)
-{
-    (void)ctx;
-}
-
 static void on_missed(void *ctx, const struct gw_gap *gap)
 {
     (void)ctx, (void)gap;
@@ -87,9 +64,9 @@ void fuzz_live(const uint8_t *data, size_t size)
                                                                        .timer_ns = 100 * GW_NS_PER_MS,
                                                                        .from_now = size % 4 == 3,
                                                                        .buffer = &buffer,
-                                                                       .on_attached = ignore,
-                                                                       .open_trace = open_trace,
-                                                                       .close_trace = close_trace,
+                                                                       .on_attached = fuzz_ignore,
+                                                                       .open_trace = fuzz_open_trace,
+                                                                       .close_trace = fuzz_close_trace,
                                                                        .on_missed = on_missed });
     uint64_t now_ms = 1;
     for (unsigned idle = 0; idle < IDLE_POLLS_MAX && gw_viewer_state(viewer) <= GW_VIEWER_FOLLOWING;) {

@@ -59,6 +59,11 @@ static void parse(struct gw_metadata *metadata, struct gw_error *fault)
         refuse(metadata, GW_METADATA_TOO_LARGE);
         return;
     }
+    metadata->new_values += metadata->pass.splitter.values;
+    if (metadata->new_values > GW_METADATA_VALUES_MAX) {
+        refuse(metadata, "it has more than %u JSON values", GW_METADATA_VALUES_MAX);
+        return;
+    }
     if (metadata->seen.len == GW_DECLARATIONS_MAX) {
         refuse(metadata, "it has more than %u declarations", GW_DECLARATIONS_MAX);
         return;

@@ -23,7 +23,7 @@ struct gw_metadata {
     GW_VECTOR(char) text; /* Of the current declaration. */
     struct gw_map seen;   /* Hashes of those before it. */
     size_t total_bytes;   /* That have been fed. */
-    size_t new_bytes;
+    size_t new_bytes, new_values;
     unsigned faults;
     struct gw_error refusal;
 };

@@ -11,6 +11,7 @@
 #define GW_DECLARATIONS_MAX (1u << 18)
 #define GW_DECLARATION_BYTES_MAX (8u << 20)
 #define GW_FRAGMENT_VALUES_MAX (1u << 18)
+#define GW_METADATA_VALUES_MAX (1u << 22) /* JSON values. LTTng spends some 20 bytes or more on each. */
 #define GW_SCHEMA_BYTES_MAX (64u << 20)
 #define GW_SCHEMA_WORK_MAX (1u << 25) /* Steps of compiling, each about one comparison of names. */
 #define GW_CLOCKS_MAX 1024

@@ -187,7 +187,7 @@ static void name_channel(struct gw_data_file *files, size_t count)
     size_t plain_len = 0;
     for (size_t i = 0; i < count; i++) {
         size_t len = strlen(base_name(&files[i]));
-        ends_in_cpu &= gw_name_take_number(base_name(&files[i]), &len) == gw_data_file_number(&files[i]) &&
+        ends_in_cpu &= gw_name_take_number(base_name(&files[i]), &len) == files[i].first.cpu &&
                        (!i || (len == plain_len && memcmp(base_name(&files[i]), base_name(files), len) == 0));
         plain_len = len;
     }

@@ -27,17 +27,17 @@ static bool has_neighbour(const char *path, size_t stem_len, uint32_t first, uin
     return is_found;
 }
 
-/* Returns the channel's name, and sets *cpu if it is not known. */
-static char *read_name(const char *path, uint32_t *cpu)
+/* Returns the channel's name, and sets *cpu if it is not known. A per-channel buffer has no neighbour to ask. */
+static char *read_name(const char *path, bool is_per_cpu, uint32_t *cpu)
 {
     const char *name = base_name(path);
     size_t len = strlen(name);
     const uint32_t second = gw_name_take_number(name, &len);
     size_t shorter = len;
     const uint32_t first = gw_name_take_number(name, &shorter);
-    const bool is_rotated =
-        first != GW_NONE && (*cpu == GW_NONE || *cpu == first) &&
-        ((*cpu == first && first != second) || has_neighbour(path, (size_t)(name - path) + shorter, first, second));
+    const bool is_rotated = first != GW_NONE && (*cpu == GW_NONE || *cpu == first) &&
+                            (!is_per_cpu || (*cpu == first && first != second) ||
+                             has_neighbour(path, (size_t)(name - path) + shorter, first, second));
     if (*cpu == GW_NONE)
         *cpu = is_rotated ? first : second;
     return gw_strndup(name, is_rotated ? shorter : len);
@@ -89,10 +89,12 @@ static struct gw_tail_stream *add_stream(struct gw_tail *tail, struct gw_stream_
 void gw_tail_expect_stream(struct gw_tail *tail, const char *path)
 {
     uint32_t cpu = GW_NONE;
-    char *channel = read_name(path, &cpu);
+    char *channel = read_name(path, gw_trace_decoder(tail->opts.trace)->metadata.schema.info.has_cpu, &cpu);
     const bool can_matter = !tail->is_final || gw_map_get(&tail->channel_names, name_key(channel, true)) != GW_NONE;
-    if (cpu != GW_NONE && can_matter && gw_map_get(&tail->stream_of_name, name_key(channel, cpu)) == GW_NONE)
-        add_stream(tail, (struct gw_stream_opts){ path, channel, cpu < GW_CPUS_MAX ? cpu : GW_NONE }, cpu);
+    if (cpu != GW_NONE && can_matter && gw_map_get(&tail->stream_of_name, name_key(channel, cpu)) == GW_NONE &&
+        add_stream(tail, (struct gw_stream_opts){ path, channel, cpu < GW_CPUS_MAX ? cpu : GW_NONE }, cpu))
+        /* Its first packet may show that the name was misread. */
+        gw_map_put(&tail->stream_of_name, name_key(base_name(path), GW_NONE), (uint32_t)tail->streams.len - 1);
     free(channel);
 }
 
@@ -103,8 +105,9 @@ static struct gw_tail_stream *find_stream(struct gw_tail *tail, const struct gw_
     if (index != GW_NONE)
         return tail->streams.at[index];
     uint32_t cpu = gw_data_file_number(file);
-    char *channel = read_name(file->path, &cpu);
-    index = gw_map_get(&tail->stream_of_name, name_key(channel, cpu));
+    char *channel = read_name(file->path, file->first.cpu != GW_NONE, &cpu);
+    index = gw_map_get(&tail->stream_of_name, name_key(base_name(file->path), GW_NONE));
+    index = index == GW_NONE ? gw_map_get(&tail->stream_of_name, name_key(channel, cpu)) : index;
     struct gw_tail_stream *stream = index == GW_NONE ? NULL : tail->streams.at[index];
     if (!stream || !stream->is_blank) {
         index = (uint32_t)tail->streams.len;
