@@ -80,7 +80,7 @@ LIMITS = [
     Limit("metadata", "larger than the limit of 64 MiB", huge_metadata),
     Limit("one declaration", "a declaration has more than 8 MiB", metadata(TSDL, lambda: ["/*", (8 << 20) * "x"])),
     Limit("JSON values", "more than 4194304 JSON values", metadata(CTF2, many_labels), is_large=True),
-    Limit("JSON values of one declaration", "262144 JSON values", metadata(CTF2, lambda: [alias("[" + 140000 * "{},")])),
+    Limit("JSON values of a fragment", "262144 JSON values", metadata(CTF2, lambda: [alias("[" + 140000 * "{},")])),
     Limit(
         "declarations",
         "more than 262144 declarations",

@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+import struct
 import unittest
 
 from ctf2 import as_ctf2
@@ -105,6 +106,25 @@ class Recorded(unittest.TestCase):
         watch.await_record("gap")
         watch.process.terminate()
         self.assertEqual(watch.finish().totals, self.whole.totals)
+
+    def test_a_snapshot_s_closing_packet_gives_way_to_the_real_one(self):
+        """LTTng 2.16 ends an idle stream's snapshot with an empty packet, under the number that the next will have."""
+        root, sent = scratch(), packets("channel0_1")
+        closing = bytearray(sent[2])
+        (end,) = struct.unpack_from("<Q", sent[1], 40)
+        struct.pack_into("<3Q", closing, 32, end, end, 8 * 84)
+        for name, stream in (("1", [*sent[:2], closing]), ("2", sent[:3]), ("3", sent)):
+            shutil.copytree(RECORDING, root / f".{name}")
+            (root / f".{name}/channel0_1").write_bytes(b"".join(stream))
+        (root / ".1").rename(root / "1")
+        metadata = hold_open(self, root / "1/metadata")
+        watch = Watch(self, "--until-end", root)
+        watch.await_record("gap")
+        for name in "23":
+            (root / f".{name}").rename(root / name)
+        metadata.close()
+        for run in (watch.finish(), analyze(root)):
+            self.assert_whole(run)
 
     def test_from_now_leaves_out_what_is_there(self):
         folder = scratch()

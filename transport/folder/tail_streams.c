@@ -128,16 +128,19 @@ static void free_file(struct gw_tail_file *file)
     free(file);
 }
 
-/* Takes a file that starts with the same packet as a known one: the same file moved, or a later snapshot. */
-static void take_twin(struct gw_tail *tail, struct gw_data_file *known, const struct gw_data_file *file)
+/* For a file that starts with the same packet as a known one. Returns whether it is that file, which may have moved. If
+ * not, it is another snapshot, and need not end as the known one does. */
+static bool take_twin(struct gw_tail *tail, struct gw_data_file *known, const struct gw_data_file *file)
 {
-    if (strcmp(known->path, file->path) == 0 ||
-        (file->size <= known->size && gw_data_file_is_there(known, gw_trace_decoder(tail->opts.trace))))
-        return;
+    if (strcmp(known->path, file->path) == 0)
+        return true;
+    if (gw_data_file_is_there(known, gw_trace_decoder(tail->opts.trace)))
+        return false;
     free(known->path);
     known->path = gw_strdup(file->path);
     known->size = file->size;
     known->backlog_bytes = GW_MAX(known->backlog_bytes, file->backlog_bytes);
+    return true;
 }
 
 void gw_tail_place_file(struct gw_tail *tail, const struct gw_data_file *file)
@@ -154,9 +157,10 @@ void gw_tail_place_file(struct gw_tail *tail, const struct gw_data_file *file)
             end = middle;
     }
     stream->is_drained = false;
-    if (at < stream->files.len && gw_data_file_order(&stream->files.at[at]->data, file) == 0) {
-        take_twin(tail, &stream->files.at[at]->data, file);
-    } else if (at || !stream->pump.file) {
+    for (; at < stream->files.len && gw_data_file_order(&stream->files.at[at]->data, file) == 0; at++)
+        if (take_twin(tail, &stream->files.at[at]->data, file))
+            return;
+    if (at || !stream->pump.file) {
         struct gw_tail_file *copy = GW_NEW(struct gw_tail_file);
         *copy = (struct gw_tail_file){ *file, tail->has_begun ? tail->pass + PASSES_TO_SETTLE : 0 };
         copy->data.path = gw_strdup(file->path);
@@ -204,7 +208,8 @@ static bool can_leave(const struct gw_tail_stream *stream, const struct gw_tail_
 {
     const struct gw_pump *pump = &stream->pump;
     const struct gw_packet_info *first = &next->data.first;
-    if (pump->held)
+    /* A copy of a file does not show that the file itself is finished. */
+    if (pump->held || (pump->offset < pump->file->size && gw_data_file_order(pump->file, &next->data) == 0))
         return false;
     return stream->tail->pass >= next->settled_pass ||
            (pump->has_last && gw_channel_has(first->channel, GW_PACKET_SEQUENCE) &&
@@ -221,6 +226,8 @@ static void drop_first_file(struct gw_tail_stream *stream)
 /* Whether all of the first file lies before what is wanted. */
 static bool can_skip(const struct gw_tail_stream *stream, const struct gw_tail_file *next)
 {
+    if (gw_data_file_order(&stream->files.at[0]->data, &next->data) == 0)
+        return false;
     return next->data.first.end_ns < gw_stream_wanted_from_ns(stream->pump.stream) ||
            (stream->pump.skips_backlog && next->data.backlog_bytes);
 }
