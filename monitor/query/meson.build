@@ -1,2 +1,12 @@
-monitor_sources += files('part.c')
-monitor_needs += []
+monitor_sources += files(
+  'accounts.c',
+  'filter.c',
+  'part.c',
+  'query.c',
+  'records.c',
+  'spans.c',
+  'stretches.c',
+  'table.c',
+  'threads.c',
+  'totals.c',
+)
