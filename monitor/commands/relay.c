@@ -1,7 +1,6 @@
 #include "monitor/commands/relay.h"
 
 #include "monitor/commands/commands.h"
-#include "monitor/store/service.h"
 #include "transport/live/lister.h"
 #include "transport/live/session.h"
 
@@ -291,13 +290,6 @@ static void say_waiting(const struct gw_relay *relay, const struct target *targe
     free(others.at);
 }
 
-/* A session that an earlier run was watching has ended since, and the store completes it. */
-static void note_absent(const struct gw_relay *relay, struct target *target)
-{
-    if (!relay->is_surveyed && target->source[0] && target->is_over)
-        target->is_over = true;
-}
-
 static void serve(struct gw_relay *relay, struct target *target)
 {
     bool has_session = false;
@@ -310,8 +302,6 @@ static void serve(struct gw_relay *relay, struct target *target)
         else if (!known->is_settled)
             take(relay, known);
     }
-    if (!has_session)
-        note_absent(relay, target);
     const bool is_over = target->has_failed || (target->is_over && relay->app->options->until_end);
     if (has_session || is_over || target->has_said_waiting || (relay->sessions.len && relay->targets.len == 1))
         return;
@@ -353,11 +343,7 @@ static void on_fault(void *ctx, enum gw_link_fault fault, const struct gw_error 
     if (fault != GW_LINK_REFUSED)
         return;
     note_list(relay, NULL, 0);
-    if (now_ms - state->since_ms >= REFUSED_EMPTY_MS) {
-        for (struct target *target = relay->targets.at; target < relay->targets.at + relay->targets.len; target++)
-            note_absent(relay, target);
-        relay->is_surveyed = true;
-    }
+    relay->is_surveyed |= now_ms - state->since_ms >= REFUSED_EMPTY_MS;
 }
 
 struct gw_relay *gw_relay_new(struct gw_app *app, struct gw_fetch_buffer *buffer, const struct gw_url *url)
@@ -399,15 +385,23 @@ bool gw_relay_is_surveyed(const struct gw_relay *relay)
     return relay->is_surveyed;
 }
 
-bool gw_relay_watches(const struct gw_relay *relay, const char *source)
+bool gw_relay_claim(struct gw_relay *relay, const char *source)
 {
-    for (struct known *known = relay->entries.at; known < relay->entries.at + relay->entries.len; known++)
-        if (!known->followed && !known->is_settled && strcmp(known->listed.source, source) == 0)
+    bool is_listed = false, is_asked_for = false;
+    for (struct known *known = relay->entries.at; known < relay->entries.at + relay->entries.len; known++) {
+        if (strcmp(known->listed.source, source) != 0)
+            continue;
+        if (!known->followed && !known->is_settled)
             return false;
-    for (struct target *target = relay->targets.at; target < relay->targets.at + relay->targets.len; target++)
-        if (!target->has_failed && names(relay, target, source))
-            return true;
-    return false;
+        is_listed = true;
+    }
+    for (struct target *target = relay->targets.at; target < relay->targets.at + relay->targets.len; target++) {
+        if (!target->has_failed && names(relay, target, source)) {
+            is_asked_for = true;
+            target->is_over |= !is_listed;
+        }
+    }
+    return is_asked_for;
 }
 
 bool gw_relay_is_done(const struct gw_relay *relay)

@@ -21,8 +21,9 @@ void gw_relay_tick(struct gw_relay *relay);
 /* Whether it is known which sessions the relay has, and their traces are open. */
 bool gw_relay_is_surveyed(const struct gw_relay *relay);
 
-/* Whether a URL asks for this `hostname/session`, and no other viewer holds it. */
-bool gw_relay_watches(const struct gw_relay *relay, const char *source);
+/* For a `hostname/session` that an earlier run left unfinished: whether a URL asks for it, and no other viewer holds
+ * it. If the relay no longer has it, that URL has had its session. */
+bool gw_relay_claim(struct gw_relay *relay, const char *source);
 
 /* Whether there is nothing left to follow or to wait for. */
 bool gw_relay_is_done(const struct gw_relay *relay);

@@ -52,13 +52,13 @@ int gw_watcher_add(struct gw_watcher *watcher, const char *operand, struct gw_er
     return 0;
 }
 
-static bool is_watched(void *ctx, const char *source)
+static bool claim(void *ctx, const char *source)
 {
     const struct gw_watcher *watcher = ctx;
+    bool is_claimed = false;
     for (size_t i = 0; i < watcher->relays.len; i++)
-        if (gw_relay_watches(watcher->relays.at[i], source))
-            return true;
-    return false;
+        is_claimed |= gw_relay_claim(watcher->relays.at[i], source);
+    return is_claimed;
 }
 
 void gw_watcher_tick(struct gw_watcher *watcher)
@@ -71,7 +71,7 @@ void gw_watcher_tick(struct gw_watcher *watcher)
         can_settle = can_settle && gw_relay_is_surveyed(watcher->relays.at[i]);
     }
     if (can_settle)
-        (void)is_watched;
+        gw_store_settle(watcher->app->store, claim, watcher);
     watcher->has_settled |= can_settle;
 }
 
@@ -89,7 +89,7 @@ bool gw_watcher_is_done(const struct gw_watcher *watcher)
         if (!gw_follow_is_done(watcher->folders.at[i]))
             return false;
     const struct gw_store_service *store = watcher->app->store;
-    return !store || ((watcher->has_settled || !watcher->relays.len));
+    return !store || !watcher->relays.len || (watcher->has_settled && !gw_store_is_settling(store));
 }
 
 void gw_watcher_stop(struct gw_watcher *watcher)
@@ -102,7 +102,7 @@ void gw_watcher_stop(struct gw_watcher *watcher)
 
 enum gw_exit_status gw_watcher_free(struct gw_watcher *watcher)
 {
-    enum gw_exit_status status = GW_EXIT_CLEAN;
+    enum gw_exit_status status = gw_store_settled_status(watcher->app->store);
     for (size_t i = 0; i < watcher->relays.len; i++) {
         const enum gw_exit_status of_relay = gw_relay_free(watcher->relays.at[i]);
         status = GW_MAX(status, of_relay);
