@@ -1,1 +1,1 @@
-units += {'positions': [simulator, transport_dep]}
+units += {'positions': [simulator, transport_dep], 'viewer': [[], transport_dep]}
