@@ -1,9 +1,39 @@
-monitor_sources += files('access.c', 'feed.c', 'mailbox.c', 'part.c', 'server.c')
+monitor_sources += files(
+  'access.c',
+  'api/advice.c',
+  'api/alerts.c',
+  'api/api.c',
+  'api/rates.c',
+  'api/records.c',
+  'api/rows.c',
+  'api/sources.c',
+  'api/threads.c',
+  'api/timeline.c',
+  'feed.c',
+  'mailbox.c',
+  'part.c',
+  'readers.c',
+  'server.c',
+)
 monitor_sources += custom_target(
   input: files(
+    'page/api.js',
+    'page/details.js',
+    'page/dom.js',
+    'page/gestures.js',
+    'page/hosts.js',
+    'page/icon.svg',
     'page/index.html',
+    'page/main.js',
+    'page/overview.js',
+    'page/paint.js',
+    'page/place.js',
+    'page/style.css',
+    'page/timeline.css',
+    'page/timeline.js',
+    'page/words.js',
   ),
   output: 'assets.c',
   command: [find_program('python3'), files('embed.py'), '@OUTPUT@', '@INPUT@'],
 )
-monitor_needs += [libmicrohttpd]
+monitor_needs += [libmicrohttpd, libm]

@@ -1,13 +1,34 @@
 /* --listen, and the command serve. */
 #include "core/file.h"
+#include "monitor/alert/service.h"
 #include "monitor/app.h"
+#include "monitor/control/advice/advice.h"
+#include "monitor/store/service.h"
 #include "monitor/web/access.h"
+#include "monitor/web/api/api.h"
 #include "monitor/web/server.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #define LISTENERS (GW_FOR_SERVICES | GW_FOR_SERVE)
 #define TOKEN_VARIABLE "GAPWATCH_TOKEN"
+#define SERVE_PORT "9464"
+
+static enum gw_exit_status serve(struct gw_options *options)
+{
+    if (options->operands.len == 1)
+        return gw_app_run(options, &(struct gw_work){ 0 });
+    gw_say("serve takes one store, and was given %zu", options->operands.len);
+    return GW_EXIT_FAILED;
+}
+
+static const struct gw_command commands[] = {
+    { "serve", "STORE", "Show a store in a web browser.",
+      "It listens on 127.0.0.1:" SERVE_PORT " unless told otherwise, and follows a store that is being written.\n\n",
+      GW_FOR_SERVE, serve },
+    { 0 },
+};
 
 static int set_listen(struct gw_options *options, const char *value, struct gw_error *err)
 {
@@ -66,8 +87,11 @@ static int read_token(struct gw_web_settings *web, struct gw_error *err)
 static int check_settings(struct gw_options *options, struct gw_error *err)
 {
     struct gw_web_settings *web = &options->web;
+    if (!web->listen && options->command == GW_FOR_SERVE && set_listen(options, SERVE_PORT, err) < 0)
+        return -1;
     if (!web->listen)
         return 0;
+    options->store.is_wanted |= (options->command & GW_FOR_SERVICES) != 0;
     if (read_token(web, err) < 0)
         return -1;
     if (!web->token[0] && !gw_address_is_loopback(&web->address))
@@ -82,6 +106,20 @@ static void fini_settings(struct gw_options *options)
     free(options->web.hosts.at);
 }
 
+/* Another process may be writing the store, through its write-ahead log. */
+static uint64_t version_on_disk(const char *path)
+{
+    uint64_t version = 0;
+    for (int is_log = 0; is_log < 2; is_log++) {
+        char *name = gw_format("%s%s", path, is_log ? "-wal" : "");
+        struct stat status;
+        if (stat(name, &status) == 0)
+            version = gw_hash(gw_hash(version, (uint64_t)status.st_mtim.tv_sec), (uint64_t)status.st_mtim.tv_nsec);
+        free(name);
+    }
+    return version;
+}
+
 static int start(struct gw_app *app, struct gw_error *err)
 {
     const struct gw_options *options = app->options;
@@ -94,22 +132,39 @@ static int start(struct gw_app *app, struct gw_error *err)
     gw_feed_init(&web->feed);
     gw_output_add_tap(&app->output,
                       &(struct gw_tap){ 1U << GW_OUT_GAP | 1U << GW_OUT_ALERT, &web->feed, gw_feed_on_record });
+    gw_readers_init(&web->readers, web->is_live ? gw_store_path(app->store) : options->operands.at[0]);
+    struct gw_store_reader *reader = gw_readers_take(&web->readers, err);
+    if (!reader)
+        return -1;
+    gw_readers_return(&web->readers, reader);
     return gw_server_start(web, err);
 }
 
 static bool write_topic(void *ctx, enum gw_topic topic, struct gw_text *out)
 {
+    struct gw_app *app = ctx;
     if (topic == GW_TOPIC_HEALTH)
-        return gw_health_write(ctx, out);
-    gw_metrics_write(ctx, out);
+        return gw_health_write(app, out);
+    if (topic == GW_TOPIC_METRICS)
+        gw_metrics_write(app, out);
+    for (size_t i = 0; topic == GW_TOPIC_ADVICE && i < app->analysis.sources.len; i++) {
+        struct gw_source *source = app->analysis.sources.at[i];
+        struct gw_text json = { 0 };
+        gw_advice_json(&json, gw_advice_for(app, source));
+        gw_api_advice_line(out, source->name, gw_text_string(&json));
+        free(json.at);
+    }
     return true;
 }
 
 static void tick(struct gw_app *app, uint64_t now_ms)
 {
     (void)now_ms;
-    if (app->web)
-        gw_mailbox_answer(&app->web->mailbox, write_topic, app);
+    struct gw_web_service *web = app->web;
+    if (!web)
+        return;
+    web->version = web->is_live ? gw_store_status(app->store).commits : version_on_disk(web->readers.path);
+    gw_mailbox_answer(&web->mailbox, write_topic, app);
 }
 
 static void stop(struct gw_app *app)
@@ -123,6 +178,7 @@ static bool finish(struct gw_app *app)
     struct gw_web_service *web = app->web;
     if (web) {
         gw_server_stop(web);
+        gw_readers_fini(&web->readers);
         gw_feed_fini(&web->feed);
         gw_mailbox_fini(&web->mailbox);
         free(web);
@@ -130,7 +186,8 @@ static bool finish(struct gw_app *app)
     return true;
 }
 
-const struct gw_part gw_web_part = { .options = table,
+const struct gw_part gw_web_part = { .commands = commands,
+                                     .options = table,
                                      .check_settings = check_settings,
                                      .fini_settings = fini_settings,
                                      .start = start,

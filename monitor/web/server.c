@@ -1,10 +1,11 @@
 #include "monitor/web/server.h"
 
+#include "monitor/alert/service.h"
 #include "monitor/web/access.h"
+#include "monitor/web/api/api.h"
 #include "monitor/web/assets.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <microhttpd.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -17,6 +18,7 @@
 #define STREAM_POLL_MS 250
 #define STREAM_POLLS_PER_PING 20
 
+#define CHANGE_EVENT "event: change\ndata: {}\n\n"
 #define JSON "application/json"
 #define PLAIN "text/plain; charset=utf-8"
 
@@ -87,7 +89,7 @@ static bool has_token(const struct gw_web_settings *settings, struct MHD_Connect
 
 struct stream {
     struct gw_web_service *web;
-    uint64_t position;
+    uint64_t position, version;
     struct gw_text unsent;
     size_t sent;
 };
@@ -99,6 +101,10 @@ static bool await_events(struct stream *stream)
         if (!gw_mailbox_sleep(&stream->web->mailbox, STREAM_POLL_MS))
             return false;
         gw_feed_read(&stream->web->feed, &stream->position, &stream->unsent);
+        const uint64_t version = stream->web->version;
+        if (version != stream->version)
+            gw_text_put(&stream->unsent, CHANGE_EVENT);
+        stream->version = version;
         /* Only a write finds out that the client has gone. */
         if (polls == STREAM_POLLS_PER_PING)
             gw_text_put(&stream->unsent, "event: ping\ndata: {}\n\n");
@@ -132,8 +138,8 @@ static enum MHD_Result send_events(struct gw_web_service *web, struct MHD_Connec
     if (!gw_feed_join(&web->feed, &position))
         return refuse(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "too many clients are following the events");
     struct stream *stream = GW_NEW(struct stream);
-    *stream = (struct stream){ .web = web, .position = position };
-    gw_text_put(&stream->unsent, "retry: 1000\n\n");
+    *stream = (struct stream){ .web = web, .position = position, .version = web->version };
+    gw_text_put(&stream->unsent, "retry: 1000\n" CHANGE_EVENT);
     struct MHD_Response *response =
         MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, 4096, read_stream, stream, free_stream);
     if (!response)
@@ -151,6 +157,29 @@ static enum MHD_Result send_topic(struct gw_web_service *web, struct MHD_Connect
     return send_text(connection, answer == GW_ANSWER_GOOD ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE, type, &text);
 }
 
+static const char *parameter(void *connection, const char *name)
+{
+    return MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, name);
+}
+
+static enum MHD_Result send_answer(struct gw_web_service *web, struct MHD_Connection *connection,
+                                   gw_endpoint_fn *endpoint)
+{
+    struct gw_text advice = { 0 };
+    if (endpoint == gw_api_advice && web->is_live)
+        gw_mailbox_ask(&web->mailbox, GW_TOPIC_ADVICE, &advice);
+    struct gw_call call = { connection, parameter, .is_live = web->is_live, .live_advice = gw_text_string(&advice) };
+    call.reader = gw_readers_take(&web->readers, &call.err);
+    const int rc = call.reader ? gw_api_run(endpoint, &call) : -1;
+    if (call.reader)
+        gw_readers_return(&web->readers, call.reader);
+    free(advice.at);
+    if (rc == 0)
+        return send_text(connection, MHD_HTTP_OK, JSON, &call.out);
+    free(call.out.at);
+    return refuse(connection, call.is_bad_request ? MHD_HTTP_BAD_REQUEST : MHD_HTTP_SERVICE_UNAVAILABLE, call.err.text);
+}
+
 static enum MHD_Result route(struct gw_web_service *web, struct MHD_Connection *connection, const char *path)
 {
     for (const struct gw_asset *asset = gw_assets; asset->path; asset++)
@@ -158,11 +187,14 @@ static enum MHD_Result route(struct gw_web_service *web, struct MHD_Connection *
             return respond(connection, MHD_HTTP_OK, asset->type,
                            MHD_create_response_from_buffer(asset->len, (void *)asset->bytes, MHD_RESPMEM_PERSISTENT));
     if (strcmp(path, "/metrics") == 0)
-        return send_topic(web, connection, GW_TOPIC_METRICS, "text/plain; version=0.0.4; charset=utf-8");
+        return send_topic(web, connection, GW_TOPIC_METRICS, GW_METRICS_CONTENT_TYPE);
     if (strcmp(path, "/healthz") == 0)
         return send_topic(web, connection, GW_TOPIC_HEALTH, PLAIN);
     if (strcmp(path, "/api/events") == 0)
         return send_events(web, connection);
+    gw_endpoint_fn *endpoint = gw_api_find(path);
+    if (endpoint)
+        return send_answer(web, connection, endpoint);
     return refuse(connection, MHD_HTTP_NOT_FOUND, "there is nothing at this path");
 }
 

@@ -5,11 +5,14 @@
 #include "core/error.h"
 #include "monitor/web/feed.h"
 #include "monitor/web/mailbox.h"
+#include "monitor/web/readers.h"
 #include "monitor/web/settings.h"
 
 struct gw_web_service {
     const struct gw_web_settings *settings;
     bool is_live;
+    _Atomic uint64_t version; /* Changes when the store has. */
+    struct gw_readers readers;
     struct gw_mailbox mailbox;
     struct gw_feed feed;
     struct MHD_Daemon *daemon;

@@ -4,8 +4,9 @@ import json
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
-from sandbox import ROOT, Sandbox, finish_pool, wait_for
+from sandbox import ROOT, Sandbox, finish_pool, free_ports, is_listening, wait_for
 
 GAPWATCH = "build/gapwatch"
 MODEL = "configs/models/worker-pool.yaml"
@@ -26,46 +27,64 @@ def heading(text: str) -> None:
     print(f"\n\033[1m{text}\033[0m" if sys.stdout.isatty() else f"\n{text}", flush=True)
 
 
-def watch_worker_pool() -> None:
+def watch_worker_pool(sandbox: Sandbox, store: Path, port: int) -> None:
     heading("1. Four workers burst into trace buffers that are far too small.")
-    with Sandbox() as sandbox:
-        sandbox.start_relay()
-        sandbox.start_session_daemon()
-        url = sandbox.create_session("demo", "--subbuf-size=4k --num-subbuf=4 --tracefile-size=16M --tracefile-count=2")
-        log = sandbox.folder / "records.jsonl"
-        command = [GAPWATCH, "watch", "--until-end", "--model", MODEL, url]
-        print("$", *command, flush=True)
-        watch = sandbox.start([*command, "--output", log, "--output-records", "summary"])
-        wait_for(lambda: "held" in subprocess.check_output([GAPWATCH, "list", url], text=True), "gapwatch to attach")
-        emitted = finish_pool(sandbox.start_pool(workers=4, bursts=8, jobs=3000, pause_ms=400))
-        sandbox.lttng("destroy", "demo")
-        if watch.wait(60) > 1:
-            sys.exit("The demo's watch failed.")
-        summary = json.loads(log.read_text())
-        read, lost = summary["events"], summary["events_lost"]
-        print(f"The workers emitted {emitted:,} events. gapwatch accounts for {read:,} + {lost:,} = {read + lost:,}.")
+    sandbox.start_relay()
+    sandbox.start_session_daemon()
+    url = sandbox.create_session("demo", "--subbuf-size=4k --num-subbuf=4 --tracefile-size=16M --tracefile-count=2")
+    log = sandbox.folder / "records.jsonl"
+    command = [GAPWATCH, "watch", "--until-end", "--model", MODEL, "--listen", str(port), "--store", str(store), url]
+    print("$", *command, flush=True)
+    watch = sandbox.start([*command, "--output", log, "--output-records", "summary"])
+    wait_for(lambda: "held" in subprocess.check_output([GAPWATCH, "list", url], text=True), "gapwatch to attach")
+    emitted = finish_pool(sandbox.start_pool(workers=4, bursts=8, jobs=3000, pause_ms=400))
+    sandbox.lttng("destroy", "demo")
+    if watch.wait(60) > 1:
+        sys.exit("The demo's watch failed.")
+    summary = json.loads(log.read_text())
+    read, lost = summary["events"], summary["events_lost"]
+    print(f"The workers emitted {emitted:,} events. gapwatch accounts for {read:,} + {lost:,} = {read + lost:,}.")
 
 
-def analyze_recording() -> None:
+def analyze_recording(store: Path) -> None:
     heading("2. A real kernel recording, made under hackbench, that overflowed.")
-    print("$", GAPWATCH, "analyze", RECORDING, flush=True)
-    if subprocess.run([GAPWATCH, "analyze", RECORDING], cwd=ROOT).returncode > 1:
+    command = [GAPWATCH, "analyze", "--store", str(store), RECORDING]
+    print("$", *command, flush=True)
+    if subprocess.run(command, cwd=ROOT).returncode > 1:
         sys.exit("The demo's analysis failed.")
+
+
+def show_page(sandbox: Sandbox, store: Path, port: int) -> None:
+    heading("3. Both are on the web page.")
+    command = [GAPWATCH, "serve", str(store), "--listen", str(port)]
+    print("$", *command, flush=True)
+    server = sandbox.start(command)
+    wait_for(lambda: is_listening(port) or server.poll() is not None, "the page")
+    if server.returncode is not None:
+        sys.exit("The demo's page failed.")
+    if sys.stdin.isatty() and sys.stdout.isatty():
+        print(f"Open http://127.0.0.1:{port}/ in a browser. Press Enter when you have seen it.", flush=True)
+        sys.stdin.readline()
+    else:
+        print(f"In a terminal, the demo waits here while you look at http://127.0.0.1:{port}/", flush=True)
 
 
 def main() -> int:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     try:
-        watch_worker_pool()
-        analyze_recording()
+        with Sandbox() as sandbox:
+            store, (port,) = sandbox.folder / "demo.db", free_ports(1)
+            watch_worker_pool(sandbox, store, port)
+            analyze_recording(store)
+            show_page(sandbox, store, port)
     except KeyboardInterrupt:
         print("\nInterrupted. The demo's daemons and files are gone.", file=sys.stderr)
         return 130
     except (RuntimeError, OSError, subprocess.SubprocessError) as error:
         print(f"The demo cannot go on: {error}", file=sys.stderr)
         return 2
-    heading("3. To watch your own kernel (Ctrl-C stops the watch):")
+    heading("4. To watch your own kernel (Ctrl-C stops the watch):")
     print(RECIPE)
     return 0
 

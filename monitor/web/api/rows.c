@@ -1,0 +1,267 @@
+#include "monitor/web/api/rows.h"
+
+#include "core/map.h"
+#include "monitor/output/words.h"
+#include "monitor/store/sketch.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+static bool is_listed(const char *list, const char *name)
+{
+    const size_t len = strlen(name);
+    for (const char *at = list; (at = strstr(at, name)); at++)
+        if ((at == list || at[-1] == ',') && (!at[len] || at[len] == ','))
+            return true;
+    return false;
+}
+
+struct gw_row_id gw_row_of(const struct gw_origin *origin, const struct gw_subject *subject)
+{
+    struct gw_row_id id = { GW_ROW_KEYED, 0, gw_hash_text(gw_hash_origin(origin), subject->model), subject->model };
+    if (subject->key.kind != GW_FIELD_OTHER)
+        id.hash = gw_value_hash(id.hash, subject->key.kind, &subject->key.value);
+    if (is_listed("cpu,irq,softirq", subject->model)) {
+        id.kind = GW_ROW_CPU;
+        id.number = (uint32_t)subject->key.value.u;
+    } else if (subject->tid >= 0) {
+        id.kind = GW_ROW_THREAD;
+        id.number = (uint32_t)subject->tid;
+        id.hash = gw_hash(id.hash, id.number);
+    }
+    return id;
+}
+
+static struct gw_subject cpu_subject(uint32_t cpu)
+{
+    return (struct gw_subject){ "cpu", GW_NO_TID, NULL, gw_datum_int("key", cpu), cpu };
+}
+
+struct gw_row_id gw_row_of_cpu(const struct gw_origin *origin, uint32_t cpu)
+{
+    const struct gw_subject subject = cpu_subject(cpu);
+    return gw_row_of(origin, &subject);
+}
+
+const struct gw_subject *gw_stored_subject(const struct gw_stored *stored)
+{
+    if (stored->type == GW_OUT_INTERVAL)
+        return &((const struct gw_interval *)stored->record)->subject;
+    if (stored->type == GW_OUT_INCOHERENCE)
+        return &((const struct gw_incoherence *)stored->record)->subject;
+    return stored->type == GW_OUT_INFERRED ? &((const struct gw_inferred *)stored->record)->subject : NULL;
+}
+
+size_t gw_rows_of_record(const struct gw_stored *stored, uint64_t hashes[GW_ROWS_PER_RECORD_MAX])
+{
+    const struct gw_subject *subject = gw_stored_subject(stored);
+    size_t count = 0;
+    if (subject)
+        hashes[count++] = gw_row_of(stored->origin, subject).hash;
+    if (stored->type == GW_OUT_GAP)
+        hashes[count++] = gw_row_of_cpu(stored->origin, ((const struct gw_gap *)stored->record)->cpu).hash;
+    if (stored->type == GW_OUT_INCOHERENCE)
+        hashes[count++] = gw_row_of_cpu(stored->origin, ((const struct gw_incoherence *)stored->record)->cpu).hash;
+    if (stored->type == GW_OUT_INFERRED) {
+        const struct gw_inferred *inferred = stored->record;
+        struct gw_subject previous = inferred->subject;
+        previous.tid = inferred->tid;
+        hashes[count++] = gw_row_of_cpu(stored->origin, inferred->guess.cpu).hash;
+        if (inferred->tid != inferred->subject.tid && strcmp(inferred->name, "sched_switch") == 0)
+            hashes[count++] = gw_row_of(stored->origin, &previous).hash;
+    }
+    return count;
+}
+
+int gw_row_id_parse(struct gw_call *call, const char *text, struct gw_row_id *id)
+{
+    char *end = NULL;
+    if (text[0] == GW_ROW_CPU || text[0] == GW_ROW_THREAD || text[0] == GW_ROW_KEYED) {
+        *id = (struct gw_row_id){ (enum gw_row_kind)text[0], (uint32_t)strtoul(text + 1, &end, 10) };
+        id->hash = *end == '.' ? strtoull(end + 1, &end, 16) : 0;
+    }
+    if (!end || *end != '.' || !end[1])
+        return GW_REFUSE(call, "\"%s\" is not the id of a row; /api/rows lists them", text);
+    id->model = end + 1;
+    return 0;
+}
+
+void gw_row_open(struct gw_text *out, const char *key, const struct gw_origin *origin, const struct gw_subject *subject)
+{
+    const struct gw_row_id id = gw_row_of(origin, subject);
+    char *text = gw_format("%c%" PRIu32 ".%016" PRIx64 ".%s", id.kind, id.number, id.hash, id.model);
+    gw_text_put(out, key);
+    gw_json_name(out, "{\"id\":", text);
+    free(text);
+    gw_json_name(out, GW_KEY("trace"), origin->trace);
+    gw_json_name(out, GW_KEY("model"), subject->model);
+    gw_json_unless_negative(out, GW_KEY("tid"), subject->tid);
+    gw_json_string(out, GW_KEY("comm"), subject->comm, GW_COMM_BYTES);
+    const bool has_key = subject->key.kind != GW_FIELD_OTHER && (id.kind != GW_ROW_CPU || id.number != GW_NONE);
+    gw_json_name(out, GW_KEY("key"), has_key ? gw_words_datum(&subject->key).text : NULL);
+}
+
+struct row {
+    const struct gw_origin *origin;
+    struct gw_subject subject;
+    struct gw_row_id id;
+    int rank;
+};
+
+struct listing {
+    const char *models, *filter, *sort;
+    GW_VECTOR(struct row) rows;
+    GW_VECTOR(const char *) known_models;
+    struct gw_map seen;
+};
+
+/* The filter has words. A number is a tid or a key, and anything else is a part of a name. */
+static bool passes(const char *filter, const struct gw_subject *subject)
+{
+    const struct gw_words key =
+        subject->key.kind == GW_FIELD_OTHER ? (struct gw_words){ "" } : gw_words_datum(&subject->key);
+    char name[GW_COMM_BYTES + 1] = "", word[sizeof key.text];
+    if (subject->comm)
+        strncpy(name, subject->comm, GW_COMM_BYTES);
+    for (const char *at = filter; *(at += strspn(at, ", "));) {
+        const size_t len = strcspn(at, ",");
+        size_t kept = GW_MIN(len, sizeof word - 1);
+        while (at[kept - 1] == ' ')
+            kept--;
+        *(char *)mempcpy(word, at, kept) = '\0';
+        at += len;
+        char *end;
+        const long long tid = strtoll(word, &end, 10);
+        if (*end ? strcasestr(name, word) || strcasestr(key.text, word)
+                 : tid == subject->tid || !strcmp(word, key.text))
+            return true;
+    }
+    return false;
+}
+
+/* Only the order of magnitude counts, so that rows seldom trade places in a live view. */
+static int rank_of(const struct gw_lane *lane)
+{
+    double busy_ns = 0;
+    for (size_t i = 0; i < lane->state_count; i++)
+        if (lane->states[i] && !is_listed("blocked,runnable,idle,none", lane->states[i]))
+            busy_ns += lane->columns[0].state_ns[i];
+    return ilogb(1 + busy_ns);
+}
+
+static void add_row(struct listing *listing, struct row row)
+{
+    size_t known = 0;
+    while (known < listing->known_models.len && strcmp(listing->known_models.at[known], row.subject.model) != 0)
+        known++;
+    if (known == listing->known_models.len)
+        *GW_PUSH(listing->known_models) = row.subject.model;
+    row.id = gw_row_of(row.origin, &row.subject);
+    const bool is_shown =
+        listing->models ? is_listed(listing->models, row.id.model) : !is_listed("syscall,irq,softirq", row.id.model);
+    if (!is_shown || gw_map_get(&listing->seen, row.id.hash) != GW_NONE ||
+        (listing->filter && row.id.kind != GW_ROW_CPU && !passes(listing->filter, &row.subject)))
+        return;
+    gw_map_put(&listing->seen, row.id.hash, 0);
+    *GW_PUSH(listing->rows) = row;
+}
+
+static bool is_main(const struct row *row)
+{
+    return is_listed("cpu,thread", row->id.model);
+}
+
+/* The rows of one thread stay together, at the place of its main one. */
+static void share_ranks(struct listing *listing)
+{
+    struct gw_map rank_of_tid = { 0 };
+    for (int pass = 0; pass < 2; pass++) {
+        for (struct row *row = listing->rows.at; row && row < listing->rows.at + listing->rows.len; row++) {
+            const uint32_t rank = gw_map_get(&rank_of_tid, row->id.number);
+            if (row->id.kind == GW_ROW_THREAD && pass == 0 && is_main(row))
+                gw_map_put(&rank_of_tid, row->id.number, (uint32_t)row->rank);
+            else if (row->id.kind == GW_ROW_THREAD && pass == 1 && rank != GW_NONE)
+                row->rank = (int)rank;
+        }
+    }
+    gw_map_fini(&rank_of_tid);
+}
+
+static int order_rows(const void *left, const void *right, void *by)
+{
+    const struct row *a = left, *b = right;
+    const bool is_cpu = a->id.kind == GW_ROW_CPU;
+    const int orders[] = {
+        GW_ORDER(b->id.kind == GW_ROW_CPU, is_cpu),
+        is_cpu || strcmp(by, "busy") != 0 ? 0 : GW_ORDER(b->rank, a->rank),
+        is_cpu || strcmp(by, "name") != 0 ? 0
+                                          : strncasecmp(a->subject.comm ? a->subject.comm : "",
+                                                        b->subject.comm ? b->subject.comm : "", GW_COMM_BYTES),
+        GW_ORDER(a->id.number, b->id.number),
+        GW_ORDER(is_main(b), is_main(a)),
+        strcmp(a->id.model, b->id.model),
+    };
+    for (size_t i = 0; i < GW_COUNT(orders); i++)
+        if (orders[i])
+            return orders[i];
+    return GW_ORDER(a->id.hash, b->id.hash);
+}
+
+static int put_listing(struct gw_call *call, struct listing *listing)
+{
+    size_t first, end;
+    const char *find = gw_call_text(call, "find");
+    struct gw_row_id sought = { 0 };
+    if (gw_call_page(call, 1000, listing->rows.len, &first, &end) < 0 ||
+        (find && gw_row_id_parse(call, find, &sought) < 0))
+        return -1;
+    share_ranks(listing);
+    if (listing->rows.len)
+        qsort_r(listing->rows.at, listing->rows.len, sizeof(struct row), order_rows, (void *)listing->sort);
+    size_t found = 0;
+    while (found < listing->rows.len && listing->rows.at[found].id.hash != sought.hash)
+        found++;
+    gw_json_count(&call->out, "{\"total\":", listing->rows.len, true);
+    gw_json_count(&call->out, GW_KEY("found"), found, find && found < listing->rows.len);
+    gw_text_put(&call->out, GW_KEY("models") "[");
+    for (size_t i = 0; i < listing->known_models.len; i++)
+        gw_json_name(&call->out, i ? "," : "", listing->known_models.at[i]);
+    gw_text_put(&call->out, "]" GW_KEY("rows") "[");
+    for (size_t i = first; i < end && i < listing->rows.len; i++) {
+        gw_row_open(&call->out, i > first ? "," : "", listing->rows.at[i].origin, &listing->rows.at[i].subject);
+        gw_text_put(&call->out, "}");
+    }
+    gw_text_put(&call->out, "]}");
+    return 0;
+}
+
+int gw_api_rows(struct gw_call *call)
+{
+    struct listing listing = { gw_call_text(call, "models"), gw_call_text(call, "filter"), gw_call_text(call, "sort") };
+    struct gw_filter filter = { 0 };
+    listing.sort = listing.sort ? listing.sort : "busy";
+    if (!is_listed("busy,name,tid", listing.sort) || strchr(listing.sort, ','))
+        return GW_REFUSE(call, "sort: \"%s\" is none of busy, name and tid", listing.sort);
+    if (gw_call_range(call, &filter) < 0)
+        return -1;
+    struct gw_sketch lanes = { 0 }, streams = { 0 };
+    int rc = gw_store_sketch(call->reader, &filter, 1, &lanes, &call->err);
+    filter.model = GW_SKETCH_EVENTS;
+    if (rc == 0)
+        rc = gw_store_sketch(call->reader, &filter, 1, &streams, &call->err);
+    if (rc == 0) {
+        /* A CPU has a row for its gaps, even in a trace that does not say what it ran. */
+        for (const struct gw_lane *lane = streams.lanes.at; lane && lane < streams.lanes.at + streams.lanes.len; lane++)
+            add_row(&listing, (struct row){ lane->origin, cpu_subject(lane->subject.cpu) });
+        for (const struct gw_lane *lane = lanes.lanes.at; lane && lane < lanes.lanes.at + lanes.lanes.len; lane++)
+            add_row(&listing, (struct row){ lane->origin, lane->subject, .rank = rank_of(lane) });
+        rc = put_listing(call, &listing);
+    }
+    gw_sketch_fini(&lanes);
+    gw_sketch_fini(&streams);
+    free(listing.rows.at);
+    free(listing.known_models.at);
+    gw_map_fini(&listing.seen);
+    return rc;
+}

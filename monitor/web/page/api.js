@@ -1,0 +1,125 @@
+// The client of the JSON API.
+
+// A member's name and its integer, or else any string, which is passed over whole.
+const TOKENS = /("(?:[^"\\]|\\.)*")(?::(-?\d+)(?![\d.eE]))?/g;
+
+/**
+ * JSON.parse would round long integers. Here a member named *_ns becomes a BigInt, and another long integer a string.
+ * @param {string} text
+ */
+export function parse(text) {
+  const quoted = text.replace(TOKENS, (all, name, digits) =>
+    digits && !Number.isSafeInteger(Number(digits)) ? `${name}:"${digits}"` : all
+  );
+  return revive(JSON.parse(quoted));
+}
+
+/** @param {any} value @returns {any} */
+function revive(value) {
+  if (Array.isArray(value)) {
+    for (const item of value) if (typeof item === "object") revive(item);
+  } else if (value && typeof value === "object") {
+    for (const [key, member] of Object.entries(value)) {
+      if (typeof member === "object") revive(member);
+      else if (key.endsWith("_ns") && /^-?\d+$/.test(String(member))) value[key] = BigInt(member);
+    }
+  }
+  return value;
+}
+
+/** The server answered, and said no. Any other error from get() means that it did not answer. */
+export class Refusal extends Error {}
+
+/**
+ * @template {keyof import("./types").Api} Path
+ * @param {Path} path
+ * @param {Record<string, string | number | bigint | null | undefined>} parameters Empty ones are left out.
+ * @returns {Promise<import("./types").Api[Path]>}
+ */
+export async function get(path, parameters = {}) {
+  const query = new URLSearchParams();
+  for (const [name, value] of Object.entries(parameters)) {
+    if (value !== null && value !== undefined && value !== "") query.set(name, String(value));
+  }
+  const response = await fetch(address(`api/${path}?${query}`));
+  const text = await response.text();
+  if (response.ok) return parse(text);
+  throw new Refusal(text.startsWith('{"error"') ? JSON.parse(text).error : `status ${response.status}`);
+}
+
+/**
+ * Relative, for a proxy's prefix; and without the page's user and password, which fetch refuses.
+ * @param {string} path
+ */
+function address(path) {
+  return new URL(path, location.origin + location.pathname).href;
+}
+
+const SILENCE_MS_MAX = 15000;
+const RETRY_MS = 2000;
+
+/**
+ * Follows the server's events while the page is visible: a browser has only six connections to one server.
+ * @param {() => void} onChange @param {(isConnected: boolean) => void} onLink
+ */
+export function follow(onChange, onLink) {
+  /** @type {EventSource | undefined} */
+  let events;
+  let timer = 0;
+  /** @param {() => void} action @param {number} ms */
+  const later = (action, ms) => {
+    clearTimeout(timer);
+    timer = window.setTimeout(action, ms);
+  };
+  const drop = () => {
+    if (events) events.close();
+    onLink(false);
+    later(connect, RETRY_MS);
+  };
+  const connect = () => {
+    if (events) events.close();
+    clearTimeout(timer);
+    if (document.hidden) return;
+    events = new EventSource(address("api/events"));
+    later(drop, SILENCE_MS_MAX);
+    events.onerror = drop;
+    for (const name of ["change", "ping"]) {
+      events.addEventListener(name, () => {
+        later(drop, SILENCE_MS_MAX);
+        onLink(true);
+        onChange();
+      });
+    }
+  };
+  document.addEventListener("visibilitychange", connect);
+  connect();
+}
+
+/**
+ * Makes a function that runs the task. Calls that come while it runs make it run once more afterwards.
+ * @param {() => Promise<void>} task @param {(error: unknown) => void} onError
+ */
+export function oneAtATime(task, onError, restMs = 0) {
+  let isRunning = false;
+  let isWanted = false;
+  return async () => {
+    isWanted = true;
+    if (isRunning) return;
+    isRunning = true;
+    while (isWanted) {
+      isWanted = false;
+      await task().catch(onError);
+      if (restMs) await new Promise((resolve) => setTimeout(resolve, restMs));
+    }
+    isRunning = false;
+  };
+}
+
+/**
+ * @template {keyof import("./types").Records} Type
+ * @param {Type} type @param {Parameters<typeof get>[1]} parameters
+ */
+export async function records(type, parameters) {
+  const found = await get("records", { ...parameters, types: type });
+  return /** @type {Array<import("./types").Records[Type]>} */ (found.records);
+}

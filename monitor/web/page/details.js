@@ -1,0 +1,286 @@
+// Explains what is selected: a gap, a repair or an interval.
+
+import { get, records } from "./api.js";
+import { el, empty, meter, tag } from "./dom.js";
+import { link, place } from "./place.js";
+import * as words from "./words.js";
+
+/** @typedef {import("./types").Gap} Gap */
+/** @typedef {import("./types").Incoherence} Incoherence */
+/** @typedef {import("./types").Inferred} Inferred */
+/** @typedef {import("./types").Interval} Interval */
+/** @typedef {import("./paint.js").Highlight} Highlight */
+/** @typedef {{title: string, body: import("./dom.js").Child[], highlight: Highlight | null, model?: string}} Details */
+
+const FINDINGS_MAX = 200;
+const STEPS_MAX = 12;
+
+/** @type {Record<string, string>} */
+const CAUSES = {
+  discarded: "The buffer was full, so the tracer discarded events.",
+  packets_missing: "Whole packets were overwritten or removed before they were read.",
+  detached: "gapwatch was not reading at the time.",
+  undecodable: "A part of the trace could not be decoded.",
+  cleared: "The session was cleared with lttng clear.",
+};
+
+/** @type {Record<string, string>} */
+const EVIDENCE = {
+  contradiction: "a later event cannot have happened without it",
+  frequency: "it is on the model's most travelled path",
+  habit: "it followed the same events before",
+  count: "it makes up the number of events lost",
+  other_cpu: "another CPU recorded its cause or effect",
+  period: "the thread runs at regular times",
+};
+
+/** @type {Record<string, string>} */
+const CERTAINTIES = {
+  certain: "Certain: true whatever was lost.",
+  inferred: "Inferred: the best guess.",
+  unknown: "Unknown: there is no evidence.",
+};
+
+/** @param {bigint} time */
+const exact = (time) => words.clock(time, 9);
+
+/**
+ * The state with its further field, such as which system call.
+ * @param {Incoherence | Interval} record
+ */
+function stateOf(record) {
+  const further = ["syscall", "irq", "vec", "running_tid"].map((name) => Reflect.get(record, name));
+  return [record.state || "unknown", ...further].filter((part) => part !== undefined && part !== null).join(" ");
+}
+
+/** @param {Incoherence | Inferred} finding */
+export function repairPlace(finding) {
+  return { pick: "repair", id: finding.row.id, at: String(finding.time_ns) };
+}
+
+/**
+ * A link that keeps the rows as they are, and lets the range fit what it leads to.
+ * @param {Partial<typeof place>} to
+ */
+export function jump(to) {
+  return link({ ...place, from: "", to: "", follow: "", ...to });
+}
+
+/** @param {string} id @param {bigint} near A time that is in the gap or after it. */
+async function findGap(id, near) {
+  const { source } = place;
+  const [close] = await records("gap", { source, gap: id, from: near - words.SECOND, to: near + words.SECOND });
+  return close || (await records("gap", { source, gap: id }))[0];
+}
+
+/** @param {Gap} gap */
+function gapSize(gap) {
+  if (words.lost(gap)) return `${words.lost(gap)} lost`;
+  return gap.rise ? "Shares its count with a nearby gap" : "An unknown number of events lost";
+}
+
+/** @param {string} id @param {bigint} at @returns {Promise<Details | null>} */
+async function explainGap(id, at) {
+  const gap = await findGap(id, at);
+  if (!gap) return null;
+  // A thread that sleeps through a gap shows its contradiction only when it next runs.
+  const about = { source: place.source, gap: id, from: gap.outer_begin_ns, limit: FINDINGS_MAX };
+  const [incoherences, guesses] = await Promise.all([
+    records("incoherence", about),
+    get("records", { ...about, to: gap.outer_end_ns + words.SECOND, types: "inferred" }),
+  ]);
+  const inferred = /** @type {Inferred[]} */ (guesses.records);
+  const rows = new Set(incoherences.map((each) => each.row.id));
+  const findings = [...incoherences, ...inferred.filter((each) => !rows.has(each.row.id) && rows.add(each.row.id))];
+  const items = findings.map((finding) =>
+    tag(
+      "a",
+      { href: jump(repairPlace(finding)) },
+      el("b", words.subjectName(finding.row)),
+      el(
+        "div.small.quiet",
+        finding.type === "inferred" ? `inferred ${finding.name}` : `believed ${stateOf(finding)}, saw ${finding.event}`
+      )
+    )
+  );
+  const facts = [
+    ["Loss", gapSize(gap)],
+    ["Channel", gap.channel || "unknown"],
+    ["From", exact(gap.begin_ns)],
+    ["To", `${exact(gap.end_ns)} (${words.duration(gap.end_ns - gap.begin_ns)})`],
+    ["Inferred", (guesses.cut ? "over " : "") + words.counted(inferred.length, "event")],
+    ["Id", gap.id],
+  ];
+  return {
+    title: gap.cpu === null ? "Gap" : `Gap on CPU ${gap.cpu}`,
+    highlight: { from: gap.begin_ns, to: gap.end_ns },
+    body: [
+      el(
+        "dl",
+        [["Cause", CAUSES[gap.cause] || gap.cause], ...facts].flatMap(([name, value]) => [
+          el("dt", name),
+          el("dd", value),
+        ])
+      ),
+      el("h3", "Repairs"),
+      items.length ? el("div.findings", items) : empty("None so far. No recorded event contradicts what was known."),
+    ],
+  };
+}
+
+/** @param {number} confidence */
+function confidenceLine(confidence) {
+  return el("div.confidence", `Confidence ${words.percent(confidence)}`, meter([1, "track"], [confidence, "guess"]));
+}
+
+/** @param {Inferred} event @param {Interval[]} intervals */
+function inferredStep(event, intervals) {
+  const after = intervals.find((interval) => interval.begin_ns === event.time_ns);
+  const fields = Object.entries(event.fields)
+    .filter(([, value]) => value !== null)
+    .map(([name, value]) => `${name}=${value}`);
+  return el(
+    "li.step-inferred",
+    el("h3", `Inferred at ${exact(event.time_ns)}`),
+    el("p", el("b", event.name), after && ` → ${stateOf(after)}`),
+    fields.length > 0 && el("p", el("code", fields.join(" "))),
+    confidenceLine(event.confidence),
+    el("p.small.quiet", `Evidence: ${event.evidence.map((name) => EVIDENCE[name] || name).join("; ")}.`),
+    el("p.small.quiet", `It can be anywhere from ${exact(event.earliest_ns)} to ${exact(event.latest_ns)}.`)
+  );
+}
+
+/**
+ * The findings of one row that one gap accounts for.
+ * @param {string} row @param {bigint} at
+ */
+async function findRepair(row, at) {
+  const about = { source: place.source, row };
+  const isOwn = (/** @type {Incoherence | Inferred} */ finding) => finding.row.id === row;
+  const [later, here] = await Promise.all([
+    records("incoherence", { ...about, from: at, limit: 20 }),
+    records("inferred", { ...about, from: at, to: at + 1n }),
+  ]);
+  const next = later.find(isOwn);
+  const anchor = next && next.time_ns === at ? next : here.find((each) => isOwn(each) && each.time_ns === at);
+  if (!anchor) return null;
+  const isNear = next && (anchor.type === "incoherence" || anchor.gap || next.time_ns <= anchor.latest_ns);
+  const incoherence = next && isNear && next.gap === anchor.gap ? next : null;
+  const gap = anchor.gap ? await findGap(anchor.gap, at) : null;
+  const last = incoherence ? incoherence.time_ns : gap && gap.outer_end_ns > at ? gap.outer_end_ns : at;
+  const from = gap && gap.outer_begin_ns < at ? gap.outer_begin_ns : at;
+  const path = (await records("inferred", { ...about, gap: anchor.gap, from, to: last + 1n }))
+    .filter(
+      (each) => (isOwn(each) || each.row.model === anchor.row.model) && each.gap === anchor.gap && each.time_ns <= last
+    )
+    .sort((a, b) => Number(a.time_ns - b.time_ns));
+  return { subject: anchor.row, incoherence, gap, path, last };
+}
+
+/** @param {string} row @param {bigint} at @returns {Promise<Details | null>} */
+async function explainRepair(row, at) {
+  const repair = await findRepair(row, at);
+  if (!repair) return null;
+  const { subject, incoherence, gap, path, last } = repair;
+  const first = [at, ...path.map((event) => event.time_ns), ...(gap ? [gap.begin_ns] : [])].reduce((a, b) =>
+    a < b ? a : b
+  );
+  const intervals = await records("interval", { source: place.source, row, from: first - 1n, to: last + 1n });
+  const before = intervals.find((interval) => interval.begin_ns < first);
+  const believed = incoherence || before;
+  const steps = path.map((event) => inferredStep(event, intervals));
+  if (steps.length > STEPS_MAX) {
+    const skipped = steps.length - STEPS_MAX;
+    steps.splice(
+      STEPS_MAX / 2,
+      skipped,
+      el("li.step-inferred", el("h3", `${words.counted(skipped, "more inferred event")}`))
+    );
+  }
+  const story = el(
+    "ol.steps",
+    el(
+      "li.step-before",
+      el("h3", incoherence ? "Last coherent state" : `State before${before ? ` (${before.certainty})` : ""}`),
+      el("p", el("b", believed ? stateOf(believed) : "unknown"))
+    ),
+    el(
+      "li.step-gap",
+      el("h3", gap ? `Gap on ${words.cpuName(gap.cpu)} at ${exact(gap.begin_ns)}` : "No gap explains this"),
+      gap
+        ? el(
+            "p",
+            tag("a", { href: jump({ pick: "gap", id: gap.id, at: String(gap.begin_ns) }) }, gapSize(gap)),
+            ` in ${words.duration(gap.end_ns - gap.begin_ns)}`
+          )
+        : el("p", "The session may filter its events, or the model may not fit the program.")
+    ),
+    steps.length ? steps : el("li.step-inferred", el("h3", "No event was inferred")),
+    incoherence &&
+      el(
+        "li.step-contradiction",
+        el("h3", `Contradicted at ${exact(incoherence.time_ns)}`),
+        el("p", el("b", incoherence.event), incoherence.cpu !== null && ` on CPU ${incoherence.cpu}`),
+        el("p.small.quiet", `This recorded event cannot happen in the state “${stateOf(incoherence)}”.`)
+      )
+  );
+  return {
+    title: `Repair of ${words.subjectName(subject)}`,
+    model: subject.model,
+    highlight: { row, from: first, to: last },
+    body: [el("p.quiet", "Model ", el("code", subject.model)), story],
+  };
+}
+
+/** @param {string} row @param {bigint} at @returns {Promise<Details | null>} */
+async function explainInterval(row, at) {
+  const [interval] = await records("interval", { source: place.source, row, from: at, to: at + 1n });
+  if (!interval) return null;
+  const facts = [
+    [
+      "State",
+      stateOf(interval) + (interval.state === "running" && interval.cpu !== null ? ` on CPU ${interval.cpu}` : ""),
+    ],
+    ["From", exact(interval.begin_ns)],
+    ["To", exact(interval.end_ns)],
+    ["Length", words.duration(interval.end_ns - interval.begin_ns)],
+    ["Model", interval.row.model],
+  ];
+  return {
+    title: words.subjectName(interval.row),
+    model: interval.row.model,
+    highlight: { row, from: interval.begin_ns, to: interval.end_ns },
+    body: [
+      el(
+        "dl",
+        facts.flatMap(([name, value]) => [el("dt", name), el("dd", value)])
+      ),
+      el("p", CERTAINTIES[interval.certainty]),
+      interval.certainty === "inferred" && confidenceLine(interval.confidence || 0),
+    ],
+  };
+}
+
+/** @returns {Promise<Details>} */
+export async function explain() {
+  const how = place.pick === "gap" ? explainGap : place.pick === "repair" ? explainRepair : explainInterval;
+  const missing = "The store has no record here. It may not have been analysed yet, or be older than what is kept.";
+  return (await how(place.id, BigInt(place.at))) || { title: "Nothing here", body: [empty(missing)], highlight: null };
+}
+
+/**
+ * What a click on a row means: the nearest marker, or else a gap, or else the interval.
+ * @param {string} row @param {bigint} at @param {bigint} reach @param {{hasMarker: boolean, hasGap: boolean}} near
+ */
+export async function placeOfClick(row, at, reach, { hasMarker, hasGap }) {
+  const about = { source: place.source, row, from: at - reach, to: at + reach + 1n };
+  const distance = (/** @type {bigint} */ time) => Math.abs(Number(time - at));
+  if (hasMarker) {
+    const findings = (await Promise.all([records("incoherence", about), records("inferred", about)])).flat();
+    const [nearest] = findings.sort((a, b) => distance(a.time_ns) - distance(b.time_ns));
+    if (nearest && distance(nearest.time_ns) <= reach) return repairPlace(nearest);
+  }
+  const away = (/** @type {Gap} */ gap) => Math.max(0, Number(gap.begin_ns - at), Number(at - gap.end_ns));
+  const [gap] = hasGap ? (await records("gap", about)).sort((a, b) => away(a) - away(b)) : [];
+  return gap ? { pick: "gap", id: gap.id, at: String(gap.begin_ns) } : { pick: "interval", id: row, at: String(at) };
+}

@@ -1,0 +1,296 @@
+// Draws the timeline, its axis and its legend.
+
+import { SECOND, clock, day, floorTo, toDate } from "./words.js";
+
+/** @typedef {{from: bigint, to: bigint}} View */
+/** @typedef {{row?: string, from: bigint, to: bigint}} Highlight */
+/** @typedef {CanvasRenderingContext2D} Pen */
+
+export const ROW_HEIGHT = 28;
+const BAR_TOP = 9;
+const BAR_HEIGHT = 16;
+const RESTING_HEIGHT = 3;
+const DOUBT_HEIGHT = 7;
+const MARKER_SPACING = 7;
+const RESTING = ["blocked", "idle", "none"];
+const CERTAIN = 0;
+const INFERRED = 1;
+
+/** @type {Record<string, string>} */
+const STATE_COLOURS = {
+  running: "active",
+  busy: "active",
+  runnable: "waiting",
+  syscall: "other-1",
+  irq: "other-2",
+  softirq: "other-3",
+};
+const SPARE_COLOURS = ["active", "waiting", "other-1", "other-2", "other-3", "other-4"];
+let sparesUsed = 0;
+
+/** @param {string} state */
+function colourName(state) {
+  if (RESTING.includes(state)) return "resting";
+  if (!Object.hasOwn(STATE_COLOURS, state)) STATE_COLOURS[state] = SPARE_COLOURS[sparesUsed++ % SPARE_COLOURS.length];
+  return STATE_COLOURS[state];
+}
+
+/** @type {Map<string, string | CanvasPattern>} */
+const inks = new Map();
+
+export function forgetInks() {
+  inks.clear();
+}
+
+/**
+ * @param {string} name A colour of the theme, "hatch" or "dots".
+ * @returns {string | CanvasPattern}
+ */
+function ink(name) {
+  let found = inks.get(name);
+  if (!found) {
+    const isPattern = name === "hatch" || name === "dots";
+    found = isPattern ? pattern(name) : getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+    inks.set(name, found);
+  }
+  return found;
+}
+
+/** @param {string} name */
+function pattern(name) {
+  const tile = document.createElement("canvas");
+  const side = name === "hatch" ? 6 : 4;
+  const pen = prepare(tile, side, side);
+  pen.fillStyle = pen.strokeStyle = ink(name === "hatch" ? "inferred" : "unknown");
+  pen.lineWidth = 1.3;
+  if (name === "hatch") pen.stroke(new Path2D("M-1 7L7-1M-1 1L1-1M5 7L7 5"));
+  else pen.fillRect(1, 1, 1.5, 1.5);
+  const made = /** @type {CanvasPattern} */ (pen.createPattern(tile, "repeat"));
+  made.setTransform(new DOMMatrix().scale(side / tile.width));
+  return made;
+}
+
+/**
+ * Clears a canvas, at the screen's own resolution.
+ * @param {HTMLCanvasElement} canvas @param {number} width @param {number} height
+ */
+function prepare(canvas, width, height) {
+  const [wide, tall] = [width, height].map((size) => Math.round(size * devicePixelRatio));
+  if (canvas.width !== wide || canvas.height !== tall) {
+    Object.assign(canvas, { width: wide, height: tall });
+    Object.assign(canvas.style, { width: `${width}px`, height: `${height}px` });
+  }
+  const pen = /** @type {Pen} */ (canvas.getContext("2d"));
+  pen.setTransform(wide / width, 0, 0, tall / height, 0, 0);
+  pen.clearRect(0, 0, width, height);
+  pen.font = `11px ${getComputedStyle(document.body).fontFamily}`;
+  return pen;
+}
+
+/** @param {Pen} pen @param {string} name @param {number[]} box */
+function fill(pen, name, [x, y, width, height], alpha = 1) {
+  pen.globalAlpha = alpha;
+  pen.fillStyle = ink(name);
+  pen.fillRect(x, y, width, height);
+  pen.globalAlpha = 1;
+}
+
+/** @param {Pen} pen @param {string} kind @param {number} x @param {number} y */
+function marker(pen, kind, x, y) {
+  const isInferred = kind === "inferred";
+  const shape = new Path2D(isInferred ? `M${x} ${y}l4 4.5l-4 4.5l-4-4.5z` : `M${x - 4.5} ${y + 1}h9l-4.5 8z`);
+  pen.strokeStyle = ink("card");
+  pen.fillStyle = ink(isInferred ? "inferred" : "bad");
+  pen.lineWidth = 1.5;
+  pen.stroke(shape);
+  pen.fill(shape);
+}
+
+/** @param {View} view @param {number} width @param {bigint} time */
+export function xOf(view, width, time) {
+  return (Number(time - view.from) / Number(view.to - view.from)) * width;
+}
+
+const STEPS = [
+  ...Array.from({ length: 10 }, (_, power) => [1n, 2n, 5n].map((digit) => digit * 10n ** BigInt(power))).flat(),
+  ...[10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200].map((s) => BigInt(s) * SECOND),
+  ...[1, 2, 7, 14, 30, 90, 365, 3650].map((days) => BigInt(days * 86400) * SECOND),
+];
+
+/**
+ * Round local times, far enough apart for their labels.
+ * @param {View} view @param {number} width
+ */
+function ticks(view, width) {
+  const least = ((view.to - view.from) * 96n) / BigInt(Math.max(1, Math.round(width)));
+  const step = STEPS.find((each) => each >= least) || least;
+  const west = BigInt(Math.round(toDate(view.from).getTimezoneOffset() * 60)) * SECOND;
+  const times = [];
+  for (let time = floorTo(view.from - west, step) + west; time < view.to; time += step) times.push(time);
+  return { step, times };
+}
+
+/** @param {HTMLCanvasElement} canvas @param {View} view @param {number} width @param {Highlight | null} highlight */
+export function paintAxis(canvas, view, width, highlight) {
+  const pen = prepare(canvas, width, 39);
+  const { step, times } = ticks(view, width);
+  const decimals = Math.max(0, 10 - String(step).length);
+  let heading = "";
+  for (const time of times.filter((each) => each >= view.from)) {
+    const x = Math.round(xOf(view, width, time));
+    const [whole, fraction] = clock(time, decimals).split(".");
+    const above = fraction ? whole : day(time);
+    fill(pen, "line", [x, above === heading ? 21 : 4, 1, 39]);
+    pen.fillStyle = ink("text");
+    if (above !== heading) pen.fillText(above, x + 5, 15);
+    heading = above;
+    pen.fillStyle = ink("quiet");
+    pen.fillText(fraction ? `.${fraction.replace(/(\d{3})(?=\d)/g, "$1 ")}` : whole, x + 5, 32);
+  }
+  if (highlight) fill(pen, "accent", across(view, width, highlight, 36, 3));
+}
+
+/** @param {View} view @param {number} width @param {View} part @param {number} y @param {number} height */
+function across(view, width, part, y, height) {
+  const [left, right] = [part.from, part.to].map((time) => Math.min(width + 2, Math.max(-2, xOf(view, width, time))));
+  return [left, y, Math.max(1, right - left), height];
+}
+
+/**
+ * Stacks the states of each span by their shares. Rectangles are gathered by ink, which is much faster to draw.
+ * @param {Pen} pen @param {import("./types").Drawn} row @param {(column: number) => number} at @param {number} top
+ */
+function paintSpans(pen, row, at, top) {
+  const names = ["resting", ...row.states.map(colourName), "card", "hatch", "dots"];
+  /** @type {number[][]} */
+  const boxes = names.map(() => []);
+  const [veils, hatches, dots] = boxes.slice(-3);
+  const floor = top + BAR_TOP + BAR_HEIGHT;
+  for (const span of row.spans) {
+    const x = at(span[0]);
+    const width = at(span[1]) - x;
+    const certainty = span[2];
+    let height = 0;
+    for (let i = 0; i < row.states.length; i++) {
+      if (!span[3 + i]) continue;
+      if (names[1 + i] === "resting") {
+        const thickness = certainty === CERTAIN ? RESTING_HEIGHT : DOUBT_HEIGHT;
+        boxes[0].push(x, floor - thickness, width, thickness);
+        continue;
+      }
+      const part = Math.min(BAR_HEIGHT - height, Math.max(2, Math.round((BAR_HEIGHT * span[3 + i]) / 100)));
+      height += part;
+      boxes[1 + i].push(x, floor - height, width, part);
+    }
+    if (certainty === CERTAIN) continue;
+    height = Math.max(height, DOUBT_HEIGHT);
+    veils.push(x, floor - height, width, height);
+    (certainty === INFERRED ? hatches : dots).push(x, floor - height, width, height);
+  }
+  boxes.forEach((list, i) => {
+    pen.fillStyle = ink(names[i]);
+    pen.globalAlpha = list === veils ? 0.45 : 1;
+    for (let k = 0; k < list.length; k += 4) pen.fillRect(list[k], list[k + 1], list[k + 2], list[k + 3]);
+  });
+}
+
+/**
+ * @param {Pen} pen @param {import("./types").Drawn} row @param {(column: number) => number} at @param {number} top
+ * @param {Record<string, string | null>} names
+ */
+function paintLabels(pen, row, at, top, names) {
+  for (const [first, end, state, detail, cpu] of row.labels) {
+    if (RESTING.includes(state)) continue;
+    const left = Math.max(0, at(first));
+    const texts =
+      state === "busy" && detail
+        ? [`${names[detail] || "thread"} ${detail}`, names[detail] || detail]
+        : detail
+          ? [`${state} ${detail}`, detail]
+          : [state === "running" && cpu !== null ? `running on CPU ${cpu}` : state, state];
+    const text = texts.find((each) => pen.measureText(each).width + 10 < at(end) - left);
+    if (detail) fill(pen, "card", [left, top + BAR_TOP, 1, BAR_HEIGHT]);
+    if (!text) continue;
+    // A pattern under the letters would make them hard to read.
+    fill(pen, colourName(state), [left + 3, top + BAR_TOP + 2, pen.measureText(text).width + 4, BAR_HEIGHT - 4]);
+    pen.fillStyle = ink("on-bar");
+    pen.fillText(text, left + 5, top + BAR_TOP + 12);
+  }
+}
+
+/** @param {Pen} pen @param {import("./types").Drawn} row @param {(column: number) => number} at @param {number} top */
+function paintMarks(pen, row, at, top) {
+  for (const [first, end] of row.gaps) {
+    fill(pen, "bad", [at(first), top, at(end) - at(first), ROW_HEIGHT - 1], 0.16);
+    fill(pen, "bad", [at(first), top + ROW_HEIGHT - 3, at(end) - at(first), 2]);
+  }
+  for (const kind of /** @type {const} */ (["inferred", "incoherences"])) {
+    let last = -Infinity;
+    for (const [first, end] of row[kind] || []) {
+      for (let column = first; column < end; column++) {
+        if (at(column) - last >= MARKER_SPACING) marker(pen, kind, (last = at(column)) + 0.5, top);
+      }
+    }
+  }
+}
+
+/**
+ * The picture may be of another range than the view, while a new one is on its way. It is then stretched to fit.
+ * @param {HTMLCanvasElement} canvas
+ * @param {{view: View, width: number, height: number, ids: string[], picture: import("./types").Picture | null,
+ *   highlight: Highlight | null}} frame
+ */
+export function paintRows(canvas, { view, width, height, ids, picture, highlight }) {
+  const pen = prepare(canvas, width, height);
+  const bottom = ids.length * ROW_HEIGHT;
+  for (const time of ticks(view, width).times) fill(pen, "wash", [Math.round(xOf(view, width, time)), 0, 1, bottom]);
+  ids.forEach((_, i) => fill(pen, "wash", [0, (i + 1) * ROW_HEIGHT - 1, width, 1]));
+  if (!picture) return;
+  const left = xOf(view, width, picture.from_ns);
+  const scale = (xOf(view, width, picture.to_ns) - left) / picture.width;
+  const at = (/** @type {number} */ column) => Math.min(width + 9, Math.max(-9, left + column * scale));
+  for (const [first, end] of picture.gaps) fill(pen, "bad", [at(first), 0, at(end) - at(first), bottom], 0.06);
+  const peak = Math.max(...picture.rows.map((row) => Math.max(0, ...row.events)));
+  for (const row of picture.rows) {
+    const top = ids.indexOf(row.id) * ROW_HEIGHT;
+    if (top < 0) continue;
+    row.events.forEach((events, x) => {
+      const tall = events && Math.max(2, (BAR_HEIGHT * events) / peak);
+      if (tall) fill(pen, "events", [at(x), top + BAR_TOP + BAR_HEIGHT - tall, at(x + 1) - at(x), tall]);
+    });
+    paintSpans(pen, row, at, top);
+    paintLabels(pen, row, at, top, picture.names);
+    paintMarks(pen, row, at, top);
+  }
+  if (!highlight) return;
+  const index = highlight.row ? ids.indexOf(highlight.row) : -1;
+  const [x, y, wide, tall] = across(
+    view,
+    width,
+    highlight,
+    Math.max(0, index * ROW_HEIGHT),
+    index < 0 ? bottom : ROW_HEIGHT - 1
+  );
+  pen.strokeStyle = ink("accent");
+  pen.lineWidth = index < 0 ? 1 : 2;
+  if (index >= 0 || !highlight.row)
+    pen.strokeRect(Math.round(x) - 0.5, y - (index < 0 ? 1 : 0), Math.round(wide) + 1, tall);
+}
+
+/**
+ * @param {HTMLCanvasElement} canvas @param {string} kind "state", or one of the legend's own.
+ * @param {string} state
+ */
+export function paintSwatch(canvas, kind, state) {
+  const pen = prepare(canvas, 20, 14);
+  const box = [0, 1, 20, 12];
+  if (kind === "inferred" || kind === "incoherences") return marker(pen, kind, 10, 2);
+  if (kind === "gap") {
+    fill(pen, "bad", box, 0.22);
+    fill(pen, "bad", [0, 11, 20, 2]);
+  } else if (kind === "state") {
+    fill(pen, colourName(state), RESTING.includes(state) ? [0, 6, 20, RESTING_HEIGHT] : box);
+  } else {
+    fill(pen, kind, box);
+  }
+}

@@ -1,0 +1,54 @@
+// What is being looked at. All of it is in the address, so a view can be shared, and the Back button works.
+
+const DEFAULTS = {
+  view: "overview",
+  source: "",
+  last: "", // The overview's range.
+  page: "", // Of the hosts.
+  from: "",
+  to: "",
+  follow: "", // The width of a range that keeps up with the latest time.
+  filter: "",
+  models: "",
+  sort: "",
+  top: "", // The first row in sight.
+  pick: "", // What is selected: "gap", "repair" or "interval".
+  id: "", // Its gap or row.
+  at: "",
+};
+
+/** @typedef {typeof DEFAULTS} Place */
+
+export const place = { ...DEFAULTS };
+let timer = 0;
+
+export function readPlace() {
+  clearTimeout(timer);
+  const query = new URLSearchParams(location.hash.slice(1));
+  for (const key of /** @type {Array<keyof Place>} */ (Object.keys(DEFAULTS))) {
+    place[key] = query.get(key) || DEFAULTS[key];
+  }
+  for (const key of /** @type {const} */ (["from", "to", "follow", "at", "top", "page"])) {
+    if (!/^-?\d{1,19}$/.test(place[key])) place[key] = "";
+  }
+}
+
+/**
+ * The address of a fresh view of the same source.
+ * @param {Partial<Record<keyof Place, string | number | bigint>>} to
+ */
+export function link(to) {
+  const members = Object.entries({ source: place.source, ...to }).filter(([, value]) => value !== "");
+  return `#${new URLSearchParams(members.map(([key, value]) => [key, String(value)]))}`;
+}
+
+/**
+ * Moves within a view, with no new entry in the history.
+ * @param {Partial<Place>} changes
+ */
+export function move(changes) {
+  Object.assign(place, changes);
+  // Browsers limit how often the address can change.
+  clearTimeout(timer);
+  timer = window.setTimeout(() => history.replaceState(null, "", link(place)), 150);
+}

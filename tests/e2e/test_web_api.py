@@ -1,0 +1,172 @@
+"""The JSON API, held to the records that were printed while its store was filled."""
+
+import json
+import random
+import unittest
+from collections import Counter, defaultdict
+
+from harness import TOTALS
+from web_case import GARBAGE, SCRIPT, Server, stored_recording
+
+CERTAINTIES = ("certain", "inferred", "unknown")
+
+
+def canonical(records):
+    return sorted(json.dumps({key: value for key, value in r.items() if key != "row"}, sort_keys=True) for r in records)
+
+
+def columns_of(runs):
+    return {column for first, end, *_ in runs for column in range(first, end)}
+
+
+class Api(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        store, cls.printed = stored_recording()
+        cls.server = Server(cls.addClassCleanup, store)
+        cls.get, cls.summary = staticmethod(cls.server.get), cls.printed.summary
+        cls.intervals = defaultdict(list)
+        for interval in cls.printed.of("interval"):
+            if interval["model"] == "thread":
+                cls.intervals[interval["tid"]].append(interval)
+
+    def thread_rows(self, **parameters):
+        return self.get("rows", models="thread", **parameters)["rows"]
+
+    def test_a_source_has_its_summarys_totals(self):
+        (source,) = self.get("sources")["sources"]
+        for key in (*TOTALS, "source", "incoherences", "inferred", "begin_ns", "end_ns", "complete"):
+            self.assertEqual(source[key], self.summary[key], key)
+        self.assertEqual(source["state"], "ended")
+
+    def test_records_are_as_they_were_printed(self):
+        for kind in ("gap", "incoherence", "inferred", "thread", "summary"):
+            found = self.get("records", types=kind, limit=10000)
+            self.assertTrue(found["records"], kind)
+            self.assertEqual((canonical(found["records"]), found["cut"]), (canonical(self.printed.of(kind)), False))
+        self.assertTrue(self.get("records", types="interval", limit=5)["cut"])
+        (latest,) = self.get("records", types="gap", latest=1)["records"]
+        self.assertEqual(latest["begin_ns"], max(gap["begin_ns"] for gap in self.printed.gaps))
+
+    def test_a_gap_leads_to_what_it_explains(self):
+        for gap in {each["gap"] for each in self.printed.of("incoherence")} - {None}:
+            found = self.get("records", types="incoherence", gap=gap)["records"]
+            self.assertEqual(canonical(found), canonical(r for r in self.printed.of("incoherence") if r["gap"] == gap))
+
+    def test_rates_add_up_however_they_are_divided(self):
+        lost = Counter()
+        for gap in self.printed.gaps:
+            lost[gap["cpu"]] += gap["events_lost"] or 0
+        for buckets in (1, 7, 2000):
+            streams = self.get("rates", buckets=buckets)["streams"]
+            self.assertEqual(+Counter({s["cpu"]: sum(s["series"]["events_lost"]) for s in streams}), +lost)
+            self.assertAlmostEqual(sum(sum(s["series"]["events"]) for s in streams), self.summary["events"], delta=2)
+
+    def test_threads_have_the_bounds_of_their_records(self):
+        expected = defaultdict(Counter)
+        for thread in self.printed.of("thread"):
+            expected[thread["tid"]].update(thread["cpu_ns"])
+        threads = self.get("threads", limit=1000)["threads"]
+        self.assertEqual({thread["tid"]: thread["cpu_ns"] for thread in threads}, expected)
+        estimates = [thread["cpu_ns"]["estimate"] for thread in threads]
+        self.assertEqual(estimates, sorted(estimates, reverse=True))
+
+    def test_alerts_are_the_latest_of_each(self):
+        latest = {alert["id"]: alert for alert in self.printed.of("alert")}
+        self.assertTrue(latest)
+        self.assertEqual(canonical(self.get("alerts")["alerts"]), canonical(latest.values()))
+
+    def test_advice_is_the_summarys(self):
+        self.assertTrue(self.summary["advice"])
+        expected = [{key: self.summary[key] for key in ("source", "advice")}]
+        self.assertEqual(self.get("advice", source=self.summary["source"])["advice"], expected)
+
+    def test_rows_are_filtered_sorted_and_paged(self):
+        rows = self.thread_rows(sort="tid")
+        self.assertEqual([row["tid"] for row in rows], sorted(self.intervals))
+        self.assertEqual(self.thread_rows(sort="tid", offset=2, limit=3), rows[2:5])
+        self.assertEqual(self.get("rows", models="thread", sort="tid", find=rows[4]["id"])["found"], 4)
+        self.assertEqual(self.thread_rows(sort="tid", filter=f"{rows[1]['tid']}, {rows[3]['tid']}"), rows[1:4:2])
+        self.assertEqual({row["comm"] for row in self.thread_rows(filter="SCRIPT")}, {SCRIPT})
+        self.assertIn(GARBAGE, {row["comm"] for row in rows})
+        first = [(row["model"], row["key"]) for row in self.get("rows", limit=2)["rows"]]
+        self.assertEqual(first, [("cpu", "0"), ("cpu", "1")])
+
+    def test_a_source_is_a_name_and_no_pattern(self):
+        self.assertTrue(self.get("rows", source=self.summary["source"])["rows"])
+        for source in ("*", self.summary["source"][:-1] + "?", "[", "\\"):
+            self.assertEqual(self.get("rows", source=source)["rows"], [], source)
+
+    def check_spans(self, drawn, intervals, time_of):
+        """Nothing doubtful is drawn as certain, and no state is drawn where it was not, to within two columns."""
+        for first, end, certainty, *shares in drawn["spans"]:
+            near = [i for i in intervals if i["begin_ns"] < time_of(end + 2) and i["end_ns"] > time_of(first - 2)]
+            self.assertIn(CERTAINTIES[certainty], {interval["certainty"] for interval in near})
+            states = {state for state, share in zip(drawn["states"], shares) if share}
+            self.assertLessEqual(states, {interval["state"] for interval in near})
+            if certainty == 0 and end - first > 4:
+                inside = [i for i in near if i["begin_ns"] < time_of(end - 2) and i["end_ns"] > time_of(first + 2)]
+                self.assertEqual({interval["certainty"] for interval in inside}, {"certain"})
+
+    def test_the_timeline_agrees_with_the_intervals_at_every_scale(self):
+        rows = self.thread_rows(limit=12)
+        chance, drawn_count = random.Random(1), Counter()
+        whole = self.summary["end_ns"] - self.summary["begin_ns"]
+        for shift in range(whole.bit_length() - 6):
+            begin = chance.choice(self.printed.gaps)["begin_ns"] - chance.randrange(whole >> shift)
+            span, ids = whole >> shift, ",".join(row["id"] for row in rows)
+            picture = self.get("timeline", from_=begin, to=begin + span, width=chance.randrange(40, 900), rows=ids)
+            width = picture["width"]
+
+            def column_of(time_ns):
+                return (time_ns - begin) * width // span
+
+            for row, drawn in zip(rows, picture["rows"], strict=True):
+                with self.subTest(shift=shift, tid=row["tid"]):
+                    intervals = self.intervals[row["tid"]]
+                    self.check_spans(drawn, intervals, lambda column: begin + column * span // width)
+                    covered = set()
+                    for interval in intervals:
+                        first, end = max(0, column_of(interval["begin_ns"]) + 3), column_of(interval["end_ns"]) - 2
+                        covered.update(range(first, min(end, width)))
+                    self.assertLessEqual(covered, columns_of(drawn["spans"]))
+                    marks = {
+                        column_of(each["time_ns"])
+                        for each in self.printed.of("incoherence")
+                        if (each["model"], each["tid"]) == ("thread", row["tid"])
+                    }
+                    self.assertEqual(columns_of(drawn["incoherences"]), marks & set(range(width)))
+                    drawn_count.update(span[2] for span in drawn["spans"])
+            starts = {column_of(gap["begin_ns"]) for gap in self.printed.gaps}
+            self.assertLessEqual(starts & set(range(width)), columns_of(picture["gaps"]))
+        self.assertTrue(drawn_count[0] and drawn_count[1], drawn_count)
+
+    def test_a_bad_parameter_is_named(self):
+        for query, name in (
+            ("rates?buckets=0", "buckets"),
+            ("rates?buckets=2001", "buckets"),
+            ("rates?from=soon", "from"),
+            ("rates?to=99999999999999999999", "to"),
+            ("rates?from=5&to=5", "from is not before to"),
+            ("threads?last=long", "last"),
+            ("sources?limit=-1", "limit"),
+            ("rows?sort=size", "sort"),
+            ("timeline?width=4097", "width"),
+            ("timeline?rows=t1", "id of a row"),
+            ("timeline?rows=" + ",".join(["t1.1.thread"] * 129), "more than 128"),
+            ("records?types=gaps,things", "types"),
+            ("records?gap=%ff%22", "gap"),
+            ("records?latest=1", "latest"),
+        ):
+            status, text = self.server.fetch(f"/api/{query}")
+            self.assertEqual(status, 400, query)
+            self.assertIn(name, json.loads(text)["error"])
+
+    def test_any_range_is_answered_or_refused(self):
+        rows = ",".join(row["id"] for row in self.get("rows", limit=4)["rows"])
+        times = ("", 0, -(2**63), -(2**62), 1 - 2**62, 2**62 - 2, 2**62, 2**63 - 1, self.summary["end_ns"])
+        for path in ("rates", "threads", "rows", "timeline", "records"):
+            for begin in times:
+                for end in times:
+                    status, text = self.server.fetch(f"/api/{path}?from={begin}&to={end}&rows={rows}&limit=2&width=9")
+                    self.assertEqual(status, 400 if "error" in json.loads(text) else 200, text)
