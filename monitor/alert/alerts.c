@@ -9,8 +9,6 @@
 #define UPDATE_MS_MAX 60000
 #define BACKLOG_WAIT_MS 3000 /* A backlog that takes longer to fetch has its digest updated, like any alert. */
 #define UNREAD_WAIT_MS 2000  /* To see whether the session is gone. */
-#define RELAPSE_PERIODS 20   /* A pause of up to this many times resolve_after may be part of a pattern. */
-#define RELAPSES_TOLERATED 1
 
 #define COPY(array, string) snprintf(array, sizeof(array), "%.*s", (int)sizeof(array) - 1, string)
 
@@ -67,26 +65,17 @@ static void resolve(struct gw_alerts *alerts, struct gw_incident *incident)
     send(alerts, incident);
 }
 
-static bool would_relapse(const struct gw_alerts *alerts, const struct gw_incident *incident)
+/* Since the cause of its last alert, or UINT64_MAX. */
+static uint64_t pause_of(const struct gw_alerts *alerts, const struct gw_incident *incident)
 {
     const struct gw_alert *last = &incident->alert;
-    return last->updates && last->rule != GW_RULE_LOSS_SUSTAINED &&
-           alerts->now_ms - incident->last_cause_ms <= RELAPSE_PERIODS * rules_of(alerts)->of[last->rule].quiet_ms;
-}
-
-/* A job that loses events every few minutes would otherwise fire and resolve all night. */
-static bool is_over(const struct gw_alerts *alerts, const struct gw_incident *incident)
-{
-    const uint64_t usual_ms = incident->relapses > RELAPSES_TOLERATED ? incident->pause_ms * 3 / 2 : 0;
-    return alerts->now_ms - incident->last_cause_ms >=
-           GW_MAX(rules_of(alerts)->of[incident->alert.rule].quiet_ms, usual_ms);
+    return last->updates && last->rule != GW_RULE_LOSS_SUSTAINED ? alerts->now_ms - incident->last_cause_ms
+                                                                 : UINT64_MAX;
 }
 
 static void open_incident(const struct gw_alerts *alerts, struct gw_incident *incident, enum gw_incident_kind kind)
 {
-    const bool is_relapse = would_relapse(alerts, incident);
-    incident->relapses = is_relapse ? incident->relapses + 1 : 0;
-    incident->pause_ms = is_relapse ? GW_MAX(incident->pause_ms, alerts->now_ms - incident->last_cause_ms) : 0;
+    gw_relapses_note(&incident->relapses, pause_of(alerts, incident));
     incident->is_open = true;
     incident->due_ms = alerts->now_ms;
     if (kind == GW_INCIDENT_BACKLOG)
@@ -377,7 +366,8 @@ static void visit(struct gw_alerts *alerts, bool is_ending)
             continue;
         if (alerts->is_blind)
             incident->last_cause_ms = alerts->now_ms;
-        if (is_ending || !rule->is_enabled || is_over(alerts, incident))
+        if (is_ending || !rule->is_enabled ||
+            alerts->now_ms - incident->last_cause_ms >= gw_relapses_quiet_ms(&incident->relapses, rule))
             resolve(alerts, incident);
         else if (incident->has_news && alerts->now_ms >= incident->due_ms && is_ripe(alerts, incident))
             send(alerts, incident);
@@ -399,7 +389,7 @@ void gw_alerts_finish(struct gw_alerts *alerts)
 bool gw_alerts_are_idle(const struct gw_alerts *alerts)
 {
     for (size_t i = 0; i < GW_INCIDENT_COUNT; i++)
-        if (alerts->incidents[i].is_open || would_relapse(alerts, &alerts->incidents[i]))
+        if (alerts->incidents[i].is_open || pause_of(alerts, &alerts->incidents[i]) <= GW_RELAPSE_PAUSE_MS_MAX)
             return false;
     return true;
 }

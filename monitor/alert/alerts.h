@@ -10,8 +10,7 @@ struct gw_incident {
     struct gw_alert alert;
     bool is_open, has_news;
     uint64_t last_cause_ms, due_ms;
-    unsigned relapses; /* Alerts in a row that came soon after the one before had resolved. */
-    uint64_t pause_ms; /* The longest pause between them. */
+    struct gw_relapses relapses;
 };
 
 enum gw_incident_kind {

@@ -41,14 +41,20 @@ static void judge(struct gw_conditions *conditions, struct gw_condition *conditi
 {
     const struct gw_rule_settings *rule = &conditions->rules->of[condition->rule];
     if (condition->is_firing) {
-        if (!rule->is_enabled)
+        if (!rule->is_enabled) {
             resolve(conditions, condition, "its rule was turned off", now_ms);
-        else if (!condition->holds && now_ms - condition->cleared_ms >= rule->quiet_ms)
+        } else if (!condition->holds &&
+                   now_ms - condition->cleared_ms >= gw_relapses_quiet_ms(&condition->relapses, rule)) {
+            condition->over_ms = gw_rule_is_momentary(condition->rule) ? 0 : condition->cleared_ms;
             resolve(conditions, condition, "over", condition->cleared_ms);
+        }
     } else if ((condition->holds || condition->is_owed) && now_ms - condition->began_ms >= rule->hold_ms) {
         condition->is_owed = false;
         if (!rule->is_enabled || (conditions->is_covered && conditions->is_covered(conditions->ctx, condition)))
             return;
+        gw_relapses_note(&condition->relapses,
+                         condition->over_ms ? condition->began_ms - condition->over_ms : UINT64_MAX);
+        condition->over_ms = 0;
         condition->is_firing = true;
         condition->severity = rule->severity;
         condition->raised_ns = gw_wall_clock_ns();
@@ -110,7 +116,8 @@ void gw_conditions_tick(struct gw_conditions *conditions, uint64_t now_ms)
     for (size_t i = conditions->all.len; i--;) {
         struct gw_condition *condition = conditions->all.at[i];
         judge(conditions, condition, now_ms);
-        if (condition->holds || condition->is_owed || condition->is_firing)
+        const bool may_relapse = condition->over_ms && now_ms - condition->over_ms <= GW_RELAPSE_PAUSE_MS_MAX;
+        if (condition->holds || condition->is_owed || condition->is_firing || may_relapse)
             continue;
         conditions->all.at[i] = conditions->all.at[--conditions->all.len];
         gw_map_put(&conditions->index, conditions->all.at[i]->key, (uint32_t)i);

@@ -14,6 +14,8 @@ struct gw_condition {
     bool holds, is_firing;
     bool is_owed; /* It was momentary, and its hold time is running. */
     uint64_t began_ms, cleared_ms;
+    uint64_t over_ms; /* When the cause of its last alert went, or 0. */
+    struct gw_relapses relapses;
     int64_t raised_ns;
 };
 

@@ -22,8 +22,9 @@ bool gw_health_write(struct gw_app *app, struct gw_text *out)
     for (size_t i = 0; service && i < service->conditions.all.len; i++) {
         const struct gw_condition *condition = service->conditions.all.at[i];
         const enum gw_rule rule = condition->rule;
-        if (condition->is_firing && (rule == GW_RULE_RELAY_GONE || rule == GW_RULE_MONITOR_BEHIND ||
-                                     rule == GW_RULE_STORE_FULL || rule == GW_RULE_BUS_UNREACHABLE))
+        if (condition->is_firing && condition->holds &&
+            (rule == GW_RULE_RELAY_GONE || rule == GW_RULE_MONITOR_BEHIND || rule == GW_RULE_STORE_FULL ||
+             rule == GW_RULE_BUS_UNREACHABLE))
             add_fault(out, &faults, gw_rule_name(rule), condition->source, condition->message);
     }
     for (size_t i = 0; service && i < service->dispatch.destinations.len; i++) {

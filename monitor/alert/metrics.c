@@ -1,6 +1,7 @@
 /* The text of /metrics. docs/alerts.md lists the families. */
 #include "monitor/alert/exposition.h"
 #include "monitor/alert/state.h"
+#include "monitor/store/service.h"
 #include "transport/status.h"
 
 #include <inttypes.h>
@@ -219,6 +220,19 @@ static void write_surroundings(struct scrape *scrape)
     }
 }
 
+static void write_store(struct scrape *scrape)
+{
+    if (!scrape->service->app->store)
+        return;
+    const struct gw_store_status status = gw_store_status(scrape->service->app->store);
+    begin(scrape, "gapwatch_store_size_bytes", "Size of the store.");
+    gw_metric_count(scrape->out, scrape->family, NULL, status.size_bytes);
+    begin(scrape, "gapwatch_store_queued_bytes", "Records that wait to be stored.");
+    gw_metric_count(scrape->out, scrape->family, NULL, status.queued_bytes);
+    begin(scrape, "gapwatch_store_dropped_total", "Records that could not be stored. No loss in the tracer.");
+    gw_metric_count(scrape->out, scrape->family, NULL, status.dropped);
+}
+
 static void write_alerts(struct scrape *scrape)
 {
     const struct gw_alert_service *service = scrape->service;
@@ -272,6 +286,7 @@ void gw_metrics_write(struct gw_app *app, struct gw_text *out)
         write_streams(&scrape);
         write_sources(&scrape);
         write_surroundings(&scrape);
+        write_store(&scrape);
         write_alerts(&scrape);
         write_destinations(&scrape);
     }

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define RELAPSES_TOLERATED 1
+
 #define THRESHOLD(rule)                                                    \
     ((rule) == GW_RULE_LOSS_SUSTAINED       ? 10   /* Events a second. */  \
      : (rule) == GW_RULE_RELAY_DISK_FILLING ? 0.9  /* The share in use. */ \
@@ -40,6 +42,18 @@ void gw_rules_fini(struct gw_rules *rules)
         free(rules->programs.at[i]);
     free(rules->programs.at);
     memset(&rules->programs, 0, sizeof rules->programs);
+}
+
+void gw_relapses_note(struct gw_relapses *relapses, uint64_t pause_ms)
+{
+    *relapses = pause_ms > GW_RELAPSE_PAUSE_MS_MAX
+                    ? (struct gw_relapses){ 0 }
+                    : (struct gw_relapses){ relapses->count + 1, GW_MAX(relapses->pause_ms, pause_ms) };
+}
+
+uint64_t gw_relapses_quiet_ms(const struct gw_relapses *relapses, const struct gw_rule_settings *rule)
+{
+    return GW_MAX(rule->quiet_ms, relapses->count > RELAPSES_TOLERATED ? relapses->pause_ms * 3 / 2 : 0);
 }
 
 const char *gw_rule_name(enum gw_rule rule)

@@ -52,6 +52,18 @@ struct gw_rule_settings {
     double threshold; /* In the rule's own unit. */
 };
 
+/* A cause that keeps coming back, such as a periodic job's loss, would fire and resolve all night. So its alert waits
+ * out the pauses that it has seen. */
+struct gw_relapses {
+    unsigned count;    /* Alerts in a row that came soon after the one before. */
+    uint64_t pause_ms; /* The longest pause between them. */
+};
+
+#define GW_RELAPSE_PAUSE_MS_MAX 600000
+
+void gw_relapses_note(struct gw_relapses *relapses, uint64_t pause_ms); /* UINT64_MAX if none came before. */
+uint64_t gw_relapses_quiet_ms(const struct gw_relapses *relapses, const struct gw_rule_settings *rule);
+
 struct gw_rules {
     struct gw_rule_settings of[GW_RULE_COUNT];
     GW_VECTOR(char *) programs; /* Shell patterns for state_corrupted. None means every instance. */

@@ -293,7 +293,23 @@ static void a_condition_that_flaps_is_one_alert(void **state)
     assert_int_equal(count(rig, "\n"), 1);
     gw_conditions_tick(&rig->conditions, 61100);
     assert_int_equal(count(rig, "over after 59 s: stalled"), 1);
+    gw_conditions_tick(&rig->conditions, 61100 + GW_RELAPSE_PAUSE_MS_MAX);
     assert_int_equal(rig->conditions.all.len + rig->conditions.index.len, 0);
+}
+
+static void a_condition_that_keeps_coming_back_becomes_one_alert(void **state)
+{
+    struct rig *rig = *state;
+    for (uint64_t second = 0; second < 3600; second++) {
+        if (second % 120 < 20)
+            gw_conditions_raise(&rig->conditions, &stall, "stalled", 1000 * second);
+        else
+            gw_conditions_clear(&rig->conditions, &stall, 1000 * second);
+        gw_conditions_tick(&rig->conditions, 1000 * second);
+    }
+    assert_int_equal(count(rig, "\n"), 5);
+    gw_conditions_tick(&rig->conditions, 3650000);
+    assert_int_equal(count(rig, "\"resolved\""), 3);
 }
 
 static void a_stall_ends_with_its_source_and_leaves_others_alone(void **state)
@@ -355,6 +371,7 @@ int main(void)
                                         tear_down),
         cmocka_unit_test_setup_teardown(a_record_that_is_read_back_is_the_same_and_has_its_advice_in_words, set_up,
                                         tear_down),
+        cmocka_unit_test_setup_teardown(a_condition_that_keeps_coming_back_becomes_one_alert, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
