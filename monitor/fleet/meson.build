@@ -1,2 +1,13 @@
-monitor_sources += files('part.c')
-monitor_needs += []
+monitor_sources += files(
+  'bus.c',
+  'collect.c',
+  'consumer.c',
+  'courier.c',
+  'forward.c',
+  'intake.c',
+  'message.c',
+  'part.c',
+  'publish.c',
+  'roster.c',
+)
+monitor_needs += libnats

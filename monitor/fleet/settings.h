@@ -1,7 +1,14 @@
 #pragma once
 
-#include "core/base.h"
+#include "core/alloc.h"
 
 struct gw_fleet_settings {
-    bool is_wanted;
+    const char *publish_url; /* NULL unless watch publishes. */
+    const char *collect_url;
+    const char *host;                  /* NULL means this machine's name. */
+    GW_VECTOR(const char *) timelines; /* Shell patterns of sources. */
+    uint32_t heartbeat_ms;
+    unsigned share, shares; /* The collector takes the hosts of share number `share`, counted from 0. */
+    const char *ca_path, *cert_path, *key_path;
+    const char *credentials_path, *password_path, *token_path;
 };

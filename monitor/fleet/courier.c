@@ -1,0 +1,161 @@
+#include "monitor/fleet/courier.h"
+
+#include "core/thread.h"
+#include "monitor/alert/exposition.h"
+#include "monitor/alert/service.h"
+
+#define PAUSE_MS_MIN 100
+#define PAUSE_DOUBLINGS_MAX 5
+
+static void write_metrics(void *ctx, struct gw_text *out)
+{
+    struct gw_courier *courier = ctx;
+    pthread_mutex_lock(&courier->lock);
+    const struct {
+        const char *name, *help;
+        uint64_t value;
+    } rows[] = {
+        { "gapwatch_fleet_bus_up", "Whether the last exchange with the bus worked.", courier->is_up },
+        { "gapwatch_fleet_messages_total", "Messages published, or collected.", courier->traffic.messages },
+        { "gapwatch_fleet_bytes_total", "The bytes in their bodies.", courier->traffic.bytes },
+    };
+    pthread_mutex_unlock(&courier->lock);
+    for (size_t i = 0; i < GW_COUNT(rows); i++) {
+        gw_metric_family(out, rows[i].name, rows[i].help);
+        gw_metric_count(out, rows[i].name, NULL, rows[i].value);
+    }
+}
+
+int gw_courier_start(struct gw_courier *courier, struct gw_app *app, const char *urls, const char *client,
+                     struct gw_error *err)
+{
+    *courier = (struct gw_courier){ .app = app };
+    pthread_mutex_init(&courier->lock, NULL);
+    pthread_cond_init(&courier->changed, NULL);
+    gw_metrics_add_writer(app, write_metrics, courier);
+    return gw_bus_init(&courier->bus, urls, &app->options->fleet, client, err) < 0
+               ? GW_FAIL(err, "cannot set up the bus")
+               : 0;
+}
+
+int gw_courier_run(struct gw_courier *courier, void *(*work)(void *ctx), void *ctx, struct gw_error *err)
+{
+    const int fault = gw_thread_spawn(&courier->thread, work, ctx);
+    courier->has_thread = !fault;
+    return fault ? GW_FAIL(err, "cannot start a thread for the bus: %s", strerror(fault)) : 0;
+}
+
+void gw_courier_tick(struct gw_courier *courier)
+{
+    pthread_mutex_lock(&courier->lock);
+    const bool is_up = courier->is_up;
+    const struct gw_error fault = courier->fault;
+    pthread_mutex_unlock(&courier->lock);
+    const char *name = courier->bus.name;
+    if (is_up && !courier->was_up) {
+        gw_say("connected to the bus at %s", name);
+        gw_alerts_clear(courier->app, GW_RULE_BUS_UNREACHABLE, name, NULL);
+    }
+    if (fault.text[0] && !courier->was_down)
+        gw_say("the bus at %s: %s; trying again", name, fault.text);
+    if (fault.text[0])
+        gw_alerts_raise(courier->app, GW_RULE_BUS_UNREACHABLE, name, NULL, "the bus is out of reach: %s", fault.text);
+    courier->was_up = is_up;
+    courier->was_down = fault.text[0] != 0;
+}
+
+void gw_courier_set(struct gw_courier *courier, bool *flag, bool value)
+{
+    pthread_mutex_lock(&courier->lock);
+    *flag = value;
+    pthread_cond_broadcast(&courier->changed);
+    pthread_mutex_unlock(&courier->lock);
+}
+
+void gw_courier_wake(struct gw_courier *courier)
+{
+    gw_courier_set(courier, &courier->is_woken, true);
+}
+
+void gw_courier_stop(struct gw_courier *courier)
+{
+    gw_courier_set(courier, &courier->is_stopping, true);
+}
+
+void gw_courier_join(struct gw_courier *courier)
+{
+    gw_courier_stop(courier);
+    if (courier->has_thread)
+        pthread_join(courier->thread, NULL);
+    courier->has_thread = false;
+}
+
+void gw_courier_fini(struct gw_courier *courier)
+{
+    gw_courier_join(courier);
+    gw_bus_fini(&courier->bus);
+    pthread_cond_destroy(&courier->changed);
+    pthread_mutex_destroy(&courier->lock);
+}
+
+uint64_t gw_courier_now_ms(void)
+{
+    return uv_hrtime() / GW_NS_PER_MS;
+}
+
+bool gw_courier_get(struct gw_courier *courier, const bool *flag)
+{
+    pthread_mutex_lock(&courier->lock);
+    const bool value = *flag;
+    pthread_mutex_unlock(&courier->lock);
+    return value;
+}
+
+bool gw_courier_is_stopping(struct gw_courier *courier)
+{
+    return gw_courier_get(courier, &courier->is_stopping);
+}
+
+static void wait_unless(struct gw_courier *courier, uint64_t ms, const bool *flag)
+{
+    const uint64_t until_ms = gw_courier_now_ms() + ms;
+    const struct timespec until = { (time_t)(until_ms / 1000), (long)(until_ms % 1000) * 1000000 };
+    pthread_mutex_lock(&courier->lock);
+    while (!courier->is_stopping && !*flag &&
+           pthread_cond_clockwait(&courier->changed, &courier->lock, CLOCK_MONOTONIC, &until) == 0)
+        continue;
+    courier->is_woken = false;
+    pthread_mutex_unlock(&courier->lock);
+}
+
+void gw_courier_wait(struct gw_courier *courier, uint64_t ms)
+{
+    wait_unless(courier, ms, &courier->is_woken);
+}
+
+void gw_courier_succeed(struct gw_courier *courier, struct gw_traffic traffic)
+{
+    courier->failures = 0;
+    pthread_mutex_lock(&courier->lock);
+    courier->is_up = true;
+    courier->fault.text[0] = 0;
+    courier->traffic.messages += traffic.messages;
+    courier->traffic.bytes += traffic.bytes;
+    pthread_mutex_unlock(&courier->lock);
+}
+
+void gw_courier_fail(struct gw_courier *courier, const struct gw_error *err)
+{
+    pthread_mutex_lock(&courier->lock);
+    courier->is_up = false;
+    courier->fault = *err;
+    const bool is_stopping = courier->is_stopping;
+    pthread_mutex_unlock(&courier->lock);
+    /* Hosts that lost the bus together must not all come back at one instant. */
+    const uint64_t longest_ms = (uint64_t)PAUSE_MS_MIN << GW_MIN(courier->failures, PAUSE_DOUBLINGS_MAX);
+    courier->failures++;
+    if (is_stopping)
+        uv_sleep(PAUSE_MS_MIN);
+    else
+        wait_unless(courier, longest_ms - gw_hash(0, uv_hrtime()) % (longest_ms / 2), &courier->is_stopping);
+}

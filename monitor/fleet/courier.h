@@ -1,0 +1,48 @@
+/* The thread that uses the bus, and what the loop knows of it. */
+#pragma once
+
+#include "monitor/app.h"
+#include "monitor/fleet/bus.h"
+
+#include <pthread.h>
+
+struct gw_traffic {
+    uint64_t messages, bytes;
+};
+
+struct gw_courier {
+    struct gw_app *app;
+    struct gw_bus bus; /* The thread's, but for its name. */
+    pthread_t thread;
+    bool has_thread;
+    unsigned failures;     /* The thread's: how many in a row. */
+    bool was_up, was_down; /* The loop's: what the user was last told. */
+
+    pthread_mutex_t lock; /* For what follows, and for whatever else the owner shares with the thread. */
+    pthread_cond_t changed;
+    bool is_stopping, is_woken, is_up;
+    struct gw_error fault;
+    struct gw_traffic traffic;
+};
+
+/* For the loop. gw_courier_fini must follow a start, even one that failed. */
+int gw_courier_start(struct gw_courier *courier, struct gw_app *app, const char *urls, const char *client,
+                     struct gw_error *err);
+int gw_courier_run(struct gw_courier *courier, void *(*work)(void *ctx), void *ctx, struct gw_error *err);
+void gw_courier_tick(struct gw_courier *courier); /* Says when the bus comes and goes, and keeps its alert. */
+void gw_courier_wake(struct gw_courier *courier);
+void gw_courier_stop(struct gw_courier *courier); /* Only asks. */
+void gw_courier_join(struct gw_courier *courier); /* Asks, and waits. */
+void gw_courier_fini(struct gw_courier *courier);
+
+/* For both: a flag that the lock guards. Setting one wakes whoever waits on `changed`. */
+bool gw_courier_get(struct gw_courier *courier, const bool *flag);
+void gw_courier_set(struct gw_courier *courier, bool *flag, bool value);
+
+/* For the thread. */
+uint64_t gw_courier_now_ms(void);
+bool gw_courier_is_stopping(struct gw_courier *courier);
+void gw_courier_wait(struct gw_courier *courier, uint64_t ms); /* Or until it is woken or stopped. */
+void gw_courier_succeed(struct gw_courier *courier, struct gw_traffic traffic);
+/* Pauses, for longer after each failure in a row. */
+void gw_courier_fail(struct gw_courier *courier, const struct gw_error *err);

@@ -1,0 +1,173 @@
+#include "monitor/fleet/intake.h"
+
+#include "monitor/fleet/roster.h"
+#include "monitor/store/spool.h"
+
+#include <stdlib.h>
+
+#define ROUND_BYTES_MAX (32 << 20) /* And one batch. */
+#define LISTENED_MS_MAX 1500       /* Per fetch. One that took longer was not spent listening. */
+
+static void clear_round(struct gw_round *round)
+{
+    for (size_t i = 0; i < round->arrivals.len; i++) {
+        free(round->arrivals.at[i].host);
+        free(round->arrivals.at[i].batch.at);
+        free(round->arrivals.at[i].refusal);
+    }
+    round->arrivals.len = round->bytes = 0;
+    round->listened_ms = 0;
+}
+
+/* Returns false if the loop has stopped without it. */
+static bool lend_round(struct gw_intake *intake)
+{
+    pthread_mutex_lock(&intake->courier.lock);
+    intake->is_lent = true;
+    if (!intake->is_abandoned)
+        uv_async_send(intake->on_round);
+    while (intake->is_lent && !intake->is_abandoned)
+        pthread_cond_wait(&intake->courier.changed, &intake->courier.lock);
+    const bool is_back = !intake->is_lent;
+    pthread_mutex_unlock(&intake->courier.lock);
+    if (is_back) {
+        clear_round(&intake->round);
+        intake->round.follows_outage = false;
+    }
+    return is_back;
+}
+
+static struct gw_arrival *add_arrival(struct gw_intake *intake, const struct gw_message *message)
+{
+    struct gw_arrival *arrival = GW_PUSH(intake->round.arrivals);
+    *arrival = (struct gw_arrival){ .kind = message->kind,
+                                    .host = gw_strndup(message->host, GW_HOST_BYTES_MAX),
+                                    .heartbeat_ms = message->heartbeat_ms,
+                                    .origin = message->origin,
+                                    .number = message->number,
+                                    .is_from_host = message->heartbeat_ms != 0 };
+    return arrival;
+}
+
+static int take_message(struct gw_intake *intake, const natsMsg *received, struct gw_error *err)
+{
+    struct gw_message message;
+    struct gw_error cause = { 0 };
+    if (gw_bus_decode(received, &message, &cause) < 0)
+        message = (struct gw_message){ .kind = GW_MESSAGE_KIND_COUNT, .host = natsMsg_GetSubject(received) };
+    struct gw_arrival *arrival = add_arrival(intake, &message);
+    if (message.kind == GW_MESSAGE_BATCH &&
+        gw_consumer_assemble(&intake->consumer, &message, &arrival->batch, &cause) < 0) {
+        *err = cause;
+        return -1;
+    }
+    intake->round.bytes += arrival->batch.len;
+    if (cause.text[0]) {
+        arrival->refusal = gw_strdup(cause.text);
+        arrival->batch.len = 0;
+    }
+    return 0;
+}
+
+/* Returns 0 if the loop has stopped, and else 1. */
+static int take_fetch(struct gw_intake *intake, struct gw_error *err)
+{
+    struct gw_consumer *consumer = &intake->consumer;
+    const uint64_t begin_ms = gw_courier_now_ms();
+    if (gw_consumer_fetch(consumer, err) < 0)
+        return -1;
+    struct gw_traffic traffic = { .messages = (uint64_t)consumer->messages.Count };
+    intake->round.waiting = consumer->waiting;
+    for (int i = 0; i < consumer->messages.Count; i++) {
+        traffic.bytes += (uint64_t)natsMsg_GetDataLength(consumer->messages.Msgs[i]);
+        if (take_message(intake, consumer->messages.Msgs[i], err) < 0) {
+            gw_consumer_rewind(consumer);
+            return -1;
+        }
+        if (intake->round.bytes > ROUND_BYTES_MAX && !lend_round(intake))
+            return 0;
+    }
+    const uint64_t elapsed_ms = gw_courier_now_ms() - begin_ms;
+    if (consumer->waiting < GW_CONSUMER_MESSAGES_MAX)
+        intake->round.listened_ms = GW_MIN(elapsed_ms, LISTENED_MS_MAX);
+    gw_courier_succeed(&intake->courier, traffic);
+    if (!lend_round(intake))
+        return 0;
+    gw_consumer_acknowledge(consumer);
+    return 1;
+}
+
+/* A host that fell silent while no collector ran must be missed all the same. */
+static bool recall_host(void *ctx, const struct gw_message *last)
+{
+    struct gw_intake *intake = ctx;
+    if (last->kind != GW_MESSAGE_GOODBYE)
+        add_arrival(intake, last)->kind = GW_MESSAGE_HEARTBEAT;
+    return intake->round.arrivals.len < GW_HOSTS_MAX && !gw_courier_is_stopping(&intake->courier);
+}
+
+static void *take_in(void *ctx)
+{
+    struct gw_intake *intake = ctx;
+    bool has_roll = false;
+    for (int rc = 1; rc && !gw_courier_is_stopping(&intake->courier);) {
+        struct gw_error err = { 0 };
+        if (has_roll)
+            rc = take_fetch(intake, &err);
+        else
+            rc = gw_consumer_call_roll(&intake->consumer, recall_host, intake, &err) < 0 ? -1 : lend_round(intake);
+        has_roll |= rc > 0;
+        if (rc < 0) {
+            clear_round(&intake->round);
+            intake->round.follows_outage = true;
+            gw_courier_fail(&intake->courier, &err);
+        }
+    }
+    gw_consumer_fini(&intake->consumer);
+    pthread_mutex_lock(&intake->courier.lock);
+    intake->has_ended = true;
+    if (!intake->is_abandoned)
+        uv_async_send(intake->on_round);
+    pthread_mutex_unlock(&intake->courier.lock);
+    return NULL;
+}
+
+int gw_intake_start(struct gw_intake *intake, struct gw_app *app, const char *urls, uv_async_t *on_round,
+                    struct gw_error *err)
+{
+    const struct gw_fleet_settings *settings = &app->options->fleet;
+    *intake = (struct gw_intake){ .on_round = on_round };
+    gw_consumer_init(&intake->consumer, &intake->courier.bus, gw_store_id(app->store), settings->share,
+                     settings->shares);
+    if (gw_courier_start(&intake->courier, app, urls, intake->consumer.name, err) < 0)
+        return -1;
+    return gw_courier_run(&intake->courier, take_in, intake, err);
+}
+
+struct gw_round *gw_intake_borrow(struct gw_intake *intake)
+{
+    return gw_courier_get(&intake->courier, &intake->is_lent) ? &intake->round : NULL;
+}
+
+bool gw_intake_has_ended(struct gw_intake *intake)
+{
+    return gw_courier_get(&intake->courier, &intake->has_ended);
+}
+
+void gw_intake_give_back(struct gw_intake *intake)
+{
+    gw_courier_set(&intake->courier, &intake->is_lent, false);
+}
+
+void gw_intake_abandon(struct gw_intake *intake)
+{
+    gw_courier_stop(&intake->courier);
+    gw_courier_set(&intake->courier, &intake->is_abandoned, true);
+}
+
+void gw_intake_fini(struct gw_intake *intake)
+{
+    gw_courier_fini(&intake->courier);
+    clear_round(&intake->round);
+    free(intake->round.arrivals.at);
+}

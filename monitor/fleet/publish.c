@@ -1,0 +1,152 @@
+#include "monitor/fleet/publish.h"
+
+#include "monitor/fleet/courier.h"
+#include "monitor/store/spool.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#define DRAIN_MS 10000 /* How long an exit waits for the bus. */
+#define DRAIN_FAILURES_MAX 3
+
+struct gw_fleet_service {
+    struct gw_courier courier;
+    char host[GW_HOST_BYTES_MAX + 1];
+    uint64_t spooled; /* The loop's: the last batch that the thread was woken for. */
+
+    /* The thread's. */
+    struct gw_store_service *store;
+    struct gw_store_reader *reader;
+    struct gw_message blank; /* What all messages have in common. */
+    struct gw_text batch;
+    uint64_t published, sent_ms;
+    bool has_left;
+};
+
+static int send_message(struct gw_fleet_service *fleet, const struct gw_message *message, uint64_t *place,
+                        struct gw_error *err)
+{
+    if (gw_bus_publish(&fleet->courier.bus, message, place, err) < 0)
+        return -1;
+    fleet->sent_ms = gw_courier_now_ms();
+    gw_courier_succeed(&fleet->courier, (struct gw_traffic){ 1, GW_MESSAGE_HEAD_BYTES + message->len });
+    return 0;
+}
+
+static int send_sign(struct gw_fleet_service *fleet, enum gw_message_kind kind, struct gw_error *err)
+{
+    struct gw_message message = fleet->blank;
+    message.kind = kind;
+    return send_message(fleet, &message, &(uint64_t){ 0 }, err);
+}
+
+/* Returns 1 if it sent a batch, and 0 if the spool had none. */
+static int send_batch(struct gw_fleet_service *fleet, struct gw_error *err)
+{
+    struct gw_message message = fleet->blank;
+    if (!fleet->reader && !(fleet->reader = gw_store_open(gw_store_path(fleet->store), err)))
+        return -1;
+    const int found = gw_spool_next(fleet->reader, fleet->published, &message.number, &fleet->batch, err);
+    if (found <= 0)
+        return found;
+    const size_t room = gw_bus_room(&fleet->courier.bus, err);
+    if (!room)
+        return -1;
+    for (size_t at = 0; at < fleet->batch.len; at += message.len) {
+        message.offset = at;
+        message.bytes = fleet->batch.at + at;
+        message.len = GW_MIN(room, fleet->batch.len - at);
+        message.kind = at + message.len < fleet->batch.len ? GW_MESSAGE_PIECE : GW_MESSAGE_BATCH;
+        if (send_message(fleet, &message, &message.previous, err) < 0)
+            return -1;
+    }
+    fleet->published = message.number;
+    gw_spool_forget(fleet->store, message.number);
+    return 1;
+}
+
+static void take_leave(struct gw_fleet_service *fleet)
+{
+    const uint64_t until_ms = gw_courier_now_ms() + DRAIN_MS;
+    for (unsigned failures = 0; !fleet->has_left && failures < DRAIN_FAILURES_MAX && gw_courier_now_ms() < until_ms;) {
+        struct gw_error err = { 0 };
+        const int sent = send_batch(fleet, &err);
+        fleet->has_left = sent == 0 && send_sign(fleet, GW_MESSAGE_GOODBYE, &err) == 0;
+        if (sent <= 0 && !fleet->has_left) {
+            gw_courier_fail(&fleet->courier, &err);
+            failures++;
+        }
+    }
+}
+
+static void *publish(void *ctx)
+{
+    struct gw_fleet_service *fleet = ctx;
+    while (!gw_courier_is_stopping(&fleet->courier)) {
+        struct gw_error err = { 0 };
+        int rc = send_batch(fleet, &err);
+        const uint64_t due_ms = fleet->sent_ms + fleet->blank.heartbeat_ms, now_ms = gw_courier_now_ms();
+        if (rc == 0 && fleet->sent_ms && now_ms < due_ms)
+            gw_courier_wait(&fleet->courier, due_ms - now_ms);
+        else if (rc == 0)
+            rc = send_sign(fleet, GW_MESSAGE_HEARTBEAT, &err);
+        if (rc < 0)
+            gw_courier_fail(&fleet->courier, &err);
+    }
+    take_leave(fleet);
+    gw_store_close(fleet->reader);
+    return NULL;
+}
+
+int gw_publish_start(struct gw_app *app, struct gw_error *err)
+{
+    const struct gw_fleet_settings *settings = &app->options->fleet;
+    if (!settings->publish_url || !(app->options->command & GW_FOR_LIVE))
+        return 0;
+    struct gw_fleet_service *fleet = app->fleet = GW_NEW(struct gw_fleet_service);
+    if (settings->host)
+        memcpy(fleet->host, settings->host, strlen(settings->host));
+    else
+        gethostname(fleet->host, GW_HOST_BYTES_MAX);
+    if (gw_courier_start(&fleet->courier, app, settings->publish_url, fleet->host, err) < 0)
+        return -1;
+    if (!gw_host_is_valid(fleet->host))
+        return GW_FAIL(err, "this machine's name, \"%s\", cannot be used on the bus; give --host-name", fleet->host);
+    fleet->store = app->store;
+    fleet->blank = (struct gw_message){ .host = fleet->host,
+                                        .heartbeat_ms = settings->heartbeat_ms,
+                                        .origin = gw_store_id(app->store) };
+    return gw_courier_run(&fleet->courier, publish, fleet, err);
+}
+
+void gw_publish_tick(struct gw_app *app, uint64_t now_ms)
+{
+    (void)now_ms;
+    struct gw_fleet_service *fleet = app->fleet;
+    if (!fleet)
+        return;
+    const uint64_t spooled = gw_store_status(app->store).spooled;
+    if (spooled != fleet->spooled)
+        gw_courier_wake(&fleet->courier);
+    fleet->spooled = spooled;
+    gw_courier_tick(&fleet->courier);
+}
+
+bool gw_publish_finish(struct gw_app *app)
+{
+    struct gw_fleet_service *fleet = app->fleet;
+    if (!fleet)
+        return true;
+    if (fleet->courier.has_thread) {
+        gw_store_sync(app->store);
+        gw_courier_join(&fleet->courier);
+        if (!fleet->has_left)
+            gw_say("the bus at %s: %s; what it has not taken stays in the store, and the next run will publish it",
+                   fleet->courier.bus.name, fleet->courier.is_up ? "it is too slow" : fleet->courier.fault.text);
+    }
+    gw_courier_fini(&fleet->courier);
+    free(fleet->batch.at);
+    free(fleet);
+    app->fleet = NULL;
+    return true;
+}
