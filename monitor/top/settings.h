@@ -3,5 +3,6 @@
 #include "core/base.h"
 
 struct gw_top_settings {
-    bool is_wanted;
+    const char *source, *token_path;
+    int64_t last_ns, refresh_ns;
 };
