@@ -1,1 +1,1 @@
-monitor_sources += files('part.c', 'repair.c')
+monitor_sources += files('csv.c', 'export.c', 'part.c', 'perfetto.c', 'protobuf.c', 'repair.c', 'schedule.c')

@@ -2,6 +2,9 @@
 #include "monitor/export/export.h"
 
 static const struct gw_command commands[] = {
+    { "export", "STORE", "Write the stored timeline as CSV or for Perfetto.",
+      "Both --format and --output are needed. The other options choose records, as they do for query.\n\n",
+      GW_FOR_EXPORT, gw_export },
     { "repair", "TRACE", "Write a copy of a trace with the inferred events in it.",
       "The copy is CTF, for Trace Compass, babeltrace2 and other analyses. They take an inferred event for a\n"
       "recorded one. It can be told by its fields gapwatch_inferred and gapwatch_confidence.\n\n",
@@ -13,6 +16,14 @@ static int set_output(struct gw_options *options, const char *value, struct gw_e
 {
     options->exports.output = value;
     return value[0] ? 0 : GW_FAIL(err, "the path is empty");
+}
+
+static int set_format(struct gw_options *options, const char *value, struct gw_error *err)
+{
+    options->exports.format = strcmp(value, "csv") == 0        ? GW_EXPORT_CSV
+                              : strcmp(value, "perfetto") == 0 ? GW_EXPORT_PERFETTO
+                                                               : GW_EXPORT_UNSET;
+    return options->exports.format ? 0 : GW_FAIL(err, "\"%s\" is neither csv nor perfetto", value);
 }
 
 static int set_min_confidence(struct gw_options *options, const char *value, struct gw_error *err)
@@ -29,6 +40,8 @@ static int set_reader(struct gw_options *options, const char *value, struct gw_e
 }
 
 static const struct gw_option table[] = {
+    { "format", "NAME", GW_FOR_EXPORT, "csv or perfetto", set_format },
+    { "output", "PATH", GW_FOR_EXPORT, "the file to write or replace, or - for standard output", set_output },
     { "output", "DIR", GW_FOR_REPAIR, "the folder to write: a new or an empty one", set_output },
     { "min-confidence", "SHARE", GW_FOR_REPAIR, "leave out the inferred events below this: 80% or 0.8",
       set_min_confidence },

@@ -1,0 +1,154 @@
+#include "monitor/export/export.h"
+
+#include "monitor/export/format.h"
+#include "monitor/output/words.h"
+#include "monitor/query/filter.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define SPILL_BYTES (256 << 10)
+#define TIMELINE (1U << GW_OUT_GAP | 1U << GW_OUT_INCOHERENCE | 1U << GW_OUT_INFERRED | 1U << GW_OUT_INTERVAL)
+#define TABULAR (TIMELINE | 1U << GW_OUT_THREAD | 1U << GW_OUT_ALERT)
+
+void gw_export_value(struct gw_text *out, const struct gw_datum *datum)
+{
+    if (datum->kind == GW_FIELD_UNSIGNED)
+        gw_text_unsigned(out, datum->value.u);
+    else if (datum->kind == GW_FIELD_SIGNED)
+        gw_text_signed(out, datum->value.i);
+    else if (datum->kind == GW_FIELD_REAL)
+        gw_text_printf(out, "%.17g", datum->value.real);
+    else if (datum->kind == GW_FIELD_TEXT)
+        gw_text_add(out, datum->value.text, gw_value_text_len(&datum->value));
+}
+
+void gw_export_fields(struct gw_text *out, const struct gw_datum *fields, size_t count)
+{
+    const size_t start = out->len;
+    for (size_t i = 0; i < count; i++) {
+        if (!fields[i].name || fields[i].kind > GW_FIELD_TEXT)
+            continue;
+        gw_text_put(out, out->len > start ? " " : "");
+        gw_text_put(out, fields[i].name);
+        gw_text_put(out, "=");
+        gw_export_value(out, &fields[i]);
+    }
+}
+
+static void flush(struct gw_export_job *job)
+{
+    for (size_t at = 0; at < job->out.len && !job->fault;) {
+        const ssize_t written = write(job->fd, job->out.at + at, job->out.len - at);
+        job->fault = written < 0 && errno != EINTR ? errno : 0;
+        at += (size_t)GW_MAX(written, 0);
+    }
+    job->out.len = 0;
+}
+
+bool gw_export_spill(struct gw_export_job *job)
+{
+    if (job->out.len >= SPILL_BYTES)
+        flush(job);
+    return !job->fault;
+}
+
+/* SQLite's two files beside the store are there while it is open. */
+static bool is_of_store(const struct stat *target, const char *store)
+{
+    static const char *const suffixes[] = { "", "-wal", "-shm" };
+    char *real = realpath(store, NULL);
+    bool is_same = false;
+    for (size_t i = 0; real && i < GW_COUNT(suffixes); i++) {
+        char *path = gw_format("%s%s", real, suffixes[i]);
+        struct stat status;
+        is_same |= stat(path, &status) == 0 && status.st_dev == target->st_dev && status.st_ino == target->st_ino;
+        free(path);
+    }
+    free(real);
+    return is_same;
+}
+
+/* A file is written under another name, *staging, so that a failure leaves what was there. */
+static int open_output(const char *path, const char *store, char **staging, struct gw_error *err)
+{
+    struct stat status;
+    if (strcmp(path, "-") == 0)
+        return dup(STDOUT_FILENO);
+    if (stat(path, &status) == 0 && is_of_store(&status, store))
+        return GW_FAIL(err, "\"%s\" is the store itself; choose another --output", path);
+    const bool is_plain = lstat(path, &status) < 0 || S_ISREG(status.st_mode);
+    *staging = is_plain ? gw_format("%s.unfinished-%d", path, (int)getpid()) : NULL;
+    const int fd =
+        open(is_plain ? *staging : path, O_WRONLY | O_CREAT | O_CLOEXEC | (is_plain ? O_EXCL : O_TRUNC), 0666);
+    return fd >= 0 ? fd : GW_FAIL(err, "cannot write \"%s\": %s", path, strerror(errno));
+}
+
+static int write_output(const struct gw_options *options, struct gw_export_job *job, struct gw_error *err)
+{
+    const char *path = options->exports.output;
+    char *staging = NULL;
+    int rc = job->fd = open_output(path, options->operands.at[0], &staging, err);
+    if (rc >= 0) {
+        rc = options->exports.format == GW_EXPORT_CSV ? gw_export_csv(job, err) : gw_export_perfetto(job, err);
+        if (rc == 0)
+            flush(job);
+        if (close(job->fd) < 0 && !job->fault)
+            job->fault = errno;
+        if (rc == 0 && !job->fault && staging && rename(staging, path) < 0)
+            job->fault = errno;
+        if (rc == 0 && job->fault && job->fault != EPIPE)
+            rc = GW_FAIL(err, "cannot write \"%s\": %s", path, strerror(job->fault));
+        if (rc < 0 && staging)
+            unlink(staging);
+    }
+    free(staging);
+    return rc;
+}
+
+static void warn_of_retention(void *ctx, const struct gw_stored_trace *trace)
+{
+    const struct gw_filter *filter = ctx;
+    if (trace->detail_from_ns > (gw_filter_has_window(filter) ? filter->from_ns : GW_TIME_MIN))
+        gw_say("%s: retention has removed some of the timeline before %s", trace->source,
+               gw_words_date(trace->detail_from_ns).text);
+}
+
+static int check_usage(const struct gw_options *options, struct gw_error *err)
+{
+    const bool is_csv = options->exports.format == GW_EXPORT_CSV;
+    if (options->operands.len != 1 || !options->exports.format || !options->exports.output)
+        return GW_FAIL(err, "usage: gapwatch export STORE --format csv|perfetto --output PATH");
+    if (options->output.records && !(options->output.records & (is_csv ? TABULAR : TIMELINE)))
+        return GW_FAIL(err, "--records: this format takes gap, incoherence, inferred%s",
+                       is_csv ? ", interval, thread and alert" : " and interval");
+    if (!is_csv && strcmp(options->exports.output, "-") == 0 && isatty(STDOUT_FILENO))
+        return GW_FAIL(err, "a Perfetto trace is binary; give --output a file");
+    return 0;
+}
+
+enum gw_exit_status gw_export(struct gw_options *options)
+{
+    struct gw_error err = { 0 };
+    struct gw_export_job job = { 0 };
+    if (check_usage(options, &err) == 0 && (job.store = gw_store_open(options->operands.at[0], &err)) &&
+        gw_store_hold(job.store, &err) == 0) {
+        if (gw_query_filter(options, job.store, &job.filter, &err) == 0 &&
+            gw_store_traces(job.store, &job.filter, warn_of_retention, &job.filter, &err) == 0) {
+            job.filter.records = options->output.records ? options->output.records : TIMELINE;
+            job.filter.records &= options->exports.format == GW_EXPORT_CSV ? TABULAR : TIMELINE;
+            if (write_output(options, &job, &err) == 0 && !job.records)
+                gw_say("no stored record matches, so the export is empty");
+        }
+        gw_store_release(job.store);
+    }
+    gw_store_close(job.store);
+    free(job.out.at);
+    if (err.text[0])
+        gw_say("%s", err.text);
+    return err.text[0] ? GW_EXIT_FAILED : GW_EXIT_CLEAN;
+}
