@@ -110,13 +110,18 @@ static int order_by_need(const void *left, const void *right)
     return GW_ORDER(a->number, b->number);
 }
 
-static void draw_heading(struct gw_pen *pen)
+static void draw_heading(struct gw_pen *pen, const json_t *rates)
 {
     const int width = gw_sparkline_columns(pen->width);
     gw_pen_line(pen);
     gw_pen_cell(pen, GW_INK_BAR, 4, "CPU");
     gw_pen_cell(pen, GW_INK_BAR, 8, "EVENTS/s");
-    gw_pen_cell(pen, GW_INK_BAR, width + 8, "LOST/s");
+    const struct gw_words start = gw_words_when(gw_member_ns(rates, "from_ns"));
+    char axis[sizeof start + 8] = "";
+    if (json_array_size(json_object_get(rates, "streams")) && strlen(start.text) + 6 <= (size_t)width)
+        snprintf(axis, sizeof axis, "from %s", start.text);
+    gw_pen_cell(pen, GW_INK_BAR, 1 - width, axis);
+    gw_pen_cell(pen, GW_INK_BAR, 8, "LOST/s");
     gw_pen_cell(pen, GW_INK_BAR, width + 8, "LOSS");
     gw_pen_finish(pen, GW_INK_BAR, "");
 }
@@ -148,7 +153,7 @@ void gw_pane_cpus(struct gw_pane *pane)
     if (cpus.len && !pane->is_alone && cpus.len > (size_t)pane->rows.height)
         qsort(cpus.at, cpus.len, sizeof *cpus.at, order_by_need);
 
-    draw_heading(&pane->head);
+    draw_heading(&pane->head, pane->report->answers[GW_API_RATES]);
     const double seconds = (double)gw_answer_span_ns(pane->report->answers[GW_API_RATES]) / 1e9;
     for (size_t i = 0; i < cpus.len; i++)
         draw_cpu(&pane->rows, &cpus.at[i], seconds, most_events, most_lost);

@@ -20,7 +20,7 @@ struct gw_words gw_words_stretch(int64_t ns)
 {
     /* Times from the server have been rounded to doubles. */
     const uint64_t ms = (uint64_t)((ns + GW_NS_PER_MS / 2) / GW_NS_PER_MS);
-    struct gw_words words = ns < 10 * GW_NS_PER_S ? gw_words_duration(ns) : gw_words_span(ms);
+    struct gw_words words = ms < 1000 || (ms < 100000 && ms % 1000) ? gw_words_duration(ns) : gw_words_span(ms);
     char *nothing_more = strstr(words.text, " 0 ");
     if (nothing_more)
         *nothing_more = '\0';
@@ -41,6 +41,11 @@ const json_t *gw_report_advice(const struct gw_report *report)
 {
     const json_t *advice = json_object_get(json_array_get(gw_report_list(report, GW_API_ADVICE), 0), "advice");
     return json_is_object(advice) ? advice : NULL;
+}
+
+bool gw_advice_has_commands(const json_t *advice)
+{
+    return gw_member_text(advice, "recipe")[0] || gw_member_text(advice, "enable")[0];
 }
 
 /* Solid up to the lower bound, shaded up to the estimate, and a line up to the upper bound. */
@@ -131,22 +136,37 @@ static void draw_paragraphs(struct gw_pen *pen, const char *title, const char *t
     }
 }
 
+static void draw_alert_heading(struct gw_pen *pen)
+{
+    gw_pen_line(pen);
+    gw_pen_cell(pen, GW_INK_BAR, 8, "RAISED");
+    gw_pen_cell(pen, GW_INK_BAR, -8, "STATE");
+    gw_pen_print(pen, GW_INK_BAR, "ALERT");
+    gw_pen_finish(pen, GW_INK_BAR, "");
+}
+
+static void draw_advice(struct gw_pane *pane, const json_t *advice)
+{
+    struct gw_pen *pen = &pane->rows;
+    gw_pen_line(&pane->head);
+    gw_pen_print(&pane->head, GW_INK_BAR, "  ADVICE");
+    gw_pen_finish(&pane->head, GW_INK_BAR, gw_advice_has_commands(advice) ? "to copy the commands, press r " : "");
+    draw_paragraphs(pen, "", gw_member_text(advice, "message"));
+    draw_paragraphs(pen, "Run", gw_member_text(advice, "recipe"));
+    if (json_is_true(json_object_get(advice, "interrupts_tracing")))
+        draw_paragraphs(pen, "Note", "This interrupts tracing for a moment.");
+    draw_paragraphs(pen, "Enable", gw_member_text(advice, "enable"));
+    gw_pen_line(pen);
+}
+
 void gw_pane_alerts(struct gw_pane *pane)
 {
     struct gw_pen *pen = &pane->rows;
     const json_t *alerts = gw_report_list(pane->report, GW_API_ALERTS), *advice = gw_report_advice(pane->report);
-    gw_pen_line(&pane->head);
-    gw_pen_cell(&pane->head, GW_INK_BAR, 8, "RAISED");
-    gw_pen_cell(&pane->head, GW_INK_BAR, -8, "STATE");
-    gw_pen_print(&pane->head, GW_INK_BAR, "ALERT");
-    gw_pen_finish(&pane->head, GW_INK_BAR, "");
-    if (pane->is_alone) {
-        draw_paragraphs(pen, "Advice", gw_member_text(advice, "message"));
-        draw_paragraphs(pen, "Run", gw_member_text(advice, "recipe"));
-        draw_paragraphs(pen, "Enable", gw_member_text(advice, "enable"));
-        if (pen->lines)
-            gw_pen_line(pen);
-    }
+    const bool has_advice = pane->is_alone && (gw_member_text(advice, "message")[0] || gw_advice_has_commands(advice));
+    if (has_advice)
+        draw_advice(pane, advice);
+    draw_alert_heading(has_advice ? pen : &pane->head);
     for (size_t i = 0; i < json_array_size(alerts); i++) {
         const json_t *alert = json_array_get(alerts, i);
         const bool is_firing = gw_member_is(alert, "status", "firing");
@@ -154,7 +174,7 @@ void gw_pane_alerts(struct gw_pane *pane)
         gw_pen_line(pen);
         gw_pen_cell(pen, is_firing ? GW_INK_PLAIN : GW_INK_FAINT, 8, raised(alert).text);
         gw_pen_cell(pen, is_firing ? ink : GW_INK_FAINT, -8, gw_member_text(alert, is_firing ? "severity" : "status"));
-        gw_pen_wrap(pen, GW_INK_PLAIN, gw_member_text(alert, "message"), pane->is_alone ? INT_MAX : 1);
+        gw_pen_wrap(pen, GW_INK_PLAIN, gw_member_text(alert, "message"), pane->is_alone ? INT_MAX : i ? 1 : 2);
     }
     if (!json_array_size(alerts)) {
         gw_pen_line(pen);
@@ -170,7 +190,7 @@ void gw_pane_help(struct gw_pane *pane)
         { "Left  Right", "Another source. They are in order, the worst first" },
         { "+  -", "A longer or shorter stretch of time. It ends at the latest event" },
         { "p", "Pause, or go on" },
-        { "q", "Leave" },
+        { "q  r", "Leave. r also prints the advised commands, ready to copy" },
         { "", "" },
         { "LOST/s  LOSS", "Events that the tracer discarded, and their share of all that it was given" },
         { "?", "Whole packets are missing or unread, so the number of lost events is not known" },

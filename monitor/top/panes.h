@@ -33,3 +33,4 @@ struct gw_words gw_words_tight(struct gw_words percent); /* With < and > for "un
 
 /* NULL if the server has none. */
 const json_t *gw_report_advice(const struct gw_report *report);
+bool gw_advice_has_commands(const json_t *advice);

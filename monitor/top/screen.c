@@ -69,6 +69,9 @@ static void draw_verdict(struct gw_pen *pen, const struct gw_report *report, str
     for (size_t i = 0; i < json_array_size(streams); i++)
         gw_flow_add(&recent, json_array_get(streams, i));
     gw_flow_add(&all, source);
+    /* Events are counted only roughly at the edges of a stretch. */
+    if (gw_member_ns(rates, "from_ns") <= gw_member_ns(source, "begin_ns") && all.gaps == recent.gaps)
+        recent.events = all.events;
 
     if (json_is_true(json_object_get(source, "silent"))) {
         gw_text_put(text, "this host has stopped reporting, so what follows is old");
@@ -186,7 +189,7 @@ static void draw_alone(struct gw_screen *screen, int top)
 static void draw_together(const struct gw_screen *screen, int top)
 {
     static const size_t turns[] = { CPUS, ALERTS, THREADS, CPUS, THREADS };
-    static const char *const names[] = { "CPUs, which lost no more than these: c", NULL, "alerts: a" };
+
     const size_t first = screen->report.source ? CPUS : ALERTS;
     int wanted[PANE_COUNT] = { 0 }, given[PANE_COUNT] = { 0 };
     for (size_t i = first; i < PANE_COUNT; i++)
@@ -199,12 +202,14 @@ static void draw_together(const struct gw_screen *screen, int top)
         given[which] += given[which] < wanted[which];
     }
     for (size_t i = first; i < PANE_COUNT && given[i]; i++) {
-        const int rows = given[i] - (names[i] && given[i] < wanted[i] && given[i] > 1);
+        const int rows = given[i] - (i != THREADS && given[i] < wanted[i] && given[i] > 2);
         draw_pane(screen, i, top + spacing, rows);
         top += spacing + 1 + given[i];
         struct gw_pen pen = { top - 1, 1, COLS, .lines = 1 };
-        if (rows < given[i])
-            gw_pen_print(&pen, GW_INK_FAINT, " and %d more %s shows all", wanted[i] - rows, names[i]);
+        if (rows < given[i] && i == CPUS)
+            gw_pen_print(&pen, GW_INK_FAINT, " and %d more CPUs, none worse: press c", wanted[i] - rows);
+        else if (rows < given[i])
+            gw_pen_print(&pen, GW_INK_FAINT, " and more: press a");
     }
     draw_keys(screen, "");
 }

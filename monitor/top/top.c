@@ -23,7 +23,7 @@ struct top {
     struct gw_report coming;
     enum gw_resource question; /* GW_API_COUNT between two rounds. */
     char *source;
-    bool is_pinned, is_changed;
+    bool is_pinned, is_changed, wants_commands;
     int64_t refresh_ns, due_ns; /* When the next round begins, or when this one did. */
 };
 
@@ -151,6 +151,11 @@ static bool press(struct top *top, int key)
     case 'Q':
         is_leaving = true;
         return false;
+    case 'r':
+        top->wants_commands = gw_advice_has_commands(gw_report_advice(&screen->report));
+        if (top->wants_commands)
+            is_leaving = true;
+        return false;
     case ESCAPE:
     case 'c':
     case 't':
@@ -258,6 +263,20 @@ static void run_on_terminal(struct top *top, struct gw_error *err)
     }
 }
 
+/* On the screen they are wrapped, and would not work if copied. */
+static void print_commands(const char *commands)
+{
+    struct gw_text text = { 0 };
+    for (const char *at = commands; *at; at += strspn(at, "\n")) {
+        const size_t len = strcspn(at, "\n");
+        gw_text_printable(&text, at, len);
+        gw_text_put(&text, "\n");
+        at += len;
+    }
+    fputs(gw_text_string(&text), stdout);
+    free(text.at);
+}
+
 enum gw_exit_status gw_top(struct gw_options *options)
 {
     const struct gw_top_settings *settings = &options->top;
@@ -274,6 +293,10 @@ enum gw_exit_status gw_top(struct gw_options *options)
         gw_error_add(&err, "top needs a terminal: use \"ssh -t\", or \"gapwatch query\" in a script");
     else if (top.client && reach(&top, &err) == 0)
         run_on_terminal(&top, &err);
+    if (top.wants_commands) {
+        print_commands(gw_member_text(gw_report_advice(&top.screen.report), "recipe"));
+        print_commands(gw_member_text(gw_report_advice(&top.screen.report), "enable"));
+    }
     gw_client_free(top.client);
     gw_report_fini(&top.coming);
     gw_report_fini(&top.screen.report);
