@@ -1,10 +1,13 @@
 /* `watch --counters`: loss from the session daemon's counters alone, for sessions that have no relay. */
+#include "monitor/alert/service.h"
 #include "monitor/control/commands.h"
 #include "monitor/control/service.h"
+#include "monitor/output/words.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>
-#include <time.h>
+
+#define ANSWER_PATIENCE_MS 1000
 
 struct counters {
     struct gw_app *app;
@@ -57,11 +60,11 @@ static void count(const struct counters *counters, struct gw_controlled *control
 {
     struct gw_counter_pair *pair = gw_counter_pair(controlled, channel->is_kernel, channel->name);
     const uint64_t total = channel->is_overwrite ? channel->packets_lost : channel->events_discarded;
-    if (!pair || total <= pair->awaited)
+    if (!pair || total <= pair->reported)
         return;
-    const uint64_t rise = total - pair->awaited;
+    const uint64_t rise = total - pair->reported;
     const int64_t begin_ns = controlled->created_s * GW_NS_PER_S;
-    pair->awaited = total;
+    pair->reported = total;
     pair->in_daemon = channel->events_discarded;
     if (!counters->has_surveyed && counters->app->options->from_now)
         return;
@@ -99,9 +102,10 @@ static void on_survey(void *ctx)
     struct counters *counters = ctx;
     const struct gw_control_service *service = counters->app->control;
     const struct gw_local_survey *survey = &service->survey;
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    const int64_t now_ns = now.tv_sec * GW_NS_PER_S + now.tv_nsec;
+    const int64_t now_ns = gw_wall_clock_ns();
+    for (size_t i = 0; !survey->has_daemon && i < service->sources.len; i++)
+        GW_ALERTS_PULSE(counters->app, GW_RULE_SESSION_GONE, service->sources.at[i]->source->name, NULL, "%s",
+                        "the session is gone: its session daemon no longer answers");
     close_sources(counters, survey);
     for (size_t i = 0; i < survey->sessions.len; i++) {
         const struct gw_local_session *session = &survey->sessions.at[i];
@@ -140,9 +144,20 @@ static int start(void *ctx, struct gw_app *app, struct gw_error *err)
 
 static void tick(void *ctx)
 {
-    const struct gw_app *app = ((struct counters *)ctx)->app;
-    for (size_t i = 0; i < app->control->sources.len; i++)
-        gw_source_tick(app->control->sources.at[i]->source, uv_now(app->loop));
+    struct gw_app *app = ((struct counters *)ctx)->app;
+    const uint64_t awaited_ms = gw_daemon_awaited_ms(app->control);
+    for (size_t i = 0; i < app->control->sources.len; i++) {
+        struct gw_source *source = app->control->sources.at[i]->source;
+        gw_source_tick(source, uv_now(app->loop));
+        /* The session daemon asks the consumer for the counters, and waits for it. */
+        if (awaited_ms >= ANSWER_PATIENCE_MS)
+            gw_alerts_raise(
+                app, GW_RULE_STREAM_STALLED, source->name, NULL,
+                "the session daemon or its consumer has not answered for %s; any loss stays hidden meanwhile",
+                gw_words_duration((int64_t)awaited_ms * GW_NS_PER_MS).text);
+        else
+            gw_alerts_clear(app, GW_RULE_STREAM_STALLED, source->name, NULL);
+    }
 }
 
 static bool is_done(void *ctx)

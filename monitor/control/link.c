@@ -6,16 +6,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define VISIT_PERIOD_MS 500
-#define SURVEY_PERIOD_MS 2000
-#define COUNTERS_PERIOD_MS 1000
+#define VISIT_PERIOD_MS 900 /* Every fourth tick. */
+#define QUIET_SURVEY_PERIOD_MS 5000
+#define YOUNG_MS 2000 /* A new session is still being given its rules, and may soon be gone. */
 #define FIRST_SURVEY_PATIENCE_MS 2000
 #define FILLINGS_MAX 16
 #define STATEDUMP_QUIET_MS 1000 /* A dump into buffers that are still overflowing would be lost too. */
 
 struct name {
     char text[GW_LTTNG_NAME_BYTES];
-    int64_t created_s;
+    int64_t created_s; /* 0 until a trace has told it. */
 };
 
 struct gw_daemon_link {
@@ -36,13 +36,25 @@ struct gw_daemon_link {
     struct gw_triggers triggers;
 };
 
+static const struct name *find_wanted(const struct gw_daemon_link *link, const struct gw_local_session *session)
+{
+    for (size_t i = 0; i < link->wanted.len; i++) {
+        const struct name *name = &link->wanted.at[i];
+        if ((!name->created_s || name->created_s == session->created_s) && strcmp(name->text, session->name) == 0)
+            return name;
+    }
+    return NULL;
+}
+
 static bool wants(void *ctx, const struct gw_local_session *session)
 {
-    const struct gw_daemon_link *link = ctx;
-    for (size_t i = 0; i < link->wanted.len; i++)
-        if (link->wanted.at[i].created_s == session->created_s && strcmp(link->wanted.at[i].text, session->name) == 0)
-            return true;
-    return false;
+    return find_wanted(ctx, session);
+}
+
+static bool is_watched(void *ctx, const struct gw_local_session *session)
+{
+    const struct name *name = find_wanted(ctx, session);
+    return name && name->created_s;
 }
 
 static void visit(struct gw_job *job)
@@ -58,49 +70,63 @@ static void visit(struct gw_job *job)
         return;
     gw_local_survey_take(&link->survey,
                          &(struct gw_local_survey_opts){ link, link->wants_all ? NULL : wants, link->wants_rules });
-    gw_triggers_update(&link->triggers, &link->survey, link->threshold, wants, link);
+    gw_triggers_update(&link->triggers, &link->survey, link->threshold, is_watched, link);
 }
 
-static const char *source_named(const struct gw_control_service *service, const char *session)
+static const struct gw_controlled *source_named(const struct gw_control_service *service, const char *session)
 {
     for (size_t i = 0; i < service->sources.len; i++)
         if (service->sources.at[i]->is_local && strcmp(service->sources.at[i]->session, session) == 0)
-            return service->sources.at[i]->source->name;
+            return service->sources.at[i];
     return NULL;
 }
 
 static void report(struct gw_control_service *service, const struct gw_daemon_link *link)
 {
     for (const struct gw_filling *found = link->fillings; found < link->fillings + link->filling_count; found++) {
-        const char *source = source_named(service, found->session);
-        if (source)
-            GW_ALERTS_PULSE(service->app, GW_RULE_BUFFERS_FILLING, source, found->channel,
+        const struct gw_controlled *controlled = source_named(service, found->session);
+        if (controlled)
+            GW_ALERTS_PULSE(service->app, GW_RULE_BUFFERS_FILLING, controlled->source->name, found->channel,
                             "a buffer of channel %s was %.0f%% full", found->channel, 100 * found->share);
     }
-    const char *dumped = link->to_dump.text[0] ? source_named(service, link->to_dump.text) : NULL;
+    const struct gw_controlled *dumped = link->to_dump.text[0] ? source_named(service, link->to_dump.text) : NULL;
     if (dumped && link->dump_err.text[0]) {
-        gw_say("%s: cannot regenerate the state dump: %s", dumped, link->dump_err.text);
+        gw_say("%s: cannot regenerate the state dump: %s", dumped->source->name, link->dump_err.text);
     } else if (dumped) {
         service->statedumps++;
-        GW_ALERTS_PULSE(service->app, GW_RULE_STATEDUMP_REGENERATED, dumped, NULL, "%s",
+        GW_ALERTS_PULSE(service->app, GW_RULE_STATEDUMP_REGENERATED, dumped->source->name, NULL, "%s",
                         "the state dump was regenerated after a loss");
     }
 }
 
-/* A session that is being destroyed answers only in part, or not at all, while its last packets are still to come. */
+static bool may_be_watched(const struct gw_control_service *service, const struct gw_local_session *session)
+{
+    for (size_t i = 0; i < service->sources.len; i++) {
+        const struct gw_controlled *controlled = service->sources.at[i];
+        const char *name =
+            !controlled->created_s && controlled->opened_ms ? gw_local_name_of(controlled->source) : NULL;
+        if (name ? strcmp(name, session->name) == 0
+                 : controlled->created_s == session->created_s && strcmp(controlled->session, session->name) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* A session that is being destroyed answers only in part, or not at all, while its last packets are still to come. One
+ * that was not asked about may yet be attached to, with a backlog. */
 static void keep_what_was_known(struct gw_control_service *service, struct gw_local_survey *fresh)
 {
-    for (size_t i = 0; !service->on_survey && i < service->sources.len; i++) {
-        struct gw_local_session *old = (struct gw_local_session *)gw_local_session_of(service, service->sources.at[i]);
+    for (size_t i = 0; !service->on_survey && i < service->survey.sessions.len; i++) {
+        struct gw_local_session *old = &service->survey.sessions.at[i];
         struct gw_local_session *found =
-            old ? (struct gw_local_session *)gw_local_survey_find(fresh, old->name, old->created_s) : NULL;
-        if (!old || (found && found->is_described))
+            (struct gw_local_session *)gw_local_survey_find(fresh, old->name, old->created_s);
+        if (!old->is_described || (found ? found->is_described : !may_be_watched(service, old)))
             continue;
         if (!found)
             *(found = GW_PUSH(fresh->sessions)) = (struct gw_local_session){ 0 };
         const struct gw_local_session spare = *found;
         *found = *old;
-        found->is_active = false;
+        found->is_active = spare.is_active;
         *old = spare;
     }
 }
@@ -127,15 +153,14 @@ static void come_back(struct gw_job *job)
         gw_daemon_hurry(service);
 }
 
-static bool is_due_a_statedump(const struct gw_control_service *service, struct gw_controlled *controlled,
+static bool is_due_a_statedump(const struct gw_control_service *service, const struct gw_controlled *controlled,
                                uint64_t now_ms)
 {
     const struct gw_control_settings *settings = &service->app->options->control;
     const struct gw_local_session *session = gw_local_session_of(service, controlled);
     /* A dump can itself overflow the buffers, and must not call for another. */
-    if (controlled->statedump_ms && controlled->loss_ms < controlled->statedump_ms + STATEDUMP_QUIET_MS)
-        controlled->loss_ms = 0;
-    return settings->regenerates_statedump && session && session->is_active && controlled->loss_ms &&
+    const uint64_t covered_ms = controlled->statedump_ms ? controlled->statedump_ms + STATEDUMP_QUIET_MS : 0;
+    return settings->regenerates_statedump && session && session->is_active && controlled->loss_ms > covered_ms &&
            now_ms - controlled->loss_ms >= STATEDUMP_QUIET_MS &&
            (!controlled->statedump_ms ||
             (int64_t)(now_ms - controlled->statedump_ms) >= settings->statedump_interval_ns / GW_NS_PER_MS);
@@ -153,10 +178,13 @@ static void set_out(struct gw_control_service *service, uint64_t now_ms, bool wi
     link->to_dump.text[0] = link->dump_err.text[0] = '\0';
     for (size_t i = 0; i < service->sources.len; i++) {
         struct gw_controlled *controlled = service->sources.at[i];
-        if (!controlled->created_s)
+        const char *session = controlled->created_s   ? controlled->session
+                              : controlled->opened_ms ? gw_local_name_of(controlled->source)
+                                                      : NULL;
+        if (!session)
             continue;
         struct name *name = GW_PUSH(link->wanted);
-        memcpy(name->text, controlled->session, sizeof name->text);
+        snprintf(name->text, sizeof name->text, "%s", session);
         name->created_s = controlled->created_s;
         if (!link->to_dump.text[0] && is_due_a_statedump(service, controlled, now_ms)) {
             link->to_dump = *name;
@@ -167,6 +195,7 @@ static void set_out(struct gw_control_service *service, uint64_t now_ms, bool wi
     link->is_hurried = false;
     link->visit_ms = now_ms;
     link->survey_ms = with_survey ? GW_MAX(now_ms, 1) : link->survey_ms;
+    service->news_bytes = with_survey ? 0 : service->news_bytes;
     gw_worker_submit(service->worker, &link->visit);
 }
 
@@ -183,10 +212,23 @@ void gw_daemon_tick(struct gw_control_service *service, uint64_t now_ms)
     const bool counts = service->app->options->control.counters;
     /* With nothing local to watch, one more survey takes the triggers away, and then the daemon is left in peace. */
     bool has_work = counts || (!link->is_busy && link->triggers.set.len);
-    for (size_t i = 0; i < service->sources.len; i++)
-        has_work |= service->sources.at[i]->is_local;
-    if (has_work && !link->is_busy && now_ms - link->visit_ms >= VISIT_PERIOD_MS)
-        set_out(service, now_ms, now_ms - link->survey_ms >= (counts ? COUNTERS_PERIOD_MS : SURVEY_PERIOD_MS));
+    bool has_young = false;
+    for (size_t i = 0; i < service->sources.len; i++) {
+        struct gw_controlled *controlled = service->sources.at[i];
+        has_work |=
+            controlled->is_local || gw_local_survey_find(&service->survey, controlled->session, controlled->created_s);
+        has_young |= controlled->opened_ms && now_ms - controlled->opened_ms < YOUNG_MS && service->survey.has_daemon;
+    }
+    if (link->is_busy || !(has_young || (has_work && now_ms - link->visit_ms >= VISIT_PERIOD_MS)))
+        return;
+    set_out(service, now_ms,
+            counts || has_young || service->news_bytes >= GW_NEWS_BYTES ||
+                now_ms - link->survey_ms >= QUIET_SURVEY_PERIOD_MS);
+}
+
+uint64_t gw_daemon_awaited_ms(const struct gw_control_service *service)
+{
+    return service->link->is_busy ? uv_now(service->app->loop) - service->link->visit_ms : 0;
 }
 
 void gw_link_to_daemon(struct gw_control_service *service)

@@ -3,7 +3,6 @@
 #include "monitor/control/service.h"
 #include "monitor/output/words.h"
 
-#include <fnmatch.h>
 #include <stdio.h>
 #include <time.h>
 
@@ -28,6 +27,19 @@ const struct gw_local_session *gw_local_session_of(const struct gw_control_servi
     return session && session->is_described ? session : NULL;
 }
 
+static bool is_this_host(const char *name, size_t len)
+{
+    char host[UV_MAXHOSTNAMESIZE];
+    size_t host_len = sizeof host;
+    return uv_os_gethostname(host, &host_len) == 0 && host_len == len && memcmp(host, name, len) == 0;
+}
+
+const char *gw_local_name_of(const struct gw_source *source)
+{
+    const size_t len = strcspn(source->name, "/");
+    return source->name[len] && is_this_host(source->name, len) ? source->name + len + 1 : NULL;
+}
+
 /* A name recurs, on other hosts and in other daemons. With the host's name and the second of creation, it does not. */
 void gw_local_identify(struct gw_control_service *service, struct gw_controlled *controlled,
                        const struct gw_trace_info *info)
@@ -40,42 +52,64 @@ void gw_local_identify(struct gw_control_service *service, struct gw_controlled 
         snprintf(controlled->session, sizeof controlled->session, "auto-%.8s-%.6s", info->created, info->created + 9);
     else
         snprintf(controlled->session, sizeof controlled->session, "%s", info->session);
-    char host[UV_MAXHOSTNAMESIZE];
-    if (!service->link || !info->hostname || uv_os_gethostname(host, &(size_t){ sizeof host }) != 0 ||
-        strcmp(host, info->hostname) != 0)
+    if (!service->link || !info->hostname || !is_this_host(info->hostname, strlen(info->hostname)))
         return;
     controlled->created_s = created_s;
     gw_local_review(service, controlled);
     gw_daemon_hurry(service);
 }
 
-static bool feeds_a_model(const struct gw_tracker_opts *models, const struct gw_event_rule *rule, bool is_kernel)
+/* A rule that keeps some of the event's occurrences from the trace, unless another lets all of them through. */
+static const struct gw_event_rule *rule_hiding(const struct gw_local_channel *channel, const char *event)
+{
+    const struct gw_event_rule *hiding = NULL;
+    for (size_t i = 0; i < channel->rules.len; i++) {
+        const struct gw_event_rule *rule = &channel->rules.at[i];
+        if (!gw_event_rule_matches(rule, event))
+            continue;
+        if (rule->is_enabled && !rule->has_filter)
+            return NULL;
+        hiding = rule;
+    }
+    return hiding;
+}
+
+static const struct gw_event_rule *rule_hiding_from_models(const struct gw_local_channel *channel,
+                                                           const struct gw_tracker_opts *models)
 {
     static const char *const kernel_events[] = {
         "sched_switch",      "sched_waking",     "sched_wakeup",      "sched_wakeup_new",
         "irq_handler_entry", "irq_handler_exit", "irq_softirq_entry", "irq_softirq_exit",
     };
-    bool feeds = rule->is_syscall;
-    for (size_t i = 0; is_kernel && i < GW_COUNT(kernel_events); i++)
-        feeds |= fnmatch(rule->pattern, kernel_events[i], 0) == 0;
+    const struct gw_event_rule *hiding = NULL;
+    for (size_t i = 0; i < channel->rules.len; i++)
+        if (channel->rules.at[i].is_syscall && channel->rules.at[i].is_enabled && channel->rules.at[i].has_filter)
+            hiding = &channel->rules.at[i];
+    for (size_t i = 0; !hiding && channel->is_kernel && i < GW_COUNT(kernel_events); i++)
+        hiding = rule_hiding(channel, kernel_events[i]);
     for (size_t i = 0; i < models->machine_count; i++)
-        for (size_t k = 0; k < models->machines[i]->transition_count; k++)
-            feeds |= fnmatch(rule->pattern, models->machines[i]->transitions[k].event, 0) == 0;
-    return feeds;
+        for (size_t k = 0; !hiding && k < models->machines[i]->transition_count; k++)
+            hiding = rule_hiding(channel, models->machines[i]->transitions[k].event);
+    return hiding;
 }
 
 static void learn_filters(struct gw_controlled *controlled, const struct gw_local_channel *channel)
 {
-    const struct gw_event_rule *filtered = NULL;
-    for (size_t i = 0; i < channel->rules.len; i++)
-        if (channel->rules.at[i].has_filter && channel->rules.at[i].is_enabled &&
-            feeds_a_model(&controlled->source->analysis->tracker, &channel->rules.at[i], channel->is_kernel))
-            filtered = &channel->rules.at[i];
-    if (controlled->is_partial[channel->is_kernel] || (!filtered && !channel->has_trackers))
+    const struct gw_tracker_opts *models = &controlled->source->analysis->tracker;
+    if (controlled->is_partial[channel->is_kernel] || models->is_partial ||
+        !(channel->is_kernel || models->machine_count))
+        return;
+    const struct gw_event_rule *rule = rule_hiding_from_models(channel, models);
+    if (!rule && !channel->has_trackers)
         return;
     controlled->is_partial[channel->is_kernel] = true;
     gw_say("%s: the session %s%s, so its %s models will call nothing certain", controlled->source->name,
-           filtered ? "has a filter on " : "tracks only some processes", filtered ? filtered->pattern : "",
+           !rule              ? "tracks only some processes"
+           : rule->is_enabled ? "has a filter on "
+                              : "has disabled ",
+           !rule              ? ""
+           : rule->is_syscall ? "system calls"
+                              : rule->pattern,
            channel->is_kernel ? "kernel" : "user-space");
     gw_source_set_partial(controlled->source, channel->is_kernel ? "kernel" : "ust");
 }
@@ -100,9 +134,13 @@ struct gw_counter_pair *gw_counter_pair(struct gw_controlled *controlled, bool i
 }
 
 /* Both counters start with the stream, however late gapwatch came. */
-void gw_local_count(struct gw_controlled_trace *trace, const struct gw_follower *follower,
-                    const struct gw_stream_status *stream, const struct gw_packet_info *packet)
+void gw_local_count(struct gw_control_service *service, struct gw_controlled_trace *trace,
+                    const struct gw_follower *follower, const struct gw_stream_status *stream,
+                    const struct gw_packet_info *packet)
 {
+    /* The kernel also traces each survey, so there a trickle is no news. */
+    const uint64_t bytes = (packet->content_bits - packet->header_bits) / 8;
+    service->news_bytes += bytes && !gw_is_kernel_trace(follower->info) ? GW_NEWS_BYTES : bytes;
     while (trace->streams.len <= stream->index)
         *GW_PUSH(trace->streams) = (struct gw_counted_stream){ .pair = GW_NONE };
     struct gw_counted_stream *counted = &trace->streams.at[stream->index];
@@ -164,7 +202,7 @@ void gw_local_gaps(struct gw_control_service *service, struct gw_controlled *con
             gap->cause = GW_GAP_CLEARED;
             gap->packets_lost = GW_COUNT_UNKNOWN;
         }
-        if (!gap->replayed)
+        if (!gap->replayed && gw_gap_is_tracers(gap))
             controlled->loss_ms = uv_now(service->app->loop);
     }
 }

@@ -13,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -71,12 +72,24 @@ static void become_relay(char *const *argv, const char *log, pid_t parent)
     _exit(NOT_FOUND);
 }
 
-static int spawn(struct gw_own_relay *relay, const char *trace_dir, struct gw_error *err)
+/* A relay takes only a whole path, and would not find that it cannot write there until the first packet. */
+static char *make_output(const char *trace_dir, struct gw_error *err)
+{
+    char *path = mkdir(trace_dir, 0770) == 0 || errno == EEXIST ? realpath(trace_dir, NULL) : NULL;
+    char *inside = path ? gw_format("%s/.", path) : NULL;
+    if (!inside || access(inside, W_OK) < 0) {
+        gw_error_add(err, "cannot keep a trace in \"%s\": %s", trace_dir, strerror(errno));
+        free(path);
+        path = NULL;
+    }
+    free(inside);
+    return path;
+}
+
+static int spawn(struct gw_own_relay *relay, const char *output, struct gw_error *err)
 {
     static const char *const names[] = { "control", "data", "live" };
-    char *argv[GW_PORT_COUNT + 3] = { gw_strdup("lttng-relayd"), trace_dir
-                                                                     ? gw_format("--output=%s", trace_dir)
-                                                                     : gw_format("--output=%s/traces", relay->folder) };
+    char *argv[GW_PORT_COUNT + 3] = { gw_strdup("lttng-relayd"), gw_format("--output=%s", output) };
     for (size_t i = 0; i < GW_PORT_COUNT; i++)
         argv[2 + i] = gw_format("--%s-port=tcp://127.0.0.1:%u", names[i], relay->ports[i]);
     char *log = gw_format("%s/log", relay->folder);
@@ -106,8 +119,12 @@ int gw_own_relay_start(struct gw_own_relay *relay, const uint16_t ports[GW_PORT_
     const char *temporary = getenv("TMPDIR");
     temporary = temporary && temporary[0] == '/' ? temporary : "/tmp";
     relay->folder = gw_format("%s/gapwatch-record-XXXXXX", temporary);
-    if (mkdtemp(relay->folder))
-        return spawn(relay, trace_dir, err);
+    if (mkdtemp(relay->folder)) {
+        char *output = trace_dir ? make_output(trace_dir, err) : gw_format("%s/traces", relay->folder);
+        const int rc = output ? spawn(relay, output, err) : -1;
+        free(output);
+        return rc;
+    }
     gw_error_add(err, "cannot make a folder in \"%s\": %s", temporary, strerror(errno));
     free(relay->folder);
     relay->folder = NULL;

@@ -175,7 +175,8 @@ static int start(struct gw_app *app, struct gw_error *err)
     service->app = app;
     gw_control_observe(service);
     const char *forbidden = getenv("GAPWATCH_NO_SESSIOND");
-    if (!(options->command & GW_FOR_LIVE) || options->control.without_daemon || (forbidden && forbidden[0]))
+    if (!(options->command & GW_FOR_LIVE) || (options->control.without_daemon && options->command == GW_FOR_WATCH) ||
+        (forbidden && forbidden[0]))
         return 0;
     if (!(service->worker = gw_worker_new(app->loop, options->control.group, err)))
         return -1;
@@ -186,7 +187,10 @@ static int start(struct gw_app *app, struct gw_error *err)
 
 static void tick(struct gw_app *app, uint64_t now_ms)
 {
-    if (app->control && app->control->link)
+    if (!app->control)
+        return;
+    gw_control_tick(app->control, now_ms);
+    if (app->control->link)
         gw_daemon_tick(app->control, now_ms);
 }
 

@@ -24,7 +24,7 @@ struct record {
     struct gw_worker *worker;
     enum step step;
     uint64_t step_ms;
-    bool is_leaving, has_failed, is_stopped, is_command_running;
+    bool is_leaving, has_failed, is_stopped, is_command_running, has_terminal;
     char *name;
     GW_VECTOR(const char *) user_events;
     struct gw_own_relay relay;
@@ -149,8 +149,7 @@ static void await_relay(struct record *record, bool is_late)
 /* Nothing is run or ended before the viewer is attached, since the relay forgets a session that has none. */
 static void await_viewer(struct record *record, bool is_late)
 {
-    const bool has_kernel = record->plan.has_kernel && !record->recording.without_kernel.text[0];
-    if (gw_watcher_attached(record->watcher) >= (size_t)has_kernel + (record->plan.user_event_count != 0)) {
+    if (gw_watcher_attached(record->watcher)) {
         go_to(record, RECORDING);
         gw_say("recording the session %s%s", record->name,
                record->app->options->operands.len ? "" : "; Ctrl-C ends it");
@@ -177,8 +176,9 @@ static void tick(void *ctx)
         fail(record, &err);
     else if (record->step == RECORDING && record->is_leaving && (!record->is_command_running || record->has_failed))
         begin_ending(record);
-    /* Someone else has destroyed the session. */
-    if (record->step == RECORDING && gw_watcher_is_done(record->watcher))
+    /* Someone else has destroyed the session, or the terminal has hung up: SIGHUP alone means a reload. */
+    if (record->step == RECORDING &&
+        (gw_watcher_is_done(record->watcher) || (record->has_terminal && !isatty(STDERR_FILENO))))
         record->is_leaving = true;
 }
 
@@ -226,11 +226,12 @@ static int start(void *ctx, struct gw_app *app, struct gw_error *err)
     struct record *record = ctx;
     const struct gw_control_settings *settings = &app->options->control;
     record->app = app;
+    record->has_terminal = isatty(STDERR_FILENO);
     record->worker = app->control->worker;
     record->watcher = gw_watcher_new(app);
     go_to(record, AWAITING_RELAY);
     if (!record->worker)
-        return GW_FAIL(err, "record needs the session daemon, which --no-sessiond or GAPWATCH_NO_SESSIOND forbids");
+        return GW_FAIL(err, "record needs the session daemon, which GAPWATCH_NO_SESSIOND forbids");
     if (app->control->survey.err.text[0])
         return GW_FAIL(err, "%s", app->control->survey.err.text);
     plan(record, app->options);

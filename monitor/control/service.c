@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#define TRACES_ASKED_MAX 16
+#define SETTLING_MS 3000 /* A session is often started before all of its events are enabled. */
 #define COUNTERS_ADVICE \
     "Counters do not say why. For advice, watch the session live, or run \"gapwatch analyze\" on its trace."
 
@@ -24,13 +26,27 @@ static struct gw_controlled_trace *trace_of(const struct gw_control_service *ser
     return index == GW_NONE ? NULL : service->traces.at[index];
 }
 
+/* Events can still be enabled in a trace that is open, so what it lacks is worked out anew. */
+static void add_missing(const struct gw_controlled *controlled, char enable[GW_ADVICE_ENABLE_BYTES])
+{
+    const struct gw_source *source = controlled->source;
+    for (size_t i = 0; i < GW_MIN(source->followers.len, TRACES_ASKED_MAX); i++)
+        if (source->followers.at[i]->tracker)
+            gw_advice_add_missing(enable, source->followers.at[i], controlled->session);
+}
+
 static const struct gw_advice *advise(struct gw_control_service *service, const struct gw_controlled *controlled,
                                       enum gw_advice_span span)
 {
     gw_adviser_advise(&controlled->adviser, span, gw_local_session_of(service, controlled), &service->advice);
     /* Recreating the session would end the recording, which takes the same settings as options. */
-    if (service->app->options->command != GW_FOR_RECORD)
-        memcpy(service->advice.session, controlled->session, sizeof service->advice.session);
+    if (service->app->options->command == GW_FOR_RECORD)
+        return &service->advice;
+    memcpy(service->advice.session, controlled->session, sizeof service->advice.session);
+    if (span == GW_SPAN_WHOLE) {
+        memcpy(service->advice.enable, controlled->adviser.enable, sizeof service->advice.enable);
+        add_missing(controlled, service->advice.enable);
+    }
     return &service->advice;
 }
 
@@ -48,10 +64,13 @@ static struct gw_advice_text put_in_words(struct gw_control_service *service, co
     const struct gw_advice *advice = advise(service, controlled, span);
     struct gw_text *words = &service->words[span], *json = &service->json[span];
     words->len = json->len = 0;
+    gw_advice_json(json, advice);
+    /* On disk the verdict is a moment away, and its recipe covers all of the loss. */
+    if (span == GW_SPAN_INCIDENT && !controlled->source->live)
+        service->advice.session[0] = '\0';
     gw_advice_lines(words, advice);
     if (!words->len)
         return (struct gw_advice_text){ 0 };
-    gw_advice_json(json, advice);
     uint64_t gist = 0;
     for (size_t i = 0; i < advice->channel_count; i++)
         gist += gw_hash(advice->channels[i].pattern, gw_advice_memory_bytes(&advice->channels[i]));
@@ -80,7 +99,12 @@ static void on_source_open(void *ctx, struct gw_source *source)
 {
     struct gw_control_service *service = ctx;
     free_closing(service);
-    (*GW_PUSH(service->sources) = GW_NEW(struct gw_controlled))->source = source;
+    struct gw_controlled *controlled = *GW_PUSH(service->sources) = GW_NEW(struct gw_controlled);
+    controlled->source = source;
+    if (service->link && source->live && gw_local_name_of(source)) {
+        controlled->opened_ms = uv_now(service->app->loop);
+        gw_daemon_hurry(service);
+    }
 }
 
 static void on_source_close(void *ctx, struct gw_source *source)
@@ -106,6 +130,8 @@ static void on_trace_open(void *ctx, struct gw_follower *follower)
     struct gw_controlled_trace *trace = service->traces.at[at] = GW_NEW(struct gw_controlled_trace);
     gw_map_put(&service->trace_of_follower, (uintptr_t)follower, (uint32_t)at);
     trace->owner = gw_controlled_of(service, follower->source);
+    if (service->app->loop)
+        trace->owner->traced_ms = uv_now(service->app->loop);
     gw_local_identify(service, trace->owner, follower->info);
 }
 
@@ -114,7 +140,7 @@ static void on_trace_close(void *ctx, struct gw_follower *follower)
     struct gw_control_service *service = ctx;
     struct gw_controlled_trace *trace = trace_of(service, follower);
     if (service->app->options->command != GW_FOR_RECORD)
-        gw_adviser_note_missing(&trace->owner->adviser, follower, trace->owner->session);
+        gw_advice_add_missing(trace->owner->adviser.enable, follower, trace->owner->session);
     gw_trace_adviser_fini(&trace->adviser);
     free(trace->streams.at);
     free(trace);
@@ -133,7 +159,7 @@ static void on_packet_in(void *ctx, struct gw_follower *follower, const struct g
     if (service->app->web)
         gw_adviser_sample(&trace->owner->adviser, &trace->adviser, follower, packet);
     if (trace->owner->created_s)
-        gw_local_count(trace, follower, stream, &packet->info);
+        gw_local_count(service, trace, follower, stream, &packet->info);
 }
 
 static void on_packet_done(void *ctx, struct gw_follower *follower, const struct gw_stream_status *stream,
@@ -166,6 +192,22 @@ void gw_control_observe(struct gw_control_service *service)
                                                                        .on_packet_done = on_packet_done,
                                                                        .on_gaps = on_gaps };
     gw_alerts_set_adviser(service->app, &(struct gw_adviser){ service, on_alert });
+}
+
+/* A watch may never come to its verdict. */
+void gw_control_tick(struct gw_control_service *service, uint64_t now_ms)
+{
+    for (size_t i = 0; service->app->options->command == GW_FOR_WATCH && i < service->sources.len; i++) {
+        struct gw_controlled *controlled = service->sources.at[i];
+        if (controlled->has_told_missing || !controlled->traced_ms || now_ms - controlled->traced_ms < SETTLING_MS)
+            continue;
+        char enable[GW_ADVICE_ENABLE_BYTES] = "";
+        add_missing(controlled, enable);
+        controlled->traced_ms = 0;
+        controlled->has_told_missing = enable[0];
+        for (char *rest = enable, *line; enable[0] && (line = strsep(&rest, "\n"));)
+            gw_say("%s: a model lacks events; to enable them: %s", controlled->source->name, line);
+    }
 }
 
 void gw_control_forget(struct gw_control_service *service)

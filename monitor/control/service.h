@@ -5,11 +5,14 @@
 #include "monitor/control/advice/adviser.h"
 #include "transport/control/worker.h"
 
+#define GW_NEWS_BYTES (UINT64_C(512) << 10) /* Enough to call for a survey. */
+
 /* A channel's discard counters, as the streams and the session daemon have them. */
 struct gw_counter_pair {
     char channel[GW_LTTNG_NAME_BYTES];
     bool is_kernel, has_told;
     uint64_t in_streams, in_daemon;
+    uint64_t reported;                  /* By `watch --counters`: events, or packets if it overwrites. */
     uint64_t awaited, awaited_since_ms; /* A count of the daemon's that the streams have yet to reach. */
 };
 
@@ -19,8 +22,10 @@ struct gw_controlled {
     char session[GW_LTTNG_NAME_BYTES]; /* Empty if no trace has said. */
     int64_t created_s;                 /* 0 unless it may be a session of this host's daemon. */
     bool is_local, is_partial[2];      /* The latter for user space and for the kernel. */
+    uint64_t opened_ms, traced_ms;     /* When it opened, and when its latest trace did. */
+    bool has_told_missing;
     GW_VECTOR(struct gw_counter_pair) counters;
-    uint64_t loss_ms, statedump_ms; /* The last loss that a state dump has yet to follow, and the last dump. */
+    uint64_t loss_ms, statedump_ms; /* The last of each. */
 };
 
 struct gw_counted_stream {
@@ -49,26 +54,31 @@ struct gw_control_service {
     void (*on_survey)(void *ctx);
     void *ctx;
     uint64_t statedumps;
+    uint64_t news_bytes; /* How much the sessions have traced since the latest survey. */
 };
 
 /* service.c: follows sources for their advice. */
 void gw_control_observe(struct gw_control_service *service);
+void gw_control_tick(struct gw_control_service *service, uint64_t now_ms);
 void gw_control_forget(struct gw_control_service *service);
 
 /* link.c: keeps the survey fresh. */
 void gw_link_to_daemon(struct gw_control_service *service);
 void gw_daemon_hurry(struct gw_control_service *service); /* Asks for a survey now. */
 void gw_daemon_tick(struct gw_control_service *service, uint64_t now_ms);
+uint64_t gw_daemon_awaited_ms(const struct gw_control_service *service); /* 0 unless an answer is awaited. */
 void gw_daemon_unlink(struct gw_control_service *service); /* The link is freed once the worker has got to it. */
 
 /* local.c: what the survey means for a watched source. */
 const struct gw_local_session *gw_local_session_of(const struct gw_control_service *service,
                                                    const struct gw_controlled *controlled);
+const char *gw_local_name_of(const struct gw_source *source); /* Of its session. NULL if it is another host's. */
 void gw_local_identify(struct gw_control_service *service, struct gw_controlled *controlled,
                        const struct gw_trace_info *info);
 void gw_local_review(struct gw_control_service *service, struct gw_controlled *controlled);
-void gw_local_count(struct gw_controlled_trace *trace, const struct gw_follower *follower,
-                    const struct gw_stream_status *stream, const struct gw_packet_info *packet);
+void gw_local_count(struct gw_control_service *service, struct gw_controlled_trace *trace,
+                    const struct gw_follower *follower, const struct gw_stream_status *stream,
+                    const struct gw_packet_info *packet);
 void gw_local_gaps(struct gw_control_service *service, struct gw_controlled *controlled,
                    const struct gw_follower *follower, struct gw_gap *gaps, size_t count);
 void gw_local_write_metrics(void *service, struct gw_text *out);

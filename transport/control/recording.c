@@ -13,6 +13,9 @@
 #define KERNEL_READ_TIMER_US 50000
 #define LIVE_TIMER_US 250000
 #define FILES_PER_STREAM 8
+#define FLUSH_PATIENCE_MS 10000
+#define FLUSH_PERIOD_MS 20
+#define DESTROY_PATIENCE_MS 5000
 
 struct channel {
     const char *name;
@@ -179,10 +182,17 @@ int gw_recording_end(struct gw_recording *recording, const char *name, struct gw
     recording->exists = false;
     if (!is_ours)
         return 0;
-    lttng_stop_tracing(name);
-    const int rc = lttng_destroy_session(name);
-    if (rc >= 0)
+    /* The calls that wait by themselves do so for ever if the relay has stalled. */
+    lttng_stop_tracing_no_wait(name);
+    for (int waited_ms = 0; waited_ms < FLUSH_PATIENCE_MS && lttng_data_pending(name) > 0; waited_ms += FLUSH_PERIOD_MS)
+        usleep(FLUSH_PERIOD_MS * 1000);
+    struct lttng_destruction_handle *destruction = NULL;
+    const enum lttng_error_code code = lttng_destroy_session_ext(name, &destruction);
+    if (code == LTTNG_OK) {
+        lttng_destruction_handle_wait_for_completion(destruction, DESTROY_PATIENCE_MS);
+        lttng_destruction_handle_destroy(destruction);
         return 0;
-    gw_lttng_fail(err, rc);
+    }
+    gw_lttng_fail(err, (int)code);
     return GW_FAIL(err, "cannot destroy the session \"%s\"", name);
 }

@@ -22,5 +22,5 @@ struct gw_recording {
 /* A session that fails half way is destroyed. */
 int gw_recording_start(struct gw_recording *recording, const struct gw_recording_plan *plan, struct gw_error *err);
 
-/* Returns once the relay has everything. */
+/* Returns once the relay has everything, or has been waited for long enough. */
 int gw_recording_end(struct gw_recording *recording, const char *name, struct gw_error *err);

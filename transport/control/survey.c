@@ -1,5 +1,6 @@
 #include "transport/control/survey.h"
 
+#include <fnmatch.h>
 #include <lttng/lttng.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -56,8 +57,13 @@ static bool read_rules(struct lttng_handle *handle, struct gw_local_channel *cha
         struct gw_event_rule *rule = GW_PUSH(channel->rules);
         *rule = (struct gw_event_rule){ .is_syscall = events[i].type == LTTNG_EVENT_SYSCALL,
                                         .is_enabled = events[i].enabled,
-                                        .has_filter = events[i].filter };
+                                        .has_filter = events[i].filter,
+                                        .has_level = events[i].loglevel_type != LTTNG_EVENT_LOGLEVEL_ALL };
         snprintf(rule->pattern, sizeof rule->pattern, "%s", events[i].name);
+        const char *excluded;
+        for (int k = 0; k < lttng_event_get_exclusion_name_count(&events[i]); k++)
+            if (lttng_event_get_exclusion_name(&events[i], (size_t)k, &excluded) == 0)
+                *GW_PUSH(rule->exclusions) = gw_strdup(excluded);
     }
     free(events);
     return count >= 0;
@@ -125,16 +131,35 @@ void gw_local_survey_take(struct gw_local_survey *survey, const struct gw_local_
     free(sessions);
 }
 
+static void free_rules(struct gw_local_channel *channel)
+{
+    for (size_t i = 0; i < channel->rules.len; i++) {
+        struct gw_event_rule *rule = &channel->rules.at[i];
+        for (size_t k = 0; k < rule->exclusions.len; k++)
+            free(rule->exclusions.at[k]);
+        free(rule->exclusions.at);
+    }
+    free(channel->rules.at);
+}
+
 void gw_local_survey_fini(struct gw_local_survey *survey)
 {
     for (size_t i = 0; i < survey->sessions.len; i++) {
         struct gw_local_session *session = &survey->sessions.at[i];
         for (size_t k = 0; k < session->channels.len; k++)
-            free(session->channels.at[k].rules.at);
+            free_rules(&session->channels.at[k]);
         free(session->channels.at);
     }
     free(survey->sessions.at);
     *survey = (struct gw_local_survey){ 0 };
+}
+
+bool gw_event_rule_matches(const struct gw_event_rule *rule, const char *event)
+{
+    bool matches = !rule->is_syscall && fnmatch(rule->pattern, event, 0) == 0;
+    for (size_t i = 0; matches && i < rule->exclusions.len; i++)
+        matches = fnmatch(rule->exclusions.at[i], event, 0) != 0;
+    return matches;
 }
 
 const struct gw_local_session *gw_local_survey_find(const struct gw_local_survey *survey, const char *name,

@@ -8,7 +8,8 @@
 
 struct gw_event_rule {
     char pattern[GW_LTTNG_NAME_BYTES];
-    bool is_syscall, is_enabled, has_filter;
+    bool is_syscall, is_enabled, has_filter, has_level;
+    GW_VECTOR(char *) exclusions;
 };
 
 struct gw_local_channel {
@@ -46,7 +47,9 @@ struct gw_local_survey_opts {
 void gw_local_survey_take(struct gw_local_survey *survey, const struct gw_local_survey_opts *opts);
 void gw_local_survey_fini(struct gw_local_survey *survey);
 
-/* These two do not block. NULL if there is none. */
+/* These three do not block. */
+bool gw_event_rule_matches(const struct gw_event_rule *rule, const char *event);
+/* NULL if there is none. */
 const struct gw_local_session *gw_local_survey_find(const struct gw_local_survey *survey, const char *name,
                                                     int64_t created_s);
 const struct gw_local_channel *gw_local_channel_find(const struct gw_local_session *session, bool is_kernel,

@@ -1,10 +1,10 @@
 #include "transport/control/worker.h"
 
 #include "core/alloc.h"
+#include "core/thread.h"
 
 #include <lttng/lttng.h>
-#include <pthread.h>
-#include <signal.h>
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -73,11 +73,7 @@ struct gw_worker *gw_worker_new(uv_loop_t *loop, const char *group, struct gw_er
     struct gw_worker *worker = GW_NEW(struct gw_worker);
     uv_mutex_init(&worker->lock);
     uv_cond_init(&worker->changed);
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    const int rc = pthread_create(&worker->thread, NULL, work, worker);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    const int rc = gw_thread_spawn(&worker->thread, work, worker);
     if (rc != 0) {
         gw_error_add(err, "cannot start a thread for the session daemon: %s", strerror(rc));
         free(worker);

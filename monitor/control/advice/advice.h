@@ -4,6 +4,7 @@
 #include "monitor/output/text.h"
 
 #define GW_ADVICE_NAME_BYTES 256 /* LTTng's own limit on the name of a session, channel or event. */
+#define GW_ADVICE_ENABLE_BYTES 1024
 #define GW_ADVICE_TOP 3
 #define GW_ADVICE_CHANNELS 4
 
@@ -39,7 +40,7 @@ struct gw_channel_advice {
     int64_t stall_ns;       /* The longest that nothing was taken away. */
     struct gw_buffer_settings present, advised;
     char disable[GW_ADVICE_NAME_BYTES]; /* The event to turn off. Empty if none. */
-    bool can_disable;                   /* A rule of that very name enabled it. */
+    char rule[GW_ADVICE_NAME_BYTES];    /* The pattern that enabled it. Empty unless a command can undo that. */
 };
 
 struct gw_advice {
@@ -47,7 +48,7 @@ struct gw_advice {
     struct gw_channel_advice channels[GW_ADVICE_CHANNELS]; /* Those that lost most, the worst first. */
     struct gw_busy events[GW_ADVICE_TOP], programs[GW_ADVICE_TOP];
     size_t channel_count, event_count, program_count;
-    char enable[1024]; /* Commands, one a line, that enable the events which the models lack. */
+    char enable[GW_ADVICE_ENABLE_BYTES]; /* Commands, one a line, that enable the events which the models lack. */
 };
 
 struct gw_app;

@@ -146,9 +146,16 @@ static void choose_event_to_disable(struct gw_channel_advice *advice, const stru
     if (at == count)
         return;
     memcpy(advice->disable, top[at].name, sizeof advice->disable);
-    for (size_t i = 0; known && i < known->rules.len; i++)
-        advice->can_disable |= known->rules.at[i].is_enabled && !known->rules.at[i].is_syscall &&
-                               strcmp(known->rules.at[i].pattern, advice->disable) == 0;
+    size_t matching = 0;
+    for (size_t i = 0; known && i < known->rules.len; i++) {
+        const struct gw_event_rule *rule = &known->rules.at[i];
+        if (!rule->is_enabled || !gw_event_rule_matches(rule, advice->disable))
+            continue;
+        /* A wildcard is enabled again with an exclusion, which only user space has. */
+        const bool is_plain = !advice->is_kernel && !rule->has_filter && !rule->has_level && !rule->exclusions.len;
+        const bool can_undo = !matching++ && (is_plain || strcmp(rule->pattern, advice->disable) == 0);
+        snprintf(advice->rule, sizeof advice->rule, "%s", can_undo ? rule->pattern : "");
+    }
 }
 
 static uint64_t events_lost(const struct gw_overflow *overflow)
@@ -195,7 +202,6 @@ void gw_adviser_advise(const struct gw_source_adviser *adviser, enum gw_advice_s
     const struct gw_census *census = advice->channel_count ? &worst[0]->census[span] : &adviser->usual;
     advice->event_count = gw_census_top(census, &census->events, advice->events);
     advice->program_count = gw_census_top(census, &census->programs, advice->programs);
-    memcpy(advice->enable, adviser->enable, sizeof advice->enable);
 }
 
 void gw_trace_adviser_fini(struct gw_trace_adviser *trace)

@@ -25,7 +25,7 @@ struct gw_source_adviser {
     uint64_t bytes_seen, bytes_sampled;
     struct gw_census usual; /* Of a recent packet or two, with or without loss. */
     int64_t usual_ns;
-    char enable[sizeof(struct gw_advice){ 0 }.enable];
+    char enable[GW_ADVICE_ENABLE_BYTES]; /* For the traces that have closed. */
 };
 
 struct gw_advised_stream {
@@ -58,9 +58,9 @@ void gw_adviser_gaps(struct gw_source_adviser *adviser, struct gw_trace_adviser 
 void gw_adviser_advise(const struct gw_source_adviser *adviser, enum gw_advice_span span,
                        const struct gw_local_session *local, struct gw_advice *advice);
 
-/* Notes the commands that would enable what the trace's models lack. */
-void gw_adviser_note_missing(struct gw_source_adviser *adviser, const struct gw_follower *follower,
-                             const char *session);
+/* Adds the commands that would enable what the trace's models lack, unless they are there already. */
+void gw_advice_add_missing(char enable[GW_ADVICE_ENABLE_BYTES], const struct gw_follower *follower,
+                           const char *session);
 
 void gw_trace_adviser_fini(struct gw_trace_adviser *trace);
 void gw_source_adviser_fini(struct gw_source_adviser *adviser);

@@ -39,8 +39,8 @@ static void add_event(struct gw_text *list, const struct gw_follower *follower, 
     gw_text_printf(list, "%s%s", list->len ? "," : "", event);
 }
 
-static void add_line(struct gw_source_adviser *adviser, const struct gw_follower *follower, const char *session,
-                     const char *flag, const char *events)
+static void add_line(char *enable, const struct gw_follower *follower, const char *session, const char *flag,
+                     const char *events)
 {
     /* Once a session has a channel of its own, LTTng wants one named. */
     const char *channel = gw_trace_stream_status(follower->trace, 0)->channel;
@@ -54,15 +54,23 @@ static void add_line(struct gw_source_adviser *adviser, const struct gw_follower
     gw_text_printf(&line, " %s", flag);
     if (events)
         gw_shell_word(&line, events);
-    const size_t len = strlen(adviser->enable);
-    if (!strstr(adviser->enable, gw_text_string(&line)) && len + line.len + 2 <= sizeof adviser->enable) {
-        adviser->enable[len] = '\n';
-        memcpy(adviser->enable + len + (len != 0), line.at, line.len + 1);
+    const size_t len = strlen(enable);
+    if (!strstr(enable, gw_text_string(&line)) && len + line.len + 2 <= GW_ADVICE_ENABLE_BYTES) {
+        enable[len] = '\n';
+        memcpy(enable + len + (len != 0), line.at, line.len + 1);
     }
     free(line.at);
 }
 
-void gw_adviser_note_missing(struct gw_source_adviser *adviser, const struct gw_follower *follower, const char *session)
+static bool is_open(const struct gw_follower *follower)
+{
+    for (size_t i = 0; i < follower->source->followers.len; i++)
+        if (follower->source->followers.at[i] == follower)
+            return true;
+    return false;
+}
+
+void gw_advice_add_missing(char enable[GW_ADVICE_ENABLE_BYTES], const struct gw_follower *follower, const char *session)
 {
     if (!gw_shell_can_name(session) || !gw_trace_stream_count(follower->trace))
         return;
@@ -78,15 +86,15 @@ void gw_adviser_note_missing(struct gw_source_adviser *adviser, const struct gw_
         const struct gw_machine *machine = opts->machines[i];
         const struct gw_model_status *status = lacking(models, count, machine->name);
         /* A process with buffers of its own declares only its own events. */
-        if (!status || (!status->is_used && follower->source->followers.len))
+        if (!status || (!status->is_used && follower->source->followers.len > (size_t)is_open(follower)))
             continue;
         for (size_t k = 0; k < machine->transition_count; k++)
             if (!strchr(machine->transitions[k].event, ':') == is_kernel)
                 add_event(&list, follower, machine->transitions[k].event);
     }
     if (list.len)
-        add_line(adviser, follower, session, "", gw_text_string(&list));
+        add_line(enable, follower, session, "", gw_text_string(&list));
     if (is_kernel && lacking(models, count, "syscall") && !declares(follower, "syscall_e", true))
-        add_line(adviser, follower, session, "--syscall --all", NULL);
+        add_line(enable, follower, session, "--syscall --all", NULL);
     free(list.at);
 }

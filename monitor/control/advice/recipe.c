@@ -2,7 +2,7 @@
  * and loads it, which keeps its events, filters, contexts, trackers and destination. */
 #include "monitor/control/advice/recipe.h"
 
-#include "monitor/control/advice/advice.h"
+#include "monitor/control/advice/flow.h"
 
 #include <inttypes.h>
 
@@ -38,10 +38,40 @@ static void add_step(struct gw_text *out, size_t start, const char *command, con
     gw_shell_word(out, session);
 }
 
+static void add_rule(struct gw_text *out, const struct gw_channel_advice *channel)
+{
+    gw_text_put(out, channel->is_kernel ? " -k -c " : " -u -c ");
+    gw_shell_word(out, channel->name);
+    gw_text_put(out, " ");
+    gw_shell_word(out, channel->rule);
+}
+
+static void add_disabling(struct gw_text *out, size_t start, const char *session,
+                          const struct gw_channel_advice *channel)
+{
+    add_step(out, start, "lttng disable-event -s", session);
+    add_rule(out, channel);
+    if (strcmp(channel->rule, channel->disable) == 0)
+        return;
+    add_step(out, start, "lttng enable-event -s", session);
+    add_rule(out, channel);
+    gw_text_put(out, " -x ");
+    gw_shell_word(out, channel->disable);
+}
+
 static void add_edit(struct gw_text *out, const char *element, uint64_t value)
 {
     if (value)
         gw_text_printf(out, "/%s/s/>[0-9]*</>%" PRIu64 "</;", element, value);
+}
+
+/* For a power of two whose present value a trace does not tell. */
+static void add_raise(struct gw_text *out, const char *element, uint64_t least, uint64_t value)
+{
+    gw_text_printf(out, "/%s/s/>(%" PRIu64, element, least);
+    for (uint64_t lower = 2 * least; lower < value; lower *= 2)
+        gw_text_printf(out, "|%" PRIu64, lower);
+    gw_text_printf(out, ")</>%" PRIu64 "</;", value);
 }
 
 static void add_channel_edits(struct gw_text *out, const struct gw_channel_advice *channel)
@@ -52,16 +82,14 @@ static void add_channel_edits(struct gw_text *out, const struct gw_channel_advic
     for (const char *at = channel->name; *at; at++)
         gw_text_add(out, strchr(PLAIN, *at) ? at : ".*", strchr(PLAIN, *at) ? 1 : 2);
     gw_text_put(out, "</,/<.channel>/{");
-    add_edit(out, "subbuffer_size", advised->subbuf_bytes);
-    if (channel->present.subbuf_count) {
+    if (channel->present.subbuf_bytes || channel->pattern != GW_PATTERN_LIVE_TIMER)
+        add_edit(out, "subbuffer_size", advised->subbuf_bytes);
+    else
+        add_raise(out, "subbuffer_size", GW_PAGE_BYTES, advised->subbuf_bytes);
+    if (channel->present.subbuf_count)
         add_edit(out, "subbuffer_count", advised->subbuf_count);
-    } else {
-        /* A trace does not say how many there are, so the count is only ever raised. */
-        gw_text_put(out, "/subbuffer_count/s/>(1");
-        for (uint64_t count = 2; count < advised->subbuf_count; count *= 2)
-            gw_text_printf(out, "|%" PRIu64, count);
-        gw_text_printf(out, ")</>%" PRIu64 "</;", advised->subbuf_count);
-    }
+    else
+        add_raise(out, "subbuffer_count", 1, advised->subbuf_count);
     add_edit(out, "read_timer", advised->read_timer_us);
     gw_text_put(out, "};}'");
 }
@@ -77,14 +105,8 @@ void gw_advice_recipe(struct gw_text *out, const struct gw_advice *advice)
     for (channel = advice->channels; channel < end; channel++) {
         resizes |= channel->advised.subbuf_bytes != 0;
         live_timer_us = GW_MAX(live_timer_us, channel->advised.live_timer_us);
-        if (!channel->can_disable || !gw_shell_can_name(channel->disable) || !gw_shell_can_name(channel->name))
-            continue;
-        add_step(out, start, channel->is_kernel ? "lttng disable-event -k -s" : "lttng disable-event -u -s",
-                 advice->session);
-        gw_text_put(out, " -c ");
-        gw_shell_word(out, channel->name);
-        gw_text_put(out, " ");
-        gw_shell_word(out, channel->disable);
+        if (gw_shell_can_name(channel->rule) && gw_shell_can_name(channel->disable) && gw_shell_can_name(channel->name))
+            add_disabling(out, start, advice->session, channel);
     }
     if (!resizes)
         return;
