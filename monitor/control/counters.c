@@ -1,5 +1,6 @@
 /* `watch --counters`: loss from the session daemon's counters alone, for sessions that have no relay. */
 #include "monitor/alert/service.h"
+#include "monitor/commands/relay.h"
 #include "monitor/control/commands.h"
 #include "monitor/control/service.h"
 #include "monitor/output/words.h"
@@ -16,21 +17,23 @@ struct counters {
     enum gw_exit_status status;
 };
 
-static bool matches(const char *const *patterns, size_t count, const char *session)
+static char *name_source(const struct gw_local_session *session)
 {
-    for (size_t i = 0; i < count; i++)
-        if (fnmatch(patterns[i], session, 0) == 0)
-            return true;
-    return false;
+    char host[UV_MAXHOSTNAMESIZE] = "";
+    uv_os_gethostname(host, &(size_t){ sizeof host });
+    return gw_format("%s/%s", host, session->name);
 }
 
-static bool is_wanted(const struct gw_options *options, const char *session)
+static bool is_wanted(const struct gw_options *options, const struct gw_local_session *session)
 {
-    bool is_named = matches(options->operands.at, options->operands.len, session);
+    bool is_named = false;
     for (size_t i = 0; i < options->operands.len; i++)
-        is_named |= strcmp(options->operands.at[i], session) == 0;
-    return is_named && (!options->includes.len || matches(options->includes.at, options->includes.len, session)) &&
-           !matches(options->excludes.at, options->excludes.len, session);
+        is_named |= strcmp(options->operands.at[i], session->name) == 0 ||
+                    fnmatch(options->operands.at[i], session->name, 0) == 0;
+    char *source = name_source(session);
+    is_named &= gw_source_is_selected(options, source);
+    free(source);
+    return is_named;
 }
 
 static struct gw_controlled *follow(struct counters *counters, const struct gw_local_session *session)
@@ -40,9 +43,7 @@ static struct gw_controlled *follow(struct counters *counters, const struct gw_l
         if (service->sources.at[i]->created_s == session->created_s &&
             strcmp(service->sources.at[i]->session, session->name) == 0)
             return service->sources.at[i];
-    char host[UV_MAXHOSTNAMESIZE] = "";
-    uv_os_gethostname(host, &(size_t){ sizeof host });
-    char *name = gw_format("%s/%s", host, session->name);
+    char *name = name_source(session);
     gw_say("watching the counters of %s", name);
     struct gw_controlled *controlled = gw_controlled_of(service, gw_source_new(&counters->app->analysis, name));
     free(name);
@@ -109,7 +110,7 @@ static void on_survey(void *ctx)
     close_sources(counters, survey);
     for (size_t i = 0; i < survey->sessions.len; i++) {
         const struct gw_local_session *session = &survey->sessions.at[i];
-        if (!is_wanted(counters->app->options, session->name))
+        if (!is_wanted(counters->app->options, session))
             continue;
         struct gw_controlled *controlled = follow(counters, session);
         /* A snapshot session overwrites by design. */

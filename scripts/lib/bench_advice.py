@@ -57,7 +57,7 @@ trial() {
     cat verdict >&2
     sed '1,/A started session/d' verdict >recipe
     lttng -q start s
-    sh recipe >/dev/null 2>&1
+    sh recipe >&2
     lttng list s | grep -q '\[active'
     memory=$(($(setting 'Sub-buffer size') * $(setting 'Sub-buffer count')))
     timer=$(setting 'Read timer')

@@ -11,6 +11,7 @@
 enum gw_loss_pattern {
     GW_PATTERN_NONE,
     GW_PATTERN_BURST,      /* A larger buffer holds it. */
+    GW_PATTERN_STEADY,     /* The buffer fills again as soon as it is emptied. */
     GW_PATTERN_READ_TIMER, /* The buffer is emptied only when its timer fires, and fills sooner than that. */
     GW_PATTERN_LIVE_TIMER, /* The live timer uses up the sub-buffers before they are full. */
     GW_PATTERN_OVERLOAD,   /* Events keep coming faster than they are taken away. */

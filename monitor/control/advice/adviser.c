@@ -57,9 +57,19 @@ static struct gw_lossy_channel *channel_named(struct gw_source_adviser *adviser,
     struct gw_lossy_channel *channel = GW_PUSH(adviser->channels);
     *channel = (struct gw_lossy_channel){ .is_kernel = is_kernel };
     snprintf(channel->name, sizeof channel->name, "%s", name);
-    for (size_t i = 0; i < gw_trace_stream_count(follower->trace); i++)
-        channel->buffers += strcmp(gw_trace_stream_status(follower->trace, i)->channel, name) == 0;
     return channel;
+}
+
+/* Streams come late, and one that never had an event may not come at all. */
+static void count_buffers(struct gw_lossy_channel *channel, const struct gw_follower *follower)
+{
+    uint32_t streams = 0;
+    for (size_t i = 0; i < gw_trace_stream_count(follower->trace); i++) {
+        const struct gw_stream_status *stream = gw_trace_stream_status(follower->trace, i);
+        if (strcmp(stream->channel, channel->name) == 0)
+            streams = GW_MAX(streams, stream->cpu == GW_NONE ? 1 : stream->cpu + 1);
+    }
+    channel->buffers = GW_MAX(channel->buffers, GW_MAX(streams, 1));
 }
 
 static void sample(struct gw_source_adviser *adviser, struct gw_trace_adviser *trace,
@@ -68,6 +78,7 @@ static void sample(struct gw_source_adviser *adviser, struct gw_trace_adviser *t
     if (channel->census[GW_SPAN_INCIDENT].bytes &&
         adviser->bytes_sampled > SAMPLED_BYTES_FREE + adviser->bytes_seen / SAMPLED_ONE_IN)
         return;
+    count_buffers(channel, follower);
     const struct gw_advised_stream *stream = &trace->streams.at[trace->current];
     const struct gw_packet *packets[] = { stream->before, stream->latest };
     struct gw_census census = { 0 };
@@ -196,8 +207,9 @@ void gw_adviser_advise(const struct gw_source_adviser *adviser, enum gw_advice_s
                                                .present = settings_of(local, known) };
         memcpy(channel->name, worst[i]->name, sizeof channel->name);
         gw_overflow_advise(&worst[i]->overflow[span], channel);
-        if (channel->pattern == GW_PATTERN_OVERLOAD)
-            choose_event_to_disable(channel, &worst[i]->census[span], known);
+        if (channel->pattern == GW_PATTERN_OVERLOAD || channel->pattern == GW_PATTERN_STEADY)
+            choose_event_to_disable(channel, &worst[i]->census[span],
+                                    channel->pattern == GW_PATTERN_OVERLOAD ? known : NULL);
     }
     const struct gw_census *census = advice->channel_count ? &worst[0]->census[span] : &adviser->usual;
     advice->event_count = gw_census_top(census, &census->events, advice->events);

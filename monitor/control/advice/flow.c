@@ -1,13 +1,17 @@
 #include "monitor/control/advice/flow.h"
 
+#include <math.h>
+
 #define DEFAULT_COUNT 4 /* LTTng's. */
 #define COUNT_BOUND_MAX 64
 #define MOMENT_NS (20 * GW_NS_PER_MS)
 #define STALL_NS GW_NS_PER_S
-#define OVERLOAD_NS (2 * GW_NS_PER_S)
-#define OVERLOAD_LOSSES 8
-#define DRAIN_BYTES_PER_NS 0.1   /* What a consumer that keeps emptying the buffer is trusted to manage. */
-#define PACKET_COST_BYTES 32768. /* Handing over a packet costs about as much as sending this many more bytes. */
+#define LULL_NS 5e7
+#define STEADY_NS (3 * GW_NS_PER_S / 2)
+#define STEADY_LOSSES 6
+#define SLOWEST_BYTES_PER_NS 2e-4 /* A consumer that takes less is waiting for a timer, not for its way out. */
+#define DRAIN_BYTES_PER_NS 0.1    /* What a consumer that keeps emptying the buffer is trusted to manage. */
+#define PACKET_COST_BYTES 32768.  /* Handing over a packet costs about as much as sending this many more bytes. */
 
 static uint64_t subbuf_bytes(const struct gw_flow *flow)
 {
@@ -81,31 +85,57 @@ static uint64_t subbuf_count(struct gw_flow *flow, const struct gw_flow_loss *lo
     return GW_MAX(2, gw_power_of_two(flow->count_bound * 3 / 2 + 1) / 2);
 }
 
-/* What a consumer with large sub-buffers would have taken away since the last loss, beyond what this one did. */
-static double drained_bytes(const struct gw_flow *flow, const struct gw_flow_loss *loss, uint64_t count)
+/* How long the program was quiet since the last loss: the time that is left, at the pace at which it fills packets. */
+static double lull_ns(const struct gw_flow *flow, const struct gw_flow_loss *loss)
 {
-    const double by_size = (double)(flow->run_packets + 1) * PACKET_COST_BYTES;
-    const bool was_emptied = flow->run_packets + 1 >= count || flow->was_idle;
-    const double by_time = was_emptied ? (double)(loss->end_ns - flow->loss_end_ns) * DRAIN_BYTES_PER_NS : 0;
-    return GW_MAX(by_size, by_time);
+    double ns_per_byte = INFINITY;
+    for (size_t i = 0; i < GW_COUNT(flow->last) && flow->last[i].bytes; i++) {
+        const struct gw_flow_packet *packet = &flow->last[i];
+        const bool ends_at_loss = loss->begin_ns > packet->begin_ns && loss->begin_ns < packet->end_ns;
+        const double ns = (double)(ends_at_loss ? loss->begin_ns : packet->end_ns) - (double)packet->begin_ns;
+        if (2 * packet->bytes > flow->largest_bytes)
+            ns_per_byte = fmin(ns_per_byte, ns / (double)packet->bytes);
+    }
+    const double offered_bytes =
+        (double)(flow->run_bytes + flow->last[0].bytes) + (double)loss->events * loss->event_bytes;
+    const double since_ns = (double)(loss->end_ns - flow->loss_end_ns),
+                 quiet_ns = since_ns - offered_bytes * ns_per_byte;
+    return quiet_ns > LULL_NS && quiet_ns > 0.75 * since_ns ? quiet_ns : 0;
+}
+
+/* Whether the consumer took all that it could since the last loss. The sub-buffer being written always stays behind,
+ * so with two of them only the pace can tell. */
+static bool was_emptied(const struct gw_flow *flow, const struct gw_flow_loss *loss, uint64_t count)
+{
+    if (flow->run_packets + 1 >= GW_MAX(count - 1, 2))
+        return true;
+    return count == 2 &&
+           (double)flow->largest_bytes < SLOWEST_BYTES_PER_NS * (double)(loss->end_ns - flow->loss_end_ns);
+}
+
+/* Adds a loss to a stretch of them, and returns whether that has become long. */
+static bool extend(struct gw_stretch *stretch, bool is_broken, const struct gw_flow_loss *loss)
+{
+    if (is_broken)
+        *stretch = (struct gw_stretch){ loss->begin_ns };
+    return ++stretch->losses >= STEADY_LOSSES && loss->begin_ns - stretch->since_ns >= STEADY_NS;
 }
 
 static enum gw_loss_pattern queue_up(struct gw_flow *flow, const struct gw_flow_loss *loss, uint64_t count)
 {
     const bool is_timed = is_on_read_timer(flow, loss);
-    flow->excess_bytes -= drained_bytes(flow, loss, count);
-    if (flow->excess_bytes <= 0 || is_timed)
-        flow->excess_bytes = 0;
-    /* Being behind goes by the real buffer: it has not once been emptied. */
-    if (!flow->has_lost || is_timed || flow->was_idle || flow->run_packets + 1 >= GW_MAX(count, DEFAULT_COUNT) ||
-        (flow->excess_bytes <= 0 && loss->end_ns - flow->loss_end_ns > 5 * MOMENT_NS)) {
-        flow->behind_since_ns = loss->begin_ns;
-        flow->behind_losses = 0;
-    }
+    const bool has_rested = !flow->has_lost || flow->was_idle || lull_ns(flow, loss) > 0;
+    const bool has_kept_up = has_rested || is_timed || was_emptied(flow, loss, count);
+    /* What a consumer with large sub-buffers would have taken away since the last loss, beyond what this one did. */
+    const double by_size = (double)(flow->run_packets + 1) * PACKET_COST_BYTES;
+    const double by_time = has_kept_up ? (double)(loss->end_ns - flow->loss_end_ns) * DRAIN_BYTES_PER_NS : 0;
+    flow->excess_bytes = is_timed ? 0 : fmax(flow->excess_bytes - fmax(by_size, by_time), 0);
     flow->excess_bytes += (double)loss->events * loss->event_bytes;
-    if (++flow->behind_losses >= OVERLOAD_LOSSES && loss->begin_ns - flow->behind_since_ns >= OVERLOAD_NS)
-        return GW_PATTERN_OVERLOAD;
-    return is_timed ? GW_PATTERN_READ_TIMER : GW_PATTERN_BURST;
+    const bool is_steady = extend(&flow->busy, has_rested, loss), is_behind = extend(&flow->behind, has_kept_up, loss);
+    return is_behind   ? GW_PATTERN_OVERLOAD
+           : is_timed  ? GW_PATTERN_READ_TIMER
+           : is_steady ? GW_PATTERN_STEADY
+                       : GW_PATTERN_BURST;
 }
 
 struct gw_overflow gw_flow_loss(struct gw_flow *flow, const struct gw_flow_loss *loss)

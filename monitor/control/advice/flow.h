@@ -19,8 +19,12 @@ struct gw_flow {
     /* Packets since the buffer was last known to be about empty, and the fewest of them that ever led to a loss. */
     uint64_t since_idle, count_bound;
     bool has_lost, was_idle, is_latest_lossy;
-    int64_t loss_end_ns, behind_since_ns;
-    uint64_t behind_losses;
+    int64_t loss_end_ns;
+    /* Losses between which the program never rested, and between which the buffer was never emptied. */
+    struct gw_stretch {
+        int64_t since_ns;
+        uint64_t losses;
+    } busy, behind;
     double excess_bytes; /* What a buffer without limit would now hold, beyond the real one. */
 };
 

@@ -122,5 +122,6 @@ void gw_advice_recipe(struct gw_text *out, const struct gw_advice *advice)
     }
     gw_text_put(out, " \"$d\"/*.lttng");
     add_step(out, start, "lttng destroy", advice->session);
-    gw_text_put(out, " && lttng load -i \"$d\" && rm -r \"$d\"");
+    /* Given the folder, LTTng 2.13 passes over a session with a name of one letter, and reports success. */
+    gw_text_put(out, " && lttng load -i \"$d\"/*.lttng && rm -r \"$d\"");
 }

@@ -16,9 +16,12 @@ static enum gw_loss_pattern main_pattern(const struct gw_overflow *overflow)
     enum gw_loss_pattern worst = GW_PATTERN_NONE;
     for (enum gw_loss_pattern pattern = worst; pattern < GW_PATTERN_COUNT; pattern++)
         worst = overflow->events_of[pattern] > overflow->events_of[worst] ? pattern : worst;
-    /* An overload is known only after a while, and counts as a burst until then. */
-    if (worst == GW_PATTERN_BURST && overflow->events_of[GW_PATTERN_OVERLOAD] > overflow->events_of[worst] / 8)
+    /* What lasts is known for that only after a while, and counts as a burst until then. */
+    const uint64_t enough = overflow->events_of[worst] / 8;
+    if ((worst == GW_PATTERN_BURST || worst == GW_PATTERN_STEADY) && overflow->events_of[GW_PATTERN_OVERLOAD] > enough)
         return GW_PATTERN_OVERLOAD;
+    if (worst == GW_PATTERN_BURST && overflow->events_of[GW_PATTERN_STEADY] > enough)
+        return GW_PATTERN_STEADY;
     return worst;
 }
 

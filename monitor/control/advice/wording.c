@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static const char *const pattern_names[] = { "none",     "burst", "read_timer",     "live_timer",
-                                             "overload", "stall", "packets_removed" };
+static const char *const pattern_names[] = { "none",       "burst",    "steady", "read_timer",
+                                             "live_timer", "overload", "stall",  "packets_removed" };
 
 static struct gw_words size_of(uint64_t bytes)
 {
@@ -25,6 +25,12 @@ static void add_cause(struct gw_text *out, const struct gw_channel_advice *chann
 {
     const struct gw_words backlog = size_of(channel->backlog_bytes), stall = gw_words_duration(channel->stall_ns);
     switch (channel->pattern) {
+    case GW_PATTERN_STEADY:
+        gw_text_printf(out,
+                       "A steady overload of too small a buffer: channel %s fills again as soon as it is emptied, and "
+                       "one buffer needed about %s.",
+                       channel->name, backlog.text);
+        break;
     case GW_PATTERN_READ_TIMER:
         gw_text_printf(out, "Channel %s fills between two ticks of its read timer, which bring up to about %s.",
                        channel->name, backlog.text);
@@ -74,6 +80,8 @@ static void add_cure(struct gw_text *out, const struct gw_channel_advice *channe
         gw_text_printf(out, " and --live=%" PRIu64, advised->live_timer_us);
     gw_text_printf(out, " (%s of memory for %s).", size_of(gw_advice_memory_bytes(channel)).text,
                    gw_words_counted(channel->buffers, "CPU").text);
+    if (channel->pattern == GW_PATTERN_STEADY && channel->disable[0])
+        gw_text_printf(out, " If the loss goes on, disable or filter %s.", channel->disable);
 }
 
 static void add_busy(struct gw_text *out, const char *label, const struct gw_busy *busy, size_t count)
