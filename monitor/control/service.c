@@ -2,10 +2,12 @@
 #include "monitor/control/service.h"
 
 #include "monitor/alert/service.h"
+#include "transport/status.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
+#define AFTERMATH_MS 3000 /* In which the loss of a stall comes to light. */
 #define TRACES_ASKED_MAX 16
 #define SETTLING_MS 3000 /* A session is often started before all of its events are enabled. */
 #define COUNTERS_ADVICE \
@@ -101,6 +103,7 @@ static void on_source_open(void *ctx, struct gw_source *source)
     free_closing(service);
     struct gw_controlled *controlled = *GW_PUSH(service->sources) = GW_NEW(struct gw_controlled);
     controlled->source = source;
+    controlled->adviser.live_timer_us = source->live ? source->live->timer_us : 0;
     if (service->link && source->live && gw_local_name_of(source)) {
         controlled->opened_ms = uv_now(service->app->loop);
         gw_daemon_hurry(service);
@@ -195,18 +198,30 @@ void gw_control_observe(struct gw_control_service *service)
 }
 
 /* A watch may never come to its verdict. */
+static void tell_missing(struct gw_controlled *controlled, uint64_t now_ms)
+{
+    if (controlled->has_told_missing || !controlled->traced_ms || now_ms - controlled->traced_ms < SETTLING_MS)
+        return;
+    char enable[GW_ADVICE_ENABLE_BYTES] = "";
+    add_missing(controlled, enable);
+    controlled->traced_ms = 0;
+    controlled->has_told_missing = enable[0];
+    for (char *rest = enable[0] ? enable : NULL; rest;)
+        gw_say("%s: a model lacks events; to enable them: %s", controlled->source->name, strsep(&rest, "\n"));
+}
+
 void gw_control_tick(struct gw_control_service *service, uint64_t now_ms)
 {
-    for (size_t i = 0; service->app->options->command == GW_FOR_WATCH && i < service->sources.len; i++) {
+    for (size_t i = 0; i < service->sources.len; i++) {
         struct gw_controlled *controlled = service->sources.at[i];
-        if (controlled->has_told_missing || !controlled->traced_ms || now_ms - controlled->traced_ms < SETTLING_MS)
-            continue;
-        char enable[GW_ADVICE_ENABLE_BYTES] = "";
-        add_missing(controlled, enable);
-        controlled->traced_ms = 0;
-        controlled->has_told_missing = enable[0];
-        for (char *rest = enable, *line; enable[0] && (line = strsep(&rest, "\n"));)
-            gw_say("%s: a model lacks events; to enable them: %s", controlled->source->name, line);
+        const struct gw_live_status *live = controlled->source->live;
+        if (controlled->source->alerts.is_blind && live && live->state == GW_LIVE_FOLLOWING)
+            controlled->silent_ms = now_ms;
+        controlled->adviser.was_just_silent =
+            controlled->silent_ms &&
+            now_ms - controlled->silent_ms < AFTERMATH_MS + controlled->adviser.live_timer_us / 1000;
+        if (service->app->options->command == GW_FOR_WATCH)
+            tell_missing(controlled, now_ms);
     }
 }
 

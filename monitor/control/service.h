@@ -25,7 +25,7 @@ struct gw_controlled {
     uint64_t opened_ms, traced_ms;     /* When it opened, and when its latest trace did. */
     bool has_told_missing;
     GW_VECTOR(struct gw_counter_pair) counters;
-    uint64_t loss_ms, statedump_ms; /* The last of each. */
+    uint64_t loss_ms, statedump_ms, silent_ms; /* The last of each. */
 };
 
 struct gw_counted_stream {

@@ -102,14 +102,16 @@ static void note_time(struct gw_source_adviser *adviser, const struct gw_gap *ga
     adviser->last_loss_ns = GW_MAX(adviser->last_loss_ns, gap->end_ns);
 }
 
-static struct gw_buffer_settings settings_of(const struct gw_local_session *local, const struct gw_local_channel *known)
+static struct gw_buffer_settings settings_of(const struct gw_source_adviser *adviser,
+                                             const struct gw_local_session *local, const struct gw_local_channel *known)
 {
     return known ? (struct gw_buffer_settings){ known->subbuf_bytes, known->subbuf_count, known->read_timer_us,
                                                 local->live_timer_us }
-                 : (struct gw_buffer_settings){ 0 };
+                 : (struct gw_buffer_settings){ .live_timer_us = adviser->live_timer_us };
 }
 
-static struct gw_overflow judge(struct gw_flow *flow, const struct gw_lossy_channel *channel, const struct gw_gap *gap,
+static struct gw_overflow judge(const struct gw_source_adviser *adviser, struct gw_flow *flow,
+                                const struct gw_lossy_channel *channel, const struct gw_gap *gap,
                                 const struct gw_local_session *local)
 {
     const struct gw_census *census = &channel->census[GW_SPAN_INCIDENT];
@@ -121,7 +123,8 @@ static struct gw_overflow judge(struct gw_flow *flow, const struct gw_lossy_chan
     }
     const struct gw_local_channel *known = gw_local_channel_find(local, channel->is_kernel, channel->name);
     return gw_flow_loss(flow, &(struct gw_flow_loss){ gap->begin_ns, gap->end_ns, gap->events_lost, event_bytes,
-                                                      channel->is_kernel, settings_of(local, known), known != NULL });
+                                                      channel->is_kernel, settings_of(adviser, local, known),
+                                                      known != NULL, adviser->was_just_silent });
 }
 
 void gw_adviser_gaps(struct gw_source_adviser *adviser, struct gw_trace_adviser *trace,
@@ -138,7 +141,7 @@ void gw_adviser_gaps(struct gw_source_adviser *adviser, struct gw_trace_adviser 
         if (!channel)
             return;
         sample(adviser, trace, follower, channel);
-        const struct gw_overflow overflow = judge(&stream->flow, channel, gap, local);
+        const struct gw_overflow overflow = judge(adviser, &stream->flow, channel, gap, local);
         for (size_t span = 0; span < GW_SPAN_COUNT; span++)
             gw_overflow_add(&channel->overflow[span], &overflow);
     }
@@ -204,7 +207,7 @@ void gw_adviser_advise(const struct gw_source_adviser *adviser, enum gw_advice_s
         struct gw_channel_advice *channel = &advice->channels[i];
         *channel = (struct gw_channel_advice){ .is_kernel = worst[i]->is_kernel,
                                                .buffers = worst[i]->buffers,
-                                               .present = settings_of(local, known) };
+                                               .present = settings_of(adviser, local, known) };
         memcpy(channel->name, worst[i]->name, sizeof channel->name);
         gw_overflow_advise(&worst[i]->overflow[span], channel);
         if (channel->pattern == GW_PATTERN_OVERLOAD || channel->pattern == GW_PATTERN_STEADY)

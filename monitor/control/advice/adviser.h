@@ -21,6 +21,8 @@ struct gw_lossy_channel {
 /* A zeroed one has seen nothing. */
 struct gw_source_adviser {
     GW_VECTOR(struct gw_lossy_channel) channels;
+    uint64_t live_timer_us; /* These two are for its owner to set. */
+    bool was_just_silent;
     int64_t last_loss_ns;
     uint64_t bytes_seen, bytes_sampled;
     struct gw_census usual; /* Of a recent packet or two, with or without loss. */

@@ -36,6 +36,7 @@ struct gw_flow_loss {
     bool is_kernel;
     struct gw_buffer_settings present;
     bool are_settings_known; /* So a timer of 0 means none. */
+    bool follows_silence;    /* Its source has just been without packets and beacons. */
 };
 
 /* Losses of one channel, taken together. A zeroed one has none. */
