@@ -1,0 +1,90 @@
+"""A test in which gapwatch may talk to a session daemon: the sandbox's own, as the sandbox's user."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+
+from alerting import AlertTest
+from harness import GAPWATCH, MODEL, Watch
+from own_daemon import install
+from sandbox import finish_pool
+
+LARGE = "--subbuf-size=1M --num-subbuf=8"
+
+
+class DaemonTest(AlertTest):
+    def setUp(self):
+        super().setUp()
+        install(self.box, GAPWATCH, MODEL)
+        self.model = self.box.folder / MODEL.name
+        self.net = f"--set-url=net://127.0.0.1:{self.box.control_port}:{self.box.data_port}"
+
+    def start_daemons(self):
+        self.relay = self.box.start_relay()
+        self.session_daemon = self.box.start_session_daemon()
+
+    def launch(self, *arguments, kind=Watch):
+        sanitizers = {name: os.environ[name] for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS")}
+        self.watch = kind(
+            self,
+            "--tracing-group=gapwatch-none",
+            *arguments,
+            program=self.box.folder / "gapwatch",
+            env=self.box.environment | sanitizers | {"TMPDIR": str(self.box.folder)},
+            cwd=self.box.folder,
+            stdin=subprocess.DEVNULL,
+            **self.box.user,
+        )
+        if "--listen" in arguments:
+            self.address = re.search(r"serving (http://[\d.:]+)", self.watch.await_notice("serving").stderr)[1]
+        return self.watch
+
+    def attach(self, *arguments):
+        return self.launch("--model", self.model, *arguments, self.box.url).await_notice("watching")
+
+    def configure_session(self, name, where, channel, *rules):
+        """Each rule is the arguments of an `enable-event`."""
+        self.box.lttng("create", name, *where.split())
+        self.box.lttng("enable-channel", "-u", *channel.split(), "jobs")
+        self.box.lttng("add-context", "-u", "-c", "jobs", "-t", "vtid", "-t", "procname")
+        for rule in rules or [["pool:job_*"]]:
+            self.box.lttng("enable-event", "-u", "-c", "jobs", *rule)
+        self.box.lttng("start")
+
+    def shell(self, commands):
+        shell = self.box.start_private(["sh", "-c", commands], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        printed = shell.communicate(timeout=120)[0]
+        self.assertEqual(shell.returncode, 0, commands + printed)
+
+    def setting(self, name):
+        """Of the current session's first channel."""
+        return int(re.search(rf"{name}: +(\d+)", self.box.lttng("status"))[1]) % 2**63
+
+    def work(self, jobs, bursts=1, pause_ms=0):
+        """One worker on one CPU, so that one buffer takes it all. Returns how many events it emitted."""
+        return finish_pool(self.start_work(jobs, bursts, pause_ms))
+
+    def start_work(self, jobs, bursts, pause_ms):
+        cpus = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, {min(cpus)})
+        try:
+            return self.box.start_pool(1, bursts, jobs, pause_ms)
+        finally:
+            os.sched_setaffinity(0, cpus)
+
+    @contextlib.contextmanager
+    def consumer_paused(self, jobs, bursts=1, pause_ms=0):
+        """Runs a workload of which the consumer takes nothing before the block ends. Yields the count of events."""
+        self.work(1)  # Only the consumer can make the buffers.
+        consumer = self.consumer()
+        os.kill(consumer, signal.SIGSTOP)
+        try:
+            yield self.work(jobs, bursts, pause_ms) + 2
+        finally:
+            os.kill(consumer, signal.SIGCONT)
+
+    def unread_burst(self, jobs):
+        with self.consumer_paused(jobs) as emitted:
+            return emitted

@@ -1,0 +1,145 @@
+"""What gapwatch learns from a session daemon on its own host, and asks of it."""
+
+import contextlib
+import os
+import re
+import signal
+import time
+
+from alerting import SMALL, SOURCE
+from daemon_case import LARGE, DaemonTest
+from sandbox import Sandbox, wait_for
+
+
+class Watched(DaemonTest):
+    def setUp(self):
+        super().setUp()
+        self.start_daemons()
+        self.live = f"--live=100000 {self.net}"
+
+    def assert_ends_quietly(self, events):
+        self.box.lttng("destroy", "s")
+        run = self.watch.finish()
+        self.assertEqual((run.summary["events"], run.summary["gaps"], run.of("alert")), (events, 0, []), run.stderr)
+        return {interval["certainty"] for interval in run.of("interval")}
+
+    def triggers(self):
+        return re.findall(r"- name: (\S+)", self.box.lttng("list-triggers"))
+
+    def test_a_filter_is_known_before_the_backlog_is_read(self):
+        rules = (["pool:job_start,pool:job_retry"], ["--filter=job < 50", "pool:job_end"])
+        self.configure_session("s", self.live, LARGE, *rules)
+        emitted = self.work(70) - sum(2 if job % 7 == 6 else 1 for job in range(50, 70))
+        self.attach("--until-end", "--records=all").await_notice("has a filter on pool:job_end")
+        self.assertEqual(self.assert_ends_quietly(emitted) - {"unknown"}, {"inferred"})
+
+    def test_a_filter_that_hides_nothing_from_a_model_costs_no_certainty(self):
+        rules = (["pool:job_*"], ["--filter=job < 50", "pool:job_end"], ["--filter=workers > 1", "pool:setup"])
+        self.configure_session("s", self.live, LARGE, *rules)
+        self.attach("--until-end", "--records=all")
+        self.assertIn("certain", self.assert_ends_quietly(self.work(70)))
+
+    def test_a_tracker_that_is_set_midway(self):
+        self.launch("--model", self.model, "--until-end", self.box.url).await_notice("waiting")
+        self.configure_session("s", self.live, LARGE)
+        emitted = self.work(70)
+        self.watch.await_record("source")
+        self.box.lttng("untrack", "-u", "--vpid", "--all")
+        self.work(70)
+        self.watch.await_notice("tracks only some processes")
+        self.box.lttng("track", "-u", "--vpid", "--all")
+        self.assert_ends_quietly(emitted + self.work(70))
+
+    def test_a_clear_is_no_loss(self):
+        self.configure_session("s", self.live, LARGE)
+        self.attach("--until-end", "--listen", 0)
+        emitted = self.work(70)
+        self.await_metric("gapwatch_events_total", emitted)
+        self.box.lttng("clear", "s")
+        self.assert_ends_quietly(emitted + self.work(70))
+        self.assertEqual({gap["cause"] for gap in self.watch.gaps}, {"cleared"})
+
+    def test_another_daemon_s_session_of_the_same_name_is_not_taken_for_ours(self):
+        with Sandbox() as other:
+            other.start_relay()
+            other.start_session_daemon()
+            url = other.create_session("s", LARGE)
+            created_s = int(time.time())
+            wait_for(lambda: time.time() > created_s + 1.05, "the next second")
+            self.configure_session("s", self.live, LARGE, ["--filter=job < 50", "pool:job_*"])
+            self.launch("--model", self.model, "--until-end", "--records=all", url).await_notice("watching")
+            other.start_pool(1, 1, 70, 0).communicate()
+            self.watch.await_record("interval")
+            self.assertEqual(self.triggers(), [])
+            other.lttng("destroy", "s")
+            self.assertIn("certain", {interval["certainty"] for interval in self.watch.finish().of("interval")})
+
+    def test_the_daemon_s_count_is_compared_and_one_state_dump_follows_the_losses(self):
+        self.configure_session("s", self.live, SMALL)
+        self.work(1)
+        self.attach("--listen", 0, "--regenerate-statedump", "--rule=events_lost.resolve=1s").await_record("source")
+        self.await_metric("gapwatch_events_total", 2)
+        for count in (1, 2):
+            self.unread_burst(5000)
+            self.await_alert("statedump_regenerated", "firing")
+            self.await_alert("events_lost", "resolved", count)
+        self.work(1)  # A counter can be falsely 0 until the next packet.
+        self.box.lttng("stop")
+        lost = self.setting("Discarded events")
+        self.await_metric("gapwatch_events_lost_total", lost)
+        self.await_metric("gapwatch_daemon_events_discarded_total", lost, 'channel="jobs"')
+        self.assertIn("\ngapwatch_statedumps_total 1\n", self.metrics())
+        self.assertNotIn("has not read", self.watch.stderr)
+
+    def test_triggers_warn_and_are_removed_at_exit_or_by_the_next_run(self):
+        channel = "--subbuf-size=4k --num-subbuf=32 --read-timer=60000000 --monitor-timer=20000"
+        self.configure_session("s", f"--live=300000 {self.net}", channel)
+        self.box.lttng("add-trigger", "--name=theirs", "--condition=event-rule-matches", "--type=user", "--action=notify")
+        self.work(1)
+        killed = self.attach()
+        wait_for(lambda: len(self.triggers()) == 2, "a trigger")
+        killed.process.kill()
+        killed.finish()
+        left, _ = self.triggers()
+        self.attach("--rule=buffers_filling.hold=0", "--rule=buffers_filling.threshold=25%")
+        wait_for(lambda: len(self.triggers()) == 2 and left not in self.triggers(), "a trigger in place of the orphan")
+        self.work(1000)
+        self.assertIn("channel jobs", self.await_alert("buffers_filling", "firing")["message"])
+        self.watch.close()
+        self.assertEqual(self.triggers(), ["theirs"])
+
+
+class Counters(DaemonTest):
+    def test_the_loss_of_sessions_with_no_relay(self):
+        self.launch("--counters", "--listen", 0, "--exclude=other").await_notice("no session daemon answers")
+        self.session_daemon = self.box.start_session_daemon()
+        self.configure_session("flight", f"--snapshot --output={self.box.traces}", SMALL)
+        for name in ("other", "s"):
+            self.configure_session(name, f"--output={self.box.traces}", SMALL)
+        self.watch.await_notice(f"counters of {SOURCE}")
+        self.unread_burst(5000)
+        self.work(1)
+        self.box.lttng("stop")
+        lost = self.setting("Discarded events")
+        self.assertGreater(lost, 10_000)
+        self.await_metric("gapwatch_events_lost_total", lost, f'source="{SOURCE}"')
+        self.box.lttng("destroy", "s")
+        self.watch.await_record("summary")
+        self.assertEqual((self.watch.summary["events"], self.watch.summary["events_lost"]), (None, lost))
+        self.assertEqual({(a["rule"], a["source"]) for a in self.watch.of("alert")}, {("events_lost", SOURCE)})
+
+    def test_a_daemon_that_hangs_or_dies_is_alerted(self):
+        daemon = self.box.start_session_daemon()
+        self.configure_session("s", f"--output={self.box.traces}", LARGE)
+        self.launch("--counters", "--rule=stream_stalled.hold=0", "s").await_notice("counters of")
+        with contextlib.ExitStack() as later:
+            os.kill(daemon.pid, signal.SIGSTOP)
+            later.callback(daemon.terminate)
+            later.callback(os.kill, daemon.pid, signal.SIGCONT)
+            self.await_alert("stream_stalled", "firing")
+        self.await_alert("session_gone", "firing")
+
+    def test_what_is_not_a_session_s_name_is_refused(self):
+        run = self.launch("--counters", self.box.url).finish()
+        self.assertEqual(run.status, 2)
+        self.assertIn("takes names of local sessions", run.stderr)
