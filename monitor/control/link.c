@@ -25,7 +25,7 @@ struct gw_daemon_link {
     uint64_t visit_ms, survey_ms;
 
     /* While it is busy, the rest is the worker's. */
-    bool wants_survey, wants_all, wants_rules;
+    bool wants_survey, wants_all, wants_kernel_rules, wants_user_rules;
     GW_VECTOR(struct name) wanted;
     double threshold;
     struct name to_dump; /* Its text is empty for none. */
@@ -69,7 +69,8 @@ static void visit(struct gw_job *job)
     if (!link->wants_survey)
         return;
     gw_local_survey_take(&link->survey,
-                         &(struct gw_local_survey_opts){ link, link->wants_all ? NULL : wants, link->wants_rules });
+                         &(struct gw_local_survey_opts){ link, link->wants_all ? NULL : wants, link->wants_kernel_rules,
+                                                         link->wants_user_rules });
     gw_triggers_update(&link->triggers, &link->survey, link->threshold, is_watched, link);
 }
 
@@ -172,7 +173,9 @@ static void set_out(struct gw_control_service *service, uint64_t now_ms, bool wi
     const struct gw_rule_settings *rule = gw_alerts_rule(service->app, GW_RULE_BUFFERS_FILLING);
     link->threshold = rule->is_enabled ? rule->threshold : 0;
     link->wants_all = !link->survey_ms || service->app->options->control.counters;
-    link->wants_rules = !service->app->options->control.counters;
+    link->wants_kernel_rules = !service->app->options->control.counters;
+    /* Those for user space cost more, and matter only to a model, or to advice. */
+    link->wants_user_rules = link->wants_kernel_rules && service->app->options->models.count;
     link->wants_survey = with_survey;
     link->wanted.len = 0;
     link->to_dump.text[0] = link->dump_err.text[0] = '\0';
@@ -186,6 +189,7 @@ static void set_out(struct gw_control_service *service, uint64_t now_ms, bool wi
         struct name *name = GW_PUSH(link->wanted);
         snprintf(name->text, sizeof name->text, "%s", session);
         name->created_s = controlled->created_s;
+        link->wants_user_rules |= controlled->adviser.channels.len != 0;
         if (!link->to_dump.text[0] && is_due_a_statedump(service, controlled, now_ms)) {
             link->to_dump = *name;
             controlled->statedump_ms = now_ms;

@@ -181,6 +181,11 @@ void gw_local_review(struct gw_control_service *service, struct gw_controlled *c
     if (!session || service->app->options->control.counters)
         return;
     controlled->is_local = true;
+    if (session->without_rules.text[0] && !controlled->has_told_without_rules) {
+        controlled->has_told_without_rules = true;
+        gw_say("%s: cannot learn its filters: %s; if it has any, pass --partial", controlled->source->name,
+               session->without_rules.text);
+    }
     for (size_t i = 0; i < session->channels.len; i++) {
         const struct gw_local_channel *channel = &session->channels.at[i];
         learn_filters(controlled, channel);

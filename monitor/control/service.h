@@ -23,7 +23,7 @@ struct gw_controlled {
     int64_t created_s;                 /* 0 unless it may be a session of this host's daemon. */
     bool is_local, is_partial[2];      /* The latter for user space and for the kernel. */
     uint64_t opened_ms, traced_ms;     /* When it opened, and when its latest trace did. */
-    bool has_told_missing;
+    bool has_told_missing, has_told_without_rules;
     GW_VECTOR(struct gw_counter_pair) counters;
     uint64_t loss_ms, statedump_ms, silent_ms; /* The last of each. */
 };

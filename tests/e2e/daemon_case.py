@@ -47,20 +47,19 @@ class DaemonTest(AlertTest):
     def configure_session(self, name, where, channel, *rules):
         """Each rule is the arguments of an `enable-event`."""
         self.box.lttng("create", name, *where.split())
-        self.box.lttng("enable-channel", "-u", *channel.split(), "jobs")
-        self.box.lttng("add-context", "-u", "-c", "jobs", "-t", "vtid", "-t", "procname")
+        self.box.lttng("enable-channel", "-u", "-s", name, *channel.split(), "jobs")
+        self.box.lttng("add-context", "-u", "-s", name, "-c", "jobs", "-t", "vtid", "-t", "procname")
         for rule in rules or [["pool:job_*"]]:
-            self.box.lttng("enable-event", "-u", "-c", "jobs", *rule)
-        self.box.lttng("start")
+            self.box.lttng("enable-event", "-u", "-s", name, "-c", "jobs", *rule)
+        self.box.lttng("start", name)
 
     def shell(self, commands):
         shell = self.box.start_private(["sh", "-c", commands], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
         printed = shell.communicate(timeout=120)[0]
         self.assertEqual(shell.returncode, 0, commands + printed)
 
-    def setting(self, name):
-        """Of the current session's first channel."""
-        return int(re.search(rf"{name}: +(\d+)", self.box.lttng("status"))[1]) % 2**63
+    def setting(self, label, session="s"):
+        return int(re.search(rf"{label}: +(\d+)", self.box.lttng("list", session))[1]) % 2**63
 
     def work(self, jobs, bursts=1, pause_ms=0):
         """One worker on one CPU, so that one buffer takes it all. Returns how many events it emitted."""

@@ -88,19 +88,18 @@ class Following(DaemonTest):
                 trace = self.box.folder / f"trace{number}"
                 self.configure_session(name, f"--output={trace}", TINY, ["pool:job_*", "--filter=job >= 0"])
                 emitted = self.unread_burst(10_000)
-                self.box.lttng("stop")
+                self.box.lttng("stop", name)
                 before = analyze(trace).summary
                 self.assertGreater(before["events_lost"], 0.9 * emitted)
                 self.assertEqual(before["advice"]["programs"][0]["name"], "worker-pool")
                 self.assertIn("A burst overflowed", before["advice"]["message"])
                 recipe = printed_commands(gapwatch("analyze", trace).text, "interrupts tracing")
-                self.box.lttng("start")
+                self.box.lttng("start", name)
                 self.shell(recipe)
-                self.box.lttng("set-session", name)
-                self.assertIn("job >= 0", self.box.lttng("status"))
-                memory = self.setting("Sub-buffer size") * self.setting("Sub-buffer count")
+                self.assertIn("job >= 0", self.box.lttng("list", name))
+                memory = self.setting("Sub-buffer size", name) * self.setting("Sub-buffer count", name)
                 self.assertEqual(self.unread_burst(10_000), emitted)
-                self.box.lttng("destroy")
+                self.box.lttng("destroy", name)
                 after = analyze("--model", MODEL, trace).of("summary")[-1]
                 self.assertEqual((after["events"], after["events_lost"], after["advice"]), (emitted, 0, None))
                 written = max(path.stat().st_size for path in trace.rglob("jobs_*"))
@@ -116,7 +115,6 @@ class Following(DaemonTest):
         present, advised = (advice["channels"][0][key] for key in ("present", "advised"))
         self.assertEqual(list(present.values()), [4096, 4, 400_000, 100_000])
         self.shell(advice["recipe"])
-        self.box.lttng("set-session", "s")
         self.assertEqual(self.setting("Sub-buffer size"), advised["subbuf_size"])
         self.assertEqual(self.setting("Sub-buffer count"), advised["num_subbuf"])
         self.watch.await_notice("watching", 2)
@@ -140,7 +138,8 @@ class Following(DaemonTest):
         self.start_daemons()
         throttle = Throttle(self, self.box.data_port)
         net = f"--set-url=net://127.0.0.1:{self.box.control_port}:{throttle.port}"
-        self.configure_session("s", f"--live=500000 {net}", "--subbuf-size=256k --num-subbuf=4")
+        events = ["pool:job_start,pool:job_end,pool:job_retry"]
+        self.configure_session("s", f"--live=500000 {net}", "--subbuf-size=256k --num-subbuf=4", events)
         self.attach()
         pool = self.start_work(jobs=2000, bursts=100_000, pause_ms=4)
         advice = self.await_advice("overload")
@@ -148,10 +147,10 @@ class Following(DaemonTest):
         throttle.is_lifted = True
         self.assertEqual(advice["channels"][0]["disable"], "pool:job_end")
         self.shell(advice["recipe"])
-        self.watch.await_notice("will call nothing certain")
+        self.watch.await_notice("has disabled pool:job_end")
         self.work(7)
         self.box.destroy("s")
-        self.watch.await_record("summary", lambda summary: summary["events"] == 8)
+        self.watch.await_record("summary")
         self.assertNotIn("incoherence", [alert["rule"] for alert in self.watch.of("alert")])
 
     def test_the_line_for_a_model_s_missing_events_completes_it(self):

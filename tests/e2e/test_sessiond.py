@@ -39,6 +39,14 @@ class Watched(DaemonTest):
         self.attach("--until-end", "--records=all")
         self.assertIn("certain", self.assert_ends_quietly(self.work(70)))
 
+    def test_a_rule_with_an_exclusion_is_read_and_the_daemon_survives(self):
+        rules = (["pool:*", "--exclude=pool:job_end,pool:setup"], ["--filter=job < 50", "pool:job_end"])
+        self.configure_session("s", self.live, LARGE, *rules)
+        emitted = self.work(7)
+        self.attach("--until-end").await_notice("has a filter on pool:job_end")
+        self.assert_ends_quietly(emitted)
+        self.assertEqual(list(self.box.folder.glob("gapwatch-rules-*")), [])
+
     def test_a_tracker_that_is_set_midway(self):
         self.launch("--model", self.model, "--until-end", self.box.url).await_notice("waiting")
         self.configure_session("s", self.live, LARGE)
@@ -77,7 +85,7 @@ class Watched(DaemonTest):
     def test_the_daemon_s_count_is_compared_and_one_state_dump_follows_the_losses(self):
         self.configure_session("s", self.live, SMALL)
         self.work(1)
-        self.attach("--listen", 0, "--regenerate-statedump", "--rule=events_lost.resolve=1s").await_record("source")
+        self.attach("--listen", 0, "--regenerate-statedump", "--rule=events_lost.resolve_after=1s").await_record("source")
         self.await_metric("gapwatch_events_total", 2)
         for count in (1, 2):
             self.unread_burst(5000)

@@ -1,2 +1,6 @@
-transport_sources += files('recording.c', 'survey.c', 'triggers.c', 'worker.c')
-transport_needs += [dependency('lttng-ctl', version: '>=2.13', include_type: 'system'), threads]
+transport_sources += files('recording.c', 'saved.c', 'survey.c', 'triggers.c', 'worker.c')
+transport_needs += [
+  dependency('lttng-ctl', version: '>=2.13', include_type: 'system'),
+  dependency('libxml-2.0', include_type: 'system'),
+  threads,
+]

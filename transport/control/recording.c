@@ -130,19 +130,6 @@ static int add_user_space(const struct gw_recording_plan *plan, struct gw_error 
     return GW_FAIL(err, "cannot trace user space");
 }
 
-/* 0 if there is no such session. */
-static uint64_t creation_time(const char *name)
-{
-    struct lttng_session *sessions = NULL;
-    const int count = lttng_list_sessions(&sessions);
-    uint64_t created_s = 0;
-    for (int i = 0; i < count; i++)
-        if (strcmp(sessions[i].name, name) == 0)
-            lttng_session_get_creation_time(&sessions[i], &created_s);
-    free(sessions);
-    return created_s;
-}
-
 static int create(struct gw_recording *recording, const struct gw_recording_plan *plan, struct gw_error *err)
 {
     char url[64];
@@ -156,7 +143,7 @@ static int create(struct gw_recording *recording, const struct gw_recording_plan
         return GW_FAIL(err, "cannot create the session \"%s\"", plan->name);
     }
     recording->exists = true;
-    recording->created_s = creation_time(plan->name);
+    recording->created_s = gw_local_session_created_s(plan->name);
     return 0;
 }
 
@@ -178,7 +165,7 @@ int gw_recording_start(struct gw_recording *recording, const struct gw_recording
 
 int gw_recording_end(struct gw_recording *recording, const char *name, struct gw_error *err)
 {
-    const bool is_ours = recording->exists && creation_time(name) == recording->created_s;
+    const bool is_ours = recording->exists && gw_local_session_created_s(name) == recording->created_s;
     recording->exists = false;
     if (!is_ours)
         return 0;

@@ -15,7 +15,7 @@ struct gw_recording_plan {
 
 struct gw_recording {
     bool exists; /* Only a session that was made here is ever destroyed. */
-    uint64_t created_s;
+    int64_t created_s;
     struct gw_error without_kernel; /* Why the kernel was left out, if it was. */
 };
 

@@ -1,5 +1,7 @@
 #include "transport/control/survey.h"
 
+#include "transport/control/saved.h"
+
 #include <fnmatch.h>
 #include <lttng/lttng.h>
 #include <stdio.h>
@@ -49,7 +51,8 @@ static bool has_trackers(const char *session, enum lttng_domain_type domain)
     return policy != LTTNG_TRACKING_POLICY_INCLUDE_ALL;
 }
 
-static bool read_rules(struct lttng_handle *handle, struct gw_local_channel *channel)
+/* Never for user space: see saved.h. */
+static bool read_kernel_rules(struct lttng_handle *handle, struct gw_local_channel *channel)
 {
     struct lttng_event *events = NULL;
     const int count = lttng_list_events(handle, channel->name, &events);
@@ -57,13 +60,8 @@ static bool read_rules(struct lttng_handle *handle, struct gw_local_channel *cha
         struct gw_event_rule *rule = GW_PUSH(channel->rules);
         *rule = (struct gw_event_rule){ .is_syscall = events[i].type == LTTNG_EVENT_SYSCALL,
                                         .is_enabled = events[i].enabled,
-                                        .has_filter = events[i].filter,
-                                        .has_level = events[i].loglevel_type != LTTNG_EVENT_LOGLEVEL_ALL };
+                                        .has_filter = events[i].filter };
         snprintf(rule->pattern, sizeof rule->pattern, "%s", events[i].name);
-        const char *excluded;
-        for (int k = 0; k < lttng_event_get_exclusion_name_count(&events[i]); k++)
-            if (lttng_event_get_exclusion_name(&events[i], (size_t)k, &excluded) == 0)
-                *GW_PUSH(rule->exclusions) = gw_strdup(excluded);
     }
     free(events);
     return count >= 0;
@@ -91,21 +89,28 @@ static bool read_domain(struct gw_local_session *session, struct lttng_domain *d
         lttng_channel_get_lost_packet_count(&channels[i], &channel->packets_lost);
         /* The consumer takes a counter that is falsely 0 for one that wrapped, and adds 2^63. */
         channel->events_discarded &= GW_BIT(63) - 1;
-        is_whole &= !with_rules || read_rules(handle, channel);
+        is_whole &= !with_rules || !channel->is_kernel || read_kernel_rules(handle, channel);
     }
     free(channels);
     lttng_destroy_handle(handle);
     return is_whole;
 }
 
-static void describe(struct gw_local_session *session, bool with_rules)
+static void describe(struct gw_local_session *session, const struct gw_local_survey_opts *opts)
 {
     struct lttng_domain *domains = NULL;
     const int count = lttng_list_domains(session->name, &domains);
     session->is_described = count >= 0;
-    for (int i = 0; i < count; i++)
-        if (domains[i].type == LTTNG_DOMAIN_KERNEL || domains[i].type == LTTNG_DOMAIN_UST)
-            session->is_described &= read_domain(session, &domains[i], with_rules);
+    for (int i = 0; i < count; i++) {
+        if (domains[i].type == LTTNG_DOMAIN_KERNEL) {
+            session->is_described &= read_domain(session, &domains[i], opts->with_kernel_rules);
+        } else if (domains[i].type == LTTNG_DOMAIN_UST) {
+            session->is_described &= read_domain(session, &domains[i], opts->with_user_rules);
+            /* Unless it was merely destroyed meanwhile, the rest is still worth having. */
+            if (opts->with_user_rules && gw_saved_rules_read(session, &session->without_rules) < 0)
+                session->is_described &= gw_local_session_created_s(session->name) == session->created_s;
+        }
+    }
     free(domains);
 }
 
@@ -126,7 +131,7 @@ void gw_local_survey_take(struct gw_local_survey *survey, const struct gw_local_
                                               .is_snapshot = sessions[i].snapshot_mode };
         snprintf(session->name, sizeof session->name, "%s", sessions[i].name);
         if (!opts->wants || opts->wants(opts->ctx, session))
-            describe(session, opts->with_rules);
+            describe(session, opts);
     }
     free(sessions);
 }
@@ -180,18 +185,21 @@ const struct gw_local_channel *gw_local_channel_find(const struct gw_local_sessi
     return NULL;
 }
 
-static bool wants_none(void *ctx, const struct gw_local_session *session)
+int64_t gw_local_session_created_s(const char *name)
 {
-    (void)ctx, (void)session;
-    return false;
+    struct lttng_session *sessions = NULL;
+    const int count = lttng_list_sessions(&sessions);
+    uint64_t created_s = 0;
+    for (int i = 0; i < count; i++)
+        if (strcmp(sessions[i].name, name) == 0)
+            lttng_session_get_creation_time(&sessions[i], &created_s);
+    free(sessions);
+    return (int64_t)created_s;
 }
 
 int gw_regenerate_statedump(const char *name, int64_t created_s, struct gw_error *err)
 {
-    struct gw_local_survey survey;
-    gw_local_survey_take(&survey, &(struct gw_local_survey_opts){ .wants = wants_none });
     const int rc =
-        gw_local_survey_find(&survey, name, created_s) ? lttng_regenerate_statedump(name) : -LTTNG_ERR_SESS_NOT_FOUND;
-    gw_local_survey_fini(&survey);
+        gw_local_session_created_s(name) == created_s ? lttng_regenerate_statedump(name) : -LTTNG_ERR_SESS_NOT_FOUND;
     return rc < 0 ? gw_lttng_fail(err, rc) : 0;
 }

@@ -8,7 +8,7 @@
 
 struct gw_event_rule {
     char pattern[GW_LTTNG_NAME_BYTES];
-    bool is_syscall, is_enabled, has_filter, has_level;
+    bool is_syscall, is_enabled, has_filter;
     GW_VECTOR(char *) exclusions;
 };
 
@@ -28,6 +28,7 @@ struct gw_local_session {
     bool is_active, is_snapshot;
     bool is_described; /* Its channels were asked for, and all of them were read. */
     GW_VECTOR(struct gw_local_channel) channels;
+    struct gw_error without_rules; /* Why those for user space could not be read. */
 };
 
 struct gw_local_survey {
@@ -40,8 +41,8 @@ typedef bool gw_session_test(void *ctx, const struct gw_local_session *session);
 
 struct gw_local_survey_opts {
     void *ctx;
-    gw_session_test *wants; /* Whether to describe it. NULL means all. */
-    bool with_rules;        /* And trackers. */
+    gw_session_test *wants;                  /* Whether to describe it. NULL means all. */
+    bool with_kernel_rules, with_user_rules; /* And trackers. */
 };
 
 void gw_local_survey_take(struct gw_local_survey *survey, const struct gw_local_survey_opts *opts);
@@ -54,6 +55,8 @@ const struct gw_local_session *gw_local_survey_find(const struct gw_local_survey
                                                     int64_t created_s);
 const struct gw_local_channel *gw_local_channel_find(const struct gw_local_session *session, bool is_kernel,
                                                      const char *name);
+
+int64_t gw_local_session_created_s(const char *name); /* 0 if there is no such session. */
 
 /* Leaves alone a session that has since been created anew. */
 int gw_regenerate_statedump(const char *name, int64_t created_s, struct gw_error *err);

@@ -67,7 +67,10 @@ static struct lttng_trigger *add(struct gw_triggers *triggers, const char *sessi
                                  const struct gw_local_channel *channel)
 {
     struct lttng_condition *condition = lttng_condition_buffer_usage_high_create();
-    struct lttng_action *action = lttng_action_notify_create();
+    /* In 2.13, `lttng list-triggers` aborts on an action that is not in a list. */
+    struct lttng_action *action = lttng_action_list_create(), *notify = lttng_action_notify_create();
+    lttng_action_list_add_action(action, notify);
+    lttng_action_destroy(notify);
     lttng_condition_buffer_usage_set_threshold_ratio(condition, triggers->threshold);
     lttng_condition_buffer_usage_set_session_name(condition, session);
     lttng_condition_buffer_usage_set_channel_name(condition, channel->name);

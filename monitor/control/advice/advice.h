@@ -41,7 +41,7 @@ struct gw_channel_advice {
     int64_t stall_ns;       /* The longest that nothing was taken away. */
     struct gw_buffer_settings present, advised;
     char disable[GW_ADVICE_NAME_BYTES]; /* The event to turn off. Empty if none. */
-    char rule[GW_ADVICE_NAME_BYTES];    /* The pattern that enabled it. Empty unless a command can undo that. */
+    bool can_disable;                   /* A rule of that very name enabled it, and no other. */
 };
 
 struct gw_advice {

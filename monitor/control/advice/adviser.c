@@ -163,12 +163,8 @@ static void choose_event_to_disable(struct gw_channel_advice *advice, const stru
     size_t matching = 0;
     for (size_t i = 0; known && i < known->rules.len; i++) {
         const struct gw_event_rule *rule = &known->rules.at[i];
-        if (!rule->is_enabled || !gw_event_rule_matches(rule, advice->disable))
-            continue;
-        /* A wildcard is enabled again with an exclusion, which only user space has. */
-        const bool is_plain = !advice->is_kernel && !rule->has_filter && !rule->has_level && !rule->exclusions.len;
-        const bool can_undo = !matching++ && (is_plain || strcmp(rule->pattern, advice->disable) == 0);
-        snprintf(advice->rule, sizeof advice->rule, "%s", can_undo ? rule->pattern : "");
+        if (rule->is_enabled && gw_event_rule_matches(rule, advice->disable))
+            advice->can_disable = !matching++ && strcmp(rule->pattern, advice->disable) == 0;
     }
 }
 

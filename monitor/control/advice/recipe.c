@@ -38,24 +38,13 @@ static void add_step(struct gw_text *out, size_t start, const char *command, con
     gw_shell_word(out, session);
 }
 
-static void add_rule(struct gw_text *out, const struct gw_channel_advice *channel)
-{
-    gw_text_put(out, channel->is_kernel ? " -k -c " : " -u -c ");
-    gw_shell_word(out, channel->name);
-    gw_text_put(out, " ");
-    gw_shell_word(out, channel->rule);
-}
-
 static void add_disabling(struct gw_text *out, size_t start, const char *session,
                           const struct gw_channel_advice *channel)
 {
-    add_step(out, start, "lttng disable-event -s", session);
-    add_rule(out, channel);
-    if (strcmp(channel->rule, channel->disable) == 0)
-        return;
-    add_step(out, start, "lttng enable-event -s", session);
-    add_rule(out, channel);
-    gw_text_put(out, " -x ");
+    add_step(out, start, channel->is_kernel ? "lttng disable-event -k -s" : "lttng disable-event -u -s", session);
+    gw_text_put(out, " -c ");
+    gw_shell_word(out, channel->name);
+    gw_text_put(out, " ");
     gw_shell_word(out, channel->disable);
 }
 
@@ -105,7 +94,7 @@ void gw_advice_recipe(struct gw_text *out, const struct gw_advice *advice)
     for (channel = advice->channels; channel < end; channel++) {
         resizes |= channel->advised.subbuf_bytes != 0;
         live_timer_us = GW_MAX(live_timer_us, channel->advised.live_timer_us);
-        if (gw_shell_can_name(channel->rule) && gw_shell_can_name(channel->disable) && gw_shell_can_name(channel->name))
+        if (channel->can_disable && gw_shell_can_name(channel->disable) && gw_shell_can_name(channel->name))
             add_disabling(out, start, advice->session, channel);
     }
     if (!resizes)
