@@ -1,1 +1,1 @@
-units += {}
+units += { 'sizing': [[], monitor_dep] }

@@ -85,7 +85,7 @@ class Watched(DaemonTest):
     def test_the_daemon_s_count_is_compared_and_one_state_dump_follows_the_losses(self):
         self.configure_session("s", self.live, SMALL)
         self.work(1)
-        self.attach("--listen", 0, "--regenerate-statedump", "--rule=events_lost.resolve_after=1s").await_record("source")
+        self.attach("--listen", 0, "--regenerate-statedump", "--rule=events_lost.resolve_after=1s")
         self.await_metric("gapwatch_events_total", 2)
         for count in (1, 2):
             self.unread_burst(5000)
@@ -102,7 +102,7 @@ class Watched(DaemonTest):
     def test_triggers_warn_and_are_removed_at_exit_or_by_the_next_run(self):
         channel = "--subbuf-size=4k --num-subbuf=32 --read-timer=60000000 --monitor-timer=20000"
         self.configure_session("s", f"--live=300000 {self.net}", channel)
-        self.box.lttng("add-trigger", "--name=theirs", "--condition=event-rule-matches", "--type=user", "--action=notify")
+        self.box.lttng(*"add-trigger --name=theirs --condition=event-rule-matches --type=user --action=notify".split())
         self.work(1)
         killed = self.attach()
         wait_for(lambda: len(self.triggers()) == 2, "a trigger")

@@ -1,0 +1,88 @@
+"""`record`, advice and the session daemon's filters on the real kernel tracer, with gapwatch inside the guest."""
+
+import os
+import shutil
+import subprocess
+import unittest
+
+import bench_advice
+from harness import MODEL, Output, needs_shared, scratch
+from inputs import GAPWATCH, KERNEL_GUEST
+from sandbox import ROOT
+
+JOB = f"""
+cat >model.yaml <<'END'
+{MODEL.read_text()}
+END
+keep() {{ name=$1; shift; "$@" >/out/$name 2>/out/$name.said; echo $? >/out/$name.status; }}
+
+keep flood gapwatch record --json --records all --subbuf-size=4k --num-subbuf=2 --model model.yaml -- \\
+    sh -c 'hackbench -p -g 1 -f 3 -l 300 -s 64; worker-pool 1 1 7 0'
+(lttng list; lttng list-triggers; pidof lttng-relayd; ls /tmp) >/out/left
+
+lttng-relayd --background --output=/tmp/relay
+lttng -q create filtered --live=200000 --set-url=net://127.0.0.1
+lttng -q enable-event -k sched_waking,sched_wakeup
+lttng -q enable-event -k sched_switch --filter='next_tid != 0'
+lttng -q start
+keep filtered gapwatch watch --json --until-end net://127.0.0.1 &
+until grep -qs watching /out/filtered.said; do sleep 0.2; done
+hackbench -p -g 1 -f 2 -l 20 >/dev/null
+lttng -q destroy
+wait
+
+({bench_advice.script(bench_advice.KERNEL_TRIALS[-1:], runs=1, searches=False)}) >/out/trial 2>&1
+
+kill $(cat /var/run/lttng/lttng-sessiond.pid)
+while pidof lttng-sessiond >/dev/null; do sleep 0.2; done
+lttng-sessiond --daemonize --no-kernel
+keep without gapwatch record -- true
+"""
+
+
+@needs_shared
+class InTheGuest(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.out = scratch()
+        (cls.out / "job").write_text(JOB)
+        programs = f"{GAPWATCH} {ROOT / 'build/tests/worker-pool'} {shutil.which('lttng-relayd')}"
+        done = subprocess.run(
+            [KERNEL_GUEST, cls.out / "job", cls.out],
+            env=os.environ | {"GUEST_PROGRAMS": programs, "GUEST_MB": "1024"},
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    def kept(self, name):
+        lines, said, status = ((self.out / (name + suffix)).read_text() for suffix in ("", ".said", ".status"))
+        return Output(lines.splitlines(keepends=True), said, int(status))
+
+    def test_system_calls_overflow_and_the_schedule_stays_certain(self):
+        run = self.kept("flood")
+        self.assertEqual((run.status, {gap["channel"] for gap in run.gaps}), (1, {"system"}), run.stderr)
+        self.assertGreater(run.summary["events_lost"], run.summary["events"] / 10)
+        threads = [i for i in run.of("interval") if i["model"] == "thread" and i["comm"] == "hackbench"]
+        self.assertGreater(len(threads), 100)
+        self.assertEqual([i for i in threads if i["certainty"] != "certain"], [])
+        self.assertEqual([i for i in run.of("incoherence") if i["model"] in ("thread", "cpu")], [])
+        self.assertEqual(run.summary["unexplained"], 0)
+        self.assertEqual({source["domain"] for source in run.of("source")}, {"kernel", "ust"})
+        self.assertNotRegex((self.out / "left").read_text(), r"gapwatch|(?m:^\d+$)")
+        print(f"({run.summary['events']:,} read, {run.summary['events_lost']:,} lost, {len(threads):,} intervals)")
+
+    def test_a_filter_raises_no_alert(self):
+        run = self.kept("filtered")
+        self.assertIn("has a filter on sched_switch", run.stderr)
+        self.assertEqual((run.of("alert"), run.summary["events"] > 100), ([], True))
+
+    def test_the_recipe_stops_the_loss(self):
+        printed = (self.out / "trial").read_text()
+        found = [(one.lost_percent > 10, one.least_bytes > 0) for one in bench_advice.outcomes(printed)]
+        self.assertEqual(found, [(True, True)], printed)
+
+    def test_with_no_kernel_tracer_it_says_what_to_install(self):
+        run = self.kept("without")
+        self.assertEqual(run.status, 2)
+        self.assertRegex(run.stderr, "cannot trace the kernel.*lttng-modules-dkms")
