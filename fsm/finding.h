@@ -91,7 +91,8 @@ struct gw_thread_totals {
     /* The worst wait from a wake-up to the CPU: what is certain, and the most that the gaps could hide. Both are -1
      * when wake-ups are not traced. */
     int64_t latency_certain_ns, latency_possible_ns;
-    bool has_exited; /* Its exit was recorded, so this is its last report. */
+    bool has_exited;       /* Its exit was recorded, so this is its last report. */
+    bool is_presumed_gone; /* It is taken to have ended in a gap. It may have run on after end_ns. */
 };
 
 struct gw_listener {

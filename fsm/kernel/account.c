@@ -42,7 +42,7 @@ static int64_t hidden_ns(const struct gw_kernel *k, const struct gw_account *acc
     return (int64_t)GW_MIN(open_ns, unseen_ns);
 }
 
-void gw_account_report(struct gw_kernel *k, struct gw_thread *thread)
+void gw_account_report(struct gw_kernel *k, struct gw_thread *thread, bool is_last)
 {
     struct gw_account *account = &thread->account;
     const struct gw_listener *listener = &k->context->opts.listener;
@@ -57,6 +57,7 @@ void gw_account_report(struct gw_kernel *k, struct gw_thread *thread)
         .latency_certain_ns = has_wakeups ? account->latency_certain_ns : -1,
         .latency_possible_ns = has_wakeups ? GW_MAX(account->latency_possible_ns, account->latency_certain_ns) : -1,
     };
+    totals.is_presumed_gone = is_last && !totals.has_exited;
     totals.cpu_max_ns = account->on_ns + hidden_ns(k, account, totals.end_ns - totals.begin_ns);
     totals.cpu_estimate_ns = GW_CLAMP(account->on_ns + account->guessed_ns, totals.cpu_min_ns, totals.cpu_max_ns);
     if (totals.cpu_max_ns || totals.latency_possible_ns > 0)

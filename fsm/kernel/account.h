@@ -10,7 +10,7 @@ void gw_account_open(const struct gw_kernel *k, struct gw_account *account);
 void gw_account_stretch(void *ctx, const struct gw_instance *x, int64_t begin_ns, int64_t end_ns, bool is_certain);
 
 /* Reports on the time up to now, unless the thread cannot have run in it. Its timeline must have been flushed. */
-void gw_account_report(struct gw_kernel *k, struct gw_thread *thread);
+void gw_account_report(struct gw_kernel *k, struct gw_thread *thread, bool is_last);
 
 /* Any wait that the thread was in is over by this time. */
 GW_INLINE void gw_account_stop_waiting(struct gw_account *account, int64_t time_ns)

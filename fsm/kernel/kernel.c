@@ -258,6 +258,7 @@ void gw_kernel_finish(struct gw_kernel *k)
         for (size_t which = 0; which < GW_COUNT(cpu->interrupts); which++)
             gw_engine_flush(&k->engines[GW_MODEL_IRQ + which], &cpu->interrupts[which].x, now_ns);
     }
+    k->is_finishing = true;
     for (uint32_t index = 1; index < k->threads.len; index++)
         if (gw_thread_at(k, index)->is_live)
             gw_thread_restart(k, index);

@@ -108,7 +108,7 @@ struct gw_kernel {
     const char *enabled[GW_REC_OTHER];    /* Per kind of record, the name of one event of that kind, or NULL. */
     uint32_t class_of_kind[GW_REC_OTHER]; /* Its class, or GW_NONE. */
     bool is_used[GW_KERNEL_MODELS];
-    bool has_actor;
+    bool has_actor, is_finishing;
     uint8_t wake_kind; /* The record that makes a sleeper runnable. */
     enum { GW_STATES_BEFORE_3_9, GW_STATES_BEFORE_4_14, GW_STATES_RAW, GW_STATES_REPORTED } state_encoding;
     bool softirqs_are_preempted;

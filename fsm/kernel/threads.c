@@ -112,7 +112,7 @@ void gw_thread_restart(struct gw_kernel *k, uint32_t index)
     if (thread->life.exists) {
         gw_engine_flush(&k->engines[GW_MODEL_THREAD], &thread->life, now_ns);
         gw_account_stop_waiting(&thread->account, now_ns);
-        gw_account_report(k, thread);
+        gw_account_report(k, thread, !k->is_finishing);
         *ended_slot(k, thread->tid) = (struct gw_ended_thread){ thread->tid, now_ns };
     }
     start(k, index);
@@ -173,7 +173,7 @@ static void sweep_thread(struct gw_kernel *k, uint32_t index)
         gw_engine_flush(&k->engines[GW_MODEL_SYSCALL], &thread->syscall, now_ns);
     if (thread->life.exists) {
         gw_engine_flush(&k->engines[GW_MODEL_THREAD], &thread->life, now_ns);
-        gw_account_report(k, thread);
+        gw_account_report(k, thread, false);
     }
     const bool is_crowded = k->thread_of_tid.len > GW_THREADS_MAX / 2;
     if (may_have_ended(k, thread) &&

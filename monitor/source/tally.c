@@ -116,6 +116,7 @@ void gw_tally_thread(struct gw_tally *tally, const struct gw_thread_totals *tota
     sum->latency_certain_ns = GW_MAX(sum->latency_certain_ns, totals->latency_certain_ns);
     sum->latency_possible_ns = GW_MAX(sum->latency_possible_ns, totals->latency_possible_ns);
     sum->has_exited = totals->has_exited;
+    sum->is_presumed_gone = totals->is_presumed_gone;
     if (sum->has_exited)
         gw_map_remove(&tally->row_of_tid, (uint64_t)totals->tid);
 }
