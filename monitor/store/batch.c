@@ -9,16 +9,12 @@
 #define CHUNK_BYTES_MAX ((size_t)4 * GW_BATCH_BYTES_MAX) /* Of all of a batch's chunks, once they are decompressed. */
 
 struct walk {
-    struct gw_squeezer *squeezer;
-    struct gw_scan rows;
+    struct gw_level level;
     struct gw_sieve sieve;
     bool checks_chunks;
     void (*on_trace)(void *ctx, const struct gw_stored_trace *trace);
     struct gw_origin origin;
     int64_t session;
-    struct gw_head head;
-    struct gw_text head_bytes, chunk_bytes;
-    size_t bytes_left;
 };
 
 void gw_batch_make(struct gw_squeezer *squeezer, const struct gw_text *rows, struct gw_text *batch)
@@ -42,15 +38,6 @@ static int unpack(struct gw_squeezer *squeezer, const void *bytes, size_t len, s
     return 0;
 }
 
-static bool load(struct walk *walk, const struct gw_row *row, struct gw_text *into)
-{
-    const struct gw_item *data = &row->items[GW_CHUNK_DATA];
-    if (!gw_unsqueeze(walk->squeezer, data->at, data->len, GW_MIN(walk->bytes_left, GW_CHUNK_BYTES_MAX), into))
-        return false;
-    walk->bytes_left -= into->len;
-    return true;
-}
-
 static void skim(struct gw_lane_run *run, struct gw_scan *chunk)
 {
     struct gw_inferred_room room = { 0 };
@@ -61,37 +48,29 @@ static void skim(struct gw_lane_run *run, struct gw_scan *chunk)
     free(room.literals.at);
 }
 
-static bool walk_level(struct walk *walk, unsigned level)
+static bool check_level(struct gw_level *level)
 {
-    struct gw_scan chunks = walk->rows;
-    struct gw_row row;
-    int64_t count = 0;
-    do {
-        if (!gw_row_next(&walk->rows, &row) || row.table != GW_TABLE_CHUNK || !gw_row_is_valid(&row) ||
-            row.items[GW_CHUNK_LEVEL].i != level)
-            return false;
-    } while (row.items[GW_CHUNK_INDEX].i == ++count);
-    if (row.items[GW_CHUNK_INDEX].i)
-        return false;
-    const bool is_wanted =
-        gw_sieve_wants(&walk->sieve, GW_OUT_INTERVAL) || gw_sieve_wants(&walk->sieve, GW_OUT_INFERRED);
-    if (!walk->checks_chunks && (level || !is_wanted))
-        return true;
-    if (!load(walk, &row, &walk->head_bytes) ||
-        !gw_head_parse(&walk->head, walk->head_bytes.at, walk->head_bytes.len) ||
-        walk->head.chunks.len != (size_t)--count)
-        return false;
-    for (; count && gw_row_next(&chunks, &row) && load(walk, &row, &walk->chunk_bytes); count--) {
-        struct gw_lane_run run = { .head = &walk->head, .has_cells = level > 0 };
-        struct gw_scan chunk = gw_scan_of(walk->chunk_bytes.at, walk->chunk_bytes.len);
-        if (walk->checks_chunks)
-            skim(&run, &chunk);
-        else
-            gw_sieve_chunk(&walk->sieve, &walk->origin, &run, &chunk);
-        if (chunk.is_bad)
+    for (size_t i = 0; i < level->head.chunks.len; i++) {
+        struct gw_lane_run run;
+        struct gw_scan chunk = gw_level_chunk(level, i, &run);
+        skim(&run, &chunk);
+        if (!gw_level_check(level, &chunk) || level->unsqueezed_bytes > CHUNK_BYTES_MAX)
             return false;
     }
-    return !count;
+    return level->unsqueezed_bytes <= CHUNK_BYTES_MAX;
+}
+
+static bool walk_segment(struct walk *walk, const struct gw_row *row)
+{
+    struct gw_level *level = &walk->level;
+    for (unsigned number = 0;
+         walk->checks_chunks && row->items[GW_SEGMENT_LEVEL + number].type && number < GW_LEVELS_MAX; number++)
+        if (!gw_level_open_row(level, row, number) || !check_level(level))
+            return false;
+    if ((gw_sieve_wants(&walk->sieve, GW_OUT_INTERVAL) || gw_sieve_wants(&walk->sieve, GW_OUT_INFERRED)) &&
+        gw_level_open_row(level, row, 0))
+        gw_sieve_level(&walk->sieve, &walk->origin, level);
+    return !level->db->code && level->unsqueezed_bytes <= CHUNK_BYTES_MAX;
 }
 
 static void give_totals(const struct walk *walk, const struct gw_row *row)
@@ -107,16 +86,14 @@ static void give_totals(const struct walk *walk, const struct gw_row *row)
 static bool walk_row(struct walk *walk, const struct gw_row *row)
 {
     const enum gw_record_type type = gw_table_type(row->table);
-    if (!gw_row_is_valid(row) || row->table == GW_TABLE_CHUNK || row->table == GW_TABLE_POSITION)
+    if (!gw_row_is_valid(row) || row->table == GW_TABLE_POSITION)
         return false;
     if (row->table == GW_TABLE_ORIGIN) {
         gw_origin_fini(&walk->origin);
         gw_origin_init(&walk->origin, row->items[GW_ORIGIN_SOURCE].at, row->items[GW_ORIGIN_TRACE].at);
         walk->session = row->items[GW_ORIGIN_SESSION].i;
     }
-    bool is_sound = walk->origin.source != NULL;
-    for (unsigned level = 0; row->table == GW_TABLE_SEGMENT && level < row->items[GW_SEGMENT_LEVELS].i; level++)
-        is_sound = is_sound && walk_level(walk, level);
+    const bool is_sound = walk->origin.source && (row->table != GW_TABLE_SEGMENT || walk_segment(walk, row));
     if (is_sound && row->table == GW_TABLE_TOTALS && walk->on_trace && walk->origin.trace)
         give_totals(walk, row);
     if (is_sound && type != GW_OUT_TYPE_COUNT) {
@@ -132,15 +109,15 @@ static int walk_rows(struct walk *walk, const struct gw_text *rows, struct gw_er
 {
     struct gw_row row;
     bool is_sound = true;
-    walk->rows = gw_scan_of(rows->at, rows->len);
-    walk->bytes_left = CHUNK_BYTES_MAX;
-    while (is_sound && !walk->sieve.is_stopped && gw_row_next(&walk->rows, &row))
+    struct gw_scan in = gw_scan_of(rows->at, rows->len);
+    struct gw_db faults = { 0 };
+    walk->level.db = &faults;
+    while (is_sound && !walk->sieve.is_stopped && gw_row_next(&in, &row))
         is_sound = walk_row(walk, &row);
     gw_origin_fini(&walk->origin);
-    gw_head_fini(&walk->head);
-    free(walk->head_bytes.at);
-    free(walk->chunk_bytes.at);
-    return is_sound && !walk->rows.is_bad ? 0 : GW_FAIL(err, "its contents are damaged");
+    gw_level_fini(&walk->level);
+    walk->level.db = NULL;
+    return is_sound && !in.is_bad ? 0 : GW_FAIL(err, "its contents are damaged");
 }
 
 int gw_batch_open(struct gw_squeezer *squeezer, const void *bytes, size_t len, struct gw_text *rows,
@@ -148,7 +125,7 @@ int gw_batch_open(struct gw_squeezer *squeezer, const void *bytes, size_t len, s
 {
     if (unpack(squeezer, bytes, len, rows, err) < 0)
         return -1;
-    return walk_rows(&(struct walk){ squeezer, .checks_chunks = true }, rows, err);
+    return walk_rows(&(struct walk){ .level.squeezer = squeezer, .checks_chunks = true }, rows, err);
 }
 
 int gw_batch_read(const void *bytes, size_t len, unsigned records, gw_stored_fn *on_record,
@@ -156,7 +133,9 @@ int gw_batch_read(const void *bytes, size_t len, unsigned records, gw_stored_fn 
 {
     struct gw_squeezer squeezer = { 0 };
     struct gw_text rows = { 0 };
-    struct walk walk = { &squeezer, .sieve = gw_sieve_of(NULL, on_record, ctx), .on_trace = on_trace };
+    struct walk walk = { .level.squeezer = &squeezer,
+                         .sieve = gw_sieve_of(NULL, on_record, ctx),
+                         .on_trace = on_trace };
     walk.sieve.filter.records = on_record ? records : 0;
     const int rc = unpack(&squeezer, bytes, len, &rows, err) < 0 ? -1 : walk_rows(&walk, &rows, err);
     gw_squeezer_fini(&squeezer);

@@ -6,10 +6,9 @@
 
 #include <stdlib.h>
 
-/* Of memory that waits for the writer. */
-#define WAIT_BYTES (24 << 20)
-#define TIMELINE_BYTES_MAX (128 << 20)
-#define QUEUE_BYTES_MAX (160 << 20)
+#define WAIT_BYTES (16 << 20) /* Of memory that waits for the writer, in an import. */
+#define RECORDS_PER_RUN 128   /* With fewer, too much of a segment is the names of its lanes, */
+#define SEGMENT_GROWTH 4      /* so it may grow to so many times the usual size. */
 
 void gw_outbox_fini(struct gw_outbox *outbox)
 {
@@ -89,9 +88,9 @@ void gw_outbox_send(struct gw_outbox *outbox)
         outbox->has_given_up = outbox->has_given_up || !gw_store_writer_wait(outbox->writer, WAIT_BYTES);
     const size_t queued = outbox->can_wait ? 0 : gw_store_writer_queued(outbox->writer);
     const bool had_room = outbox->keeps != GW_KEEP_NOTHING;
-    outbox->keeps = outbox->has_given_up || queued > QUEUE_BYTES_MAX ? GW_KEEP_NOTHING
-                    : queued > TIMELINE_BYTES_MAX                    ? GW_KEEP_ROWS
-                                                                     : GW_KEEP_ALL;
+    outbox->keeps = outbox->has_given_up || queued > outbox->queue_bytes / 4 * 5 ? GW_KEEP_NOTHING
+                    : queued > outbox->queue_bytes                               ? GW_KEEP_ROWS
+                                                                                 : GW_KEEP_ALL;
     if (!had_room && outbox->keeps == GW_KEEP_NOTHING)
         return;
     for (size_t i = 0; i < outbox->news.len; i++)
@@ -149,6 +148,13 @@ void gw_outbox_record(struct gw_outbox *outbox, struct gw_entry *entry, enum gw_
         gw_outbox_send(outbox);
 }
 
+GW_INLINE bool has_room(const struct gw_outbox *outbox, const struct gw_encoder *segment)
+{
+    return GW_LIKELY(segment && segment->bytes < outbox->segment_bytes) ||
+           (segment && segment->count < RECORDS_PER_RUN * segment->runs.len &&
+            segment->bytes < SEGMENT_GROWTH * outbox->segment_bytes);
+}
+
 /* Returns whether there is a segment to add to. */
 static bool renew_segment(struct gw_outbox *outbox, struct gw_entry *entry, bool is_record)
 {
@@ -167,14 +173,13 @@ static bool renew_segment(struct gw_outbox *outbox, struct gw_entry *entry, bool
 void gw_outbox_interval(struct gw_outbox *outbox, struct gw_entry *entry, enum gw_run_kind kind,
                         const struct gw_interval *interval)
 {
-    if (GW_LIKELY(entry->segment && entry->segment->bytes < outbox->segment_bytes) ||
-        renew_segment(outbox, entry, kind == GW_RUN_INTERVALS))
+    if (has_room(outbox, entry->segment) || renew_segment(outbox, entry, kind == GW_RUN_INTERVALS))
         gw_encoder_interval(entry->segment, kind, interval);
 }
 
 void gw_outbox_inferred(struct gw_outbox *outbox, struct gw_entry *entry, const struct gw_inferred *inferred)
 {
-    if ((entry->segment && entry->segment->bytes < outbox->segment_bytes) || renew_segment(outbox, entry, true))
+    if (has_room(outbox, entry->segment) || renew_segment(outbox, entry, true))
         gw_encoder_inferred(entry->segment, inferred);
 }
 

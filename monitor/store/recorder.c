@@ -120,7 +120,7 @@ static bool replace_covered(struct gw_recorder *recorder, struct gw_entry *fresh
     const struct gw_stored_trace *totals = &fresh->totals;
     for (size_t i = 0; i < recorder->ledger.entries.len; i++) {
         struct gw_entry *old = recorder->ledger.entries.at[i];
-        if (old == fresh || old->identity != fresh->identity)
+        if (old->identity != fresh->identity || old->totals.session == totals->session)
             continue;
         if (covers(totals, &old->totals) || (old->totals.state == GW_STORED_IMPORTING && !old->users)) {
             gw_outbox_forget(&recorder->outbox, old);
@@ -173,15 +173,16 @@ static void on_packet_done(void *ctx, struct gw_follower *follower, const struct
 {
     struct gw_recorder *recorder = ctx;
     const struct gw_analysis *analysis = follower->source->analysis;
+    const struct gw_trace_stats *stats = gw_trace_stats(follower->trace);
+    /* The trace's last event so far is the packet's. */
     const struct gw_interval rate = {
         { GW_SKETCH_EVENTS, GW_NO_TID, NULL, gw_datum_text("channel", stream->channel, SIZE_MAX), stream->cpu },
         "traced",
         gw_datum_int("events", (int64_t)events),
-        packet->begin_ns,
-        packet->end_ns,
+        GW_MIN(GW_MAX(packet->begin_ns, stats->first_ns), stats->last_ns),
+        stats->last_ns,
     };
-    if (events && rate.begin_ns <= rate.end_ns && rate.begin_ns < analysis->to_ns && rate.end_ns >= analysis->from_ns &&
-        rate.begin_ns > GW_TIME_MIN && rate.end_ns < GW_TIME_MAX)
+    if (events && stats->events && rate.begin_ns < analysis->to_ns && rate.end_ns >= analysis->from_ns)
         gw_outbox_interval(&recorder->outbox, entry_of(recorder, &follower->origin), GW_RUN_RATES, &rate);
     if (gw_outbox_is_large(&recorder->outbox))
         gw_recorder_send(recorder);

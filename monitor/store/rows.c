@@ -23,8 +23,7 @@ static const struct {
     [GW_TABLE_THREAD] = { "ttiSnnnNNi", GW_OUT_THREAD },
     [GW_TABLE_ALERT] = { "TTsjSsss", GW_OUT_ALERT },
     [GW_TABLE_SUMMARY] = { "TTsj", GW_OUT_SUMMARY },
-    [GW_TABLE_SEGMENT] = { "ttnn", GW_OUT_TYPE_COUNT },
-    [GW_TABLE_CHUNK] = { "nnb", GW_OUT_TYPE_COUNT },
+    [GW_TABLE_SEGMENT] = { "ttbBB", GW_OUT_TYPE_COUNT },
     [GW_TABLE_FORGET] = { "", GW_OUT_TYPE_COUNT },
 };
 
@@ -126,9 +125,7 @@ bool gw_row_is_valid(const struct gw_row *row)
     if ((row->table == GW_TABLE_GAP || row->table == GW_TABLE_THREAD) && items[0].i > items[1].i)
         return false;
     if (row->table == GW_TABLE_SEGMENT)
-        return items[GW_SEGMENT_LEVELS].i >= 1 && items[GW_SEGMENT_LEVELS].i <= GW_LEVELS_MAX;
-    if (row->table == GW_TABLE_CHUNK)
-        return items[GW_CHUNK_LEVEL].i < GW_LEVELS_MAX && items[GW_CHUNK_INDEX].i < GW_CHUNKS_MAX;
+        return items[GW_SEGMENT_LEVEL + 1].type || !items[GW_SEGMENT_LEVEL + 2].type;
     return row->table != GW_TABLE_TOTALS || items[0].i <= GW_STORED_ENDED;
 }
 

@@ -19,7 +19,6 @@ enum gw_table {
     GW_TABLE_ALERT,
     GW_TABLE_SUMMARY,
     GW_TABLE_SEGMENT,
-    GW_TABLE_CHUNK,  /* Of the segment before it. A level's head has the index 0, and follows its chunks. */
     GW_TABLE_FORGET, /* Removes all that the origin has. */
     GW_TABLE_COUNT
 };
@@ -59,8 +58,7 @@ struct gw_row {
 
 /* The places of items that more than one file needs. */
 enum { GW_ORIGIN_KEY, GW_ORIGIN_SESSION, GW_ORIGIN_SOURCE, GW_ORIGIN_TRACE };
-enum { GW_SEGMENT_BEGIN, GW_SEGMENT_END, GW_SEGMENT_RECORDS, GW_SEGMENT_LEVELS };
-enum { GW_CHUNK_LEVEL, GW_CHUNK_INDEX, GW_CHUNK_DATA };
+enum { GW_SEGMENT_BEGIN, GW_SEGMENT_END, GW_SEGMENT_LEVEL }; /* The further levels follow. */
 enum { GW_TOTALS_ITEMS = 14 };
 
 void gw_row_put(struct gw_text *out, enum gw_table table, const struct gw_item *items, size_t count);

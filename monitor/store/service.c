@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #define COMMIT_MS 450 /* At every other tick. */
+#define QUEUE_BYTES_MAX (128 << 20)
 #define DELIVERY_BYTES_MAX (64 << 20)
 
 struct gw_store_service {
@@ -30,6 +31,13 @@ static void wake(void *ctx)
 static void on_delivered(uv_async_t *handle)
 {
     gw_store_writer_answer(((struct gw_store_service *)handle->data)->writer, false);
+}
+
+static void end_stale_alerts(struct gw_store_service *service)
+{
+    const struct gw_ledger *ledger = &service->recorder.ledger;
+    for (size_t i = 0; i < ledger->stale_alerts.len; i++)
+        gw_alerts_end_stale(service->app, ledger->stale_alerts.at[i].source, ledger->stale_alerts.at[i].json);
 }
 
 int gw_store_start(struct gw_app *app, struct gw_error *err)
@@ -60,11 +68,14 @@ int gw_store_start(struct gw_app *app, struct gw_error *err)
         .can_wait = !app->loop,
         .is_resumable = !options->from.kind && !options->to.kind && !options->exports.uses_babeltrace,
         .segment_bytes = gw_segment_bytes(settings),
+        .queue_bytes = (size_t)GW_MIN(settings->size_max_bytes, QUEUE_BYTES_MAX / 4) * 4,
     };
     gw_recorder_attach(recorder, app);
     service->delivered.data = service;
-    if (app->loop)
+    if (app->loop) {
         uv_async_init(app->loop, &service->delivered, on_delivered);
+        end_stale_alerts(service);
+    }
     return 0;
 }
 
@@ -147,16 +158,6 @@ struct gw_store_status gw_store_status(struct gw_store_service *service)
     gw_store_writer_state(service->writer, &state);
     state.status.dropped = service->recorder.outbox.dropped;
     return state.status;
-}
-
-bool gw_store_was_watching(const struct gw_store_service *service, const char *source)
-{
-    for (size_t i = 0; service && i < service->recorder.ledger.entries.len; i++) {
-        const struct gw_entry *entry = service->recorder.ledger.entries.at[i];
-        if (entry->is_left_over && strcmp(entry->totals.source, source) == 0)
-            return true;
-    }
-    return false;
 }
 
 void gw_store_settle(struct gw_store_service *service, bool (*is_watched)(void *ctx, const char *source), void *ctx)

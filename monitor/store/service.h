@@ -22,9 +22,6 @@ struct gw_store_status gw_store_status(struct gw_store_service *service);
 
 /* For `watch`. Each accepts NULL. */
 
-/* Whether an earlier run was watching this source. If its relay no longer has it, it has ended. */
-bool gw_store_was_watching(const struct gw_store_service *service, const char *source);
-
 /* Says that every relay has been listed, and every trace that they have is open. Those that an earlier run was
  * watching, that is_watched accepts and that are not among them, are then completed from --relay-dir or given up. */
 void gw_store_settle(struct gw_store_service *service, bool (*is_watched)(void *ctx, const char *source), void *ctx);

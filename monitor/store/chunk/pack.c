@@ -9,9 +9,7 @@
 
 struct packer {
     struct gw_squeezer *squeezer;
-    struct gw_text *rows;
-    struct gw_text plain, squeezed, entries;
-    unsigned level;
+    struct gw_text plain, squeezed, entries, chunks;
     uint32_t chunk_count;
     struct gw_chunk_entry entry;
     int64_t entry_before_ns, run_before_ns;
@@ -44,14 +42,6 @@ static void sort_runs(struct gw_encoder *encoder)
     encoder->runs.cap = count;
 }
 
-static void put_chunk(struct packer *packer, uint32_t index)
-{
-    gw_squeeze(packer->squeezer, &packer->plain, &packer->squeezed);
-    gw_row_put(packer->rows, GW_TABLE_CHUNK,
-               GW_ITEMS(GW_INT(packer->level), GW_INT(index), GW_BLOB(packer->squeezed.at, packer->squeezed.len)));
-    packer->plain.len = 0;
-}
-
 static void end_chunk(struct packer *packer)
 {
     const struct gw_chunk_entry *entry = &packer->entry;
@@ -61,7 +51,11 @@ static void end_chunk(struct packer *packer)
     gw_put_unsigned(&packer->entries, (uint64_t)(entry->end_ns - entry->begin_ns));
     gw_put_unsigned(&packer->entries, entry->models);
     packer->entry_before_ns = entry->begin_ns;
-    put_chunk(packer, ++packer->chunk_count);
+    gw_squeeze(packer->squeezer, &packer->plain, &packer->squeezed);
+    gw_put_unsigned(&packer->entries, packer->squeezed.len);
+    gw_text_add(&packer->chunks, packer->squeezed.at, packer->squeezed.len);
+    packer->chunk_count++;
+    packer->plain.len = 0;
 }
 
 static void put_run(struct packer *packer, const struct gw_draft *run, uint64_t model_bit)
@@ -84,11 +78,11 @@ static void put_run(struct packer *packer, const struct gw_draft *run, uint64_t 
     packer->run_before_ns = run->begin_ns;
 }
 
-static void put_level(struct packer *packer, const struct gw_encoder *encoder)
+static struct gw_text pack_level(struct packer *packer, const struct gw_encoder *encoder)
 {
     const struct gw_head *head = &encoder->head;
     packer->chunk_count = 0;
-    packer->entries.len = 0;
+    packer->entries.len = packer->chunks.len = packer->plain.len = 0;
     packer->entry_before_ns = 0;
     for (const struct gw_draft *run = encoder->runs.at; run < encoder->runs.at + encoder->runs.len; run++)
         put_run(packer, run, gw_model_bit(head->strings.at[run->model]));
@@ -102,7 +96,17 @@ static void put_level(struct packer *packer, const struct gw_encoder *encoder)
         gw_text_add(&packer->plain, encoder->form_bytes.at, encoder->form_bytes.len);
     gw_put_unsigned(&packer->plain, packer->chunk_count);
     gw_text_add(&packer->plain, packer->entries.at, packer->entries.len);
-    put_chunk(packer, 0);
+    gw_squeeze(packer->squeezer, &packer->plain, &packer->squeezed);
+
+    struct gw_text level = { 0 };
+    gw_text_room(&level, GW_HEAD_AT + packer->squeezed.len + packer->chunks.len);
+    while (level.len < GW_HEAD_AT) {
+        level.at[level.len] = (char)(packer->squeezed.len >> 8 * level.len);
+        level.len++;
+    }
+    gw_text_add(&level, packer->squeezed.at, packer->squeezed.len);
+    gw_text_add(&level, packer->chunks.at, packer->chunks.len);
+    return level;
 }
 
 static size_t plain_bytes(const struct gw_encoder *encoder)
@@ -131,15 +135,21 @@ void gw_pack_segment(struct gw_encoder *encoder, struct gw_squeezer *squeezer, s
         begin_ns = GW_MIN(begin_ns, encoder->runs.at[i].begin_ns);
         end_ns = GW_MAX(end_ns, encoder->runs.at[i].end_ns);
     }
-    gw_row_put(rows, GW_TABLE_SEGMENT,
-               GW_ITEMS(GW_INT(begin_ns), GW_INT(end_ns), GW_INT(encoder->count), GW_INT(count)));
 
-    struct packer packer = { squeezer, rows, .level = encoder->has_cells };
-    for (; packer.level < count; packer.level++)
-        put_level(&packer, levels[packer.level]);
-    for (unsigned level = 1; level < GW_LEVELS_MAX; level++)
-        gw_encoder_free(levels[level]);
+    struct packer packer = { squeezer };
+    struct gw_item items[GW_SEGMENT_LEVEL + GW_LEVELS_MAX] = { GW_INT(begin_ns), GW_INT(end_ns) };
+    struct gw_text packed[GW_LEVELS_MAX] = { 0 };
+    for (unsigned level = encoder->has_cells; level < count; level++) {
+        packed[level] = pack_level(&packer, levels[level]);
+        items[GW_SEGMENT_LEVEL + level] = GW_BLOB(packed[level].at, packed[level].len);
+    }
+    gw_row_put(rows, GW_TABLE_SEGMENT, items, GW_COUNT(items));
+    for (unsigned level = 0; level < GW_LEVELS_MAX; level++) {
+        gw_encoder_free(level ? levels[level] : NULL);
+        free(packed[level].at);
+    }
     free(packer.plain.at);
     free(packer.squeezed.at);
     free(packer.entries.at);
+    free(packer.chunks.at);
 }

@@ -99,9 +99,11 @@ bool gw_head_parse(struct gw_head *head, const void *bytes, size_t len)
         entry.begin_ns = gw_get_time(&in, entry.begin_ns);
         entry.end_ns = gw_get_later(&in, entry.begin_ns);
         entry.models = gw_get_unsigned(&in);
+        entry.offset += entry.len;
+        entry.len = gw_get_below(&in, GW_CHUNK_BYTES_MAX);
         *GW_PUSH(head->chunks) = entry;
     }
-    return !in.is_bad && head->chunks.len < GW_CHUNKS_MAX;
+    return !in.is_bad;
 }
 
 void gw_head_fini(struct gw_head *head)

@@ -9,7 +9,7 @@
 #include "monitor/store/bytes.h"
 
 #define GW_LEVELS_MAX 3
-#define GW_CHUNKS_MAX (1 << 20)
+#define GW_HEAD_AT 4 /* A level starts with the length of its head, in so many bytes, the lowest first. */
 #define GW_CHUNK_BYTES_MAX (16 << 20)
 #define GW_CELL_PARTS_MAX 16
 
@@ -33,7 +33,8 @@ struct gw_form {
 
 struct gw_chunk_entry {
     int64_t first_group, last_group, begin_ns, end_ns;
-    uint64_t models; /* The union of gw_model_bit. */
+    uint64_t models;      /* The union of gw_model_bit. */
+    uint64_t offset, len; /* Among the chunks, which follow the head. */
 };
 
 /* A zeroed one is empty. */

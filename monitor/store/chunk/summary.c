@@ -6,7 +6,7 @@
  * it is pure, so a long sleep never blurs the bursts beside it. */
 static const struct {
     uint64_t intervals_per_stretch, stretches_max;
-} grains[GW_LEVELS_MAX] = { [1] = { 32, 512 }, [2] = { 512, 24 } };
+} grains[GW_LEVELS_MAX] = { [1] = { 128, 512 }, [2] = { 2048, 24 } };
 
 struct summary {
     const struct gw_encoder *finer;

@@ -1,4 +1,4 @@
-/* One level of one stored segment. A fault goes to the connection. */
+/* One level of one segment, in a store or in a row. Either way, a fault goes to the connection. */
 #pragma once
 
 #include "monitor/store/chunk/squeeze.h"
@@ -11,10 +11,13 @@ struct gw_level {
     int64_t segment;
     unsigned number;
     struct gw_head head;
-    struct gw_text head_bytes, chunk_bytes;
+    struct gw_item blob; /* Of a row. */
+    uint64_t chunks_at, unsqueezed_bytes;
+    struct gw_text squeezed, head_bytes, chunk_bytes;
 };
 
 bool gw_level_open(struct gw_level *level, int64_t segment, unsigned number);
+bool gw_level_open_row(struct gw_level *level, const struct gw_row *segment, unsigned number); /* Borrows its bytes. */
 void gw_level_fini(struct gw_level *level);
 
 /* The chunk of that entry of the head, until the next is loaded. Empty after a fault. Readies the run for it. */

@@ -37,7 +37,7 @@ static const char *const statements[] = {
      " end_ns INTEGER, levels INTEGER, detail_bytes INTEGER, summary_bytes INTEGER, tier INTEGER, parent INTEGER,"
      " children_from_ns INTEGER)"),
     "CREATE INDEX segments_by_parent ON segments (trace_id, parent)",
-    "CREATE TABLE chunks (id INTEGER PRIMARY KEY, data BLOB)",
+    "CREATE TABLE slabs (id INTEGER PRIMARY KEY, data BLOB)",
     "CREATE TABLE spool (number INTEGER PRIMARY KEY AUTOINCREMENT, stored_ms INTEGER, data BLOB)",
     "CREATE TABLE received (sender INTEGER, first INTEGER, last INTEGER, PRIMARY KEY (sender, first)) WITHOUT ROWID",
 };

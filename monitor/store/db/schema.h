@@ -30,8 +30,10 @@ enum { GW_TRACE_TOTALS = GW_ORIGIN_TRACE + 1, GW_TRACE_ITEMS = GW_TRACE_TOTALS +
 /* From those columns, whose texts it borrows. Returns false, after noting a fault, if they are not valid. */
 bool gw_schema_trace(struct gw_db *db, const struct gw_item *items, struct gw_stored_trace *trace);
 
-/* A level's chunks have consecutive ids, and so have a segment's. */
-static inline int64_t gw_chunk_id(int64_t segment, unsigned level, size_t index)
+/* A level is kept in slabs that each fill a page, for chunks would leave a fifth of the pages empty. */
+#define GW_SLAB_BYTES 4056
+
+static inline int64_t gw_slab_id(int64_t segment, unsigned level, uint64_t offset)
 {
-    return (int64_t)(((uint64_t)segment * 4 + level) * GW_CHUNKS_MAX + index);
+    return (int64_t)((((uint64_t)segment * 4 + level) << 20) + offset / GW_SLAB_BYTES);
 }

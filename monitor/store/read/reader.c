@@ -138,19 +138,6 @@ static void read_table(struct gw_db *db, struct gw_sieve *sieve, const struct gw
     gw_db_end(query);
 }
 
-static void read_segment(struct gw_level *level, struct gw_sieve *sieve, const struct gw_origin *origin)
-{
-    for (size_t i = 0; i < level->head.chunks.len && !sieve->is_stopped; i++) {
-        if (!gw_sieve_may_take_chunk(sieve, &level->head.chunks.at[i]))
-            continue;
-        struct gw_lane_run run;
-        struct gw_scan chunk = gw_level_chunk(level, i, &run);
-        gw_sieve_chunk(sieve, origin, &run, &chunk);
-        if (!gw_level_check(level, &chunk))
-            return;
-    }
-}
-
 static void read_timeline(struct gw_store_reader *reader, struct gw_sieve *sieve, const struct gw_origins *origins)
 {
     if (!gw_sieve_wants(sieve, GW_OUT_INTERVAL) && !gw_sieve_wants(sieve, GW_OUT_INFERRED))
@@ -164,7 +151,7 @@ static void read_timeline(struct gw_store_reader *reader, struct gw_sieve *sieve
             "SELECT id FROM segments WHERE trace_id = ? AND end_ns >= ? AND begin_ns < ? AND detail_bytes ORDER BY id",
             GW_ITEMS(GW_INT(stored->id), GW_INT(sieve->filter.from_ns), GW_INT(sieve->filter.to_ns)));
         while (!sieve->is_stopped && gw_db_next(level.db, query, row) && gw_level_open(&level, row[0].i, 0))
-            read_segment(&level, sieve, &stored->origin);
+            gw_sieve_level(sieve, &stored->origin, &level);
         gw_db_end(query);
     }
     gw_level_fini(&level);

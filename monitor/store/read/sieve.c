@@ -91,7 +91,7 @@ bool gw_sieve_may_take_intervals(const struct gw_sieve *sieve, const struct gw_c
     return entry->first_group < GW_GROUP_RATES || entry->last_group > GW_GROUP_INFERRED;
 }
 
-bool gw_sieve_may_take_chunk(const struct gw_sieve *sieve, const struct gw_chunk_entry *entry)
+static bool may_take_chunk(const struct gw_sieve *sieve, const struct gw_chunk_entry *entry)
 {
     const bool has_inferred = entry->first_group <= GW_GROUP_INFERRED && entry->last_group >= GW_GROUP_INFERRED;
     return gw_sieve_touches(sieve, entry->begin_ns, entry->end_ns + 1) &&
@@ -149,8 +149,8 @@ static void give_inferred(struct gw_sieve *sieve, const struct gw_origin *origin
     free(room.literals.at);
 }
 
-void gw_sieve_chunk(struct gw_sieve *sieve, const struct gw_origin *origin, struct gw_lane_run *run,
-                    struct gw_scan *chunk)
+static void give_chunk(struct gw_sieve *sieve, const struct gw_origin *origin, struct gw_lane_run *run,
+                       struct gw_scan *chunk)
 {
     while (!sieve->is_stopped && gw_run_next(run, chunk)) {
         if (!gw_sieve_touches(sieve, run->begin_ns, run->end_ns + 1))
@@ -160,5 +160,18 @@ void gw_sieve_chunk(struct gw_sieve *sieve, const struct gw_origin *origin, stru
         else if (run->kind == GW_RUN_INTERVALS && gw_sieve_wants(sieve, GW_OUT_INTERVAL) &&
                  gw_sieve_takes_lane(sieve, &run->subject))
             give_intervals(sieve, origin, run);
+    }
+}
+
+void gw_sieve_level(struct gw_sieve *sieve, const struct gw_origin *origin, struct gw_level *level)
+{
+    for (size_t i = 0; i < level->head.chunks.len && !sieve->is_stopped; i++) {
+        if (!may_take_chunk(sieve, &level->head.chunks.at[i]))
+            continue;
+        struct gw_lane_run run;
+        struct gw_scan chunk = gw_level_chunk(level, i, &run);
+        give_chunk(sieve, origin, &run, &chunk);
+        if (!gw_level_check(level, &chunk))
+            return;
     }
 }

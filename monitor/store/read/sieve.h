@@ -1,7 +1,7 @@
 /* Holds records and chunks up to a filter, and passes on what it takes. */
 #pragma once
 
-#include "monitor/store/chunk/run.h"
+#include "monitor/store/db/level.h"
 #include "monitor/store/reader.h"
 
 struct gw_sieve {
@@ -32,10 +32,7 @@ bool gw_sieve_takes_lane(const struct gw_sieve *sieve, const struct gw_subject *
 
 /* Whether a chunk may hold intervals that pass. Its time is left to the caller. */
 bool gw_sieve_may_take_intervals(const struct gw_sieve *sieve, const struct gw_chunk_entry *entry);
-bool gw_sieve_may_take_chunk(const struct gw_sieve *sieve, const struct gw_chunk_entry *entry);
 
 void gw_sieve_record(struct gw_sieve *sieve, const struct gw_stored *stored); /* Any but those of chunks. */
 
-/* For a chunk of level 0, which is left bad if it is. */
-void gw_sieve_chunk(struct gw_sieve *sieve, const struct gw_origin *origin, struct gw_lane_run *run,
-                    struct gw_scan *chunk);
+void gw_sieve_level(struct gw_sieve *sieve, const struct gw_origin *origin, struct gw_level *level); /* Level 0. */

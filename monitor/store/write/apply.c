@@ -109,7 +109,7 @@ void gw_ink_apply(struct gw_ink *ink, const struct gw_text *rows, uint64_t sende
             gw_db_run(&ink->db, "REPLACE INTO positions VALUES (?, ?, ?)",
                       GW_ITEMS(GW_INT(at.trace_id), row.items[0], row.items[1]));
         else if (row.table == GW_TABLE_SEGMENT)
-            gw_ink_add_segment(ink, at.trace_id, &row, &in);
+            gw_ink_add_segment(ink, at.trace_id, &row);
         else if (row.table == GW_TABLE_FORGET)
             forget(&at);
         else if (tables[row.table].insert)

@@ -17,15 +17,15 @@ struct gw_ink {
 /* Retention removes whole segments, so a small store has small ones. */
 static inline size_t gw_segment_bytes(const struct gw_store_settings *settings)
 {
-    return (size_t)GW_MIN(settings->size_max_bytes / 16, GW_SEGMENT_BYTES_MAX);
+    return (size_t)GW_MIN(settings->size_max_bytes / 32, GW_SEGMENT_BYTES_MAX);
 }
 
 /* apply.c. The rows must be sound. sender is the id of the store that they came from, or 0 for this one. batch is the
  * one that carries them on, or 0. */
 void gw_ink_apply(struct gw_ink *ink, const struct gw_text *rows, uint64_t sender, int64_t batch);
 
-/* segments.c. Takes the segment's chunks from `rest`. */
-void gw_ink_add_segment(struct gw_ink *ink, int64_t trace_id, const struct gw_row *segment, struct gw_scan *rest);
+/* segments.c */
+void gw_ink_add_segment(struct gw_ink *ink, int64_t trace_id, const struct gw_row *segment);
 void gw_ink_remove_chunks(struct gw_ink *ink, int64_t segment, unsigned levels); /* Of its finest so many levels. */
 void gw_ink_remove_segment(struct gw_ink *ink, int64_t segment);
 

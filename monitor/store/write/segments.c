@@ -21,8 +21,8 @@ struct group {
 
 void gw_ink_remove_chunks(struct gw_ink *ink, int64_t segment, unsigned levels)
 {
-    gw_db_run(&ink->db, "DELETE FROM chunks WHERE id >= ? AND id < ?",
-              GW_ITEMS(GW_INT(gw_chunk_id(segment, 0, 0)), GW_INT(gw_chunk_id(segment, levels, 0))));
+    gw_db_run(&ink->db, "DELETE FROM slabs WHERE id >= ? AND id < ?",
+              GW_ITEMS(GW_INT(gw_slab_id(segment, 0, 0)), GW_INT(gw_slab_id(segment, levels, 0))));
 }
 
 void gw_ink_remove_segment(struct gw_ink *ink, int64_t segment)
@@ -35,23 +35,25 @@ void gw_ink_remove_segment(struct gw_ink *ink, int64_t segment)
     gw_db_run(&ink->db, "DELETE FROM segments WHERE id = ?", GW_ITEMS(GW_INT(segment)));
 }
 
-static int64_t insert(struct gw_db *db, const struct group *group, const struct gw_row *segment, struct gw_scan *rest)
+static int64_t insert(struct gw_db *db, const struct group *group, const struct gw_row *segment)
 {
     const int64_t id = gw_db_number(db, 0, "SELECT max(id) FROM segments", GW_NO_ITEMS) + 1;
     size_t bytes[2] = { 0 };
-    struct gw_row row;
-    for (struct gw_scan next = *rest; gw_row_next(&next, &row) && row.table == GW_TABLE_CHUNK; *rest = next) {
-        const unsigned level = (unsigned)row.items[GW_CHUNK_LEVEL].i;
-        bytes[level > 0] += row.items[GW_CHUNK_DATA].len;
-        gw_db_run(
-            db, "REPLACE INTO chunks VALUES (?, ?)",
-            GW_ITEMS(GW_INT(gw_chunk_id(id, level, (size_t)row.items[GW_CHUNK_INDEX].i)), row.items[GW_CHUNK_DATA]));
-    }
     const struct gw_item *items = segment->items;
+    unsigned levels = 0;
+    for (unsigned level = 0; level < GW_LEVELS_MAX; level++) {
+        const struct gw_item *blob = &items[GW_SEGMENT_LEVEL + level];
+        levels = blob->len ? level + 1 : levels;
+        bytes[level > 0] += blob->len;
+        for (size_t at = 0; at < blob->len; at += GW_SLAB_BYTES)
+            gw_db_run(db, "REPLACE INTO slabs VALUES (?, ?)",
+                      GW_ITEMS(GW_INT(gw_slab_id(id, level, at)),
+                               GW_BLOB(blob->at + at, GW_MIN(blob->len - at, GW_SLAB_BYTES))));
+    }
     gw_db_run(db, "INSERT INTO segments VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)",
               GW_ITEMS(GW_INT(id), GW_INT(group->trace_id), GW_INT(group->stored_ms), items[GW_SEGMENT_BEGIN],
-                       items[GW_SEGMENT_END], items[GW_SEGMENT_LEVELS], GW_INT(bytes[0]), GW_INT(bytes[1]),
-                       GW_INT(group->tier), bytes[0] ? GW_NULL : GW_INT(GW_TIME_MIN)));
+                       items[GW_SEGMENT_END], GW_INT(levels), GW_INT(bytes[0]), GW_INT(bytes[1]), GW_INT(group->tier),
+                       bytes[0] ? GW_NULL : GW_INT(GW_TIME_MIN)));
     return id;
 }
 
@@ -70,7 +72,7 @@ static bool find_group(struct gw_ink *ink, struct group *group)
         bytes = gw_add_saturated(bytes, row[3].i ? (uint64_t)row[3].i : UINT64_MAX);
     }
     gw_db_end(query);
-    group->is_small = bytes <= gw_segment_bytes(ink->settings) / 2;
+    group->is_small = bytes <= 2 * gw_segment_bytes(ink->settings);
     return !left;
 }
 
@@ -116,7 +118,7 @@ static void copy_level(struct gw_encoder *encoder, struct gw_level *level)
     free(form_of);
 }
 
-/* Returns the rows of the segment that stands for the group, or none if there can be none. */
+/* Returns the row of the segment that stands for the group, or none if there can be none. */
 static struct gw_text combine(struct gw_ink *ink, const struct group *group)
 {
     struct gw_level level = { &ink->db, &ink->squeezer };
@@ -142,7 +144,7 @@ static bool promote(struct gw_ink *ink, struct group *group)
     struct gw_scan in = gw_scan_of(rows.at, rows.len);
     struct gw_row segment;
     group->tier++;
-    const int64_t id = gw_row_next(&in, &segment) ? insert(&ink->db, group, &segment, &in) : 0;
+    const int64_t id = gw_row_next(&in, &segment) ? insert(&ink->db, group, &segment) : 0;
     for (size_t i = 0; i < FANOUT; i++) {
         const struct gw_item member = GW_INT(group->members[i].id);
         if (!id)
@@ -156,10 +158,10 @@ static bool promote(struct gw_ink *ink, struct group *group)
     return id;
 }
 
-void gw_ink_add_segment(struct gw_ink *ink, int64_t trace_id, const struct gw_row *segment, struct gw_scan *rest)
+void gw_ink_add_segment(struct gw_ink *ink, int64_t trace_id, const struct gw_row *segment)
 {
     struct group group = { trace_id, 0, ink->stored_ms };
-    insert(&ink->db, &group, segment, rest);
+    insert(&ink->db, &group, segment);
     while (find_group(ink, &group) && promote(ink, &group))
         continue;
 }
