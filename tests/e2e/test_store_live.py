@@ -120,7 +120,11 @@ class Restarts(LiveTest):
         wait_for(lambda: stored("interval").lines, "a commit")
         committed = set(stored("interval").lines)
         disk.fill()
-        emitted += self.trickle()
+        # Pages that the file already has take the first commits.
+        for _ in range(100):
+            if any(map(is_full("firing"), watch.of("alert"))):
+                break
+            emitted += finish_pool(self.box.start_pool(workers=1, bursts=1, jobs=1000, pause_ms=300))
         watch.await_record("alert", is_full("firing"))
         self.assertLessEqual(committed, set(stored("interval").lines))
         printed = len(watch.of("interval"))

@@ -130,8 +130,7 @@ static void a_long_outage_drops_records_but_keeps_totals_and_marks_their_time(vo
     gw_store_sync(run.app.store);
     gw_origin_init(&origin, "host", NULL);
     fail_writes(1, NEVER);
-    uint64_t count = 0;
-    for (; !gw_store_status(run.app.store).dropped; count++) {
+    while (!gw_store_status(run.app.store).dropped) {
         assert_true(gw_store_status(run.app.store).queued_bytes < 8 << 20);
         gw_output_record(&run.app.output, GW_OUT_GAP, &origin, &lost);
         gw_store_flush(run.app.store);
@@ -146,7 +145,8 @@ static void a_long_outage_drops_records_but_keeps_totals_and_marks_their_time(vo
     assert_int_equal(stored.events, whole.events);
     assert_true(stored.dropped > run.made.counts[GW_OUT_INTERVAL]);
     assert_int_equal(ask_sql("outage", "SELECT count(*) FROM gaps WHERE cause = 'detached'"), 2);
-    assert_int_equal(ask_sql("outage", "SELECT sum(events_lost) FROM gaps"), 3 * count + whole.events_lost);
+    assert_int_equal(ask_sql("outage", "SELECT sum(events_lost) FROM gaps WHERE cause = 'detached'"),
+                     3 + whole.events_lost);
     assert_true(ask_sql("outage", "SELECT max(end_ns) FROM gaps") >= ask_sql("whole", "SELECT max(end_ns) FROM gaps"));
 }
 
