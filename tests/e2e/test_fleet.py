@@ -2,9 +2,11 @@
 
 import json
 import os
+import shutil
 import subprocess
 import time
 import unittest
+import urllib.request
 
 from harness import MODEL, RECORDING, TOTALS, Watch, analyze, gapwatch
 from nats import Cluster
@@ -159,6 +161,32 @@ class Fleet(unittest.TestCase):
         wait_for(lambda: len(collector.alerts("host_silent")) > 1, "its end")
         self.assertEqual(end(collector).alerts("host_silent"), [("killed", "firing"), ("killed", "resolved")])
         self.assertEqual(query(self.store, "alert").of("alert")[-1]["rule"], "host_silent")
+
+    def test_a_bus_that_comes_back_empty_is_used_again_and_no_host_is_missed(self):
+        bus = Cluster(self.box, 1).start()
+        (port,) = free_ports(1)
+        host = self.publish(bus.url, "idle", self.no_relay, "--heartbeat=200ms")
+        collector = self.collect(bus.url, f"--listen=127.0.0.1:{port}", "--rule=bus_unreachable.hold=0s")
+
+        def metrics():
+            with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics", timeout=60) as reply:
+                return reply.read().decode()
+
+        for run in (host, collector):
+            run.await_notice(CONNECTED)
+        wait_for(lambda: 'gapwatch_fleet_hosts{state="heard"} 1\n' in metrics(), "the host")
+        bus.kill(0)
+        wait_for(lambda: collector.alerts("bus_unreachable"), "the alert")
+        self.assertIn("gapwatch_fleet_bus_up 0\n", metrics())
+        host.await_notice("the bus at " + bus.url + ":")
+        shutil.rmtree(bus.folder / "0")
+        bus.start()
+        host.await_notice(CONNECTED, 2)
+        sent = self.publish_recording(bus.url, "a")
+        self.await_summaries(1)
+        self.assertEqual(query(self.store, "summary").totals, sent.totals)
+        self.assertEqual(collector.alerts("bus_unreachable")[-1], (bus.url, "resolved"))
+        self.assertEqual(end(collector).alerts("host_silent"), [])
 
     def test_collectors_split_the_hosts(self):
         bus = Cluster(self.box, 1).start()

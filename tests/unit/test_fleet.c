@@ -100,53 +100,34 @@ static void test_a_host_is_missed_once_after_four_heartbeats(void **state)
     free(log.at);
 }
 
-static void print_record(void *ctx, enum gw_record_type type, const struct gw_origin *origin, const void *record)
+static void note_subject(void *ctx, enum gw_record_type type, const struct gw_origin *origin, const void *record)
 {
-    gw_format_json(ctx, type, origin, record);
+    (void)type, (void)origin;
+    const struct gw_alert *alert = record;
+    gw_text_printf(ctx, "%s;", alert->subject ? alert->subject : "none");
 }
 
-static void test_a_forwarded_alert_is_the_same_record(void **state)
+static void test_an_alert_about_a_relay_says_whose_it_is(void **state)
 {
     (void)state;
-    const struct gw_alert alert = {
-        .id = UINT64_MAX - 1,
-        .rule = GW_RULE_EVENTS_LOST,
-        .severity = GW_SEVERITY_CRITICAL,
-        .subject = "a \"channel\"",
-        .advice.json = "{\"share\":0.1,\"events\":[\"x\"]}",
-        .is_resolved = true,
-        .is_replayed = true,
-        .updates = 3,
-        .raised_ns = INT64_C(1700000000123000000),
-        .begin_ns = INT64_C(1700000000000000001),
-        .end_ns = INT64_C(1700000000000000003),
-        .events_lost = 5,
-        .packets_lost = 6,
-        .gap_count = 2,
-        .incoherences = 7,
-        .inferred = 8,
-        .gaps = { 11, UINT64_MAX },
-        .tids = { 12 },
-        .cpus = { 0, 13 },
-        .tid_count = 1,
-        .cpu_count = 2,
-        .cases = { { 0, 11, 12, 14, "thread", "cat", "", "running", "switch", { "x", "y" }, 2 } },
-        .case_count = 1,
-    };
-    struct gw_text sent = { 0 }, got = { 0 };
+    static const enum gw_rule rules[] = { GW_RULE_RELAY_GONE, GW_RULE_STREAM_STALLED };
+    struct gw_text line = { 0 }, subjects = { 0 };
     struct gw_origin origin;
     struct gw_output output = { 0 };
-    gw_origin_init(&origin, "h/s", NULL);
-    gw_output_add_tap(&output, &(struct gw_tap){ GW_ALL_RECORDS, &got, print_record });
-    gw_format_json(&sent, GW_OUT_ALERT, &origin, &alert);
-    assert_true(gw_forward_alert(&output, "h", &origin, gw_text_string(&sent)));
-    assert_false(gw_forward_alert(&output, "h", &origin, "{\"id\":\"1\",\"rule\":\"new\"}"));
-    assert_false(gw_forward_alert(&output, "h", &origin, "["));
-    assert_string_equal(gw_text_string(&got), gw_text_string(&sent));
+    gw_origin_init(&origin, "net://localhost", NULL);
+    gw_output_add_tap(&output, &(struct gw_tap){ GW_ALL_RECORDS, &subjects, note_subject });
+    for (size_t i = 0; i < GW_COUNT(rules); i++) {
+        line.len = 0;
+        gw_format_json(&line, GW_OUT_ALERT, &origin, &(struct gw_alert){ .id = 1, .rule = rules[i], .message = "m" });
+        assert_true(gw_forward_alert(&output, "db1", &origin, gw_text_string(&line)));
+    }
+    assert_false(gw_forward_alert(&output, "db1", &origin, "{\"id\":\"1\",\"rule\":\"new\"}"));
+    assert_false(gw_forward_alert(&output, "db1", &origin, "["));
+    assert_string_equal(gw_text_string(&subjects), "db1;none;");
     gw_origin_fini(&origin);
     free(output.taps.at);
-    free(sent.at);
-    free(got.at);
+    free(line.at);
+    free(subjects.at);
 }
 
 int main(void)
@@ -156,7 +137,7 @@ int main(void)
         cmocka_unit_test(test_a_message_comes_back_as_it_went_or_is_refused),
         cmocka_unit_test(test_urls_and_names_are_checked),
         cmocka_unit_test(test_a_host_is_missed_once_after_four_heartbeats),
-        cmocka_unit_test(test_a_forwarded_alert_is_the_same_record),
+        cmocka_unit_test(test_an_alert_about_a_relay_says_whose_it_is),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
