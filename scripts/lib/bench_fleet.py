@@ -39,7 +39,8 @@ def record(box: Sandbox, seconds: int) -> tuple[Messages, float]:
         for kind, url in urls.items():
             options = [f"--store={box.folder}/{kind}.db", f"--publish={bus.url}", f"--host-name={kind}"]
             model = ROOT / "configs/models/worker-pool.yaml"
-            box.start([GAPWATCH, "watch", url, "--model", model, *options, *KINDS[kind][2]], stdout=nowhere)
+            command: list[str | Path] = [GAPWATCH, "watch", url, "--model", model, *options, *KINDS[kind][2]]
+            box.start(command, stdout=nowhere, stderr=nowhere)
     begin = time.monotonic()
     events = finish_pool(box.start_pool(2, seconds, 2000, 1000))
     elapsed = time.monotonic() - begin
@@ -54,7 +55,7 @@ def replay(messages: Messages, hosts: int, seconds: float) -> str:
         store = box.folder / "fleet.db"
         with open(os.devnull, "w") as nowhere:
             collector = box.start([GAPWATCH, "collect", cluster.url, "--store", store], stdout=nowhere, stderr=nowhere)
-        wait_for(lambda: cluster.stream().get("state", {}).get("consumer_count"), "the collector")
+        wait_for(lambda: cluster.stream()["state"]["consumer_count"], "the collector")
         servers = list(cluster.servers.values())
         before = cpu_seconds(*servers), cpu_seconds(collector)
         with cluster.connect() as client:

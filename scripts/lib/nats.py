@@ -1,6 +1,7 @@
 """Private NATS servers on loopback, and as much of a client as it takes to look inside them."""
 
 import base64
+import contextlib
 import json
 import shutil
 import socket
@@ -88,5 +89,13 @@ class Cluster:
         return Client(self.ports[min(self.servers)])
 
     def stream(self) -> Any:
-        with self.connect() as client:
-            return client.request("$JS.API.STREAM.INFO.GAPWATCH")
+        """Waits until it exists and has a leader. During an election, requests get no reply."""
+        info: dict[str, Any] = {}
+
+        def is_led() -> bool:
+            with contextlib.suppress(TimeoutError), self.connect() as client:
+                info.update(client.request("$JS.API.STREAM.INFO.GAPWATCH"))
+            return "leader" in info.get("cluster", {})
+
+        wait_for(is_led, "the stream", 120)
+        return info
