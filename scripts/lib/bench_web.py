@@ -11,7 +11,7 @@ import inputs
 from browser import DIRECT, Browser, fill_store, serve
 from sandbox import ROOT, Sandbox
 
-CPUS, THREADS, EVENTS = 8, 5000, 7_000_000
+CPUS, THREADS, EVENTS = 8, 5000, 9_500_000
 
 # Both resolve once the frame after the change has been drawn.
 FIRST_VIEW = """
@@ -63,10 +63,13 @@ def measure(sandbox: Sandbox, program: Path, store: Path, runs: int) -> None:
         browser.run(SERVER_TIMES)
         begin, end = browser.await_drawing()
         zooms, pans = [], []
-        # From the whole store down to a microsecond, with a pan each way at every scale.
+        # From the whole store down to a microsecond, with a pan each way at every scale, and back.
         for _ in range(((end - begin) // 1000).bit_length()):
             zooms.append(browser.run(AFTER_KEY, "+"))
             pans += [browser.run(AFTER_KEY, key) for key in "da"]
+        for _ in range(runs):
+            zooms.append(browser.run(AFTER_KEY, "0"))
+            zooms.append(browser.run(AFTER_KEY, "+"))
         report("zoom, from the key to the frame", zooms)
         report("pan", pans)
         report("of which the request", browser.run(SERVER_TIMES))

@@ -92,6 +92,17 @@ class Api(unittest.TestCase):
         first = [(row["model"], row["key"]) for row in self.get("rows", limit=2)["rows"]]
         self.assertEqual(first, [("cpu", "0"), ("cpu", "1")])
 
+    def test_rows_that_are_busy_in_a_part_come_first(self):
+        for run in [i for each in self.intervals.values() for i in each if i["state"] == "running"][::40]:
+            begin, end = run["begin_ns"], run["begin_ns"] + 1
+            busy = {
+                tid
+                for tid, intervals in self.intervals.items()
+                if any(i["state"] == "running" and i["begin_ns"] <= begin < i["end_ns"] for i in intervals)
+            }
+            tids = [row["tid"] for row in self.thread_rows(busy_from=begin, busy_to=end)]
+            self.assertEqual((set(tids[: len(busy)]), set(tids)), (busy, set(self.intervals)))
+
     def test_a_source_is_a_name_and_no_pattern(self):
         self.assertTrue(self.get("rows", source=self.summary["source"])["rows"])
         for source in ("*", self.summary["source"][:-1] + "?", "[", "\\"):
@@ -151,6 +162,7 @@ class Api(unittest.TestCase):
             ("threads?last=long", "last"),
             ("sources?limit=-1", "limit"),
             ("rows?sort=size", "sort"),
+            ("rows?busy_to=5", "busy_from is not before"),
             ("timeline?width=4097", "width"),
             ("timeline?rows=t1", "id of a row"),
             ("timeline?rows=" + ",".join(["t1.1.thread"] * 129), "more than 128"),

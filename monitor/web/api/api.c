@@ -72,7 +72,7 @@ void gw_call_source(struct gw_call *call, struct gw_filter *filter)
     }
 }
 
-static int read_time(struct gw_call *call, const char *name, int64_t *time_ns)
+int gw_call_time(struct gw_call *call, const char *name, int64_t *time_ns)
 {
     const char *text = gw_call_text(call, name);
     if (!text)
@@ -103,7 +103,7 @@ int gw_call_range(struct gw_call *call, struct gw_filter *filter)
         return -1;
     filter->from_ns = all.from_ns < all.to_ns ? all.from_ns : 0;
     filter->to_ns = all.from_ns < all.to_ns ? all.to_ns : 1;
-    if (read_time(call, "from", &filter->from_ns) < 0 || read_time(call, "to", &filter->to_ns) < 0)
+    if (gw_call_time(call, "from", &filter->from_ns) < 0 || gw_call_time(call, "to", &filter->to_ns) < 0)
         return -1;
     int64_t last_ns = 0;
     if (last && gw_parse_duration(last, &last_ns, &call->err) < 0)

@@ -35,6 +35,7 @@ void gw_api_advice_line(struct gw_text *out, const char *source, const char *adv
 
 const char *gw_call_text(const struct gw_call *call, const char *name); /* NULL when it is absent or empty. */
 int gw_call_count(struct gw_call *call, const char *name, uint64_t min, uint64_t max, uint64_t *count); /* Optional. */
+int gw_call_time(struct gw_call *call, const char *name, int64_t *time_ns);                             /* Optional. */
 int gw_call_page(struct gw_call *call, uint64_t limit, size_t total, size_t *first, size_t *end);
 void gw_call_source(struct gw_call *call, struct gw_filter *filter);
 int gw_call_range(struct gw_call *call, struct gw_filter *filter); /* `source`, and a window that is never empty. */

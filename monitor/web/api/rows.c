@@ -8,6 +8,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#define RANKS 64 /* One for each bit of a time. */
+
 static bool is_listed(const char *list, const char *name)
 {
     const size_t len = strlen(name);
@@ -113,7 +115,7 @@ struct listing {
     const char *models, *filter, *sort;
     GW_VECTOR(struct row) rows;
     GW_VECTOR(const char *) known_models;
-    struct gw_map seen;
+    struct gw_map index_of_hash;
 };
 
 /* The filter has words. A number is a tid or a key, and anything else is a part of a name. */
@@ -147,7 +149,26 @@ static int rank_of(const struct gw_lane *lane)
     for (size_t i = 0; i < lane->state_count; i++)
         if (lane->states[i] && !is_listed("blocked,runnable,idle,none", lane->states[i]))
             busy_ns += lane->columns[0].state_ns[i];
-    return ilogb(1 + busy_ns);
+    return ilogb(1 + ceil(busy_ns));
+}
+
+/* Ranks the rows by a part of the range. Those that it does not have come after all that it has. */
+static int rank_by_part(struct gw_call *call, struct listing *listing, struct gw_filter part)
+{
+    if (gw_call_time(call, "busy_from", &part.from_ns) < 0 || gw_call_time(call, "busy_to", &part.to_ns) < 0)
+        return -1;
+    if (part.from_ns >= part.to_ns)
+        return GW_REFUSE(call, "busy_from is not before busy_to");
+    struct gw_sketch sketch = { 0 };
+    const int rc = gw_store_sketch(call->reader, &part, 1, &sketch, &call->err);
+    for (size_t i = 0; rc == 0 && i < sketch.lanes.len; i++) {
+        const struct gw_lane *lane = &sketch.lanes.at[i];
+        const uint32_t index = gw_map_get(&listing->index_of_hash, gw_row_of(lane->origin, &lane->subject).hash);
+        if (index < listing->rows.len)
+            listing->rows.at[index].rank = RANKS + rank_of(lane);
+    }
+    gw_sketch_fini(&sketch);
+    return rc;
 }
 
 static void add_row(struct listing *listing, struct row row)
@@ -160,10 +181,10 @@ static void add_row(struct listing *listing, struct row row)
     row.id = gw_row_of(row.origin, &row.subject);
     const bool is_shown =
         listing->models ? is_listed(listing->models, row.id.model) : !is_listed("syscall,irq,softirq", row.id.model);
-    if (!is_shown || gw_map_get(&listing->seen, row.id.hash) != GW_NONE ||
+    if (!is_shown || gw_map_get(&listing->index_of_hash, row.id.hash) != GW_NONE ||
         (listing->filter && row.id.kind != GW_ROW_CPU && !passes(listing->filter, &row.subject)))
         return;
-    gw_map_put(&listing->seen, row.id.hash, 0);
+    gw_map_put(&listing->index_of_hash, row.id.hash, (uint32_t)listing->rows.len);
     *GW_PUSH(listing->rows) = row;
 }
 
@@ -247,21 +268,25 @@ int gw_api_rows(struct gw_call *call)
         return -1;
     struct gw_sketch lanes = { 0 }, streams = { 0 };
     int rc = gw_store_sketch(call->reader, &filter, 1, &lanes, &call->err);
-    filter.model = GW_SKETCH_EVENTS;
+    struct gw_filter of_streams = filter;
+    of_streams.model = GW_SKETCH_EVENTS;
     if (rc == 0)
-        rc = gw_store_sketch(call->reader, &filter, 1, &streams, &call->err);
+        rc = gw_store_sketch(call->reader, &of_streams, 1, &streams, &call->err);
     if (rc == 0) {
         /* A CPU has a row for its gaps, even in a trace that does not say what it ran. */
         for (const struct gw_lane *lane = streams.lanes.at; lane && lane < streams.lanes.at + streams.lanes.len; lane++)
             add_row(&listing, (struct row){ lane->origin, cpu_subject(lane->subject.cpu) });
         for (const struct gw_lane *lane = lanes.lanes.at; lane && lane < lanes.lanes.at + lanes.lanes.len; lane++)
             add_row(&listing, (struct row){ lane->origin, lane->subject, .rank = rank_of(lane) });
-        rc = put_listing(call, &listing);
+        if (gw_call_text(call, "busy_from") || gw_call_text(call, "busy_to"))
+            rc = rank_by_part(call, &listing, filter);
     }
+    if (rc == 0)
+        rc = put_listing(call, &listing);
     gw_sketch_fini(&lanes);
     gw_sketch_fini(&streams);
     free(listing.rows.at);
     free(listing.known_models.at);
-    gw_map_fini(&listing.seen);
+    gw_map_fini(&listing.index_of_hash);
     return rc;
 }

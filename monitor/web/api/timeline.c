@@ -10,7 +10,8 @@
 
 #define ROWS_MAX 128
 #define WIDTH_MAX 4096
-#define MARKS_MAX 50000 /* Records of one type. A range with more shows none of them, and says so. */
+#define MARKS_MAX 10000        /* Incoherences, or inferred events. A range with more has no markers, and says so. */
+#define KEYED_LABELS_MAX 50000 /* Intervals read for labels, when the store cannot choose the lanes. */
 #define LABEL_COLUMNS_MIN 12
 #define SHARE_STEP 5 /* Percent. */
 
@@ -34,7 +35,7 @@ struct view {
     uint8_t *any_marks; /* Of all rows, asked for or not. */
     enum mark marking;
     size_t marked;
-    unsigned omitted;
+    bool is_crowded;
     GW_VECTOR(int64_t) running_tids;
     struct gw_map is_running;
 };
@@ -163,7 +164,7 @@ static int draw_group(struct view *view, const struct gw_row_id *first)
         put_lane(&row->members, lane, sketch.column_count, view->width);
     }
     gw_sketch_fini(&sketch);
-    if (rc < 0 || !gather(view, first, true, &group) || (first->kind == GW_ROW_KEYED && intervals > MARKS_MAX))
+    if (rc < 0 || !gather(view, first, true, &group) || (first->kind == GW_ROW_KEYED && intervals > KEYED_LABELS_MAX))
         return rc;
     return gw_store_read(call->reader, &group.filter, add_label, view, &call->err);
 }
@@ -224,14 +225,13 @@ static bool add_mark(void *ctx, const struct gw_stored *stored)
 static int draw_marks(struct view *view)
 {
     static const enum gw_record_type types[MARK_COUNT] = { GW_OUT_GAP, GW_OUT_INCOHERENCE, GW_OUT_INFERRED };
-    for (view->marking = 0; view->marking < MARK_COUNT; view->marking++) {
+    for (view->marking = 0; view->marking < MARK_COUNT && !view->is_crowded; view->marking++) {
         struct gw_filter filter = view->range;
         filter.records = 1U << types[view->marking];
         view->marked = 0;
         if (gw_store_read(view->call->reader, &filter, add_mark, view, &view->call->err) < 0)
             return -1;
-        if (view->marking != MARK_GAP && view->marked > MARKS_MAX)
-            view->omitted |= 1U << view->marking;
+        view->is_crowded = view->marking != MARK_GAP && view->marked > MARKS_MAX;
     }
     return 0;
 }
@@ -241,7 +241,7 @@ static void put_marks(const struct view *view, const uint8_t *marks, enum mark m
 {
     static const char *const keys[MARK_COUNT] = { GW_KEY("gaps"), GW_KEY("incoherences"), GW_KEY("inferred") };
     struct gw_text *out = &view->call->out;
-    if (view->omitted >> mark & 1) {
+    if (view->is_crowded && mark != MARK_GAP) {
         gw_json_raw(out, keys[mark], NULL);
         return;
     }

@@ -1,7 +1,7 @@
 // Explains what is selected: a gap, a repair or an interval.
 
 import { get, records } from "./api.js";
-import { el, empty, meter, tag } from "./dom.js";
+import { definitions, el, empty, meter, tag } from "./dom.js";
 import { link, place } from "./place.js";
 import * as words from "./words.js";
 
@@ -50,6 +50,7 @@ const exact = (time) => words.clock(time, 9);
  */
 function stateOf(record) {
   const further = ["syscall", "irq", "vec", "running_tid"].map((name) => Reflect.get(record, name));
+  if (record.state === "busy" && further[3]) return `busy with thread ${further[3]}`;
   return [record.state || "unknown", ...further].filter((part) => part !== undefined && part !== null).join(" ");
 }
 
@@ -71,6 +72,31 @@ async function findGap(id, near) {
   const { source } = place;
   const [close] = await records("gap", { source, gap: id, from: near - words.SECOND, to: near + words.SECOND });
   return close || (await records("gap", { source, gap: id }))[0];
+}
+
+/**
+ * One rise of the tracer's counter can have two gaps, and only the longer has the count.
+ * @param {Gap} gap
+ */
+async function findCounted(gap) {
+  if (!gap.rise || words.lost(gap)) return gap;
+  const { source } = place;
+  const near = await Promise.all([
+    records("gap", { source, from: gap.begin_ns, limit: FINDINGS_MAX }),
+    records("gap", { source, from: gap.begin_ns - words.SECOND, to: gap.begin_ns }),
+  ]);
+  return near.flat().find((each) => each.rise === gap.rise && words.lost(each)) || gap;
+}
+
+/** @param {Gap} gap */
+export function gapPlace(gap) {
+  return { pick: "gap", id: gap.id, at: String(gap.begin_ns) };
+}
+
+/** A link from the overview picks a "loss", which becomes the gap that has its count. */
+export async function placeOfLoss() {
+  const gap = await findGap(place.id, BigInt(place.at));
+  return gap ? gapPlace(await findCounted(gap)) : { pick: "gap" };
 }
 
 /** @param {Gap} gap */
@@ -103,8 +129,10 @@ async function explainGap(id, at) {
       )
     )
   );
+  const counted = await findCounted(gap);
   const facts = [
-    ["Loss", gapSize(gap)],
+    ["Cause", CAUSES[gap.cause] || gap.cause],
+    ["Loss", counted === gap ? gapSize(gap) : tag("a", { href: jump(gapPlace(counted)) }, gapSize(gap))],
     ["Channel", gap.channel || "unknown"],
     ["From", exact(gap.begin_ns)],
     ["To", `${exact(gap.end_ns)} (${words.duration(gap.end_ns - gap.begin_ns)})`],
@@ -115,13 +143,7 @@ async function explainGap(id, at) {
     title: gap.cpu === null ? "Gap" : `Gap on CPU ${gap.cpu}`,
     highlight: { from: gap.begin_ns, to: gap.end_ns },
     body: [
-      el(
-        "dl",
-        [["Cause", CAUSES[gap.cause] || gap.cause], ...facts].flatMap(([name, value]) => [
-          el("dt", name),
-          el("dd", value),
-        ])
-      ),
+      definitions(facts),
       el("h3", "Repairs"),
       items.length ? el("div.findings", items) : empty("None so far. No recorded event contradicts what was known."),
     ],
@@ -210,7 +232,7 @@ async function explainRepair(row, at) {
       gap
         ? el(
             "p",
-            tag("a", { href: jump({ pick: "gap", id: gap.id, at: String(gap.begin_ns) }) }, gapSize(gap)),
+            tag("a", { href: jump(gapPlace(gap)) }, gapSize(gap)),
             ` in ${words.duration(gap.end_ns - gap.begin_ns)}`
           )
         : el("p", "The session may filter its events, or the model may not fit the program.")
@@ -251,10 +273,7 @@ async function explainInterval(row, at) {
     model: interval.row.model,
     highlight: { row, from: interval.begin_ns, to: interval.end_ns },
     body: [
-      el(
-        "dl",
-        facts.flatMap(([name, value]) => [el("dt", name), el("dd", value)])
-      ),
+      definitions(facts),
       el("p", CERTAINTIES[interval.certainty]),
       interval.certainty === "inferred" && confidenceLine(interval.confidence || 0),
     ],
@@ -282,5 +301,5 @@ export async function placeOfClick(row, at, reach, { hasMarker, hasGap }) {
   }
   const away = (/** @type {Gap} */ gap) => Math.max(0, Number(gap.begin_ns - at), Number(at - gap.end_ns));
   const [gap] = hasGap ? (await records("gap", about)).sort((a, b) => away(a) - away(b)) : [];
-  return gap ? { pick: "gap", id: gap.id, at: String(gap.begin_ns) } : { pick: "interval", id: row, at: String(at) };
+  return gap ? gapPlace(gap) : { pick: "interval", id: row, at: String(at) };
 }

@@ -70,6 +70,11 @@ export function table(headings, rows) {
   return el("table", el("thead", el("tr", cells)), el("tbody", rows));
 }
 
+/** @param {Leaf[][]} pairs Each is a name and its value. */
+export function definitions(pairs) {
+  return el("dl", ...pairs.map(([name, value]) => [el("dt", name), el("dd", value)]));
+}
+
 /** @param {Array<[number, string]>} parts Each part's right edge, from 0 to 1, and its class. The widest first. */
 export function meter(...parts) {
   return tag(

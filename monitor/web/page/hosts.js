@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { byId, el, empty, meter, show, table, tag } from "./dom.js";
 import { link, place } from "./place.js";
-import { count, counted, lostShare, moment } from "./words.js";
+import { count, counted, lost, lostShare, moment } from "./words.js";
 
 const PAGE_ROWS = 100;
 
@@ -12,6 +12,7 @@ function badge(source) {
   if (source.silent) return el("span.badge.bad", "Silent");
   if (source.alerts_firing) return el("span.badge.bad", counted(source.alerts_firing, "alert"));
   if (source.gaps || source.events_lost) return el("span.badge.warn", "Had loss");
+  if (!source.complete) return el("span.badge.warn", "Incomplete");
   return source.state === "ended" ? el("span.badge", "Ended") : el("span.badge.good", "No loss");
 }
 
@@ -29,9 +30,9 @@ function row(source, worst) {
     el("td.name", tag("a", { href: link({ source: source.source }) }, host)),
     el("td.name", session.join("/")),
     el("td.number", count(source.events)),
-    el("td.number", count(source.events_lost)),
+    el("td.number", source.packets_lost ? lost(source) : count(source.events_lost)),
     el("td.number", lostShare(source)),
-    el("td.wide", meter([worst ? share(source) / worst : 0, "lost"])),
+    el("td.wide", meter([1, "track"], [worst ? share(source) / worst : 0, "lost"])),
     el("td.number", count(source.gaps)),
     el("td.number", count(source.incoherences)),
     el("td.number", source.updated_ns ? moment(source.updated_ns) : "never")

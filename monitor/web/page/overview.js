@@ -2,7 +2,7 @@
 
 import { get, records } from "./api.js";
 import { byId, el, empty, meter, show, table, tag } from "./dom.js";
-import { link, place } from "./place.js";
+import { link, place, rangeLink } from "./place.js";
 import * as words from "./words.js";
 
 /** @typedef {import("./types").Scene} Scene */
@@ -23,7 +23,7 @@ const RANGES = [
 
 /** @param {string} id @param {bigint} at */
 function gapLink(id, at) {
-  return link({ view: "timeline", pick: "gap", id, at });
+  return link({ view: "timeline", pick: "loss", id, at });
 }
 
 /** @param {Array<number | null>} cpus */
@@ -118,6 +118,27 @@ function chart({ series }, peak) {
   );
 }
 
+/**
+ * A session has a trace for each user or process, and each has its own stream on every CPU.
+ * @param {Stream[]} streams In the server's order, which keeps those together.
+ */
+function mergeTraces(streams) {
+  /** @type {Stream[]} */
+  const merged = [];
+  for (const stream of streams) {
+    const sum = merged[merged.length - 1];
+    if (!sum || sum.cpu !== stream.cpu || sum.channel !== stream.channel) {
+      merged.push({ ...stream, series: { ...stream.series } });
+      continue;
+    }
+    for (const key of /** @type {const} */ (["events", "events_lost", "packets_lost", "gaps"])) {
+      sum[key] = Number(sum[key]) + Number(stream[key]);
+      sum.series[key] = sum.series[key].map((count, x) => count + stream.series[key][x]);
+    }
+  }
+  return merged;
+}
+
 /** @type {Range} */
 let charted = { from_ns: 0n, to_ns: 1n };
 
@@ -176,7 +197,7 @@ function showRates(rates) {
 function alertLink({ gaps, begin_ns: begin, end_ns: end }) {
   if (begin === null || end === null) return null;
   if (gaps && gaps.length) return tag("a.button", { href: gapLink(gaps[0], begin) }, "Show gap");
-  return tag("a.button", { href: link({ view: "timeline", from: begin - 1000000n, to: end + 1000000n }) }, "Show");
+  return tag("a.button", { href: rangeLink(begin - 1000000n, end + 1000000n) }, "Show");
 }
 
 /** @param {{alerts: Alert[], total: number}} all */
@@ -209,12 +230,20 @@ function recipe(commands, note) {
   );
 }
 
+/**
+ * Sets command-line options apart, and keeps each on one line.
+ * @param {string} sentence
+ */
+function withOptions(sentence) {
+  return sentence.split(/(?<= )(--[a-z-]+(?:=\w+)?)/).map((part, i) => (i % 2 ? el("code.option", part) : part));
+}
+
 /** @param {import("./types").Advice | null} advice @param {import("./types").Source} source */
 function showAdvice(advice, source) {
   const nothing = source.gaps ? "There is no advice for this loss." : "Nothing. The buffers have kept up.";
   show(
     "advice",
-    advice && advice.message ? el("p", advice.message) : empty(nothing),
+    advice && advice.message ? el("p", withOptions(advice.message)) : empty(nothing),
     advice &&
       advice.recipe &&
       recipe(advice.recipe, advice.interrupts_tracing ? "This interrupts tracing for a moment." : "Tracing goes on."),
@@ -224,7 +253,7 @@ function showAdvice(advice, source) {
   const ranking = (heading, busy) =>
     busy.length > 0 &&
     table(
-      [heading, "", ">Share of bytes"],
+      [heading, "", ">Bytes"],
       busy.map(({ name, share }) =>
         el(
           "tr",
@@ -237,7 +266,11 @@ function showAdvice(advice, source) {
   show(
     "noisiest",
     advice && advice.events.length
-      ? [ranking("Event, in sampled packets", advice.events), ranking("Program", advice.programs)]
+      ? [
+          ranking("Event", advice.events),
+          ranking("Program", advice.programs),
+          el("p.quiet.small", "Shares of the packets that were sampled."),
+        ]
       : empty("No packets have been sampled.")
   );
 }
@@ -293,7 +326,7 @@ export async function showOverview(scene) {
       records("gap", { source, latest: 1 }),
     ]);
     showVerdict(scene, alerts.alerts, rates.streams, [first, latest]);
-    showRates(rates);
+    showRates({ ...rates, streams: mergeTraces(rates.streams) });
     showAlerts(alerts);
     showThreads(await get("threads", { ...range, limit: 6 }));
   };
@@ -326,6 +359,6 @@ export function startOverview() {
     const bucket = BigInt(Math.floor(((event.clientX - box.left) / box.width) * BUCKETS));
     const edge = (/** @type {bigint} */ n) =>
       charted.from_ns + ((charted.to_ns - charted.from_ns) * n) / BigInt(BUCKETS);
-    location.hash = link({ view: "timeline", from: edge(bucket - 1n), to: edge(bucket + 2n) });
+    location.hash = rangeLink(edge(bucket - 1n), edge(bucket + 2n));
   });
 }

@@ -10,7 +10,7 @@ export const ROW_HEIGHT = 28;
 const BAR_TOP = 9;
 const BAR_HEIGHT = 16;
 const RESTING_HEIGHT = 3;
-const DOUBT_HEIGHT = 7;
+const DOUBT_HEIGHT = 5;
 const MARKER_SPACING = 7;
 const RESTING = ["blocked", "idle", "none"];
 const CERTAIN = 0;
@@ -33,6 +33,11 @@ function colourName(state) {
   if (RESTING.includes(state)) return "resting";
   if (!Object.hasOwn(STATE_COLOURS, state)) STATE_COLOURS[state] = SPARE_COLOURS[sparesUsed++ % SPARE_COLOURS.length];
   return STATE_COLOURS[state];
+}
+
+/** @param {string[]} states */
+export function groupByLook(states) {
+  return [...new Set(states.map(colourName))].map((name) => states.filter((state) => colourName(state) === name));
 }
 
 /** @type {Map<string, string | CanvasPattern>} */
@@ -62,7 +67,7 @@ function pattern(name) {
   const side = name === "hatch" ? 6 : 4;
   const pen = prepare(tile, side, side);
   pen.fillStyle = pen.strokeStyle = ink(name === "hatch" ? "inferred" : "unknown");
-  pen.lineWidth = 1.3;
+  pen.lineWidth = 1.1;
   if (name === "hatch") pen.stroke(new Path2D("M-1 7L7-1M-1 1L1-1M5 7L7 5"));
   else pen.fillRect(1, 1, 1.5, 1.5);
   const made = /** @type {CanvasPattern} */ (pen.createPattern(tile, "repeat"));
@@ -135,17 +140,19 @@ export function paintAxis(canvas, view, width, highlight) {
   const pen = prepare(canvas, width, 39);
   const { step, times } = ticks(view, width);
   const decimals = Math.max(0, 10 - String(step).length);
-  let heading = "";
+  let heading = day(view.from); // It stands beside the axis.
   for (const time of times.filter((each) => each >= view.from)) {
     const x = Math.round(xOf(view, width, time));
     const [whole, fraction] = clock(time, decimals).split(".");
     const above = fraction ? whole : day(time);
+    const below = fraction ? `.${fraction.replace(/(\d{3})(?=\d)/g, "$1 ")}` : whole;
+    if (x + 5 + pen.measureText(below).width > width) break;
     fill(pen, "line", [x, above === heading ? 21 : 4, 1, 39]);
     pen.fillStyle = ink("text");
     if (above !== heading) pen.fillText(above, x + 5, 15);
     heading = above;
     pen.fillStyle = ink("quiet");
-    pen.fillText(fraction ? `.${fraction.replace(/(\d{3})(?=\d)/g, "$1 ")}` : whole, x + 5, 32);
+    pen.fillText(below, x + 5, 32);
   }
   if (highlight) fill(pen, "accent", across(view, width, highlight, 36, 3));
 }
@@ -154,6 +161,19 @@ export function paintAxis(canvas, view, width, highlight) {
 function across(view, width, part, y, height) {
   const [left, right] = [part.from, part.to].map((time) => Math.min(width + 2, Math.max(-2, xOf(view, width, time))));
   return [left, y, Math.max(1, right - left), height];
+}
+
+/**
+ * Adds a rectangle to a flat list of them, or widens the last.
+ * @param {number[]} list @param {number} x @param {number} y @param {number} width @param {number} height
+ */
+function addBox(list, x, y, width, height) {
+  const last = list.length - 4;
+  if (last >= 0 && list[last] + list[last + 2] === x && list[last + 1] === y && list[last + 3] === height) {
+    list[last + 2] += width;
+  } else {
+    list.push(x, y, width, height);
+  }
 }
 
 /**
@@ -169,27 +189,28 @@ function paintSpans(pen, row, at, top) {
   for (const span of row.spans) {
     const x = at(span[0]);
     const width = at(span[1]) - x;
+    if (!width) continue;
     const certainty = span[2];
     let height = 0;
     for (let i = 0; i < row.states.length; i++) {
       if (!span[3 + i]) continue;
       if (names[1 + i] === "resting") {
         const thickness = certainty === CERTAIN ? RESTING_HEIGHT : DOUBT_HEIGHT;
-        boxes[0].push(x, floor - thickness, width, thickness);
+        addBox(boxes[0], x, floor - thickness, width, thickness);
         continue;
       }
       const part = Math.min(BAR_HEIGHT - height, Math.max(2, Math.round((BAR_HEIGHT * span[3 + i]) / 100)));
       height += part;
-      boxes[1 + i].push(x, floor - height, width, part);
+      addBox(boxes[1 + i], x, floor - height, width, part);
     }
     if (certainty === CERTAIN) continue;
     height = Math.max(height, DOUBT_HEIGHT);
-    veils.push(x, floor - height, width, height);
-    (certainty === INFERRED ? hatches : dots).push(x, floor - height, width, height);
+    addBox(veils, x, floor - height, width, height);
+    addBox(certainty === INFERRED ? hatches : dots, x, floor - height, width, height);
   }
   boxes.forEach((list, i) => {
     pen.fillStyle = ink(names[i]);
-    pen.globalAlpha = list === veils ? 0.45 : 1;
+    pen.globalAlpha = list === veils ? 0.25 : 1;
     for (let k = 0; k < list.length; k += 4) pen.fillRect(list[k], list[k + 1], list[k + 2], list[k + 3]);
   });
 }
@@ -206,7 +227,7 @@ function paintLabels(pen, row, at, top, names) {
       state === "busy" && detail
         ? [`${names[detail] || "thread"} ${detail}`, names[detail] || detail]
         : detail
-          ? [`${state} ${detail}`, detail]
+          ? [state === "syscall" ? detail : `${state} ${detail}`, detail]
           : [state === "running" && cpu !== null ? `running on CPU ${cpu}` : state, state];
     const text = texts.find((each) => pen.measureText(each).width + 10 < at(end) - left);
     if (detail) fill(pen, "card", [left, top + BAR_TOP, 1, BAR_HEIGHT]);
@@ -220,10 +241,6 @@ function paintLabels(pen, row, at, top, names) {
 
 /** @param {Pen} pen @param {import("./types").Drawn} row @param {(column: number) => number} at @param {number} top */
 function paintMarks(pen, row, at, top) {
-  for (const [first, end] of row.gaps) {
-    fill(pen, "bad", [at(first), top, at(end) - at(first), ROW_HEIGHT - 1], 0.16);
-    fill(pen, "bad", [at(first), top + ROW_HEIGHT - 3, at(end) - at(first), 2]);
-  }
   for (const kind of /** @type {const} */ (["inferred", "incoherences"])) {
     let last = -Infinity;
     for (const [first, end] of row[kind] || []) {
@@ -248,12 +265,16 @@ export function paintRows(canvas, { view, width, height, ids, picture, highlight
   if (!picture) return;
   const left = xOf(view, width, picture.from_ns);
   const scale = (xOf(view, width, picture.to_ns) - left) / picture.width;
-  const at = (/** @type {number} */ column) => Math.min(width + 9, Math.max(-9, left + column * scale));
+  const at = (/** @type {number} */ column) => Math.min(width + 9, Math.max(-9, Math.round(left + column * scale)));
   for (const [first, end] of picture.gaps) fill(pen, "bad", [at(first), 0, at(end) - at(first), bottom], 0.06);
   const peak = Math.max(...picture.rows.map((row) => Math.max(0, ...row.events)));
   for (const row of picture.rows) {
     const top = ids.indexOf(row.id) * ROW_HEIGHT;
     if (top < 0) continue;
+    for (const [first, end] of row.gaps) {
+      fill(pen, "bad", [at(first), top, at(end) - at(first), ROW_HEIGHT - 1], 0.16);
+      fill(pen, "bad", [at(first), top + ROW_HEIGHT - 3, at(end) - at(first), 2]);
+    }
     row.events.forEach((events, x) => {
       const tall = events && Math.max(2, (BAR_HEIGHT * events) / peak);
       if (tall) fill(pen, "events", [at(x), top + BAR_TOP + BAR_HEIGHT - tall, at(x + 1) - at(x), tall]);

@@ -11,8 +11,10 @@ const DEFAULTS = {
   filter: "",
   models: "",
   sort: "",
+  busy_from: "", // The range by which the busiest rows are chosen. It stays put, so rows do not move during a zoom.
+  busy_to: "",
   top: "", // The first row in sight.
-  pick: "", // What is selected: "gap", "repair" or "interval".
+  pick: "", // What is selected: "gap", "loss", "repair" or "interval".
   id: "", // Its gap or row.
   at: "",
 };
@@ -28,7 +30,7 @@ export function readPlace() {
   for (const key of /** @type {Array<keyof Place>} */ (Object.keys(DEFAULTS))) {
     place[key] = query.get(key) || DEFAULTS[key];
   }
-  for (const key of /** @type {const} */ (["from", "to", "follow", "at", "top", "page"])) {
+  for (const key of /** @type {const} */ (["from", "to", "busy_from", "busy_to", "follow", "at", "top", "page"])) {
     if (!/^-?\d{1,19}$/.test(place[key])) place[key] = "";
   }
 }
@@ -40,6 +42,14 @@ export function readPlace() {
 export function link(to) {
   const members = Object.entries({ source: place.source, ...to }).filter(([, value]) => value !== "");
   return `#${new URLSearchParams(members.map(([key, value]) => [key, String(value)]))}`;
+}
+
+/**
+ * The address of a stretch of the timeline, with the rows that are busy in it first.
+ * @param {bigint} from @param {bigint} to
+ */
+export function rangeLink(from, to) {
+  return link({ view: "timeline", from, to, busy_from: from, busy_to: to });
 }
 
 /**

@@ -1,10 +1,10 @@
 // The timeline: its range, the rows in sight, and what is selected. Only those rows are fetched.
 
 import { get, oneAtATime, records } from "./api.js";
-import { explain, jump, placeOfClick, repairPlace } from "./details.js";
+import { explain, gapPlace, jump, placeOfClick, placeOfLoss, repairPlace } from "./details.js";
 import { byId, el, show, tag } from "./dom.js";
 import { watchGestures } from "./gestures.js";
-import { ROW_HEIGHT, forgetInks, paintAxis, paintRows, paintSwatch, xOf } from "./paint.js";
+import { ROW_HEIGHT, forgetInks, groupByLook, paintAxis, paintRows, paintSwatch, xOf } from "./paint.js";
 import { move, place } from "./place.js";
 import * as words from "./words.js";
 
@@ -105,7 +105,7 @@ function showLegend() {
   const rows = picture ? picture.rows : [];
   const states = [...new Set(rows.flatMap((row) => row.states))].sort().slice(0, 12);
   const entries = [
-    ...states.map((state) => ["state", state]),
+    ...groupByLook(states).map((alike) => ["state", alike.join(", "), alike[0]]),
     ...(rows.some((row) => row.events.length) ? [["events", "events read"]] : []),
     ["hatch", "inferred"],
     ["dots", "unknown"],
@@ -117,9 +117,9 @@ function showLegend() {
   if (byId("legend").dataset.key === key) return;
   byId("legend").dataset.key = key;
   byId("legend").replaceChildren(
-    ...entries.map(([kind, name]) => {
+    ...entries.map(([kind, name, state]) => {
       const swatch = document.createElement("canvas");
-      paintSwatch(swatch, kind, name);
+      paintSwatch(swatch, kind, state);
       return el("span", swatch, name);
     })
   );
@@ -128,6 +128,7 @@ function showLegend() {
 /** @param {import("./types").Row} row */
 function rowName(row) {
   const isThread = row.tid !== null && (row.key === null || row.key === String(row.tid));
+  const hasTwin = row.model === "cpu" && listing.rows.some((each) => each.model === "cpu" && each.trace !== row.trace);
   const kind = `${row.model === "cpu" ? "cpu" : ""}.${highlight && highlight.row === row.id ? "picked" : ""}`;
   return tag(
     `div.${kind}`,
@@ -136,7 +137,7 @@ function rowName(row) {
     !["cpu", "thread"].includes(row.model) &&
       (row.comm || words.CPU_MODELS.includes(row.model)) &&
       el("span.badge", row.model),
-    isThread && el("span.quiet.small", String(row.tid))
+    (isThread || hasTwin) && el("span.quiet.small", isThread ? String(row.tid) : `trace ${row.trace}`)
   );
 }
 
@@ -181,7 +182,19 @@ export function repaint() {
   paint();
 }
 
-const rowChoice = () => ({ source: place.source, filter: place.filter, models: place.models, sort: place.sort });
+function rowChoice() {
+  const { source, filter, models, sort, busy_from: from, busy_to: to } = place;
+  return { source, filter, models, sort, busy_from: from, busy_to: to };
+}
+
+const busyInView = () => ({ busy_from: String(view().from), busy_to: String(view().to) });
+
+function showChoices() {
+  const isHere = place.busy_from === place.from && place.busy_to === place.to;
+  const order = place.sort || (place.busy_from && (isHere ? "view" : "near"));
+  /** @type {HTMLSelectElement} */ (byId("sort")).value = order;
+  if (document.activeElement !== byId("filter")) /** @type {HTMLInputElement} */ (byId("filter")).value = place.filter;
+}
 
 async function loadRows() {
   const key = JSON.stringify(rowChoice());
@@ -202,14 +215,8 @@ async function loadRows() {
  * @param {string} row @param {string} model
  */
 async function reveal(row, model) {
-  if (
-    rowsInSight()
-      .slice(0, -1)
-      .some(({ id }) => id === row) &&
-    listing.key === JSON.stringify(rowChoice())
-  )
-    return;
   await loadRows();
+  if (rowsInSight().some(({ id }, i, all) => id === row && i + 1 < all.length)) return;
   if (!shownModels().includes(model)) move({ models: [...shownModels(), model].join(",") });
   const find = async () => (await get("rows", { ...rowChoice(), find: row, limit: 1 })).found;
   let index = await find();
@@ -222,6 +229,7 @@ async function reveal(row, model) {
 }
 
 async function loadDetails() {
+  if (place.pick === "loss") move(await placeOfLoss());
   const key = place.pick && place.id && [place.source, place.pick, place.id, place.at].join();
   const isNew = key !== explained;
   byId("details").hidden = !key;
@@ -236,20 +244,16 @@ async function loadDetails() {
   if (!highlight) return;
   const margin = highlight.to - highlight.from + 2000n;
   if (needsRange) setRange(highlight.from - margin, highlight.to + margin);
-  if (isNew && needsRange && highlight.row && details.model) await reveal(highlight.row, details.model);
-  if (isNew && needsRange && !highlight.row) move({ top: "" });
+  if (!isNew || !needsRange) return;
+  move({ ...busyInView(), top: "" });
+  if (highlight.row && details.model) await reveal(highlight.row, details.model);
 }
 
 async function load() {
   if (byId("timeline").hidden) return;
   await loadDetails();
   await loadRows();
-  for (const [id, value] of [
-    ["filter", place.filter],
-    ["sort", place.sort],
-  ]) {
-    if (document.activeElement !== byId(id)) /** @type {HTMLInputElement} */ (byId(id)).value = value;
-  }
+  showChoices();
   const { from, to } = view();
   const rows = rowsInSight()
     .map((row) => row.id)
@@ -320,7 +324,7 @@ async function step(kind, isForward) {
   const about = { source: place.source, ...(isForward ? { from: here + 1n, limit: 300 } : { to: here, latest: 1 }) };
   const places =
     kind === "gap"
-      ? (await records("gap", about)).map((gap) => ({ pick: "gap", id: gap.id, at: String(gap.begin_ns) }))
+      ? (await records("gap", about)).map(gapPlace)
       : (await records("incoherence", about)).map(repairPlace);
   const next = places.find(({ at }) => (isForward ? BigInt(at) > here : BigInt(at) < here));
   notice = next ? "" : `There is no ${isForward ? "later" : "earlier"} ${kind}.`;
@@ -376,11 +380,12 @@ export function startTimeline(report) {
     const top = Math.round(scroller.scrollTop / ROW_HEIGHT);
     if (top !== firstRow() && !byId("timeline").hidden) change({ top: top ? String(top) : "" });
   });
-  for (const id of ["filter", "sort"]) {
-    byId(id).addEventListener("input", () =>
-      change({ [id]: /** @type {HTMLInputElement} */ (byId(id)).value, top: "" })
-    );
-  }
+  const valueOf = (/** @type {string} */ id) => /** @type {HTMLInputElement} */ (byId(id)).value;
+  byId("filter").addEventListener("input", () => change({ filter: valueOf("filter"), top: "" }));
+  byId("sort").addEventListener("input", () => {
+    const sort = valueOf("sort");
+    change({ top: "", ...(sort === "view" ? { sort: "", ...busyInView() } : { sort, busy_from: "", busy_to: "" }) });
+  });
   byId("models").addEventListener("click", (event) => {
     const { model } = /** @type {HTMLElement} */ (event.target).dataset;
     const others = shownModels().filter((each) => each !== model && each !== "-");
