@@ -255,6 +255,8 @@ static struct gw_incoherence get_incoherence(const struct gw_item *items, struct
     };
 }
 
+enum { EXIT_RECORDED = 1, EXIT_PRESUMED };
+
 static void put_thread(struct gw_text *out, const struct gw_thread_totals *totals)
 {
     const struct gw_item items[] = {
@@ -267,7 +269,9 @@ static void put_thread(struct gw_text *out, const struct gw_thread_totals *total
         GW_INT(totals->cpu_max_ns),
         int_if(totals->latency_certain_ns >= 0, totals->latency_certain_ns),
         int_if(totals->latency_possible_ns >= 0, totals->latency_possible_ns),
-        GW_INT(totals->has_exited),
+        GW_INT(totals->has_exited         ? EXIT_RECORDED
+               : totals->is_presumed_gone ? EXIT_PRESUMED
+                                          : 0),
     };
     gw_row_put(out, GW_TABLE_THREAD, items, GW_COUNT(items));
 }
@@ -283,7 +287,8 @@ static struct gw_thread_totals get_thread(const struct gw_item *items, struct gw
                                       .cpu_max_ns = items[6].i,
                                       .latency_certain_ns = int_or(&items[7], -1),
                                       .latency_possible_ns = int_or(&items[8], -1),
-                                      .has_exited = items[9].i };
+                                      .has_exited = items[9].i == EXIT_RECORDED,
+                                      .is_presumed_gone = items[9].i == EXIT_PRESUMED };
 }
 
 static void describe_source(struct gw_text *text, const struct gw_source_record *record)

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <zstd.h>
 
+#define PREFIX_BYTES 2 /* The format, and the byte that says the rest is plain. */
+
 /* Takes the library's place in this program, so that everything is left plain. */
 size_t ZSTD_compress2(ZSTD_CCtx *cctx, void *dst, size_t dstCapacity, const void *src, size_t srcSize)
 {
@@ -32,11 +34,11 @@ int main(int argc, char **argv)
     run_read(&run, argc > 2 ? argv[2] : "trace", events, 1);
     run_finish(&run);
     struct gw_store_reader *reader = gw_store_open("store", &err);
-    const uint64_t last = (uint64_t)ask_sql("store", "SELECT max(number) FROM spool");
-    const bool is_found = reader && gw_spool_next(reader, last - 1, &(uint64_t){ 0 }, &batch, &err) > 0;
-    if (is_found)
-        fwrite(batch.at, 1, batch.len, stdout);
+    /* The rows of all its batches make one. */
+    uint64_t number = 0;
+    for (size_t skipped = 0; reader && gw_spool_next(reader, number, &number, &batch, &err) > 0; skipped = PREFIX_BYTES)
+        fwrite(batch.at + skipped, 1, batch.len - skipped, stdout);
     gw_store_close(reader);
     free(batch.at);
-    return is_found ? 0 : 2;
+    return number ? 0 : 2;
 }

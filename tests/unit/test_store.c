@@ -315,6 +315,18 @@ static void totals_outlive_the_batches_that_had_to_go(void **state)
     free(batch.at);
 }
 
+static void totals_alone_wait_for_a_batch_to_go_with(void **state)
+{
+    (void)state;
+    struct run host;
+    assert_true(run_start(&host, GW_FOR_WATCH, 1U << GW_OUT_SUMMARY, "short --store=quiet"));
+    run_read(&host, "short", 100, SIZE_MAX);
+    assert_true(gw_store_status(host.app.store).commits > 50);
+    assert_true(run_finish(&host));
+    assert_in_range(ask_sql("quiet", "SELECT count(*) FROM spool"), 1, 10);
+    assert_int_equal(ask_sql("quiet", "SELECT min(batch) > 0 FROM traces"), 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -327,6 +339,7 @@ int main(void)
         cmocka_unit_test(detail_goes_first_and_leaves_an_outline),
         cmocka_unit_test(batches_count_once_in_any_order),
         cmocka_unit_test(totals_outlive_the_batches_that_had_to_go),
+        cmocka_unit_test(totals_alone_wait_for_a_batch_to_go_with),
     };
     return cmocka_run_group_tests(tests, write_store, NULL);
 }

@@ -12,6 +12,7 @@ struct gw_ink {
     struct gw_squeezer squeezer;
     const struct gw_store_settings *settings;
     int64_t stored_ms; /* On the wall clock, but never the same for two transactions. */
+    bool owes_totals;
 };
 
 /* Retention removes whole segments, so a small store has small ones. */
@@ -20,8 +21,8 @@ static inline size_t gw_segment_bytes(const struct gw_store_settings *settings)
     return (size_t)GW_MIN(settings->size_max_bytes / 32, GW_SEGMENT_BYTES_MAX);
 }
 
-/* apply.c. The rows must be sound. sender is the id of the store that they came from, or 0 for this one. batch is the
- * one that carries them on, or 0. */
+/* apply.c. The rows must be sound. sender is the id of the store that they came from, or 0 for this one. batch is from
+ * gw_ink_spool, or 0. */
 void gw_ink_apply(struct gw_ink *ink, const struct gw_text *rows, uint64_t sender, int64_t batch);
 
 /* segments.c */
@@ -29,8 +30,10 @@ void gw_ink_add_segment(struct gw_ink *ink, int64_t trace_id, const struct gw_ro
 void gw_ink_remove_chunks(struct gw_ink *ink, int64_t segment, unsigned levels); /* Of its finest so many levels. */
 void gw_ink_remove_segment(struct gw_ink *ink, int64_t segment);
 
-/* spool.c. Returns the number of the batch that it has made of the rows that travel, or 0 if none do. */
+/* spool.c. Makes a batch of the rows that travel, and returns what gw_ink_apply is to know it by. If they are only the
+ * totals of live traces, it sets owes_totals instead, and they go with the next batch. */
 int64_t gw_ink_spool(struct gw_ink *ink, const struct gw_text *rows);
+void gw_ink_spool_totals(struct gw_ink *ink);
 void gw_ink_drop_batches(struct gw_ink *ink, int64_t last); /* That have not been sent. */
 /* Notes that a batch has come. Returns false if it had before. */
 bool gw_ink_receive(struct gw_ink *ink, uint64_t sender, uint64_t number, uint64_t *previous);

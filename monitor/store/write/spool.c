@@ -5,6 +5,8 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 
+#define OWED (-1) /* In place of a batch, for totals that none has carried yet. */
+
 static bool sends_timeline(const struct gw_store_settings *settings, const char *source)
 {
     bool is_chosen = !settings->spool_source_count;
@@ -13,56 +15,74 @@ static bool sends_timeline(const struct gw_store_settings *settings, const char 
     return is_chosen && settings->spool_records >> GW_OUT_INTERVAL & 1;
 }
 
-/* Frees the rows. */
-static int64_t add_batch(struct gw_ink *ink, struct gw_text *rows)
+/* Makes a batch of the rows, which it frees, and of the totals that last went with a batch in the range. */
+static int64_t add_batch(struct gw_ink *ink, struct gw_text *rows, int64_t first, int64_t last)
 {
+    struct gw_db *db = &ink->db;
+    const struct gw_item range[] = { GW_INT(first), GW_INT(last) };
+    struct gw_item row[GW_ROW_ITEMS_MAX];
+    sqlite3_stmt *query =
+        gw_db_query(db, "SELECT " GW_TRACE_COLUMNS " FROM traces WHERE batch BETWEEN ? AND ?", range, GW_COUNT(range));
+    while (gw_db_next(db, query, row)) {
+        gw_row_put(rows, GW_TABLE_ORIGIN, row, GW_TRACE_TOTALS);
+        gw_row_put(rows, GW_TABLE_TOTALS, row + GW_TRACE_TOTALS, GW_TOTALS_ITEMS);
+    }
     if (!rows->len)
         return 0;
     struct gw_text batch = { 0 };
     gw_batch_make(&ink->squeezer, rows, &batch);
-    gw_db_run(&ink->db, "INSERT INTO spool (stored_ms, data) VALUES (?, ?)",
+    gw_db_run(db, "INSERT INTO spool (stored_ms, data) VALUES (?, ?)",
               GW_ITEMS(GW_INT(ink->stored_ms), GW_BLOB(batch.at, batch.len)));
     free(batch.at);
     free(rows->at);
-    return sqlite3_last_insert_rowid(ink->db.handle);
+    const int64_t number = sqlite3_last_insert_rowid(db->handle);
+    gw_db_run(db, "UPDATE traces SET batch = ? WHERE batch BETWEEN ? AND ?",
+              GW_ITEMS(GW_INT(number), range[0], range[1]));
+    return number;
+}
+
+static bool can_wait(const struct gw_row *row)
+{
+    return row->table == GW_TABLE_ORIGIN || (row->table == GW_TABLE_TOTALS && row->items[0].i == GW_STORED_LIVE);
 }
 
 int64_t gw_ink_spool(struct gw_ink *ink, const struct gw_text *rows)
 {
     const unsigned records = ink->settings->spool_records;
+    if (!records)
+        return 0;
     struct gw_text chosen = { 0 };
-    struct gw_scan in = gw_scan_of(rows->at, records ? rows->len : 0);
+    struct gw_scan in = gw_scan_of(rows->at, rows->len);
     struct gw_row row;
-    bool has_timeline = false;
+    bool has_timeline = false, has_news = false;
     for (const uint8_t *start = in.at; gw_row_next(&in, &row); start = in.at) {
         const enum gw_record_type type = gw_table_type(row.table);
         if (row.table == GW_TABLE_ORIGIN)
             has_timeline = sends_timeline(ink->settings, row.items[GW_ORIGIN_SOURCE].at);
         const bool is_wanted = type == GW_OUT_TYPE_COUNT ? row.table != GW_TABLE_POSITION : records >> type & 1;
-        if (row.table == GW_TABLE_SEGMENT ? has_timeline : is_wanted)
+        if (row.table == GW_TABLE_SEGMENT ? has_timeline : is_wanted) {
             gw_text_add(&chosen, (const char *)start, (size_t)(in.at - start));
+            has_news |= !can_wait(&row);
+        }
     }
-    return add_batch(ink, &chosen);
+    if (has_news)
+        return add_batch(ink, &chosen, OWED, OWED);
+    free(chosen.at);
+    ink->owes_totals = true;
+    return OWED;
+}
+
+void gw_ink_spool_totals(struct gw_ink *ink)
+{
+    add_batch(ink, &(struct gw_text){ 0 }, OWED, OWED);
 }
 
 /* The totals that no later batch carries go into a new one. */
 void gw_ink_drop_batches(struct gw_ink *ink, int64_t last)
 {
-    struct gw_db *db = &ink->db;
-    const struct gw_item range[] = { GW_INT(gw_db_number(db, 1, "SELECT min(number) FROM spool", GW_NO_ITEMS)),
-                                     GW_INT(last) };
-    struct gw_text rows = { 0 };
-    struct gw_item row[GW_ROW_ITEMS_MAX];
-    sqlite3_stmt *query =
-        gw_db_query(db, "SELECT " GW_TRACE_COLUMNS " FROM traces WHERE batch BETWEEN ? AND ?", range, GW_COUNT(range));
-    while (gw_db_next(db, query, row)) {
-        gw_row_put(&rows, GW_TABLE_ORIGIN, row, GW_TRACE_TOTALS);
-        gw_row_put(&rows, GW_TABLE_TOTALS, row + GW_TRACE_TOTALS, GW_TOTALS_ITEMS);
-    }
-    gw_db_run(db, "DELETE FROM spool WHERE number <= ?", GW_ITEMS(GW_INT(last)));
-    const int64_t batch = add_batch(ink, &rows);
-    gw_db_run(db, "UPDATE traces SET batch = ? WHERE batch BETWEEN ? AND ?",
-              GW_ITEMS(GW_INT(batch), range[0], range[1]));
+    add_batch(ink, &(struct gw_text){ 0 }, gw_db_number(&ink->db, 1, "SELECT min(number) FROM spool", GW_NO_ITEMS),
+              last);
+    gw_db_run(&ink->db, "DELETE FROM spool WHERE number <= ?", GW_ITEMS(GW_INT(last)));
 }
 
 /* What has come is kept as ranges of numbers, and is mostly one range for each sender. */

@@ -15,7 +15,8 @@
 #define RETRY_MS 1000
 #define EXPIRY_MS_MAX 60000
 #define EXPIRIES_PER_AGE 8
-#define FORGET_MS 2000 /* Batches that have arrived wait this long for a commit to go with. */
+#define FORGET_MS 2000  /* Batches that have arrived wait this long for a commit to go with. */
+#define TOTALS_MS 10000 /* Totals wait this long for a batch to go with. */
 #define NEVER UINT64_MAX
 
 struct queue {
@@ -26,7 +27,7 @@ struct gw_store_writer {
     /* The thread's own. */
     struct gw_ink ink;
     bool is_configured, is_oversized;
-    uint64_t forgotten, expiry_ms;
+    uint64_t forgotten, expiry_ms, totals_ms;
     int fd;
     pthread_t thread;
     bool has_thread;
@@ -160,6 +161,9 @@ static void commit(struct gw_store_writer *writer, struct gw_job *job, size_t co
         gw_ink_expire(ink);
     for (; count; job = --count ? job->next : NULL)
         apply(ink, job);
+    const bool is_paying = now_ms() >= writer->totals_ms;
+    if (is_paying && ink->settings->spool_records)
+        gw_ink_spool_totals(ink);
     const bool has_trimmed = gw_ink_retain(ink), is_oversized = gw_ink_shrink(ink);
     const uint64_t size_bytes = gw_ink_file_bytes(ink);
     const int64_t spooled = gw_db_number(db, 0, "SELECT seq FROM sqlite_sequence WHERE name = 'spool'", GW_NO_ITEMS);
@@ -175,6 +179,9 @@ static void commit(struct gw_store_writer *writer, struct gw_job *job, size_t co
     }
     writer->forgotten = forgettable;
     writer->is_oversized = is_oversized;
+    if (is_paying || ink->owes_totals)
+        writer->totals_ms = is_paying ? NEVER : GW_MIN(writer->totals_ms, now_ms() + TOTALS_MS);
+    ink->owes_totals = false;
     if (is_expiring)
         writer->expiry_ms = expiry_period_ms(ink->settings) ? now_ms() + expiry_period_ms(ink->settings) : NEVER;
     state->has_trimmed |= has_trimmed;
@@ -242,7 +249,8 @@ static uint64_t due_ms(const struct gw_store_writer *writer)
         return writer->retry_ms;
     if (writer->waiting.first || writer->is_oversized)
         return 0;
-    return writer->forgettable > writer->forgotten ? GW_MIN(writer->forget_ms, writer->expiry_ms) : writer->expiry_ms;
+    const uint64_t chore_ms = GW_MIN(writer->expiry_ms, writer->totals_ms);
+    return writer->forgettable > writer->forgotten ? GW_MIN(writer->forget_ms, chore_ms) : chore_ms;
 }
 
 static void *run(void *arg)
