@@ -28,13 +28,13 @@ static enum gw_exit_status check_config(struct gw_options *options)
     }
     struct gw_text good = { 0 };
     if (options->config.file)
-        gw_format_line(&good, &options->output.style, GW_PLAIN, options->config.file->path, "is valid");
+        gw_format_line(&good, &options->output.style, GW_PLAIN, options->config.file->path, " is valid");
     for (size_t i = 0; i < options->operands.len; i++) {
         struct gw_options checked;
         struct gw_error err = { 0 };
         const char *const words[] = { "--config", options->operands.at[i] };
         if (gw_options_parse(&checked, GW_FOR_CHECK_CONFIG, GW_COUNT(words), (char **)words, &err) == 0) {
-            gw_format_line(&good, &options->output.style, GW_PLAIN, words[1], "is valid");
+            gw_format_line(&good, &options->output.style, GW_PLAIN, words[1], " is valid");
         } else {
             gw_say("%s", err.text);
             status = GW_EXIT_FAILED;

@@ -11,7 +11,7 @@ struct reading {
     int64_t guessed_ns, covered_ns;
     int64_t until_ns, woken_ns, may_wait_since_ns;
     bool is_preempted;
-    int64_t wait_certain_ns, wait_possible_ns, worst_woken_ns;
+    int64_t wait_certain_ns, wait_possible_ns;
 };
 
 /* A stretch of one thread's time that its records do not settle. */
@@ -33,10 +33,15 @@ struct ledger {
     struct gw_span extent, being_read;
 };
 
+static bool is_in(const struct gw_interval *interval, const char *state)
+{
+    return interval->state && strcmp(interval->state, state) == 0;
+}
+
 static struct reading start_reading(struct gw_span span)
 {
     return (struct reading){ span, .until_ns = span.begin_ns, .woken_ns = NOT_WAITING,
-                             .may_wait_since_ns = span.begin_ns, .worst_woken_ns = GW_TIME_MIN };
+                             .may_wait_since_ns = span.begin_ns };
 }
 
 static void end_possible_wait(struct reading *reading, struct gw_span stay)
@@ -51,8 +56,8 @@ static void read_interval(struct reading *reading, const struct gw_interval *int
     const int64_t ns = gw_span_ns(stay);
     if (!ns)
         return;
-    const bool is_running = interval->state && strcmp(interval->state, "running") == 0;
-    const bool is_runnable = interval->state && strcmp(interval->state, "runnable") == 0;
+    const bool is_running = is_in(interval, "running");
+    const bool is_runnable = is_in(interval, "runnable");
     if (stay.begin_ns != reading->until_ns || interval->certainty != GW_CERTAIN) {
         reading->woken_ns = NOT_WAITING;
         reading->is_preempted = false;
@@ -65,12 +70,13 @@ static void read_interval(struct reading *reading, const struct gw_interval *int
     }
     *(is_running ? &reading->ran_ns : &reading->idle_ns) += ns;
     if (!is_runnable || reading->is_preempted) {
+        if (stay.begin_ns == reading->span.begin_ns)
+            reading->may_wait_since_ns = stay.begin_ns;
         end_possible_wait(reading, stay);
         reading->is_preempted = is_running || is_runnable;
         reading->woken_ns = reading->is_preempted ? NOT_WAITING : stay.end_ns;
     } else if (stay.end_ns - reading->woken_ns > reading->wait_certain_ns) {
         reading->wait_certain_ns = stay.end_ns - reading->woken_ns;
-        reading->worst_woken_ns = reading->woken_ns;
     }
 }
 
@@ -151,12 +157,12 @@ static struct ledger *ledger_of(struct ledger *ledgers, const struct gw_stored *
     return index == GW_NONE ? NULL : &ledgers[index];
 }
 
-/* A period reports on every thread that can have run in it. An exit reports on one. */
+/* A period reports on every thread that can have run in it. An end reports on one. */
 static bool note_period(void *ctx, const struct gw_stored *stored)
 {
     const struct gw_thread_totals *record = stored->record;
     struct ledger *ledger = ledger_of(ctx, stored);
-    if (ledger && !record->has_exited)
+    if (ledger && !record->has_exited && !record->is_presumed_gone)
         gw_spans_add(&ledger->unreported, (struct gw_span){ record->begin_ns, record->end_ns });
     return true;
 }
@@ -169,15 +175,28 @@ static bool take_record(void *ctx, const struct gw_stored *stored)
     const struct gw_thread_totals *record = stored->record;
     const struct gw_span span = { record->begin_ns, record->end_ns };
     const struct gw_span inside = gw_span_within(span, ledger->query->window);
-    if (!gw_span_ns(inside))
+    /* A wait that a gap may hide is reported when it is known to be over, which can be periods later. */
+    const struct gw_span reach = {
+        record->begin_ns - GW_CLAMP(record->latency_possible_ns, 0, record->begin_ns - GW_TIME_MIN), record->end_ns
+    };
+    const struct gw_span reached = gw_span_within(reach, ledger->query->window);
+    if (!gw_span_ns(inside)) {
+        const uint32_t late = gw_span_ns(reached) ? account_at(ledger, record->tid, record->begin_ns) : GW_NONE;
+        if (late != GW_NONE) {
+            set_name(&ledger->accounts->at[late], ledger->accounts->at[late].comm[0] ? NULL : record->comm);
+            credit(&ledger->accounts->at[late].totals,
+                   &(struct gw_thread_totals){ .latency_possible_ns = gw_span_ns(reached) });
+        }
         return true;
+    }
     const uint32_t index = account_at(ledger, record->tid, record->begin_ns);
     struct gw_thread_account *account = &ledger->accounts->at[index];
     const struct gw_span *unreported = gw_spans_after(&ledger->unreported, span.begin_ns);
     set_name(account, record->comm);
+    account->totals.is_presumed_gone = record->is_presumed_gone && record->end_ns < ledger->query->window.end_ns;
     account->exit_ns = record->has_exited ? record->end_ns : account->exit_ns;
     if (gw_span_ns(inside) < gw_span_ns(span)) {
-        add_piece(ledger, index, record);
+        add_piece(ledger, index, record)->reading.may_wait_since_ns = reached.begin_ns;
         gw_spans_add(&ledger->to_read, inside);
         return true;
     }
@@ -278,6 +297,8 @@ int gw_accounts_add(const struct gw_query *query, struct gw_thread_accounts *acc
     for (struct ledger *ledger = ledgers; ledger < end; ledger++)
         gw_spans_invert(&ledger->unreported, gw_span_within(ledger->extent, query->window));
     filter.tid_count = query->filter.comm_count ? 0 : query->filter.tid_count;
+    if (query->options->query.question == GW_ASK_LATENCY && gw_filter_has_window(&filter))
+        filter.to_ns = GW_TIME_MAX;
     rc = rc < 0 ? rc : gw_store_read(query->store, &filter, take_record, ledgers, err);
     for (struct ledger *ledger = ledgers; ledger < end; ledger++) {
         rc = rc < 0 ? rc : settle(ledger, &filter, err);
@@ -291,10 +312,27 @@ int gw_accounts_add(const struct gw_query *query, struct gw_thread_accounts *acc
     return rc;
 }
 
-static bool read_stored(void *ctx, const struct gw_stored *stored)
+struct hunt {
+    int64_t wait_ns, woken_ns;
+    struct gw_span queued; /* The latest run of certain `runnable` intervals. */
+    int64_t ran_until_ns;
+};
+
+static bool hunt_wait(void *ctx, const struct gw_stored *stored)
 {
-    read_interval(ctx, stored->record);
-    return true;
+    struct hunt *hunt = ctx;
+    const struct gw_interval *interval = stored->record;
+    if (interval->certainty != GW_CERTAIN)
+        return true;
+    if (is_in(interval, "running"))
+        hunt->ran_until_ns = interval->end_ns;
+    if (!is_in(interval, "runnable"))
+        return true;
+    hunt->queued.begin_ns = interval->begin_ns == hunt->queued.end_ns ? hunt->queued.begin_ns : interval->begin_ns;
+    hunt->queued.end_ns = interval->end_ns;
+    if (gw_span_ns(hunt->queued) == hunt->wait_ns && hunt->queued.begin_ns != hunt->ran_until_ns)
+        hunt->woken_ns = hunt->queued.begin_ns;
+    return hunt->woken_ns == GW_TIME_MIN;
 }
 
 int gw_account_find_wait(const struct gw_query *query, const struct gw_thread_account *account, int64_t *woken_ns,
@@ -302,14 +340,10 @@ int gw_account_find_wait(const struct gw_query *query, const struct gw_thread_ac
 {
     const struct gw_thread_totals *totals = &account->totals;
     const struct gw_filter filter = { .tids = &totals->tid, .tid_count = 1 };
-    *woken_ns = GW_TIME_MIN;
-    if (totals->latency_certain_ns <= 0)
-        return 0;
+    struct hunt hunt = { totals->latency_certain_ns, GW_TIME_MIN, { GW_TIME_MIN, GW_TIME_MIN }, GW_TIME_MIN };
     /* The wait may have begun in the period before. */
-    const int64_t from_ns = GW_MAX(totals->begin_ns - totals->latency_certain_ns - 1, query->window.begin_ns);
-    struct reading reading = start_reading((struct gw_span){ from_ns, totals->end_ns });
-    if (read_intervals(query, filter, account->trace, reading.span, read_stored, &reading, err) < 0)
-        return -1;
-    *woken_ns = reading.wait_certain_ns == totals->latency_certain_ns ? reading.worst_woken_ns : GW_TIME_MIN;
-    return 0;
+    const struct gw_span span = { totals->begin_ns - hunt.wait_ns - 1, totals->end_ns };
+    const int rc = hunt.wait_ns > 0 ? read_intervals(query, filter, account->trace, span, hunt_wait, &hunt, err) : 0;
+    *woken_ns = hunt.woken_ns;
+    return rc;
 }

@@ -58,6 +58,8 @@ static void put_gap(struct gw_text *cells, const struct gw_gap *gap)
         gw_text_printf(&cells[WHAT], ": %s", gw_words_counted(gap->events_lost, "event").text);
     else if (gw_known_count(gap->packets_lost))
         gw_text_printf(&cells[WHAT], ": %s", gw_words_counted(gap->packets_lost, "packet").text);
+    else if (gap->rise)
+        gw_text_put(&cells[WHAT], ": counted with a neighbour");
 }
 
 static void put_incoherence(struct gw_text *cells, const struct gw_incoherence *found)
@@ -95,11 +97,12 @@ static void put_thread(struct gw_text *cells, const struct gw_thread_totals *tot
 static char *make_cells(struct listing *listing, const struct gw_stored *stored)
 {
     struct gw_text *cells = listing->cells, all = { 0 };
-    if (stored->begin_ns <= stored->end_ns)
+    const bool has_time = stored->begin_ns <= stored->end_ns && stored->type != GW_OUT_SUMMARY;
+    if (has_time)
         gw_text_put(&cells[TIME], gw_words_date(stored->begin_ns).text);
-    if (stored->begin_ns < stored->end_ns)
+    if (has_time && stored->begin_ns < stored->end_ns)
         gw_text_put(&cells[LENGTH], gw_words_duration(stored->end_ns - stored->begin_ns).text);
-    gw_text_put(&cells[SOURCE], listing->query->has_sources ? stored->origin->source : "");
+    gw_text_put(&cells[SOURCE], stored->origin->source);
     gw_text_put(&cells[TYPE], gw_record_type_name(stored->type));
     if (!stored->record)
         gw_text_put(&cells[WHAT], stored->text);
@@ -144,6 +147,8 @@ static bool add_row(void *ctx, const struct gw_stored *stored)
     const int64_t time_ns = stored->type == GW_OUT_SUMMARY      ? GW_TIME_MAX
                             : stored->begin_ns > stored->end_ns ? GW_TIME_MIN
                                                                 : stored->begin_ns;
+    struct gw_query *query = listing->query;
+    query->has_sources |= !query->traces.len || strcmp(stored->origin->source, query->traces.at[0].source) != 0;
     listing->count++;
     if (time_ns < listing->cut_ns)
         *GW_PUSH(listing->rows) = (struct row){ time_ns, listing->count, make_cells(listing, stored) };
@@ -159,7 +164,7 @@ static void print_table(struct listing *listing)
     for (size_t i = 0; i < listing->rows.len; i++) {
         const char *cell = listing->rows.at[i].cells;
         for (size_t column = 0; column < COLUMN_COUNT; column++, cell += strlen(cell) + 1)
-            gw_table_cell(&table, cell);
+            gw_table_cell(&table, column != SOURCE || listing->query->has_sources ? cell : "");
         free(listing->rows.at[i].cells);
     }
     gw_table_close(&table, &listing->query->out.buffer);

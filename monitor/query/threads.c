@@ -58,7 +58,7 @@ static void print_json(struct gw_query *query, const struct gw_thread_account *a
         gw_json_unless_negative(out, GW_KEY("wakeup_latency_ns") "{\"certain\":", totals->latency_certain_ns);
         gw_json_unless_negative(out, GW_KEY("possible"), totals->latency_possible_ns);
     }
-    gw_text_put(out, "}");
+    gw_json_bool(out, "}" GW_KEY("presumed_gone"), totals->is_presumed_gone);
     gw_query_close_record(query);
 }
 
@@ -79,6 +79,7 @@ static void add_row(struct gw_table *table, const struct gw_query *query, const 
         add_time(table, totals->cpu_max_ns);
     else
         gw_table_cell(table, woken_ns == GW_TIME_MIN ? "" : gw_words_date(woken_ns).text);
+    gw_table_cell(table, totals->is_presumed_gone ? "only until it seems to end, in a gap" : "");
 }
 
 /* Keeps the wanted ones, best first, up to the limit. */
@@ -100,8 +101,9 @@ static void rank(const struct gw_query *query, struct gw_thread_accounts *accoun
 int gw_answer_threads(struct gw_query *query, struct gw_error *err)
 {
     const bool by_cpu = query->options->query.question == GW_ASK_TOP_CPU;
-    struct gw_table table = by_cpu ? (struct gw_table){ { "SOURCE", "THREAD", ">AT LEAST", ">EXPECTED", ">AT MOST" } }
-                                   : (struct gw_table){ { "SOURCE", "THREAD", ">CERTAIN", ">POSSIBLE", "WOKEN AT" } };
+    struct gw_table table =
+        by_cpu ? (struct gw_table){ { "SOURCE", "THREAD", ">AT LEAST", ">EXPECTED", ">AT MOST", "BUT" } }
+               : (struct gw_table){ { "SOURCE", "THREAD", ">CERTAIN", ">POSSIBLE", "WOKEN AT", "BUT" } };
     struct gw_thread_accounts accounts = { 0 };
     int rc = gw_accounts_add(query, &accounts, err);
     rank(query, &accounts, by_cpu);
