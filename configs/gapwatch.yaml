@@ -20,6 +20,32 @@ sources:
 #horizon: 2s
 #period: 60s
 
+# Every record in one SQLite file, for query, export and serve. With it, a restart goes on where it stopped.
+store:
+  #path: /var/lib/gapwatch/store.db
+  #max_size: 2G
+  #detail_age: 7d                     # For intervals and inferred events. No limit by default.
+  #max_age: 90d                       # For everything. No limit by default.
+
+# The relay's output folder, to complete sessions that end while gapwatch is away, and to watch its disk.
+#relay_dir: /var/lib/lttng-traces
+
+# The web page, /metrics and /healthz. A bare port is on loopback, and any other address needs a token.
+web:
+  #listen: 9464
+  #allow_hosts: [gapwatch.example.org]
+
+# For sessions of this machine's own session daemon.
+sessiond:
+  #ignore: false
+  #regenerate_statedump: false        # After a loss.
+  #statedump_interval: 60s
+
+# Send gaps, alerts and totals to NATS, for "gapwatch collect". It needs a store.
+fleet:
+  #publish: nats://bus.example.org
+  #timelines: ["db1/*"]
+
 # A log of records as JSON Lines.
 output:
   #path: /var/log/gapwatch/records.jsonl
