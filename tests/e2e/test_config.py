@@ -69,7 +69,9 @@ class Configuration(unittest.TestCase):
                 self.assertIn(f"{path}{message}", done.stderr)
 
     def test_the_example_is_valid_with_every_setting_switched_on(self):
-        example = (ROOT / "configs/gapwatch.yaml").read_text()
+        path = ROOT / "configs/gapwatch.yaml"
+        self.assertEqual(gapwatch("check-config", path).text, f"{path} is valid\n")
+        example = path.read_text()
         # A setting is commented out with no space after the sign.
         uncommented = "".join(
             line.replace("#", "", 1) if line.lstrip()[:1] == "#" and line.lstrip()[1:2].strip() else line

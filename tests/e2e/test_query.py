@@ -160,7 +160,8 @@ class Truth(unittest.TestCase):
         for row in used:
             stays, bounds = threads.get(str(row["tid"]), []), row["cpu_ns"]
             true = sum(overlap(begin, end, window) for begin, end, state, *_ in stays if state == "running")
-            self.assertTrue(bounds["min"] <= true and (true <= bounds["max"] or row["presumed_gone"]), (window, row, true))
+            self.assertGreaterEqual(true, bounds["min"], (window, row))
+            self.assertTrue(true <= bounds["max"] or row["presumed_gone"], (window, row, true))
             self.assertTrue(bounds["min"] <= bounds["estimate"] <= bounds["max"], row)
         for row in records(store, "--latency", *options):
             stays, bounds = threads.get(str(row["tid"]), []), row["wakeup_latency_ns"]
