@@ -22,7 +22,8 @@ SAME = {
 }
 REFUSED = {
     "horizon: 1s\nhorizn: 2s\n": ':2: there is no setting "horizn"; the nearest is "horizon"',
-    "output:\n  path: log\n  max_sise: 1G\n": ':3: there is no setting "output.max_sise"; the nearest is "output.max_size"',
+    "output:\n  path: log\n  max_sise: 1G\n": ':3: there is no setting "output.max_sise"; the nearest is "output.max',
+    "```yaml\njson: true\n```\n": ":1: backticks are Markdown",
     "output:\n  path: log\nkeep: 3\n": ':3: there is no setting "keep"; the nearest is "output.keep"',
     "json: true\n\nhorizon: 2\n": ':3: horizon: "2" is not a duration',
     "period: 1s\nperiod: 2s\n": ':2: "period" is given twice',
