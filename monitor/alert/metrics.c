@@ -194,7 +194,7 @@ static void write_sources(struct scrape *scrape)
     for (size_t i = 0; i < GW_COUNT(families); i++) {
         begin(scrape, families[i].name, families[i].help);
         for (const struct view *view = scrape->views; view < scrape->views + scrape->view_count; view++)
-            if (view->findings)
+            if (view->findings && (view->findings->has_events || families[i].put == put_up))
                 families[i].put(scrape, view);
     }
 }

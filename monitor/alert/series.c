@@ -123,6 +123,7 @@ void gw_findings_add_time(struct gw_findings *findings, const char *model, doubl
 
 void gw_findings_add_summary(struct gw_findings *findings, const struct gw_summary *summary)
 {
+    findings->has_events |= !summary->is_from_counters;
     findings->explained += summary->incoherences - summary->unexplained;
     findings->unexplained += summary->unexplained;
     findings->inferred += summary->inferred;

@@ -27,6 +27,7 @@ struct gw_stream_series {
 };
 
 struct gw_findings {
+    bool has_events; /* Or else only the loss is known. */
     uint64_t explained, unexplained, inferred;
     struct gw_counters counters;
     struct {

@@ -114,6 +114,16 @@ static void a_hosts_alert_is_passed_on_once_and_lapses_if_the_host_dies(void **s
     assert_null(strstr(metrics(rig), "gapwatch_alert_firing{"));
 }
 
+static void what_counters_cannot_show_has_no_series(void **state)
+{
+    struct rig *rig = *state;
+    collect(rig, "h/read", GW_OUT_SUMMARY, &(struct gw_summary){ 0 });
+    collect(rig, "h/counted", GW_OUT_SUMMARY, &(struct gw_summary){ .is_from_counters = true });
+    assert_contains(metrics(rig), "gapwatch_inferred_events_total{source=\"h/read\"} 0\n");
+    assert_contains(metrics(rig), "gapwatch_source_up{source=\"h/counted\"} 0\n");
+    assert_null(strstr(metrics(rig), "_total{source=\"h/counted\""));
+}
+
 static void a_collectors_own_rule_takes_the_place_of_its_hosts(void **state)
 {
     struct rig *rig = *state;
@@ -144,6 +154,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(only_the_tracers_loss_counts_as_lost, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_hosts_alert_is_passed_on_once_and_lapses_if_the_host_dies, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_collectors_own_rule_takes_the_place_of_its_hosts, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(what_counters_cannot_show_has_no_series, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
