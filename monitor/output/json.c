@@ -192,7 +192,7 @@ static void put_thread(struct gw_text *out, const struct gw_thread_totals *total
     gw_json_int(out, GW_KEY("max"), totals->cpu_max_ns);
     gw_json_unless_negative(out, "}" GW_KEY("wakeup_latency_ns") "{\"certain\":", totals->latency_certain_ns);
     gw_json_unless_negative(out, GW_KEY("possible"), totals->latency_possible_ns);
-    gw_text_put(out, "}");
+    gw_json_bool(out, "}" GW_KEY("presumed_gone"), totals->is_presumed_gone);
 }
 
 static void put_case(struct gw_text *out, const struct gw_case *found)
