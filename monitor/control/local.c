@@ -165,7 +165,7 @@ static void compare_counters(const struct gw_controlled *controlled, struct gw_c
     if (pair->in_streams >= pair->awaited) {
         pair->awaited = pair->in_daemon;
         pair->awaited_since_ms = now_ms;
-        pair->has_told = false;
+        pair->has_told &= pair->in_streams < pair->in_daemon;
     } else if (!pair->has_told && now_ms - pair->awaited_since_ms >= COUNTER_PATIENCE_MS) {
         pair->has_told = true;
         gw_say("%s: the session daemon counts %s discarded in %s, and the packets read so far show %s; the rest is in "

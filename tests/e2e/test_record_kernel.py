@@ -14,7 +14,7 @@ JOB = f"""
 cat >model.yaml <<'END'
 {MODEL.read_text()}
 END
-keep() {{ name=$1; shift; "$@" >/out/$name 2>/out/$name.said; echo $? >/out/$name.status; }}
+keep() {{ name=$1; shift; "$@" </dev/null >/out/$name 2>/out/$name.said; echo $? >/out/$name.status; }}
 
 keep flood gapwatch record --json --records all --subbuf-size=4k --num-subbuf=2 --model model.yaml -- \\
     sh -c 'hackbench -p -g 1 -f 3 -l 300 -s 64; worker-pool 1 1 7 0'

@@ -117,7 +117,8 @@ static struct ring run(const struct scenario *scenario, struct gw_buffer_setting
 static void check(const struct scenario *scenario, bool are_settings_known)
 {
     const struct ring before = run(scenario, scenario->settings, are_settings_known);
-    struct gw_channel_advice advice = { .present = { .live_timer_us = scenario->settings.live_timer_us } };
+    struct gw_channel_advice advice = { .is_kernel = scenario->is_kernel,
+                                        .present = { .live_timer_us = scenario->settings.live_timer_us } };
     if (are_settings_known)
         advice.present = scenario->settings;
     gw_overflow_advise(&before.overflow, &advice);
@@ -131,9 +132,10 @@ static void check(const struct scenario *scenario, bool are_settings_known)
     settings.read_timer_us = settings.read_timer_us ? settings.read_timer_us : scenario->settings.read_timer_us;
     settings.live_timer_us = settings.live_timer_us ? settings.live_timer_us : scenario->settings.live_timer_us;
     assert_int_equal(run(scenario, settings, true).lost_in_all, 0);
-    /* An eighth of the memory is too little, however it is cut. */
+    /* An eighth of the memory is too little, however it is cut. Sub-buffers never shrink: an event must fit in one. */
     const uint64_t eighth = settings.subbuf_bytes * settings.subbuf_count / 8;
-    for (settings.subbuf_count = 2; eighth / settings.subbuf_count >= GW_PAGE_BYTES; settings.subbuf_count *= 2) {
+    for (settings.subbuf_count = 2; eighth / settings.subbuf_count >= scenario->settings.subbuf_bytes;
+         settings.subbuf_count *= 2) {
         settings.subbuf_bytes = eighth / settings.subbuf_count;
         if (!run(scenario, settings, true).lost_in_all)
             fail_msg("%d sub-buffers of %d bytes would do", (int)settings.subbuf_count, (int)settings.subbuf_bytes);

@@ -10,6 +10,8 @@
 
 #define SUBBUF_BYTES (UINT64_C(512) << 10)
 #define SUBBUF_COUNT 8
+/* The same memory in more parts: each tick of the live timer uses one up, also while the consumer is busy elsewhere. */
+#define PROTECTED_SUBBUF_COUNT 32
 #define KERNEL_READ_TIMER_US 50000
 #define LIVE_TIMER_US 250000
 #define FILES_PER_STREAM 8
@@ -57,8 +59,9 @@ static void set_buffers(struct lttng_channel_attr *attr, const struct gw_recordi
     const uint64_t channels = (plan->has_kernel ? 2U : 0U) + (plan->user_event_count != 0);
     const uint64_t streams = channels * (uint64_t)GW_MAX(sysconf(_SC_NPROCESSORS_CONF), 1);
     attr->overwrite = 0;
-    attr->subbuf_size = is_protected ? GW_MAX(bytes, SUBBUF_BYTES) : bytes;
-    attr->num_subbuf = is_protected ? GW_MAX(count, SUBBUF_COUNT) : count;
+    const bool is_as_given = !is_protected || bytes * count > SUBBUF_BYTES * SUBBUF_COUNT;
+    attr->subbuf_size = is_as_given ? bytes : SUBBUF_BYTES * SUBBUF_COUNT / PROTECTED_SUBBUF_COUNT;
+    attr->num_subbuf = is_as_given ? count : PROTECTED_SUBBUF_COUNT;
     /* A file holds at least one sub-buffer, and a viewer needs two files. */
     attr->tracefile_size = GW_MAX(plan->disk_bytes / streams / FILES_PER_STREAM, attr->subbuf_size);
     attr->tracefile_count = GW_MAX(plan->disk_bytes / streams / attr->tracefile_size, 2);

@@ -111,7 +111,9 @@ static double lull_ns(const struct gw_flow *flow, const struct gw_flow_loss *los
  * so with two of them only the pace can tell. */
 static bool was_emptied(const struct gw_flow *flow, const struct gw_flow_loss *loss, uint64_t count)
 {
-    if (flow->run_packets + 1 >= GW_MAX(count - 1, 2))
+    /* A count that the packets suggest is only a bound. */
+    const uint64_t least_count = loss->present.subbuf_count ? count : GW_MIN(count, DEFAULT_COUNT);
+    if (flow->run_packets + 1 >= GW_MAX(least_count - 1, 2))
         return true;
     return count == 2 &&
            (double)flow->largest_bytes < SLOWEST_BYTES_PER_NS * (double)(loss->end_ns - flow->loss_end_ns);

@@ -25,6 +25,12 @@ static enum gw_loss_pattern main_pattern(const struct gw_overflow *overflow)
     return worst;
 }
 
+static uint64_t read_timer_us(const struct gw_channel_advice *channel)
+{
+    const bool is_known = channel->present.subbuf_count != 0;
+    return is_known || !channel->is_kernel ? channel->present.read_timer_us : GW_KERNEL_READ_TIMER_US;
+}
+
 /* Each tick of the live timer takes a sub-buffer, so there must be enough for the longest wait. */
 static uint64_t count_for_live_timer(const struct gw_overflow *overflow, struct gw_channel_advice *channel)
 {
@@ -32,7 +38,14 @@ static uint64_t count_for_live_timer(const struct gw_overflow *overflow, struct 
     const uint64_t period_us = known_us ? known_us : (uint64_t)overflow->live_period_ns / 1000;
     if (!period_us)
         return COUNT_USUAL;
-    const uint64_t wait_us = GW_MAX((uint64_t)overflow->wait_ns / 1000, channel->advised.read_timer_us);
+    uint64_t wait_us = (uint64_t)overflow->wait_ns / 1000;
+    /* It is cheaper to read as often as it ticks. */
+    const uint64_t read_us = read_timer_us(channel), brisk_us = GW_MAX(period_us, READ_TIMER_US_MIN);
+    if (channel->pattern == GW_PATTERN_LIVE_TIMER && read_us > brisk_us) {
+        channel->advised.read_timer_us = brisk_us;
+        wait_us -= GW_MIN(wait_us, read_us - brisk_us);
+    }
+    wait_us = GW_MAX(wait_us, channel->advised.read_timer_us);
     const uint64_t ticks = 2 * (wait_us / period_us + (overflow->wait_ns ? overflow->subbuf_count : 0));
     if (ticks > COUNT_MAX)
         channel->advised.live_timer_us = (ticks * period_us / COUNT_MAX / 1000 + 1) * 1000;
@@ -46,7 +59,7 @@ void gw_overflow_advise(const struct gw_overflow *overflow, struct gw_channel_ad
     channel->stall_ns = overflow->stall_ns;
     if (channel->pattern == GW_PATTERN_STALL || channel->pattern == GW_PATTERN_REMOVED)
         return;
-    const uint64_t timer_us = channel->present.read_timer_us ? channel->present.read_timer_us : GW_KERNEL_READ_TIMER_US;
+    const uint64_t timer_us = read_timer_us(channel);
     const bool halves_timer = channel->pattern == GW_PATTERN_READ_TIMER && timer_us >= 2 * READ_TIMER_US_MIN;
     const double needed = (double)overflow->backlog_bytes * (halves_timer ? MARGIN_WITH_HALF_THE_TIMER : MARGIN);
     if (channel->pattern == GW_PATTERN_OVERLOAD || needed > (double)BUFFER_BYTES_MAX) {
