@@ -72,18 +72,19 @@ static void count(const struct counters *counters, struct gw_controlled *control
     const uint64_t names = gw_hash(gw_hash_bytes(controlled->source->name, strlen(controlled->source->name)),
                                    gw_hash_bytes(channel->name, strlen(channel->name)));
     const int64_t since_ns = GW_MIN(now_ns, GW_MAX(begin_ns, counters->surveyed_ns));
-    gw_source_gap(controlled->source,
-                  &(struct gw_gap){ .id = gw_hash(gw_hash(names, (uint64_t)begin_ns + channel->is_kernel), total) | 1,
-                                    .cause = channel->is_overwrite ? GW_GAP_PACKETS_MISSING : GW_GAP_DISCARDED,
-                                    .channel = pair->channel,
-                                    .cpu = GW_NONE,
-                                    .begin_ns = since_ns,
-                                    .end_ns = now_ns,
-                                    .outer_begin_ns = GW_MIN(begin_ns, since_ns),
-                                    .outer_end_ns = now_ns,
-                                    .events_lost = channel->is_overwrite ? GW_COUNT_UNKNOWN : rise,
-                                    .packets_lost = channel->is_overwrite ? rise : GW_COUNT_UNKNOWN,
-                                    .replayed = !counters->has_surveyed });
+    const struct gw_gap gap = { .id = gw_hash(gw_hash(names, (uint64_t)begin_ns + channel->is_kernel), total) | 1,
+                                .cause = channel->is_overwrite ? GW_GAP_PACKETS_MISSING : GW_GAP_DISCARDED,
+                                .channel = pair->channel,
+                                .cpu = GW_NONE,
+                                .begin_ns = since_ns,
+                                .end_ns = now_ns,
+                                .outer_begin_ns = GW_MIN(begin_ns, since_ns),
+                                .outer_end_ns = now_ns,
+                                .events_lost = channel->is_overwrite ? GW_COUNT_UNKNOWN : rise,
+                                .packets_lost = channel->is_overwrite ? rise : GW_COUNT_UNKNOWN,
+                                .replayed = !counters->has_surveyed };
+    gw_adviser_counted(&controlled->adviser, channel, &gap);
+    gw_source_gap(controlled->source, &gap);
 }
 
 static void close_sources(struct counters *counters, const struct gw_local_survey *survey)

@@ -117,11 +117,11 @@ static bool may_be_watched(const struct gw_control_service *service, const struc
  * that was not asked about may yet be attached to, with a backlog. */
 static void keep_what_was_known(struct gw_control_service *service, struct gw_local_survey *fresh)
 {
-    for (size_t i = 0; !service->on_survey && i < service->survey.sessions.len; i++) {
+    for (size_t i = 0; i < service->survey.sessions.len; i++) {
         struct gw_local_session *old = &service->survey.sessions.at[i];
         struct gw_local_session *found =
             (struct gw_local_session *)gw_local_survey_find(fresh, old->name, old->created_s);
-        if (!old->is_described || (found ? found->is_described : !may_be_watched(service, old)))
+        if (!old->is_described || (found ? found->is_described : service->on_survey || !may_be_watched(service, old)))
             continue;
         if (!found)
             *(found = GW_PUSH(fresh->sessions)) = (struct gw_local_session){ 0 };
@@ -189,7 +189,7 @@ static void set_out(struct gw_control_service *service, uint64_t now_ms, bool wi
         struct name *name = GW_PUSH(link->wanted);
         snprintf(name->text, sizeof name->text, "%s", session);
         name->created_s = controlled->created_s;
-        link->wants_user_rules |= controlled->adviser.channels.len != 0;
+        link->wants_user_rules |= link->wants_kernel_rules && controlled->adviser.channels.len != 0;
         if (!link->to_dump.text[0] && is_due_a_statedump(service, controlled, now_ms)) {
             link->to_dump = *name;
             controlled->statedump_ms = now_ms;

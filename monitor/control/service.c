@@ -10,8 +10,6 @@
 #define AFTERMATH_MS 3000 /* In which the loss of a stall comes to light. */
 #define TRACES_ASKED_MAX 16
 #define SETTLING_MS 3000 /* A session is often started before all of its events are enabled. */
-#define COUNTERS_ADVICE \
-    "Counters do not say why. For advice, watch the session live, or run \"gapwatch analyze\" on its trace."
 
 struct gw_controlled *gw_controlled_of(const struct gw_control_service *service, const struct gw_source *source)
 {
@@ -61,14 +59,12 @@ const struct gw_advice *gw_advice_for(struct gw_app *app, const struct gw_source
 static struct gw_advice_text put_in_words(struct gw_control_service *service, const struct gw_controlled *controlled,
                                           enum gw_advice_span span)
 {
-    if (service->app->options->control.counters)
-        return (struct gw_advice_text){ controlled->source->tally.summary.gaps ? COUNTERS_ADVICE : NULL };
     const struct gw_advice *advice = advise(service, controlled, span);
     struct gw_text *words = &service->words[span], *json = &service->json[span];
     words->len = json->len = 0;
     gw_advice_json(json, advice);
     /* On disk the verdict is a moment away, and its recipe covers all of the loss. */
-    if (span == GW_SPAN_INCIDENT && !controlled->source->live)
+    if (span == GW_SPAN_INCIDENT && !service->app->loop)
         service->advice.session[0] = '\0';
     gw_advice_lines(words, advice);
     if (!words->len)

@@ -96,7 +96,7 @@ USER_TRIALS = [
 ]
 KERNEL_TRIALS = [
     Trial("kernel: hackbench", "hackbench -p -g 2 -f 4 -l 1500", "--subbuf-size=32k", KERNEL_EVENTS, "-k", "", "yes"),
-    Trial("kernel: cyclictest", "cyclictest -q -t 2 -i 1000 -D 2", "--subbuf-size=4k", KERNEL_EVENTS, "-k"),
+    Trial("kernel: cyclictest", "cyclictest -q -t 2 -D 2", "--subbuf-size=4k --num-subbuf=2", KERNEL_EVENTS, "-k"),
 ]
 
 

@@ -22,8 +22,9 @@ keep flood gapwatch record --json --records all --subbuf-size=4k --num-subbuf=2 
 
 lttng-relayd --background --output=/tmp/relay
 lttng -q create filtered --live=200000 --set-url=net://127.0.0.1
-lttng -q enable-event -k sched_waking,sched_wakeup
-lttng -q enable-event -k sched_switch --filter='next_tid != 0'
+lttng -q enable-channel -k --subbuf-size=256k --num-subbuf=64 c
+lttng -q enable-event -k -c c sched_waking,sched_wakeup
+lttng -q enable-event -k -c c sched_switch --filter='next_tid != 0'
 lttng -q start
 keep filtered gapwatch watch --json --until-end net://127.0.0.1 &
 until grep -qs watching /out/filtered.said; do sleep 0.2; done
@@ -35,7 +36,8 @@ wait
 
 kill $(cat /var/run/lttng/lttng-sessiond.pid)
 while pidof lttng-sessiond >/dev/null; do sleep 0.2; done
-lttng-sessiond --daemonize --no-kernel
+mv /lib/modules /lib/gone
+lttng-sessiond --daemonize
 keep without gapwatch record -- true
 """
 
@@ -75,7 +77,8 @@ class InTheGuest(unittest.TestCase):
     def test_a_filter_raises_no_alert(self):
         run = self.kept("filtered")
         self.assertIn("has a filter on sched_switch", run.stderr)
-        self.assertEqual((run.of("alert"), run.summary["events"] > 100), ([], True))
+        self.assertEqual([alert["message"] for alert in run.of("alert")], [])
+        self.assertGreater(run.summary["events"], 100)
 
     def test_the_recipe_stops_the_loss(self):
         printed = (self.out / "trial").read_text()

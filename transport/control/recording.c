@@ -93,6 +93,17 @@ static int add_channel(const struct gw_recording_plan *plan, bool is_kernel, con
     return rc;
 }
 
+/* The daemon refuses a channel before it has read all of the request, so lttng-ctl may see only a broken connection. */
+static int probe_kernel(void)
+{
+    struct lttng_handle *handle = lttng_create_handle(NULL, &(struct lttng_domain){ .type = LTTNG_DOMAIN_KERNEL });
+    struct lttng_event *events = NULL;
+    const int rc = handle ? lttng_list_tracepoints(handle, &events) : -LTTNG_ERR_NOMEM;
+    free(events);
+    lttng_destroy_handle(handle);
+    return rc;
+}
+
 static int add_kernel(struct gw_recording *recording, const struct gw_recording_plan *plan, struct gw_error *err)
 {
     /* Apart from the rest, so that a flood of system calls cannot cost the schedule. */
@@ -103,14 +114,14 @@ static int add_kernel(struct gw_recording *recording, const struct gw_recording_
                                     .has_syscalls = plan->has_syscalls,
                                     .contexts = { LTTNG_EVENT_CONTEXT_TID, LTTNG_EVENT_CONTEXT_PROCNAME },
                                     .context_count = 2 };
-    int rc = add_channel(plan, true, &scheduler);
+    int rc = probe_kernel();
     const bool is_unavailable = rc == -LTTNG_ERR_NEED_ROOT_SESSIOND || rc == -LTTNG_ERR_KERN_NA ||
                                 rc == -LTTNG_ERR_KERN_VERSION || rc == -LTTNG_ERR_EPERM;
     if (is_unavailable && plan->user_event_count) {
         gw_lttng_fail(&recording->without_kernel, rc);
         return 0;
     }
-    if (rc >= 0 && (rc = add_channel(plan, true, &system)) >= 0)
+    if (rc >= 0 && (rc = add_channel(plan, true, &scheduler)) >= 0 && (rc = add_channel(plan, true, &system)) >= 0)
         return 0;
     gw_lttng_fail(err, rc);
     return GW_FAIL(err, "cannot trace the kernel%s",

@@ -17,6 +17,7 @@ enum gw_loss_pattern {
     GW_PATTERN_OVERLOAD,   /* Events keep coming faster than they are taken away. */
     GW_PATTERN_STALL,      /* For a long while nothing was taken away. */
     GW_PATTERN_REMOVED,    /* Whole packets were overwritten or removed. */
+    GW_PATTERN_UNKNOWN,    /* Only a counter was seen to rise. */
     GW_PATTERN_COUNT,
 };
 

@@ -2,12 +2,14 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define INCIDENT_QUIET_NS (60 * GW_NS_PER_S)
 #define USUAL_PERIOD_NS (10 * GW_NS_PER_S)
 #define SAMPLED_BYTES_FREE (UINT64_C(128) << 10)
 #define SAMPLED_ONE_IN 256 /* Beyond those, of the bytes that have come. */
 #define EVENT_BYTES_ASSUMED 32
+#define COUNTED_EVENTS_MAX 200000 /* A guess must not cost much memory. */
 
 void gw_adviser_packet(struct gw_source_adviser *adviser, struct gw_trace_adviser *trace,
                        const struct gw_stream_status *stream, struct gw_packet *packet)
@@ -45,10 +47,8 @@ void gw_adviser_sample(struct gw_source_adviser *adviser, struct gw_trace_advise
     gw_census_take(&adviser->usual, &trace->sampler, gw_trace_decoder(follower->trace), packet);
 }
 
-static struct gw_lossy_channel *channel_named(struct gw_source_adviser *adviser, const struct gw_follower *follower,
-                                              const char *name)
+static struct gw_lossy_channel *channel_named(struct gw_source_adviser *adviser, bool is_kernel, const char *name)
 {
-    const bool is_kernel = gw_is_kernel_trace(follower->info);
     for (size_t i = 0; i < adviser->channels.len; i++)
         if (adviser->channels.at[i].is_kernel == is_kernel && strcmp(adviser->channels.at[i].name, name) == 0)
             return &adviser->channels.at[i];
@@ -137,7 +137,7 @@ void gw_adviser_gaps(struct gw_source_adviser *adviser, struct gw_trace_adviser 
         if (!is_counted && gap->cause != GW_GAP_PACKETS_MISSING)
             continue;
         note_time(adviser, gap);
-        struct gw_lossy_channel *channel = channel_named(adviser, follower, stream->channel);
+        struct gw_lossy_channel *channel = channel_named(adviser, gw_is_kernel_trace(follower->info), stream->channel);
         if (!channel)
             return;
         sample(adviser, trace, follower, channel);
@@ -145,6 +145,24 @@ void gw_adviser_gaps(struct gw_source_adviser *adviser, struct gw_trace_adviser 
         for (size_t span = 0; span < GW_SPAN_COUNT; span++)
             gw_overflow_add(&channel->overflow[span], &overflow);
     }
+}
+
+void gw_adviser_counted(struct gw_source_adviser *adviser, const struct gw_local_channel *known,
+                        const struct gw_gap *gap)
+{
+    note_time(adviser, gap);
+    struct gw_lossy_channel *channel = channel_named(adviser, known->is_kernel, known->name);
+    if (!channel)
+        return;
+    channel->buffers = (uint32_t)GW_MAX(sysconf(_SC_NPROCESSORS_CONF), 1);
+    const uint64_t lost_bytes = EVENT_BYTES_ASSUMED * GW_MIN(gw_known_count(gap->events_lost), COUNTED_EVENTS_MAX);
+    struct gw_overflow overflow = { .backlog_bytes = known->subbuf_bytes * known->subbuf_count + lost_bytes,
+                                    .subbuf_bytes = known->subbuf_bytes,
+                                    .subbuf_count = known->subbuf_count };
+    overflow.events_of[known->is_overwrite ? GW_PATTERN_REMOVED : GW_PATTERN_UNKNOWN] =
+        known->is_overwrite ? gap->packets_lost : gap->events_lost;
+    for (size_t span = 0; span < GW_SPAN_COUNT; span++)
+        gw_overflow_add(&channel->overflow[span], &overflow);
 }
 
 /* The schedule is what the models rest on, so it is never offered. LTTng can disable an event only under the very

@@ -53,6 +53,10 @@ void gw_adviser_packet_done(struct gw_trace_adviser *trace, const struct gw_stre
 void gw_adviser_sample(struct gw_source_adviser *adviser, struct gw_trace_adviser *trace,
                        const struct gw_follower *follower, const struct gw_packet *packet);
 
+/* A rise of one of the daemon's counters, where no packet is read. */
+void gw_adviser_counted(struct gw_source_adviser *adviser, const struct gw_local_channel *known,
+                        const struct gw_gap *gap);
+
 /* In both, local is NULL unless the session is the local daemon's. */
 void gw_adviser_gaps(struct gw_source_adviser *adviser, struct gw_trace_adviser *trace,
                      const struct gw_follower *follower, const struct gw_gap *gaps, size_t count,

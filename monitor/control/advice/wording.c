@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static const char *const pattern_names[] = { "none",       "burst",    "steady", "read_timer",
-                                             "live_timer", "overload", "stall",  "packets_removed" };
+static const char *const pattern_names[] = { "none",     "burst", "steady",          "read_timer", "live_timer",
+                                             "overload", "stall", "packets_removed", "unknown" };
 
 static struct gw_words size_of(uint64_t bytes)
 {
@@ -55,6 +55,12 @@ static void add_cause(struct gw_text *out, const struct gw_channel_advice *chann
         gw_text_printf(out,
                        "Whole packets of channel %s are missing: overwrite mode, trace file rotation or \"lttng "
                        "clear\" removed them. Use --discard, or a larger --tracefile-count.",
+                       channel->name);
+        break;
+    case GW_PATTERN_UNKNOWN:
+        gw_text_printf(out,
+                       "Channel %s overflowed. Counters do not say why, so this is a guess; \"gapwatch analyze\" on "
+                       "its trace does.",
                        channel->name);
         break;
     default:
