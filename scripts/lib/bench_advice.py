@@ -6,12 +6,16 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import NamedTuple
 
+from bench_watch import cpu_seconds
 from inputs import GAPWATCH, KERNEL_EVENTS, KERNEL_GUEST
 from own_daemon import install
-from sandbox import ROOT, Sandbox
+from sandbox import ROOT, Sandbox, finish_pool, wait_for
+
+IDLE_SECONDS = 30
 
 # It is shell, so that the same steps run in the guest. Whether a session lost events is LTTng's word, not gapwatch's.
 STEPS = r"""
@@ -132,12 +136,40 @@ def run_in_guest(steps: str, shown: int | None) -> str:
         return Path(work, "printed").read_text()
 
 
+def idle() -> None:
+    """Watches two alike sessions at once, so that the difference is the cost of asking the session daemon."""
+    with Sandbox() as box:
+        box.start_relay()
+        box.start_session_daemon()
+        install(box, GAPWATCH, ROOT / "configs/models/worker-pool.yaml")
+        watches = {
+            name: box.start_private(
+                ["gapwatch", "watch", "--model=worker-pool.yaml", flag, box.create_session(name, "", 1_000_000)],
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            )
+            for name, flag in (("with", "--tracing-group=gapwatch-none"), ("without", "--no-sessiond"))
+        }
+        finish_pool(box.start_pool(1, 1, 10, 0))
+        wait_for(lambda: "gapwatch-buffers" in box.lttng("list-triggers"), "gapwatch to find the session daemon")
+        time.sleep(5)
+        before = {name: cpu_seconds(watch) for name, watch in watches.items()}
+        time.sleep(IDLE_SECONDS)
+        for name, watch in watches.items():
+            share = (cpu_seconds(watch) - before[name]) / IDLE_SECONDS
+            print(f"an idle watch {name} the session daemon: {share:.3%} of a core", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench advice", description=__doc__)
     parser.add_argument("names", nargs="*", help="only the workloads with one of these in their name")
     parser.add_argument("--runs", type=int, default=2, help="in a row, in which a session must lose nothing")
     parser.add_argument("--verbose", action="store_true", help="show the advice")
+    parser.add_argument("--idle", action="store_true", help="measure what the session daemon costs a watch instead")
     options = parser.parse_args()
+    if options.idle:
+        idle()
+        return
     if not KERNEL_GUEST.exists():
         print(f"There is no {KERNEL_GUEST}, so the kernel's workloads are left out.")
     print(f"{'':28}{'lost before':>12}{'advised':>12}{'least':>12}   (KiB for each CPU)")
