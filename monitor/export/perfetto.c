@@ -13,8 +13,9 @@
 /* Field numbers, from Perfetto's protos/perfetto/trace and its folder track_event. */
 enum { TRACE_PACKET = 1 };
 enum { PACKET_TIMESTAMP = 8, PACKET_SEQUENCE_ID = 10, PACKET_TRACK_EVENT = 11, PACKET_TRACK_DESCRIPTOR = 60 };
-enum { TRACK_UUID = 1, TRACK_NAME = 2, TRACK_THREAD = 4, TRACK_PARENT_UUID = 5 };
-enum { THREAD_PID = 1, THREAD_TID = 2, THREAD_NAME = 5 };
+enum { TRACK_UUID = 1, TRACK_NAME = 2, TRACK_PROCESS = 3, TRACK_THREAD = 4, TRACK_PARENT_UUID = 5 };
+enum { PROCESS_PID = 1, PROCESS_NAME = 6 };
+enum { THREAD_PID = 1, THREAD_TID = 2 };
 enum { EVENT_ANNOTATION = 4, EVENT_TYPE = 9, EVENT_TRACK_UUID = 11, EVENT_NAME = 23 };
 enum { ANNOTATION_UINT = 3, ANNOTATION_DOUBLE = 5, ANNOTATION_STRING = 6, ANNOTATION_NAME = 10 };
 enum event_type { SLICE_BEGIN = 1, SLICE_END, INSTANT };
@@ -22,6 +23,8 @@ enum event_type { SLICE_BEGIN = 1, SLICE_END, INSTANT };
 struct track {
     int64_t end_ns;
     uint32_t overflow; /* The track of the same name for slices that overlap this one's. 0 if there is none. */
+    int64_t tid;       /* Of a thread's own track, and else 0. */
+    char comm[GW_COMM_BYTES];
 };
 
 struct perfetto {
@@ -78,7 +81,6 @@ static uint32_t find_track(struct perfetto *perfetto, uint32_t parent, const cha
     return gw_map_get(&perfetto->uuid_of_key, key);
 }
 
-/* The store does not know a thread's process, so each stands as its own. */
 static uint32_t find_thread(struct perfetto *perfetto, const struct gw_subject *subject)
 {
     struct gw_text *out = &perfetto->job->out;
@@ -87,11 +89,32 @@ static uint32_t find_thread(struct perfetto *perfetto, const struct gw_subject *
         const size_t thread = gw_proto_begin(out, TRACK_THREAD);
         gw_proto_number(out, THREAD_PID, (uint64_t)subject->tid);
         gw_proto_number(out, THREAD_TID, (uint64_t)subject->tid);
-        gw_proto_text(out, THREAD_NAME, subject->comm, GW_COMM_BYTES);
         gw_proto_end(out, thread);
         end_packet(perfetto);
     }
-    return gw_map_get(&perfetto->uuid_of_key, (uint64_t)subject->tid);
+    const uint32_t uuid = gw_map_get(&perfetto->uuid_of_key, (uint64_t)subject->tid);
+    struct track *track = &perfetto->tracks.at[uuid - 1];
+    track->tid = subject->tid;
+    if (subject->comm)
+        memcpy(track->comm, subject->comm, GW_MIN(strnlen(subject->comm, GW_COMM_BYTES) + 1, GW_COMM_BYTES));
+    return uuid;
+}
+
+/* The store does not know a thread's process, so each stands as its own, under its last name. */
+static void name_processes(struct perfetto *perfetto)
+{
+    struct gw_text *out = &perfetto->job->out;
+    for (size_t i = 0, count = perfetto->tracks.len; i < count && gw_export_spill(perfetto->job); i++) {
+        const struct track thread = perfetto->tracks.at[i];
+        if (!thread.tid)
+            continue;
+        begin_track(perfetto);
+        const size_t process = gw_proto_begin(out, TRACK_PROCESS);
+        gw_proto_number(out, PROCESS_PID, (uint64_t)thread.tid);
+        gw_proto_text(out, PROCESS_NAME, thread.comm, GW_COMM_BYTES);
+        gw_proto_end(out, process);
+        end_packet(perfetto);
+    }
 }
 
 static uint32_t find_cpu(struct perfetto *perfetto, const struct gw_origin *origin, uint32_t cpu)
@@ -273,8 +296,10 @@ static void schedule(struct perfetto *perfetto, const struct gw_origin *origin, 
 
 static void put_interval(struct perfetto *perfetto, const struct gw_origin *origin, const struct gw_interval *interval)
 {
-    if (strcmp(interval->subject.model, "thread") == 0)
+    if (strcmp(interval->subject.model, "thread") == 0) {
+        find_thread(perfetto, &interval->subject);
         schedule(perfetto, origin, *interval);
+    }
     if (is_plain(interval))
         return;
     const uint32_t track = find_lane(perfetto, origin, interval);
@@ -308,6 +333,7 @@ int gw_export_perfetto(struct gw_export_job *job, struct gw_error *err)
     struct perfetto perfetto = { job, GW_MAX(filter->from_ns, 0),
                                  gw_filter_has_window(filter) ? GW_MAX(filter->to_ns, 0) : GW_TIME_MAX, .err = err };
     if (gw_store_read(job->store, filter, on_record, &perfetto, err) == 0 && !err->text[0]) {
+        name_processes(&perfetto);
         gw_schedule_write(&perfetto.schedule, job);
         if (perfetto.scheduled_source &&
             (filter->tid_count || filter->comm_count || filter->cpu_count || filter->certainties))

@@ -51,7 +51,7 @@ bool gw_advice_has_commands(const json_t *advice)
 /* Solid up to the lower bound, shaded up to the estimate, and a line up to the upper bound. */
 static void draw_bounds(struct gw_pen *pen, const json_t *cpu_ns, int64_t full_ns)
 {
-    const int width = pen->width - pen->x;
+    const int width = pen->width - pen->x - 1;
     for (int x = 0; x < width; x++) {
         const double here_ns = (x + 0.5) * (double)full_ns / width;
         if (here_ns <= (double)gw_member_ns(cpu_ns, "min"))
@@ -95,15 +95,17 @@ void gw_pane_threads(struct gw_pane *pane)
     const json_t *threads = gw_report_list(pane->report, GW_API_THREADS);
     const int64_t span_ns = gw_answer_span_ns(pane->report->answers[GW_API_THREADS]);
     char note[sizeof(struct gw_words) + 8];
-    snprintf(note, sizeof note, "in %s", gw_words_stretch(span_ns).text);
+    snprintf(note, sizeof note, "in %s ", gw_words_stretch(span_ns).text);
     gw_pen_line(&pane->head);
     for (size_t i = 0; i < GW_COUNT(columns); i++)
         gw_pen_cell(&pane->head, GW_INK_BAR, columns[i].width, columns[i].name);
     gw_pen_finish(&pane->head, GW_INK_BAR, json_array_size(threads) ? note : "");
 
-    const int64_t full_ns = gw_member_ns(json_object_get(json_array_get(threads, 0), "cpu_ns"), "max");
+    int64_t full_ns = 1;
     for (size_t i = 0; i < json_array_size(threads); i++)
-        draw_thread(&pane->rows, json_array_get(threads, i), span_ns, GW_MAX(full_ns, 1));
+        full_ns = GW_MAX(full_ns, gw_member_ns(json_object_get(json_array_get(threads, i), "cpu_ns"), "max"));
+    for (size_t i = 0; i < json_array_size(threads); i++)
+        draw_thread(&pane->rows, json_array_get(threads, i), span_ns, full_ns);
     if (!json_array_size(threads)) {
         gw_pen_line(&pane->rows);
         gw_pen_print(&pane->rows, GW_INK_FAINT,

@@ -19,9 +19,9 @@ BOUNDS = ("min", "estimate", "max")
 
 
 @functools.cache
-def stored(*arguments):
+def stored(*arguments, records="all"):
     store = scratch() / "store.db"
-    return store, analyze(*arguments, "--records", "all", "--store", store)
+    return store, analyze(*arguments, "--records", records, "--store", store)
 
 
 def renamed(*names):
@@ -74,7 +74,8 @@ class Perfetto:
     """What Perfetto makes of a trace. It sorts by time, and keeps the order of the file within an instant."""
 
     def __init__(self, path):
-        self.tracks, self.slices, self.runs, self.waits, self.names = {}, [], [], [], set()
+        self.tracks, self.processes, self.names = {}, {}, set()
+        self.slices, self.runs, self.waits = [], [], []
         packets = decode(path)
         self.read_tracks(packets)
         bundles = [bundle for packet in packets for bundle in packet.get("ftrace_events", [])]
@@ -103,6 +104,9 @@ class Perfetto:
         for packet in packets:
             for track in packet.get("track_descriptor", []):
                 assert track["uuid"] not in self.tracks
+                if "process" in track:
+                    self.processes[track["process"][0]["pid"]] = track["process"][0]["process_name"]
+                    continue
                 above = self.tracks[track["parent_uuid"]] if "parent_uuid" in track else ()
                 self.tracks[track["uuid"]] = (*above, track["thread"][0]["tid"] if "thread" in track else track["name"])
             for event in packet.get("track_event", []):
@@ -230,6 +234,8 @@ class Export(unittest.TestCase):
         store, printed = stored(folder)
         trace = Perfetto(self.export(store, "perfetto"))
         self.assert_schedule(trace, printed)
+        named = {it["tid"]: it["comm"] or "" for it in printed.of("interval") if it["model"] == "thread"}
+        self.assert_same(trace.processes.items(), named.items())
         gaps, incoherences = printed.of("gap"), printed.of("incoherence")
         self.assert_same(
             ((it[0][1], *it[2:4], it[4]["gap"], it[4].get("events_lost")) for it in trace.on("gaps")),

@@ -1,5 +1,6 @@
 """`top` in tmux, against a real server."""
 
+import collections
 import json
 import os
 import re
@@ -17,6 +18,7 @@ from sandbox import free_ports, is_listening, stop, wait_for
 from test_export import renamed, stored
 
 BLOCKS = "[▁-▇]"
+CPU = re.compile(rf"^ +(\d+) +\S+ +{BLOCKS}", re.MULTILINE)
 THREAD = re.compile(r"^ *(\d+) (.{15}) +(~?[\d.]+) +([\d.]+ .?s) +(~?[\d.]+ .?s) +([\d.]+ .?s) +\S+%", re.MULTILINE)
 
 
@@ -144,6 +146,22 @@ class Top(unittest.TestCase):
         terminal.press("-").shows("last 10 s")
         terminal.press("p").shows("PAUSED")
         terminal.press("C-c").assert_restored()
+
+    def test_of_many_cpus_those_that_lose_most_are_shown(self):
+        trace = scratch() / "trace"
+        subprocess.run([ROOT / "build-test/tests/synthesize", trace, "16", "200", "200000"], check=True)
+        store, printed = stored(trace, records="gap")
+        lost = collections.Counter()
+        for gap in printed.of("gap"):
+            lost[gap["cpu"]] += gap["events_lost"] or 0
+        terminal = Terminal(self, self.serve(store))
+        screen = terminal.shows("more CPUs", "AT LEAST", "RAISED")
+        shown = [lost[int(cpu)] for cpu in CPU.findall(screen)]
+        self.assertGreater(shown[0], 0)
+        self.assertEqual(shown, sorted((lost[cpu] for cpu in range(16)), reverse=True)[: len(shown)])
+        self.assertIn(f"and {16 - len(shown)} more CPUs", screen)
+        screen = terminal.resize(100, 60).press("c").shows("^  15 ")
+        self.assertEqual(CPU.findall(screen), [str(cpu) for cpu in range(16)])
 
     def test_a_name_cannot_act_on_the_terminal(self):
         url = self.serve(stored(renamed(b"\x1b[2J\x1b]2;x\a", "日本語%n\u202e".encode()))[0])
