@@ -42,7 +42,8 @@ class Reader(unittest.TestCase):
         wide = second.of("gap")
         for gap in native.of("gap"):
             place = [it for it in wide if all(it[key] == gap[key] for key in ("trace", "channel", "cpu", "cause"))]
-            self.assertTrue(any(it["begin_ns"] <= gap["begin_ns"] and gap["end_ns"] <= it["end_ns"] for it in place), gap)
+            covers = [it for it in place if it["begin_ns"] <= gap["begin_ns"] and gap["end_ns"] <= it["end_ns"]]
+            self.assertTrue(covers, gap)
         return native, second
 
     def test_totals_are_the_same_and_windows_no_narrower(self):
@@ -67,6 +68,12 @@ class Reader(unittest.TestCase):
         ]
         self.assertTrue(0 < counts[0] == counts[1] < analyze(RECORDING).summary["events"])
 
+    def test_a_store_takes_the_trace_as_complete(self):
+        store = scratch() / "store.db"
+        summary = analyze(RECORDING, "--reader", "babeltrace", "--store", store).summary
+        (totals,) = gapwatch("query", store, "--totals", "--json").of("totals")
+        self.assertEqual((totals["complete"], totals["events"]), (True, summary["events"]))
+
     def test_what_the_library_cannot_read_is_an_error(self):
         trace = shutil.copytree(RECORDING, scratch() / "trace")
         data = bytearray((trace / "channel0_1").read_bytes())
@@ -84,7 +91,8 @@ class Reader(unittest.TestCase):
     @needs_shared
     def test_recordings_agree(self):
         folders = [unpack("twins", name) / "lossy" for name in TWINS]
-        for folder in folders + [unpack("public", name) for name in PUBLIC + ("hello-lost", "scp-src")[: 1 + IS_THOROUGH]]:
+        folders += [unpack("public", name) for name in PUBLIC + ("hello-lost", "scp-src")[: 1 + IS_THOROUGH]]
+        for folder in folders:
             with self.subTest(folder):
                 self.assert_agree(folder)
 

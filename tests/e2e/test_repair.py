@@ -11,8 +11,8 @@ import unittest
 from harness import RECORDING, ROOT, analyze, gapwatch, needs_shared, scratch, unpack
 
 ALL_TWINS = ("forks", "database", "overwrite", "periodic", "pipes", "scheduler-only")
-ALL_PUBLIC = ("multi-domains", "big-endian", "empty-sequence", "session-rotation", "tracefile-rotation")
-ALL_PUBLIC += ("arm32", "apt", "cat-kernel-ust", "many-threads", "ros2", "sched-switch-deleted", "snapshot-cafe", "wget")
+ALL_PUBLIC = ("multi-domains", "big-endian", "empty-sequence", "session-rotation", "tracefile-rotation", "wget")
+ALL_PUBLIC += ("arm32", "apt", "cat-kernel-ust", "many-threads", "ros2", "sched-switch-deleted", "snapshot-cafe")
 IS_THOROUGH = bool(os.environ.get("GAPWATCH_ALL_TRACES"))
 TWINS = ALL_TWINS if IS_THOROUGH else ALL_TWINS[:1]
 PUBLIC = ALL_PUBLIC if IS_THOROUGH else ALL_PUBLIC[:4]
@@ -23,9 +23,8 @@ class Read:
     """A trace as babeltrace2 prints it."""
 
     def __init__(self, folder):
-        done = subprocess.run(
-            ["babeltrace2", "--clock-seconds", "--no-delta", folder], check=True, capture_output=True, encoding="latin-1"
-        )
+        command = ["babeltrace2", "--clock-seconds", "--no-delta", folder]
+        done = subprocess.run(command, check=True, capture_output=True, encoding="latin-1")
         self.folder, self.lines = folder, done.stdout.splitlines()
         self.inferred = [line for line in self.lines if MARK in line]
         self.losses = sorted(re.findall(r"Tracer discarded (\d+ \w+)", done.stderr))
@@ -140,7 +139,8 @@ class Repair(unittest.TestCase):
     def test_a_failure_leaves_no_half_of_a_trace(self):
         trace, copy = shutil.copytree(RECORDING, scratch() / "trace"), scratch()
         output = gapwatch(
-            "repair", trace, "--output", copy, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999))
+            *("repair", trace, "--output", copy),
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999))
         )
         self.assertEqual((output.status, list(copy.iterdir())), (2, []))
         self.assertIn("File too large", output.stderr)

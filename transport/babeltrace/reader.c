@@ -7,7 +7,7 @@
 
 /* What is known of a lane's stream. */
 struct follow {
-    struct gw_stream_status *status;
+    struct gw_stream *stream;
     uint32_t models;
     uint64_t seed;
     struct gw_packet_info packet; /* The current one, or else the last. */
@@ -45,16 +45,16 @@ static void end_hole(const struct gw_babeltrace *reader, struct gw_hole *hole, i
 
 static struct gw_hole hole_from(const struct follow *follow, int64_t begin_ns, uint64_t gap)
 {
-    return (struct gw_hole){ begin_ns, GW_TIME_MAX, gap, .cpu = follow->status->cpu, .models = follow->models };
+    return (struct gw_hole){ begin_ns, GW_TIME_MAX, gap, .cpu = follow->stream->status.cpu, .models = follow->models };
 }
 
 static struct gw_gap gap_from(const struct follow *follow, enum gw_gap_cause cause, int64_t begin_ns)
 {
     return (struct gw_gap){
-        .id = gw_hash(gw_hash(gw_hash(follow->seed, cause), (uint64_t)begin_ns), follow->status->gaps) | 1,
+        .id = gw_hash(gw_hash(gw_hash(follow->seed, cause), (uint64_t)begin_ns), follow->stream->status.gaps) | 1,
         .cause = cause,
-        .channel = follow->status->channel,
-        .cpu = follow->status->cpu,
+        .channel = follow->stream->status.channel,
+        .cpu = follow->stream->status.cpu,
         .begin_ns = begin_ns,
         .events_lost = GW_COUNT_UNKNOWN,
         .packets_lost = GW_COUNT_UNKNOWN
@@ -65,9 +65,9 @@ static void report_gap(const struct gw_babeltrace *reader, struct follow *follow
 {
     gap.outer_begin_ns = gap.begin_ns;
     gap.outer_end_ns = gap.end_ns = GW_MAX(end_ns, gap.begin_ns);
-    follow->status->gaps++;
-    follow->status->events_lost += gap.events_lost == GW_COUNT_UNKNOWN ? 0 : gap.events_lost;
-    follow->status->packets_lost += gap.packets_lost == GW_COUNT_UNKNOWN ? 0 : gap.packets_lost;
+    follow->stream->status.gaps++;
+    follow->stream->status.events_lost += gap.events_lost == GW_COUNT_UNKNOWN ? 0 : gap.events_lost;
+    follow->stream->status.packets_lost += gap.packets_lost == GW_COUNT_UNKNOWN ? 0 : gap.packets_lost;
     if (reader->trace->opts.on_gaps)
         reader->trace->opts.on_gaps(reader->trace->opts.ctx, &gap, 1);
 }
@@ -88,7 +88,7 @@ static int64_t reach_back(const struct gw_babeltrace *reader, const struct follo
 {
     const struct gw_trace_info *info = &reader->binder.info;
     const bool is_ust = info->tracer_name && strcmp(info->tracer_name, "lttng-ust") == 0;
-    if (follow->status->events_lost || (info->tracer_major <= 2 && info->tracer_minor < 13))
+    if (follow->stream->status.events_lost || (info->tracer_major <= 2 && info->tracer_minor < 13))
         return begin_ns;
     for (size_t i = 0; i < GW_LOSS_LOOKBACK; i++)
         if (is_ust || follow->timer_closed >> i & 1)
@@ -164,11 +164,11 @@ static void end_packet(struct gw_babeltrace *reader, const struct gw_bt_lane *la
     follow->timer_closed <<= 1;
     trace->stats.counters.of[GW_COUNTER_COUNTER_DISTRUSTED] += !gw_bt_lane_is_trusted(lane);
     trace->stats.packets++;
-    follow->status->packets++;
+    follow->stream->status.packets++;
     if (trace->opts.on_packet_done)
-        trace->opts.on_packet_done(trace->opts.ctx, follow->status, &follow->packet,
-                                   follow->status->events - follow->events_before_packet);
-    follow->events_before_packet = follow->status->events;
+        trace->opts.on_packet_done(trace->opts.ctx, &follow->stream->status, &follow->packet,
+                                   follow->stream->status.events - follow->events_before_packet);
+    follow->events_before_packet = follow->stream->status.events;
 }
 
 static void take_message(struct gw_babeltrace *reader, struct gw_bt_lane *lane, const bt_message *message)
@@ -179,7 +179,7 @@ static void take_message(struct gw_babeltrace *reader, struct gw_bt_lane *lane, 
         note_next_packet(lane, follow);
         follow->packet.begin_ns = gw_bt_ns(gw_bt_time(message), follow->last_event_ns);
         follow->packet.discarded = lane->counter;
-        if (!follow->status->packets)
+        if (!follow->stream->status.packets)
             end_hole(reader, &follow->blind, follow->packet.begin_ns);
         break;
     case BT_MESSAGE_TYPE_PACKET_END:
@@ -190,7 +190,7 @@ static void take_message(struct gw_babeltrace *reader, struct gw_bt_lane *lane, 
         break;
     case BT_MESSAGE_TYPE_DISCARDED_PACKETS:
         follow->missing = gap_from(follow, GW_GAP_PACKETS_MISSING,
-                                   follow->status->events ? follow->last_event_ns : follow->ends_ns[0]);
+                                   follow->stream->status.events ? follow->last_event_ns : follow->ends_ns[0]);
         bt_message_discarded_packets_get_count(message, &follow->missing.packets_lost);
         break;
     default:
@@ -204,12 +204,12 @@ static void end_stream(struct gw_babeltrace *reader, const struct gw_bt_lane *la
     const int64_t end_ns = GW_MAX(follow->last_event_ns, follow->ends_ns[0]);
     if (lane->err.text[0])
         gw_trace_report(reader->trace, &lane->err);
-    if (!follow->status)
+    if (!follow->stream)
         return;
     close_missing(reader, follow, end_ns);
     if (follow->doubt.gap)
         end_hole(reader, &follow->doubt, end_ns);
-    follow->status->is_ended = true;
+    follow->stream->is_ended = follow->stream->is_done = follow->stream->status.is_ended = true;
     follow->blind = hole_from(follow, end_ns, 0);
     begin_hole(reader, &follow->blind);
 }
@@ -219,7 +219,7 @@ static void take_event(struct gw_babeltrace *reader, const struct gw_bt_lane *la
     struct gw_trace *trace = reader->trace;
     struct follow *follow = &reader->follows[lane->index];
     const int64_t time_ns = follow->last_event_ns = lane->key;
-    follow->status->events++;
+    follow->stream->status.events++;
     trace->stats.events += time_ns >= trace->opts.count_from_ns && time_ns < trace->opts.count_to_ns;
     trace->stats.counters.of[GW_COUNTER_TIME_BACKWARDS] += time_ns < trace->now_ns;
     trace->stats.first_ns = trace->stats.first_ns == GW_TIME_MAX ? time_ns : trace->stats.first_ns;
@@ -240,8 +240,8 @@ static size_t on_next(void *ctx, const bt_message **messages, size_t room)
         }
         struct follow *follow = &reader->follows[lane->index];
         const bt_message *next = NULL;
-        while (follow->status && (next = gw_bt_lane_peek(lane, 0)) &&
-               bt_message_get_type(next) != BT_MESSAGE_TYPE_EVENT) {
+        const bool is_followed = follow->stream;
+        while (is_followed && (next = gw_bt_lane_peek(lane, 0)) && bt_message_get_type(next) != BT_MESSAGE_TYPE_EVENT) {
             take_message(reader, lane, next);
             gw_bt_lane_drop(lane);
         }
@@ -290,7 +290,7 @@ static void follow_lane(struct gw_babeltrace *reader, const struct gw_bt_lane *l
     struct follow *follow = &reader->follows[lane->index];
     const uint64_t seed = gw_hash_bytes(reader->binder.info.id, strlen(reader->binder.info.id));
     *follow =
-        (struct follow){ &stream->status, gw_bt_binder_models(&reader->binder, lane->stream),
+        (struct follow){ stream, gw_bt_binder_models(&reader->binder, lane->stream),
                          gw_hash(gw_hash(seed, bt_stream_class_get_id(cls)), bt_stream_get_id(lane->stream)),
                          .packet = { .channel = &reader->channel, .cpu = lane->cpu }, .last_event_ns = lane->begin_ns };
     for (size_t i = 0; i < GW_COUNT(follow->ends_ns); i++)
