@@ -16,7 +16,7 @@ def main() -> None:
     parser.add_argument("--program", type=Path, default=ROOT / "build/gapwatch")
     options = parser.parse_args()
     options.into.mkdir(exist_ok=True)
-    with Sandbox() as sandbox, Browser(sandbox, 1440, 820) as browser:
+    with Sandbox() as sandbox, Browser(sandbox, 1440, 870) as browser:
         fill_store(options.program, sandbox.folder / "store", options.trace)
         address = serve(sandbox, options.program, sandbox.folder / "store")
         browser.prefer(options.theme)
@@ -24,6 +24,7 @@ def main() -> None:
         browser.await_text("#threads")
         browser.screenshot(options.into / "overview.png")
 
+        browser.resize(1440, 600)
         browser.open(address + "#view=timeline")
         browser.await_drawing()
         browser.press("r")

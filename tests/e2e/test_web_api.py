@@ -5,8 +5,12 @@ import random
 import unittest
 from collections import Counter, defaultdict
 
-from harness import TOTALS
-from web_case import GARBAGE, SCRIPT, Server, stored_recording
+from browser import served_address
+from harness import RECORDING, TOTALS, Watch
+from nats import Cluster
+from sandbox import Sandbox, wait_for
+from test_fleet import CONNECTED, Collect
+from web_case import GARBAGE, SCRIPT, Client, Server, stored_recording
 
 CERTAINTIES = ("certain", "inferred", "unknown")
 
@@ -182,3 +186,28 @@ class Api(unittest.TestCase):
                 for end in times:
                     status, text = self.server.fetch(f"/api/{path}?from={begin}&to={end}&rows={rows}&limit=2&width=9")
                     self.assertEqual(status, 400 if "error" in json.loads(text) else 200, text)
+
+
+class Collected(unittest.TestCase):
+    def test_a_silent_host_comes_before_one_that_lost_events(self):
+        box = self.enterContext(Sandbox())
+        bus = Cluster(box, 1).start()
+        collector = Collect(self, bus.url, "--store", box.folder / "all.db", "--listen", 0).await_notice(CONNECTED)
+        client = Client(served_address(collector.await_notice("serving").stderr))
+
+        def publish(host, *arguments):
+            return Watch(self, *arguments, "--store", box.folder / host, "--publish", bus.url, "--host-name", host)
+
+        def listed():
+            return [(each["source"], each["silent"], each["events_lost"]) for each in client.get("sources")["sources"]]
+
+        silent = publish("silent", box.url, "--heartbeat=200ms").await_notice(CONNECTED)
+        summary = publish("guest", RECORDING, "--until-end").finish().summary
+        silent.process.kill()
+        expected = [("silent", True, 0), (summary["source"], False, summary["events_lost"])]
+        wait_for(lambda: listed() == expected, "both hosts")
+        streams = client.get("rates", source=summary["source"])["streams"]
+        self.assertEqual(sum(stream["events_lost"] for stream in streams), summary["events_lost"])
+        # Only gaps and totals have travelled, which must not look like a CPU that lost everything.
+        self.assertEqual({stream["events"] for stream in streams}, {None})
+        self.assertEqual([row["key"] for row in client.get("rows")["rows"]], [str(s["cpu"]) for s in streams])

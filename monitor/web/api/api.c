@@ -121,6 +121,15 @@ int gw_call_range(struct gw_call *call, struct gw_filter *filter)
     return 0;
 }
 
+struct gw_filter gw_call_unbounded(const struct gw_call *call, struct gw_filter filter)
+{
+    if (!gw_call_text(call, "from") && !gw_call_text(call, "last"))
+        filter.from_ns = GW_TIME_MIN;
+    if (!gw_call_text(call, "to"))
+        filter.to_ns = GW_TIME_MAX;
+    return filter;
+}
+
 void gw_call_put_range(struct gw_call *call, const struct gw_filter *filter)
 {
     gw_json_int(&call->out, "{\"from_ns\":", filter->from_ns);

@@ -39,6 +39,8 @@ int gw_call_time(struct gw_call *call, const char *name, int64_t *time_ns);     
 int gw_call_page(struct gw_call *call, uint64_t limit, size_t total, size_t *first, size_t *end);
 void gw_call_source(struct gw_call *call, struct gw_filter *filter);
 int gw_call_range(struct gw_call *call, struct gw_filter *filter); /* `source`, and a window that is never empty. */
+/* A gap can lie before the first event or after the last. This opens the ends that the client left open. */
+struct gw_filter gw_call_unbounded(const struct gw_call *call, struct gw_filter filter);
 void gw_call_put_range(struct gw_call *call, const struct gw_filter *filter); /* Opens the answer's object. */
 
 /* Where a time falls among so many columns of the filter's window, from 0 to `columns`. */

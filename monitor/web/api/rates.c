@@ -14,6 +14,7 @@ struct stream {
     const char *source, *trace, *channel;
     uint32_t cpu;
     double *series[SERIES_COUNT];
+    bool has_events; /* A collector is sent gaps, but not the counts of each packet. */
 };
 
 struct rates {
@@ -63,7 +64,10 @@ static int add_events(struct rates *rates)
                                                                             gw_value_text_len(&key->value))
                                                          : NULL;
         struct stream *stream = find_stream(rates, lane->origin, channel, lane->subject.cpu);
-        for (size_t x = 0; stream && x < rates->buckets; x++)
+        if (!stream)
+            continue;
+        stream->has_events = true;
+        for (size_t x = 0; x < rates->buckets; x++)
             stream->series[EVENTS][x] += lane->columns[x].count;
     }
     gw_sketch_fini(&sketch);
@@ -125,7 +129,7 @@ static void put_stream(struct gw_text *out, const struct stream *stream, size_t 
     }
     for (size_t i = 0; i < SERIES_COUNT; i++) {
         gw_json_name(out, i ? "," : "]},", names[i]);
-        gw_json_count(out, ":", whole(sums[i]), true);
+        gw_json_count(out, ":", whole(sums[i]), i != EVENTS || stream->has_events);
     }
     gw_text_put(out, "}");
 }
@@ -137,8 +141,8 @@ int gw_api_rates(struct gw_call *call)
     if (gw_call_range(call, &rates.filter) < 0 || gw_call_count(call, "buckets", 1, BUCKETS_MAX, &buckets) < 0)
         return -1;
     rates.buckets = (size_t)buckets;
-    const int rc =
-        add_events(&rates) < 0 ? -1 : gw_store_read(call->reader, &rates.filter, add_gap, &rates, &call->err);
+    const struct gw_filter gaps = gw_call_unbounded(call, rates.filter);
+    const int rc = add_events(&rates) < 0 ? -1 : gw_store_read(call->reader, &gaps, add_gap, &rates, &call->err);
     GW_SORT(rates.streams, order_streams);
     gw_call_put_range(call, &rates.filter);
     gw_json_bool(&call->out, GW_KEY("cut"), rates.is_cut);

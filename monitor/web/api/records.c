@@ -91,8 +91,10 @@ int gw_api_records(struct gw_call *call)
     const int64_t whole_ns = filter.to_ns - filter.from_ns;
     int rc = 0;
     for (int shift = search.wants_last ? 20 : 0; shift >= 0 && rc == 0 && !search.count; shift -= 4) {
-        filter.from_ns = filter.to_ns - GW_MAX(1, whole_ns >> shift);
-        rc = gw_store_read(call->reader, &filter, add_record, &search, &call->err);
+        struct gw_filter part = gw_call_unbounded(call, filter);
+        if (shift)
+            part.from_ns = filter.to_ns - GW_MAX(1, whole_ns >> shift);
+        rc = gw_store_read(call->reader, &part, add_record, &search, &call->err);
     }
     gw_json_bool(&call->out, "{\"cut\":", search.is_cut);
     gw_json_raw(&call->out, GW_KEY("records") "[", gw_text_string(&search.found));

@@ -57,6 +57,8 @@ const struct gw_subject *gw_stored_subject(const struct gw_stored *stored)
 
 size_t gw_rows_of_record(const struct gw_stored *stored, uint64_t hashes[GW_ROWS_PER_RECORD_MAX])
 {
+    if (!stored->record)
+        return 0;
     const struct gw_subject *subject = gw_stored_subject(stored);
     size_t count = 0;
     if (subject)
@@ -113,6 +115,7 @@ struct row {
 
 struct listing {
     const char *models, *filter, *sort;
+    struct gw_arena *arena;
     GW_VECTOR(struct row) rows;
     GW_VECTOR(const char *) known_models;
     struct gw_map index_of_hash;
@@ -165,10 +168,15 @@ static int rank_by_part(struct gw_call *call, struct listing *listing, struct gw
         const struct gw_lane *lane = &sketch.lanes.at[i];
         const uint32_t index = gw_map_get(&listing->index_of_hash, gw_row_of(lane->origin, &lane->subject).hash);
         if (index < listing->rows.len)
-            listing->rows.at[index].rank = RANKS + rank_of(lane);
+            listing->rows.at[index].rank += RANKS * (1 + rank_of(lane));
     }
     gw_sketch_fini(&sketch);
     return rc;
+}
+
+static bool is_shown(const struct listing *listing, const char *model)
+{
+    return listing->models ? is_listed(listing->models, model) : !is_listed("syscall,irq,softirq", model);
 }
 
 static void add_row(struct listing *listing, struct row row)
@@ -179,13 +187,24 @@ static void add_row(struct listing *listing, struct row row)
     if (known == listing->known_models.len)
         *GW_PUSH(listing->known_models) = row.subject.model;
     row.id = gw_row_of(row.origin, &row.subject);
-    const bool is_shown =
-        listing->models ? is_listed(listing->models, row.id.model) : !is_listed("syscall,irq,softirq", row.id.model);
-    if (!is_shown || gw_map_get(&listing->index_of_hash, row.id.hash) != GW_NONE ||
+    if (!is_shown(listing, row.id.model) || gw_map_get(&listing->index_of_hash, row.id.hash) != GW_NONE ||
         (listing->filter && row.id.kind != GW_ROW_CPU && !passes(listing->filter, &row.subject)))
         return;
     gw_map_put(&listing->index_of_hash, row.id.hash, (uint32_t)listing->rows.len);
     *GW_PUSH(listing->rows) = row;
+}
+
+static bool add_row_of_gap(void *ctx, const struct gw_stored *stored)
+{
+    struct listing *listing = ctx;
+    const uint32_t cpu = ((const struct gw_gap *)stored->record)->cpu;
+    if (gw_map_get(&listing->index_of_hash, gw_row_of_cpu(stored->origin, cpu).hash) != GW_NONE)
+        return true;
+    struct gw_origin *origin = gw_arena_alloc(listing->arena, 1, sizeof *origin);
+    origin->source = gw_arena_strdup(listing->arena, stored->origin->source);
+    origin->trace = stored->origin->trace ? gw_arena_strdup(listing->arena, stored->origin->trace) : NULL;
+    add_row(listing, (struct row){ origin, cpu_subject(cpu) });
+    return is_shown(listing, "cpu");
 }
 
 static bool is_main(const struct row *row)
@@ -259,7 +278,8 @@ static int put_listing(struct gw_call *call, struct listing *listing)
 
 int gw_api_rows(struct gw_call *call)
 {
-    struct listing listing = { gw_call_text(call, "models"), gw_call_text(call, "filter"), gw_call_text(call, "sort") };
+    struct listing listing = { gw_call_text(call, "models"), gw_call_text(call, "filter"), gw_call_text(call, "sort"),
+                               &call->arena };
     struct gw_filter filter = { 0 };
     listing.sort = listing.sort ? listing.sort : "busy";
     if (!is_listed("busy,name,tid", listing.sort) || strchr(listing.sort, ','))
@@ -281,6 +301,10 @@ int gw_api_rows(struct gw_call *call)
         if (gw_call_text(call, "busy_from") || gw_call_text(call, "busy_to"))
             rc = rank_by_part(call, &listing, filter);
     }
+    /* Of most hosts, a collector has only the gaps. */
+    filter.records = 1U << GW_OUT_GAP;
+    if (rc == 0 && !streams.lanes.len)
+        rc = gw_store_read(call->reader, &filter, add_row_of_gap, &listing, &call->err);
     if (rc == 0)
         rc = put_listing(call, &listing);
     gw_sketch_fini(&lanes);

@@ -113,7 +113,7 @@ function chart({ series }, peak) {
   return tag(
     "svg.chart",
     { viewBox: `0 0 ${series.events.length} 105`, preserveAspectRatio: "none", role: "img" },
-    el("title", "Events read, and in red those lost. Click to see that moment on the timeline."),
+    el("title", "Events read, averaged over each packet, and in red those lost. Click to go to that moment."),
     Object.entries(paths).map(([kind, d]) => tag(`path.${kind}`, { d }))
   );
 }
@@ -132,7 +132,7 @@ function mergeTraces(streams) {
       continue;
     }
     for (const key of /** @type {const} */ (["events", "events_lost", "packets_lost", "gaps"])) {
-      sum[key] = Number(sum[key]) + Number(stream[key]);
+      if (stream[key] !== null) sum[key] = Number(sum[key]) + Number(stream[key]);
       sum.series[key] = sum.series[key].map((count, x) => count + stream.series[key][x]);
     }
   }
@@ -145,7 +145,7 @@ let charted = { from_ns: 0n, to_ns: 1n };
 /** @param {Range & {streams: Stream[]}} rates */
 function showRates(rates) {
   charted = rates;
-  if (!rates.streams.length) return show("rates", empty("There are no events in this range."));
+  if (!rates.streams.length) return show("rates", empty("This range has no loss, and no counts of events."));
   const seconds = Number(rates.to_ns - rates.from_ns) / 1e9;
   const byLoss = (/** @type {Stream} */ a, /** @type {Stream} */ b) => b.events_lost - a.events_lost || b.gaps - a.gaps;
   const streams = rates.streams.length > 8 ? [...rates.streams].sort(byLoss).slice(0, STREAMS_MAX) : rates.streams;
@@ -160,7 +160,7 @@ function showRates(rates) {
     return el(
       "tr",
       el("td.name", words.cpuName(stream.cpu), hasChannels && el("span.quiet", ` ${stream.channel || ""}`)),
-      el("td.number", words.brief(stream.events / seconds)),
+      el("td.number", stream.events === null ? "unknown" : words.brief(stream.events / seconds)),
       el(
         `td.number.${tone}`,
         stream.packets_lost && !stream.events_lost ? "unknown" : words.brief(stream.events_lost / seconds)
@@ -271,7 +271,7 @@ function showAdvice(advice, source) {
           ranking("Program", advice.programs),
           el("p.quiet.small", "Shares of the packets that were sampled."),
         ]
-      : empty("No packets have been sampled.")
+      : empty(source.gaps ? "No packets have been sampled." : "They are counted around a loss.")
   );
 }
 

@@ -86,9 +86,10 @@ function shownModels() {
 
 function noteText() {
   const { detail_from_ns: kept } = scene.source;
+  const nothing = scene.source.events ? "The store has only this source's totals." : "No events have come yet.";
   if (notice) return notice;
   if (!picture) return "Loading…";
-  if (!listing.total) return scene.source.events ? "No rows. Choose a model above." : "No events have come yet.";
+  if (!listing.total) return listing.models.length ? "No rows. Choose a model above." : nothing;
   if (
     place.filter &&
     listing.rows.every((row) => words.CPU_MODELS.includes(row.model)) &&

@@ -15,7 +15,8 @@ export interface Sources {
   live: boolean; now_ns: bigint; total: number; alerting: number; matching: number; sources: Source[];
 }
 
-export interface Stream extends Counts {
+export interface Stream extends Omit<Counts, "events"> {
+  events: number | null;
   trace: string | null; channel: string | null; cpu: number | null;
   series: Record<keyof Counts, number[]>;
 }

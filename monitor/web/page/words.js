@@ -118,10 +118,11 @@ export function lost({ events_lost: events, packets_lost: packets }) {
 
 /**
  * Missing packets hold events that nobody counted.
- * @param {import("./types").Counts} counts
+ * @param {import("./types").Counts | import("./types").Stream} counts
  */
 export function lostShare({ events, events_lost: missing, packets_lost: packets }) {
   if (!missing) return packets ? "unknown" : "0%";
+  if (events === null) return "unknown";
   return (packets ? "over " : "") + percent(missing / (Number(missing) + Number(events)));
 }
 
