@@ -294,6 +294,11 @@ void gw_loss_account(struct gw_loss *loss, struct gw_packet *packet)
         loss->opts.on_gaps(loss->opts.ctx, gaps, count);
 }
 
+int64_t gw_loss_last_event_ns(const struct gw_loss *loss)
+{
+    return loss->last_with_events ? scan(loss->last_with_events).last_ns : GW_TIME_MIN;
+}
+
 void gw_loss_resume(struct gw_loss *loss, uint32_t cpu, uint64_t next_sequence, int64_t end_ns, uint64_t discarded)
 {
     gw_loss_fini(loss);

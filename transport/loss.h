@@ -46,6 +46,8 @@ void gw_loss_init(struct gw_loss *loss, const struct gw_loss_opts *opts);
 void gw_loss_fini(struct gw_loss *loss);
 void gw_loss_account(struct gw_loss *loss, struct gw_packet *packet);
 
+int64_t gw_loss_last_event_ns(const struct gw_loss *loss); /* GW_TIME_MIN if there has been none. */
+
 /* Starts as if the stream had been read up to end_ns, and reading had then broken off. */
 void gw_loss_resume(struct gw_loss *loss, uint32_t cpu, uint64_t next_sequence, int64_t end_ns, uint64_t discarded);
 

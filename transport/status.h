@@ -20,6 +20,7 @@ struct gw_live_status {
     uint32_t timer_us;     /* The live timer. 0 for a folder. */
     bool is_caught_up;     /* The backlog has been fetched. Until then, lag is to be expected. */
     uint64_t lag_ms;       /* How long ago the events now being analysed could have been. */
+    bool hides_tails;      /* The last events of a process that has buffers of its own can be missed. */
     uint64_t reconnections;
 };
 

@@ -73,6 +73,11 @@ const struct gw_channel *gw_stream_channel(const struct gw_stream *stream)
     return stream->opts.decl;
 }
 
+int64_t gw_stream_last_event_ns(const struct gw_stream *stream)
+{
+    return gw_loss_last_event_ns(&stream->loss);
+}
+
 size_t gw_stream_queued_packets(const struct gw_stream *stream)
 {
     return stream->queued_packets;

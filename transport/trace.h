@@ -94,6 +94,7 @@ bool gw_stream_cut_off(struct gw_stream *stream, int64_t end_ns);
 
 const struct gw_stream_status *gw_stream_status(const struct gw_stream *stream);
 const struct gw_channel *gw_stream_channel(const struct gw_stream *stream); /* NULL until it is known. */
+int64_t gw_stream_last_event_ns(const struct gw_stream *stream); /* Queued or not. It decodes a packet to tell. */
 size_t gw_stream_queued_packets(const struct gw_stream *stream);
 size_t gw_stream_queued_bytes(const struct gw_stream *stream);
 

@@ -30,6 +30,7 @@ struct followed {
     struct gw_source *source;
     uint64_t said_broken_ms;
     bool owes_notice; /* That the connection is back. */
+    bool has_said_tails;
 };
 
 /* An entry of the relay's list. */
@@ -365,12 +366,24 @@ bool gw_relay_add_url(struct gw_relay *relay, const struct gw_url *url)
     return true;
 }
 
+static void tick(struct followed *followed)
+{
+    if (followed->source->live->hides_tails && !followed->has_said_tails) {
+        followed->has_said_tails = true;
+        gw_say(
+            "%s has per-process buffers, and a relay before LTTng 2.14 withholds what a process records just before it "
+            "exits; per-user buffers, or watching the relay's output folder, miss nothing",
+            followed->name);
+    }
+    gw_source_tick(followed->source, uv_now(followed->relay->app->loop));
+}
+
 void gw_relay_tick(struct gw_relay *relay)
 {
     for (struct followed **followed = relay->sessions.at; followed < relay->sessions.at + relay->sessions.len;
          followed++)
         if ((*followed)->source)
-            gw_source_tick((*followed)->source, uv_now(relay->app->loop));
+            tick(*followed);
 }
 
 bool gw_relay_is_surveyed(const struct gw_relay *relay)

@@ -61,7 +61,8 @@ class Connections(LiveTest):
         self.box.create_session("s", f"{SMALL} --buffers-pid" if is_per_process else SMALL, timer_us=50_000)
         watch = self.watch(proxy.url).await_notice("watching")
         for _ in range(2):
-            finish_pool(self.box.start_pool(workers=2, bursts=4, jobs=dice.choice((50, 500, 3000)), pause_ms=50))
+            bursts, pause_ms = (2, 250) if is_per_process else (4, 50)
+            finish_pool(self.box.start_pool(2, bursts, dice.choice((50, 500, 3000)), pause_ms))
         if not ends_in_the_dark:
             proxy.is_rough = False
             with proxy.down():
@@ -71,7 +72,6 @@ class Connections(LiveTest):
         is_equal = self.assert_equal_or_covered(watch.finish())
         if not is_per_process and not ends_in_the_dark:
             self.assertEqual((is_equal, detached(watch), watch.summary["complete"]), (True, [], True))
-        shutil.rmtree(self.box.traces / HOST)
         return is_equal, proxy.cuts
 
     def test_random_cuts_stalls_and_fragments_count_nothing_twice_and_hide_nothing(self):
@@ -81,6 +81,8 @@ class Connections(LiveTest):
             with self.subTest(seed=seed):
                 outcome = self.run_roughly(seed)
                 equal, cuts = equal + outcome[0], cuts + outcome[1]
+            self.box.try_lttng("destroy", "--all")
+            shutil.rmtree(self.box.traces / HOST)
         self.assertGreater(cuts, 0)
         print(f"({cuts} cuts; {equal} of {PROXY_RUNS} runs equal, the rest covered)", end=" ", flush=True)
 
@@ -123,6 +125,19 @@ class Connections(LiveTest):
         for watch in (kept, replaced):
             summary = watch.finish().summary
             self.assertEqual((summary["events"], summary["complete"], watch.gaps), (emitted, True, []), watch.stderr)
+
+    def test_what_a_process_takes_with_it_as_it_exits_is_a_gap(self):
+        self.start_daemons()
+        watch = self.watch(self.box.create_session("s", f"{LARGE} --buffers-pid")).await_notice("watching")
+        for count, is_suspended in enumerate((False, True), 1):
+            pool = self.box.start_pool(workers=1, bursts=200, jobs=5, pause_ms=2)
+            wait_for(lambda: len({source["trace"] for source in watch.of("source")}) == count, "the process")
+            watch.process.send_signal(signal.SIGSTOP if is_suspended else signal.SIGCONT)
+            finish_pool(pool)
+        self.box.lttng("destroy", "s")
+        watch.process.send_signal(signal.SIGCONT)
+        self.assert_equal_or_covered(watch.finish())
+        self.assertEqual("withholds what a process records" in watch.stderr, LTTNG_MINOR < 14)
 
     def test_from_now_still_skips_the_past_after_a_reconnection(self):
         self.start_daemons()

@@ -7,7 +7,7 @@ import time
 import unittest
 from pathlib import Path
 
-from harness import MODEL, ROOT, Watch, analyze, assert_decoders_agree, gapwatch, scratch
+from harness import MODEL, ROOT, analyze, assert_decoders_agree, gapwatch, scratch
 from live_case import HOST, LARGE, SMALL, LiveTest
 from sandbox import finish_pool, wait_for
 
@@ -38,7 +38,7 @@ class Totals(LiveTest):
         watch = self.watch(self.box.create_session("s", f"{SMALL} --buffers-pid")).await_notice("watching")
         emitted = 0
         for traces in (2, 4):
-            pools = [self.box.start_pool(workers=2, bursts=3, jobs=4000, pause_ms=150) for _ in range(2)]
+            pools = [self.box.start_pool(workers=2, bursts=2, jobs=4000, pause_ms=500) for _ in range(2)]
             wait_for(lambda: len({source["trace"] for source in watch.of("source")}) == traces, "the new traces")
             emitted += sum(map(finish_pool, pools))
         self.box.lttng("destroy", "s")

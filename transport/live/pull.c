@@ -6,7 +6,10 @@
 
 #define QUEUE_BYTES_OWN (1u << 20)    /* What a stream can hold without drawing on the shared buffer. */
 #define MINOR_WITHOUT_PACKET_RETRY 11 /* From this version on, a packet that has an index can always be had. */
+#define MINOR_WITH_CHUNKS 11
 #define METADATA_WAIT_MS 5000
+#define FIRST_METADATA_WAIT_MS 60000 /* Nothing can be read without it. */
+#define ABSENCE_MS_MIN 100
 #define CLOCK_SKEW_NS (5 * GW_NS_PER_S)
 
 static void charge(struct gw_pull *pull, size_t queued_bytes)
@@ -33,7 +36,9 @@ static bool waits_for_metadata(const struct gw_pull *pull)
     struct gw_live_trace *trace = pull->owner;
     if (!trace->has_failed && !gw_decoder_channel(gw_trace_decoder(trace->trace), pull->channel_id))
         expect_metadata(trace);
-    if (trace->is_owed && trace->viewer->now_ms - trace->owed_ms > METADATA_WAIT_MS) {
+    const uint64_t wait_ms =
+        trace->is_metadata_fresh && !trace->viewer->is_closed ? FIRST_METADATA_WAIT_MS : METADATA_WAIT_MS;
+    if (trace->is_owed && trace->viewer->now_ms - trace->owed_ms > wait_ms) {
         trace->is_owed = false;
         trace->has_waited_in_vain = true;
     }
@@ -119,7 +124,7 @@ void gw_pull_end(struct gw_pull *pull)
 
 void gw_pull_disconnect(struct gw_pull *pull)
 {
-    pull->is_level = pull->has_answered = false;
+    pull->is_level = pull->has_answered = pull->is_closing = false;
     pull->is_listed = pull->is_paused = pull->is_asking = pull->has_fetch = pull->is_fetching = pull->has_next = false;
     gw_stream_rejoin(pull->stream);
 }
@@ -161,6 +166,32 @@ static void take_packet_index(struct gw_pull *pull, const struct gw_reply *reply
     }
 }
 
+static bool was_active(const struct gw_live_trace *trace)
+{
+    int64_t event_ns = GW_TIME_MIN, heard_ns = GW_TIME_MIN;
+    for (size_t i = 0; i < trace->pulls.len; i++) {
+        const int64_t last_ns = gw_stream_last_event_ns(trace->pulls.at[i]->stream);
+        event_ns = GW_MAX(event_ns, last_ns);
+        heard_ns = GW_MAX(heard_ns, gw_stream_status(trace->pulls.at[i]->stream)->heard_ns);
+    }
+    return event_ns != GW_TIME_MIN && heard_ns - event_ns < trace->viewer->opts.timer_ns / 2;
+}
+
+/* Before 2.14, a relay hangs up on a process's streams as it exits, whatever has not been read. That is at least the
+ * packet that the exit closed, which is mostly empty. This is whether there is a reason to think that it was not. */
+static bool may_have_lost_its_tail(const struct gw_pull *pull)
+{
+    struct gw_live_trace *trace = pull->owner;
+    const struct gw_viewer *viewer = trace->viewer;
+    if (!trace->is_per_process || viewer->wire.minor < MINOR_WITH_CHUNKS)
+        return false;
+    trace->was_active = trace->is_exiting ? trace->was_active : was_active(trace);
+    trace->is_exiting = true;
+    const uint64_t absence_ms = (uint64_t)GW_MAX(2 * viewer->opts.timer_ns / GW_NS_PER_MS, ABSENCE_MS_MIN);
+    return trace->was_active || !pull->is_level || viewer->now_ms - pull->level_ms > absence_ms ||
+           (!pull->starts_midway && gw_stream_status(pull->stream)->packet_ns == GW_TIME_MIN);
+}
+
 static void take_index(struct gw_pull *pull, const struct gw_reply *reply)
 {
     const struct gw_channel *channel = gw_decoder_channel(gw_trace_decoder(pull->owner->trace), reply->channel_id);
@@ -168,8 +199,15 @@ static void take_index(struct gw_pull *pull, const struct gw_reply *reply)
     const bool is_end = reply->status == GW_INDEX_HUP || reply->status == GW_INDEX_EOF;
     const bool wants_all = !pull->starts_midway || pull->owner->viewer->starts_over;
     /* A relay lists a stream for a moment after it has let go of its files. */
-    if (is_end && !pull->has_answered && wants_all) {
+    if (is_end && ((!pull->has_answered && wants_all) || pull->is_closing)) {
         gw_viewer_cut_off(pull);
+        return;
+    }
+    /* It forgets a stream that it has given in full, and hangs up again on any other. */
+    const bool is_forgotten = pull->is_closing && reply->status == GW_INDEX_ERROR;
+    pull->is_closing = is_end && may_have_lost_its_tail(pull);
+    if (pull->is_closing) {
+        gw_pull_ask(pull);
         return;
     }
     pull->has_answered |= reply->status != GW_INDEX_RETRY || gw_stream_status(pull->stream)->packet_ns == GW_TIME_MIN;
@@ -185,7 +223,7 @@ static void take_index(struct gw_pull *pull, const struct gw_reply *reply)
     if (reply->status == GW_INDEX_INACTIVE && channel) {
         hear(pull->owner->viewer, end_ns);
         gw_stream_beacon(pull->stream, end_ns);
-    } else if (is_end) {
+    } else if (is_end || is_forgotten) {
         gw_pull_end(pull);
         gw_viewer_ask_for_streams(pull->owner->viewer);
     } else if (reply->status != GW_INDEX_RETRY && reply->status != GW_INDEX_INACTIVE) {

@@ -16,6 +16,7 @@ struct gw_pull {
     bool is_paused;              /* Its queue is full. */
     bool is_asking;              /* For an index. */
     uint64_t asked_ms, level_ms; /* When it last asked, and when it asked what the relay had no more for. */
+    bool is_closing;             /* The relay has hung up, and is being asked whether it had given everything. */
     bool has_fetch, is_fetching;
     struct gw_request fetch; /* For the packet of the last index. */
     uint64_t channel_id;
@@ -32,8 +33,9 @@ struct gw_live_trace {
     /* The relay has said that there is more metadata, and has given none since. It may not have it yet itself. */
     bool is_owed, has_waited_in_vain;
     uint64_t owed_ms;
-    uint64_t identity; /* 0 until its metadata has told. */
-    bool is_level;     /* It was waiting for the tracer, at these times. */
+    bool is_exiting, was_active; /* One of a process's streams has hung up; the process had had events just before. */
+    uint64_t identity;           /* 0 until its metadata has told. */
+    bool is_level;               /* It was waiting for the tracer, at these times. */
     uint64_t level_ms;
     int64_t level_ns;
     struct gw_trace *trace;

@@ -52,6 +52,7 @@ static void update_status(struct gw_session *session)
     for (size_t i = 0; i < session->feeds.len; i++) {
         const struct gw_viewer_status *of_viewer = gw_viewer_status(session->feeds.at[i]->viewer);
         status->lag_ms = GW_MAX(status->lag_ms, of_viewer->lag_ms);
+        status->hides_tails |= of_viewer->hides_tails;
         is_caught_up &= of_viewer->is_caught_up;
         is_broken |= session->feeds.at[i]->is_broken || session->feeds.at[i]->is_silent;
     }

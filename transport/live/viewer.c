@@ -64,6 +64,7 @@ static struct gw_live_trace *trace_of(struct gw_viewer *viewer, const struct gw_
                                      .trace = viewer->opts.open_trace(viewer->opts.ctx) };
     gw_trace_tick(trace->trace, viewer->now_ms, UINT64_MAX);
     viewer->has_processes |= listed->is_per_process;
+    viewer->status.hides_tails = viewer->has_processes && viewer->wire.minor < MINOR_WITH_EAGER_STREAMS;
     return *GW_PUSH(viewer->traces) = trace;
 }
 
@@ -102,7 +103,7 @@ static int on_stream(void *ctx, const struct gw_listed_stream *listed)
         return 0;
     }
     const uint32_t index = gw_map_get(&trace->pull_of_id, listed->id);
-    if (index != GW_NONE) {
+    if (index < trace->pulls.len) {
         trace->pulls.at[index]->is_listed = true;
         return 0;
     }

@@ -39,6 +39,7 @@ struct gw_viewer_opts {
 struct gw_viewer_status {
     bool is_caught_up; /* Everything that the relay had at the first attach has been fetched. */
     bool is_cut_short; /* One of its traces has ended without being stopped. */
+    bool hides_tails;  /* It has per-process buffers, on a relay that lets go of each as its process exits. */
     uint64_t lag_ms;
     int64_t heard_ns; /* Of its latest packet or beacon. */
 };
