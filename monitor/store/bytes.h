@@ -3,6 +3,8 @@
 
 #include "monitor/output/text.h"
 
+#include <endian.h>
+
 #define GW_VARINT_BYTES_MAX 10
 
 GW_INLINE char *gw_varint_at(char *at, uint64_t number)
@@ -11,6 +13,18 @@ GW_INLINE char *gw_varint_at(char *at, uint64_t number)
         *at++ = (char)(number | 128);
     *at++ = (char)number;
     return at;
+}
+
+/* The same, without a branch on a length that cannot be foreseen, as that of a duration cannot. */
+GW_INLINE char *gw_varint_wide_at(char *at, uint64_t number)
+{
+    if (GW_UNLIKELY(number >> 28))
+        return gw_varint_at(at, number);
+    const uint32_t low = (uint32_t)number, more = (uint32_t)(31 - __builtin_clz(low | 1)) / 7;
+    const uint32_t spread = (low & 0x7f) | (low << 1 & 0x7f00) | (low << 2 & 0x7f0000) | (low << 3 & 0x7f000000);
+    const uint32_t word = htole32(spread | 0x808080U >> (24 - 8 * more));
+    memcpy(at, &word, sizeof word);
+    return at + more + 1;
 }
 
 GW_INLINE uint64_t gw_zigzag(int64_t number)
@@ -68,6 +82,21 @@ GW_INLINE uint64_t gw_get_unsigned(struct gw_scan *in)
     return gw_scan_fail(in);
 }
 
+/* The same, for what gw_varint_wide_at is for. */
+GW_INLINE uint64_t gw_get_wide(struct gw_scan *in)
+{
+    uint32_t word = UINT32_MAX;
+    if (GW_LIKELY(in->end - in->at >= (ptrdiff_t)sizeof word))
+        memcpy(&word, in->at, sizeof word);
+    word = le32toh(word);
+    const uint32_t ends = ~word & 0x80808080;
+    if (GW_UNLIKELY(!ends))
+        return gw_get_unsigned(in);
+    in->at += __builtin_ctz(ends) / 8 + 1;
+    word &= ends ^ (ends - 1);
+    return (word & 0x7f) | (word >> 1 & 0x3f80) | (word >> 2 & 0x1fc000) | (word >> 3 & 0xfe00000);
+}
+
 GW_INLINE uint64_t gw_get_below(struct gw_scan *in, uint64_t limit)
 {
     const uint64_t number = gw_get_unsigned(in);
@@ -90,7 +119,8 @@ GW_INLINE int64_t gw_get_time(struct gw_scan *in, int64_t from_ns)
 /* A time, as a distance after another. */
 GW_INLINE int64_t gw_get_later(struct gw_scan *in, int64_t from_ns)
 {
-    return from_ns + (int64_t)gw_get_below(in, (uint64_t)(GW_TIME_MAX - from_ns) + 1);
+    const uint64_t ns = gw_get_wide(in);
+    return from_ns + (int64_t)(ns <= (uint64_t)(GW_TIME_MAX - from_ns) ? ns : gw_scan_fail(in));
 }
 
 /* A count of things that take at least a byte each. */

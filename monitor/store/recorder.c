@@ -245,8 +245,8 @@ static void end_recording(struct gw_recorder *recorder, struct gw_recording *rec
     *recording = recorder->recordings.at[--recorder->recordings.len];
 }
 
-static void take_finding(struct gw_recorder *recorder, enum gw_record_type type, const struct gw_origin *origin,
-                         const void *record)
+__attribute__((noinline)) static void take_finding(struct gw_recorder *recorder, enum gw_record_type type,
+                                                   const struct gw_origin *origin, const void *record)
 {
     struct gw_entry *entry = entry_of(recorder, origin);
     struct gw_recording *recording = entry && type != GW_OUT_GAP ? NULL : recording_of(recorder, origin);

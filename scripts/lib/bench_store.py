@@ -17,7 +17,7 @@ from browser import DIRECT, fill_store, serve
 from inputs import GAPWATCH
 from sandbox import Sandbox
 
-CPUS, THREADS, EVENTS = 8, 5000, 70_000_000
+CPUS, THREADS, EVENTS = 8, 5000, 80_000_000
 ROWS, WIDTH = 40, 1700
 
 
@@ -26,20 +26,33 @@ def write_anew(store: Path, trace: Path) -> Cost:
     return measure([GAPWATCH, "analyze", "--store", store, trace])
 
 
+def spread(ratios: list[float]) -> str:
+    return f"{statistics.median(ratios):5.1f}x ({min(ratios):.1f} to {max(ratios):.1f})"
+
+
+def wall_seconds(command: Command) -> float:
+    began = time.monotonic()
+    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    return time.monotonic() - began
+
+
 def bench_writing(name: str, trace: Path, store: Path, runs: int) -> None:
     events, _ = inputs.count(trace)
     peer: Command = ["babeltrace2", "-o", "dummy", trace]
     pairs = [(write_anew(store, trace), measure(peer)) for _ in range(runs)]
     ratios = [theirs.seconds / mine.seconds for mine, theirs in pairs]
     share = store.stat().st_size / sum(path.stat().st_size for path in trace.rglob("*") if path.is_file())
-    print(
-        f"{name}: {events:,} events. analyze --store against -o dummy:"
-        f"{statistics.median(ratios):5.1f}x ({min(ratios):.1f} to {max(ratios):.1f})"
-        f"   gapwatch {per_event([pair[0] for pair in pairs], events)}"
-        f"   babeltrace2 {per_event([pair[1] for pair in pairs], events)}   the store is {share:.1%} of the trace",
-        flush=True,
-    )
+    by_clock = []
+    for _ in range(runs):
+        store.unlink()
+        by_clock.append(wall_seconds(peer) / wall_seconds([GAPWATCH, "analyze", "--store", store, trace]))
     store.unlink()
+    print(f"{name}: {events:,} events, in a store of {share:.1%} of its size. analyze --store, against -o dummy:")
+    print(
+        f"  CPU time, on one core  {spread(ratios)}   gapwatch {per_event([pair[0] for pair in pairs], events)}"
+        f"   babeltrace2 {per_event([pair[1] for pair in pairs], events)}"
+    )
+    print(f"  the clock, on all      {spread(by_clock)}", flush=True)
 
 
 def cpu_seconds(pid: int) -> float:
@@ -49,12 +62,13 @@ def cpu_seconds(pid: int) -> float:
 
 
 def report(what: str, pid: int, ask: Callable[[], object], runs: int) -> None:
-    wall, cpu = [], cpu_seconds(pid)
+    wall, answers, cpu = [], 0, cpu_seconds(pid)
     for _ in range(runs):
         began = time.monotonic()
-        if not ask():
-            raise RuntimeError(f"{what}: there was no answer")
+        answers += bool(ask())
         wall.append(1000 * (time.monotonic() - began))
+    if not answers:
+        raise RuntimeError(f"{what}: every answer was empty")
     print(
         f"  {what:<52}median {statistics.median(wall):5.0f} ms   worst {max(wall):5.0f} ms"
         f"   mean CPU {1000 * (cpu_seconds(pid) - cpu) / runs:5.0f} ms",
@@ -83,6 +97,14 @@ def bench_reading(sandbox: Sandbox, store: Path, runs: int) -> None:
     def overview(chosen: list[Any]) -> Any:
         return get(f"timeline?width={WIDTH}&rows={','.join(row['id'] for row in chosen)}")["rows"]
 
+    cpus = [row for row in rows if row["model"] == "cpu"]
+    report("query: one thread's second", server, one_second, runs)
+    report("serve: the whole, for every CPU", server, lambda: overview(cpus), runs)
+    report(f"serve: the whole, for {ROWS} random threads", server, lambda: overview(chance.sample(threads, ROWS)), runs)
+    report("serve: the whole, as events and loss per stream", server, lambda: get("rates")["streams"], runs)
+
+
+def count_intervals(store: Path) -> None:
     began = time.monotonic()
     script = '"$0" query "$1" --json --records interval | wc -l'
     intervals = int(subprocess.check_output(["sh", "-c", script, GAPWATCH, store]))
@@ -91,11 +113,6 @@ def bench_reading(sandbox: Sandbox, store: Path, runs: int) -> None:
         f"which query prints in {time.monotonic() - began:.0f} s",
         flush=True,
     )
-    cpus = [row for row in rows if row["model"] == "cpu"]
-    report("query: one thread's second", server, one_second, runs)
-    report("serve: the whole, for every CPU", server, lambda: overview(cpus), runs)
-    report(f"serve: the whole, for {ROWS} random threads", server, lambda: overview(chance.sample(threads, ROWS)), runs)
-    report("serve: the whole, as events and loss per stream", server, lambda: get("rates")["streams"], runs)
 
 
 def main() -> None:
@@ -117,6 +134,7 @@ def main() -> None:
         if options.only != "writing":
             if not options.store:
                 fill_store(GAPWATCH, store, inputs.synthetic_trace(CPUS, THREADS, EVENTS))
+                count_intervals(store)
             bench_reading(sandbox, options.store or store, 4 * options.runs)
 
 

@@ -186,8 +186,12 @@ GW_INLINE struct gw_draft *draft_for(struct gw_encoder *encoder, enum gw_run_kin
                       memcmp(draft->comm, subject->comm ? subject->comm : no_comm, GW_COMM_BYTES) == 0))
             return draft;
     }
+    const bool is_busy = index != GW_NONE && encoder->runs.at[index].bytes.len >= GW_RUN_BYTES;
     gw_map_put(&encoder->run_of_lane, lane, (uint32_t)encoder->runs.len);
-    return new_draft(encoder, kind, subject, begin_ns);
+    struct gw_draft *draft = new_draft(encoder, kind, subject, begin_ns);
+    if (is_busy)
+        gw_text_room(&draft->bytes, GW_RUN_BYTES + INTERVAL_BYTES_MAX);
+    return draft;
 }
 
 struct gw_draft *gw_encoder_draft(struct gw_encoder *encoder, enum gw_run_kind kind, const struct gw_subject *subject,
@@ -214,7 +218,7 @@ void gw_encoder_interval(struct gw_encoder *encoder, enum gw_run_kind kind, cons
     char *at = gw_varint_at(start, form << GW_FORM_SHIFT | (has_skip ? GW_HAS_SKIP : 0) | (has_cpu ? GW_HAS_CPU : 0));
     if (has_skip)
         at = gw_varint_at(at, gw_zigzag(interval->begin_ns - draft->at_ns));
-    at = gw_varint_at(at, (uint64_t)(interval->end_ns - interval->begin_ns));
+    at = gw_varint_wide_at(at, (uint64_t)(interval->end_ns - interval->begin_ns));
     if (has_cpu)
         at = gw_varint_at(at, interval->subject.cpu + 1U);
     if (gw_kind_is_number(interval->detail.kind))

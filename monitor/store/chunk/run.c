@@ -39,11 +39,6 @@ static uint32_t get_cpu(struct gw_scan *in)
     return (uint32_t)gw_get_below(in, GW_BIT(32)) - 1;
 }
 
-GW_INLINE float get_confidence(struct gw_scan *in)
-{
-    return (float)gw_get_below(in, 1001) / 1000;
-}
-
 static void get_value(struct gw_scan *in, enum gw_field_kind *kind, struct gw_value *value)
 {
     *kind = (enum gw_field_kind)gw_get_below(in, GW_FIELD_OTHER + 1);
@@ -135,44 +130,12 @@ bool gw_run_next(struct gw_lane_run *run, struct gw_scan *chunk)
     return run->body.is_bad || chunk->is_bad ? gw_scan_fail(chunk) : true;
 }
 
-/* Returns the index of its form, or GW_NONE. */
-GW_INLINE uint32_t next_interval(struct gw_lane_run *run, struct gw_interval *interval)
-{
-    /* A copy can stay in registers. */
-    struct gw_scan in = run->body;
-    if (in.at == in.end)
-        return GW_NONE;
-    const uint64_t first = gw_get_unsigned(&in), index = first >> GW_FORM_SHIFT;
-    if (index >= run->head->forms.len) {
-        gw_scan_fail(&run->body);
-        return GW_NONE;
-    }
-    const struct gw_form *form = &run->head->forms.at[index];
-    interval->state = form->state;
-    interval->detail = form->detail;
-    interval->certainty = form->certainty;
-    interval->begin_ns = first & GW_HAS_SKIP ? gw_get_time(&in, run->at_ns) : run->at_ns;
-    interval->end_ns = run->at_ns = gw_get_later(&in, interval->begin_ns);
-    interval->subject.cpu = first & GW_HAS_CPU ? (uint32_t)gw_get_unsigned(&in) - 1 : run->subject.cpu;
-    if (gw_kind_is_number(form->detail.kind))
-        interval->detail.value.i = gw_get_signed(&in);
-    interval->confidence =
-        form->certainty == GW_INFERRED ? get_confidence(&in) : (float)(form->certainty == GW_CERTAIN);
-    run->body = in;
-    return in.is_bad ? GW_NONE : (uint32_t)index;
-}
-
-bool gw_run_interval(struct gw_lane_run *run, struct gw_interval *interval)
-{
-    return next_interval(run, interval) != GW_NONE;
-}
-
 bool gw_run_cell(struct gw_lane_run *run, struct gw_cell *cell)
 {
     struct gw_scan *in = &run->body;
     if (!run->has_cells) {
         struct gw_interval interval;
-        if ((cell->parts[0].form = next_interval(run, &interval)) == GW_NONE)
+        if ((cell->parts[0].form = gw_run_interval(run, &interval)) == GW_NONE)
             return false;
         cell->begin_ns = interval.begin_ns;
         cell->end_ns = interval.end_ns;
@@ -240,7 +203,7 @@ bool gw_run_inferred(struct gw_lane_run *run, struct gw_inferred_room *room)
     guess->latest_ns = gw_get_time(in, guess->time_ns);
     guess->gap = gw_get_unsigned(in);
     guess->cpu = get_cpu(in);
-    guess->confidence = get_confidence(in);
+    guess->confidence = gw_get_confidence(in);
     guess->evidence = (unsigned)gw_get_unsigned(in);
     get_fields(run, room);
     return !in->is_bad;

@@ -101,6 +101,37 @@ void gw_run_parse_subject(struct gw_lane_run *run, struct gw_scan *in);
 /* These return false at the end, and after a fault, which leaves the chunk or the body bad. Before a chunk's first run,
  * zero the run and set its head and has_cells. */
 bool gw_run_next(struct gw_lane_run *run, struct gw_scan *chunk);
-bool gw_run_interval(struct gw_lane_run *run, struct gw_interval *interval); /* Leaves the subject to the run. */
 bool gw_run_inferred(struct gw_lane_run *run, struct gw_inferred_room *room);
 bool gw_run_cell(struct gw_lane_run *run, struct gw_cell *cell); /* Takes an interval as a cell, too. */
+
+GW_INLINE float gw_get_confidence(struct gw_scan *in)
+{
+    return (float)gw_get_below(in, 1001) / 1000;
+}
+
+/* Returns the index of its form, or GW_NONE for false. Of the subject, it sets only the CPU. */
+GW_INLINE uint32_t gw_run_interval(struct gw_lane_run *run, struct gw_interval *interval)
+{
+    /* A copy can stay in registers. */
+    struct gw_scan in = run->body;
+    if (in.at == in.end)
+        return GW_NONE;
+    const uint64_t first = gw_get_unsigned(&in), index = first >> GW_FORM_SHIFT;
+    if (index >= run->head->forms.len) {
+        gw_scan_fail(&run->body);
+        return GW_NONE;
+    }
+    const struct gw_form *form = &run->head->forms.at[index];
+    interval->state = form->state;
+    interval->detail = form->detail;
+    interval->certainty = form->certainty;
+    interval->begin_ns = first & GW_HAS_SKIP ? gw_get_time(&in, run->at_ns) : run->at_ns;
+    interval->end_ns = run->at_ns = gw_get_later(&in, interval->begin_ns);
+    interval->subject.cpu = first & GW_HAS_CPU ? (uint32_t)gw_get_unsigned(&in) - 1 : run->subject.cpu;
+    if (gw_kind_is_number(form->detail.kind))
+        interval->detail.value.i = gw_get_signed(&in);
+    interval->confidence =
+        form->certainty == GW_INFERRED ? gw_get_confidence(&in) : (float)(form->certainty == GW_CERTAIN);
+    run->body = in;
+    return in.is_bad ? GW_NONE : (uint32_t)index;
+}

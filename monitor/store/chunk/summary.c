@@ -13,10 +13,10 @@ struct summary {
     unsigned level;
     struct gw_encoder *encoder;
     uint32_t *form_of; /* For each finer form, the one with no detail. */
+    uint8_t *place_of; /* For each of those, 1 + its place among the cell's parts, or 0. */
     struct gw_draft *draft;
     struct gw_cell cell;
-    bool has_cell;
-    int64_t width_ns;
+    int64_t width_ns, limit_ns; /* What ends after the limit starts a new cell. */
 };
 
 static void open_run(const struct summary *summary, const struct gw_draft *draft, struct gw_lane_run *run)
@@ -28,31 +28,67 @@ static void open_run(const struct summary *summary, const struct gw_draft *draft
     gw_run_parse_subject(run, &run->body);
 }
 
-GW_INLINE void add(struct summary *summary, const struct gw_cell *next)
+static void end_cell(struct summary *summary)
 {
     struct gw_cell *cell = &summary->cell;
-    if (summary->has_cell && next->begin_ns >= cell->begin_ns &&
-        GW_MAX(next->end_ns, cell->end_ns) - cell->begin_ns <= summary->width_ns &&
-        cell->part_count + next->part_count <= GW_CELL_PARTS_MAX) {
-        cell->end_ns = GW_MAX(cell->end_ns, next->end_ns);
-        cell->count = gw_add_saturated(cell->count, next->count);
+    /* Only intervals that overlap, which no model gives, can add up to more. */
+    for (size_t i = 0; i < cell->part_count; i++)
+        cell->parts[i].ns = (int64_t)GW_MIN((uint64_t)cell->parts[i].ns, GW_TIME_MAX);
+    if (cell->begin_ns <= cell->end_ns)
+        gw_encoder_cell(summary->encoder, summary->draft, cell);
+    while (cell->part_count)
+        summary->place_of[cell->parts[--cell->part_count].form] = 0;
+    cell->begin_ns = GW_TIME_MAX;
+    cell->end_ns = GW_TIME_MIN;
+}
+
+/* Puts a stretch in the cell, or in a new one. Its parts follow. */
+GW_INLINE void add_stretch(struct summary *summary, int64_t begin_ns, int64_t end_ns, uint64_t count, bool is_pure,
+                           size_t part_count)
+{
+    struct gw_cell *cell = &summary->cell;
+    if (GW_LIKELY(begin_ns >= cell->begin_ns && GW_MAX(end_ns, cell->end_ns) <= summary->limit_ns &&
+                  cell->part_count + part_count <= GW_CELL_PARTS_MAX)) {
+        cell->end_ns = GW_MAX(cell->end_ns, end_ns);
+        cell->count = gw_add_saturated(cell->count, count);
         cell->is_pure = false;
-    } else {
-        if (summary->has_cell)
-            gw_encoder_cell(summary->encoder, summary->draft, cell);
-        memcpy(cell, next, offsetof(struct gw_cell, part_count));
-        cell->part_count = 0;
-        summary->has_cell = true;
+        return;
     }
-    for (size_t i = 0; i < next->part_count; i++) {
-        const uint32_t form = summary->form_of[next->parts[i].form];
-        size_t at = 0;
-        while (at < cell->part_count && cell->parts[at].form != form)
-            at++;
-        const int64_t before_ns = at < cell->part_count ? cell->parts[at].ns : 0;
-        cell->part_count += at == cell->part_count;
-        cell->parts[at].form = form;
-        cell->parts[at].ns = GW_MIN(before_ns + GW_MIN(next->parts[i].ns, GW_TIME_MAX), GW_TIME_MAX);
+    end_cell(summary);
+    cell->begin_ns = begin_ns;
+    cell->end_ns = end_ns;
+    cell->count = count;
+    cell->is_pure = is_pure;
+    summary->limit_ns = begin_ns + GW_MIN(summary->width_ns, GW_TIME_MAX - begin_ns);
+}
+
+GW_INLINE void add_part(struct summary *summary, uint32_t finer_form, int64_t ns)
+{
+    struct gw_cell *cell = &summary->cell;
+    const uint32_t form = summary->form_of[finer_form];
+    if (GW_UNLIKELY(!summary->place_of[form])) {
+        cell->parts[cell->part_count].form = form;
+        cell->parts[cell->part_count++].ns = 0;
+        summary->place_of[form] = (uint8_t)cell->part_count;
+    }
+    int64_t *sum = &cell->parts[summary->place_of[form] - 1].ns;
+    *sum = (int64_t)((uint64_t)*sum + (uint64_t)ns);
+}
+
+static void add_run(struct summary *summary, struct gw_lane_run run)
+{
+    struct gw_interval interval;
+    for (uint32_t form;
+         !run.has_cells && run.kind == GW_RUN_INTERVALS && (form = gw_run_interval(&run, &interval)) != GW_NONE;) {
+        add_stretch(summary, interval.begin_ns, interval.end_ns, 1, true, 1);
+        add_part(summary, form, interval.end_ns - interval.begin_ns);
+    }
+    /* A copy, so that the run above can stay in registers. */
+    struct gw_lane_run rest = run;
+    for (struct gw_cell cell; gw_run_cell(&rest, &cell);) {
+        add_stretch(summary, cell.begin_ns, cell.end_ns, cell.count, cell.is_pure, cell.part_count);
+        for (size_t i = 0; i < cell.part_count; i++)
+            add_part(summary, cell.parts[i].form, cell.parts[i].ns);
     }
 }
 
@@ -68,17 +104,15 @@ static void summarise_lane(struct summary *summary, const struct gw_draft *first
     if (first->group != GW_GROUP_RATES)
         count /= grains[summary->level].intervals_per_stretch;
     summary->width_ns = (end_ns - begin_ns) / (int64_t)GW_CLAMP(count, 1, grains[summary->level].stretches_max);
-    summary->has_cell = false;
 
     struct gw_lane_run run;
-    struct gw_cell cell;
     open_run(summary, end - 1, &run);
     summary->draft = gw_encoder_draft(summary->encoder, run.kind, &run.subject, begin_ns);
-    for (const struct gw_draft *draft = first; draft < end; draft++)
-        for (open_run(summary, draft, &run); gw_run_cell(&run, &cell);)
-            add(summary, &cell);
-    if (summary->has_cell)
-        gw_encoder_cell(summary->encoder, summary->draft, &summary->cell);
+    for (const struct gw_draft *draft = first; draft < end; draft++) {
+        open_run(summary, draft, &run);
+        add_run(summary, run);
+    }
+    end_cell(summary);
 }
 
 uint32_t *gw_summary_forms(struct gw_encoder *summary, const struct gw_head *finer)
@@ -93,9 +127,10 @@ uint32_t *gw_summary_forms(struct gw_encoder *summary, const struct gw_head *fin
 
 struct gw_encoder *gw_summarise(const struct gw_encoder *finer, unsigned level)
 {
-    struct summary summary = { finer, level, gw_encoder_new() };
+    struct summary summary = { finer, level, gw_encoder_new(), .cell = { GW_TIME_MAX, GW_TIME_MIN } };
     summary.encoder->has_cells = true;
     summary.form_of = gw_summary_forms(summary.encoder, &finer->head);
+    summary.place_of = gw_alloc(summary.encoder->head.forms.len + 1, 1);
     const struct gw_draft *runs = finer->runs.at;
     for (size_t first = 0, end = 0; first < finer->runs.len; first = end) {
         while (end < finer->runs.len && gw_drafts_share_lane(&runs[first], &runs[end]))
@@ -104,5 +139,6 @@ struct gw_encoder *gw_summarise(const struct gw_encoder *finer, unsigned level)
             summarise_lane(&summary, &runs[first], &runs[end]);
     }
     free(summary.form_of);
+    free(summary.place_of);
     return summary.encoder;
 }

@@ -31,8 +31,8 @@ static const char *const statements[] = {
     "CREATE TABLE alerts (" NOTE ", id TEXT, rule TEXT, status TEXT, severity TEXT)",
     "CREATE TABLE summaries (" NOTE ")",
     "CREATE INDEX gaps_by_time ON gaps (begin_ns)",
-    "CREATE INDEX incoherences_by_time ON incoherences (time_ns)",
-    "CREATE INDEX threads_by_time ON threads (begin_ns)",
+    "CREATE INDEX incoherences_by_time ON incoherences (time_ns, tid)",
+    "CREATE INDEX threads_by_time ON threads (begin_ns, end_ns, tid)",
     ("CREATE TABLE segments (id INTEGER PRIMARY KEY, trace_id INTEGER, stored_ms INTEGER, begin_ns INTEGER,"
      " end_ns INTEGER, levels INTEGER, detail_bytes INTEGER, summary_bytes INTEGER, tier INTEGER, parent INTEGER,"
      " children_from_ns INTEGER)"),

@@ -126,7 +126,7 @@ void gw_sieve_record(struct gw_sieve *sieve, const struct gw_stored *stored)
 static void give_intervals(struct gw_sieve *sieve, const struct gw_origin *origin, struct gw_lane_run *run)
 {
     struct gw_interval interval = { .subject = run->subject };
-    while (!sieve->is_stopped && gw_run_interval(run, &interval))
+    while (!sieve->is_stopped && gw_run_interval(run, &interval) != GW_NONE)
         if (gw_sieve_touches(sieve, interval.begin_ns, interval.end_ns) &&
             sieve->filter.certainties >> interval.certainty & 1 && gw_sieve_takes_cpu(sieve, interval.subject.cpu))
             sieve->is_stopped =

@@ -5,11 +5,13 @@
 #include <stdlib.h>
 
 #define DEPTH_MAX 16
+#define DENSE_CELLS 128 /* A lane with so many may have been held to a limit, and not only be sparse. */
 
 /* Lanes that are still to be drawn. */
 struct pending {
     struct gw_map lanes;
     GW_VECTOR(int64_t) groups; /* In order, as runs are. */
+    bool has_dense;            /* If not, children have no finer cells for them than their parent had. */
 };
 
 struct walk {
@@ -81,6 +83,7 @@ static void draw_level(struct walk *walk, const struct pending *only, struct pen
                 gw_canvas_draw(&walk->canvas, &run, gw_run_lane(&run) ^ walk->trace_hash, !is_sharp);
             } else {
                 gw_map_put(&left->lanes, gw_run_lane(&run), 0);
+                left->has_dense |= run.kind == GW_RUN_RATES || run.blur_ns <= (run.end_ns - run.begin_ns) / DENSE_CELLS;
                 *GW_PUSH(left->groups) = gw_group_of(run.kind, &run.subject);
             }
         }
@@ -97,8 +100,14 @@ static void draw_segment(struct walk *walk, const struct gw_item *node, const st
 {
     const int64_t finest = node[NODE_HAS_DETAIL].i ? 0 : 1;
     const bool has_children = node[NODE_HAS_CHILDREN].i && depth < DEPTH_MAX;
+    const bool is_sparse = only && !only->has_dense;
+    if (is_sparse && has_children) {
+        draw_children(walk, node[NODE_ID], only, depth + 1);
+        return;
+    }
     struct pending pending = { 0 };
-    for (int64_t number = GW_CLAMP(node[NODE_LEVELS].i, 1, GW_LEVELS_MAX) - 1; number >= finest; number--) {
+    for (int64_t number = is_sparse ? finest : GW_CLAMP(node[NODE_LEVELS].i, 1, GW_LEVELS_MAX) - 1; number >= finest;
+         number--) {
         struct pending left = { 0 };
         if (gw_level_open(&walk->level, node[NODE_ID].i, (unsigned)number))
             draw_level(walk, only, number > finest || has_children ? &left : NULL);

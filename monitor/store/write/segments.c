@@ -83,7 +83,7 @@ static void copy_records(struct gw_encoder *encoder, struct gw_lane_run *run)
     room.literals = (__typeof__(room.literals)){ 0 };
     while (run->kind == GW_RUN_INFERRED && gw_run_inferred(run, &room))
         gw_encoder_inferred(encoder, &room.inferred);
-    while (run->kind != GW_RUN_INFERRED && gw_run_interval(run, &interval))
+    while (run->kind != GW_RUN_INFERRED && gw_run_interval(run, &interval) != GW_NONE)
         gw_encoder_interval(encoder, run->kind, &interval);
     free(room.literals.at);
 }
