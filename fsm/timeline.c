@@ -83,12 +83,20 @@ void gw_instance_watch_since(struct gw_instance *x, const struct gw_holes *holes
         x->doubt_from_ns = GW_MIN(x->doubt_from_ns, x->since_ns);
 }
 
+GW_INLINE void describe(const struct gw_engine *engine, const struct gw_instance *x, struct gw_subject *subject)
+{
+    subject->model = engine->opts.machine->name;
+    subject->tid = GW_NO_TID;
+    subject->comm = NULL;
+    subject->key = (struct gw_datum){ "key", GW_FIELD_OTHER };
+    subject->cpu = GW_NONE;
+    engine->opts.hooks->describe(engine->opts.ctx, x, subject);
+}
+
 struct gw_subject gw_engine_subject(const struct gw_engine *engine, const struct gw_instance *x)
 {
-    struct gw_subject subject = {
-        .model = engine->opts.machine->name, .tid = GW_NO_TID, .key = gw_datum_none("key"), .cpu = GW_NONE
-    };
-    engine->opts.hooks->describe(engine->opts.ctx, x, &subject);
+    struct gw_subject subject;
+    describe(engine, x, &subject);
     return subject;
 }
 
@@ -153,19 +161,20 @@ static void give(struct gw_engine *engine, const struct gw_instance *x, int64_t 
     const struct gw_listener *listener = engine->opts.listener;
     if (!listener->on_interval)
         return;
-    const struct gw_interval interval = {
-        .subject = gw_engine_subject(engine, x),
-        .state = is_known ? machine->states[x->state] : NULL,
-        .detail = gw_engine_detail(engine, x->state, x->detail),
-        .begin_ns = begin_ns,
-        .end_ns = end_ns,
-        .certainty = is_certain ? GW_CERTAIN
-                     : is_known ? GW_INFERRED
-                                : GW_UNKNOWN,
-        .confidence = is_certain ? 1
-                      : is_known ? confidence_in(engine, x, end_ns - begin_ns, is_proved)
-                                 : 0,
-    };
+    /* Member by member: an initializer clears it all first, and a copy stalls on the stores just made. */
+    struct gw_interval interval;
+    const struct gw_datum detail = gw_engine_detail(engine, x->state, x->detail);
+    interval.state = is_known ? machine->states[x->state] : NULL;
+    interval.begin_ns = begin_ns;
+    interval.end_ns = end_ns;
+    interval.certainty = is_certain ? GW_CERTAIN : is_known ? GW_INFERRED : GW_UNKNOWN;
+    interval.confidence = is_certain ? 1 : is_known ? confidence_in(engine, x, end_ns - begin_ns, is_proved) : 0;
+    describe(engine, x, &interval.subject);
+    interval.detail.name = detail.name;
+    interval.detail.kind = detail.kind;
+    interval.detail.value.u = detail.value.u;
+    interval.detail.value.len = detail.kind == GW_FIELD_TEXT ? detail.value.len : 0;
+    interval.detail.candidates = NULL;
     listener->on_interval(listener->ctx, &interval);
 }
 

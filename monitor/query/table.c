@@ -47,7 +47,9 @@ void gw_table_close(struct gw_table *table, struct gw_text *out)
     for (size_t i = 0; table->cell_count && i < columns; i++)
         put_cell(table, i, table->headings[i] + (table->headings[i][0] == '>'), out);
     const char *cell = table->cells.at;
-    for (size_t i = 0; i < table->cell_count; i++, cell += strlen(cell) + 1)
-        put_cell(table, i % columns, cell, out);
+    for (size_t i = 0, column = 0; i < table->cell_count; i++, cell += strlen(cell) + 1) {
+        put_cell(table, column, cell, out);
+        column = table->headings[column + 1] ? column + 1 : 0;
+    }
     free(table->cells.at);
 }
