@@ -46,6 +46,16 @@ void *gw_resize(void *old, size_t count, size_t size)
     return checked(realloc(old, product(count, size)));
 }
 
+void *gw_malloc(size_t bytes)
+{
+    return gw_resize(NULL, bytes, 1);
+}
+
+void *gw_realloc(void *old, size_t bytes)
+{
+    return gw_resize(old, bytes, 1);
+}
+
 char *gw_strndup(const char *text, size_t len)
 {
     return checked(strndup(text, len));

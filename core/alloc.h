@@ -10,6 +10,10 @@ char *gw_strndup(const char *text, size_t len) __attribute__((returns_nonnull));
 char *gw_strdup(const char *text) __attribute__((returns_nonnull));
 char *gw_format(const char *format, ...) GW_PRINTF(1, 2) __attribute__((returns_nonnull));
 
+/* For libraries that take an allocator, and would abort or mislead when it fails. */
+void *gw_malloc(size_t bytes) __attribute__((returns_nonnull));
+void *gw_realloc(void *old, size_t bytes) __attribute__((returns_nonnull));
+
 #define GW_NEW(type) ((type *)gw_alloc(1, sizeof(type)))
 
 /* A growing array. A zeroed one is empty; free(vector.at) releases it. */

@@ -1,8 +1,11 @@
 #include "monitor/cli/options.h"
 
+#include <jansson.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <time.h>
+#include <uv.h>
 
 static void print_usage(FILE *to)
 {
@@ -42,6 +45,8 @@ int main(int argc, char **argv)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     tzset();
+    uv_replace_allocator(gw_malloc, gw_realloc, gw_alloc, free);
+    json_set_alloc_funcs(gw_malloc, free);
     if (argc < 2) {
         print_usage(stderr);
         return GW_EXIT_FAILED;

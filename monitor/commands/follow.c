@@ -79,25 +79,25 @@ static void close_trace(void *owner, struct gw_trace *trace)
     session->open_traces--;
 }
 
-static void finish(struct session *session)
+static void finish(struct session *session, enum gw_live_state state)
 {
-    struct gw_follow *follow = session->follow;
-    size_t at = 0;
-    while (follow->sessions.at[at] != session)
-        at++;
-    memmove(follow->sessions.at + at, follow->sessions.at + at + 1, (--follow->sessions.len - at) * sizeof(void *));
+    session->live.state = state;
     const enum gw_exit_status status = gw_source_finish(session->source);
-    follow->status = GW_MAX(follow->status, status);
+    session->follow->status = GW_MAX(session->follow->status, status);
     free(session);
 }
 
 static void on_gone(void *owner)
 {
     struct session *session = owner;
+    struct gw_follow *follow = session->follow;
     if (--session->traces)
         return;
-    session->live.state = GW_LIVE_ENDED;
-    finish(session);
+    size_t at = 0;
+    while (follow->sessions.at[at] != session)
+        at++;
+    memmove(follow->sessions.at + at, follow->sessions.at + at + 1, (--follow->sessions.len - at) * sizeof(void *));
+    finish(session, GW_LIVE_ENDED);
 }
 
 static void on_notice(void *ctx, enum gw_shelf_notice notice, const char *folder)
@@ -227,10 +227,9 @@ void gw_follow_stop(struct gw_follow *follow)
         continue;
     gw_shelf_free(follow->shelf);
     follow->shelf = NULL;
-    while (follow->sessions.len) {
-        follow->sessions.at[0]->live.state = is_over ? GW_LIVE_ENDED : GW_LIVE_FOLLOWING;
-        finish(follow->sessions.at[0]);
-    }
+    for (size_t i = 0; i < follow->sessions.len; i++)
+        finish(follow->sessions.at[i], is_over ? GW_LIVE_ENDED : GW_LIVE_FOLLOWING);
+    follow->sessions.len = 0;
     uv_close((uv_handle_t *)&follow->pause, NULL);
     uv_close((uv_handle_t *)&follow->work, NULL);
 }

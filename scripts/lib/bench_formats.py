@@ -1,13 +1,16 @@
-"""What a refusal costs past each limit, with the address space capped at 256 MiB."""
+"""What a refusal costs past each limit, with the address space capped at 256 MiB; and what following a folder
+costs beside `analyze`."""
 
 import os
 import resource
+import statistics
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from inputs import GAPWATCH
+from bench import Command, measure
+from inputs import GAPWATCH, synthetic_trace
 from limits import LIMITS, prepare
 
 CAP_BYTES = 256 << 20
@@ -17,11 +20,20 @@ def cap_memory() -> None:
     resource.setrlimit(resource.RLIMIT_AS, (CAP_BYTES, CAP_BYTES))
 
 
+def bench_following() -> None:
+    trace = synthetic_trace(8, 10_000, 2_000_000)
+    commands = (["watch", "--until-end"], ["analyze"])
+    pairs = [[measure([GAPWATCH, *command, "--json", trace]) for command in commands] for _ in range(5)]
+    ratios = [watch.seconds / analyze.seconds for watch, analyze in pairs]
+    print(f"watch DIR: {statistics.median(ratios):.2f}x the CPU of analyze ({min(ratios):.2f} to {max(ratios):.2f})")
+
+
 def main() -> None:
+    bench_following()
     faults = []
     for limit in LIMITS:
         with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as said:
-            command = ["time", "-qf", "\n%M", GAPWATCH, *prepare(limit, Path(folder))]
+            command: Command = ["time", "-qf", "\n%M", GAPWATCH, *prepare(limit, Path(folder))]
             process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=said, preexec_fn=cap_memory)
             _, status, usage = os.wait4(process.pid, 0)
             process.returncode = os.waitstatus_to_exitcode(status)

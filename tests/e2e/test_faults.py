@@ -19,6 +19,7 @@ from replay import Replay
 
 RUNS_ALL = os.environ.get("GAPWATCH_FAULTS") == "all"
 POOL = ROOT / "tests/fuzz/pool"
+PER_CHANNEL = ROOT / "tests/formats/per-channel"
 PACKET_BYTES, HEADER_BYTES = 8192, 84
 
 
@@ -115,11 +116,13 @@ class Allocations(unittest.TestCase):
                 errors="replace",
                 timeout=120,
             )
-        return done, (done.returncode, re.findall(r'{"type":"(?:summary|gap)".*', done.stdout))
+            stored = [len(gapwatch("query", "--json", "--records=all", path).lines) for path in folder.glob("store")]
+        return done, (done.returncode, re.findall(r'{"type":"(?:summary|gap)".*', done.stdout), stored)
 
     def check(self, *arguments, repeats_max=None):
         done, expected = self.run_failing(0, arguments)
         self.assertIn(done.returncode, (0, 1), done.stderr[-2000:])
+        self.assertNotIn(0, expected[2])
         calls = re.findall(r"^allocation (\d+) (\w+)$", done.stderr, re.MULTILINE)
         by_callers = defaultdict(list)
         for number, callers in calls:
@@ -146,7 +149,10 @@ class Allocations(unittest.TestCase):
         self.check("analyze", "--json", "--output=log", trace)
 
     def test_analyze_of_ctf_2_with_a_model(self):
-        self.check("analyze", "--json", "--model", MODEL, ROOT / "tests/formats/per-channel")
+        self.check("analyze", "--json", "--model", MODEL, PER_CHANNEL)
+
+    def test_analyze_into_a_store(self):
+        self.check("analyze", "--json", "--store=store", "--model", MODEL, POOL, repeats_max=1)
 
     def test_watch_of_a_folder(self):
         self.check("watch", "--json", "--until-end", "--model", MODEL, POOL)

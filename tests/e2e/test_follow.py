@@ -126,6 +126,21 @@ class Recorded(unittest.TestCase):
         for run in (watch.finish(), analyze(root)):
             self.assert_whole(run)
 
+    def test_a_restart_with_a_store_counts_nothing_twice(self):
+        folder, store = scratch(), scratch() / "store"
+        metadata = begin(self, folder)
+        for name in STREAMS:
+            (folder / name).write_bytes(b"".join(packets(name)[:-2]))
+        first = Watch(self, "--store", store, folder)
+        first.await_record("gap")
+        first.close()
+        for name in STREAMS:
+            shutil.copy(RECORDING / name, folder)
+        metadata.close()
+        Watch(self, "--until-end", "--store", store, folder).finish()
+        stored = gapwatch("query", "--json", "--records", "gap,summary", store)
+        self.assertEqual((stored.totals, stored.gaps), (self.whole.totals, self.whole.gaps))
+
     def test_from_now_leaves_out_what_is_there(self):
         folder = scratch()
         metadata = begin(self, folder)

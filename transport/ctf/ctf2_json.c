@@ -19,17 +19,6 @@ void gw_ctf2_fail(struct gw_ctf2 *parser, const char *format, ...)
     parser->failed = true;
 }
 
-static void *allocate(size_t bytes)
-{
-    return gw_resize(NULL, bytes, 1);
-}
-
-/* jansson takes a failed allocation for bad syntax, or drops a character. This runs before there are threads. */
-__attribute__((constructor)) static void check_allocations(void)
-{
-    json_set_alloc_funcs(allocate, free);
-}
-
 /* jansson refuses integers past INT64_MAX, and the ranges of a 64-bit enumeration have them. */
 static char *with_signed_numbers(const char *text, size_t *len)
 {
