@@ -12,6 +12,7 @@ import replay
 from sandbox import ROOT
 
 POOL = ROOT / "tests/fuzz/pool"
+POOL_MODEL = ROOT / "configs/models/worker-pool.yaml"
 PER_CHANNEL = ROOT / "tests/formats/per-channel"
 RECORDING = ROOT / "recordings/hackbench"
 SEPARATOR = b"\n--8<--\n"
@@ -133,7 +134,14 @@ def model(_: Path) -> list[bytes]:
     return [re.sub(rb"#.*", b"", path.read_bytes()) for path in sorted((ROOT / "configs/models").glob("*.yaml"))]
 
 
-TARGETS: dict[str, Callable[[Path], list[bytes]]] = {make.__name__: make for make in (tsdl, ctf2, decoder, live, model)}
+def store(build: Path) -> list[bytes]:
+    batches: list[list[object]] = [[40], [300], [1500], [60, RECORDING], [100, POOL, POOL_MODEL]]
+    return [subprocess.check_output([build / "tests/store/batch-of", *map(str, batch)]) for batch in batches]
+
+
+TARGETS: dict[str, Callable[[Path], list[bytes]]] = {
+    make.__name__: make for make in (tsdl, ctf2, decoder, live, model, store)
+}
 
 
 def write_seeds(target: str, build: Path, folder: Path) -> None:

@@ -4,7 +4,7 @@ executable('to-ctf2', 'to_ctf2.c', dependencies: transport_dep)
 has_libfuzzer = '-fsanitize=fuzzer-no-link' in get_option('c_args')
 executable(
   'fuzz',
-  files('../fuzz/analysis.c', '../fuzz/fuzz.c', '../fuzz/live.c', '../fuzz/metadata.c'),
+  files('../fuzz/analysis.c', '../fuzz/fuzz.c', '../fuzz/live.c', '../fuzz/metadata.c', '../fuzz/store.c'),
   has_libfuzzer ? [] : files('../fuzz/replay.c'),
   c_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
   link_args: has_libfuzzer ? '-fsanitize=fuzzer' : [],

@@ -57,7 +57,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         void (*run)(const uint8_t *data, size_t size);
     } targets[] = {
         { "tsdl", fuzz_tsdl }, { "ctf2", fuzz_ctf2 },   { "decoder", fuzz_decoder },
-        { "live", fuzz_live }, { "model", fuzz_model },
+        { "live", fuzz_live }, { "model", fuzz_model }, { "store", fuzz_store },
     };
     const char *name = getenv("GAPWATCH_FUZZ");
     for (size_t i = 0; name && i < GW_COUNT(targets); i++) {
