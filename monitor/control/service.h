@@ -81,6 +81,6 @@ void gw_local_count(struct gw_control_service *service, struct gw_controlled_tra
                     const struct gw_packet_info *packet);
 void gw_local_gaps(struct gw_control_service *service, struct gw_controlled *controlled,
                    const struct gw_follower *follower, struct gw_gap *gaps, size_t count);
-void gw_local_write_metrics(void *service, struct gw_text *out);
+void gw_local_write_metrics(void *ctx, struct gw_text *out); /* ctx is the service. */
 struct gw_counter_pair *gw_counter_pair(struct gw_controlled *controlled, bool is_kernel, const char *channel);
 struct gw_controlled *gw_controlled_of(const struct gw_control_service *service, const struct gw_source *source);

@@ -99,7 +99,7 @@ USER_TRIALS = [
     Trial("steady, with a read timer", "./worker-pool 2 500 100 4", "--subbuf-size=16k --read-timer=200000"),
 ]
 KERNEL_TRIALS = [
-    Trial("kernel: hackbench", "hackbench -p -g 2 -f 4 -l 1500", "--subbuf-size=32k", KERNEL_EVENTS, "-k", "", "yes"),
+    Trial("kernel: hackbench", "hackbench -p -g 2 -f 4 -l 400", "--subbuf-size=32k", KERNEL_EVENTS, "-k", "", "yes"),
     Trial("kernel: cyclictest", "cyclictest -q -t 2 -D 2", "--subbuf-size=4k --num-subbuf=2", KERNEL_EVENTS, "-k"),
 ]
 

@@ -14,7 +14,7 @@ static const struct scenario {
     uint64_t events_per_step, busy_us, period_us; /* The program is busy at the start of each period. */
     uint64_t drain_bytes_per_step;
     uint64_t away_us, away_period_us; /* The consumer is away at the end of each of its periods. */
-    bool is_kernel;
+    bool is_kernel, is_incurable;
 } scenarios[] = {
     { "bursts", GW_PATTERN_BURST, { 4 * KIB, 4 }, 2000, 10000, 700000, 4000 },
     { "bursts into two sub-buffers", GW_PATTERN_BURST, { 4 * KIB, 2 }, 2000, 40000, 1000000, 4000 },
@@ -38,9 +38,10 @@ static const struct scenario {
       1,
       80000,
       .is_kernel = true },
-    { "a slow network", GW_PATTERN_OVERLOAD, { 256 * KIB, 4, 0, 1000000 }, 100, 1, 1, 500 },
-    { "a slow network and two sub-buffers", GW_PATTERN_OVERLOAD, { 64 * KIB, 2 }, 100, 1, 1, 500 },
-    { "a stalled relay", GW_PATTERN_STALL, { 64 * KIB, 4 }, 20, 1, 1, 80000, 2500000, 4000000 },
+    { "a slow network", GW_PATTERN_OVERLOAD, { 256 * KIB, 4, 0, 1000000 }, 40, 1, 1, 500 },
+    { "a slow network and two sub-buffers", GW_PATTERN_OVERLOAD, { 64 * KIB, 2 }, 40, 1, 1, 500 },
+    { "a stalled relay", GW_PATTERN_STALL, { 64 * KIB, 4 }, 20, 1, 1, 80000, 2500000, 4000000, .is_incurable = true },
+    { "a flood", GW_PATTERN_OVERLOAD, { 1024 * KIB, 4 }, 1000, 1, 1, 5000, .is_incurable = true },
 };
 
 struct ring {
@@ -123,9 +124,8 @@ static void check(const struct scenario *scenario, bool are_settings_known)
         advice.present = scenario->settings;
     gw_overflow_advise(&before.overflow, &advice);
     assert_int_equal(advice.pattern, scenario->pattern);
-    if (advice.pattern == GW_PATTERN_STALL)
-        assert_int_equal(advice.advised.subbuf_bytes, 0);
-    if (advice.pattern == GW_PATTERN_STALL || advice.pattern == GW_PATTERN_OVERLOAD)
+    assert_int_equal(!advice.advised.subbuf_bytes, scenario->is_incurable);
+    if (scenario->is_incurable)
         return;
 
     struct gw_buffer_settings settings = advice.advised;

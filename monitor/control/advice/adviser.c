@@ -215,8 +215,9 @@ void gw_adviser_advise(const struct gw_source_adviser *adviser, enum gw_advice_s
                        const struct gw_local_session *local, struct gw_advice *advice)
 {
     const struct gw_lossy_channel *worst[GW_ADVICE_CHANNELS + 1];
-    *advice = (struct gw_advice){ .channel_count = rank(adviser, span, worst) };
-    for (size_t i = 0; i < advice->channel_count; i++) {
+    const size_t count = rank(adviser, span, worst);
+    *advice = (struct gw_advice){ .channel_count = count };
+    for (size_t i = 0; i < count; i++) {
         const struct gw_local_channel *known = gw_local_channel_find(local, worst[i]->is_kernel, worst[i]->name);
         struct gw_channel_advice *channel = &advice->channels[i];
         *channel = (struct gw_channel_advice){ .is_kernel = worst[i]->is_kernel,
@@ -228,7 +229,7 @@ void gw_adviser_advise(const struct gw_source_adviser *adviser, enum gw_advice_s
             choose_event_to_disable(channel, &worst[i]->census[span],
                                     channel->pattern == GW_PATTERN_OVERLOAD ? known : NULL);
     }
-    const struct gw_census *census = advice->channel_count ? &worst[0]->census[span] : &adviser->usual;
+    const struct gw_census *census = count ? &worst[0]->census[span] : &adviser->usual;
     advice->event_count = gw_census_top(census, &census->events, advice->events);
     advice->program_count = gw_census_top(census, &census->programs, advice->programs);
 }

@@ -6,6 +6,7 @@
 #define SUBBUF_BYTES_MAX (UINT64_C(16) << 20)
 #define SUBBUF_BYTES_EFFICIENT (UINT64_C(256) << 10)
 #define BUFFER_BYTES_MAX (UINT64_C(1) << 30) /* For each CPU. */
+#define OVERLOAD_BYTES_MAX (UINT64_C(256) << 20)
 /* The next burst may be worse than any so far. Rounding up to a power of two adds up to as much again. */
 #define MARGIN 2.0
 #define MARGIN_WITH_HALF_THE_TIMER 1.3
@@ -62,7 +63,8 @@ void gw_overflow_advise(const struct gw_overflow *overflow, struct gw_channel_ad
     const uint64_t timer_us = read_timer_us(channel);
     const bool halves_timer = channel->pattern == GW_PATTERN_READ_TIMER && timer_us >= 2 * READ_TIMER_US_MIN;
     const double needed = (double)overflow->backlog_bytes * (halves_timer ? MARGIN_WITH_HALF_THE_TIMER : MARGIN);
-    if (channel->pattern == GW_PATTERN_OVERLOAD || needed > (double)BUFFER_BYTES_MAX) {
+    /* An overload that ends is a long burst, and whether it will cannot be known. So it gets a size, within reason. */
+    if (needed > (double)(channel->pattern == GW_PATTERN_OVERLOAD ? OVERLOAD_BYTES_MAX : BUFFER_BYTES_MAX)) {
         channel->pattern = GW_PATTERN_OVERLOAD;
         if (overflow->subbuf_bytes < SUBBUF_BYTES_EFFICIENT)
             *advised = (struct gw_buffer_settings){ 4 * SUBBUF_BYTES_EFFICIENT, COUNT_USUAL };
@@ -74,7 +76,7 @@ void gw_overflow_advise(const struct gw_overflow *overflow, struct gw_channel_ad
     const uint64_t count = GW_MAX(count_for_live_timer(overflow, channel), overflow->subbuf_count);
     /* Sub-buffers never shrink, since an event must fit in one. Unless they were seen full, they may have to grow. */
     const bool may_be_larger = channel->pattern == GW_PATTERN_LIVE_TIMER && !channel->present.subbuf_bytes;
-    const uint64_t least = overflow->subbuf_bytes * (may_be_larger ? 2 : 1);
+    const uint64_t least = GW_MAX(overflow->subbuf_bytes, GW_PAGE_BYTES) * (may_be_larger ? 2 : 1);
     advised->subbuf_bytes = GW_MAX(least, GW_MIN(total / count, SUBBUF_BYTES_MAX));
     advised->subbuf_count = GW_MAX(count, total / advised->subbuf_bytes);
 }

@@ -71,14 +71,18 @@ static void add_cause(struct gw_text *out, const struct gw_channel_advice *chann
 static void add_cure(struct gw_text *out, const struct gw_channel_advice *channel)
 {
     const struct gw_buffer_settings *advised = &channel->advised;
-    if (channel->pattern == GW_PATTERN_OVERLOAD)
-        gw_text_printf(out, " No buffer cures that: disable or filter %s, or give the consumer a faster way out.%s",
-                       channel->disable[0] ? channel->disable : "the busiest events",
-                       advised->subbuf_bytes ? " Larger sub-buffers do leave faster." : "");
+    const bool is_overload = channel->pattern == GW_PATTERN_OVERLOAD;
+    if (is_overload)
+        gw_text_printf(
+            out, " No buffer cures that while it lasts: disable or filter %s, or give the consumer a faster way out.",
+            channel->disable[0] ? channel->disable : "the busiest events");
     if (!advised->subbuf_bytes)
         return;
+    gw_text_put(out, !is_overload             ? " Use"
+                     : channel->backlog_bytes ? " To outlast one no longer than this, use"
+                                              : " Larger sub-buffers leave faster, so also use");
     const bool in_mib = advised->subbuf_bytes >= 1 << 20;
-    gw_text_printf(out, " Use --subbuf-size=%" PRIu64 "%c --num-subbuf=%" PRIu64,
+    gw_text_printf(out, " --subbuf-size=%" PRIu64 "%c --num-subbuf=%" PRIu64,
                    advised->subbuf_bytes >> (in_mib ? 20 : 10), in_mib ? 'M' : 'k', advised->subbuf_count);
     if (advised->read_timer_us)
         gw_text_printf(out, " --read-timer=%" PRIu64, advised->read_timer_us);
