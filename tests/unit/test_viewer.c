@@ -22,7 +22,7 @@ static struct world {
     struct gw_viewer *viewer;
     struct gw_fetch_buffer buffer;
     struct gw_trace *trace;
-    uint64_t now_ms, next[STREAMS], first_lossy, events_lost;
+    uint64_t now_ms, next[STREAMS], first_lossy, events_lost, misses;
     bool has_sent_metadata;
     GW_VECTOR(uint8_t) replies;
 } world;
@@ -155,6 +155,12 @@ static void close_trace(void *ctx, struct gw_trace *trace)
     gw_trace_free(trace);
 }
 
+static void on_missed(void *ctx, const struct gw_gap *gap)
+{
+    (void)ctx;
+    world.misses += gap->cause == GW_GAP_DETACHED && gap->cpu == GW_NONE;
+}
+
 static void on_attached(void *ctx)
 {
     (void)ctx;
@@ -169,8 +175,9 @@ static int attach(void **state)
 {
     (void)state;
     world = (struct world){ .first_lossy = UINT64_MAX };
-    world.viewer = gw_viewer_new(&(struct gw_viewer_opts){ 1, "host/session", PERIOD_MS * GW_NS_PER_MS, false,
-                                                           &world.buffer, NULL, on_attached, open_trace, close_trace });
+    world.viewer =
+        gw_viewer_new(&(struct gw_viewer_opts){ 1, "host/session", PERIOD_MS * GW_NS_PER_MS, false, &world.buffer, NULL,
+                                                on_attached, open_trace, close_trace, on_missed });
     poll_after(1);
     catch_up();
     return !gw_viewer_status(world.viewer)->is_caught_up || periods_analysed() != 1;
@@ -227,6 +234,13 @@ static void test_lag_counts_the_time_that_the_process_stood_still(void **state)
     assert_int_equal(gw_viewer_status(world.viewer)->lag_ms, 0);
 }
 
+static void test_giving_up_covers_the_streams_that_were_never_listed(void **state)
+{
+    (void)state;
+    gw_viewer_give_up(world.viewer);
+    assert_int_equal(world.misses, 1);
+}
+
 #define ATTACHED(test) cmocka_unit_test_setup_teardown(test, attach, detach)
 
 int main(void)
@@ -236,6 +250,7 @@ int main(void)
         ATTACHED(test_a_loss_is_reported_before_the_events_ahead_of_it_are_analysed),
         ATTACHED(test_fetching_waits_at_a_full_buffer_and_leaves_nothing_out),
         ATTACHED(test_lag_counts_the_time_that_the_process_stood_still),
+        ATTACHED(test_giving_up_covers_the_streams_that_were_never_listed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -344,8 +344,8 @@ void gw_viewer_disconnect(struct gw_viewer *viewer)
 void gw_viewer_give_up(struct gw_viewer *viewer)
 {
     gw_viewer_disconnect(viewer);
-    cut_off_unlisted(viewer,
-                     viewer->has_processes || !viewer->is_settled || (!viewer->traces.len && !viewer->closed_count));
+    /* Any session can have gained streams since they were last listed. */
+    cut_off_unlisted(viewer, true);
 }
 
 static void close_trace(struct gw_viewer *viewer, size_t index)

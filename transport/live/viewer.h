@@ -61,5 +61,5 @@ bool gw_viewer_work(struct gw_viewer *viewer, size_t budget);
 /* The connection is over, and the wire starts a new one. Nothing is counted twice. */
 void gw_viewer_disconnect(struct gw_viewer *viewer);
 
-/* There will be no new connection: the rest of each stream is a `detached` gap. */
+/* There will be no new connection: the rest of the session is a `detached` gap. */
 void gw_viewer_give_up(struct gw_viewer *viewer);
