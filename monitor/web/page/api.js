@@ -17,7 +17,7 @@ export function parse(text) {
 /** @param {any} value @returns {any} */
 function revive(value) {
   if (Array.isArray(value)) {
-    for (const item of value) if (typeof item === "object") revive(item);
+    if (typeof value[0] !== "number") value.forEach(revive);
   } else if (value && typeof value === "object") {
     for (const [key, member] of Object.entries(value)) {
       if (typeof member === "object") revive(member);

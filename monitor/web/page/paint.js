@@ -11,7 +11,8 @@ const BAR_TOP = 9;
 const BAR_HEIGHT = 16;
 const RESTING_HEIGHT = 3;
 const DOUBT_HEIGHT = 5;
-const MARKER_SPACING = 7;
+const MARKER_SPACING = 9;
+const STAMP_SIDE = 13;
 const RESTING = ["blocked", "idle", "none"];
 const CERTAIN = 0;
 const INFERRED = 1;
@@ -42,9 +43,12 @@ export function groupByLook(states) {
 
 /** @type {Map<string, string | CanvasPattern>} */
 const inks = new Map();
+/** @type {Map<string, HTMLCanvasElement>} */
+const stamps = new Map();
 
 export function forgetInks() {
   inks.clear();
+  stamps.clear();
 }
 
 /**
@@ -100,15 +104,27 @@ function fill(pen, name, [x, y, width, height], alpha = 1) {
   pen.globalAlpha = 1;
 }
 
-/** @param {Pen} pen @param {string} kind @param {number} x @param {number} y */
-function marker(pen, kind, x, y) {
+/** @param {string} kind */
+function makeStamp(kind) {
+  const stamp = document.createElement("canvas");
+  const pen = prepare(stamp, STAMP_SIDE, STAMP_SIDE);
   const isInferred = kind === "inferred";
-  const shape = new Path2D(isInferred ? `M${x} ${y}l4 4.5l-4 4.5l-4-4.5z` : `M${x - 4.5} ${y + 1}h9l-4.5 8z`);
+  const shape = new Path2D(isInferred ? "M6.5 1l4 4.5l-4 4.5l-4-4.5z" : "M2 2h9l-4.5 8z");
   pen.strokeStyle = ink("card");
   pen.fillStyle = ink(isInferred ? "inferred" : "bad");
   pen.lineWidth = 1.5;
   pen.stroke(shape);
   pen.fill(shape);
+  stamps.set(kind, stamp);
+  return stamp;
+}
+
+/**
+ * Copying a picture is much faster than drawing the shape, and there can be thousands.
+ * @param {Pen} pen @param {string} kind @param {number} x @param {number} y
+ */
+function marker(pen, kind, x, y) {
+  pen.drawImage(stamps.get(kind) || makeStamp(kind), x - 6, y - 1, STAMP_SIDE, STAMP_SIDE);
 }
 
 /** @param {View} view @param {number} width @param {bigint} time */
@@ -245,7 +261,7 @@ function paintMarks(pen, row, at, top) {
     let last = -Infinity;
     for (const [first, end] of row[kind] || []) {
       for (let column = first; column < end; column++) {
-        if (at(column) - last >= MARKER_SPACING) marker(pen, kind, (last = at(column)) + 0.5, top);
+        if (at(column) - last >= MARKER_SPACING) marker(pen, kind, (last = at(column)), top);
       }
     }
   }

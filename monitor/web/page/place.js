@@ -60,5 +60,5 @@ export function move(changes) {
   Object.assign(place, changes);
   // Browsers limit how often the address can change.
   clearTimeout(timer);
-  timer = window.setTimeout(() => history.replaceState(null, "", link(place)), 150);
+  timer = window.setTimeout(() => history.replaceState(null, "", link(place)), 300);
 }

@@ -15,6 +15,7 @@ const FOLLOW_SPAN = 10n * words.SECOND;
 const ROWS_MAX = 128;
 const LISTED_ROWS = 600;
 const COLUMNS_MAX = 4096;
+const LATE_MS = 100;
 const REACH_PIXELS = 6;
 const FURTHER_MODELS = ["syscall", "irq", "softirq"];
 
@@ -31,6 +32,7 @@ let brushed = null;
 let explained = "";
 let notice = "";
 let frame = 0;
+let lateTimer = 0;
 /** @type {(error: unknown) => void} */
 let onError;
 
@@ -144,6 +146,8 @@ function rowName(row) {
 
 function paint() {
   cancelAnimationFrame(frame);
+  clearTimeout(lateTimer);
+  lateTimer = 0;
   if (!scene || byId("timeline").hidden) return;
   const [range, width, height, rows] = [view(), plotWidth(), scroller.clientHeight, rowsInSight()];
   byId("extent").style.height = `${(listing.total + 1) * ROW_HEIGHT}px`;
@@ -267,11 +271,13 @@ async function load() {
 
 const reload = oneAtATime(load, (error) => onError(error));
 
-function update() {
+/** The old picture is stretched until the new one comes. That is at once for a gesture, and else only if it is late. */
+function update(isGesture = true) {
   if (!scene) return;
   notice = "";
   cancelAnimationFrame(frame);
-  frame = requestAnimationFrame(paint);
+  if (isGesture) frame = requestAnimationFrame(paint);
+  else lateTimer = lateTimer || window.setTimeout(paint, LATE_MS);
   reload();
 }
 
@@ -286,18 +292,18 @@ export async function showTimeline(fresh) {
 }
 
 /** @param {number} factor @param {number} around */
-function zoom(factor, around) {
+function zoom(factor, around, isGesture = true) {
   const { from, to } = view();
   if (factor < 1 && to - from <= SPAN_MIN) return;
   if (isFollowing() && around === 1) move({ follow: String(BigInt(Math.ceil(Number(to - from) * factor))) });
   else setRange(timeAt(around * (1 - factor)), timeAt(around + (1 - around) * factor));
-  update();
+  update(isGesture);
 }
 
 /** @param {number} by */
-function pan(by) {
+function pan(by, isGesture = true) {
   setRange(timeAt(by), timeAt(by) + view().to - view().from);
-  update();
+  update(isGesture);
 }
 
 /** @param {number} share @param {number} y */
@@ -340,20 +346,20 @@ function focus() {
 }
 
 /** @param {Partial<typeof place>} changes */
-function change(changes) {
+function change(changes, isGesture = true) {
   move(changes);
-  update();
+  update(isGesture);
 }
 
 /** @type {Record<string, () => unknown>} */
 const ACTS = {
-  in: () => zoom(0.5, focus()),
-  out: () => zoom(2, focus()),
-  left: () => pan(-0.2),
-  right: () => pan(0.2),
+  in: () => zoom(0.5, focus(), false),
+  out: () => zoom(2, focus(), false),
+  left: () => pan(-0.2, false),
+  right: () => pan(0.2, false),
   up: () => scroller.scrollBy(0, -3 * ROW_HEIGHT),
   down: () => scroller.scrollBy(0, 3 * ROW_HEIGHT),
-  all: () => change({ from: String(whole().from), to: String(whole().to), follow: "" }),
+  all: () => change({ from: String(whole().from), to: String(whole().to), follow: "" }, false),
   follow: () =>
     isFollowing() ? pan(0) : scene.isLive && change({ from: "", to: "", follow: "", pick: "", id: "", at: "" }),
   filter: () => byId("filter").focus(),
@@ -376,7 +382,7 @@ function brush(from, to, isDone) {
 export function startTimeline(report) {
   onError = report;
   watchGestures({ zoom, pan, brush, pick: (share, y) => pick(share, y).catch(onError), act: (name) => ACTS[name]() });
-  new ResizeObserver(update).observe(scroller);
+  new ResizeObserver(() => update()).observe(scroller);
   scroller.addEventListener("scroll", () => {
     const top = Math.round(scroller.scrollTop / ROW_HEIGHT);
     if (top !== firstRow() && !byId("timeline").hidden) change({ top: top ? String(top) : "" });
