@@ -47,7 +47,7 @@ class Page(LiveTest):
     def check_repair(self, printed):
         """Holds the open repair to the records."""
         browser = self.browser
-        browser.await_text("#details .step-contradiction")
+        browser.await_text("#details", "Contradicted at")
         place = self.place()
         kind, tid, model = re.fullmatch(r"(.)(\d+)\.\w+\.(.+)", place["id"]).groups()
 
@@ -152,6 +152,18 @@ class Page(LiveTest):
         self.browser.press("0")
         summary = self.printed.summary
         self.assertEqual(self.browser.await_drawing(), (summary["begin_ns"], summary["end_ns"] + 1))
+
+    def test_a_link_is_not_undone_by_the_move_before_it(self):
+        self.open_timeline()
+        script = """const { move } = await import("./place.js");
+            const [later, due] = [window.setTimeout, []];
+            window.setTimeout = (action) => due.push(action);
+            move({ top: "1" });
+            window.setTimeout = later;
+            location.hash = "view=overview";
+            due.forEach((action) => action());
+            return [due.length, location.hash];"""
+        self.assertEqual(self.browser.run(f"return (async () => {{ {script} }})()"), [1, "#view=overview"])
 
     def test_names_from_the_trace_are_text(self):
         self.browser.open(self.recorded.address)

@@ -10,7 +10,7 @@
 
 #define ROWS_MAX 128
 #define WIDTH_MAX 4096
-#define MARKS_MAX 5000        /* Incoherences, or inferred events. A range with more has no markers, and says so. */
+#define MARKS_MAX 5000         /* Incoherences, or inferred events. A range with more has no markers, and says so. */
 #define KEYED_LABELS_MAX 50000 /* Intervals read for labels, when the store cannot choose the lanes. */
 #define LABEL_COLUMNS_MIN 12
 #define SHARE_STEP 5 /* Percent. */

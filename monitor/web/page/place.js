@@ -23,9 +23,11 @@ const DEFAULTS = {
 
 export const place = { ...DEFAULTS };
 let timer = 0;
+let knownHash = "";
 
 export function readPlace() {
   clearTimeout(timer);
+  knownHash = location.hash;
   const query = new URLSearchParams(location.hash.slice(1));
   for (const key of /** @type {Array<keyof Place>} */ (Object.keys(DEFAULTS))) {
     place[key] = query.get(key) || DEFAULTS[key];
@@ -60,5 +62,12 @@ export function move(changes) {
   Object.assign(place, changes);
   // Browsers limit how often the address can change.
   clearTimeout(timer);
-  timer = window.setTimeout(() => history.replaceState(null, "", link(place)), 300);
+  timer = window.setTimeout(writePlace, 300);
+}
+
+function writePlace() {
+  // A link has been followed, and its event is still on the way.
+  if (location.hash !== knownHash) return;
+  history.replaceState(null, "", link(place));
+  knownHash = location.hash;
 }

@@ -233,15 +233,23 @@ async function reveal(row, model) {
   if (index !== null) move({ top: index < room ? "" : String(index - Math.floor(room / 3)) });
 }
 
+const picked = () => place.pick && place.id && [place.source, place.pick, place.id, place.at].join();
+
+/** The selection can change during any wait. Another load then follows this one. */
 async function loadDetails() {
-  if (place.pick === "loss") move(await placeOfLoss());
-  const key = place.pick && place.id && [place.source, place.pick, place.id, place.at].join();
+  if (place.pick === "loss") {
+    const [asked, gap] = [picked(), await placeOfLoss()];
+    if (picked() !== asked) return;
+    move(gap);
+  }
+  const key = picked();
   const isNew = key !== explained;
   byId("details").hidden = !key;
   if (!key) [highlight, explained] = [null, ""];
   const needsRange = !place.from && !place.follow;
   if (!key || (!isNew && !needsRange && !scene.isLive)) return;
   const details = await explain();
+  if (picked() !== key) return;
   [highlight, explained] = [details.highlight, key];
   const close = tag("button", { "data-act": "close", title: "Close (Esc)" }, "Close");
   show("details", el("div.title", el("h2", details.title), close), ...details.body);
