@@ -52,11 +52,14 @@ void gw_flow_packet(struct gw_flow *flow, const struct gw_flow_packet *packet)
 static bool is_stall(const struct gw_flow *flow, const struct gw_flow_loss *loss, bool has_full_packet)
 {
     const int64_t window_ns = loss->end_ns - loss->begin_ns;
+    /* The live timer can cut the loss of one stall into several shorter ones. */
+    if (loss->follows_silence && window_ns >= STALL_NS / 4)
+        return true;
     const uint64_t timer_us = GW_MAX(loss->present.read_timer_us, loss->present.live_timer_us);
     if (window_ns < GW_MAX(STALL_NS, 3000 * (int64_t)timer_us))
         return false;
-    /* A live timer closes a packet that holds events, and sends a beacon if there is none. */
-    if (loss->follows_silence || (loss->present.live_timer_us && loss->begin_ns > flow->last[0].begin_ns))
+    /* A live timer closes a packet that holds events. */
+    if (loss->present.live_timer_us && loss->begin_ns > flow->last[0].begin_ns)
         return true;
     if (!has_full_packet)
         return loss->begin_ns >= flow->last[1].begin_ns && loss->end_ns < flow->last[0].end_ns;

@@ -46,10 +46,11 @@ static void add_cause(struct gw_text *out, const struct gw_channel_advice *chann
                        channel->name);
         break;
     case GW_PATTERN_STALL:
-        gw_text_printf(out,
-                       "A stall: nothing was taken from channel %s for %s, which no buffer cures. Check the relay, "
-                       "the network, the disk and the consumer daemon.",
-                       channel->name, stall.text);
+        gw_text_printf(
+            out,
+            "A stall: nothing was taken from channel %s for at least %s, which no buffer cures. Check the relay, "
+            "the network, the disk and the consumer daemon.",
+            channel->name, stall.text);
         break;
     case GW_PATTERN_REMOVED:
         gw_text_printf(out,
