@@ -143,11 +143,6 @@ static void add_alert(struct gw_text *out, const struct gw_style *style, const s
 void gw_format_human(struct gw_text *out, const struct gw_style *style, enum gw_record_type type,
                      const struct gw_origin *origin, const void *record)
 {
-    static const char *const labels[] = {
-#define X(id, name) name,
-        GW_RECORD_TYPES(X)
-#undef X
-    };
     struct gw_text line = { 0 };
     if (type == GW_OUT_SUMMARY)
         gw_format_verdict(out, style, origin, record);
@@ -166,7 +161,8 @@ void gw_format_human(struct gw_text *out, const struct gw_style *style, enum gw_
     else
         describe_thread(&line, record);
     if (type < GW_OUT_ALERT)
-        gw_format_line(out, style, GW_BOLD, labels[type], " %s: %s", origin->source, gw_text_string(&line));
+        gw_format_line(out, style, GW_BOLD, gw_record_type_name(type), " %s: %s", origin->source,
+                       gw_text_string(&line));
     if (type == GW_OUT_SOURCE)
         add_unchecked(out, style, record);
     free(line.at);

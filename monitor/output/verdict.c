@@ -1,8 +1,8 @@
 /* The closing verdict on a source, for a person. */
+#include "monitor/cli/patterns.h"
 #include "monitor/output/format.h"
 #include "monitor/output/words.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -29,9 +29,8 @@ static bool is_named(const struct gw_style *style, const struct gw_thread_row *r
     for (size_t i = 0; i < style->tid_count; i++)
         if (style->tids[i] == row->totals.tid)
             return true;
-    /* The kernel keeps only the start of a long name. */
     for (size_t i = 0; i < style->comm_count; i++)
-        if (strncmp(style->comms[i], row->comm, GW_COMM_BYTES - 1) == 0 || fnmatch(style->comms[i], row->comm, 0) == 0)
+        if (gw_comm_matches(style->comms[i], row->comm))
             return true;
     return false;
 }
@@ -59,6 +58,11 @@ static struct gw_words name_of(const struct gw_thread_row *row)
     return gw_words_subject("thread", row->totals.tid, row->comm, "");
 }
 
+static const char *caveat(const struct gw_thread_totals *totals)
+{
+    return totals->is_presumed_gone ? "  until it seems to end, in a gap" : "";
+}
+
 static void add_tables(struct gw_text *out, const struct gw_style *style, const struct gw_summary *summary)
 {
     size_t count;
@@ -69,18 +73,18 @@ static void add_tables(struct gw_text *out, const struct gw_style *style, const 
         gw_format_line(out, style, GW_PLAIN, "  ", "No thread that --comm or --tid names has run.");
     for (size_t i = 0; i < count; i++) {
         const struct gw_thread_totals *totals = &list[i].row->totals;
-        gw_format_line(out, style, GW_PLAIN, "  ", "%-25s %10s %10s %10s", name_of(list[i].row).text,
+        gw_format_line(out, style, GW_PLAIN, "  ", "%-25s %10s %10s %10s%s", name_of(list[i].row).text,
                        gw_words_duration(totals->cpu_min_ns).text, gw_words_duration(totals->cpu_estimate_ns).text,
-                       gw_words_duration(totals->cpu_max_ns).text);
+                       gw_words_duration(totals->cpu_max_ns).text, caveat(totals));
     }
     free(list);
     list = rank(style, summary, BY_LATENCY, &count);
     if (count)
         gw_format_line(out, style, GW_BOLD, "  Worst wake-up latency        certain   possible", "%s", "");
     for (size_t i = 0; i < count; i++)
-        gw_format_line(out, style, GW_PLAIN, "  ", "%-25s %10s %10s", name_of(list[i].row).text,
+        gw_format_line(out, style, GW_PLAIN, "  ", "%-25s %10s %10s%s", name_of(list[i].row).text,
                        gw_words_duration(list[i].row->totals.latency_certain_ns).text,
-                       gw_words_duration(list[i].row->totals.latency_possible_ns).text);
+                       gw_words_duration(list[i].row->totals.latency_possible_ns).text, caveat(&list[i].row->totals));
     free(list);
 }
 

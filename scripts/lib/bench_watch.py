@@ -63,7 +63,7 @@ def total_seconds(process: Process) -> float:
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode not in (0, 1):
         raise RuntimeError(f"{process.args!r} failed with status {process.returncode}")
-    return usage.ru_utime + usage.ru_stime
+    return float(usage.ru_utime + usage.ru_stime)
 
 
 def await_viewers(box: Sandbox, sessions: int) -> None:
