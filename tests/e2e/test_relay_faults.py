@@ -1,5 +1,6 @@
 """What a real relay will not do on demand, from a scripted one."""
 
+import collections
 import itertools
 import struct
 import unittest
@@ -42,6 +43,18 @@ class RelayFaults(unittest.TestCase):
             return reply
 
         self.assert_whole(self.watch(edit=edit))
+
+    def test_a_stream_that_is_hung_up_unread_is_a_gap_unless_the_relay_had_nothing(self):
+        for afterwards, causes in ((replay.HUP, ["detached"]), (replay.INDEX_ERROR, [])):
+
+            class Closing(replay.Replay):
+                statuses = collections.defaultdict(lambda: [afterwards, replay.HUP, replay.RETRY])
+
+                def next_index(self, stream):
+                    self.left[stream].clear()
+                    return struct.pack(">56x2I", self.statuses[stream].pop(), 0)
+
+            self.assertEqual([gap["cause"] for gap in self.watch(kind=Closing).gaps], causes)
 
     def test_a_packet_that_is_not_ready_is_asked_for_again(self):
         self.assert_whole(

@@ -183,13 +183,19 @@ static bool may_have_lost_its_tail(const struct gw_pull *pull)
 {
     struct gw_live_trace *trace = pull->owner;
     const struct gw_viewer *viewer = trace->viewer;
-    if (!trace->is_per_process || viewer->wire.minor < MINOR_WITH_CHUNKS)
+    if (!trace->is_per_process)
         return false;
     trace->was_active = trace->is_exiting ? trace->was_active : was_active(trace);
     trace->is_exiting = true;
     const uint64_t absence_ms = (uint64_t)GW_MAX(2 * viewer->opts.timer_ns / GW_NS_PER_MS, ABSENCE_MS_MIN);
-    return trace->was_active || !pull->is_level || viewer->now_ms - pull->level_ms > absence_ms ||
-           (!pull->starts_midway && gw_stream_status(pull->stream)->packet_ns == GW_TIME_MIN);
+    return trace->was_active || !pull->is_level || viewer->now_ms - pull->level_ms > absence_ms;
+}
+
+/* A viewer that attaches while the session is being destroyed is told to retry, and then finds no files. */
+static bool may_have_hung_up_early(const struct gw_pull *pull)
+{
+    const bool is_unread = !pull->starts_midway && gw_stream_status(pull->stream)->packet_ns == GW_TIME_MIN;
+    return pull->owner->viewer->wire.minor >= MINOR_WITH_CHUNKS && (is_unread || may_have_lost_its_tail(pull));
 }
 
 static void take_index(struct gw_pull *pull, const struct gw_reply *reply)
@@ -205,7 +211,7 @@ static void take_index(struct gw_pull *pull, const struct gw_reply *reply)
     }
     /* It forgets a stream that it has given in full, and hangs up again on any other. */
     const bool is_forgotten = pull->is_closing && reply->status == GW_INDEX_ERROR;
-    pull->is_closing = is_end && may_have_lost_its_tail(pull);
+    pull->is_closing = is_end && may_have_hung_up_early(pull);
     if (pull->is_closing) {
         gw_pull_ask(pull);
         return;
