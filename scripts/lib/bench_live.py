@@ -30,8 +30,11 @@ class Watch:
     def __init__(self, box: Sandbox, *arguments: str | Path) -> None:
         self.log = box.folder / "log"
         with self.log.open("w") as output:
-            command = [GAPWATCH, "watch", "--json", "--records", "summary", "--model", MODEL, *arguments]
-            self.process: Process = box.start(command, stdout=output, stderr=subprocess.DEVNULL)
+            self.process: Process = box.start(
+                [GAPWATCH, "watch", "--json", "--records", "summary", "--model", MODEL, *arguments],
+                stdout=output,
+                stderr=subprocess.DEVNULL,
+            )
 
     def kib(self, kind: str) -> int:
         return int(re.findall(rf"{kind}:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[0])
@@ -99,7 +102,7 @@ def soak(box: Sandbox, options: argparse.Namespace) -> None:
     proxy = Proxy(box.live_port)
     box.create_session("per-user", f"{SMALL} {WRAPPING}", 200_000)
     box.create_session("per-process", f"{SMALL} --buffers-pid", 200_000)
-    watch = Watch(box, "--store", box.folder / "store", proxy.url)
+    watch = Watch(box, proxy.url, *([f"--store={box.folder}/store"] if options.store else []))
     await_viewers(box, 2)
     samples: list[tuple[int, int]] = []
     end = time.monotonic() + 60 * options.minutes
@@ -135,6 +138,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench live", description=__doc__)
     parser.add_argument("--only", choices=measures, action="append")
     parser.add_argument("--minutes", type=float, default=30, help="of the soak")
+    parser.add_argument("--store", action="store_true", help="soak with a store")
     options = parser.parse_args()
     for name in options.only or measures:
         with Sandbox() as box:
