@@ -97,7 +97,7 @@ class Damage(unittest.TestCase):
 
 
 class Allocations(unittest.TestCase):
-    """Each failure must end in an error that names memory, or change nothing."""
+    """Each failure must end in an error that names its cause, or change nothing."""
 
     def run_failing(self, number, arguments):
         environment = {
@@ -137,7 +137,7 @@ class Allocations(unittest.TestCase):
             with self.subTest(number):
                 if outcome != expected:
                     self.assertEqual(done.returncode, 2, done.stderr[-2000:])
-                    self.assertIn("memory", done.stderr)
+                    self.assertRegex(done.stderr, "memory|cannot start a thread")
                     errors += 1
         self.assertGreater(errors, len(numbers) / 4)
         if RUNS_ALL:

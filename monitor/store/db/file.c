@@ -79,7 +79,7 @@ int gw_store_file_claim(const char *path, struct gw_error *err)
     struct stat status;
     uint8_t *image = make_image(&len, err);
     if (!image)
-        return GW_FAIL(err, "SQLite cannot make a store");
+        return GW_FAIL(err, "%s", err->text[0] ? "SQLite cannot make a store" : "out of memory");
     if (stat(path, &status) < 0 ? errno == ENOENT : S_ISREG(status.st_mode) && !status.st_size)
         remove_old_log(path);
     int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0644);
