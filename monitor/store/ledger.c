@@ -51,11 +51,12 @@ static void prune(struct gw_ledger *ledger)
 struct gw_entry *gw_ledger_add(struct gw_ledger *ledger, uint64_t identity, const char *source, const char *trace,
                                int64_t session)
 {
-    if (ledger->entries.len >= 2 * GW_MAX(ledger->kept, ENDED_KEPT))
+    if (!ledger->keeps_all && ledger->entries.len >= 2 * GW_MAX(ledger->kept, ENDED_KEPT))
         prune(ledger);
     struct gw_entry *entry = GW_NEW(struct gw_entry);
     entry->key = trace ? gw_store_random_id() : identity;
     entry->identity = identity;
+    entry->has_namesake = gw_ledger_find(ledger, identity);
     entry->totals = (struct gw_stored_trace){
         gw_strdup(source),    trace ? gw_strdup(trace) : NULL, session, GW_STORED_ENDED, true, .begin_ns = GW_TIME_MAX,
         .end_ns = GW_TIME_MIN

@@ -14,6 +14,7 @@ struct gw_entry {
     struct gw_stored_trace totals; /* It owns the texts. */
     struct gw_text position;       /* As of when it was last closed. Empty if it cannot be resumed. */
     bool is_left_over;             /* An earlier run was watching it, and this one has not taken it up. */
+    bool has_namesake;             /* An earlier entry has the same identity. */
     unsigned users;
 
     /* Of a trace, while it is open. */
@@ -38,6 +39,7 @@ struct gw_ledger {
     GW_VECTOR(struct gw_entry *) entries; /* Oldest first. */
     struct gw_map index_of_identity;
     size_t kept; /* By the last pruning. */
+    bool keeps_all;
     uint64_t store_id;
     GW_VECTOR(struct gw_stale_alert) stale_alerts; /* Those that were last seen firing. */
 };
@@ -50,7 +52,7 @@ uint64_t gw_session_identity(const char *source, int64_t session);
 
 struct gw_entry *gw_ledger_find(const struct gw_ledger *ledger, uint64_t identity); /* The newest, or NULL. */
 
-/* Copies the texts. It may free entries that have ended and are not in use. */
+/* Copies the texts. Unless it keeps_all, it may free entries that have ended and are not in use. */
 struct gw_entry *gw_ledger_add(struct gw_ledger *ledger, uint64_t identity, const char *source, const char *trace,
                                int64_t session);
 

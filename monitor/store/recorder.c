@@ -118,7 +118,7 @@ static bool covers(const struct gw_stored_trace *outer, const struct gw_stored_t
 static bool replace_covered(struct gw_recorder *recorder, struct gw_entry *fresh)
 {
     const struct gw_stored_trace *totals = &fresh->totals;
-    for (size_t i = 0; i < recorder->ledger.entries.len; i++) {
+    for (size_t i = 0; fresh->has_namesake && i < recorder->ledger.entries.len; i++) {
         struct gw_entry *old = recorder->ledger.entries.at[i];
         if (old->identity != fresh->identity || old->totals.session == totals->session)
             continue;

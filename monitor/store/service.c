@@ -62,7 +62,7 @@ int gw_store_start(struct gw_app *app, struct gw_error *err)
         return -1;
     }
     app->store = service;
-    recorder->is_import = !app->loop;
+    recorder->is_import = recorder->ledger.keeps_all = !app->loop;
     recorder->outbox = (struct gw_outbox){
         .writer = service->writer,
         .can_wait = !app->loop,

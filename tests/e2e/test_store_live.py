@@ -29,12 +29,15 @@ class Restarts(LiveTest):
 
     def watch_a_burst(self, url):
         watch = self.start(url).await_notice("watching")
-        self.burst()
+        self.pool = self.box.start_pool(workers=4, bursts=3, jobs=4000, pause_ms=150)
+        self.pool.stdout.readline()
         wait_for(self.stored_events, "a commit")
         return watch
 
     def end_unwatched(self, name):
         self.await_viewers(0)
+        self.pool.communicate()
+        self.burst()
         self.box.lttng("destroy", name)
 
     def assert_equals_analyze(self, stored, name):
@@ -69,9 +72,14 @@ class Restarts(LiveTest):
                 self.assertEqual(query(self.store, records="gap").status, 0)
                 self.assertEqual(sql(self.store, "PRAGMA integrity_check"), [("ok",)])
             watch = self.start(url, "--relay-dir", self.box.traces).await_notice("watching")
-            finish_pool(pool)
+            pool.stdout.readline()
+            self.box.lttng("stop", name)
+            # A relay withholds what is unread of a process's own trace once that has ended.
+            emitted = analyze(*self.box.traces.glob(f"*/{name}-*")).summary["events"]
+            wait_for(lambda: self.stored_events() >= emitted, "the rest of the events")
             self.box.destroy(name)
             watch.finish()
+            pool.communicate()
             lost += self.assert_equals_analyze(query(self.store), name).summary["events_lost"]
         self.assertTrue(lost)
 
@@ -80,7 +88,6 @@ class Restarts(LiveTest):
             self.store = scratch() / "store"
             url = self.box.create_session(name, SMALL + options)
             self.kill(self.watch_a_burst(url))
-            self.burst()
             self.end_unwatched(name)
             again = self.start(url, "--relay-dir", self.box.traces).finish()
             self.assertEqual(again.status, 1, again.stderr)
@@ -91,7 +98,6 @@ class Restarts(LiveTest):
         url = self.box.create_session("away", SMALL)
         self.watch_a_burst(url).close()
         before = query(self.store).summary
-        self.burst()
         self.end_unwatched("away")
         again = self.start(url).finish()
         self.assertEqual(again.status, 2)
