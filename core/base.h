@@ -14,6 +14,7 @@
 #define GW_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define GW_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 #define GW_INLINE static inline __attribute__((always_inline))
+#define GW_APART static __attribute__((noinline)) /* So that its caller needs few registers. */
 #define GW_BIT(n) (UINT64_C(1) << (n))
 
 /* Every time lies within these two, so the difference of any two times fits an int64_t. */

@@ -140,13 +140,15 @@ static void release(struct gw_tracker *tracker, int64_t until_ns, uint64_t keep)
             break;
         if (GW_UNLIKELY(record->time_ns >= tracker->next_chore_ns))
             do_chores(tracker, record->time_ns);
-        __builtin_prefetch(gw_window_at(window, window->head + 16));
-        context->now_ns = record->time_ns;
-        window->head++;
-        if (record->kind == GW_REC_USER)
+        if (record->kind == GW_REC_USER) {
+            context->now_ns = record->time_ns;
+            window->head++;
             gw_user_take(tracker->users[record->model], record);
-        else
-            gw_kernel_take(tracker->kernel, record);
+        } else if (window->tail - window->head > keep) {
+            gw_kernel_take(tracker->kernel, window->tail - keep, tracker->next_chore_ns - 1);
+        } else {
+            gw_kernel_take(tracker->kernel, window->tail, GW_MIN(until_ns, tracker->next_chore_ns - 1));
+        }
     }
 }
 
@@ -167,11 +169,10 @@ static void on_progress(void *ctx, int64_t time_ns)
         sweep(tracker, SWEEP_PER_PAUSE);
 }
 
-static void on_event(void *ctx, const struct gw_event *event)
+GW_APART void on_any_event(struct gw_tracker *tracker, const struct gw_event *event)
 {
-    struct gw_tracker *tracker = ctx;
     struct gw_window *window = &tracker->context.window;
-    if (GW_UNLIKELY(window->tail >= tracker->next_batch)) {
+    if (window->tail >= tracker->next_batch) {
         release(tracker, event->time_ns - tracker->context.opts.horizon_ns / 2, window_limit(tracker));
         gw_window_reserve(window, BATCH_RECORDS + RECORDS_PER_EVENT_MAX);
         tracker->next_batch = window->tail + BATCH_RECORDS;
@@ -181,6 +182,17 @@ static void on_event(void *ctx, const struct gw_event *event)
         gw_kernel_read(tracker->kernel, route->kernel_class, event);
     for (uint32_t i = route->first_use; i < route->first_use + route->use_count; i++)
         gw_user_read(tracker->uses.at[i].user, tracker->uses.at[i].cls, event);
+}
+
+static void on_event(void *ctx, const struct gw_event *event)
+{
+    struct gw_tracker *tracker = ctx;
+    const struct route *route = &tracker->routes.at[event->handler];
+    if (GW_LIKELY(tracker->context.window.tail < tracker->next_batch && !route->use_count &&
+                  route->kernel_class != GW_NONE))
+        gw_kernel_read(tracker->kernel, route->kernel_class, event);
+    else
+        on_any_event(tracker, event);
 }
 
 static void add_edge(struct gw_tracker *tracker, const struct gw_hole *hole, bool is_end)

@@ -29,6 +29,11 @@ enum gw_record_kind {
     GW_REC_USER,   /* subject: the instance. */
 };
 
+static inline bool gw_is_syscall(uint8_t kind)
+{
+    return kind == GW_REC_SYSCALL_ENTRY || kind == GW_REC_SYSCALL_EXIT;
+}
+
 struct gw_record {
     int64_t time_ns;
     uint32_t subject; /* For a kernel event, the thread on the CPU if the event tells, else GW_NONE. */

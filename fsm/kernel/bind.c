@@ -239,24 +239,60 @@ static struct operands read_life_event(struct gw_kernel *k, const struct gw_kern
     return of;
 }
 
-void gw_kernel_read(struct gw_kernel *k, uint32_t index, const struct gw_event *event)
+/* Member by member: a record that is built aside is copied with loads that stall on the stores just made. */
+GW_INLINE void push(struct gw_kernel *k, uint32_t index, const struct gw_event *event, uint8_t kind, struct operands of,
+                    bool is_odd)
 {
-    if (GW_UNLIKELY(event->cpu >= k->cpus.len || !k->cpus.at[event->cpu])) {
+    const int64_t time_ns = event->time_ns;
+    const uint16_t cpu = (uint16_t)event->cpu;
+    struct gw_record *record = gw_window_push(&k->context->window);
+    record->time_ns = time_ns;
+    record->subject = of.subject;
+    record->cpu = cpu;
+    record->kind = kind;
+    record->is_odd = is_odd;
+    record->cls = index;
+    record->other = of.other;
+    record->detail = of.detail;
+}
+
+GW_INLINE uint64_t detail_of(const struct gw_kernel_class *cls, const struct gw_event *event)
+{
+    /* Without a branch, which could not be predicted. */
+    return event->slots[SLOT_DETAIL].u | ((uint64_t)(cls->slots >> SLOT_DETAIL & 1) - 1);
+}
+
+GW_INLINE void read_syscall(struct gw_kernel *k, uint32_t index, const struct gw_event *event, uint32_t actor)
+{
+    const struct gw_kernel_class *cls = &k->classes.at[index];
+    const uint64_t detail = detail_of(cls, event);
+    const bool is_odd = ((cls->kind == GW_REC_SYSCALL_EXIT) & ((int32_t)detail < 0)) |
+                        ((cls->kind == GW_REC_SYSCALL_ENTRY) & (detail == X86_64_RT_SIGRETURN));
+    push(k, index, event, cls->kind, (struct operands){ actor, GW_NONE, cls->syscall }, is_odd);
+}
+
+GW_INLINE bool knows_cpu(const struct gw_kernel *k, uint32_t id)
+{
+    return id < k->cpus.len && k->cpus.at[id];
+}
+
+GW_APART void read_any(struct gw_kernel *k, uint32_t index, const struct gw_event *event)
+{
+    if (GW_UNLIKELY(!knows_cpu(k, event->cpu))) {
         if (event->cpu == GW_NONE)
             return;
         gw_kernel_add_cpu(k, event->cpu);
     }
     const struct gw_kernel_class *cls = &k->classes.at[index];
-    const uint64_t detail = cls->slots >> SLOT_DETAIL & 1 ? event->slots[SLOT_DETAIL].u : GW_NONE;
+    const uint64_t detail = detail_of(cls, event);
     struct operands of = { GW_NONE, GW_NONE, (uint32_t)detail };
-    bool is_odd = false;
     if (cls->has_actor)
         of.subject = gw_threads_find(k, (uint32_t)event->slots[SLOT_ACTOR].u);
-    if (cls->kind == GW_REC_SYSCALL_ENTRY || cls->kind == GW_REC_SYSCALL_EXIT) {
-        is_odd = ((cls->kind == GW_REC_SYSCALL_EXIT) & ((int32_t)detail < 0)) |
-                 ((cls->kind == GW_REC_SYSCALL_ENTRY) & (detail == X86_64_RT_SIGRETURN));
-        of.detail = cls->syscall;
-    } else if (cls->kind == GW_REC_SWITCH) {
+    if (gw_is_syscall(cls->kind)) {
+        read_syscall(k, index, event, of.subject);
+        return;
+    }
+    if (cls->kind == GW_REC_SWITCH) {
         of.subject = named_thread(k, cls, event, SLOT_TID_2);
         of.other = named_thread(k, cls, event, SLOT_TID);
         of.detail = way_out(k, detail);
@@ -269,14 +305,14 @@ void gw_kernel_read(struct gw_kernel *k, uint32_t index, const struct gw_event *
     } else if (cls->kind >= GW_REC_FORK && cls->kind <= GW_REC_DUMP) {
         of = read_life_event(k, cls, event, of);
     }
-    /* Member by member: a record that is built aside is copied with loads that stall on the stores just made. */
-    struct gw_record *record = gw_window_push(&k->context->window);
-    record->time_ns = event->time_ns;
-    record->subject = of.subject;
-    record->cpu = (uint16_t)event->cpu;
-    record->kind = cls->kind;
-    record->is_odd = is_odd;
-    record->cls = index;
-    record->other = of.other;
-    record->detail = of.detail;
+    push(k, index, event, cls->kind, of, false);
+}
+
+void gw_kernel_read(struct gw_kernel *k, uint32_t index, const struct gw_event *event)
+{
+    const struct gw_kernel_class *cls = &k->classes.at[index];
+    if (gw_is_syscall(cls->kind) && !cls->has_actor && GW_LIKELY(knows_cpu(k, event->cpu)))
+        read_syscall(k, index, event, GW_NONE);
+    else
+        read_any(k, index, event);
 }

@@ -12,6 +12,7 @@
 #define HOLES_PER_TRACE 16384
 #define HOLES_PER_CPU 256
 #define THREADS_IN_CACHE 1024
+#define NOTES_MARGIN 2048 /* Records. Not all are noted, and a run of them goes by one decision. */
 #define PREFETCH_RECORDS 8
 #define CACHE_LINE_BYTES 64
 
@@ -134,9 +135,8 @@ GW_INLINE void prefetch_thread(const struct gw_kernel *k)
         __builtin_prefetch((const char *)thread + at, 1);
 }
 
-void gw_kernel_take(struct gw_kernel *k, const struct gw_record *record)
+GW_APART void take_any(struct gw_kernel *k, const struct gw_record *record)
 {
-    prefetch_thread(k);
     if (GW_UNLIKELY(record->kind == GW_REC_RENAME)) {
         memcpy(gw_thread_at(k, record->subject)->comm, record->comm, GW_COMM_BYTES);
         return;
@@ -144,7 +144,7 @@ void gw_kernel_take(struct gw_kernel *k, const struct gw_record *record)
     struct gw_cpu *cpu = k->cpus.at[record->cpu];
     if (GW_UNLIKELY(!cpu->is_clear || (record->subject != GW_NONE && record->subject != cpu->current)))
         gw_cpu_reconsider(k, cpu, record);
-    if (k->notes)
+    if (k->is_noting)
         gw_history_note(k, cpu, record);
     switch ((enum gw_record_kind)record->kind) {
     case GW_REC_SYSCALL_ENTRY:
@@ -184,6 +184,45 @@ void gw_kernel_take(struct gw_kernel *k, const struct gw_record *record)
     case GW_REC_USER:
         break;
     }
+}
+
+/* Most records are system calls on a CPU that is in no doubt. */
+GW_INLINE void take(struct gw_kernel *k, const struct gw_record *record)
+{
+    prefetch_thread(k);
+    struct gw_cpu *cpu = gw_is_syscall(record->kind) ? k->cpus.at[record->cpu] : NULL;
+    if (!cpu || GW_UNLIKELY(!cpu->is_clear || (record->subject != GW_NONE && record->subject != cpu->current))) {
+        take_any(k, record);
+        return;
+    }
+    if (k->is_noting)
+        gw_history_note(k, cpu, record);
+    gw_activity_syscall(k, cpu, record);
+}
+
+/* Only the notes from just before a gap are ever read, and the window shows the gaps coming. */
+static bool is_gap_near(const struct gw_kernel *k)
+{
+    const struct gw_window *window = &k->context->window;
+    const uint64_t far = window->head + GW_NOTES + NOTES_MARGIN;
+    return far >= window->tail ||
+           gw_window_at(window, far)->time_ns >= GW_MIN(gw_window_next_edge_ns(window), gw_kernel_next_step_ns(k));
+}
+
+void gw_kernel_take(struct gw_kernel *k, uint64_t end, int64_t until_ns)
+{
+    struct gw_context *context = k->context;
+    struct gw_window *window = &context->window;
+    k->is_noting = k->notes && is_gap_near(k);
+    end = GW_MIN(end, window->head + NOTES_MARGIN / 2);
+    const struct gw_record *record = gw_window_at(window, window->head);
+    do {
+        __builtin_prefetch(gw_window_at(window, window->head + 16));
+        context->now_ns = record->time_ns;
+        window->head++;
+        take(k, record);
+        record = gw_window_at(window, window->head);
+    } while (window->head < end && record->time_ns <= until_ns && record->kind != GW_REC_USER);
 }
 
 void gw_kernel_expect_hole(struct gw_kernel *k, const struct gw_hole *hole)

@@ -15,7 +15,8 @@ uint32_t gw_kernel_bind(struct gw_kernel *kernel, const struct gw_event_class *c
 /* An event or a hole enters the window, and later leaves it. */
 void gw_kernel_read(struct gw_kernel *kernel, uint32_t index, const struct gw_event *event);
 void gw_kernel_expect_hole(struct gw_kernel *kernel, const struct gw_hole *hole);
-void gw_kernel_take(struct gw_kernel *kernel, const struct gw_record *record);
+/* Takes the window's first record, and perhaps more: none from number `end` on, past until_ns, or of a user's model. */
+void gw_kernel_take(struct gw_kernel *kernel, uint64_t end, int64_t until_ns);
 void gw_kernel_take_edge(struct gw_kernel *kernel, const struct gw_edge *edge);
 
 /* Repairs that are planned ahead are played in time order too. The first accepts NULL. */

@@ -125,6 +125,7 @@ struct gw_kernel {
     struct gw_planner *planner;
     struct gw_note *notes;
     uint64_t note_count;
+    bool is_noting;
     uint32_t sched_channel, newest_tid;
 
     GW_VECTOR(uint32_t) free_threads;

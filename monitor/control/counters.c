@@ -45,8 +45,9 @@ static struct gw_controlled *follow(struct counters *counters, const struct gw_l
             return service->sources.at[i];
     char *name = name_source(session);
     gw_say("watching the counters of %s", name);
-    struct gw_controlled *controlled = gw_controlled_of(service, gw_source_new(&counters->app->analysis, name));
+    gw_source_new(&counters->app->analysis, name);
     free(name);
+    struct gw_controlled *controlled = service->sources.at[service->sources.len - 1]; /* Its observer has added it. */
     memcpy(controlled->session, session->name, sizeof controlled->session);
     controlled->created_s = session->created_s;
     controlled->is_local = counters->has_had_session = true;

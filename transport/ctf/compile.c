@@ -207,6 +207,8 @@ static void emit_fixed(struct compiler *c, struct builder *b, const char *name, 
         read.kind = gw_type_is_text(type) ? GW_READ_TEXT : GW_READ_LENGTH;
     else
         read.kind = GW_READ_REAL;
+    read.mask = gw_extend(UINT64_MAX, read.size, false);
+    read.sign = read.is_signed ? read.mask ^ read.mask >> 1 : 0;
     add_reads(c, b, name, spot, read);
 }
 

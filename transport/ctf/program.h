@@ -21,6 +21,7 @@ enum gw_read_kind {
 struct gw_read {
     uint64_t offset_bits; /* From the start of the block. */
     uint64_t size;        /* Bits of a number, or items of a text or an array. */
+    uint64_t mask, sign;  /* Of a word: its bits, and the highest of them if it is signed. */
     uint8_t kind, slot;
     bool is_signed, big_endian, is_reversed;
 };
@@ -92,5 +93,5 @@ GW_INLINE void gw_read_plain(const struct gw_read *read, const uint8_t *block, s
     if (read->kind == GW_READ_TEXT)
         registers[read->slot] = (struct gw_value){ .text = (const char *)at, .len = read->size };
     else
-        registers[read->slot].u = gw_extend(gw_load_le64(at), read->size, read->is_signed);
+        registers[read->slot].u = ((gw_load_le64(at) & read->mask) ^ read->sign) - read->sign;
 }
