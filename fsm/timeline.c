@@ -130,8 +130,8 @@ static float hold_confidence(const struct gw_engine *engine, const struct gw_ins
     return (float)GW_CLAMP(usual + (1 - usual) * -expm1(-stays) / stays, 0.01, 0.99);
 }
 
-static float confidence_in(const struct gw_engine *engine, const struct gw_instance *x, int64_t len_ns,
-                           bool would_be_certain)
+GW_APART float confidence_in(const struct gw_engine *engine, const struct gw_instance *x, int64_t len_ns,
+                             bool would_be_certain)
 {
     if (!would_be_certain)
         return x->confidence >= 0 ? x->confidence : hold_confidence(engine, x, len_ns);
@@ -141,8 +141,8 @@ static float confidence_in(const struct gw_engine *engine, const struct gw_insta
     return (float)GW_CLAMP(1 - ((double)engine->contradictions + 1) / steps, 0.01, 0.99);
 }
 
-static void give(struct gw_engine *engine, const struct gw_instance *x, int64_t begin_ns, int64_t end_ns,
-                 bool is_proved)
+GW_INLINE void give_inline(struct gw_engine *engine, const struct gw_instance *x, int64_t begin_ns, int64_t end_ns,
+                           bool is_proved)
 {
     const struct gw_machine *machine = engine->opts.machine;
     const bool is_known = x->state != GW_NO_STATE;
@@ -178,9 +178,15 @@ static void give(struct gw_engine *engine, const struct gw_instance *x, int64_t 
     listener->on_interval(listener->ctx, &interval);
 }
 
+static void give(struct gw_engine *engine, const struct gw_instance *x, int64_t begin_ns, int64_t end_ns,
+                 bool is_proved)
+{
+    give_inline(engine, x, begin_ns, end_ns, is_proved);
+}
+
 void gw_engine_give_certain(struct gw_engine *engine, const struct gw_instance *x, int64_t end_ns)
 {
-    give(engine, x, x->since_ns, end_ns, true);
+    give_inline(engine, x, x->since_ns, end_ns, true);
 }
 
 void gw_timeline_close(struct gw_engine *engine, struct gw_instance *x, int64_t end_ns, bool is_proved)

@@ -208,9 +208,7 @@ static void stop(struct gw_app *app)
 static bool finish(struct gw_app *app)
 {
     /* The taps go with the service: a part that finishes later may still give out a record. */
-    for (size_t i = 0; i < app->output.taps.len; i++)
-        if (app->output.taps.at[i].ctx == app->alerts)
-            app->output.taps.at[i].records = 0;
+    gw_output_remove_taps(&app->output, app->alerts);
     gw_alert_service_free(app);
     return true;
 }

@@ -29,12 +29,23 @@ bool gw_output_close(struct gw_output *output)
 
 void gw_output_add_tap(struct gw_output *output, const struct gw_tap *tap)
 {
+    if (tap->records >> GW_OUT_INTERVAL & 1)
+        output->sole_interval_tap = gw_output_wants(output, GW_OUT_INTERVAL) ? (struct gw_tap){ 0 } : *tap;
     *GW_PUSH(output->taps) = *tap;
     output->tapped_records |= tap->records;
 }
 
-void gw_output_record(struct gw_output *output, enum gw_record_type type, const struct gw_origin *origin,
-                      const void *record)
+void gw_output_remove_taps(struct gw_output *output, const void *ctx)
+{
+    for (size_t i = 0; i < output->taps.len; i++)
+        if (output->taps.at[i].ctx == ctx)
+            output->taps.at[i].records = 0;
+    if (output->sole_interval_tap.ctx == ctx)
+        output->sole_interval_tap = (struct gw_tap){ 0 };
+}
+
+GW_APART void send_to_all(struct gw_output *output, enum gw_record_type type, const struct gw_origin *origin,
+                          const void *record)
 {
     for (size_t i = 0; i < output->taps.len; i++)
         if (output->taps.at[i].records >> type & 1)
@@ -50,6 +61,16 @@ void gw_output_record(struct gw_output *output, enum gw_record_type type, const 
     else
         gw_format_human(&output->out.buffer, &output->opts.style, type, origin, record);
     gw_writer_added(&output->out);
+}
+
+void gw_output_record(struct gw_output *output, enum gw_record_type type, const struct gw_origin *origin,
+                      const void *record)
+{
+    const struct gw_tap *tap = &output->sole_interval_tap;
+    if (type == GW_OUT_INTERVAL && tap->on_record)
+        tap->on_record(tap->ctx, type, origin, record);
+    else
+        send_to_all(output, type, origin, record);
 }
 
 void gw_output_flush(struct gw_output *output)

@@ -24,6 +24,7 @@ struct gw_output {
     struct gw_output_opts opts;
     GW_VECTOR(struct gw_tap) taps;
     unsigned tapped_records;
+    struct gw_tap sole_interval_tap; /* Set if nothing else takes intervals, which are most of all records. */
     struct gw_writer out, log;
 };
 
@@ -31,6 +32,7 @@ int gw_output_open(struct gw_output *output, const struct gw_output_opts *opts, 
 bool gw_output_close(struct gw_output *output); /* Returns false if anything could not be written. */
 
 void gw_output_add_tap(struct gw_output *output, const struct gw_tap *tap); /* Before any source is opened. */
+void gw_output_remove_taps(struct gw_output *output, const void *ctx);
 
 void gw_output_record(struct gw_output *output, enum gw_record_type type, const struct gw_origin *origin,
                       const void *record);

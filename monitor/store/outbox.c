@@ -156,7 +156,7 @@ GW_INLINE bool has_room(const struct gw_outbox *outbox, const struct gw_encoder 
 }
 
 /* Returns whether there is a segment to add to. */
-__attribute__((noinline)) static bool renew_segment(struct gw_outbox *outbox, struct gw_entry *entry, bool is_record)
+__attribute__((noinline)) GW_APART bool renew_segment(struct gw_outbox *outbox, struct gw_entry *entry, bool is_record)
 {
     const bool was_full = entry->segment != NULL;
     seal(outbox, entry);

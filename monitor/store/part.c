@@ -4,8 +4,11 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#include <malloc.h>
+
 #define SIZE_BYTES_DEFAULT (UINT64_C(2) << 30)
 #define SIZE_BYTES_MIN (1 << 20)
+#define IMPORT_SPARE_BYTES (64 << 20)
 #define MEMORY_BYTES (32 << 20)
 
 static int set_path(struct gw_options *options, const char *value, struct gw_error *err)
@@ -72,6 +75,11 @@ static int start(struct gw_app *app, struct gw_error *err)
     if (settings->age_max_ns && settings->detail_age_max_ns > settings->age_max_ns)
         settings->detail_age_max_ns = 0;
     settings->is_durable = settings->spool_records || app->options->command == GW_FOR_COLLECT;
+    /* An import frees and fills segment after segment, and would otherwise fault each one's pages in anew. */
+    if (settings->path && !app->loop) {
+        mallopt(M_TRIM_THRESHOLD, IMPORT_SPARE_BYTES);
+        mallopt(M_MMAP_THRESHOLD, IMPORT_SPARE_BYTES / 4);
+    }
     return gw_store_start(app, err);
 }
 

@@ -267,9 +267,9 @@ __attribute__((noinline)) static void take_finding(struct gw_recorder *recorder,
     gw_outbox_record(&recorder->outbox, entry, type, origin, record);
 }
 
-static void on_record(void *ctx, enum gw_record_type type, const struct gw_origin *origin, const void *record)
+GW_APART void take_record(struct gw_recorder *recorder, enum gw_record_type type, const struct gw_origin *origin,
+                          const void *record)
 {
-    struct gw_recorder *recorder = ctx;
     if (origin->is_collected)
         return;
     if (type != GW_OUT_INTERVAL && type != GW_OUT_INFERRED) {
@@ -283,6 +283,15 @@ static void on_record(void *ctx, enum gw_record_type type, const struct gw_origi
         gw_outbox_inferred(&recorder->outbox, entry, record);
         entry->totals.inferred++;
     }
+}
+
+static void on_record(void *ctx, enum gw_record_type type, const struct gw_origin *origin, const void *record)
+{
+    struct gw_recorder *recorder = ctx;
+    if (GW_LIKELY(type == GW_OUT_INTERVAL && origin == recorder->last_origin))
+        gw_outbox_interval(&recorder->outbox, recorder->last_entry, GW_RUN_INTERVALS, record);
+    else
+        take_record(recorder, type, origin, record);
 }
 
 void gw_recorder_send(struct gw_recorder *recorder)
@@ -305,9 +314,7 @@ void gw_recorder_attach(struct gw_recorder *recorder, struct gw_app *app)
 
 void gw_recorder_detach(struct gw_recorder *recorder, struct gw_app *app)
 {
-    for (size_t i = 0; i < app->output.taps.len; i++)
-        if (app->output.taps.at[i].ctx == recorder)
-            app->output.taps.at[i].records = 0;
+    gw_output_remove_taps(&app->output, recorder);
     gw_outbox_fini(&recorder->outbox);
     gw_ledger_fini(&recorder->ledger);
     gw_map_fini(&recorder->index_of_origin);

@@ -4,6 +4,7 @@
 
 #define NAME_CACHE_BITS 6
 #define FORM_CACHE_BITS 8
+#define LANE_CACHE_BITS 6
 #define INTERVAL_BYTES_MAX (6 * GW_VARINT_BYTES_MAX)
 #define GOLDEN UINT64_C(0x9e3779b97f4a7c15)
 
@@ -17,6 +18,10 @@ struct gw_encoder_cache {
         uint32_t kinds; /* 0 in a free place. */
         uint32_t index;
     } forms[1 << FORM_CACHE_BITS];
+    struct cached_lane {
+        const char *model;
+        size_t run;
+    } lanes[1 << LANE_CACHE_BITS];
 };
 
 struct gw_encoder *gw_encoder_new(void)
@@ -124,6 +129,11 @@ uint32_t gw_encoder_form(struct gw_encoder *encoder, const struct gw_form *form)
     return index;
 }
 
+GW_APART uint32_t find_form(struct gw_encoder *encoder, const struct gw_interval *interval)
+{
+    return gw_encoder_form(encoder, &(struct gw_form){ interval->state, interval->detail, interval->certainty });
+}
+
 GW_INLINE uint32_t form_of(struct gw_encoder *encoder, const struct gw_interval *interval)
 {
     const struct gw_datum *detail = &interval->detail;
@@ -133,10 +143,8 @@ GW_INLINE uint32_t form_of(struct gw_encoder *encoder, const struct gw_interval 
     struct cached_form *cached = &encoder->cache->forms[mixed >> (64 - FORM_CACHE_BITS)];
     /* A text with a length may lie in an event, so its address says nothing. */
     if (GW_UNLIKELY(cached->state != interval->state || cached->name != detail->name || cached->text != text ||
-                    cached->kinds != kinds || (text && detail->value.len != SIZE_MAX))) {
-        const struct gw_form form = { interval->state, *detail, interval->certainty };
-        *cached = (struct cached_form){ interval->state, detail->name, text, kinds, gw_encoder_form(encoder, &form) };
-    }
+                    cached->kinds != kinds || (text && detail->value.len != SIZE_MAX)))
+        *cached = (struct cached_form){ interval->state, detail->name, text, kinds, find_form(encoder, interval) };
     return cached->index;
 }
 
@@ -171,26 +179,46 @@ static struct gw_draft *new_draft(struct gw_encoder *encoder, enum gw_run_kind k
     return draft;
 }
 
-GW_INLINE struct gw_draft *draft_for(struct gw_encoder *encoder, enum gw_run_kind kind,
-                                     const struct gw_subject *subject, int64_t begin_ns)
+GW_INLINE bool can_go_on(const struct gw_draft *draft, enum gw_run_kind kind, const struct gw_subject *subject,
+                         uint64_t key, int64_t begin_ns)
 {
     static const char no_comm[GW_COMM_BYTES];
+    return draft->bytes.len < GW_RUN_BYTES && begin_ns >= draft->begin_ns && draft->tid == subject->tid &&
+           draft->key == key && draft->kind == kind &&
+           memcmp(draft->comm, subject->comm ? subject->comm : no_comm, GW_COMM_BYTES) == 0;
+}
+
+GW_APART struct gw_draft *find_draft(struct gw_encoder *encoder, enum gw_run_kind kind,
+                                     const struct gw_subject *subject, int64_t begin_ns)
+{
     const uint32_t model = name_of(encoder, subject->model);
     const uint64_t key = key_of(kind, subject);
     const uint64_t lane = ((uint64_t)subject->tid << 8) + model + key * GOLDEN;
     const uint32_t index = gw_map_get(&encoder->run_of_lane, lane);
-    if (GW_LIKELY(index != GW_NONE)) {
-        struct gw_draft *draft = &encoder->runs.at[index];
-        if (GW_LIKELY(draft->bytes.len < GW_RUN_BYTES && begin_ns >= draft->begin_ns && draft->model == model &&
-                      draft->tid == subject->tid && draft->key == key && draft->kind == kind &&
-                      memcmp(draft->comm, subject->comm ? subject->comm : no_comm, GW_COMM_BYTES) == 0))
-            return draft;
-    }
+    if (index != GW_NONE && encoder->runs.at[index].model == model &&
+        can_go_on(&encoder->runs.at[index], kind, subject, key, begin_ns))
+        return &encoder->runs.at[index];
     const bool is_busy = index != GW_NONE && encoder->runs.at[index].bytes.len >= GW_RUN_BYTES;
     gw_map_put(&encoder->run_of_lane, lane, (uint32_t)encoder->runs.len);
     struct gw_draft *draft = new_draft(encoder, kind, subject, begin_ns);
     if (is_busy)
         gw_text_room(&draft->bytes, GW_RUN_BYTES + INTERVAL_BYTES_MAX);
+    return draft;
+}
+
+GW_INLINE struct gw_draft *draft_for(struct gw_encoder *encoder, enum gw_run_kind kind,
+                                     const struct gw_subject *subject, int64_t begin_ns)
+{
+    if (GW_UNLIKELY(subject->key.kind == GW_FIELD_TEXT))
+        return find_draft(encoder, kind, subject, begin_ns);
+    const uint64_t key = key_of(kind, subject);
+    const uint64_t mixed = ((uintptr_t)subject->model + ((uint64_t)subject->tid << 20) + (key << 8)) * GOLDEN;
+    struct cached_lane *cached = &encoder->cache->lanes[mixed >> (64 - LANE_CACHE_BITS)];
+    if (GW_LIKELY(cached->model == subject->model &&
+                  can_go_on(&encoder->runs.at[cached->run], kind, subject, key, begin_ns)))
+        return &encoder->runs.at[cached->run];
+    struct gw_draft *draft = find_draft(encoder, kind, subject, begin_ns);
+    *cached = (struct cached_lane){ subject->model, (size_t)(draft - encoder->runs.at) };
     return draft;
 }
 

@@ -130,7 +130,7 @@ static void configure(struct gw_store_writer *writer)
 {
     struct gw_ink *ink = &writer->ink;
     gw_db_script(&ink->db, ink->settings->is_durable ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL");
-    gw_db_script(&ink->db, "PRAGMA secure_delete = OFF; PRAGMA journal_size_limit = 8388608");
+    gw_db_script(&ink->db, "PRAGMA secure_delete = OFF; PRAGMA journal_size_limit = 8388608; PRAGMA cache_size = -512");
     ink->stored_ms = gw_db_number(&ink->db, 0, "SELECT max(stored_ms) FROM traces", GW_NO_ITEMS);
     ink->stored_ms = GW_CLAMP(ink->stored_ms, 0, GW_TIME_MAX);
     writer->is_configured = !ink->db.code;
