@@ -67,9 +67,13 @@ class Throttle:
 
     def serve(self, tracer, port):
         with contextlib.suppress(OSError), tracer, socket.create_connection(("127.0.0.1", port)) as relay:
+            due = 0
             while data := tracer.recv(65536):
                 relay.sendall(data)
-                time.sleep(0 if self.is_lifted else len(data) / 2e6)
+                # On a busy machine every sleep runs over, so the time is made up.
+                due = max(due, time.monotonic() - 0.1) + len(data) / 2e6
+                if not self.is_lifted and due > time.monotonic() + 0.02:
+                    time.sleep(0.02)
 
 
 class Following(DaemonTest):
@@ -147,10 +151,11 @@ class Following(DaemonTest):
         throttle.is_lifted = True
         self.assertEqual(advice["channels"][0]["disable"], "pool:job_end")
         self.shell(advice["recipe"])
-        self.watch.await_notice("has disabled pool:job_end")
         self.work(7)
+        sessions = 1 + ("lttng destroy" in advice["recipe"])
+        self.watch.await_notice("watching", sessions).await_notice("has disabled pool:job_end")
         self.box.destroy("s")
-        self.watch.await_record("summary")
+        wait_for(lambda: len(self.watch.of("summary")) == sessions, "the end")
         self.assertNotIn("incoherence", [alert["rule"] for alert in self.watch.of("alert")])
 
     def test_the_line_for_a_model_s_missing_events_completes_it(self):
