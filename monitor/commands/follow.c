@@ -214,7 +214,8 @@ bool gw_follow_is_done(const struct gw_follow *follow)
 {
     const bool has_seen_any = follow->has_found || follow->status == GW_EXIT_FAILED;
     return !follow->shelf ||
-           (has_ended(follow) && (follow->opts.is_final || (follow->opts.options->until_end && has_seen_any)));
+           (has_ended(follow) && (follow->opts.is_final || (follow->opts.options->until_end && has_seen_any &&
+                                                            gw_shelf_status(follow->shelf)->is_calm)));
 }
 
 void gw_follow_stop(struct gw_follow *follow)

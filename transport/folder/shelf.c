@@ -17,6 +17,7 @@
 #define CLOSED_MS 500     /* After a writer has been seen to close them. */
 #define APPENDED_MS 10000 /* For files that grow though nothing keeps them open, as in a copy. */
 #define ORPHAN_PASSES 10  /* A trace whose folder has only moved is found again by then. */
+#define CALM_PASSES 3     /* Before all is called over: a pass can miss a chunk that a rotation is moving. */
 #define LATE_METADATA_MS 3000
 #define BUSY_MAX 4 /* While so many traces have a backlog, no more are opened. */
 
@@ -50,6 +51,7 @@ struct gw_shelf {
     struct gw_map entry_of_key;
     size_t awaited, turn;
     uint64_t now_ms, next_pass_ms, passes;
+    uint64_t calm_pass; /* From which on nothing can still be on its way. */
     int64_t wall_ns;
 };
 
@@ -326,7 +328,10 @@ uint64_t gw_shelf_work(struct gw_shelf *shelf, uint64_t now_ms, int64_t wall_ns)
         end_pass(shelf);
     const bool is_scanning = now_ms >= shelf->next_pass_ms;
     const bool has_more = shelf->passes && work_on_traces(shelf, !is_scanning);
-    shelf->status = (struct gw_shelf_status){ shelf->passes > 0, shelf->active.len + shelf->awaited };
+    const size_t unfinished = shelf->active.len + shelf->awaited;
+    if (unfinished && !shelf->opts.is_final)
+        shelf->calm_pass = shelf->passes + CALM_PASSES;
+    shelf->status = (struct gw_shelf_status){ shelf->passes > 0, unfinished, shelf->passes >= shelf->calm_pass };
     return has_more || is_scanning ? 0 : POLL_MS;
 }
 

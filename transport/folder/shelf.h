@@ -31,6 +31,7 @@ struct gw_shelf_opts {
 struct gw_shelf_status {
     bool is_surveyed;  /* Every folder has been looked at. */
     size_t unfinished; /* Traces that are open, or have yet to be. */
+    bool is_calm;      /* There have been none for long enough that no new chunk is to be expected. */
 };
 
 struct gw_shelf *gw_shelf_new(const struct gw_shelf_opts *opts, const char *root);
