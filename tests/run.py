@@ -14,6 +14,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path[:0] = [str(ROOT / "scripts/lib"), str(ROOT / "tests/e2e")]
+LONGEST = ("test_recordings.py", "test_alert_rules.py", "test_live_faults.py", "test_soundness.c")  # They go first.
 COUNTS = re.compile(r"\n(\d+) passed, (\d+) failed, (\d+) skipped\n\Z")
 
 
@@ -64,7 +65,8 @@ def find_jobs():
             modules.setdefault(name.split(".")[0] + ".py", []).append(name)
     units = [source for source in sorted((ROOT / "tests/unit").glob("test_*.c")) if is_wanted(source.stem)]
     jobs = [(module, run_module, names) for module, names in modules.items()]
-    return jobs + [(unit.name, run_unit, unit) for unit in units]
+    jobs += [(unit.name, run_unit, unit) for unit in units]
+    return sorted(jobs, key=lambda job: job[0] not in LONGEST)
 
 
 def boots_a_guest(job):
