@@ -1,9 +1,11 @@
 /* The event loop of the commands that run until they are stopped. */
 #include "monitor/app.h"
 
+#include <malloc.h>
 #include <systemd/sd-daemon.h>
 
 #define TICK_MS 250
+#define TICKS_PER_TRIM 80
 
 struct run {
     struct gw_app app;
@@ -13,6 +15,7 @@ struct run {
     uv_check_t after_reading;
     uv_signal_t signals[2];
     uint64_t watchdog_us, next_sign_of_life_ms; /* For systemd. The first is 0 if it wants none. */
+    unsigned ticks;
     bool has_work, is_interrupted, is_stopped;
 };
 
@@ -47,6 +50,9 @@ static void on_signal(uv_signal_t *handle, int number)
 static void on_tick(uv_timer_t *tick)
 {
     struct run *run = tick->data;
+    /* What a burst or a merge in the store has freed would otherwise stay with the process for good. */
+    if (++run->ticks % TICKS_PER_TRIM == 0)
+        malloc_trim(0);
     if (run->work->tick)
         run->work->tick(run->work->ctx);
     for (const struct gw_part *const *part = gw_parts; *part; part++)

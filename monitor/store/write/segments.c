@@ -5,7 +5,6 @@
 #include "monitor/store/chunk/summary.h"
 #include "monitor/store/write/ink.h"
 
-#include <malloc.h>
 #include <stdlib.h>
 
 #define FANOUT 16
@@ -165,7 +164,4 @@ void gw_ink_add_segment(struct gw_ink *ink, int64_t trace_id, const struct gw_ro
     insert(&ink->db, &group, segment);
     while (find_group(ink, &group) && promote(ink, &group))
         continue;
-    /* Merging at a higher tier is rare, and the memory that it took would stay with the process. */
-    if (group.tier > 1)
-        malloc_trim(0);
 }
