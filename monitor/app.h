@@ -10,6 +10,7 @@ struct gw_app {
     struct gw_options *options;
     struct gw_output output;
     struct gw_analysis analysis;
+    bool is_ending_session; /* `record` is destroying its own, so no daemon is to be suspected of having died. */
 
     /* Each is NULL unless its part is at work. */
     struct gw_store_service *store;

@@ -9,6 +9,7 @@
 void gw_closings_init(struct gw_closings *closings)
 {
     closings->begin_ns = closings->end_ns = closings->before_ns = closings->after_ns = closings->sign_ns = GW_TIME_MIN;
+    closings->loss_ns = GW_TIME_MIN;
 }
 
 static void forget_until(struct gw_stream *stream, int64_t time_ns)
@@ -67,6 +68,7 @@ void gw_closings_packet(struct gw_stream *stream, const struct gw_packet *packet
     closings->begin_ns = info->begin_ns;
     closings->end_ns = info->end_ns;
     closings->after_ns = GW_TIME_MIN;
+    closings->loss_ns = reveals_loss ? info->end_ns : closings->loss_ns;
     closings->is_bare = is_bare;
     closings->is_replayed = packet->replayed;
     closings->before_ns = closings->sign_ns;
@@ -136,8 +138,31 @@ static bool was_closed_by_timer(const struct gw_stream *stream)
            is_on_beat(closings->after_ns - closings->end_ns, period_ns, tolerance_ns);
 }
 
+/* It may then have had no room for a closing packet. */
+static bool was_overflowing(const struct gw_closings *closings)
+{
+    return closings->end_ns != GW_TIME_MIN && closings->loss_ns >= closings->end_ns - STRAGGLER_NS;
+}
+
+/* The consumer's own work is in the schedule, so beacons on every CPU mean that the tracer is off. */
+static bool has_scheduler_stopped(const struct gw_trace *trace)
+{
+    bool has_scheduler = false;
+    for (size_t i = 0; i < trace->streams.len; i++) {
+        const struct gw_stream *stream = trace->streams.at[i];
+        if (stream->closings.end_ns == GW_TIME_MIN || !stream->opts.decl || !stream->opts.decl->scheduler_bits_max)
+            continue;
+        if (stream->closings.after_ns == GW_TIME_MIN)
+            return false;
+        has_scheduler = true;
+    }
+    return has_scheduler;
+}
+
 bool gw_trace_was_cut_short(const struct gw_trace *trace)
 {
+    if (has_scheduler_stopped(trace))
+        return false;
     int64_t first_end_ns = GW_TIME_MAX;
     for (size_t i = 0; i < trace->streams.len; i++) {
         const struct gw_closings *closings = &trace->streams.at[i]->closings;
@@ -145,12 +170,13 @@ bool gw_trace_was_cut_short(const struct gw_trace *trace)
             continue;
         if (closings->is_bare && closings->end_ns >= trace->stats.last_ns - STRAGGLER_NS)
             return false;
-        first_end_ns = GW_MIN(first_end_ns, closings->end_ns);
+        if (!was_overflowing(closings))
+            first_end_ns = GW_MIN(first_end_ns, closings->end_ns);
     }
     bool is_cut_short = first_end_ns < trace->stats.last_ns - STRAGGLER_NS;
     for (size_t i = 0; i < trace->streams.len; i++) {
         const struct gw_stream *stream = trace->streams.at[i];
-        is_cut_short |= was_closed_by_timer(stream) ||
+        is_cut_short |= (!was_overflowing(&stream->closings) && was_closed_by_timer(stream)) ||
                         (stream->closings.begin_ns < first_end_ns && stream->last_event_ns > first_end_ns);
     }
     return is_cut_short;

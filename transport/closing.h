@@ -21,6 +21,7 @@ struct gw_closings {
     /* The last packet, the flush or beacon before it, and the first beacon after it; then the latest flush or beacon.
      * GW_TIME_MIN where there is none. */
     int64_t begin_ns, end_ns, before_ns, after_ns, sign_ns;
+    int64_t loss_ns; /* The end of the last packet that counted a loss. */
     bool is_bare, is_replayed;
     struct gw_flush flushes[GW_FLUSHES_MAX]; /* Those that the merge has yet to pass. */
     size_t flush_count;

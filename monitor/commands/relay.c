@@ -193,7 +193,8 @@ static void on_end(void *ctx, uint64_t id, enum gw_session_end end, const struct
                err->text);
         if (relay->app->options->until_end)
             fail_if_named(relay, followed->name);
-    } else if (end != GW_SESSION_DESTROYED && end != GW_SESSION_HELD && followed->source) {
+    } else if (end != GW_SESSION_DESTROYED && end != GW_SESSION_HELD && followed->source &&
+               !(end == GW_SESSION_CUT_SHORT && relay->app->is_ending_session)) {
         note_gone(followed, end, err);
     }
 }

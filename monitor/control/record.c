@@ -61,6 +61,7 @@ static void on_session_ended(struct gw_job *job)
 
 static void begin_ending(struct record *record)
 {
+    record->app->is_ending_session = true;
     go_to(record, ENDING);
     record->job = (struct gw_job){ end_session, on_session_ended };
     gw_worker_submit(record->worker, &record->job);

@@ -105,6 +105,11 @@ static const struct scenario {
     { "nor one where a stream ran on after another's last packet",
       "0 packet 0 0 110 150 120; 1 packet 0 0 110 170 130 160; 0 end; 1 end", "", .timer_ms = 100,
       .is_cut_short = true },
+    { "unless that other had no room for a closing packet",
+      "0 packet 0 5 110 150 120; 1 packet 0 0 110 170 130 160; 0 end; 1 end", "5 in 120-150", .timer_ms = 100 },
+    { "a scheduler that falls silent on every CPU was stopped, even on the beat",
+      "0 beacon 100; 0 packet 0 0 110 200 120; 1 packet 0 0 110 200 130; 0 beacon 300; 1 beacon 300; 0 end; 1 end", "",
+      .timer_ms = 100 },
 };
 
 static void bind(void *ctx, const struct gw_event_class *cls, struct gw_binding *binding)
