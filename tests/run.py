@@ -70,7 +70,7 @@ def find_jobs():
 
 
 def boots_a_guest(job):
-    """These run one after the other: each takes two cores, and the first builds the guest's image."""
+    """The first of these builds the guest's image beside the other tests. The rest need the machine to themselves."""
     return job[1] is run_module and "KERNEL_GUEST" in (ROOT / "tests/e2e" / job[0]).read_text()
 
 
@@ -88,9 +88,12 @@ def main():
         results.append(counts)
 
     jobs = find_jobs()
-    queues = [list(filter(boots_a_guest, jobs))] + [[job] for job in jobs if not boots_a_guest(job)]
+    alone = list(filter(boots_a_guest, jobs))[1:]
+    together = sorted((job for job in jobs if job not in alone), key=lambda job: not boots_a_guest(job))
     with ThreadPoolExecutor(int(os.environ.get("GAPWATCH_TEST_JOBS", min(os.cpu_count() + 2, 8)))) as pool:
-        list(pool.map(lambda queue: [report(*timed(*job)) for job in queue], queues))
+        list(pool.map(lambda job: report(*timed(*job)), together))
+    for job in alone:
+        report(*timed(*job))
     totals = [sum(counts[i] for counts in results) for i in range(3)]
     print("{} passed, {} failed, {} skipped".format(*totals))
     return bool(totals[1] or not totals[0])
