@@ -32,8 +32,7 @@ prepare() {{
 prepare lossless '--subbuf-size=16M --num-subbuf=8'
 prepare lossy8 '--subbuf-size=128k --num-subbuf=8 --read-timer=4000'
 prepare lossy16 '--subbuf-size=128k --num-subbuf=16 --read-timer=4000'
-prepare lossy32 '--subbuf-size=128k --num-subbuf=32 --read-timer=4000'
-for session in lossless lossy8 lossy16 lossy32; do lttng -q start $session; done
+for session in lossless lossy8 lossy16; do lttng -q start $session; done
 hackbench -p -g 2 -f 4 -l 46000 -s 64 >/dev/null
 lttng -q destroy --all 2>/dev/null
 """
@@ -73,7 +72,7 @@ def kernel_traces() -> dict[str, Path]:
             stdout=subprocess.DEVNULL,
             env=os.environ | {"GUEST_TIMEOUT": "1800"},
         )
-        # How much a buffer loses varies from run to run, so three are tried.
+        # How much a buffer loses varies from run to run, so two are tried.
         lossy = min(Path(work).glob("lossy*"), key=lambda path: abs(count(path).lost_share - LOSS_WANTED))
         for recorded, path in zip((Path(work, "lossless"), lossy), traces.values()):
             shutil.rmtree(path, ignore_errors=True)
