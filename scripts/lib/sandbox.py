@@ -1,7 +1,9 @@
 """A private LTTng session daemon and relay on loopback, which touch no other LTTng on the machine."""
 
 import ctypes
+import itertools
 import os
+import random
 import shutil
 import signal
 import socket
@@ -32,12 +34,22 @@ def wait_for(condition: Callable[[], object], what: str, seconds: float = 60) ->
         time.sleep(0.02)
 
 
+def claim_port(port: int) -> bool:
+    """Whether the port is free, and unclaimed by every user of this module. The claim lasts until exit."""
+    claim = socket.socket(socket.AF_UNIX)
+    try:
+        claim.bind(f"\0gapwatch-port-{port}")
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        claim.close()
+        return False
+    claim.detach()
+    return True
+
+
 def free_ports(count: int) -> list[int]:
-    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    ports = [s.getsockname()[1] for s in sockets]
-    for s in sockets:
-        s.close()
-    return ports
+    """They lie below the range of outgoing connections, any of which could take one before its server has."""
+    return list(itertools.islice(filter(claim_port, iter(lambda: random.randrange(20_000, 32_000), 0)), count))
 
 
 def is_listening(port: int) -> bool:
