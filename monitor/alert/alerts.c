@@ -1,5 +1,6 @@
 #include "monitor/alert/alerts.h"
 
+#include "core/clock.h"
 #include "monitor/output/words.h"
 
 #include <fnmatch.h>

@@ -1,5 +1,6 @@
 #include "monitor/alert/conditions.h"
 
+#include "core/clock.h"
 #include "monitor/output/words.h"
 
 #include <stdlib.h>

@@ -1,14 +1,12 @@
 #include "monitor/commands/follow.h"
 
+#include "core/clock.h"
 #include "monitor/commands/relay.h"
 #include "transport/folder/shelf.h"
 #include "transport/position.h"
 #include "transport/status.h"
 
 #include <stdlib.h>
-#include <time.h>
-
-#define LAST_TURNS_MAX 32 /* For what has been written since the last poll, when the watch is stopped. */
 
 /* The traces of one source. It stays open while any of them is on disk, since more can come. */
 struct session {
@@ -129,14 +127,6 @@ static void on_error(void *ctx, const struct gw_error *err)
     ((struct gw_follow *)ctx)->status = GW_EXIT_FAILED;
 }
 
-static uint64_t take_turn(struct gw_follow *follow)
-{
-    struct timespec wall;
-    clock_gettime(CLOCK_REALTIME, &wall);
-    uv_update_time(follow->opts.loop);
-    return gw_shelf_work(follow->shelf, uv_now(follow->opts.loop), wall.tv_sec * GW_NS_PER_S + wall.tv_nsec);
-}
-
 static void note_idle(struct gw_follow *follow)
 {
     for (size_t i = 0; i < follow->sessions.len; i++) {
@@ -159,7 +149,8 @@ static void on_pause_over(uv_timer_t *pause);
 static void on_work(uv_idle_t *work)
 {
     struct gw_follow *follow = work->data;
-    const uint64_t pause_ms = take_turn(follow);
+    uv_update_time(work->loop);
+    const uint64_t pause_ms = gw_shelf_work(follow->shelf, uv_now(work->loop), gw_wall_clock_ns());
     if (!pause_ms)
         return;
     note_idle(follow);
@@ -222,10 +213,9 @@ void gw_follow_stop(struct gw_follow *follow)
 {
     if (!follow->shelf)
         return;
+    if (!gw_follow_is_done(follow))
+        gw_shelf_catch_up(follow->shelf, uv_now(follow->opts.loop), gw_wall_clock_ns());
     const bool is_over = has_ended(follow);
-    gw_shelf_hurry(follow->shelf);
-    for (unsigned i = 0; !is_over && i < LAST_TURNS_MAX && !take_turn(follow); i++)
-        continue;
     gw_shelf_free(follow->shelf);
     follow->shelf = NULL;
     for (size_t i = 0; i < follow->sessions.len; i++)

@@ -1,4 +1,5 @@
 /* `watch --counters`: loss from the session daemon's counters alone, for sessions that have no relay. */
+#include "core/clock.h"
 #include "monitor/alert/service.h"
 #include "monitor/commands/relay.h"
 #include "monitor/control/commands.h"

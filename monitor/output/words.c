@@ -15,13 +15,6 @@ static GW_PRINTF(1, 2) struct gw_words words(const char *format, ...)
     return result;
 }
 
-int64_t gw_wall_clock_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return now.tv_sec * GW_NS_PER_S + now.tv_nsec;
-}
-
 struct gw_words gw_words_count(uint64_t count)
 {
     return count < 1000 ? words("%" PRIu64, count)

@@ -7,8 +7,6 @@ struct gw_words {
     char text[160];
 };
 
-int64_t gw_wall_clock_ns(void);
-
 struct gw_words gw_words_count(uint64_t count);                     /* 1,234,567 */
 struct gw_words gw_words_counted(uint64_t count, const char *noun); /* 1 gap, 2 gaps */
 struct gw_words gw_words_duration(int64_t ns);                      /* 4.75 ms */

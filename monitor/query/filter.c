@@ -1,5 +1,6 @@
 #include "monitor/query/filter.h"
 
+#include "core/clock.h"
 #include "monitor/output/words.h"
 
 #define HOUR_NS (3600 * GW_NS_PER_S)

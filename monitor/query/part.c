@@ -1,6 +1,6 @@
 /* The command that reads a store, and the options that choose its records. */
+#include "core/clock.h"
 #include "monitor/cli/spelling.h"
-#include "monitor/output/words.h"
 #include "monitor/query/query.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "monitor/store/outbox.h"
 
-#include "monitor/output/words.h"
+#include "core/clock.h"
 #include "monitor/store/rows.h"
 #include "transport/position.h"
 

@@ -1,5 +1,6 @@
 #include "monitor/store/rows.h"
 
+#include "core/clock.h"
 #include "monitor/output/format.h"
 #include "monitor/output/words.h"
 #include "monitor/store/chunk/run.h"

@@ -1,6 +1,6 @@
 #include "monitor/store/settle.h"
 
-#include "monitor/output/words.h"
+#include "core/clock.h"
 #include "transport/folder/folder.h"
 
 #include <stdlib.h>

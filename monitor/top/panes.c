@@ -1,5 +1,7 @@
 #include "monitor/top/panes.h"
 
+#include "core/clock.h"
+
 #include <limits.h>
 #include <math.h>
 #include <stdio.h>

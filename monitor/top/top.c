@@ -1,6 +1,7 @@
 /* The terminal, the keys, and the rounds of questions. */
 #include "monitor/top/top.h"
 
+#include "core/clock.h"
 #include "monitor/top/panes.h"
 #include "monitor/top/screen.h"
 

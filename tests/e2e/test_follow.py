@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+import signal
 import struct
 import unittest
 
@@ -106,6 +107,26 @@ class Recorded(unittest.TestCase):
         watch.await_record("gap")
         watch.process.terminate()
         self.assertEqual(watch.finish().totals, self.whole.totals)
+
+    def test_what_is_on_disk_when_it_is_stopped_is_read(self):
+        sent = packets("channel0_1")
+        for is_open in (True, False):
+            with self.subTest(is_open=is_open):
+                root = scratch()
+                metadata = begin(self, root / "first")
+                shutil.copy(RECORDING / "channel0_0", root / "first")
+                (root / "first/channel0_1").write_bytes(b"".join(sent[:2]))
+                watch = Watch(self, "--records", "all", root)
+                watch.await_record("gap")
+                if not is_open:
+                    metadata.close()
+                    watch.await_record("thread")
+                watch.process.send_signal(signal.SIGSTOP)
+                begin(self, root / "second")
+                (root / "second/channel0_1").write_bytes(b"".join(sent[3:]))
+                watch.process.terminate()
+                watch.process.send_signal(signal.SIGCONT)
+                self.assertEqual(watch.finish().totals, analyze(root).totals)
 
     def test_a_snapshot_s_closing_packet_gives_way_to_the_real_one(self):
         """LTTng 2.16 ends an idle stream's snapshot with an empty packet, under the number that the next will have."""

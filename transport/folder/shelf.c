@@ -19,6 +19,7 @@
 #define ORPHAN_PASSES 10  /* A trace whose folder has only moved is found again by then. */
 #define CALM_PASSES 3     /* Before all is called over: a pass can miss a chunk that a rotation is moving. */
 #define LATE_METADATA_MS 3000
+#define CATCH_UP_TURNS_MAX 128
 #define BUSY_MAX 4 /* While so many traces have a backlog, no more are opened. */
 
 struct entry {
@@ -335,11 +336,19 @@ uint64_t gw_shelf_work(struct gw_shelf *shelf, uint64_t now_ms, int64_t wall_ns)
     return has_more || is_scanning ? 0 : POLL_MS;
 }
 
-void gw_shelf_hurry(struct gw_shelf *shelf)
+void gw_shelf_catch_up(struct gw_shelf *shelf, uint64_t now_ms, int64_t wall_ns)
 {
-    shelf->next_pass_ms = 0;
-    for (size_t i = 0; i < shelf->active.len; i++)
-        shelf->active.at[i]->polled_ms = 0;
+    unsigned turns = 0;
+    /* One round ends the pass that is under way, one finds the new files, and one places them. The last reads them. */
+    for (unsigned round = 0; round < 3 + GW_TAIL_PASSES_TO_SETTLE + 1; round++) {
+        if (round < 2)
+            gw_tree_relist(shelf->tree);
+        shelf->next_pass_ms = 0;
+        for (size_t i = 0; i < shelf->active.len; i++)
+            shelf->active.at[i]->polled_ms = 0;
+        while (turns++ < CATCH_UP_TURNS_MAX && !gw_shelf_work(shelf, now_ms, wall_ns))
+            continue;
+    }
 }
 
 const struct gw_shelf_status *gw_shelf_status(const struct gw_shelf *shelf)

@@ -40,5 +40,7 @@ void gw_shelf_free(struct gw_shelf *shelf); /* Analyses what has been read, and 
 /* Works for a few milliseconds. Returns how long it can wait before the next call. wall_ns is the time of day. */
 uint64_t gw_shelf_work(struct gw_shelf *shelf, uint64_t now_ms, int64_t wall_ns);
 
-void gw_shelf_hurry(struct gw_shelf *shelf); /* The next work looks at everything, however recently it did. */
+/* Reads what has been written since it last looked, without a pause. It gives up on more than about a second's work. */
+void gw_shelf_catch_up(struct gw_shelf *shelf, uint64_t now_ms, int64_t wall_ns);
+
 const struct gw_shelf_status *gw_shelf_status(const struct gw_shelf *shelf);

@@ -28,8 +28,9 @@ void gw_tail_free(struct gw_tail *tail); /* Only once the trace will not run aga
 void gw_tail_add_file(struct gw_tail *tail, const char *path);
 void gw_tail_add_folder(struct gw_tail *tail, const char *path);
 
-/* Every folder has been looked at once more. Packets are taken to be missing only when two passes have not found them.
- */
+#define GW_TAIL_PASSES_TO_SETTLE 2 /* Packets are taken to be missing only when so many have not found them. */
+
+/* Every folder has been looked at once more. */
 void gw_tail_note_pass(struct gw_tail *tail);
 
 void gw_tail_poll(struct gw_tail *tail); /* Makes the next work look at its files again. */

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #define AHEAD_BYTES_MAX (8 << 20)
-#define PASSES_TO_SETTLE 2
 /* The kernel's metadata is written at once. In user space it can wait until the session stops. */
 #define KERNEL_METADATA_MS 5000
 
@@ -162,7 +161,7 @@ void gw_tail_place_file(struct gw_tail *tail, const struct gw_data_file *file)
             return;
     if (at || !stream->pump.file) {
         struct gw_tail_file *copy = GW_NEW(struct gw_tail_file);
-        *copy = (struct gw_tail_file){ *file, tail->has_begun ? tail->pass + PASSES_TO_SETTLE : 0 };
+        *copy = (struct gw_tail_file){ *file, tail->has_begun ? tail->pass + GW_TAIL_PASSES_TO_SETTLE : 0 };
         copy->data.path = gw_strdup(file->path);
         *GW_PUSH(stream->files) = copy;
         memmove(stream->files.at + at + 1, stream->files.at + at, (stream->files.len - 1 - at) * sizeof(void *));

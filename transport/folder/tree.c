@@ -83,6 +83,12 @@ void gw_tree_free(struct gw_tree *tree)
     free(tree);
 }
 
+void gw_tree_relist(struct gw_tree *tree)
+{
+    for (size_t i = 0; i < tree->nodes.len; i++)
+        tree->nodes.at[i]->signature = 0;
+}
+
 size_t gw_tree_size(const struct gw_tree *tree)
 {
     return tree->nodes.len;

@@ -29,6 +29,7 @@ void gw_tree_free(struct gw_tree *tree); /* Without calling on_gone. */
 
 /* Goes on with a pass over all the folders, for about a millisecond. Returns true when that completes it. */
 bool gw_tree_step(struct gw_tree *tree, uint64_t now_ms);
+void gw_tree_relist(struct gw_tree *tree);       /* The next visit lists each folder, however still it has been. */
 size_t gw_tree_size(const struct gw_tree *tree); /* In folders. */
 
 int64_t gw_changed_ns(const struct stat *status);      /* When a file last changed in any way. */

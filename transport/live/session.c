@@ -1,7 +1,8 @@
 #include "transport/live/session.h"
 
+#include "core/clock.h"
+
 #include <stdlib.h>
-#include <time.h>
 
 #define EVENTS_PER_TURN 32768 /* Then timers, signals and other sessions get theirs. */
 #define POLLS_PER_TIMER 5
@@ -159,9 +160,7 @@ static bool on_silence(void *ctx, const struct gw_error *err)
 
 static void tell_time(struct feed *feed)
 {
-    struct timespec wall;
-    clock_gettime(CLOCK_REALTIME, &wall);
-    gw_viewer_poll(feed->viewer, uv_now(feed->session->opts.loop), wall.tv_sec * GW_NS_PER_S + wall.tv_nsec);
+    gw_viewer_poll(feed->viewer, uv_now(feed->session->opts.loop), gw_wall_clock_ns());
 }
 
 static void on_retry(uv_timer_t *retry);

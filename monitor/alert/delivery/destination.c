@@ -1,5 +1,6 @@
 #include "monitor/alert/delivery/destination.h"
 
+#include "core/clock.h"
 #include "monitor/output/words.h"
 
 #include <stdio.h>

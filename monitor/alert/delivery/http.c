@@ -1,7 +1,7 @@
 /* Posts notices to a webhook or to Alertmanager, with libcurl driven by the loop. */
+#include "core/clock.h"
 #include "core/file.h"
 #include "monitor/alert/delivery/destination.h"
-#include "monitor/output/words.h"
 
 #include <ctype.h>
 #include <curl/curl.h>

@@ -1,5 +1,6 @@
 #include "monitor/alert/delivery/notice.h"
 
+#include "core/clock.h"
 #include "monitor/alert/conditions.h"
 #include "monitor/output/json.h"
 #include "monitor/output/words.h"

@@ -1,6 +1,6 @@
 #include "monitor/store/db/file.h"
 
-#include "monitor/output/words.h"
+#include "core/clock.h"
 #include "monitor/store/db/schema.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 /* Keeps a store within its size and age. What it holds falls into grades. Whenever one grade loses what was stored up
  * to some moment, so do all the lower ones: nothing outlasts a gap or an alert of its own age. */
-#include "monitor/output/words.h"
+#include "core/clock.h"
 #include "monitor/store/write/ink.h"
 
 #define PAGE_BYTES 4096

@@ -1,7 +1,7 @@
 #include "monitor/store/write/writer.h"
 
+#include "core/clock.h"
 #include "core/thread.h"
-#include "monitor/output/words.h"
 #include "monitor/store/batch.h"
 #include "monitor/store/chunk/pack.h"
 #include "monitor/store/db/file.h"
