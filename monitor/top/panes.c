@@ -71,7 +71,8 @@ static void draw_thread(struct gw_pen *pen, const json_t *thread, int64_t span_n
     const int64_t min_ns = gw_member_ns(cpu_ns, "min"), max_ns = gw_member_ns(cpu_ns, "max");
     const int64_t estimate_ns = gw_member_ns(cpu_ns, "estimate");
     const double certain = json_number_value(json_object_get(thread, "certain_share"));
-    const char *mark = min_ns < max_ns ? "~" : "";
+    const bool is_gone = json_is_true(json_object_get(thread, "presumed_gone"));
+    const char *mark = min_ns < max_ns || is_gone ? "~" : "";
     char text[sizeof(struct gw_words) + 1];
     gw_pen_line(pen);
     snprintf(text, sizeof text, "%ju", (uintmax_t)gw_member_count(thread, "tid"));
@@ -82,7 +83,7 @@ static void draw_thread(struct gw_pen *pen, const json_t *thread, int64_t span_n
     gw_pen_cell(pen, GW_INK_PLAIN, 9, gw_words_duration(min_ns).text);
     snprintf(text, sizeof text, "%s%s", mark, gw_words_duration(estimate_ns).text);
     gw_pen_cell(pen, mark[0] ? GW_INK_DOUBT : GW_INK_PLAIN, 9, text);
-    gw_pen_cell(pen, GW_INK_PLAIN, 9, gw_words_duration(max_ns).text);
+    gw_pen_cell(pen, GW_INK_PLAIN, 9, is_gone ? "?" : gw_words_duration(max_ns).text);
     gw_pen_cell(pen, GW_INK_PLAIN, 7, gw_words_tight(gw_words_percent(certain)).text);
     draw_bounds(pen, cpu_ns, full_ns);
 }
@@ -200,7 +201,7 @@ void gw_pane_help(struct gw_pane *pane)
         { "?", "Whole packets are missing or unread, so the number of lost events is not known" },
         { gw_glyph("AT LEAST ■", "AT LEAST #"), "CPU time that is certain, whatever was lost" },
         { gw_glyph("ESTIMATE □", "ESTIMATE ~"), "The best guess. It has a ~ unless it is exact" },
-        { gw_glyph("AT MOST  ─", "AT MOST  -"), "The most that the gaps could hide" },
+        { gw_glyph("AT MOST  ─", "AT MOST  -"), "The most that the gaps could hide. ? if the thread's end was lost" },
         { "CERTAIN", "The share of the thread's time in which it is known whether it ran" },
     };
     gw_pen_line(&pane->head);

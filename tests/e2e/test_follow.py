@@ -27,9 +27,9 @@ def hold_open(test, path):
     return file
 
 
-def begin(test, folder):
+def begin(test, folder, trace=RECORDING):
     metadata = hold_open(test, folder / "metadata")
-    metadata.write((RECORDING / "metadata").read_bytes())
+    metadata.write((trace / "metadata").read_bytes())
     return metadata
 
 

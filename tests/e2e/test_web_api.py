@@ -2,14 +2,19 @@
 
 import json
 import random
+import shutil
+import subprocess
+import time
 import unittest
 from collections import Counter, defaultdict
 
 from browser import served_address
-from harness import RECORDING, TOTALS, Watch
+from harness import RECORDING, TOTALS, Watch, analyze, gapwatch, scratch
 from nats import Cluster
-from sandbox import Sandbox, wait_for
+from sandbox import ROOT, Sandbox, wait_for
+from store_case import sql
 from test_fleet import CONNECTED, Collect
+from test_follow import begin
 from web_case import GARBAGE, SCRIPT, Client, Server, stored_recording
 
 CERTAINTIES = ("certain", "inferred", "unknown")
@@ -186,6 +191,53 @@ class Api(unittest.TestCase):
                 for end in times:
                     status, text = self.server.fetch(f"/api/{path}?from={begin}&to={end}&rows={rows}&limit=2&width=9")
                     self.assertEqual(status, 400 if "error" in json.loads(text) else 200, text)
+
+
+class Threads(unittest.TestCase):
+    def test_reused_ids_and_lost_ends_are_told_as_query_tells_them(self):
+        trace, store = scratch() / "trace", scratch() / "store"
+        subprocess.run([ROOT / "build/tests/synthesize", trace, "4", "20", "400000"], check=True)
+        analyze("--store", store, trace)
+        # The simulator soon uses every id again, so no thread would stay presumed gone.
+        sql(store, "UPDATE threads SET exited = 2 WHERE tid % 2 AND end_ns = (SELECT max(end_ns) FROM threads)")
+        asked = gapwatch("query", "--json", "--top-cpu", "--limit=100000", store).of("cpu_time")
+        served = Server(self.addCleanup, store).get("threads", limit=100000)["threads"]
+        asked, served = (
+            sorted((t["tid"], t["presumed_gone"], *t["cpu_ns"].values()) for t in threads if t["cpu_ns"]["estimate"])
+            for threads in (asked, served)
+        )
+        self.assertEqual(served, asked)
+        self.assertGreater(len(asked), len({thread[0] for thread in asked}))
+        self.assertIn(True, [thread[1] for thread in asked])
+
+    def test_live_bounds_hold_for_a_run_that_has_not_ended(self):
+        whole, held = scratch() / "trace", scratch()
+        subprocess.run([ROOT / "build/tests/synthesize", whole, "4", "20", "40000", "lossless"], check=True)
+        begin(self, held, whole)
+        for stream in whole.glob("channel*"):
+            shutil.copy(stream, held)
+        for period in ("60s", "1ms"):
+            with self.subTest(period):
+                printed = analyze("--records=interval,summary", "--period", period, whole)
+                watch = Watch(self, "--listen", 0, "--period", period, "--horizon=100ms", held)
+                client = Client(served_address(watch.await_notice("serving").stderr))
+                answers = [None]
+
+                def has_settled():
+                    time.sleep(1)
+                    answers.append(client.get("threads", limit=100000))
+                    return answers[-1] == answers[-2] and answers[-1]["threads"]
+
+                wait_for(has_settled, "the threads")
+                answer, ran, least, most = answers[-1], Counter(), Counter(), Counter()
+                for run in printed.of("interval"):
+                    if (run["model"], run["state"], run["certainty"]) == ("thread", "running", "certain"):
+                        ran[run["tid"]] += max(min(run["end_ns"], answer["to_ns"]) - run["begin_ns"], 0)
+                for thread in answer["threads"]:
+                    least[thread["tid"]] += thread["cpu_ns"]["min"]
+                    most[thread["tid"]] += thread["cpu_ns"]["max"]
+                self.assertEqual([tid for tid in ran if not least[tid] <= ran[tid] <= most[tid]], [])
+                self.assertTrue(any(least[tid] < ran[tid] for tid in ran))
 
 
 class Collected(unittest.TestCase):

@@ -279,7 +279,7 @@ function showAdvice(advice, source) {
 function showThreads({ threads, from_ns: from, to_ns: to }) {
   if (!threads.length) return show("threads");
   const peak = Math.max(1, ...threads.map(({ cpu_ns: cpu }) => cpu.max));
-  const rows = threads.map(({ tid, comm, cpu_ns: cpu }) =>
+  const rows = threads.map(({ tid, comm, presumed_gone: isGone, cpu_ns: cpu }) =>
     el(
       "tr",
       el(
@@ -288,10 +288,14 @@ function showThreads({ threads, from_ns: from, to_ns: to }) {
         el("span.quiet.small", ` ${tid}`)
       ),
       el("td.wide", meter([cpu.max / peak, "doubt"], [cpu.min / peak, "sure"])),
-      el("td.number", (cpu.min === cpu.max ? "" : "≈ ") + words.duration(cpu.estimate)),
+      el("td.number", (cpu.min === cpu.max && !isGone ? "" : "≈ ") + words.duration(cpu.estimate)),
       el(
         "td.number.quiet.small",
-        cpu.min === cpu.max ? "exact" : `${words.duration(cpu.min)} to ${words.duration(cpu.max)}`
+        isGone
+          ? `${words.duration(cpu.min)} or more: its end was lost`
+          : cpu.min === cpu.max
+          ? "exact"
+          : `${words.duration(cpu.min)} to ${words.duration(cpu.max)}`
       )
     )
   );

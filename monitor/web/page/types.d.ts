@@ -33,7 +33,9 @@ export interface Advice {
   events: Busy[]; programs: Busy[];
 }
 
-export interface Thread { tid: number; comm: string | null; cpu_ns: { min: number; estimate: number; max: number } }
+export interface Thread {
+  tid: number; comm: string | null; presumed_gone: boolean; cpu_ns: { min: number; estimate: number; max: number };
+}
 export interface Subject { model: string; tid: number | null; comm: string | null; key: string | null }
 export interface Row extends Subject { id: string; trace: string }
 export type Runs = Array<[number, number]>;
