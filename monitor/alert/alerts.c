@@ -1,9 +1,9 @@
 #include "monitor/alert/alerts.h"
 
 #include "core/clock.h"
+#include "monitor/cli/patterns.h"
 #include "monitor/output/words.h"
 
-#include <fnmatch.h>
 #include <stdio.h>
 
 #define FIRST_UPDATE_MS 1000
@@ -226,7 +226,7 @@ static bool is_named_program(const struct gw_alerts *alerts, const struct gw_sub
     if (subject->comm && rules->programs.len)
         COPY(comm, subject->comm);
     for (size_t i = 0; comm[0] && i < rules->programs.len; i++)
-        if (fnmatch(rules->programs.at[i], comm, 0) == 0)
+        if (gw_comm_matches(rules->programs.at[i], comm))
             return true;
     return !rules->programs.len;
 }

@@ -74,9 +74,7 @@ static int set(struct gw_rules *rules, enum gw_rule rule, enum key key, const ch
     default:
         if (rule != GW_RULE_STATE_CORRUPTED)
             return GW_FAIL(err, "only state_corrupted has them");
-        /* The kernel keeps no more of a name, so the rest could never match. */
-        *GW_PUSH(rules->programs) =
-            strpbrk(value, "*?[\\") ? gw_strdup(value) : gw_format("%.*s", GW_COMM_BYTES - 1, value);
+        *GW_PUSH(rules->programs) = gw_strdup(value);
         return 0;
     }
 }

@@ -1,10 +1,10 @@
 #include "monitor/commands/relay.h"
 
+#include "monitor/cli/patterns.h"
 #include "monitor/commands/commands.h"
 #include "transport/live/lister.h"
 #include "transport/live/session.h"
 
-#include <fnmatch.h>
 #include <stdlib.h>
 
 #define WAITING_PERIOD_MS 100
@@ -58,7 +58,7 @@ static bool matches_any(const char *const *patterns, size_t count, const char *s
 {
     const char *name = strchr(source, '/');
     for (size_t i = 0; i < count; i++)
-        if (fnmatch(patterns[i], strchr(patterns[i], '/') || !name ? source : name + 1, 0) == 0)
+        if (gw_name_matches(patterns[i], strchr(patterns[i], '/') || !name ? source : name + 1))
             return true;
     return false;
 }

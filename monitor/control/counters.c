@@ -1,12 +1,12 @@
 /* `watch --counters`: loss from the session daemon's counters alone, for sessions that have no relay. */
 #include "core/clock.h"
 #include "monitor/alert/service.h"
+#include "monitor/cli/patterns.h"
 #include "monitor/commands/relay.h"
 #include "monitor/control/commands.h"
 #include "monitor/control/service.h"
 #include "monitor/output/words.h"
 
-#include <fnmatch.h>
 #include <stdlib.h>
 
 #define ANSWER_PATIENCE_MS 1000
@@ -30,7 +30,7 @@ static bool is_wanted(const struct gw_options *options, const struct gw_local_se
     bool is_named = false;
     for (size_t i = 0; i < options->operands.len; i++)
         is_named |= strcmp(options->operands.at[i], session->name) == 0 ||
-                    fnmatch(options->operands.at[i], session->name, 0) == 0;
+                    gw_name_matches(options->operands.at[i], session->name);
     char *source = name_source(session);
     is_named &= gw_source_is_selected(options, source);
     free(source);

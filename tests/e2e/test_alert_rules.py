@@ -12,6 +12,7 @@ import unittest
 from alerting import IS_FULL, SMALL, SOURCE, AlertTest, Receiver, fetch, total
 from harness import MODEL, RECORDING, ROOT, analyze
 from sandbox import finish_pool, free_ports, wait_for
+from test_export import renamed
 
 RULES = ROOT / "configs/prometheus-rules.yaml"
 ALERTMANAGER = shutil.which("prometheus-alertmanager") or shutil.which("alertmanager")
@@ -108,6 +109,12 @@ class Loss(AlertTest):
             rules("events_lost.severity=info", "state_corrupted.programs=hack*"),
             {("events_lost", "info"), ("state_corrupted", "warning")},
         )
+
+    def test_a_program_goes_by_its_full_name_and_by_a_name_with_brackets(self):
+        for comm, name in ((b"systemd-journal", "systemd-journald"), (b"pool[7]", "pool[7]")):
+            with self.subTest(name):
+                run = analyze(f"--rule=state_corrupted.programs={name}", renamed(comm))
+                self.assertIn("state_corrupted", {alert["rule"] for alert in run.of("alert")})
 
 
 class Stalls(AlertTest):

@@ -39,7 +39,7 @@ struct gw_sieve gw_sieve_of(const struct gw_filter *filter, gw_stored_fn *on_rec
 bool gw_sieve_takes_origin(const struct gw_sieve *sieve, const char *source, const char *trace)
 {
     const struct gw_filter *filter = &sieve->filter;
-    return (!filter->source || strcmp(filter->source, source) == 0 || fnmatch(filter->source, source, 0) == 0) &&
+    return (!filter->source || gw_name_matches(filter->source, source)) &&
            (!filter->trace || (trace && strcmp(filter->trace, trace) == 0));
 }
 

@@ -1,8 +1,8 @@
 /* The batches that wait to leave a store, and the account of those that have come to it. */
+#include "monitor/cli/patterns.h"
 #include "monitor/store/batch.h"
 #include "monitor/store/write/ink.h"
 
-#include <fnmatch.h>
 #include <stdlib.h>
 
 #define OWED (-1) /* In place of a batch, for totals that none has carried yet. */
@@ -11,7 +11,7 @@ static bool sends_timeline(const struct gw_store_settings *settings, const char 
 {
     bool is_chosen = !settings->spool_source_count;
     for (size_t i = 0; i < settings->spool_source_count; i++)
-        is_chosen |= fnmatch(settings->spool_sources[i], source, 0) == 0;
+        is_chosen |= gw_name_matches(settings->spool_sources[i], source);
     return is_chosen && settings->spool_records >> GW_OUT_INTERVAL & 1;
 }
 
