@@ -271,14 +271,9 @@ GW_INLINE void read_syscall(struct gw_kernel *k, uint32_t index, const struct gw
     push(k, index, event, cls->kind, (struct operands){ actor, GW_NONE, cls->syscall }, is_odd);
 }
 
-GW_INLINE bool knows_cpu(const struct gw_kernel *k, uint32_t id)
-{
-    return id < k->cpus.len && k->cpus.at[id];
-}
-
 GW_APART void read_any(struct gw_kernel *k, uint32_t index, const struct gw_event *event)
 {
-    if (GW_UNLIKELY(!knows_cpu(k, event->cpu))) {
+    if (GW_UNLIKELY(!gw_kernel_has_cpu(k, event->cpu))) {
         if (event->cpu == GW_NONE)
             return;
         gw_kernel_add_cpu(k, event->cpu);
@@ -311,7 +306,7 @@ GW_APART void read_any(struct gw_kernel *k, uint32_t index, const struct gw_even
 void gw_kernel_read(struct gw_kernel *k, uint32_t index, const struct gw_event *event)
 {
     const struct gw_kernel_class *cls = &k->classes.at[index];
-    if (gw_is_syscall(cls->kind) && !cls->has_actor && GW_LIKELY(knows_cpu(k, event->cpu)))
+    if (gw_is_syscall(cls->kind) && !cls->has_actor && GW_LIKELY(gw_kernel_has_cpu(k, event->cpu)))
         read_syscall(k, index, event, GW_NONE);
     else
         read_any(k, index, event);

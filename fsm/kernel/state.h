@@ -160,9 +160,14 @@ GW_INLINE const char *gw_record_name(const struct gw_kernel *k, const struct gw_
 
 struct gw_cpu *gw_kernel_add_cpu(struct gw_kernel *k, uint32_t id);
 
+GW_INLINE bool gw_kernel_has_cpu(const struct gw_kernel *k, uint32_t id)
+{
+    return id < k->cpus.len && k->cpus.at[id];
+}
+
 GW_INLINE struct gw_cpu *gw_kernel_cpu(struct gw_kernel *k, uint32_t id)
 {
-    return GW_LIKELY(id < k->cpus.len && k->cpus.at[id]) ? k->cpus.at[id] : gw_kernel_add_cpu(k, id);
+    return GW_LIKELY(gw_kernel_has_cpu(k, id)) ? k->cpus.at[id] : gw_kernel_add_cpu(k, id);
 }
 
 static inline void gw_kernel_note_quirk(struct gw_kernel *k)

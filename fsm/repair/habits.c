@@ -210,9 +210,8 @@ bool gw_is_own(const struct gw_kernel *k, const struct gw_situation *at, gw_symb
         return false;
     if (kind == GW_REC_SWITCH)
         return (gw_symbol_detail(symbol) & ~(uint32_t)GW_TO_IDLE_FLAG) != GW_PREEMPT;
-    return kind == GW_REC_WAKING || kind == GW_REC_WAKEUP_NEW || kind == GW_REC_SYSCALL_ENTRY ||
-           kind == GW_REC_SYSCALL_EXIT || (kind >= GW_REC_FORK && kind != GW_REC_FREE) ||
-           (kind == GW_REC_WAKEUP && !k->enabled[GW_REC_WAKING]);
+    return kind == GW_REC_WAKING || kind == GW_REC_WAKEUP_NEW || gw_is_syscall(kind) ||
+           (kind >= GW_REC_FORK && kind != GW_REC_FREE) || (kind == GW_REC_WAKEUP && !k->enabled[GW_REC_WAKING]);
 }
 
 static uint64_t byte_of(gw_symbol symbol)
@@ -233,7 +232,7 @@ void gw_situation_advance(const struct gw_kernel *k, struct gw_situation *at, gw
     /* A thread does not care who follows it, nor where the thread that it wakes last ran. */
     if (gw_is_own(k, at, symbol))
         at->own = gw_own_advance(at->own, gw_symbol_make(gw_symbol_class(symbol), 0));
-    const bool is_call = kind == GW_REC_SYSCALL_ENTRY || kind == GW_REC_SYSCALL_EXIT;
+    const bool is_call = gw_is_syscall(kind);
     cpu->recent = cpu->recent << 8 | (is_call ? kind : byte_of(symbol));
     cpu->last = symbol;
     if (kind == GW_REC_IRQ_ENTRY || kind == GW_REC_IRQ_EXIT || kind == GW_REC_SWITCH)

@@ -434,8 +434,7 @@ static uint16_t find_open(const struct gw_survey *survey, uint8_t entry)
         const struct gw_record *record = survey->following[i];
         if (record->kind == entry + 1)
             return (uint16_t)(gw_symbol_detail(gw_symbol_of(record)) + 1);
-        if (record->kind == entry || record->kind == GW_REC_SWITCH || record->kind == GW_REC_SYSCALL_ENTRY ||
-            record->kind == GW_REC_SYSCALL_EXIT)
+        if (record->kind == entry || record->kind == GW_REC_SWITCH || gw_is_syscall(record->kind))
             return 0;
     }
     return UINT16_MAX;

@@ -32,7 +32,7 @@ static void tell(const struct gw_kernel *k, const struct gw_search *search, size
     for (size_t step = 0; step < search->length; step++) {
         const struct gw_move *move = &story->moves[step];
         const uint8_t kind = class_of(k, move)->kind;
-        const bool actor_matters = kind == GW_REC_SWITCH || kind == GW_REC_SYSCALL_ENTRY || kind == GW_REC_SYSCALL_EXIT;
+        const bool actor_matters = kind == GW_REC_SWITCH || gw_is_syscall(kind);
         uint64_t identity = (uint64_t)gw_symbol_class(move->symbol) << 24 | (actor_matters ? move->actor : 0U) << 16 |
                             move->target << 8;
         for (size_t earlier = 0; earlier < step; earlier++)

@@ -41,7 +41,7 @@ static void note_own(struct gw_survey *survey, uint32_t thread, const struct gw_
     if (index == GW_NONE)
         return;
     struct gw_suspect *suspect = &survey->suspects.at[index];
-    const bool is_call = record->kind == GW_REC_SYSCALL_ENTRY || record->kind == GW_REC_SYSCALL_EXIT;
+    const bool is_call = gw_is_syscall(record->kind);
     if (is_call && !suspect->call_count) {
         suspect->first_call_ns = record->time_ns;
         suspect->first_call_cpu = record->cpu;

@@ -4,16 +4,12 @@
 #include "monitor/query/query.h"
 #include "monitor/query/table.h"
 
-static const char *const states[] = {
-    [GW_STORED_LIVE] = "live", [GW_STORED_IMPORTING] = "importing", [GW_STORED_ENDED] = "ended"
-};
-
 static void print_json(struct gw_query *query, const struct gw_stored_trace *trace)
 {
     struct gw_text *out = &query->out.buffer;
     const bool has_events = trace->begin_ns <= trace->end_ns;
     gw_query_open_record(query, "totals", trace->source, trace->trace);
-    gw_json_name(out, GW_KEY("state"), states[trace->state]);
+    gw_json_name(out, GW_KEY("state"), gw_stored_state_name(trace->state));
     gw_json_bool(out, GW_KEY("complete"), trace->is_complete);
     gw_json_count(out, GW_KEY("events"), trace->events, true);
     gw_json_count(out, GW_KEY("events_lost"), trace->events_lost, true);
@@ -38,7 +34,7 @@ static void add_row(struct gw_table *table, const struct gw_stored_trace *trace)
     gw_table_cell(table, gw_words_count(trace->events_lost).text);
     gw_table_cell(table, trace->packets_lost ? gw_words_count(trace->packets_lost).text : "");
     gw_table_cell(table, gw_words_count(trace->gaps).text);
-    gw_table_cell(table, states[trace->state]);
+    gw_table_cell(table, gw_stored_state_name(trace->state));
     gw_table_cell(table, trace->is_complete ? "" : "incomplete");
 }
 

@@ -55,5 +55,3 @@ struct gw_entry *gw_ledger_find(const struct gw_ledger *ledger, uint64_t identit
 /* Copies the texts. Unless it keeps_all, it may free entries that have ended and are not in use. */
 struct gw_entry *gw_ledger_add(struct gw_ledger *ledger, uint64_t identity, const char *source, const char *trace,
                                int64_t session);
-
-void gw_totals_add(struct gw_stored_trace *sum, const struct gw_stored_trace *more);

@@ -20,6 +20,7 @@ monitor_sources += files(
   'rows.c',
   'service.c',
   'settle.c',
+  'totals.c',
   'write/apply.c',
   'write/retention.c',
   'write/segments.c',

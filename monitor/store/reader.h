@@ -74,6 +74,11 @@ struct gw_stored_trace {
     int64_t detail_from_ns, findings_from_ns, gaps_from_ns;
 };
 
+const char *gw_stored_state_name(enum gw_stored_state state);
+
+/* Adds the counts that a summary has, and widens the times. */
+void gw_totals_add(struct gw_stored_trace *sum, const struct gw_stored_trace *more);
+
 /* By source, then time. Of the filter, which may be NULL, only source and trace count. */
 int gw_store_traces(struct gw_store_reader *reader, const struct gw_filter *filter,
                     void (*on_trace)(void *ctx, const struct gw_stored_trace *trace), void *ctx, struct gw_error *err);

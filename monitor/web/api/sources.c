@@ -1,8 +1,8 @@
 /* Each source's totals, worst first. */
+#include "core/clock.h"
 #include "monitor/web/api/alerts.h"
 
 #include <stdlib.h>
-#include <time.h>
 
 struct source {
     struct gw_stored_trace sum;
@@ -43,19 +43,9 @@ static void add_trace(void *ctx, const struct gw_stored_trace *trace)
 {
     struct gw_stored_trace *sum = &find_source(ctx, trace->source)->sum;
     sum->state = GW_MIN(sum->state, trace->state);
-    sum->is_complete &= trace->is_complete;
-    sum->events += trace->events;
-    sum->events_lost = gw_add_saturated(sum->events_lost, trace->events_lost);
-    sum->packets_lost = gw_add_saturated(sum->packets_lost, trace->packets_lost);
-    sum->gaps += trace->gaps;
-    sum->incoherences += trace->incoherences;
-    sum->inferred += trace->inferred;
     sum->updated_ns = GW_MAX(sum->updated_ns, trace->updated_ns);
     sum->detail_from_ns = GW_MAX(sum->detail_from_ns, trace->detail_from_ns);
-    if (trace->begin_ns <= trace->end_ns) {
-        sum->begin_ns = GW_MIN(sum->begin_ns, trace->begin_ns);
-        sum->end_ns = GW_MAX(sum->end_ns, trace->end_ns);
-    }
+    gw_totals_add(sum, trace);
 }
 
 static void count_alert(struct source *source, const struct gw_stored_alert *alert)
@@ -109,10 +99,9 @@ static void put_time(struct gw_text *out, const char *key, int64_t time_ns, bool
 
 static void put_source(struct gw_text *out, const struct source *source)
 {
-    static const char *const states[] = { "live", "importing", "ended" };
     const struct gw_stored_trace *sum = &source->sum;
     gw_json_name(out, "{\"source\":", sum->source);
-    gw_json_name(out, GW_KEY("state"), states[sum->state]);
+    gw_json_name(out, GW_KEY("state"), gw_stored_state_name(sum->state));
     put_time(out, GW_KEY("begin_ns"), sum->begin_ns, sum->begin_ns <= sum->end_ns);
     put_time(out, GW_KEY("end_ns"), sum->end_ns, sum->begin_ns <= sum->end_ns);
     put_time(out, GW_KEY("updated_ns"), sum->updated_ns, sum->updated_ns);
@@ -153,7 +142,7 @@ int gw_api_sources(struct gw_call *call)
     if (rc == 0)
         rc = gw_call_page(call, 1000, kept, &first, &end);
     gw_json_bool(&call->out, "{\"live\":", call->is_live);
-    gw_json_int(&call->out, GW_KEY("now_ns"), time(NULL) * GW_NS_PER_S);
+    gw_json_int(&call->out, GW_KEY("now_ns"), gw_wall_clock_ns());
     gw_json_count(&call->out, GW_KEY("total"), total, true);
     gw_json_count(&call->out, GW_KEY("alerting"), alerting, true);
     gw_json_count(&call->out, GW_KEY("matching"), kept, true);
