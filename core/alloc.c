@@ -46,6 +46,14 @@ void *gw_resize(void *old, size_t count, size_t size)
     return checked(realloc(old, product(count, size)));
 }
 
+bool gw_has_room(size_t bytes)
+{
+    void *volatile trial = malloc(bytes); /* Or the compiler assumes that it succeeds. */
+    const bool has_room = trial;
+    free(trial);
+    return has_room;
+}
+
 void *gw_malloc(size_t bytes)
 {
     return gw_resize(NULL, bytes, 1);

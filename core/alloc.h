@@ -10,6 +10,9 @@ char *gw_strndup(const char *text, size_t len) __attribute__((returns_nonnull));
 char *gw_strdup(const char *text) __attribute__((returns_nonnull));
 char *gw_format(const char *format, ...) GW_PRINTF(1, 2) __attribute__((returns_nonnull));
 
+/* Whether so much more could be allocated now. It is for a table that can stop growing. */
+bool gw_has_room(size_t bytes);
+
 /* For libraries that take an allocator, and would abort or mislead when it fails. */
 void *gw_malloc(size_t bytes) __attribute__((returns_nonnull));
 void *gw_realloc(void *old, size_t bytes) __attribute__((returns_nonnull));

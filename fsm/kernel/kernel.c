@@ -38,6 +38,7 @@ struct gw_kernel *gw_kernel_new(struct gw_context *context)
 {
     struct gw_kernel *k = GW_NEW(struct gw_kernel);
     k->context = context;
+    k->threads_max = GW_THREADS_MAX;
     k->first_gap_ns = GW_TIME_MAX;
     k->reaping.next_ns = GW_TIME_MIN;
     memset(k->class_of_kind, 0xff, sizeof k->class_of_kind);

@@ -102,6 +102,7 @@ struct gw_kernel {
     GW_VECTOR(struct gw_kernel_class) classes;
     GW_VECTOR(struct gw_thread) threads; /* Only moves while an event enters the window. */
     struct gw_map thread_of_tid;
+    size_t threads_max;
     GW_VECTOR(struct gw_cpu *) cpus; /* By id. NULL for those not seen. */
     struct gw_engine engines[GW_KERNEL_MODELS];
 

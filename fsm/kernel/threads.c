@@ -3,7 +3,8 @@
 #include "fsm/kernel/account.h"
 
 #define ENDED_SLOTS 32768
-#define YOUNG_IDS 65536 /* So many forks can be lost in a row, and the threads still be known for new. */
+#define YOUNG_IDS 65536       /* So many forks can be lost in a row, and the threads still be known for new. */
+#define THREADS_UNASKED 16384 /* A table grows to so many without asking whether there is room. */
 #define SUSPECTS_KEPT 512
 #define ADDED_PER_REAPING_MIN 256
 #define REAPING_PERIOD_NS GW_NS_PER_S
@@ -69,10 +70,21 @@ static void free_leavers(struct gw_kernel *k)
     k->leavers.len = kept;
 }
 
+/* Under a cap on memory the table stops short of its limit, so that loss is still counted. Doubling it must
+ * leave twice as much again for all else that is kept per thread. */
+static bool is_full(struct gw_kernel *k)
+{
+    const size_t slots = k->threads.cap;
+    if (k->thread_of_tid.len == slots && slots >= THREADS_UNASKED && slots < k->threads_max &&
+        !gw_has_room(3 * slots * sizeof *k->threads.at))
+        k->threads_max = slots;
+    return k->thread_of_tid.len >= k->threads_max;
+}
+
 uint32_t gw_threads_add(struct gw_kernel *k, uint32_t tid)
 {
     free_leavers(k);
-    if (k->thread_of_tid.len >= GW_THREADS_MAX) {
+    if (is_full(k)) {
         k->context->counters.of[GW_COUNTER_INSTANCES_DROPPED]++;
         gw_engine_withdraw(&k->engines[GW_MODEL_THREAD]);
         return GW_NONE;
@@ -175,7 +187,7 @@ static void sweep_thread(struct gw_kernel *k, uint32_t index)
         gw_engine_flush(&k->engines[GW_MODEL_THREAD], &thread->life, now_ns);
         gw_account_report(k, thread, false);
     }
-    const bool is_crowded = k->thread_of_tid.len > GW_THREADS_MAX / 2;
+    const bool is_crowded = k->thread_of_tid.len > k->threads_max / 2;
     if (may_have_ended(k, thread) &&
         ++thread->silent_periods > (is_nothing(thread)                 ? 0
                                     : is_crowded || thread->is_exiting ? 1

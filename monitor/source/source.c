@@ -108,8 +108,9 @@ static void on_withdrawn(void *ctx, const char *model)
 {
     struct gw_follower *follower = ctx;
     if (!follower->is_withdrawn && gw_tracker_counters(follower->tracker)->of[GW_COUNTER_INSTANCES_DROPPED])
-        gw_say("%s: there are more threads than gapwatch can follow, so it will call nothing certain",
-               follower->source->name);
+        gw_say(
+            "%s: there are more threads than gapwatch can follow, or has memory for, so it will call nothing certain",
+            follower->source->name);
     else if (!follower->is_withdrawn)
         gw_say("%s: the model \"%s\" keeps missing events that no gap explains, so it and the models that rest on it "
                "will call nothing certain; if the session has filters or trackers, pass --partial",

@@ -2,7 +2,6 @@
 costs beside `analyze`."""
 
 import os
-import resource
 import statistics
 import subprocess
 import sys
@@ -11,13 +10,7 @@ from pathlib import Path
 
 from bench import Command, measure
 from inputs import GAPWATCH, synthetic_trace
-from limits import LIMITS, prepare
-
-CAP_BYTES = 256 << 20
-
-
-def cap_memory() -> None:
-    resource.setrlimit(resource.RLIMIT_AS, (CAP_BYTES, CAP_BYTES))
+from limits import LIMITS, cap_memory, prepare
 
 
 def bench_following() -> None:

@@ -2,11 +2,13 @@
 
 import json
 import os
+import resource
 import struct
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+CAP_BYTES = 256 << 20
 TSDL = """typealias integer { size = 8; } := u8; typealias integer { size = 64; } := u64;
 trace { byte_order = le; packet.header := struct { u64 stream_instance_id; }; };
 stream { packet.context := struct { u64 packet_size; }; };
@@ -107,6 +109,10 @@ LIMITS = [
     Limit("model file", "larger than the limit of 1024 KiB", model(lambda: ((1 << 20) + 1) * "#")),
     Limit("nesting of a model", "nested", model(lambda: "name: " + 10**6 * "[")),
 ]
+
+
+def cap_memory() -> None:
+    resource.setrlimit(resource.RLIMIT_AS, (CAP_BYTES, CAP_BYTES))
 
 
 def prepare(limit: Limit, folder: Path) -> list[str | Path]:

@@ -13,8 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 from ctf2 import as_ctf2
-from harness import GAPWATCH, MODEL, RECORDING, ROOT, analyze, gapwatch, scratch
-from limits import LIMITS, prepare
+from harness import GAPWATCH, MODEL, RECORDING, ROOT, Output, analyze, gapwatch, scratch
+from limits import LIMITS, cap_memory, prepare
 from replay import Replay
 
 RUNS_ALL = os.environ.get("GAPWATCH_FAULTS") == "all"
@@ -33,6 +33,19 @@ class Limits(unittest.TestCase):
                     shutil.rmtree(folder)
                     self.assertEqual(run.status, 2)
                     self.assertIn(limit.message, run.stderr)
+
+    def test_threads_that_memory_has_no_room_for_cost_certainty_and_no_count(self):
+        trace = scratch() / "trace"
+        self.addCleanup(shutil.rmtree, trace)
+        subprocess.run([ROOT / "build/tests/synthesize", trace, "8", "2000000", "4000000"], check=True)
+        # The sanitizers cannot start under a cap.
+        command = [ROOT / "build/gapwatch", "analyze", "--json", "--records=summary", trace]
+        free, capped = (
+            subprocess.run(command, capture_output=True, text=True, preexec_fn=cap) for cap in (None, cap_memory)
+        )
+        self.assertEqual((free.returncode, capped.returncode), (1, 2), capped.stderr)
+        self.assertIn("or has memory for", capped.stderr)
+        self.assertEqual(Output([capped.stdout]).totals, Output([free.stdout]).totals)
 
 
 def damage(data, chance):
