@@ -124,7 +124,7 @@ static void on_survey(void *ctx)
     }
     const bool is_over = counters->has_had_session && counters->app->options->until_end;
     if (!service->sources.len && !counters->has_said_waiting && !is_over)
-        gw_say("waiting for a local session%s%s", survey->has_daemon ? "" : ": ", survey->err.text);
+        gw_say("waiting for a local session: %s", survey->has_daemon ? GW_OWN_SESSIONS_ONLY : survey->err.text);
     counters->has_said_waiting = !service->sources.len;
     counters->has_surveyed = true;
     counters->surveyed_ns = now_ns;

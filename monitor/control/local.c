@@ -5,9 +5,12 @@
 
 #include <stdio.h>
 #include <time.h>
+#include <unistd.h>
 
 #define COUNTERS_MAX 256
 #define COUNTER_PATIENCE_MS 5000
+#define HIDDEN_MS 2000 /* A session that was merely destroyed before the daemon was asked is read to its end by then. \
+                        */
 
 /* 0 if the text is not a time as LTTng writes it. */
 static int64_t parse_created(const char *text)
@@ -55,8 +58,24 @@ void gw_local_identify(struct gw_control_service *service, struct gw_controlled 
     if (!service->link || !info->hostname || !is_this_host(info->hostname, strlen(info->hostname)))
         return;
     controlled->created_s = created_s;
+    controlled->sought_ms = created_s ? uv_now(service->app->loop) : 0;
     gw_local_review(service, controlled);
     gw_daemon_hurry(service);
+}
+
+void gw_local_tell_hidden(const struct gw_control_service *service, struct gw_controlled *controlled, uint64_t now_ms)
+{
+    if (!controlled->sought_ms || now_ms - controlled->sought_ms < HIDDEN_MS || gw_daemon_awaited_ms(service))
+        return;
+    controlled->sought_ms = 0;
+    if (controlled->is_local || !controlled->source->followers.len ||
+        gw_local_survey_find(&service->survey, controlled->session, controlled->created_s))
+        return;
+    if (service->survey.has_daemon && geteuid() != 0)
+        gw_say("%s: its filters and counters are unknown: " GW_OWN_SESSIONS_ONLY, controlled->source->name);
+    else if (service->app->options->control.regenerates_statedump)
+        gw_say("%s: cannot regenerate its state dump: %s", controlled->source->name,
+               service->survey.has_daemon ? "the session daemon does not list it" : service->survey.err.text);
 }
 
 /* A rule that keeps some of the event's occurrences from the trace, unless another lets all of them through. */

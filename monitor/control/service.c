@@ -216,8 +216,10 @@ void gw_control_tick(struct gw_control_service *service, uint64_t now_ms)
         controlled->adviser.was_just_silent =
             controlled->silent_ms &&
             now_ms - controlled->silent_ms < AFTERMATH_MS + controlled->adviser.live_timer_us / 1000;
-        if (service->app->options->command == GW_FOR_WATCH)
+        if (service->app->options->command == GW_FOR_WATCH) {
             tell_missing(controlled, now_ms);
+            gw_local_tell_hidden(service, controlled, now_ms);
+        }
     }
 }
 

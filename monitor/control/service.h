@@ -7,6 +7,8 @@
 
 #define GW_NEWS_BYTES (UINT64_C(512) << 10) /* Enough to call for a survey. */
 
+#define GW_OWN_SESSIONS_ONLY "a session daemon shows a session only to the user who made it, and to root"
+
 /* A channel's discard counters, as the streams and the session daemon have them. */
 struct gw_counter_pair {
     char channel[GW_LTTNG_NAME_BYTES];
@@ -23,6 +25,7 @@ struct gw_controlled {
     int64_t created_s;                 /* 0 unless it may be a session of this host's daemon. */
     bool is_local, is_partial[2];      /* The latter for user space and for the kernel. */
     uint64_t opened_ms, traced_ms;     /* When it opened, and when its latest trace did. */
+    uint64_t sought_ms;                /* When the daemon was first asked for it. 0 once the answer is known. */
     bool has_told_missing, has_told_without_rules;
     GW_VECTOR(struct gw_counter_pair) counters;
     uint64_t loss_ms, statedump_ms, silent_ms; /* The last of each. */
@@ -76,6 +79,7 @@ const char *gw_local_name_of(const struct gw_source *source); /* Of its session.
 void gw_local_identify(struct gw_control_service *service, struct gw_controlled *controlled,
                        const struct gw_trace_info *info);
 void gw_local_review(struct gw_control_service *service, struct gw_controlled *controlled);
+void gw_local_tell_hidden(const struct gw_control_service *service, struct gw_controlled *controlled, uint64_t now_ms);
 void gw_local_count(struct gw_control_service *service, struct gw_controlled_trace *trace,
                     const struct gw_follower *follower, const struct gw_stream_status *stream,
                     const struct gw_packet_info *packet);

@@ -21,6 +21,7 @@ class Watched(DaemonTest):
         self.box.lttng("destroy", "s")
         run = self.watch.finish()
         self.assertEqual((run.summary["events"], run.summary["gaps"], run.of("alert")), (events, 0, []), run.stderr)
+        self.assertNotIn("only to the user who made it", run.stderr)
         return {interval["certainty"] for interval in run.of("interval")}
 
     def triggers(self):
@@ -78,6 +79,7 @@ class Watched(DaemonTest):
             self.launch("--model", self.model, "--until-end", "--records=all", url).await_notice("watching")
             other.start_pool(1, 1, 70, 0).communicate()
             self.watch.await_record("interval")
+            self.watch.await_notice("only to the user who made it")
             self.assertEqual(self.triggers(), [])
             other.lttng("destroy", "s")
             self.assertIn("certain", {interval["certainty"] for interval in self.watch.finish().of("interval")})
