@@ -60,8 +60,9 @@ def is_listening(port: int) -> bool:
 def stop(process: Process) -> None:
     """Ends a process that was started in a session of its own, and its children."""
     if process.poll() is None:
-        process.terminate()
+        # In this order: SIGCONT cancels the stop that LeakSanitizer waits for at exit, and it then waits for ever.
         process.send_signal(signal.SIGCONT)
+        process.terminate()
         try:
             process.wait(10)
         except subprocess.TimeoutExpired:

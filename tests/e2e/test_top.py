@@ -40,7 +40,14 @@ class Terminal:
             'status=$?; [ "$(stty -g)" = "$before" ] && echo same modes; echo "status $status"; read -r _\n'
         )
         self.tmux("new-session", "-d", "-x", size[0], "-y", size[1], "-c", self.folder, "sh run")
-        test.addCleanup(self.tmux, "kill-server", check=False)
+        test.addCleanup(self.close)
+
+    def close(self):
+        """A hang-up brings a SIGCONT, which LeakSanitizer does not survive at exit, so top is killed first."""
+        shell = self.tmux("display", "-p", "#{pane_pid}", check=False)
+        if shell.strip():
+            os.killpg(int(shell), signal.SIGKILL)
+        self.tmux("kill-server", check=False)
 
     def tmux(self, *arguments, check=True):
         command = ["tmux", "-u", "-f", "/dev/null", "-S", self.folder / "socket", *map(str, arguments)]
@@ -188,7 +195,8 @@ class Top(unittest.TestCase):
         terminal.press("q").assert_restored()
 
     def test_it_ends_with_its_terminal(self):
-        terminal = Terminal(self, self.serve(stored(RECORDING)[0]), "--source", "not/yet")
+        url = self.serve(stored(RECORDING)[0])
+        terminal = Terminal(self, url, "--source", "not/yet", ASAN_OPTIONS="detect_leaks=0")
         terminal.shows("WAITING for not/yet")
         process = os.pidfd_open(terminal.pid)
         self.addCleanup(os.close, process)
