@@ -12,7 +12,7 @@ from typing import NamedTuple
 from sandbox import ROOT, SHARED
 
 GAPWATCH = ROOT / "build/gapwatch"
-LOSS_WANTED = 0.1
+LOST_PER_ROUND = 7_500  # A tenth of its events.
 INPUTS = ROOT / "build/inputs"
 KERNEL_GUEST = SHARED / "tools/kernel-guest"
 KERNEL_EVENTS = (
@@ -30,10 +30,14 @@ prepare() {{
     lttng -q enable-event -k -s $1 -c channel0 --syscall --all
 }}
 prepare lossless '--subbuf-size=16M --num-subbuf=8'
-prepare lossy8 '--subbuf-size=128k --num-subbuf=8 --read-timer=4000'
-prepare lossy16 '--subbuf-size=128k --num-subbuf=16 --read-timer=4000'
-for session in lossless lossy8 lossy16; do lttng -q start $session; done
-hackbench -p -g 2 -f 4 -l 46000 -s 64 >/dev/null
+prepare lossy '--subbuf-size=64k --num-subbuf=4 --read-timer=4000'
+for session in lossless lossy; do lttng -q start $session; done
+for round in $(seq 0 91); do
+    lost=$(lttng list lossy | sed -n 's/.*Discarded events: *//p')
+    # It starves the consumer only while too little has been lost, so the share does not depend on the machine.
+    nice=$((lost < round * {LOST_PER_ROUND} ? -5 : 19))
+    sh -c 'renice -n $0 -p $$; exec hackbench -p -g 2 -f 4 -l 500 -s 64' $nice >/dev/null
+done
 lttng -q destroy --all 2>/dev/null
 """
 
@@ -56,7 +60,7 @@ def count(trace: Path, *options: str) -> Count:
 
 
 def kernel_traces() -> dict[str, Path]:
-    """One run of hackbench, traced into large buffers and into small ones. Empty without a guest to run it in."""
+    """Rounds of hackbench, traced into large buffers and into small ones. Empty without a guest to run it in."""
     traces = {name: INPUTS / name for name in ("lossless", "lossy")}
     if all(path.exists() for path in traces.values()):
         return traces
@@ -72,11 +76,9 @@ def kernel_traces() -> dict[str, Path]:
             stdout=subprocess.DEVNULL,
             env=os.environ | {"GUEST_TIMEOUT": "1800"},
         )
-        # How much a buffer loses varies from run to run, so two are tried.
-        lossy = min(Path(work).glob("lossy*"), key=lambda path: abs(count(path).lost_share - LOSS_WANTED))
-        for recorded, path in zip((Path(work, "lossless"), lossy), traces.values()):
+        for name, path in traces.items():
             shutil.rmtree(path, ignore_errors=True)
-            (recorded / "kernel").rename(path)
+            Path(work, name, "kernel").rename(path)
     return traces
 
 
