@@ -168,6 +168,21 @@ GW_INLINE bool gw_transition_is_loop(const struct gw_transition *transition, con
     return transition->to == x->state && detail == x->detail;
 }
 
+/* Ends a settled instance's stay in `from`, which is its state. */
+GW_INLINE void gw_engine_move(struct gw_engine *engine, struct gw_instance *x, uint8_t from, uint8_t to,
+                              uint32_t detail, int64_t time_ns)
+{
+    struct gw_state_tally *tally = &engine->states[from];
+    tally->stays++;
+    if (engine->is_observed)
+        gw_engine_give_certain(engine, x, time_ns);
+    else
+        tally->certain_ns += (uint64_t)(time_ns - x->since_ns);
+    x->since_ns = time_ns;
+    x->state = to;
+    x->detail = detail;
+}
+
 /* Takes a recorded event. */
 GW_INLINE void gw_engine_step(struct gw_engine *engine, struct gw_instance *x, const struct gw_input *input)
 {
@@ -185,17 +200,8 @@ GW_INLINE void gw_engine_step(struct gw_engine *engine, struct gw_instance *x, c
     engine->taken[edge]++;
     if (engine->opts.counts_per_instance)
         gw_engine_count_own(engine, x, edge);
-    if (gw_transition_is_loop(transition, x, input->detail))
-        return;
-    struct gw_state_tally *tally = &engine->states[x->state];
-    tally->stays++;
-    if (engine->is_observed)
-        gw_engine_give_certain(engine, x, input->time_ns);
-    else
-        tally->certain_ns += (uint64_t)(input->time_ns - x->since_ns);
-    x->since_ns = input->time_ns;
-    x->state = transition->to;
-    x->detail = input->detail;
+    if (!gw_transition_is_loop(transition, x, input->detail))
+        gw_engine_move(engine, x, x->state, transition->to, input->detail, input->time_ns);
 }
 
 /* From now on, other holes are the ones that can hide the instance's changes. */

@@ -14,6 +14,10 @@
 #define SWEEP_PER_RECORD 4
 #define SWEEP_PER_PAUSE 8192
 
+/* An event's handler is its kernel class if only the kernel models want it, and else this plus the index of its route.
+ */
+#define ROUTED (UINT32_C(1) << 31)
+
 struct route {
     uint32_t kernel_class; /* GW_NONE if the kernel models do not want it. */
     uint32_t first_use, use_count;
@@ -177,7 +181,8 @@ GW_APART void on_any_event(struct gw_tracker *tracker, const struct gw_event *ev
         gw_window_reserve(window, BATCH_RECORDS + RECORDS_PER_EVENT_MAX);
         tracker->next_batch = window->tail + BATCH_RECORDS;
     }
-    const struct route *route = &tracker->routes.at[event->handler];
+    const struct route *route =
+        event->handler < ROUTED ? &(struct route){ event->handler } : &tracker->routes.at[event->handler - ROUTED];
     if (route->kernel_class != GW_NONE)
         gw_kernel_read(tracker->kernel, route->kernel_class, event);
     for (uint32_t i = route->first_use; i < route->first_use + route->use_count; i++)
@@ -187,10 +192,8 @@ GW_APART void on_any_event(struct gw_tracker *tracker, const struct gw_event *ev
 static void on_event(void *ctx, const struct gw_event *event)
 {
     struct gw_tracker *tracker = ctx;
-    const struct route *route = &tracker->routes.at[event->handler];
-    if (GW_LIKELY(tracker->context.window.tail < tracker->next_batch && !route->use_count &&
-                  route->kernel_class != GW_NONE))
-        gw_kernel_read(tracker->kernel, route->kernel_class, event);
+    if (GW_LIKELY(tracker->context.window.tail < tracker->next_batch && event->handler < ROUTED))
+        gw_kernel_read(tracker->kernel, event->handler, event);
     else
         on_any_event(tracker, event);
 }
@@ -250,8 +253,8 @@ static void bind(void *ctx, const struct gw_event_class *cls, struct gw_binding 
         }
     }
     binding->wanted = route.kernel_class != GW_NONE || route.use_count;
-    binding->handler = (uint32_t)tracker->routes.len;
-    if (binding->wanted)
+    binding->handler = route.use_count ? ROUTED + (uint32_t)tracker->routes.len : route.kernel_class;
+    if (route.use_count)
         *GW_PUSH(tracker->routes) = route;
 }
 

@@ -1,5 +1,15 @@
 #include "fsm/kernel/activity.h"
 
+static struct gw_input input_of(const struct gw_kernel *k, const struct gw_record *record, bool is_exit)
+{
+    return (struct gw_input){ .time_ns = record->time_ns,
+                              .transitions = GW_BIT(is_exit ? GW_LEAVE : GW_ENTER),
+                              .expects = record->detail,
+                              .detail = is_exit ? 0 : record->detail,
+                              .cpu = record->cpu,
+                              .event = gw_record_name(k, record) };
+}
+
 /* Drops a state that the kernel has left without an event. When it did so is not known. */
 static void excuse(struct gw_kernel *k, struct gw_engine *engine, struct gw_instance *x)
 {
@@ -8,7 +18,7 @@ static void excuse(struct gw_kernel *k, struct gw_engine *engine, struct gw_inst
     gw_engine_forget(engine, x, k->context->now_ns);
 }
 
-void gw_activity_odd_syscall(struct gw_kernel *k, struct gw_thread *thread, const struct gw_record *record,
+static void take_odd_syscall(struct gw_kernel *k, struct gw_thread *thread, const struct gw_record *record,
                              struct gw_input input)
 {
     struct gw_engine *engine = &k->engines[GW_MODEL_SYSCALL];
@@ -36,6 +46,19 @@ void gw_activity_odd_syscall(struct gw_kernel *k, struct gw_thread *thread, cons
         gw_engine_forget(engine, x, record->time_ns);
 }
 
+void gw_activity_any_syscall(struct gw_kernel *k, const struct gw_cpu *cpu, struct gw_thread *thread,
+                             const struct gw_record *record)
+{
+    const bool is_exit = record->kind == GW_REC_SYSCALL_EXIT;
+    struct gw_instance *x = &thread->syscall;
+    struct gw_input input = input_of(k, record, is_exit);
+    input.is_doubtful = record->subject == GW_NONE && !cpu->is_clear && !cpu->holes.open;
+    if (is_exit ? gw_activity_is_plain_exit(x, record) : gw_activity_is_plain_entry(k, x, record))
+        gw_engine_step(&k->engines[GW_MODEL_SYSCALL], x, &input);
+    else
+        take_odd_syscall(k, thread, record, input);
+}
+
 void gw_activity_interrupt(struct gw_kernel *k, struct gw_cpu *cpu, const struct gw_record *record)
 {
     const size_t which = record->kind >= GW_REC_SOFTIRQ_ENTRY;
@@ -51,7 +74,7 @@ void gw_activity_interrupt(struct gw_kernel *k, struct gw_cpu *cpu, const struct
         return;
     }
     interrupt->nested = 0;
-    const struct gw_input input = gw_activity_input(k, record, is_exit);
+    const struct gw_input input = input_of(k, record, is_exit);
     gw_engine_step(&k->engines[GW_MODEL_IRQ + which], &interrupt->x, &input);
 }
 

@@ -26,7 +26,7 @@ enum gw_cpu_state { GW_IDLE, GW_BUSY };
 enum gw_cpu_transition { GW_TO_IDLE, GW_TO_THREAD };
 
 /* System calls and interrupts share one shape. The detail says which call, line or vector. */
-enum gw_activity_state { GW_OUTSIDE, GW_INSIDE };
+enum gw_activity_state { GW_OUTSIDE, GW_INSIDE, GW_ACTIVITY_STATES };
 enum gw_activity_transition { GW_ENTER, GW_LEAVE, GW_STAY_OUTSIDE };
 
 extern const struct gw_machine gw_kernel_machines[];

@@ -56,13 +56,24 @@ static char *put_digits(char *at, uint64_t number, bool is_leading)
 
 void gw_text_unsigned(struct gw_text *text, uint64_t number)
 {
-    const uint64_t e8 = 100000000;
+    /* The long numbers are times, whose leading digits seldom change. */
+    static _Thread_local struct {
+        uint64_t number;
+        size_t len;
+        char digits[16];
+    } leading;
+    const uint64_t e8 = 100000000, high = number / e8;
     char *at = gw_text_room(text, 32);
-    if (number >= e8 * e8)
-        at = put_digits(at, number / (e8 * e8), true);
-    if (number >= e8)
-        at = put_digits(at, number / e8 % e8, number < e8 * e8);
-    text->len = (size_t)(put_digits(at, number % e8, number < e8) - text->at);
+    if (high) {
+        if (GW_UNLIKELY(high != leading.number)) {
+            char *next = high >= e8 ? put_digits(leading.digits, high / e8, true) : leading.digits;
+            leading.len = (size_t)(put_digits(next, high % e8, high < e8) - leading.digits);
+            leading.number = high;
+        }
+        memcpy(at, leading.digits, sizeof leading.digits);
+        at += leading.len;
+    }
+    text->len = (size_t)(put_digits(at, number - high * e8, !high) - text->at);
 }
 
 void gw_text_signed(struct gw_text *text, int64_t number)
@@ -123,14 +134,13 @@ static void add_escaped(struct gw_text *text, const char *bytes, size_t len, boo
 
 void gw_text_json_string(struct gw_text *text, const char *bytes, size_t len_max)
 {
+    static const bool is_plain[256] = { [' ' ... '!'] = true, ['#' ... '['] = true, [']' ... '~'] = true };
     const size_t quick_max = GW_MIN(len_max, 32);
     char *at = gw_text_room(text, 40);
     size_t plain = 0;
     *at++ = '"';
-    for (;
-         plain < quick_max && bytes[plain] >= ' ' && bytes[plain] <= '~' && bytes[plain] != '"' && bytes[plain] != '\\';
-         plain++)
-        at[plain] = bytes[plain];
+    for (uint8_t byte; plain < quick_max && is_plain[byte = (uint8_t)bytes[plain]]; plain++)
+        at[plain] = (char)byte;
     text->len += plain + 1;
     if (GW_UNLIKELY(plain < len_max && bytes[plain]))
         add_escaped(text, bytes + plain, strnlen(bytes + plain, GW_MIN(len_max - plain, PTRDIFF_MAX)), true);

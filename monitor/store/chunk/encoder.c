@@ -129,9 +129,12 @@ uint32_t gw_encoder_form(struct gw_encoder *encoder, const struct gw_form *form)
     return index;
 }
 
-GW_APART uint32_t find_form(struct gw_encoder *encoder, const struct gw_interval *interval)
+/* Apart, or the compiler loads two members at once for it, and stalls on the stores that have just made them. */
+GW_APART void find_form(struct gw_encoder *encoder, const struct gw_interval *interval, const char *text,
+                        uint32_t kinds, struct cached_form *cached)
 {
-    return gw_encoder_form(encoder, &(struct gw_form){ interval->state, interval->detail, interval->certainty });
+    const struct gw_form form = { interval->state, interval->detail, interval->certainty };
+    *cached = (struct cached_form){ form.state, form.detail.name, text, kinds, gw_encoder_form(encoder, &form) };
 }
 
 GW_INLINE uint32_t form_of(struct gw_encoder *encoder, const struct gw_interval *interval)
@@ -144,7 +147,7 @@ GW_INLINE uint32_t form_of(struct gw_encoder *encoder, const struct gw_interval 
     /* A text with a length may lie in an event, so its address says nothing. */
     if (GW_UNLIKELY(cached->state != interval->state || cached->name != detail->name || cached->text != text ||
                     cached->kinds != kinds || (text && detail->value.len != SIZE_MAX)))
-        *cached = (struct cached_form){ interval->state, detail->name, text, kinds, find_form(encoder, interval) };
+        find_form(encoder, interval, text, kinds, cached);
     return cached->index;
 }
 
