@@ -14,8 +14,7 @@
 #define SWEEP_PER_RECORD 4
 #define SWEEP_PER_PAUSE 8192
 
-/* An event's handler is its kernel class if only the kernel models want it, and else this plus the index of its route.
- */
+/* An event's handler is its kernel class if only the kernel models want it, or else this plus its route's index. */
 #define ROUTED (UINT32_C(1) << 31)
 
 struct route {

@@ -9,8 +9,8 @@
 
 #define COUNTERS_MAX 256
 #define COUNTER_PATIENCE_MS 5000
-#define HIDDEN_MS 2000 /* A session that was merely destroyed before the daemon was asked is read to its end by then. \
-                        */
+/* A session that was merely destroyed before the daemon was asked is read to its end by then. */
+#define HIDDEN_MS 2000
 
 /* 0 if the text is not a time as LTTng writes it. */
 static int64_t parse_created(const char *text)

@@ -187,9 +187,9 @@ class Api(unittest.TestCase):
         rows = ",".join(row["id"] for row in self.get("rows", limit=4)["rows"])
         times = ("", 0, -(2**63), -(2**62), 1 - 2**62, 2**62 - 2, 2**62, 2**63 - 1, self.summary["end_ns"])
         for path in ("rates", "threads", "rows", "timeline", "records"):
-            for begin in times:
-                for end in times:
-                    status, text = self.server.fetch(f"/api/{path}?from={begin}&to={end}&rows={rows}&limit=2&width=9")
+            for first in times:
+                for last in times:
+                    status, text = self.server.fetch(f"/api/{path}?from={first}&to={last}&rows={rows}&limit=2&width=9")
                     self.assertEqual(status, 400 if "error" in json.loads(text) else 200, text)
 
 
