@@ -21,7 +21,7 @@ static _Noreturn void out_of_memory(void)
     _Exit(2);
 }
 
-static void *checked(void *memory)
+void *gw_checked(void *memory)
 {
     if (!memory)
         out_of_memory();
@@ -38,12 +38,12 @@ static size_t product(size_t count, size_t size)
 
 void *gw_alloc(size_t count, size_t size)
 {
-    return checked(calloc(1, product(count, size)));
+    return gw_checked(calloc(1, product(count, size)));
 }
 
 void *gw_resize(void *old, size_t count, size_t size)
 {
-    return checked(realloc(old, product(count, size)));
+    return gw_checked(realloc(old, product(count, size)));
 }
 
 bool gw_has_room(size_t bytes)
@@ -66,12 +66,12 @@ void *gw_realloc(void *old, size_t bytes)
 
 char *gw_strndup(const char *text, size_t len)
 {
-    return checked(strndup(text, len));
+    return gw_checked(strndup(text, len));
 }
 
 char *gw_strdup(const char *text)
 {
-    return checked(strdup(text));
+    return gw_checked(strdup(text));
 }
 
 char *gw_format(const char *format, ...)
@@ -81,7 +81,7 @@ char *gw_format(const char *format, ...)
     va_start(args, format);
     const int len = vasprintf(&text, format, args);
     va_end(args);
-    return checked(len < 0 ? NULL : text);
+    return gw_checked(len < 0 ? NULL : text);
 }
 
 void *gw_vector_reserve(void *items, size_t *cap, size_t len, size_t size)

@@ -16,6 +16,7 @@ bool gw_has_room(size_t bytes);
 /* For libraries that take an allocator, and would abort or mislead when it fails. */
 void *gw_malloc(size_t bytes) __attribute__((returns_nonnull));
 void *gw_realloc(void *old, size_t bytes) __attribute__((returns_nonnull));
+void *gw_checked(void *memory) __attribute__((returns_nonnull)); /* For what a library has allocated itself. */
 
 #define GW_NEW(type) ((type *)gw_alloc(1, sizeof(type)))
 

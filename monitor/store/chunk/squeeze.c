@@ -46,8 +46,10 @@ bool gw_unsqueeze(struct gw_squeezer *squeezer, const void *bytes, size_t len, s
         gw_text_add(out, at + 1, len - 1);
         return true;
     }
-    if (!len || at[0] != ZSTD || (!squeezer->unpacker && !(squeezer->unpacker = ZSTD_createDCtx())))
+    if (!len || at[0] != ZSTD)
         return false;
+    if (!squeezer->unpacker)
+        squeezer->unpacker = gw_checked(ZSTD_createDCtx());
     const unsigned long long size = ZSTD_getFrameContentSize(at + 1, len - 1);
     if (size > plain_max || size / RATIO_MAX > len ||
         ZSTD_decompressDCtx(squeezer->unpacker, gw_text_room(out, size), size, at + 1, len - 1) != size)

@@ -73,7 +73,7 @@ static struct gw_item column(sqlite3_stmt *query, int place)
     if (type == SQLITE_FLOAT)
         return (struct gw_item){ GW_ITEM_REAL, .real = sqlite3_column_double(query, place) };
     const char *at =
-        type == SQLITE_TEXT ? (const char *)sqlite3_column_text(query, place) : sqlite3_column_blob(query, place);
+        type == SQLITE_TEXT ? gw_checked((void *)sqlite3_column_text(query, place)) : sqlite3_column_blob(query, place);
     if (!at)
         return GW_NULL;
     return (struct gw_item){ type == SQLITE_TEXT ? GW_ITEM_TEXT : GW_ITEM_BLOB, .at = at,
