@@ -39,5 +39,7 @@ struct gw_work {
     bool (*on_signal)(void *ctx); /* Returns true to wind down by itself, up to is_done or a second signal. */
 };
 
+uv_loop_t *gw_app_loop(void); /* Once. If there can be none, it ends the program with a message. */
+
 /* Runs the work on a loop, with the parts beside it, until it is done or SIGINT or SIGTERM comes. */
 enum gw_exit_status gw_app_run(struct gw_options *options, const struct gw_work *work);

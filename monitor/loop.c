@@ -2,7 +2,9 @@
 #include "monitor/app.h"
 
 #include <malloc.h>
+#include <signal.h>
 #include <systemd/sd-daemon.h>
+#include <unistd.h>
 
 #define TICK_MS 250
 #define TICKS_PER_TRIM 80
@@ -94,15 +96,38 @@ static void open_handles(struct run *run, uv_loop_t *loop)
     }
 }
 
+static void give_up(int number)
+{
+    (void)number;
+    static const char message[] =
+        "gapwatch: cannot start an event loop; the limit on open files, threads or memory may be too low\n";
+    (void)!write(STDERR_FILENO, message, sizeof message - 1);
+    _exit(GW_EXIT_FAILED);
+}
+
+static void do_nothing(uv_work_t *work)
+{
+    (void)work;
+}
+
+uv_loop_t *gw_app_loop(void)
+{
+    /* libuv aborts without a word if it cannot make its first pipe, or its threads, which the first work starts. */
+    static uv_work_t first;
+    struct sigaction usual;
+    sigaction(SIGABRT, &(struct sigaction){ .sa_handler = give_up }, &usual);
+    uv_loop_t *loop = uv_default_loop();
+    if (!loop || uv_queue_work(loop, &first, do_nothing, NULL) < 0)
+        give_up(0);
+    sigaction(SIGABRT, &usual, NULL);
+    return loop;
+}
+
 enum gw_exit_status gw_app_run(struct gw_options *options, const struct gw_work *work)
 {
     struct run run = { .work = work };
     struct gw_error err = { 0 };
-    uv_loop_t *loop = uv_default_loop();
-    if (!loop) {
-        gw_say("cannot start an event loop; the limit on open files may be too low");
-        return GW_EXIT_FAILED;
-    }
+    uv_loop_t *loop = gw_app_loop();
     open_handles(&run, loop);
     run.has_work = gw_app_start(&run.app, options, loop, &err) == 0;
     const bool has_failed = !run.has_work || (work->start && work->start(work->ctx, &run.app, &err) < 0);

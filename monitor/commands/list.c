@@ -1,3 +1,4 @@
+#include "monitor/app.h"
 #include "monitor/commands/commands.h"
 #include "monitor/output/words.h"
 #include "transport/live/lister.h"
@@ -87,9 +88,10 @@ enum gw_exit_status gw_list(struct gw_options *options)
         gw_say("%s", err.text);
         return GW_EXIT_FAILED;
     }
-    listing.lister = gw_lister_start(
-        &(struct gw_lister_opts){ uv_default_loop(), &listing.url, 0, &listing, on_sessions, on_fault });
-    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
-    uv_loop_close(uv_default_loop());
+    uv_loop_t *loop = gw_app_loop();
+    listing.lister =
+        gw_lister_start(&(struct gw_lister_opts){ loop, &listing.url, 0, &listing, on_sessions, on_fault });
+    uv_run(loop, UV_RUN_DEFAULT);
+    uv_loop_close(loop);
     return gw_writer_close(&listing.out) ? listing.status : GW_EXIT_FAILED;
 }

@@ -244,6 +244,8 @@ int gw_server_start(struct gw_web_service *web, struct gw_error *err)
             MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC, 0, NULL, NULL, on_request, web,
             MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT, CLIENTS_MAX, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
             REQUEST_BYTES_MAX, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS_MAX, MHD_OPTION_END);
+    if (fd >= 0 && !web->daemon)
+        gw_error_add(err, "the server cannot start; the limit on open files, threads or memory may be too low");
     if (!web->daemon)
         return GW_FAIL(err, "cannot listen on %s", gw_address_format(&address).text);
     gw_say("serving http://%s/", gw_address_format(&address).text);
