@@ -30,7 +30,7 @@ struct followed {
     struct gw_source *source;
     uint64_t said_broken_ms;
     bool owes_notice; /* That the connection is back. */
-    bool has_said_tails;
+    bool has_said_tails, has_said_unattached;
 };
 
 /* An entry of the relay's list. */
@@ -132,6 +132,15 @@ static void on_open(void *ctx, const struct gw_live_status *status)
     gw_say("watching %s/host/%s", followed->relay->url.relay, followed->name);
     followed->source = gw_source_new_live(&app->analysis, followed->name, status);
     gw_source_tick(followed->source, uv_now(app->loop));
+}
+
+static void on_unattached(void *ctx, const struct gw_error *fault)
+{
+    struct followed *followed = ctx;
+    if (!followed->has_said_unattached)
+        gw_say("cannot attach to %s, so it is not being watched%s: %s; trying again", followed->name,
+               followed->source ? " in full" : "", fault->text);
+    followed->has_said_unattached = true;
 }
 
 static void on_caught_up(void *ctx)
@@ -237,8 +246,8 @@ static void follow(struct gw_relay *relay, struct known *known)
     followed->name = gw_strdup(known->listed.source);
     followed->session = gw_session_start(
         &(struct gw_session_opts){ relay->app->loop, &relay->url, &relay->state, relay->buffer, options->from_now,
-                                   options->until_end, followed, on_open, on_caught_up, on_connection, open_trace,
-                                   close_trace, on_missed, on_end, on_close },
+                                   options->until_end, followed, on_open, on_unattached, on_caught_up, on_connection,
+                                   open_trace, close_trace, on_missed, on_end, on_close },
         &known->listed);
 }
 

@@ -1,4 +1,4 @@
-"""Input past each limit, damage anywhere in a trace, and the failure of each allocation.
+"""Input past each limit, damage anywhere in a trace, too few descriptors, and the failure of each allocation.
 
 GAPWATCH_FAULTS=all runs the largest inputs too, far more damage, and every allocation instead of a sample."""
 
@@ -7,6 +7,7 @@ import random
 import re
 import shutil
 import subprocess
+import threading
 import unittest
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -109,6 +110,49 @@ class Damage(unittest.TestCase):
         self.assertEqual([gap["packets_lost"] for gap in run.gaps if gap["cause"] == "undecodable"], [1])
 
 
+def resolve(arguments, cleanups):
+    return [argument(cleanups) if callable(argument) else argument for argument in arguments]
+
+
+def replayed_url(cleanups):
+    return cleanups.enter_context(closing(Replay(RECORDING))).url
+
+
+class Descriptors(unittest.TestCase):
+    """Under each limit on open files, a command does its work or says what it lacks."""
+
+    def outcome(self, limit, arguments):
+        with ExitStack() as cleanups:
+            process = subprocess.Popen(
+                ["prlimit", f"--nofile={limit}", GAPWATCH, *resolve(arguments, cleanups)],
+                env=os.environ | {"ASAN_OPTIONS": "exitcode=99:detect_leaks=0"},
+                cwd=scratch(),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                text=True,
+            )
+            cleanups.enter_context(process)
+            cleanups.callback(process.kill)
+            watchdog = threading.Timer(60, process.kill)
+            watchdog.start()
+            cleanups.callback(watchdog.cancel)
+            return "told" if any("open files" in line for line in process.stderr) else process.wait()
+
+    def check(self, status, *arguments):
+        outcomes = side_by_side(lambda limit: self.outcome(limit, arguments), range(4, 24))
+        self.assertEqual(set(outcomes), {"told", status}, outcomes)
+
+    def test_list(self):
+        self.check(0, "list", replayed_url)
+
+    def test_watch_of_a_relay(self):
+        self.check(1, "watch", "--until-end", "--store=store", replayed_url)
+
+    def test_watch_of_a_folder(self):
+        self.check(1, "watch", "--until-end", "--listen=127.0.0.1:0", RECORDING)
+
+
 class Allocations(unittest.TestCase):
     """Each failure must end in an error that names its cause, or change nothing."""
 
@@ -122,7 +166,7 @@ class Allocations(unittest.TestCase):
             folder = scratch()
             cleanups.callback(shutil.rmtree, folder)
             done = subprocess.run(
-                [GAPWATCH, *(argument(cleanups) if callable(argument) else argument for argument in arguments)],
+                [GAPWATCH, *resolve(arguments, cleanups)],
                 env=os.environ | environment,
                 cwd=folder,
                 capture_output=True,
@@ -130,9 +174,13 @@ class Allocations(unittest.TestCase):
                 timeout=120,
             )
             stored = [len(gapwatch("query", "--json", "--records=all", path).lines) for path in folder.glob("store")]
-        return done, (done.returncode, re.findall(r'{"type":"(?:summary|gap)".*', done.stdout), stored)
+            exported = [path.read_bytes() for path in folder.glob("export")]
+        printed = re.sub(r"net://[\d.:]+", "", done.stdout)
+        if arguments[0] in ("analyze", "watch"):
+            printed = re.findall(r'{"type":"(?:summary|gap)".*', printed)
+        return done, (done.returncode, printed, stored, exported)
 
-    def check(self, *arguments, repeats_max=None):
+    def check(self, *arguments, repeats_max=None, is_quick=False):
         done, expected = self.run_failing(0, arguments)
         self.assertIn(done.returncode, (0, 1), done.stderr[-2000:])
         self.assertNotIn(0, expected[2])
@@ -141,7 +189,7 @@ class Allocations(unittest.TestCase):
         for number, callers in calls:
             by_callers[callers].append(int(number))
         chains = list(by_callers.values())
-        if RUNS_ALL:
+        if RUNS_ALL or is_quick:
             numbers = sorted(number for chain in chains for number in chain[:repeats_max])
         else:
             numbers = [chain[0] for chain in chains[:: len(chains) // 15]]
@@ -171,7 +219,22 @@ class Allocations(unittest.TestCase):
         self.check("watch", "--json", "--until-end", "--model", MODEL, POOL)
 
     def test_watch_of_a_relay(self):
-        def url(cleanups):
-            return cleanups.enter_context(closing(Replay(RECORDING))).url
+        self.check("watch", "--json", "--until-end", replayed_url, repeats_max=1)
 
-        self.check("watch", "--json", "--until-end", url, repeats_max=1)
+    def test_list(self):
+        self.check("list", "--json", replayed_url, repeats_max=1, is_quick=True)
+
+    def store(self):
+        path = scratch() / "store"
+        gapwatch("analyze", "--store", path, RECORDING)
+        return path
+
+    def test_query(self):
+        self.check("query", "--json", "--records=all", self.store(), repeats_max=1, is_quick=True)
+
+    def test_export(self):
+        for form in ("csv", "perfetto"):
+            self.check("export", "--format", form, "--output=export", self.store(), repeats_max=1)
+
+    def test_check_config(self):
+        self.check("check-config", ROOT / "configs/gapwatch.yaml", repeats_max=1)

@@ -10,6 +10,7 @@
 #define POLL_MS_MAX 200
 #define TIMEOUT_MS 8000 /* Longer than it takes to find the whole relay away. */
 #define RETRY_MS_MAX 2000
+#define UNATTACHED_MS 1000 /* A first attach that fails for this long is no passing fault. */
 /* A session does not outlive its relay, so a port that refuses is given less time than a network that is silent. */
 #define GIVE_UP_REFUSED_MS 4000
 #define GIVE_UP_MS 60000
@@ -181,6 +182,8 @@ static void reconnect(struct feed *feed, enum gw_link_fault fault, const struct 
         if (feed->has_attached)
             session->opts.on_connection(session->opts.ctx, err);
     }
+    if (!feed->has_attached && now_ms - feed->broken_ms >= UNATTACHED_MS)
+        session->opts.on_unattached(session->opts.ctx, err);
     const bool is_refused = fault == GW_LINK_REFUSED;
     const bool is_hopeless = now_ms - feed->broken_ms >= (is_refused ? GIVE_UP_REFUSED_MS : GIVE_UP_MS) ||
                              (has_waited_out(feed) && session->opts.relay->is_away);

@@ -28,6 +28,7 @@ struct gw_session_opts {
     void *ctx;
     /* At the first attach. The status lives until on_close has returned. */
     void (*on_open)(void *ctx, const struct gw_live_status *status);
+    void (*on_unattached)(void *ctx, const struct gw_error *fault); /* A viewer's first attach keeps failing. */
     void (*on_caught_up)(void *ctx);
     void (*on_connection)(void *ctx,
                           const struct gw_error *fault); /* It has broken or gone silent, or with NULL, is back. */
