@@ -1,4 +1,4 @@
-/* The time of day. fsm/ reads no clock. */
+/* The time of day, and when timers are due. fsm/ reads no clock. */
 #pragma once
 
 #include "core/base.h"
@@ -10,4 +10,10 @@ static inline int64_t gw_wall_clock_ns(void)
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     return now.tv_sec * GW_NS_PER_S + now.tv_nsec;
+}
+
+/* Waking up is most of what an idle process costs, so its timers fire together, at multiples of their periods. */
+static inline uint64_t gw_ms_to_beat(uint64_t now_ms, uint64_t period_ms)
+{
+    return period_ms ? period_ms - now_ms % period_ms : 0;
 }

@@ -1,4 +1,5 @@
 /* The event loop of the commands that run until they are stopped. */
+#include "core/clock.h"
 #include "monitor/app.h"
 
 #include <malloc.h>
@@ -6,8 +7,8 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-#define TICK_MS 250
-#define TICKS_PER_TRIM 80
+#define TICK_MS 200 /* As often as a relay is polled, at least. */
+#define TICKS_PER_TRIM 100
 
 struct run {
     struct gw_app app;
@@ -52,6 +53,7 @@ static void on_signal(uv_signal_t *handle, int number)
 static void on_tick(uv_timer_t *tick)
 {
     struct run *run = tick->data;
+    uv_timer_start(tick, on_tick, gw_ms_to_beat(uv_now(tick->loop), TICK_MS), 0);
     /* What a burst or a merge in the store has freed would otherwise stay with the process for good. */
     if (++run->ticks % TICKS_PER_TRIM == 0)
         malloc_trim(0);
@@ -84,7 +86,7 @@ static void open_handles(struct run *run, uv_loop_t *loop)
 {
     run->tick.data = run->before_wait.data = run->after_reading.data = run;
     uv_timer_init(loop, &run->tick);
-    uv_timer_start(&run->tick, on_tick, TICK_MS, TICK_MS);
+    uv_timer_start(&run->tick, on_tick, TICK_MS, 0);
     uv_prepare_init(loop, &run->before_wait);
     uv_prepare_start(&run->before_wait, before_wait);
     uv_check_init(loop, &run->after_reading);

@@ -69,7 +69,7 @@ struct gw_part {
 
     /* Before any source is read. Does nothing unless the options ask for the part. */
     int (*start)(struct gw_app *app, struct gw_error *err);
-    void (*tick)(struct gw_app *app, uint64_t now_ms); /* Four times a second, if there is a loop. */
+    void (*tick)(struct gw_app *app, uint64_t now_ms); /* Five times a second, if there is a loop. */
     /* After SIGHUP, with a configuration that has passed its checks. It lives until the next reload has returned. */
     void (*reload)(struct gw_app *app, const struct gw_options *fresh);
     /* These two follow even a failed start, or none. stop comes after the last record: the part closes its handles,

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define VISIT_PERIOD_MS 900 /* Every fourth tick. */
+#define VISIT_PERIOD_MS 900 /* Every fifth tick. */
 #define QUIET_SURVEY_PERIOD_MS 5000
 #define YOUNG_MS 2000 /* A new session is still being given its rules, and may soon be gone. */
 #define FIRST_SURVEY_PATIENCE_MS 2000

@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-#define COMMIT_MS 450 /* At every other tick. */
+#define COMMIT_MS 300 /* At every other tick. */
 #define QUEUE_BYTES_MAX (128 << 20)
 #define DELIVERY_BYTES_MAX (64 << 20)
 

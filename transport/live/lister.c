@@ -1,5 +1,7 @@
 #include "transport/live/lister.h"
 
+#include "core/clock.h"
+
 #include <stdlib.h>
 
 #define TIMEOUT_MS 5000
@@ -49,7 +51,7 @@ static void on_received(void *ctx)
         return;
     lister->has_list = false;
     lister->retry_ms = 0;
-    uv_timer_start(&lister->timer, on_timer, lister->opts.period_ms, 0);
+    uv_timer_start(&lister->timer, on_timer, gw_ms_to_beat(uv_now(lister->opts.loop), lister->opts.period_ms), 0);
     lister->opts.on_sessions(lister->opts.ctx, lister->sessions.at, lister->sessions.len);
 }
 

@@ -225,6 +225,8 @@ static void on_retry(uv_timer_t *retry)
 static void on_poll(uv_timer_t *poll)
 {
     struct feed *feed = poll->data;
+    const uint64_t poll_ms = uv_timer_get_repeat(poll);
+    uv_timer_start(poll, on_poll, gw_ms_to_beat(uv_now(poll->loop), poll_ms), poll_ms);
     tell_time(feed);
     update_status(feed->session);
     if (feed->link)
@@ -281,8 +283,7 @@ static void add_feed(struct gw_session *session, const struct gw_listed_session 
     uv_idle_init(loop, &feed->work);
     uv_timer_init(loop, &feed->retry);
     uv_timer_init(loop, &feed->poll);
-    /* Sessions with one period poll together, and so wake the process once. */
-    uv_timer_start(&feed->poll, on_poll, poll_ms - uv_now(loop) % poll_ms, poll_ms);
+    uv_timer_start(&feed->poll, on_poll, gw_ms_to_beat(uv_now(loop), poll_ms), poll_ms);
     on_retry(&feed->retry);
 }
 
