@@ -66,7 +66,7 @@ class InTheGuest(unittest.TestCase):
         self.assertEqual((run.status, {gap["channel"] for gap in run.gaps}), (1, {"system"}), run.stderr)
         self.assertGreater(run.summary["events_lost"], run.summary["events"] / 10)
         threads = [i for i in run.of("interval") if i["model"] == "thread" and i["comm"] == "hackbench"]
-        self.assertGreater(len(threads), 100)
+        self.assertEqual(len({i["tid"] for i in threads}), 1 + 3 + 3)
         self.assertEqual([i for i in threads if i["certainty"] != "certain"], [])
         self.assertEqual([i for i in run.of("incoherence") if i["model"] in ("thread", "cpu")], [])
         self.assertEqual(run.summary["unexplained"], 0)
