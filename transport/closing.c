@@ -1,10 +1,9 @@
 #include "transport/stream.h"
 
-#include <stdlib.h>
-
 /* A kernel thread that flushes packets soon sleeps, which is an event unless the tracer is off. */
 #define SCHEDULER_SILENCE_NS (10 * GW_NS_PER_MS)
-#define STRAGGLER_NS (500 * GW_NS_PER_MS) /* How long after a stop an event can still be written. */
+#define STRAGGLER_NS (500 * GW_NS_PER_MS)  /* How long after a stop an event can still be written. */
+#define BEACON_DELAY_NS (2 * GW_NS_PER_MS) /* How late the most punctual of a few beacons is. */
 
 void gw_closings_init(struct gw_closings *closings)
 {
@@ -70,13 +69,26 @@ void gw_closings_packet(struct gw_stream *stream, const struct gw_packet *packet
     closings->after_ns = GW_TIME_MIN;
     closings->loss_ns = reveals_loss ? info->end_ns : closings->loss_ns;
     closings->is_bare = is_bare;
+    closings->is_on_beat = false;
     closings->is_replayed = packet->replayed;
     closings->before_ns = closings->sign_ns;
+}
+
+/* A timer can be late, but never early. In a backlog, the ticks next to a packet are not known, so only a close match
+ * counts. */
+static bool ends_on_beat(const struct gw_closings *closings, int64_t beacon_ns, int64_t period_ns)
+{
+    if (!period_ns || closings->end_ns == GW_TIME_MIN || beacon_ns <= closings->end_ns)
+        return false;
+    const int64_t tolerance_ns = period_ns / (closings->is_replayed ? 500 : 20);
+    const int64_t early_ns = (beacon_ns - closings->end_ns) % period_ns;
+    return early_ns <= GW_MIN(tolerance_ns, BEACON_DELAY_NS) || period_ns - early_ns <= tolerance_ns;
 }
 
 void gw_closings_beacon(struct gw_stream *stream, int64_t time_ns)
 {
     struct gw_closings *closings = &stream->closings;
+    closings->is_on_beat |= ends_on_beat(closings, time_ns, stream->opts.timer_ns);
     if (closings->end_ns != GW_TIME_MIN && closings->after_ns == GW_TIME_MIN) {
         note_flush(stream, time_ns, false);
         closings->after_ns = time_ns;
@@ -122,20 +134,16 @@ void gw_closings_silence(struct gw_trace *trace, int64_t end_ns)
     }
 }
 
-static bool is_on_beat(int64_t span_ns, int64_t period_ns, int64_t tolerance_ns)
-{
-    return span_ns > period_ns / 2 && llabs((span_ns + period_ns / 2) % period_ns - period_ns / 2) <= tolerance_ns;
-}
-
-/* A backlog has no beacons, so the ticks next to its packets are not known, and only a close match counts. */
+/* A stop just before a tick looks the same if that tick's beacon is missed, as it is when something lags. */
 static bool was_closed_by_timer(const struct gw_stream *stream)
 {
     const struct gw_closings *closings = &stream->closings;
-    const int64_t period_ns = stream->opts.timer_ns, tolerance_ns = period_ns / (closings->is_replayed ? 500 : 20);
-    if (!period_ns || closings->before_ns == GW_TIME_MIN || closings->after_ns == GW_TIME_MIN)
+    const int64_t period_ns = stream->opts.timer_ns;
+    if (!closings->is_on_beat || closings->before_ns == GW_TIME_MIN)
         return false;
-    return closings->end_ns - closings->before_ns > period_ns / 2 &&
-           is_on_beat(closings->after_ns - closings->end_ns, period_ns, tolerance_ns);
+    const int64_t wait_ns = closings->after_ns - closings->end_ns;
+    return closings->end_ns - closings->before_ns > period_ns / 2 && wait_ns > period_ns / 2 &&
+           (closings->is_replayed || wait_ns < period_ns + period_ns / 2);
 }
 
 /* It may then have had no room for a closing packet. */

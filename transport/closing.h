@@ -23,6 +23,7 @@ struct gw_closings {
     int64_t begin_ns, end_ns, before_ns, after_ns, sign_ns;
     int64_t loss_ns; /* The end of the last packet that counted a loss. */
     bool is_bare, is_replayed;
+    bool is_on_beat; /* Some beacon came a whole number of periods after the last packet's end. */
     struct gw_flush flushes[GW_FLUSHES_MAX]; /* Those that the merge has yet to pass. */
     size_t flush_count;
 };

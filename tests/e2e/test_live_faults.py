@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import subprocess
+import time
 import unittest
 from pathlib import Path
 
@@ -175,6 +176,7 @@ class Daemons(LiveTest):
         watch = Watch(self, "--model", MODEL, "--records", "all", self.box.url).await_notice("watching")
         self.emitted = self.trickle()
         watch.await_record("interval")
+        time.sleep(1.6)  # Among a few beacons, one is on time even on a busy machine.
         return watch
 
     def assert_takes_the_next_session(self, watch):
