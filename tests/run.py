@@ -71,7 +71,7 @@ def find_jobs():
 
 def boots_a_guest(job):
     """The first of these builds the guest's image beside the other tests. The rest need the machine to themselves."""
-    return job[1] is run_module and "KERNEL_GUEST" in (ROOT / "tests/e2e" / job[0]).read_text()
+    return job[1] is run_module and "from guest import" in (ROOT / "tests/e2e" / job[0]).read_text()
 
 
 def timed(name, run, what):

@@ -1,14 +1,13 @@
 """`gapwatch watch` on the real kernel tracer, in a guest that streams to a real relay on loopback."""
 
 import json
-import os
 import re
-import subprocess
 import unittest
 
+from guest import Guest, again_if_locked_up
 from harness import Watch, analyze, needs_shared, scratch
-from inputs import KERNEL_EVENTS, KERNEL_GUEST
-from sandbox import ROOT, Sandbox, wait_for
+from inputs import KERNEL_EVENTS
+from sandbox import ROOT, Sandbox
 
 JOB = f"""
 set -e
@@ -34,27 +33,23 @@ lttng destroy >/out/destroy 2>&1
 
 @needs_shared
 class LiveKernel(unittest.TestCase):
+    @again_if_locked_up
     def test_an_overflow_is_alerted_repaired_and_counted_exactly(self):
-        work = scratch()
-        (work / "job").write_text(JOB)
-        console, log = work / "console", work / "log"
-        with Sandbox() as box, console.open("w") as output:
+        log = scratch() / "log"
+        with Sandbox() as box:
             box.start_relay()
             watch = Watch(self, "--until-end", "--output", log, box.url).await_notice("waiting for a live session")
             ports = {"RELAY_CONTROL_PORT": str(box.control_port), "RELAY_DATA_PORT": str(box.data_port)}
-            ports["GUEST_PROGRAMS"] = str(ROOT / "build/tests/worker-pool")
-            guest = box.start(
-                [KERNEL_GUEST, work / "job", work], env=os.environ | ports, stdout=output, stderr=subprocess.STDOUT
-            )
+            guest = Guest(box, JOB, GUEST_PROGRAMS=str(ROOT / "build/tests/worker-pool"), **ports)
 
             def has_repaired():
                 text = log.read_text()
                 return all(part in text for part in ('"corrupted":[{', '"type":"inferred"', '"type":"interval"'))
 
-            wait_for(lambda: guest.poll() is not None or has_repaired(), "a repair", seconds=900)
-            self.assertIsNone(guest.poll(), console.read_text())
-            self.assertNotIn("destroying", console.read_text())
-            self.assertEqual(guest.wait(600), 0, console.read_text())
+            guest.wait_for(has_repaired, "a repair")
+            self.assertIsNone(guest.process.poll(), guest.console)
+            self.assertNotIn("destroying", guest.console)
+            guest.finish()
             self.assertEqual(watch.finish().status, 1, watch.stderr)
             stored = analyze(box.traces)
 
@@ -65,11 +60,11 @@ class LiveKernel(unittest.TestCase):
         self.assertEqual((watch.summary["unexplained"], stored.summary["unexplained"]), (0, 0))
         self.assertEqual({source["domain"] for source in watch.of("source")}, {"kernel", "ust"})
         self.assertNotIn("session_gone", {alert["rule"] for alert in watch.of("alert")})
-        stopped_ns = (int((work / "stopped").read_text()) + 1) * 10**9
+        stopped_ns = (int((guest.out / "stopped").read_text()) + 1) * 10**9
         with log.open() as records:
             certain = (json.loads(line) for line in records if '"certainty":"certain"' in line)
             self.assertEqual([row for row in certain if row["begin_ns"] <= stopped_ns < row["end_ns"]], [])
-        discarded = re.search(r"(\d+) events were discarded", (work / "destroy").read_text())
+        discarded = re.search(r"(\d+) events were discarded", (guest.out / "destroy").read_text())
         # lttng-ctl takes a counter that is falsely 0 for one that wrapped, and adds 2^63.
         self.assertEqual(watch.summary["events_lost"], int(discarded[1]) % 2**63)
         print(f"({watch.summary['events']:,} read, {watch.summary['events_lost']:,} lost)", end=" ", flush=True)

@@ -1,14 +1,13 @@
 """`record`, advice and the session daemon's filters on the real kernel tracer, with gapwatch inside the guest."""
 
-import os
 import shutil
-import subprocess
 import unittest
 
 import bench_advice
-from harness import MODEL, Output, needs_shared, scratch
-from inputs import GAPWATCH, KERNEL_GUEST
-from sandbox import ROOT
+from guest import Guest, again_if_locked_up
+from harness import MODEL, Output, needs_shared
+from inputs import GAPWATCH
+from sandbox import ROOT, Sandbox
 
 JOB = f"""
 cat >model.yaml <<'END'
@@ -45,17 +44,13 @@ keep without gapwatch record -- true
 @needs_shared
 class InTheGuest(unittest.TestCase):
     @classmethod
+    @again_if_locked_up
     def setUpClass(cls):
-        cls.out = scratch()
-        (cls.out / "job").write_text(JOB)
         programs = f"{GAPWATCH} {ROOT / 'build/tests/worker-pool'} {shutil.which('lttng-relayd')}"
-        done = subprocess.run(
-            [KERNEL_GUEST, cls.out / "job", cls.out],
-            env=os.environ | {"GUEST_PROGRAMS": programs, "GUEST_MB": "1024"},
-            capture_output=True,
-            text=True,
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
+        with Sandbox() as box:
+            guest = Guest(box, JOB, GUEST_PROGRAMS=programs, GUEST_MB="1024")
+            guest.finish()
+        cls.out = guest.out
 
     def kept(self, name):
         lines, said, status = ((self.out / (name + suffix)).read_text() for suffix in ("", ".said", ".status"))
