@@ -35,7 +35,7 @@ class Guest:
         with (self.out / "console").open("w") as console:
             self.process = box.start(
                 [KERNEL_GUEST, self.out / "job", self.out],
-                env=os.environ | settings,
+                env=os.environ | {"KCFLAGS": "-g0"} | settings,  # The first boot builds modules, and strips them.
                 stdout=console,
                 stderr=subprocess.STDOUT,
             )
