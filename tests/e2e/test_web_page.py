@@ -104,7 +104,10 @@ class Page(LiveTest):
         browser.await_text("#link", "Session ended")
         browser.await_text("#verdict h1", f"{watch.summary['events_lost']:,} events lost")
 
-        browser.click("#alerts .button")
+        # By keyboard, since the link moves when an alert resolves. Not every alert has a gap.
+        browser.await_text("#alerts .button", "Show gap")
+        browser.run('document.querySelector("#alerts .button[href*=pick]").focus()')
+        browser.press(ENTER)
         details = browser.await_text("#details", "Gap on CPU")
         gap = {gap["id"]: gap for gap in watch.gaps}[self.place()["id"]]
         self.assertIn(gap["id"], [each for alert in watch.of("alert") for each in alert["gaps"] or []])
