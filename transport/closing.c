@@ -3,6 +3,7 @@
 /* A kernel thread that flushes packets soon sleeps, which is an event unless the tracer is off. */
 #define SCHEDULER_SILENCE_NS (10 * GW_NS_PER_MS)
 #define STRAGGLER_NS (500 * GW_NS_PER_MS)  /* How long after a stop an event can still be written. */
+#define DESTROY_NS (700 * GW_NS_PER_MS)    /* After its stop, `lttng destroy` asks every 200 ms whether all was sent. */
 #define BEACON_DELAY_NS (2 * GW_NS_PER_MS) /* How late the most punctual of a few beacons is. */
 
 void gw_closings_init(struct gw_closings *closings)
@@ -134,12 +135,14 @@ void gw_closings_silence(struct gw_trace *trace, int64_t end_ns)
     }
 }
 
-/* A stop just before a tick looks the same if that tick's beacon is missed, as it is when something lags. */
+/* A stop just before a tick looks the same if that tick's beacon is missed, as it is when something lags. So the
+ * beacons must be prompt, and go on for longer than `lttng destroy` takes. */
 static bool was_closed_by_timer(const struct gw_stream *stream)
 {
     const struct gw_closings *closings = &stream->closings;
     const int64_t period_ns = stream->opts.timer_ns;
-    if (!closings->is_on_beat || closings->before_ns == GW_TIME_MIN)
+    if (!closings->is_on_beat || closings->before_ns == GW_TIME_MIN ||
+        closings->sign_ns - closings->end_ns < DESTROY_NS)
         return false;
     const int64_t wait_ns = closings->after_ns - closings->end_ns;
     return closings->end_ns - closings->before_ns > period_ns / 2 && wait_ns > period_ns / 2 &&

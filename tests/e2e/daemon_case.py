@@ -7,7 +7,7 @@ import signal
 import subprocess
 
 from alerting import AlertTest
-from harness import GAPWATCH, MODEL, Watch
+from harness import GAPWATCH, MODEL, Watch, on_cpu
 from own_daemon import install
 from sandbox import finish_pool
 
@@ -66,12 +66,8 @@ class DaemonTest(AlertTest):
         return finish_pool(self.start_work(jobs, bursts, pause_ms))
 
     def start_work(self, jobs, bursts, pause_ms):
-        cpus = os.sched_getaffinity(0)
-        os.sched_setaffinity(0, {min(cpus)})
-        try:
+        with on_cpu(min(os.sched_getaffinity(0))):
             return self.box.start_pool(1, bursts, jobs, pause_ms)
-        finally:
-            os.sched_setaffinity(0, cpus)
 
     @contextlib.contextmanager
     def consumer_paused(self, jobs, bursts=1, pause_ms=0):

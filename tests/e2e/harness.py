@@ -1,6 +1,7 @@
 """What the end-to-end tests share. They run the sanitized build."""
 
 import atexit
+import contextlib
 import functools
 import json
 import os
@@ -24,6 +25,16 @@ SCRATCH = Path(tempfile.mkdtemp(prefix="gapwatch-test-"))
 atexit.register(shutil.rmtree, SCRATCH)
 
 needs_shared = unittest.skipUnless((SHARED / "traces").is_dir(), f"needs the recordings and tools in {SHARED}")
+
+
+@contextlib.contextmanager
+def on_cpu(cpu):
+    cpus = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {cpu})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cpus)
 
 
 def scratch():

@@ -6,7 +6,7 @@ import re
 import subprocess
 import unittest
 
-from harness import MODEL, ROOT, Watch, analyze, gapwatch
+from harness import MODEL, ROOT, Watch, analyze, gapwatch, on_cpu
 from sandbox import Sandbox, finish_pool, wait_for
 
 LARGE = "--subbuf-size=256k --num-subbuf=8"
@@ -56,12 +56,8 @@ class Shapes(unittest.TestCase):
         return finish_pool(self.box.start_pool(workers, bursts, jobs, pause_ms))
 
     def run_on_one_cpu(self, **shape):
-        cpus = os.sched_getaffinity(0)
-        os.sched_setaffinity(0, {min(cpus)})
-        try:
+        with on_cpu(min(os.sched_getaffinity(0))):
             return self.run_pool(workers=1, **shape)
-        finally:
-            os.sched_setaffinity(0, cpus)
 
     def end(self, watch, *arguments):
         """Returns the watch, and what `analyze` makes of the folder."""

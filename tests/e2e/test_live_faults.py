@@ -10,7 +10,7 @@ import time
 import unittest
 from pathlib import Path
 
-from harness import MODEL, Watch, analyze
+from harness import MODEL, Watch, analyze, on_cpu
 from live_case import HOST, LARGE, LTTNG_MINOR, SMALL, LiveTest
 from proxy import Proxy
 from sandbox import finish_pool, wait_for
@@ -174,9 +174,13 @@ class Daemons(LiveTest):
         self.relay = self.start_daemons()
         self.box.create_session("s", LARGE, timer_us=400_000)
         watch = Watch(self, "--model", MODEL, "--records", "all", self.box.url).await_notice("watching")
-        self.emitted = self.trickle()
+        self.emitted, cpus = 0, os.sched_getaffinity(0)
+        # Streams that fall silent in turn show a death on a machine too busy to keep the timer's beat.
+        for cpu in (min(cpus), max(cpus)):
+            with on_cpu(cpu):
+                self.emitted += self.trickle()
+            time.sleep(1.6)
         watch.await_record("interval")
-        time.sleep(1.6)  # Among a few beacons, one is on time even on a busy machine.
         return watch
 
     def assert_takes_the_next_session(self, watch):
