@@ -1,5 +1,6 @@
 """A private LTTng session daemon and relay on loopback, which touch no other LTTng on the machine."""
 
+import contextlib
 import ctypes
 import itertools
 import os
@@ -55,6 +56,15 @@ def free_ports(count: int) -> list[int]:
 def is_listening(port: int) -> bool:
     with open("/proc/net/tcp") as table:
         return any(row.split()[1].endswith(f":{port:04X}") and row.split()[3] == "0A" for row in table)
+
+
+def children(process: Process) -> list[int]:
+    """The ids of the processes that any of its threads has started."""
+    found: list[int] = []
+    for task in Path(f"/proc/{process.pid}/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # The thread has just ended.
+            found += map(int, (task / "children").read_text().split())
+    return found
 
 
 def stop(process: Process) -> None:

@@ -13,7 +13,7 @@ import urllib.error
 import urllib.request
 
 from harness import Watch, scratch
-from sandbox import Sandbox, finish_pool, wait_for
+from sandbox import Sandbox, children, finish_pool, wait_for
 
 # Runs the long forms of the tests, with the default rules.
 IS_FULL = bool(os.environ.get("GAPWATCH_ALERTS_FULL"))
@@ -116,15 +116,10 @@ class AlertTest(unittest.TestCase):
         self.watch.await_notice("reloaded", count + 1)
 
     def consumer(self):
-        tasks = f"/proc/{self.session_daemon.pid}/task"
-        children = []
-        for task in os.listdir(tasks):
-            with open(f"{tasks}/{task}/children") as listed:
-                children += listed.read().split()
-        for child in children:
+        for child in children(self.session_daemon):
             with open(f"/proc/{child}/comm") as name:
                 if name.read().startswith("lttng-consumerd"):
-                    return int(child)
+                    return child
         self.fail("the session daemon has no consumer")
 
     def overflow(self):

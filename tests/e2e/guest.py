@@ -4,11 +4,10 @@ import functools
 import os
 import signal
 import subprocess
-from pathlib import Path
 
 from harness import scratch
 from inputs import KERNEL_GUEST
-from sandbox import wait_for
+from sandbox import children, wait_for
 
 
 class LockedUp(Exception):
@@ -53,8 +52,8 @@ class Guest:
         wait_for(lambda: self.process.poll() is not None or is_locked_up() or condition(), what, seconds=900)
         if self.process.poll() is None and is_locked_up():
             # QEMU is in a process group of its own, and would outlive the script.
-            for child in Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text().split():
-                os.kill(int(child), signal.SIGTERM)
+            for child in children(self.process):
+                os.kill(child, signal.SIGTERM)
             self.process.wait()
             raise LockedUp(self.console)
 

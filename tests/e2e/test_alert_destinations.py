@@ -13,7 +13,7 @@ from pathlib import Path
 
 from alerting import SOURCE, AlertTest, Receiver, fetch
 from harness import gapwatch, scratch
-from sandbox import wait_for
+from sandbox import children, wait_for
 
 
 def url_of(listener):
@@ -97,7 +97,7 @@ class Delivery(AlertTest):
         self.assertEqual(json.loads(kept.read_text().splitlines()[0].removeprefix(word)), expected)
         wait_for(lambda: fetch(f"{self.address}/healthz")[0] == 503, "the dead Alertmanager to show")
 
-        stuck = Path(f"/proc/{watch.process.pid}/task/{watch.process.pid}/children").read_text().split()
+        stuck = children(watch.process)
         watch.process.terminate()
         self.assertEqual(watch.finish().status, 0)
         self.assertEqual((hook.statuses[-1], pager.bodies), ("resolved", []))

@@ -13,7 +13,7 @@ from pathlib import Path
 from harness import MODEL, Watch, analyze, on_cpu
 from live_case import HOST, LARGE, LTTNG_MINOR, SMALL, LiveTest
 from proxy import Proxy
-from sandbox import finish_pool, wait_for
+from sandbox import children, finish_pool, wait_for
 
 PROXY_RUNS = int(os.environ.get("GAPWATCH_PROXY_RUNS", "4"))
 WRAPPING = "--subbuf-size=16k --num-subbuf=256 --tracefile-size=32k --tracefile-count=2"
@@ -238,10 +238,9 @@ class Daemons(LiveTest):
 
     def test_a_dead_consumer_is_alerted(self):
         watch = self.start_watching()
-        for children in Path(f"/proc/{self.session_daemon.pid}/task").glob("*/children"):
-            for pid in children.read_text().split():
-                if "lttng-consumerd" in Path(f"/proc/{pid}/cmdline").read_text():
-                    os.kill(int(pid), signal.SIGKILL)
+        for pid in children(self.session_daemon):
+            if "lttng-consumerd" in Path(f"/proc/{pid}/cmdline").read_text():
+                os.kill(pid, signal.SIGKILL)
         watch.await_record("alert", lambda alert: alert["rule"] == "session_gone")
         self.restart_session_daemon()
         self.assert_takes_the_next_session(watch)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness import MODEL, ROOT, analyze, assert_decoders_agree, gapwatch, scratch
 from live_case import HOST, LARGE, SMALL, LiveTest
-from sandbox import finish_pool, wait_for
+from sandbox import children, finish_pool, wait_for
 
 
 class Totals(LiveTest):
@@ -193,12 +193,12 @@ class Demo(unittest.TestCase):
             line = demo.stdout.readline()
             self.assertTrue(line, text)
             text += line
-        children = Path(f"/proc/{demo.pid}/task/{demo.pid}/children").read_text().split()
-        commands = "".join(Path(f"/proc/{pid}/cmdline").read_text() for pid in children)
+        started = children(demo)
+        commands = "".join(Path(f"/proc/{pid}/cmdline").read_text() for pid in started)
         return (
             demo,
             text,
-            [Path(f"/proc/{pid}") for pid in children] + [Path(re.search(r"/tmp/gapwatch-\w+", commands)[0])],
+            [Path(f"/proc/{pid}") for pid in started] + [Path(re.search(r"/tmp/gapwatch-\w+", commands)[0])],
         )
 
     def test_it_shows_a_loss_a_repair_and_a_bounded_recipe(self):

@@ -5,7 +5,7 @@ import signal
 
 from daemon_case import LARGE, DaemonTest
 from harness import MODEL, Watch, analyze
-from sandbox import ROOT, is_listening, wait_for
+from sandbox import ROOT, children, is_listening, wait_for
 
 
 class Record(Watch):
@@ -73,8 +73,8 @@ class Recording(DaemonTest):
     def test_a_relay_that_dies_ends_it_cleanly(self):
         self.box.start_session_daemon()
         run = self.record("--no-kernel").await_notice("recording the session")
-        with open(f"/proc/{run.process.pid}/task/{run.process.pid}/children") as children:
-            self.shell(f"kill -KILL {int(children.read())}")
+        (relay,) = children(run.process)
+        self.shell(f"kill -KILL {relay}")
         self.assertEqual(run.finish().status, 2)
         self.assertIn("lttng-relayd has ended", run.stderr)
         wait_for(lambda: "gapwatch-" not in self.box.lttng("list").replace(str(self.box.folder), ""), "its end")
