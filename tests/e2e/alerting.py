@@ -134,11 +134,11 @@ class AlertTest(unittest.TestCase):
         return total(self.metrics(), name, labels)
 
     def await_metric(self, name, value, labels=""):
-        wait_for(lambda: self.metric(name, labels) == value, f"{name} {labels} to be {value}")
+        self.watch.wait_for(lambda: self.metric(name, labels) == value, f"{name} {labels} to be {value}")
 
     def await_alert(self, rule, status, count=1):
         def found():
             return [a for a in self.watch.of("alert") if (a["rule"], a["status"]) == (rule, status)]
 
-        wait_for(lambda: len(found()) >= count, f"{rule} to be {status}", 120)
+        self.watch.wait_for(lambda: len(found()) >= count, f"{rule} to be {status}", 120)
         return found()[count - 1]

@@ -123,13 +123,21 @@ class Watch(Output):
         stop(self.process)
         self.process.stderr.close()
 
+    def wait_for(self, condition, what, seconds=60):
+        """On giving up, it shows what gapwatch said instead."""
+        try:
+            wait_for(condition, what, seconds)
+        except TimeoutError as error:
+            error.add_note(self.stderr[-2000:] + "".join(line[:400].rstrip() + "\n" for line in self.lines[-10:]))
+            raise
+
     def await_notice(self, text, count=1):
-        wait_for(lambda: self.stderr.count(text) >= count or self.process.poll() is not None, repr(text))
+        self.wait_for(lambda: self.stderr.count(text) >= count or self.process.poll() is not None, repr(text))
         assert self.stderr.count(text) >= count, self.stderr
         return self
 
     def await_record(self, kind, is_it=lambda record: True):
-        wait_for(lambda: any(map(is_it, self.of(kind))), f"a record of type {kind}")
+        self.wait_for(lambda: any(map(is_it, self.of(kind))), f"a record of type {kind}")
 
     def finish(self):
         self.status = self.process.wait(120)
