@@ -192,16 +192,19 @@ class Sandbox:
         for name in names:
             self.lttng("destroy", "--no-wait", name)
 
-    def start_pool(self, workers: int, bursts: int, jobs: int, pause_ms: int) -> Process:
+    def start_pool(self, workers: int, bursts: int, jobs: int, pause_ms: int, is_gated: bool = False) -> Process:
+        """A gated pool is traced by the time this returns, and does nothing until `finish_pool`."""
         program = self.folder / "worker-pool"
         if not program.exists():
             shutil.copyfile(ROOT / "build/tests/worker-pool", program)
             program.chmod(0o755)
-        return self.start_private(
-            [program, *map(str, (workers, bursts, jobs, pause_ms))], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        )
+        arguments = [*map(str, (workers, bursts, jobs, pause_ms)), *["gated"] * is_gated]
+        pool = self.start_private([program, *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        if is_gated and not (pool.stdout and pool.stdout.readline()):
+            raise RuntimeError("the worker pool did not start")
+        return pool
 
 
 def finish_pool(pool: Process) -> int:
     """Lets a pool exit once it has done its jobs, and returns how many events it emitted."""
-    return int(pool.communicate(timeout=300)[0])
+    return int(pool.communicate("\n", timeout=300)[0])

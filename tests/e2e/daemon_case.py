@@ -65,18 +65,19 @@ class DaemonTest(AlertTest):
         """One worker on one CPU, so that one buffer takes it all. Returns how many events it emitted."""
         return finish_pool(self.start_work(jobs, bursts, pause_ms))
 
-    def start_work(self, jobs, bursts, pause_ms):
+    def start_work(self, jobs, bursts, pause_ms, is_gated=False):
         with on_cpu(min(os.sched_getaffinity(0))):
-            return self.box.start_pool(1, bursts, jobs, pause_ms)
+            return self.box.start_pool(1, bursts, jobs, pause_ms, is_gated)
 
     @contextlib.contextmanager
     def consumer_paused(self, jobs, bursts=1, pause_ms=0):
         """Runs a workload of which the consumer takes nothing before the block ends. Yields the count of events."""
-        self.work(1)  # Only the consumer can make the buffers.
+        # It registers first: a daemon that is asked for the paused consumer's counters lets no program in.
+        pool = self.start_work(jobs, bursts, pause_ms, is_gated=True)
         consumer = self.consumer()
         os.kill(consumer, signal.SIGSTOP)
         try:
-            yield self.work(jobs, bursts, pause_ms) + 2
+            yield finish_pool(pool)
         finally:
             os.kill(consumer, signal.SIGCONT)
 

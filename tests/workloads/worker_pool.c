@@ -1,7 +1,8 @@
 /* A pool of threads that does its jobs in bursts, and says exactly how many events it emitted.
  *
- *   worker-pool WORKERS BURSTS JOBS_PER_BURST PAUSE_MS
+ *   worker-pool WORKERS BURSTS JOBS_PER_BURST PAUSE_MS [gated]
  *
+ * A gated pool prints "ready" once it has registered with the session daemon, and begins when it reads a line.
  * It exits when its standard input ends, so the caller decides how long its buffers live. */
 #define LTTNG_UST_TRACEPOINT_CREATE_PROBES
 #define LTTNG_UST_TRACEPOINT_DEFINE
@@ -45,14 +46,16 @@ static void *work(void *emitted)
 
 int main(int argc, char **argv)
 {
-    const long workers = argc == 5 ? strtol(argv[1], NULL, 10) : 0;
+    const long workers = argc == 5 || argc == 6 ? strtol(argv[1], NULL, 10) : 0;
     if (workers < 1 || workers > WORKERS_MAX) {
-        fputs("usage: worker-pool WORKERS BURSTS JOBS_PER_BURST PAUSE_MS\n", stderr);
+        fputs("usage: worker-pool WORKERS BURSTS JOBS_PER_BURST PAUSE_MS [gated]\n", stderr);
         return 2;
     }
     bursts = strtol(argv[2], NULL, 10);
     jobs = strtol(argv[3], NULL, 10);
     pause_ms = strtol(argv[4], NULL, 10);
+    if (argc == 6 && (puts("ready") == EOF || fflush(stdout) == EOF || getchar() == EOF))
+        return 1;
     const long counts[] = { bursts, jobs };
     lttng_ust_tracepoint(pool, setup, "worker \"pool\"", (int)workers, (double)pause_ms / 1000, counts);
 
