@@ -80,19 +80,20 @@ static void start_accounting(struct gw_stream *stream, const struct gw_packet_in
     struct gw_trace *trace = stream->trace;
     const struct gw_trace_info *about = &trace->decoder.metadata.schema.info;
     const bool is_ust = about->tracer_name && strcmp(about->tracer_name, "lttng-ust") == 0;
+    const bool reads_early = about->tracer_major > 2 || about->tracer_minor >= 13;
     const uint64_t key = gw_hash(gw_hash(gw_hash(trace->seed, info->channel->decl.id), info->instance), info->cpu);
     stream->opts.decl = info->channel;
     stream->opts.cpu = stream->status.cpu = info->cpu;
-    gw_loss_init(&stream->loss,
-                 &(struct gw_loss_opts){ .seed = key,
-                                         .channel = stream->opts.channel,
-                                         .zero_can_be_false = about->tracer_major > 2 || about->tracer_minor >= 13,
-                                         .zero_is_often_false = is_ust,
-                                         .sees_clears = stream->opts.timer_ns != 0,
-                                         .counters = &trace->stats.counters,
-                                         .ctx = stream,
-                                         .on_hole = on_hole,
-                                         .on_gaps = on_gaps });
+    gw_loss_init(&stream->loss, &(struct gw_loss_opts){ .seed = key,
+                                                        .channel = stream->opts.channel,
+                                                        .zero_can_be_false = reads_early,
+                                                        .zero_is_often_false = is_ust,
+                                                        .can_be_stale = reads_early && is_ust,
+                                                        .sees_clears = stream->opts.timer_ns != 0,
+                                                        .counters = &trace->stats.counters,
+                                                        .ctx = stream,
+                                                        .on_hole = on_hole,
+                                                        .on_gaps = on_gaps });
     stream->has_place = stream->is_resuming = claim_place(stream, key);
     if (stream->is_resuming)
         return;

@@ -202,18 +202,31 @@ static bool is_trusted(const struct gw_loss *loss, const struct gw_packet_info *
 /* Turns the pending windows into the gaps of one rise. The longest is the likeliest, and carries the count. */
 static size_t settle(struct gw_loss *loss, const struct gw_packet_info *info, uint64_t rise, struct gw_gap *gaps)
 {
-    size_t longest = 0;
+    size_t longest = loss->has_unlikely;
     for (size_t i = 0; i < loss->pending_count; i++) {
         struct gw_gap *gap = &gaps[i];
         *gap = loss->pending[i];
         gap->outer_begin_ns = GW_MIN(loss->trusted_end_ns, loss->pending[0].begin_ns);
         gap->outer_end_ns = loss->pending[loss->pending_count - 1].end_ns;
         gap->packets_lost = gw_channel_has(info->channel, GW_PACKET_SEQUENCE) ? 0 : GW_COUNT_UNKNOWN;
-        if (gap->end_ns - gap->begin_ns >= gaps[longest].end_ns - gaps[longest].begin_ns)
+        if (i > longest && gap->end_ns - gap->begin_ns >= gaps[longest].end_ns - gaps[longest].begin_ns)
             longest = i;
     }
     gaps[longest].events_lost = rise;
     return loss->pending_count;
+}
+
+static bool is_full(const struct gw_packet_info *info)
+{
+    return info->packet_bits - info->content_bits < info->channel->any_bits_max;
+}
+
+/* For when the packet after it has not borne its counter out. */
+static void suspect_stale(struct gw_loss *loss)
+{
+    const struct packet_times times = scan(loss->last_with_events);
+    suspect_tail(loss, loss->last_with_events, &times, &(struct claim){ .shared = true, .is_gap = true });
+    loss->has_unlikely = true;
 }
 
 static void suspect_leading(struct gw_loss *loss, const struct gw_packet *current, uint64_t rise)
@@ -222,7 +235,7 @@ static void suspect_leading(struct gw_loss *loss, const struct gw_packet *curren
     for (size_t i = 0; i < GW_LOSS_LOOKBACK; i++) {
         const struct gw_packet *packet = loss->leading[i].packet;
         const struct gw_packet *next = i + 1 < GW_LOSS_LOOKBACK ? loss->leading[i + 1].packet : current;
-        if (!packet || packet->info.packet_bits - packet->info.content_bits >= packet->info.channel->any_bits_max)
+        if (!packet || !is_full(&packet->info))
             continue;
         /* The kernel's false zeros have only been seen where a live timer closes packets. */
         if (loss->opts.zero_is_often_false || packet->info.end_ns != next->info.begin_ns)
@@ -272,18 +285,25 @@ void gw_loss_account(struct gw_loss *loss, struct gw_packet *packet)
     const struct gw_loss_suspect suspect = { packet, count ? info->begin_ns : loss->end_ns };
 
     uint64_t rise;
-    if (!is_trusted(loss, info, &rise)) {
+    const bool is_believed = is_trusted(loss, info, &rise);
+    if (loss->may_be_stale && rise && !count)
+        suspect_stale(loss);
+    loss->may_be_stale =
+        loss->opts.can_be_stale && !rise && info->discarded && !gw_packet_is_empty(packet) && is_full(info);
+    if (!is_believed) {
         loss->opts.counters->of[GW_COUNTER_COUNTER_DISTRUSTED]++;
         suspect_packet(loss, &suspect, (struct claim){ .shared = true, .is_gap = true });
     } else {
         if (rise) {
             suspect_leading(loss, packet, rise);
-            suspect_packet(loss, &suspect, (struct claim){ rise, count || loss->pending_count, true });
+            suspect_packet(loss, &suspect,
+                           (struct claim){ rise, count || loss->pending_count > loss->has_unlikely, true });
             count += settle(loss, info, rise, gaps + count);
             for (size_t i = 0; i < count; i++)
                 gaps[i].rise = make_id(loss, PLACE_RISE, info->sequence, info->end_ns);
         }
         loss->pending_count = 0;
+        loss->has_unlikely = false;
         loss->discarded = info->discarded;
         loss->trusted_end_ns = info->end_ns;
     }
@@ -303,6 +323,7 @@ void gw_loss_resume(struct gw_loss *loss, uint32_t cpu, uint64_t next_sequence, 
 {
     gw_loss_fini(loss);
     loss->pending_count = 0;
+    loss->may_be_stale = loss->has_unlikely = false;
     loss->started = loss->was_detached = true;
     loss->cpu = cpu;
     loss->next_sequence = next_sequence;

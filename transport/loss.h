@@ -14,6 +14,9 @@ struct gw_loss_opts {
     /* From LTTng 2.13 on, a packet that is still being written to as it closes can get a counter of 0. In user space
      * that is common, so the packets that it could have happened to are reported, and not only doubted. */
     bool zero_can_be_false, zero_is_often_false;
+    /* The counter is as the last writer to commit had read it. One that was preempted misses the loss at the tail,
+     * which the next packet then counts. The kernel's writers are not preempted. */
+    bool can_be_stale;
     bool sees_clears; /* In a folder, the same signs can be those of a missing chunk. */
     struct gw_counters *counters;
     void *ctx;
@@ -32,6 +35,8 @@ struct gw_loss {
     bool damaged;      /* Bytes were skipped since the last packet. */
     bool was_detached; /* Reading broke off after the last packet. */
     bool was_removed;  /* The file of the last packet is gone. */
+    bool may_be_stale; /* The last packet was full, and its counter stood still. */
+    bool has_unlikely; /* The first pending window is the tail of such a packet. */
     uint32_t cpu;
     uint64_t next_sequence, discarded;
     int64_t end_ns, trusted_end_ns;
