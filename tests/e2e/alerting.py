@@ -3,7 +3,6 @@
 import http.server
 import json
 import os
-import re
 import signal
 import socket
 import ssl
@@ -97,7 +96,7 @@ class AlertTest(unittest.TestCase):
     def start_watch(self, *arguments, **alerts):
         self.configure(**alerts)
         self.watch = Watch(self, "--config", self.config, "--listen", 0, *arguments, self.box.url)
-        self.address = re.search(r"serving (http://[\d.:]+)", self.watch.await_notice("serving").stderr)[1]
+        self.address = self.watch.address
         return self.watch
 
     def follow(self, *arguments, channel=SMALL, **alerts):

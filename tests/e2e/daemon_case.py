@@ -38,7 +38,7 @@ class DaemonTest(AlertTest):
             **self.box.user,
         )
         if "--listen" in arguments:
-            self.address = re.search(r"serving (http://[\d.:]+)", self.watch.await_notice("serving").stderr)[1]
+            self.address = self.watch.address
         return self.watch
 
     def attach(self, *arguments):

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -135,6 +136,10 @@ class Watch(Output):
         self.wait_for(lambda: self.stderr.count(text) >= count or self.process.poll() is not None, repr(text))
         assert self.stderr.count(text) >= count, self.stderr
         return self
+
+    @property
+    def address(self):
+        return re.search(r"serving (http://[\d.:]+)", self.await_notice("serving").stderr)[1]
 
     def await_record(self, kind, is_it=lambda record: True):
         self.wait_for(lambda: any(map(is_it, self.of(kind))), f"a record of type {kind}")

@@ -2,6 +2,7 @@
 
 import time
 
+from alerting import fetch, total
 from harness import MODEL, analyze
 from live_case import HOST, LARGE, SMALL, LiveTest, needs_lttng
 from sandbox import finish_pool, wait_for
@@ -133,10 +134,18 @@ class Shapes(LiveTest):
 
     def test_fifty_sessions_at_once(self):
         names = [f"s{number}" for number in range(50)]
+        roomy = "--subbuf-size=32k --num-subbuf=32"  # While the consumer is behind, each tick uses up a sub-buffer.
         for number, name in enumerate(names):
-            self.box.create_session(name, f"--subbuf-size={4 if number % 2 else 256}k --num-subbuf=4", 500_000)
-        watch = self.watch(self.box.url).await_notice("watching", len(names))
+            self.box.create_session(name, SMALL if number % 2 else roomy, 500_000)
+        watch = self.watch("--listen", 0, self.box.url).await_notice("watching", len(names))
         emitted = finish_pool(self.box.start_pool(workers=2, bursts=3, jobs=1000, pause_ms=50))
+
+        def has_consumer_caught_up():
+            metrics = fetch(f"{watch.address}/metrics")[1]
+            return all(total(metrics, "gapwatch_events_total", f'/{name}"') == emitted for name in names[::2])
+
+        # A buffer that is still full when its session ends has no room for the packet that counts its last loss.
+        watch.wait_for(has_consumer_caught_up, "the events of the sessions with room")
         self.box.destroy(*names)
         live, stored = (
             {row["source"]: (row["events"], row["events_lost"]) for row in run.of("summary")}
