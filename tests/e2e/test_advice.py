@@ -3,6 +3,7 @@
 import contextlib
 import re
 import shutil
+import signal
 import socket
 import threading
 import time
@@ -10,7 +11,7 @@ import unittest
 
 from daemon_case import LARGE, DaemonTest
 from harness import MODEL, RECORDING, analyze, gapwatch, scratch
-from sandbox import wait_for
+from sandbox import finish_pool, wait_for
 
 TINY = "--subbuf-size=4k --num-subbuf=4"
 
@@ -82,7 +83,7 @@ class Following(DaemonTest):
             advice = [alert["advice"] for alert in self.watch.of("alert") if alert.get("advice")]
             return [one for one in advice if one["channels"][0]["pattern"] == pattern]
 
-        wait_for(found, f"advice on a {pattern}")
+        self.watch.wait_for(found, f"advice on a {pattern}", 150)  # An alert's updates come up to a minute apart.
         return found()[-1]
 
     def test_the_recipe_holds_a_burst_and_keeps_the_rest_of_the_session(self):
@@ -147,7 +148,8 @@ class Following(DaemonTest):
         self.attach()
         pool = self.start_work(jobs=2000, bursts=100_000, pause_ms=4)
         advice = self.await_advice("overload")
-        pool.kill()
+        pool.send_signal(signal.SIGUSR1)
+        finish_pool(pool)
         throttle.is_lifted = True
         self.assertEqual(advice["channels"][0]["disable"], "pool:job_end")
         self.shell(advice["recipe"])

@@ -3,12 +3,16 @@
  *   worker-pool WORKERS BURSTS JOBS_PER_BURST PAUSE_MS [gated]
  *
  * A gated pool prints "ready" once it has registered with the session daemon, and begins when it reads a line.
+ * SIGUSR1 makes it skip the jobs that are left: to kill it within an event would block its buffer for good.
  * It exits when its standard input ends, so the caller decides how long its buffers live. */
 #define LTTNG_UST_TRACEPOINT_CREATE_PROBES
 #define LTTNG_UST_TRACEPOINT_DEFINE
 #include "tests/workloads/pool_events.h"
 
 #include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -18,6 +22,13 @@
 
 static long bursts, jobs, pause_ms;
 static pthread_barrier_t together;
+static atomic_bool is_ending;
+
+static void end_early(int number)
+{
+    (void)number;
+    is_ending = true;
+}
 
 static long run_job(long job)
 {
@@ -36,9 +47,10 @@ static void *work(void *emitted)
     long count = 0, job = 0;
     for (long burst = 0; burst < bursts; burst++) {
         pthread_barrier_wait(&together);
-        for (long i = 0; i < jobs; i++)
+        for (long i = 0; i < jobs && !is_ending; i++)
             count += run_job(job++);
-        usleep((useconds_t)(1000 * pause_ms));
+        if (!is_ending)
+            usleep((useconds_t)(1000 * pause_ms));
     }
     *(long *)emitted = count;
     return NULL;
@@ -51,6 +63,7 @@ int main(int argc, char **argv)
         fputs("usage: worker-pool WORKERS BURSTS JOBS_PER_BURST PAUSE_MS [gated]\n", stderr);
         return 2;
     }
+    signal(SIGUSR1, end_early);
     bursts = strtol(argv[2], NULL, 10);
     jobs = strtol(argv[3], NULL, 10);
     pause_ms = strtol(argv[4], NULL, 10);
