@@ -153,12 +153,14 @@ class Following(DaemonTest):
         throttle.is_lifted = True
         self.assertEqual(advice["channels"][0]["disable"], "pool:job_end")
         self.shell(advice["recipe"])
-        self.work(7)
         sessions = 1 + ("lttng destroy" in advice["recipe"])
+        if sessions == 1:  # Until the daemon is next asked, the missing event would be an incoherence.
+            self.watch.await_notice("has disabled pool:job_end")
+        self.work(7)
         self.watch.await_notice("watching", sessions).await_notice("has disabled pool:job_end")
         self.box.destroy("s")
         wait_for(lambda: len(self.watch.of("summary")) == sessions, "the end")
-        self.assertNotIn("incoherence", [alert["rule"] for alert in self.watch.of("alert")])
+        self.assertEqual([alert["message"] for alert in self.watch.of("alert") if alert["rule"] == "incoherence"], [])
 
     def test_the_line_for_a_model_s_missing_events_completes_it(self):
         self.start_daemons()
