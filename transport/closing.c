@@ -48,8 +48,7 @@ static void note_flush(struct gw_stream *stream, int64_t tick_ns, bool precedes_
 
 static bool may_be_full(const struct gw_packet_info *info)
 {
-    return !(info->packet_bits & (info->packet_bits - 1)) &&
-           info->packet_bits - info->content_bits < info->channel->any_bits_max;
+    return !(info->packet_bits & (info->packet_bits - 1)) && gw_packet_lacks_room(info);
 }
 
 void gw_closings_packet(struct gw_stream *stream, const struct gw_packet *packet, bool reveals_loss)

@@ -216,11 +216,6 @@ static size_t settle(struct gw_loss *loss, const struct gw_packet_info *info, ui
     return loss->pending_count;
 }
 
-static bool is_full(const struct gw_packet_info *info)
-{
-    return info->packet_bits - info->content_bits < info->channel->any_bits_max;
-}
-
 /* For when the packet after it has not borne its counter out. */
 static void suspect_stale(struct gw_loss *loss)
 {
@@ -235,7 +230,7 @@ static void suspect_leading(struct gw_loss *loss, const struct gw_packet *curren
     for (size_t i = 0; i < GW_LOSS_LOOKBACK; i++) {
         const struct gw_packet *packet = loss->leading[i].packet;
         const struct gw_packet *next = i + 1 < GW_LOSS_LOOKBACK ? loss->leading[i + 1].packet : current;
-        if (!packet || !is_full(&packet->info))
+        if (!packet || !gw_packet_lacks_room(&packet->info))
             continue;
         /* The kernel's false zeros have only been seen where a live timer closes packets. */
         if (loss->opts.zero_is_often_false || packet->info.end_ns != next->info.begin_ns)
@@ -288,8 +283,8 @@ void gw_loss_account(struct gw_loss *loss, struct gw_packet *packet)
     const bool is_believed = is_trusted(loss, info, &rise);
     if (loss->may_be_stale && rise && !count)
         suspect_stale(loss);
-    loss->may_be_stale =
-        loss->opts.can_be_stale && !rise && info->discarded && !gw_packet_is_empty(packet) && is_full(info);
+    loss->may_be_stale = loss->opts.can_be_stale && !rise && info->discarded && !gw_packet_is_empty(packet) &&
+                         gw_packet_lacks_room(info);
     if (!is_believed) {
         loss->opts.counters->of[GW_COUNTER_COUNTER_DISTRUSTED]++;
         suspect_packet(loss, &suspect, (struct claim){ .shared = true, .is_gap = true });

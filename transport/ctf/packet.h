@@ -40,6 +40,12 @@ static inline bool gw_packet_is_empty(const struct gw_packet *packet)
     return packet->info.content_bits <= packet->info.header_bits;
 }
 
+/* Whether the channel's largest event would no longer have fitted. */
+static inline bool gw_packet_lacks_room(const struct gw_packet_info *info)
+{
+    return info->packet_bits - info->content_bits < info->channel->any_bits_max;
+}
+
 /* A cursor starts zeroed and can be opened on one packet after another. Causes of failure go to err. */
 void gw_cursor_open(struct gw_cursor *cursor, const struct gw_packet *packet, struct gw_error *err);
 void gw_cursor_fini(struct gw_cursor *cursor);
