@@ -5,7 +5,6 @@ import contextlib
 import functools
 import json
 import os
-import re
 import shutil
 import subprocess
 import tempfile
@@ -13,6 +12,7 @@ import threading
 import unittest
 from pathlib import Path
 
+from browser import served_address
 from sandbox import ROOT, SHARED, stop, wait_for
 
 GAPWATCH = ROOT / "build-test/gapwatch"
@@ -139,7 +139,7 @@ class Watch(Output):
 
     @property
     def address(self):
-        return re.search(r"serving (http://[\d.:]+)", self.await_notice("serving").stderr)[1]
+        return served_address(self.await_notice("serving").stderr).removesuffix("/")
 
     def await_record(self, kind, is_it=lambda record: True):
         self.wait_for(lambda: any(map(is_it, self.of(kind))), f"a record of type {kind}")
