@@ -40,16 +40,16 @@ class LiveKernel(unittest.TestCase):
             box.start_relay()
             watch = Watch(self, "--until-end", "--output", log, box.url).await_notice("waiting for a live session")
             ports = {"RELAY_CONTROL_PORT": str(box.control_port), "RELAY_DATA_PORT": str(box.data_port)}
-            guest = Guest(box, JOB, GUEST_PROGRAMS=str(ROOT / "build/tests/worker-pool"), **ports)
 
             def has_repaired():
                 text = log.read_text()
                 return all(part in text for part in ('"corrupted":[{', '"type":"inferred"', '"type":"interval"'))
 
-            guest.wait_for(has_repaired, "a repair")
-            self.assertIsNone(guest.process.poll(), guest.console)
-            self.assertNotIn("destroying", guest.console)
-            guest.finish()
+            with Guest(box, JOB, GUEST_PROGRAMS=str(ROOT / "build/tests/worker-pool"), **ports) as guest:
+                guest.wait_for(has_repaired, "a repair")
+                self.assertIsNone(guest.process.poll(), guest.console)
+                self.assertNotIn("destroying", guest.console)
+                guest.finish()
             self.assertEqual(watch.finish().status, 1, watch.stderr)
             stored = analyze(box.traces)
 

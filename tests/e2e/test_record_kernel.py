@@ -47,8 +47,7 @@ class InTheGuest(unittest.TestCase):
     @again_if_locked_up
     def setUpClass(cls):
         programs = f"{GAPWATCH} {ROOT / 'build/tests/worker-pool'} {shutil.which('lttng-relayd')}"
-        with Sandbox() as box:
-            guest = Guest(box, JOB, GUEST_PROGRAMS=programs, GUEST_MB="1024")
+        with Sandbox() as box, Guest(box, JOB, GUEST_PROGRAMS=programs, GUEST_MB="1024") as guest:
             guest.finish()
         cls.out = guest.out
 
