@@ -79,16 +79,12 @@ static void start_accounting(struct gw_stream *stream, const struct gw_packet_in
 {
     struct gw_trace *trace = stream->trace;
     const struct gw_trace_info *about = &trace->decoder.metadata.schema.info;
-    const bool is_ust = about->tracer_name && strcmp(about->tracer_name, "lttng-ust") == 0;
-    const bool reads_early = about->tracer_major > 2 || about->tracer_minor >= 13;
     const uint64_t key = gw_hash(gw_hash(gw_hash(trace->seed, info->channel->decl.id), info->instance), info->cpu);
     stream->opts.decl = info->channel;
     stream->opts.cpu = stream->status.cpu = info->cpu;
     gw_loss_init(&stream->loss, &(struct gw_loss_opts){ .seed = key,
                                                         .channel = stream->opts.channel,
-                                                        .zero_can_be_false = reads_early,
-                                                        .zero_is_often_false = is_ust,
-                                                        .can_be_stale = reads_early && is_ust,
+                                                        .faults = gw_counter_faults_of(about),
                                                         .sees_clears = stream->opts.timer_ns != 0,
                                                         .counters = &trace->stats.counters,
                                                         .ctx = stream,

@@ -18,6 +18,15 @@ struct claim {
     bool is_gap; /* If not, the holes only say that the time was not observed. */
 };
 
+struct gw_counter_faults gw_counter_faults_of(const struct gw_trace_info *info)
+{
+    const bool is_ust = info->tracer_name && strcmp(info->tracer_name, "lttng-ust") == 0;
+    const bool reads_early = info->tracer_major > 2 || info->tracer_minor >= 13;
+    return (struct gw_counter_faults){ .zero_can_be_false = reads_early,
+                                       .zero_is_often_false = is_ust,
+                                       .can_be_stale = reads_early && is_ust };
+}
+
 void gw_loss_init(struct gw_loss *loss, const struct gw_loss_opts *opts)
 {
     *loss = (struct gw_loss){ .opts = *opts, .cpu = GW_NONE };
@@ -226,14 +235,14 @@ static void suspect_stale(struct gw_loss *loss)
 
 static void suspect_leading(struct gw_loss *loss, const struct gw_packet *current, uint64_t rise)
 {
-    const struct claim claim = { rise, true, loss->opts.zero_is_often_false };
+    const struct claim claim = { rise, true, loss->opts.faults.zero_is_often_false };
     for (size_t i = 0; i < GW_LOSS_LOOKBACK; i++) {
         const struct gw_packet *packet = loss->leading[i].packet;
         const struct gw_packet *next = i + 1 < GW_LOSS_LOOKBACK ? loss->leading[i + 1].packet : current;
         if (!packet || !gw_packet_lacks_room(&packet->info))
             continue;
         /* The kernel's false zeros have only been seen where a live timer closes packets. */
-        if (loss->opts.zero_is_often_false || packet->info.end_ns != next->info.begin_ns)
+        if (loss->opts.faults.zero_is_often_false || packet->info.end_ns != next->info.begin_ns)
             suspect_packet(loss, &loss->leading[i], claim);
     }
     forget_leading(loss);
@@ -242,7 +251,7 @@ static void suspect_leading(struct gw_loss *loss, const struct gw_packet *curren
 static void remember(struct gw_loss *loss, const struct gw_loss_suspect *suspect)
 {
     struct gw_packet *packet = suspect->packet;
-    if (loss->opts.zero_can_be_false && !loss->discarded) {
+    if (loss->opts.faults.zero_can_be_false && !loss->discarded) {
         gw_packet_unref(loss->leading[0].packet);
         memmove(loss->leading, loss->leading + 1, sizeof loss->leading - sizeof *loss->leading);
         loss->leading[GW_LOSS_LOOKBACK - 1] = *suspect;
@@ -283,7 +292,7 @@ void gw_loss_account(struct gw_loss *loss, struct gw_packet *packet)
     const bool is_believed = is_trusted(loss, info, &rise);
     if (loss->may_be_stale && rise && !count)
         suspect_stale(loss);
-    loss->may_be_stale = loss->opts.can_be_stale && !rise && info->discarded && !gw_packet_is_empty(packet) &&
+    loss->may_be_stale = loss->opts.faults.can_be_stale && !rise && info->discarded && !gw_packet_is_empty(packet) &&
                          gw_packet_lacks_room(info);
     if (!is_believed) {
         loss->opts.counters->of[GW_COUNTER_COUNTER_DISTRUSTED]++;

@@ -2,21 +2,29 @@
 #pragma once
 
 #include "core/counters.h"
+#include "core/event.h"
 #include "core/gap.h"
 #include "transport/ctf/packet.h"
 
 #define GW_LOSS_WINDOWS_MAX 16
 #define GW_LOSS_LOOKBACK 2 /* Packets before a stream's first loss whose zero may have been false. */
 
-struct gw_loss_opts {
-    uint64_t seed; /* Tells the stream from every other, for gap ids. */
-    const char *channel;
+/* How a tracer's discard counter can be wrong. */
+struct gw_counter_faults {
     /* From LTTng 2.13 on, a packet that is still being written to as it closes can get a counter of 0. In user space
      * that is common, so the packets that it could have happened to are reported, and not only doubted. */
     bool zero_can_be_false, zero_is_often_false;
     /* The counter is as the last writer to commit had read it. One that was preempted misses the loss at the tail,
      * which the next packet then counts. The kernel's writers are not preempted. */
     bool can_be_stale;
+};
+
+struct gw_counter_faults gw_counter_faults_of(const struct gw_trace_info *info);
+
+struct gw_loss_opts {
+    uint64_t seed; /* Tells the stream from every other, for gap ids. */
+    const char *channel;
+    struct gw_counter_faults faults;
     bool sees_clears; /* In a folder, the same signs can be those of a missing chunk. */
     struct gw_counters *counters;
     void *ctx;

@@ -61,6 +61,16 @@ class Reader(unittest.TestCase):
                 for key in ("events_lost", "packets_lost"):
                     self.assertEqual(analyze(copy).summary[key], native.summary[key])
 
+    def test_lttng_usts_stale_counter_is_allowed_for(self):
+        counters = (0, 0, 0, 5, 5, 9, 9, 9, 14)
+        trace = rewrite(lambda i: (i, counters[min(i, len(counters) - 1)]))
+        believed, _ = self.assert_agree(trace)
+        metadata = trace / "metadata"
+        metadata.write_bytes(metadata.read_bytes().replace(b'"lttng-modules"', b'"lttng-ust"    '))
+        doubted, second = self.assert_agree(trace)
+        self.assertGreater(len(doubted.of("gap")), len(believed.of("gap")))
+        self.assertEqual([gap["events_lost"] for gap in second.of("gap") if gap["cpu"] == 0], [5, 4, 5])
+
     def test_a_window_counts_the_same_events(self):
         counts = [
             analyze(RECORDING, "--from", "+100ms", "--to", "+250ms", "--reader", name).summary["events"]

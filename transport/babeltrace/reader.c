@@ -12,7 +12,7 @@ struct follow {
     uint64_t seed;
     struct gw_packet_info packet; /* The current one, or else the last. */
     uint64_t events_before_packet;
-    int64_t last_event_ns;
+    int64_t last_event_ns, gap_end_ns;
     int64_t ends_ns[GW_LOSS_LOOKBACK + 1]; /* Of the last packets, newest first. */
     uint64_t timer_closed;                 /* A bit for each, set if the next packet did not begin as it ended. */
     struct gw_hole blind;                  /* Open until the first packet, and after the last. */
@@ -64,7 +64,7 @@ static struct gw_gap gap_from(const struct follow *follow, enum gw_gap_cause cau
 static void report_gap(const struct gw_babeltrace *reader, struct follow *follow, struct gw_gap gap, int64_t end_ns)
 {
     gap.outer_begin_ns = gap.begin_ns;
-    gap.outer_end_ns = gap.end_ns = GW_MAX(end_ns, gap.begin_ns);
+    follow->gap_end_ns = gap.outer_end_ns = gap.end_ns = GW_MAX(end_ns, gap.begin_ns);
     follow->stream->status.gaps++;
     follow->stream->status.events_lost += gap.events_lost == GW_COUNT_UNKNOWN ? 0 : gap.events_lost;
     follow->stream->status.packets_lost += gap.packets_lost == GW_COUNT_UNKNOWN ? 0 : gap.packets_lost;
@@ -83,15 +83,17 @@ static void report_with_hole(const struct gw_babeltrace *reader, struct follow *
     report_gap(reader, follow, gap, end_ns);
 }
 
-/* The zeros before a stream's first loss may have been false: see gw_loss_opts. */
+/* The counters of the packets before a rise may have been wrong: see gw_counter_faults. */
 static int64_t reach_back(const struct gw_babeltrace *reader, const struct follow *follow, int64_t begin_ns)
 {
-    const struct gw_trace_info *info = &reader->binder.info;
-    const bool is_ust = info->tracer_name && strcmp(info->tracer_name, "lttng-ust") == 0;
-    if (follow->stream->status.events_lost || (info->tracer_major <= 2 && info->tracer_minor < 13))
+    const struct gw_counter_faults faults = gw_counter_faults_of(&reader->binder.info);
+    const bool has_lost = follow->stream->status.events_lost;
+    if (has_lost && faults.can_be_stale && follow->last_event_ns >= follow->packet.begin_ns)
+        return GW_MIN(begin_ns, GW_MAX(follow->packet.begin_ns, follow->gap_end_ns));
+    if (has_lost || !faults.zero_can_be_false)
         return begin_ns;
     for (size_t i = 0; i < GW_LOSS_LOOKBACK; i++)
-        if (is_ust || follow->timer_closed >> i & 1)
+        if (faults.zero_is_often_false || follow->timer_closed >> i & 1)
             begin_ns = GW_MIN(begin_ns, follow->ends_ns[i + 1]);
     return begin_ns;
 }
@@ -289,10 +291,12 @@ static void follow_lane(struct gw_babeltrace *reader, const struct gw_bt_lane *l
     }
     struct follow *follow = &reader->follows[lane->index];
     const uint64_t seed = gw_hash_bytes(reader->binder.info.id, strlen(reader->binder.info.id));
-    *follow =
-        (struct follow){ stream, gw_bt_binder_models(&reader->binder, lane->stream),
-                         gw_hash(gw_hash(seed, bt_stream_class_get_id(cls)), bt_stream_get_id(lane->stream)),
-                         .packet = { .channel = &reader->channel, .cpu = lane->cpu }, .last_event_ns = lane->begin_ns };
+    *follow = (struct follow){ stream,
+                               gw_bt_binder_models(&reader->binder, lane->stream),
+                               gw_hash(gw_hash(seed, bt_stream_class_get_id(cls)), bt_stream_get_id(lane->stream)),
+                               .packet = { .channel = &reader->channel, .cpu = lane->cpu },
+                               .last_event_ns = lane->begin_ns,
+                               .gap_end_ns = GW_TIME_MIN };
     for (size_t i = 0; i < GW_COUNT(follow->ends_ns); i++)
         follow->ends_ns[i] = lane->begin_ns;
     follow->blind = hole_from(follow, GW_TIME_MIN, 0);
