@@ -10,6 +10,7 @@
 #define UPDATE_MS_MAX 60000
 #define BACKLOG_WAIT_MS 3000 /* A backlog that takes longer to fetch has its digest updated, like any alert. */
 #define UNREAD_WAIT_MS 2000  /* To see whether the session is gone. */
+#define DAEMON_WAIT_MS 10000 /* For one that hangs. */
 
 #define COPY(array, string) snprintf(array, sizeof(array), "%.*s", (int)sizeof(array) - 1, string)
 
@@ -83,6 +84,8 @@ static void open_incident(const struct gw_alerts *alerts, struct gw_incident *in
         incident->due_ms += BACKLOG_WAIT_MS;
     else if (kind == GW_INCIDENT_UNREAD && alerts->is_live)
         incident->due_ms += UNREAD_WAIT_MS;
+    else if (kind == GW_INCIDENT_UNEXPLAINED && alerts->has_daemon)
+        incident->due_ms += DAEMON_WAIT_MS;
 }
 
 /* Returns the incident, or NULL if its rule is off. */
@@ -281,7 +284,7 @@ static void add_incoherence(struct gw_alerts *alerts, struct gw_incident *incide
 {
     struct gw_alert *alert = &incident->alert;
     /* The first damage is news enough not to wait for. The next tick gives its repair time to arrive. */
-    if (!alert->incoherences++ && (alert->updates || !alert->gap_count))
+    if (!alert->incoherences++ && alert->updates)
         incident->due_ms = alerts->now_ms;
     incident->has_news = true;
     add_tid(alert, incoherence->subject.tid);
@@ -352,10 +355,31 @@ void gw_alerts_caught_up(struct gw_alerts *alerts)
         send(alerts, backlog);
 }
 
+static void drop_if_untold(struct gw_incident *incident)
+{
+    incident->is_open &= incident->alert.updates > 0;
+}
+
 void gw_alerts_session_gone(struct gw_alerts *alerts)
 {
-    struct gw_incident *unread = &alerts->incidents[GW_INCIDENT_UNREAD];
-    unread->is_open &= unread->alert.updates > 0;
+    drop_if_untold(&alerts->incidents[GW_INCIDENT_UNREAD]);
+}
+
+bool gw_alerts_await_daemon(const struct gw_alerts *alerts)
+{
+    const struct gw_incident *incident = &alerts->incidents[GW_INCIDENT_UNEXPLAINED];
+    return incident->is_open && !incident->alert.updates && alerts->now_ms < incident->due_ms;
+}
+
+void gw_alerts_daemon_answered(struct gw_alerts *alerts)
+{
+    if (gw_alerts_await_daemon(alerts))
+        alerts->incidents[GW_INCIDENT_UNEXPLAINED].due_ms = alerts->now_ms;
+}
+
+void gw_alerts_events_hidden(struct gw_alerts *alerts)
+{
+    drop_if_untold(&alerts->incidents[GW_INCIDENT_UNEXPLAINED]);
 }
 
 static void visit(struct gw_alerts *alerts, bool is_ending)

@@ -32,6 +32,7 @@ struct gw_alerts {
 
     bool is_live;    /* It has had a tick. */
     bool is_blind;   /* Loss would not show just now, so no news is not good news. */
+    bool has_daemon; /* Its session daemon can be asked whether the session hides events from the models. */
     int64_t news_ns; /* On the wall clock. Loss from then on is no history, even in a backlog. 0 if all of it is. */
     uint64_t now_ms;
     struct gw_incident incidents[GW_INCIDENT_COUNT];
@@ -58,6 +59,11 @@ void gw_alerts_inferred(struct gw_alerts *alerts, const struct gw_inferred *infe
 void gw_alerts_forget_names(struct gw_alerts *alerts); /* A trace has closed, and its events' names with it. */
 void gw_alerts_caught_up(struct gw_alerts *alerts);
 void gw_alerts_session_gone(struct gw_alerts *alerts); /* That has an alert of its own, which covers its unread end. */
+
+/* An event that was just disabled or filtered looks like an incoherence, so that alert waits for the daemon's word. */
+bool gw_alerts_await_daemon(const struct gw_alerts *alerts);
+void gw_alerts_daemon_answered(struct gw_alerts *alerts);
+void gw_alerts_events_hidden(struct gw_alerts *alerts); /* That explains the incoherences not yet told. */
 
 /* Sends the updates that are due, and resolves what has been quiet. With no ticks, only the end does. */
 void gw_alerts_tick(struct gw_alerts *alerts, uint64_t now_ms);

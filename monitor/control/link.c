@@ -145,8 +145,12 @@ static void come_back(struct gw_job *job)
         gw_local_survey_fini(&service->survey);
         service->survey = link->survey;
         link->survey = (struct gw_local_survey){ 0 };
-        for (size_t i = 0; i < service->sources.len; i++)
-            gw_local_review(service, service->sources.at[i]);
+        for (size_t i = 0; i < service->sources.len; i++) {
+            struct gw_controlled *controlled = service->sources.at[i];
+            gw_local_review(service, controlled);
+            if (controlled->is_in_question)
+                gw_alerts_daemon_answered(&controlled->source->alerts);
+        }
         if (service->on_survey)
             service->on_survey(service->ctx);
     }
@@ -181,6 +185,7 @@ static void set_out(struct gw_control_service *service, uint64_t now_ms, bool wi
     link->to_dump.text[0] = link->dump_err.text[0] = '\0';
     for (size_t i = 0; i < service->sources.len; i++) {
         struct gw_controlled *controlled = service->sources.at[i];
+        controlled->is_in_question = gw_alerts_await_daemon(&controlled->source->alerts);
         const char *session = controlled->created_s   ? controlled->session
                               : controlled->opened_ms ? gw_local_name_of(controlled->source)
                                                       : NULL;
@@ -216,17 +221,18 @@ void gw_daemon_tick(struct gw_control_service *service, uint64_t now_ms)
     const bool counts = service->app->options->control.counters;
     /* With nothing local to watch, one more survey takes the triggers away, and then the daemon is left in peace. */
     bool has_work = counts || (!link->is_busy && link->triggers.set.len);
-    bool has_young = false;
+    bool is_urgent = false;
     for (size_t i = 0; i < service->sources.len; i++) {
         struct gw_controlled *controlled = service->sources.at[i];
         has_work |=
             controlled->is_local || gw_local_survey_find(&service->survey, controlled->session, controlled->created_s);
-        has_young |= controlled->opened_ms && now_ms - controlled->opened_ms < YOUNG_MS && service->survey.has_daemon;
+        is_urgent |= controlled->opened_ms && now_ms - controlled->opened_ms < YOUNG_MS && service->survey.has_daemon;
+        is_urgent |= gw_alerts_await_daemon(&controlled->source->alerts);
     }
-    if (link->is_busy || !(has_young || (has_work && now_ms - link->visit_ms >= VISIT_PERIOD_MS)))
+    if (link->is_busy || !(is_urgent || (has_work && now_ms - link->visit_ms >= VISIT_PERIOD_MS)))
         return;
     set_out(service, now_ms,
-            counts || has_young || service->news_bytes >= GW_NEWS_BYTES ||
+            counts || is_urgent || service->news_bytes >= GW_NEWS_BYTES ||
                 now_ms - link->survey_ms >= QUIET_SURVEY_PERIOD_MS);
 }
 

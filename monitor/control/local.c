@@ -199,7 +199,7 @@ void gw_local_review(struct gw_control_service *service, struct gw_controlled *c
     const struct gw_local_session *session = gw_local_session_of(service, controlled);
     if (!session || service->app->options->control.counters)
         return;
-    controlled->is_local = true;
+    controlled->is_local = controlled->source->alerts.has_daemon = true;
     if (session->without_rules.text[0] && !controlled->has_told_without_rules) {
         controlled->has_told_without_rules = true;
         gw_say("%s: cannot learn its filters: %s; if it has any, pass --partial", controlled->source->name,

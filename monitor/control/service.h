@@ -27,6 +27,7 @@ struct gw_controlled {
     uint64_t opened_ms, traced_ms;     /* When it opened, and when its latest trace did. */
     uint64_t sought_ms;                /* When the daemon was first asked for it. 0 once the answer is known. */
     bool has_told_missing, has_told_without_rules;
+    bool is_in_question; /* An alert of its was already waiting when the latest visit to the daemon set out. */
     GW_VECTOR(struct gw_counter_pair) counters;
     uint64_t loss_ms, statedump_ms, silent_ms; /* The last of each. */
 };

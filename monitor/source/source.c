@@ -43,6 +43,11 @@ static void on_interval(void *ctx, const struct gw_interval *interval)
     emit(follower, GW_OUT_INTERVAL, interval);
 }
 
+static unsigned domain_bit(const char *domain)
+{
+    return domain && strcmp(domain, "kernel") == 0 ? 1 : 2;
+}
+
 static void on_incoherence(void *ctx, const struct gw_incoherence *incoherence)
 {
     struct gw_follower *follower = ctx;
@@ -51,6 +56,8 @@ static void on_incoherence(void *ctx, const struct gw_incoherence *incoherence)
         return;
     source->tally.summary.incoherences++;
     source->tally.summary.unexplained += !incoherence->gap;
+    if (!incoherence->gap)
+        source->unexplained_domains |= domain_bit(follower->info->domain);
     gw_tally_repair(&source->tally, &incoherence->subject);
     emit(follower, GW_OUT_INCOHERENCE, incoherence);
     gw_alerts_incoherence(&source->alerts, incoherence);
@@ -120,14 +127,11 @@ static void on_withdrawn(void *ctx, const char *model)
         describe(follower);
 }
 
-static unsigned domain_bit(const char *domain)
-{
-    return domain && strcmp(domain, "kernel") == 0 ? 1 : 2;
-}
-
 void gw_source_set_partial(struct gw_source *source, const char *domain)
 {
     source->partial_domains |= domain_bit(domain);
+    if (!(source->unexplained_domains & ~source->partial_domains))
+        gw_alerts_events_hidden(&source->alerts);
     for (size_t i = 0; i < source->followers.len; i++) {
         struct gw_follower *follower = source->followers.at[i];
         if (follower->tracker && domain_bit(follower->info->domain) == domain_bit(domain)) {

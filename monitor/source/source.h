@@ -29,8 +29,8 @@ struct gw_source {
     const struct gw_live_status *live; /* NULL unless the source is followed as it grows. */
     struct gw_origin origin;
     GW_VECTOR(struct gw_follower *) followers;
-    unsigned partial_domains;
-    uint32_t faulty_models; /* Those whose fault has been told. */
+    unsigned partial_domains, unexplained_domains; /* The latter have had an incoherence with no gap. */
+    uint32_t faulty_models;                        /* Those whose fault has been told. */
     struct gw_tally tally;
     struct gw_alerts alerts;
 };

@@ -153,7 +153,7 @@ class Sandbox:
     def start_session_daemon(self) -> Process:
         return self.start_daemon(["lttng-sessiond", "--no-kernel"], lambda: self.try_lttng("list").returncode == 0)
 
-    def try_lttng(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+    def try_lttng(self, *arguments: str, seconds: float = 120) -> subprocess.CompletedProcess[str]:
         # A member of the tracing group would otherwise be connected to root's daemon.
         return subprocess.run(
             ["lttng", "--no-sessiond", "--group=gapwatch-none", *arguments],
@@ -161,7 +161,7 @@ class Sandbox:
             cwd=self.folder,
             capture_output=True,
             text=True,
-            timeout=120,
+            timeout=seconds,
             **self.user,
         )
 

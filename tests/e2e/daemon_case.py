@@ -3,11 +3,10 @@
 import contextlib
 import os
 import re
-import signal
 import subprocess
 
 from alerting import AlertTest
-from harness import GAPWATCH, MODEL, Watch, on_cpu
+from harness import GAPWATCH, MODEL, Watch, on_cpu, paused
 from own_daemon import install
 from sandbox import finish_pool
 
@@ -74,12 +73,8 @@ class DaemonTest(AlertTest):
         """Runs a workload of which the consumer takes nothing before the block ends. Yields the count of events."""
         # It registers first: a daemon that is asked for the paused consumer's counters lets no program in.
         pool = self.start_work(jobs, bursts, pause_ms, is_gated=True)
-        consumer = self.consumer()
-        os.kill(consumer, signal.SIGSTOP)
-        try:
+        with paused(self.consumer()):
             yield finish_pool(pool)
-        finally:
-            os.kill(consumer, signal.SIGCONT)
 
     def unread_burst(self, jobs):
         with self.consumer_paused(jobs) as emitted:

@@ -6,6 +6,7 @@ import functools
 import json
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 import threading
@@ -26,6 +27,15 @@ SCRATCH = Path(tempfile.mkdtemp(prefix="gapwatch-test-"))
 atexit.register(shutil.rmtree, SCRATCH)
 
 needs_shared = unittest.skipUnless((SHARED / "traces").is_dir(), f"needs the recordings and tools in {SHARED}")
+
+
+@contextlib.contextmanager
+def paused(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
 
 
 @contextlib.contextmanager

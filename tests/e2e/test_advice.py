@@ -154,8 +154,6 @@ class Following(DaemonTest):
         self.assertEqual(advice["channels"][0]["disable"], "pool:job_end")
         self.shell(advice["recipe"])
         sessions = 1 + ("lttng destroy" in advice["recipe"])
-        if sessions == 1:  # Until the daemon is next asked, the missing event would be an incoherence.
-            self.watch.await_notice("has disabled pool:job_end")
         self.work(7)
         self.watch.await_notice("watching", sessions).await_notice("has disabled pool:job_end")
         self.box.destroy("s")

@@ -4,10 +4,12 @@ import contextlib
 import os
 import re
 import signal
+import subprocess
 import time
 
 from alerting import SMALL, SOURCE
 from daemon_case import LARGE, DaemonTest
+from harness import paused
 from sandbox import Sandbox, wait_for
 
 
@@ -58,6 +60,46 @@ class Watched(DaemonTest):
         self.watch.await_notice("tracks only some processes")
         self.box.lttng("track", "-u", "--vpid", "--all")
         self.assert_ends_quietly(emitted + self.work(70))
+
+    @contextlib.contextmanager
+    def watch_paused(self):
+        """Pauses it between two questions: the daemon serves nobody while it waits for the rest of one."""
+
+        def is_between_questions():
+            with contextlib.suppress(subprocess.TimeoutExpired), contextlib.ExitStack() as attempt:
+                attempt.enter_context(paused(self.watch.process.pid))
+                self.box.try_lttng("list", seconds=5)
+                return stack.enter_context(attempt.pop_all())
+
+        with contextlib.ExitStack() as stack:
+            wait_for(is_between_questions, "a pause")
+            yield
+
+    def read_before_the_daemon_answers(self, *commands):
+        """Runs jobs with no job_end, and then the commands. The watch finds the incoherence before it hears of them."""
+        self.configure_session("s", self.live, LARGE, ["pool:job_start,pool:job_end,pool:job_retry"])
+        self.work(7)
+        self.attach("--until-end").await_record("source")
+        with self.watch_paused():
+            self.box.lttng("disable-event", "-u", "-c", "jobs", "pool:job_end")
+            self.work(3)
+            self.box.lttng("stop")
+            for command in commands:
+                self.box.lttng(*command.split())
+            with paused(self.session_daemon.pid):
+                self.watch.process.send_signal(signal.SIGCONT)
+                self.watch.await_record("incoherence")
+                time.sleep(0.5)  # An alert that did not wait would leave at the next tick.
+
+    def test_an_event_that_is_disabled_midway_raises_no_alert(self):
+        self.read_before_the_daemon_answers()
+        self.watch.await_notice("has disabled pool:job_end")
+        self.box.lttng("destroy", "s")
+        self.assertEqual(self.watch.finish().of("alert"), [])
+
+    def test_an_incoherence_that_the_daemon_does_not_explain_is_alerted(self):
+        self.read_before_the_daemon_answers("enable-event -u -c jobs pool:job_end")
+        self.assertIn("pool:job_start", self.await_alert("incoherence", "firing")["message"])
 
     def test_a_clear_is_no_loss(self):
         self.configure_session("s", self.live, LARGE)

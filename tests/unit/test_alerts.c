@@ -110,16 +110,51 @@ static void damage_updates_the_alert_of_its_loss(void **state)
     assert_int_equal(count(rig, "\"tids\":[7]"), 1);
 }
 
+static void find_unexplained(struct rig *rig)
+{
+    const struct gw_subject subject = { "thread", 7, NULL, gw_datum_none("key") };
+    gw_alerts_incoherence(
+        &rig->alerts, &(struct gw_incoherence){ subject, 1020, 3, "running", "sched_switch", gw_datum_none(NULL), 0 });
+}
+
+static size_t incoherence_alerts_at(struct rig *rig, uint64_t now_ms)
+{
+    gw_alerts_tick(&rig->alerts, now_ms);
+    return count(rig, "\"rule\":\"incoherence\"");
+}
+
 static void an_unexplained_incoherence_is_an_alert_of_its_own(void **state)
 {
     struct rig *rig = *state;
-    const struct gw_subject subject = { "thread", 7, NULL, gw_datum_none("key") };
     lose(rig, false);
-    gw_alerts_incoherence(
-        &rig->alerts, &(struct gw_incoherence){ subject, 1020, 3, "running", "sched_switch", gw_datum_none(NULL), 0 });
-    gw_alerts_tick(&rig->alerts, 1);
+    find_unexplained(rig);
+    assert_int_equal(incoherence_alerts_at(rig, 1), 1);
     assert_int_equal(count(rig, "\"rule\":\"events_lost\""), 1);
-    assert_int_equal(count(rig, "\"rule\":\"incoherence\""), 1);
+}
+
+static void an_incoherence_waits_for_the_daemon(void **state)
+{
+    struct rig *rig = *state;
+    rig->alerts.has_daemon = true;
+    find_unexplained(rig);
+    assert_int_equal(incoherence_alerts_at(rig, 200), 0);
+    assert_true(gw_alerts_await_daemon(&rig->alerts));
+    gw_alerts_daemon_answered(&rig->alerts);
+    assert_false(gw_alerts_await_daemon(&rig->alerts));
+    assert_int_equal(incoherence_alerts_at(rig, 400), 1);
+}
+
+static void a_daemon_that_hangs_delays_an_incoherence_by_ten_seconds(void **state)
+{
+    struct rig *rig = *state;
+    rig->alerts.has_daemon = true;
+    find_unexplained(rig);
+    assert_int_equal(incoherence_alerts_at(rig, 9999), 0);
+    assert_int_equal(incoherence_alerts_at(rig, 10000), 1);
+    /* What has fired must still resolve. */
+    gw_alerts_events_hidden(&rig->alerts);
+    gw_alerts_finish(&rig->alerts);
+    assert_int_equal(count(rig, "\"status\":\"resolved\""), 1);
 }
 
 /* Loses events on a clock that the trace and the loop share. */
@@ -356,6 +391,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(the_backlog_is_one_digest, set_up, tear_down),
         cmocka_unit_test_setup_teardown(damage_updates_the_alert_of_its_loss, set_up, tear_down),
         cmocka_unit_test_setup_teardown(an_unexplained_incoherence_is_an_alert_of_its_own, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(an_incoherence_waits_for_the_daemon, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_daemon_that_hangs_delays_an_incoherence_by_ten_seconds, set_up, tear_down),
         cmocka_unit_test_setup_teardown(loss_is_critical_once_it_has_lasted_and_until_it_slows, set_up, tear_down),
         cmocka_unit_test_setup_teardown(neither_a_trickle_nor_far_apart_bursts_are_critical, set_up, tear_down),
         cmocka_unit_test_setup_teardown(loss_below_the_threshold_is_never_told, set_up, tear_down),
