@@ -8,7 +8,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define SEPARATOR "\n--8<--\n"
 #define TURNS_MAX 10000
 
 static const char *const trace_files[] = { "metadata", "chan_0", "chan_1", "chan_1_1" };
@@ -79,9 +78,9 @@ static void put_trace(const char *folder, const uint8_t *data, size_t size, size
 {
     const uint8_t *at = data, *end = data + size;
     for (size_t i = 0; at && i < GW_COUNT(trace_files); i++) {
-        const uint8_t *next = memmem(at, (size_t)(end - at), SEPARATOR, strlen(SEPARATOR));
+        const uint8_t *next = memmem(at, (size_t)(end - at), FUZZ_SEPARATOR, strlen(FUZZ_SEPARATOR));
         free(put_file(folder, trace_files[i], at, (size_t)((next ? next : end) - at) * sixteenths / 16));
-        at = next ? next + strlen(SEPARATOR) : NULL;
+        at = next ? next + strlen(FUZZ_SEPARATOR) : NULL;
     }
 }
 

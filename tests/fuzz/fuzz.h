@@ -3,6 +3,8 @@
 
 #include "transport/trace.h"
 
+#define FUZZ_SEPARATOR "\n--8<--\n" /* Between the files of a trace. The metadata is first. */
+
 void fuzz_tsdl(const uint8_t *data, size_t size);
 void fuzz_ctf2(const uint8_t *data, size_t size);
 void fuzz_decoder(const uint8_t *data, size_t size);
@@ -19,3 +21,5 @@ void fuzz_close_trace(void *ctx, struct gw_trace *trace);
 void fuzz_ignore(void *ctx);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t size_max, unsigned seed);
+size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t size_max);
