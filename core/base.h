@@ -46,3 +46,19 @@ static inline uint64_t gw_add_saturated(uint64_t a, uint64_t b)
 {
     return a + b < a ? UINT64_MAX : a + b;
 }
+
+/* Durations overlap, across CPUs and threads, so their sum can pass any one of them. It is held to the range of a time.
+ */
+static inline int64_t gw_add_ns(int64_t a_ns, int64_t b_ns)
+{
+    int64_t sum_ns;
+    if (__builtin_add_overflow(a_ns, b_ns, &sum_ns))
+        sum_ns = b_ns < 0 ? GW_TIME_MIN : GW_TIME_MAX;
+    return GW_CLAMP(sum_ns, GW_TIME_MIN, GW_TIME_MAX);
+}
+
+/* Held to the same range. A plain cast will not do: the longest durations round up to 2^63. */
+static inline int64_t gw_whole_ns(double ns)
+{
+    return ns >= 0x1p62 ? GW_TIME_MAX : ns > -0x1p62 ? (int64_t)ns : GW_TIME_MIN;
+}

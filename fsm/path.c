@@ -108,7 +108,7 @@ static void follow(struct gw_engine *engine, struct gw_instance *x, const struct
         const uint32_t detail = i + 1 == route.path.len ? input->expects : GW_ANY_DETAIL;
         const int64_t span_ns = guess.latest_ns - guess.earliest_ns;
         passed += usual_stay(engine, x->state);
-        guess.time_ns = guess.earliest_ns + GW_MIN((int64_t)((double)span_ns * passed / total), span_ns);
+        guess.time_ns = guess.earliest_ns + GW_MIN(gw_whole_ns((double)span_ns * passed / total), span_ns);
         guess.confidence =
             GW_MAX(route.chance * (route.is_whole_gap ? 1 : gw_engine_share(engine, x, transition, x->state)), 0.01F);
         if (!guess.is_silent && !(engine->hidden >> transition & 1))

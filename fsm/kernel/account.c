@@ -14,7 +14,8 @@ void gw_account_stretch(void *ctx, const struct gw_instance *x, int64_t begin_ns
 {
     struct gw_account *account = &gw_thread_at(ctx, x->id)->account;
     if (!is_certain) {
-        account->guessed_ns += x->state == GW_RUNNING ? end_ns - begin_ns : 0;
+        if (x->state == GW_RUNNING)
+            account->guessed_ns = gw_add_ns(account->guessed_ns, end_ns - begin_ns);
         if (gw_instance_is_doubted(x) || x->state == GW_RUNNABLE)
             account->may_wait_since_ns = GW_MIN(account->may_wait_since_ns, begin_ns);
     } else if (x->state == GW_RUNNING) {
@@ -59,7 +60,8 @@ void gw_account_report(struct gw_kernel *k, struct gw_thread *thread, bool is_la
     };
     totals.is_presumed_gone = is_last && !totals.has_exited;
     totals.cpu_max_ns = account->on_ns + hidden_ns(k, account, totals.end_ns - totals.begin_ns);
-    totals.cpu_estimate_ns = GW_CLAMP(account->on_ns + account->guessed_ns, totals.cpu_min_ns, totals.cpu_max_ns);
+    const int64_t expected_ns = gw_add_ns(account->on_ns, account->guessed_ns);
+    totals.cpu_estimate_ns = GW_CLAMP(expected_ns, totals.cpu_min_ns, totals.cpu_max_ns);
     if (totals.cpu_max_ns || totals.latency_possible_ns > 0)
         listener->on_thread(listener->ctx, &totals);
 

@@ -87,7 +87,7 @@ static void set_times(const struct gw_search *search, const struct gw_survey *su
         const struct gw_move *move = &story->moves[step];
         at_ns += span_ns > usual_ns ? move->delay_ns + (span_ns - usual_ns) * move->stretch / stretch
                                     : move->delay_ns * span_ns / usual_ns;
-        times[step] = survey->begin_ns + (int64_t)GW_MIN(at_ns, span_ns);
+        times[step] = survey->begin_ns + gw_whole_ns(GW_MIN(at_ns, span_ns));
     }
     /* The recorded events of other CPUs pin those of the same threads. */
     int64_t limit_ns = survey->end_ns - 1;

@@ -141,7 +141,8 @@ void gw_plan_shares(struct gw_kernel *k, const struct gw_survey *survey, struct 
         double correction_ns = 0;
         for (size_t i = 0; i < GW_SLICES; i++)
             correction_ns += ((double)board.of[s].need[i] - (named[i] == s)) * (board.edges[i + 1] - board.edges[i]);
-        gw_thread_at(k, survey->suspects.at[s].thread)->account.guessed_ns += (int64_t)correction_ns;
+        struct gw_account *account = &gw_thread_at(k, survey->suspects.at[s].thread)->account;
+        account->guessed_ns = gw_add_ns(account->guessed_ns, gw_whole_ns(correction_ns));
     }
     free(board.of);
     free(board.spells);

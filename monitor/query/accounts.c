@@ -63,12 +63,13 @@ static void read_interval(struct reading *reading, const struct gw_interval *int
         reading->is_preempted = false;
     }
     reading->until_ns = stay.end_ns;
-    reading->covered_ns += ns;
+    reading->covered_ns = gw_add_ns(reading->covered_ns, ns);
     if (interval->certainty != GW_CERTAIN) {
-        reading->guessed_ns += is_running ? ns : 0;
+        reading->guessed_ns = gw_add_ns(reading->guessed_ns, is_running ? ns : 0);
         return;
     }
-    *(is_running ? &reading->ran_ns : &reading->idle_ns) += ns;
+    int64_t *sum_ns = is_running ? &reading->ran_ns : &reading->idle_ns;
+    *sum_ns = gw_add_ns(*sum_ns, ns);
     if (!is_runnable || reading->is_preempted) {
         if (stay.begin_ns == reading->span.begin_ns)
             reading->may_wait_since_ns = stay.begin_ns;
@@ -89,7 +90,7 @@ static struct gw_thread_totals share_of(const struct gw_thread_totals *record, s
     share.cpu_min_ns = GW_MAX(reading->ran_ns, record->cpu_min_ns - (whole_ns - inside_ns));
     share.cpu_max_ns = GW_MAX(GW_MIN(record->cpu_max_ns, inside_ns - reading->idle_ns), share.cpu_min_ns);
     const int64_t expected_ns =
-        reading->ran_ns + reading->guessed_ns + (int64_t)(rate * (double)(inside_ns - reading->covered_ns));
+        gw_add_ns(reading->ran_ns + reading->guessed_ns, gw_whole_ns(rate * (double)(inside_ns - reading->covered_ns)));
     share.cpu_estimate_ns = GW_CLAMP(expected_ns, share.cpu_min_ns, share.cpu_max_ns);
     end_possible_wait(reading, (struct gw_span){ share.end_ns, share.end_ns });
     const bool has_wakeups = record->latency_certain_ns >= 0;
@@ -101,7 +102,7 @@ static struct gw_thread_totals share_of(const struct gw_thread_totals *record, s
 
 static int64_t add_time(int64_t sum_ns, int64_t ns)
 {
-    return GW_MIN(sum_ns + GW_CLAMP(ns, 0, GW_TIME_MAX), GW_TIME_MAX);
+    return gw_add_ns(sum_ns, GW_MAX(ns, 0));
 }
 
 static void credit(struct gw_thread_totals *sum, const struct gw_thread_totals *part)

@@ -110,9 +110,9 @@ void gw_tally_thread(struct gw_tally *tally, const struct gw_thread_totals *tota
         return;
     struct gw_thread_totals *sum = &row->totals;
     sum->end_ns = totals->end_ns;
-    sum->cpu_min_ns = GW_MIN(sum->cpu_min_ns + GW_MIN(totals->cpu_min_ns, GW_TIME_MAX), GW_TIME_MAX);
-    sum->cpu_estimate_ns = GW_MIN(sum->cpu_estimate_ns + GW_MIN(totals->cpu_estimate_ns, GW_TIME_MAX), GW_TIME_MAX);
-    sum->cpu_max_ns = GW_MIN(sum->cpu_max_ns + GW_MIN(totals->cpu_max_ns, GW_TIME_MAX), GW_TIME_MAX);
+    sum->cpu_min_ns = gw_add_ns(sum->cpu_min_ns, totals->cpu_min_ns);
+    sum->cpu_estimate_ns = gw_add_ns(sum->cpu_estimate_ns, totals->cpu_estimate_ns);
+    sum->cpu_max_ns = gw_add_ns(sum->cpu_max_ns, totals->cpu_max_ns);
     sum->latency_certain_ns = GW_MAX(sum->latency_certain_ns, totals->latency_certain_ns);
     sum->latency_possible_ns = GW_MAX(sum->latency_possible_ns, totals->latency_possible_ns);
     sum->has_exited = totals->has_exited;

@@ -183,6 +183,18 @@ static void a_map_agrees_with_an_array(void **state)
     gw_map_fini(&map);
 }
 
+static void durations_stay_within_the_range_of_a_time(void **state)
+{
+    (void)state;
+    assert_int_equal(gw_add_ns(7, -9), -2);
+    assert_int_equal(gw_add_ns(GW_TIME_MAX, 1), GW_TIME_MAX);
+    assert_int_equal(gw_add_ns(GW_TIME_MAX, GW_TIME_MAX - GW_TIME_MIN), GW_TIME_MAX);
+    assert_int_equal(gw_add_ns(GW_TIME_MIN, GW_TIME_MIN - GW_TIME_MAX), GW_TIME_MIN);
+    assert_int_equal(gw_whole_ns(-2.9), -2);
+    assert_int_equal(gw_whole_ns((double)(GW_TIME_MAX - GW_TIME_MIN)), GW_TIME_MAX);
+    assert_int_equal(gw_whole_ns((double)(GW_TIME_MIN - GW_TIME_MAX)), GW_TIME_MIN);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -190,6 +202,7 @@ int main(void)
         cmocka_unit_test(a_share_is_never_rounded_to_none_or_all),
         cmocka_unit_test(a_bare_one_is_not_guessed_to_be_a_percentage),
         cmocka_unit_test(a_map_agrees_with_an_array),
+        cmocka_unit_test(durations_stay_within_the_range_of_a_time),
     };
     setenv("TZ", "EST5", 1);
     tzset();
