@@ -47,8 +47,7 @@ static inline uint64_t gw_add_saturated(uint64_t a, uint64_t b)
     return a + b < a ? UINT64_MAX : a + b;
 }
 
-/* Durations overlap, across CPUs and threads, so their sum can pass any one of them. It is held to the range of a time.
- */
+/* Durations overlap, across CPUs and threads, so a sum can pass any of them. It is held to the range of a time. */
 static inline int64_t gw_add_ns(int64_t a_ns, int64_t b_ns)
 {
     int64_t sum_ns;

@@ -29,8 +29,7 @@ uint64_t gw_member_count(const json_t *object, const char *name)
 
 int64_t gw_member_ns(const json_t *object, const char *name)
 {
-    const int64_t ns = (int64_t)fmax(-0x1p62, fmin(json_number_value(json_object_get(object, name)), 0x1p62));
-    return GW_CLAMP(ns, GW_TIME_MIN, GW_TIME_MAX);
+    return gw_whole_ns(json_number_value(json_object_get(object, name)));
 }
 
 bool gw_member_is(const json_t *object, const char *name, const char *text)
