@@ -1,6 +1,7 @@
 /* Changes that leave a trace readable. Most of libFuzzer's own break the metadata, or shift a stream out of step, and
  * so never reach the models. */
 #include "tests/fuzz/fuzz.h"
+#include "tests/support/simulator.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -19,8 +20,7 @@ struct input {
 
 static uint64_t below(struct input *in, uint64_t bound)
 {
-    in->random = gw_hash(in->random, 1);
-    return (in->random >> 8) % bound;
+    return sim_random(&in->random, (uint32_t)bound);
 }
 
 /* Close to a power of two or its negative, or to what it was. */
