@@ -1,4 +1,5 @@
 #include "monitor/cli/options.h"
+#include "monitor/spawn.h"
 
 #include <jansson.h>
 #include <signal.h>
@@ -44,6 +45,7 @@ int main(int argc, char **argv)
 {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    gw_make_files_private();
     tzset();
     uv_replace_allocator(gw_malloc, gw_realloc, gw_alloc, free);
     json_set_alloc_funcs(gw_malloc, free);

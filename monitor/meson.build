@@ -10,6 +10,7 @@ monitor_sources = files(
   'parts.c',
   'source/source.c',
   'source/tally.c',
+  'spawn.c',
 )
 foreach part : ['commands', 'config', 'model', 'output', 'store', 'query', 'export', 'alert', 'control', 'manual'] + features
   subdir(part)

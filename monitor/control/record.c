@@ -3,6 +3,7 @@
 #include "monitor/control/commands.h"
 #include "monitor/control/own_relay.h"
 #include "monitor/control/service.h"
+#include "monitor/spawn.h"
 #include "transport/control/recording.h"
 
 #include <stdlib.h>
@@ -114,7 +115,7 @@ static void run_command(struct record *record)
                                        .data.fd = options->output.is_json ? STDERR_FILENO : STDOUT_FILENO },
                                      { UV_INHERIT_FD, .data.fd = STDERR_FILENO } };
     record->command.data = record;
-    const int rc = uv_spawn(record->app->loop, &record->command,
+    const int rc = gw_spawn(record->app->loop, &record->command,
                             &(uv_process_options_t){ .exit_cb = on_command_exit,
                                                      .file = argv[0],
                                                      .args = argv,

@@ -26,6 +26,24 @@ static char *part_of(CURLU *url, CURLUPart which)
     return copy;
 }
 
+static void use_token(struct gw_client *client, const char *token)
+{
+    curl_easy_setopt(client->request, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+    curl_easy_setopt(client->request, CURLOPT_XOAUTH2_BEARER, token);
+}
+
+static void use_token_of_link(struct gw_client *client)
+{
+    static const char name[] = "token=";
+    char *query = part_of(client->url, CURLUPART_QUERY);
+    for (char *rest = query; rest;) {
+        const char *parameter = strsep(&rest, "&");
+        if (strncmp(parameter, name, sizeof name - 1) == 0)
+            use_token(client, parameter + sizeof name - 1);
+    }
+    free(query);
+}
+
 static int parse_address(struct gw_client *client, const char *address, struct gw_error *err)
 {
     if (strncmp(address, "net", 3) == 0 && strstr(address, "://"))
@@ -45,6 +63,7 @@ static int parse_address(struct gw_client *client, const char *address, struct g
         return GW_FAIL(err, "top needs the address of \"gapwatch watch --listen\" or \"gapwatch serve\", such as "
                             "http://127.0.0.1:9464");
 
+    use_token_of_link(client);
     /* The address may have been copied from a browser, and a proxy may serve it under a folder. */
     curl_url_set(client->url, CURLUPART_QUERY, NULL, 0);
     curl_url_set(client->url, CURLUPART_FRAGMENT, NULL, 0);
@@ -67,8 +86,7 @@ static int set_token(struct gw_client *client, const char *path, struct gw_error
     char *token = path ? gw_http_load_token(path, err) : gw_strndup(variable, strcspn(variable, " \t\r\n"));
     if (!token)
         return -1;
-    curl_easy_setopt(client->request, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-    curl_easy_setopt(client->request, CURLOPT_XOAUTH2_BEARER, token);
+    use_token(client, token);
     free(token);
     return 0;
 }
@@ -159,7 +177,8 @@ static int judge(struct gw_client *client, CURLcode result, const json_t *answer
         return GW_FAIL(err, "%s",
                        result == CURLE_COULDNT_CONNECT && cause ? strerror((int)cause) : curl_easy_strerror(result));
     if (status == 401)
-        return GW_FAIL(err, "the token is missing or wrong; give --token-file FILE, or set GAPWATCH_TOKEN");
+        return GW_FAIL(err, "the token is missing or wrong; give the whole link that gapwatch printed, or --token-file "
+                            "FILE, or set GAPWATCH_TOKEN");
     if (refusal)
         return GW_FAIL(err, "%s", refusal);
     if (status != 200 || !json_is_object(answer))

@@ -12,6 +12,7 @@ monitor_sources += files(
   'feed.c',
   'mailbox.c',
   'part.c',
+  'peer.c',
   'readers.c',
   'server.c',
 )

@@ -8,12 +8,14 @@
 #include "monitor/web/api/api.h"
 #include "monitor/web/server.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
 #define LISTENERS (GW_FOR_SERVICES | GW_FOR_SERVE)
 #define TOKEN_VARIABLE "GAPWATCH_TOKEN"
 #define SERVE_PORT "9464"
+#define MADE_TOKEN_BYTES 24
 
 static enum gw_exit_status serve(struct gw_options *options)
 {
@@ -69,6 +71,18 @@ static int take_token(struct gw_web_settings *web, const char *text, struct gw_e
         return GW_FAIL(err, "a token is %d to %d ASCII characters with no space; \"openssl rand -hex 24\" makes one",
                        GW_TOKEN_BYTES_MIN, GW_TOKEN_BYTES_MAX);
     memcpy(web->token, text, len);
+    web->is_token_given = true;
+    return 0;
+}
+
+static int make_token(struct gw_web_settings *web, struct gw_error *err)
+{
+    uint8_t bytes[MADE_TOKEN_BYTES];
+    const int rc = uv_random(NULL, NULL, bytes, sizeof bytes, 0, NULL);
+    if (rc < 0)
+        return GW_FAIL(err, "cannot make a token for the page: %s", uv_strerror(rc));
+    for (size_t i = 0; i < sizeof bytes; i++)
+        snprintf(web->token + 2 * i, 3, "%02x", bytes[i]);
     return 0;
 }
 
@@ -94,11 +108,11 @@ static int check_settings(struct gw_options *options, struct gw_error *err)
     options->store.is_wanted |= (options->command & GW_FOR_SERVICES) != 0;
     if (read_token(web, err) < 0)
         return -1;
-    if (!web->token[0] && !gw_address_is_loopback(&web->address))
+    if (!web->is_token_given && !gw_address_is_loopback(&web->address))
         return GW_FAIL(err,
                        "--listen %s is open to other hosts, so it needs a token: give --token-file FILE, or set %s",
                        web->listen, TOKEN_VARIABLE);
-    return 0;
+    return web->is_token_given ? 0 : make_token(web, err);
 }
 
 static void fini_settings(struct gw_options *options)
@@ -179,9 +193,11 @@ static bool finish(struct gw_app *app)
     if (web) {
         gw_server_stop(web);
         gw_readers_fini(&web->readers);
+        gw_output_remove_taps(&app->output, &web->feed);
         gw_feed_fini(&web->feed);
         gw_mailbox_fini(&web->mailbox);
         free(web);
+        app->web = NULL;
     }
     return true;
 }

@@ -4,6 +4,7 @@
 #include "monitor/web/access.h"
 #include "monitor/web/api/api.h"
 #include "monitor/web/assets.h"
+#include "monitor/web/peer.h"
 
 #include <errno.h>
 #include <microhttpd.h>
@@ -73,11 +74,19 @@ static const char *header(struct MHD_Connection *connection, const char *name)
     return MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
 }
 
-/* Programs send the token as a bearer's. A browser asks its user for it, as a password. */
+static const char *parameter(void *connection, const char *name)
+{
+    return MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, name);
+}
+
+/* The link has the token, and programs send it as a bearer's. Failing that a browser asks for it, as a password. It is
+ * never a cookie, which a browser would also send to another user's port on this host. */
 static bool has_token(const struct gw_web_settings *settings, struct MHD_Connection *connection)
 {
     static const char bearer[] = "Bearer ";
-    const char *authorization = header(connection, "Authorization");
+    const char *authorization = header(connection, "Authorization"), *of_link = parameter(connection, "token");
+    if (of_link && gw_access_is_token(settings, of_link))
+        return true;
     if (authorization && strncasecmp(authorization, bearer, sizeof bearer - 1) == 0)
         return gw_access_is_token(settings, authorization + sizeof bearer - 1);
     char *password = NULL, *user = MHD_basic_auth_get_username_password(connection, &password);
@@ -85,6 +94,32 @@ static bool has_token(const struct gw_web_settings *settings, struct MHD_Connect
     MHD_free(user);
     MHD_free(password);
     return is_right;
+}
+
+/* Root can read the store anyway. A proxy speaks for someone else, whoever runs it. */
+static bool is_owner(struct MHD_Connection *connection)
+{
+    const union MHD_ConnectionInfo *info = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD);
+    uid_t user;
+    return !header(connection, "Forwarded") && !header(connection, "X-Forwarded-For") && info &&
+           gw_peer_user(info->connect_fd, &user) && (user == geteuid() || user == 0);
+}
+
+/* The page's scripts and styles are the same everywhere, and a browser asks for them without the link's token. */
+static bool is_part_of_page(const char *path)
+{
+    const struct gw_asset *asset = gw_assets;
+    while (asset->path && strcmp(path, asset->path) != 0)
+        asset++;
+    return asset->path && strcmp(path, "/") != 0;
+}
+
+static bool is_admitted(const struct gw_web_settings *settings, struct MHD_Connection *connection, const char *path)
+{
+    if (has_token(settings, connection))
+        return true;
+    return !settings->is_token_given && (strcmp(path, "/metrics") == 0 || strcmp(path, "/healthz") == 0 ||
+                                         is_part_of_page(path) || is_owner(connection));
 }
 
 struct stream {
@@ -157,11 +192,6 @@ static enum MHD_Result send_topic(struct gw_web_service *web, struct MHD_Connect
     return send_text(connection, answer == GW_ANSWER_GOOD ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE, type, &text);
 }
 
-static const char *parameter(void *connection, const char *name)
-{
-    return MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, name);
-}
-
 static enum MHD_Result send_answer(struct gw_web_service *web, struct MHD_Connection *connection,
                                    gw_endpoint_fn *endpoint)
 {
@@ -206,8 +236,12 @@ static enum MHD_Result on_request(void *ctx, struct MHD_Connection *connection, 
     const char *length = header(connection, "Content-Length");
     if (!gw_access_knows_host(web->settings, header(connection, "Host")))
         return refuse(connection, MHD_HTTP_FORBIDDEN, "the Host header is not a name of this server; see --allow-host");
-    if (web->settings->token[0] && !has_token(web->settings, connection))
-        return refuse(connection, MHD_HTTP_UNAUTHORIZED, "send the token as \"Authorization: Bearer TOKEN\"");
+    if (!is_admitted(web->settings, connection, path))
+        return refuse(
+            connection, MHD_HTTP_UNAUTHORIZED,
+            web->settings->is_token_given
+                ? "send the token as \"Authorization: Bearer TOKEN\""
+                : "open the link that gapwatch printed, or send its token as \"Authorization: Bearer TOKEN\"");
     if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0)
         return refuse(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "the API is read-only");
     if (header(connection, "Transfer-Encoding") || (length && strcmp(length, "0") != 0))
@@ -248,7 +282,10 @@ int gw_server_start(struct gw_web_service *web, struct gw_error *err)
         gw_error_add(err, "the server cannot start; the limit on open files, threads or memory may be too low");
     if (!web->daemon)
         return GW_FAIL(err, "cannot listen on %s", gw_address_format(&address).text);
-    gw_say("serving http://%s/", gw_address_format(&address).text);
+    if (web->settings->is_token_given)
+        gw_say("serving http://%s/", gw_address_format(&address).text);
+    else
+        gw_say("serving http://%s/?token=%s", gw_address_format(&address).text, web->settings->token);
     return 0;
 }
 

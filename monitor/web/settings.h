@@ -17,6 +17,7 @@ struct gw_web_settings {
     const char *listen; /* As it was typed. NULL when there is no server. */
     union gw_address address;
     const char *token_path;
-    char token[GW_TOKEN_BYTES_MAX + 1]; /* Empty when none is needed. */
-    GW_VECTOR(const char *) hosts;      /* Further names that a Host header may have. */
+    char token[GW_TOKEN_BYTES_MAX + 1];
+    bool is_token_given;           /* Every request then needs it. Otherwise it is made for this run's link. */
+    GW_VECTOR(const char *) hosts; /* Further names that a Host header may have. */
 };

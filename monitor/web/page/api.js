@@ -48,11 +48,14 @@ export async function get(path, parameters = {}) {
 }
 
 /**
- * Relative, for a proxy's prefix; and without the page's user and password, which fetch refuses.
+ * Relative, for a proxy's prefix; with the link's token; and without the page's user and password, which fetch refuses.
  * @param {string} path
  */
 function address(path) {
-  return new URL(path, location.origin + location.pathname).href;
+  const url = new URL(path, location.origin + location.pathname);
+  const token = new URLSearchParams(location.search).get("token");
+  if (token) url.searchParams.set("token", token);
+  return url.href;
 }
 
 const SILENCE_MS_MAX = 15000;
