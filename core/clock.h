@@ -12,6 +12,13 @@ static inline int64_t gw_wall_clock_ns(void)
     return now.tv_sec * GW_NS_PER_S + now.tv_nsec;
 }
 
+static inline uint64_t gw_monotonic_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)(now.tv_sec * 1000 + now.tv_nsec / GW_NS_PER_MS);
+}
+
 /* Waking up is most of what an idle process costs, so its timers fire together, at multiples of their periods. */
 static inline uint64_t gw_ms_to_beat(uint64_t now_ms, uint64_t period_ms)
 {

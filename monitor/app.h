@@ -37,6 +37,7 @@ struct gw_work {
     void (*stop)(void *ctx);
     enum gw_exit_status (*finish)(void *ctx);
     bool (*on_signal)(void *ctx); /* Returns true to wind down by itself, up to is_done or a second signal. */
+    bool judges_when_interrupted; /* A signal is its usual end, so finish's status stands. */
 };
 
 uv_loop_t *gw_app_loop(void); /* Once. If there can be none, it ends the program with a message. */

@@ -144,5 +144,7 @@ enum gw_exit_status gw_app_run(struct gw_options *options, const struct gw_work 
     const enum gw_exit_status status = run.has_work && work->finish ? work->finish(work->ctx) : GW_EXIT_CLEAN;
     const bool is_whole = gw_app_finish(&run.app);
     uv_loop_close(loop);
-    return has_failed || !is_whole ? GW_EXIT_FAILED : run.is_interrupted ? GW_EXIT_CLEAN : status;
+    if (has_failed || !is_whole)
+        return GW_EXIT_FAILED;
+    return run.is_interrupted && !work->judges_when_interrupted ? GW_EXIT_CLEAN : status;
 }

@@ -25,6 +25,7 @@ if get_option('tests')
     'ctf': [[], monitor_dep],
     'kernel': [script, fsm_dep],
     'models': [script, monitor_dep],
+    'queue': [[], core_dep],
     'soundness': [simulator, [transport_dep, fsm_dep]],
     'streams': [[], monitor_dep],
     'values': [[], monitor_dep],

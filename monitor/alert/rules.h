@@ -20,7 +20,9 @@
     X(STORE_FULL, "store_full", WARNING, 0, 0)                    \
     X(HOST_SILENT, "host_silent", CRITICAL, 0, 0)                 \
     X(BUS_UNREACHABLE, "bus_unreachable", WARNING, 30, 0)         \
-    X(BATCHES_MISSING, "batches_missing", WARNING, 0, 60)
+    X(BATCHES_MISSING, "batches_missing", WARNING, 0, 60)         \
+    X(SESSION_HELD, "session_held", WARNING, 2, 0)                \
+    X(OUTPUT_FAILING, "output_failing", WARNING, 0, 5)
 
 enum gw_rule {
 #define X(id, name, severity, hold, quiet) GW_RULE_##id,
