@@ -245,8 +245,8 @@ static void write_alerts(struct scrape *scrape)
         const struct gw_notice *notice = dispatch->firing.at[i];
         gw_metric_count(scrape->out, scrape->family,
                         GW_LABELS("rule", gw_rule_name(notice->rule), "severity", gw_severity_name(notice->severity),
-                                  "source", notice->source, "subject", notice->subject, "replayed",
-                                  notice->is_replayed ? "true" : NULL),
+                                  "host", notice->host, "source", notice->source, "subject", notice->subject,
+                                  "replayed", notice->is_replayed ? "true" : NULL),
                         1);
     }
     begin(scrape, "gapwatch_table_drops_total", "Alerts and counts for metrics that found their table full.");

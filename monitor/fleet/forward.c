@@ -21,6 +21,7 @@ bool gw_forward_alert(struct gw_output *output, const char *host, const struct g
 {
     struct gw_parsed_alert parsed;
     const bool is_alert = gw_parsed_alert_init(&parsed, line);
+    parsed.alert.host = parsed.alert.host ? parsed.alert.host : host;
     if (is_alert && !parsed.alert.subject && needs_host(parsed.alert.rule))
         parsed.alert.subject = host;
     if (is_alert)

@@ -221,8 +221,11 @@ static void put_alert(struct gw_text *out, const struct gw_alert *alert)
     gw_json_name(out, GW_KEY("status"), alert->is_resolved ? "resolved" : "firing");
     gw_json_name(out, GW_KEY("severity"), gw_severity_name(alert->severity));
     gw_json_name(out, GW_KEY("subject"), alert->subject);
+    gw_json_name(out, GW_KEY("host"), alert->host);
     gw_json_count(out, GW_KEY("update"), alert->updates, true);
     gw_json_name(out, GW_KEY("time"), gw_words_rfc3339(alert->raised_ns).text);
+    gw_json_name(out, GW_KEY("resolved_time"), alert->resolved_ns ? gw_words_rfc3339(alert->resolved_ns).text : NULL);
+    gw_json_bool(out, GW_KEY("stopped"), alert->is_stopped);
     put_time(out, GW_KEY("time_ns"), alert->begin_ns, is_in_trace);
     gw_json_name(out, GW_KEY("message"), gw_text_string(&message));
     free(message.at);

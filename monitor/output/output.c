@@ -50,8 +50,11 @@ GW_APART void send_to_all(struct gw_output *output, enum gw_record_type type, co
     for (size_t i = 0; i < output->taps.len; i++)
         if (output->taps.at[i].records >> type & 1)
             output->taps.at[i].on_record(output->taps.at[i].ctx, type, origin, record);
-    if (output->opts.log_records >> type & 1) {
-        gw_format_json(&output->log.buffer, type, origin, record);
+    const void *logged = output->opts.log_records >> type & 1 ? record : NULL;
+    if (logged && output->log_filter.admit)
+        logged = output->log_filter.admit(output->log_filter.ctx, type, origin, record);
+    if (logged) {
+        gw_format_json(&output->log.buffer, type, origin, logged);
         gw_writer_added(&output->log);
     }
     if (!(output->opts.records >> type & 1))

@@ -20,10 +20,17 @@ struct gw_tap {
     void (*on_record)(void *ctx, enum gw_record_type type, const struct gw_origin *origin, const void *record);
 };
 
+/* Keeps out of the log what an earlier run has written there. Returns the record, a part of it, or NULL. */
+struct gw_log_filter {
+    void *ctx;
+    const void *(*admit)(void *ctx, enum gw_record_type type, const struct gw_origin *origin, const void *record);
+};
+
 struct gw_output {
     struct gw_output_opts opts;
     GW_VECTOR(struct gw_tap) taps;
     unsigned tapped_records;
+    struct gw_log_filter log_filter;
     struct gw_tap sole_interval_tap; /* Set if nothing else takes intervals, which are most of all records. */
     struct gw_writer out, log;
 };

@@ -60,17 +60,22 @@ struct gw_advice_text {
     uint64_t gist;     /* Changes only when the advice is worth showing again. */
 };
 
+#define GW_STILL_FIRING "still firing when gapwatch stopped: " /* Starts the message of an alert that is_stopped. */
+
 struct gw_alert {
     uint64_t id;
     enum gw_rule rule;
     enum gw_severity severity;
-    /* Both are borrowed, and may be NULL. Without a message, one is made from the counts. */
+    /* These are borrowed, and may be NULL. Without a message, one is made from the counts. */
     const char *subject, *message;
+    const char *host; /* Whose gapwatch raised it. */
     struct gw_advice_text advice;
     bool is_advice_shown; /* An earlier record had the same gist. */
     bool is_resolved, is_replayed;
+    bool is_stopped;          /* It was still firing when gapwatch stopped. */
     unsigned updates;         /* Records that it has had before. */
     int64_t raised_ns;        /* On the wall clock. */
+    int64_t resolved_ns;      /* The same, or 0. */
     int64_t begin_ns, end_ns; /* In the trace. A condition has neither, nor any of what follows. */
     uint64_t events_lost, packets_lost, gap_count, incoherences, inferred;
     uint64_t gaps[GW_ALERT_LIST_MAX];

@@ -124,6 +124,7 @@ void gw_words_alert(struct gw_text *text, const struct gw_alert *alert)
         gw_text_put(text, alert->message);
         return;
     }
+    gw_text_put(text, alert->is_stopped ? GW_STILL_FIRING : "");
     if (alert->rule == GW_RULE_INCOHERENCE) {
         gw_text_printf(text, "%s that no counted loss explains, from %s",
                        gw_words_counted(alert->incoherences, "incoherence").text, gw_words_clock(alert->begin_ns).text);

@@ -15,9 +15,10 @@ struct gw_notice {
     int64_t told_ns; /* When its alert's first notice was made. 0 if that was in another run. */
     uint64_t events_lost, packets_lost;
     char *source, *subject, *message, *advice; /* subject and advice may be NULL. */
-    char *labels;                              /* The user's own, as JSON members that each start with a comma. */
-    char *json;                                /* The record, with those labels and a newline. */
-    uint64_t expires_ms;                       /* When to stop taking it for firing. */
+    char *host;
+    char *labels;        /* The user's own, as JSON members that each start with a comma. */
+    char *json;          /* The record, with those labels and a newline. */
+    uint64_t expires_ms; /* When to stop taking it for firing. */
 };
 
 uint64_t gw_notice_key(const struct gw_origin *origin, const struct gw_alert *alert);
