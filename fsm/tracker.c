@@ -30,7 +30,8 @@ struct use {
 struct gw_tracker {
     struct gw_context context;
     uint64_t next_batch; /* The window's tail at which it is next emptied a little. */
-    int64_t next_chore_ns, next_sweep_ns;
+    int64_t next_chore_ns, next_sweep_ns, next_cut_ns;
+    int64_t sweep_ns, settled_ns, cut_ns; /* The first is when the last sweep began. */
     struct gw_kernel *kernel;
     GW_VECTOR(struct route) routes;
     GW_VECTOR(struct use) uses;
@@ -48,6 +49,8 @@ struct gw_tracker *gw_tracker_new(const struct gw_tracker_opts *opts)
     context->opts.horizon_ns = opts->horizon_ns ? opts->horizon_ns : GW_HORIZON_NS_DEFAULT;
     context->opts.period_ns = opts->period_ns ? opts->period_ns : GW_PERIOD_NS_DEFAULT;
     context->now_ns = context->begin_ns = tracker->next_chore_ns = GW_TIME_MIN;
+    tracker->settled_ns = tracker->cut_ns = GW_TIME_MIN;
+    tracker->next_cut_ns = GW_TIME_MAX;
     if (!opts->info->domain || strcmp(opts->info->domain, "kernel") == 0)
         tracker->kernel = gw_kernel_new(context);
     for (; tracker->user_count < GW_MIN(opts->machine_count, GW_USER_MODELS_MAX); tracker->user_count++)
@@ -76,11 +79,13 @@ static void sweep(struct gw_tracker *tracker, size_t budget)
     for (size_t i = 0; i < tracker->user_count; i++)
         is_done &= gw_user_sweep(tracker->users[i], budget);
     tracker->is_sweeping = !is_done;
+    tracker->settled_ns = is_done ? tracker->sweep_ns : tracker->settled_ns;
 }
 
 static void start_sweep(struct gw_tracker *tracker)
 {
     tracker->next_sweep_ns = GW_MIN(tracker->context.now_ns + tracker->context.opts.period_ns, GW_TIME_MAX);
+    tracker->sweep_ns = tracker->context.now_ns;
     tracker->is_sweeping = true;
     if (tracker->kernel)
         gw_kernel_start_sweep(tracker->kernel);
@@ -107,15 +112,9 @@ static int64_t next_due_ns(const struct gw_tracker *tracker)
     return GW_MIN(gw_window_next_edge_ns(&tracker->context.window), gw_kernel_next_step_ns(tracker->kernel));
 }
 
-/* Does all that is due before a record of the given time. */
-static void do_chores(struct gw_tracker *tracker, int64_t time_ns)
+static void move_to(struct gw_tracker *tracker, int64_t time_ns)
 {
     struct gw_context *context = &tracker->context;
-    if (!tracker->has_begun) {
-        tracker->has_begun = true;
-        context->now_ns = context->begin_ns = time_ns;
-        tracker->next_sweep_ns = GW_MIN(time_ns + context->opts.period_ns, GW_TIME_MAX);
-    }
     for (int64_t due_ns; (due_ns = next_due_ns(tracker)) <= time_ns;) {
         if (due_ns < gw_kernel_next_step_ns(tracker->kernel)) {
             take_edge(tracker);
@@ -125,11 +124,37 @@ static void do_chores(struct gw_tracker *tracker, int64_t time_ns)
         }
     }
     context->now_ns = GW_MAX(context->now_ns, time_ns);
+}
+
+static void cut(struct gw_tracker *tracker)
+{
+    if (tracker->has_begun) {
+        move_to(tracker, tracker->next_cut_ns);
+        start_sweep(tracker);
+        sweep(tracker, SIZE_MAX);
+        tracker->cut_ns = tracker->next_cut_ns;
+    }
+    tracker->next_cut_ns = GW_TIME_MAX;
+}
+
+/* Does all that is due before a record of the given time. */
+static void do_chores(struct gw_tracker *tracker, int64_t time_ns)
+{
+    struct gw_context *context = &tracker->context;
+    if (time_ns > tracker->next_cut_ns)
+        cut(tracker);
+    if (!tracker->has_begun) {
+        tracker->has_begun = true;
+        context->now_ns = context->begin_ns = time_ns;
+        tracker->next_sweep_ns = GW_MIN(time_ns + context->opts.period_ns, GW_TIME_MAX);
+    }
+    move_to(tracker, time_ns);
     if (!tracker->is_sweeping && time_ns >= tracker->next_sweep_ns)
         start_sweep(tracker);
     if (tracker->is_sweeping)
         sweep(tracker, SWEEP_PER_RECORD);
     tracker->next_chore_ns = tracker->is_sweeping ? GW_TIME_MIN : GW_MIN(next_due_ns(tracker), tracker->next_sweep_ns);
+    tracker->next_chore_ns = GW_MIN(tracker->next_chore_ns, tracker->next_cut_ns + 1);
 }
 
 /* Lets out the records up to a time, and as many more as it takes to leave at most `keep`. */
@@ -292,6 +317,17 @@ void gw_tracker_finish(struct gw_tracker *tracker, int64_t end_ns)
         gw_kernel_finish(tracker->kernel);
     for (size_t i = 0; i < tracker->user_count; i++)
         gw_user_finish(tracker->users[i]);
+    tracker->settled_ns = tracker->cut_ns = tracker->context.now_ns;
+}
+
+struct gw_progress gw_tracker_progress(const struct gw_tracker *tracker)
+{
+    return (struct gw_progress){ tracker->context.now_ns, tracker->settled_ns, tracker->cut_ns };
+}
+
+void gw_tracker_cut(struct gw_tracker *tracker, int64_t time_ns)
+{
+    tracker->next_cut_ns = time_ns;
 }
 
 size_t gw_tracker_models(struct gw_tracker *tracker, struct gw_model_status status[GW_MODELS_MAX])

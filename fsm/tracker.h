@@ -46,6 +46,18 @@ void gw_tracker_drain(struct gw_tracker *tracker);
 /* Gives out everything, with timelines that run to end_ns. The sink must not be used again. */
 void gw_tracker_finish(struct gw_tracker *tracker, int64_t end_ns);
 
+/* How far the models have got, in the trace's time. Each is GW_TIME_MIN at first. */
+struct gw_progress {
+    int64_t now_ns;     /* The last event that they have taken. */
+    int64_t settled_ns; /* The end of the last period: every timeline but a CPU's has been given out up to here. */
+    int64_t cut_ns;     /* The last time that every record was made to end at: a cut, or the finish. */
+};
+
+struct gw_progress gw_tracker_progress(const struct gw_tracker *tracker);
+
+/* Ends a period at this time, as an earlier run did, so that later records fit onto its. Before the first event. */
+void gw_tracker_cut(struct gw_tracker *tracker, int64_t time_ns);
+
 /* Returns how many models there are. The texts are valid until the tracker is next used. */
 size_t gw_tracker_models(struct gw_tracker *tracker, struct gw_model_status status[GW_MODELS_MAX]);
 const struct gw_counters *gw_tracker_counters(const struct gw_tracker *tracker);

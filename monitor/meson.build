@@ -8,6 +8,7 @@ monitor_sources = files(
   'loop.c',
   'output/rotation.c',
   'parts.c',
+  'source/replay.c',
   'source/source.c',
   'source/tally.c',
   'spawn.c',

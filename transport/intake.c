@@ -2,20 +2,36 @@
  * reconnection or a restart brings it. */
 #include "transport/stream.h"
 
+static bool is_replayed(const struct gw_stream *stream)
+{
+    return stream->trace->replay_from_ns != GW_TIME_MAX;
+}
+
+/* For a resumed stream: the packets that end earlier are of no use. */
+static int64_t needed_from_ns(const struct gw_stream *stream)
+{
+    return GW_MIN(stream->place.replay_from_ns, stream->trace->replay_from_ns);
+}
+
 static void on_hole(void *ctx, const struct gw_hole *hole)
 {
     const struct gw_stream *stream = ctx;
     const struct gw_sink *sink = &stream->trace->sink;
-    if (!sink->on_hole_begin || hole->end_ns < stream->trace->resumed_ns)
+    if (!sink->on_hole_begin || (!is_replayed(stream) && hole->end_ns < stream->trace->resumed_ns))
         return;
-    sink->on_hole_begin(sink->ctx, hole);
-    sink->on_hole_end(sink->ctx, hole);
+    struct gw_hole told = *hole;
+    /* The packets that were not asked for again are no gap. */
+    if (stream->is_repeating && is_replayed(stream) && hole->begin_ns < needed_from_ns(stream))
+        told.gap = 0;
+    sink->on_hole_begin(sink->ctx, &told);
+    sink->on_hole_end(sink->ctx, &told);
 }
 
 static void on_gaps(void *ctx, const struct gw_gap *gaps, size_t count)
 {
     struct gw_stream *stream = ctx;
     struct gw_stream_status *status = &stream->status;
+    stream->gaps_met += count;
     /* That the way to such a packet has expired is the only news that it can have. */
     if (stream->is_repeating)
         count = gaps->cause == GW_GAP_DETACHED;
@@ -43,13 +59,6 @@ static void hear(struct gw_stream *stream, int64_t time_ns)
     stream->status.heard_ns = GW_MAX(stream->status.heard_ns, time_ns);
     stream->status.heard_ms = stream->trace->now_ms;
     join(stream);
-}
-
-static int compare(const struct gw_packet_info *info, const struct gw_mark *mark)
-{
-    if (info->sequence != mark->sequence)
-        return GW_ORDER(info->sequence, mark->sequence);
-    return GW_ORDER(info->begin_ns, mark->begin_ns);
 }
 
 static bool claim_place(struct gw_stream *stream, uint64_t key)
@@ -91,6 +100,7 @@ static void start_accounting(struct gw_stream *stream, const struct gw_packet_in
                                                         .on_hole = on_hole,
                                                         .on_gaps = on_gaps });
     stream->has_place = stream->is_resuming = claim_place(stream, key);
+    stream->is_replaying = stream->is_resuming && is_replayed(stream);
     if (stream->is_resuming)
         return;
     const struct gw_mark first = gw_mark_of(info, 0);
@@ -114,16 +124,17 @@ static void account(struct gw_stream *stream, struct gw_packet *packet)
     stream->is_resuming = stream->is_rejoining = false;
 }
 
-/* Brings the loss accounting to where an earlier run had it. Returns whether the packet has events left to give. */
+/* Brings the loss accounting to where an earlier run had it. Returns whether the packet has events to give. */
 static bool repeat(struct gw_stream *stream, struct gw_packet *packet)
 {
-    const int order = compare(&packet->info, &stream->place.entered);
+    const int order = gw_mark_compare(&packet->info, &stream->place.entered);
     stream->has_reached_place |= order == 0;
     stream->loss.was_detached &= order > 0;
     stream->is_repeating = true;
     gw_loss_account(&stream->loss, packet);
     stream->is_repeating = false;
-    return order > 0 || (order == 0 && stream->place.events_done != GW_EVENTS_ALL);
+    return order > 0 || (order == 0 && stream->place.events_done != GW_EVENTS_ALL) ||
+           (is_replayed(stream) && packet->info.end_ns >= needed_from_ns(stream));
 }
 
 void gw_stream_push(struct gw_stream *stream, struct gw_packet *packet)
@@ -132,15 +143,15 @@ void gw_stream_push(struct gw_stream *stream, struct gw_packet *packet)
     const int64_t end_ns = info->end_ns;
     if (!stream->loss.started)
         start_accounting(stream, info);
-    else if (stream->is_rejoining && compare(info, &stream->last_pushed) <= 0) {
+    else if (stream->is_rejoining && gw_mark_compare(info, &stream->last_pushed) <= 0) {
         gw_packet_unref(packet);
         return;
     }
     stream->last_pushed = gw_mark_of(info, 0);
-    if (stream->is_resuming && !stream->has_reached_place && compare(info, &stream->place.entered) > 0)
+    if (stream->is_resuming && !stream->has_reached_place && gw_mark_compare(info, &stream->place.entered) > 0)
         bridge(stream, info);
-    const uint64_t gaps = stream->status.gaps;
-    if (!stream->is_resuming || compare(info, &stream->place.accounted) > 0) {
+    const uint64_t gaps = stream->gaps_met;
+    if (!stream->is_resuming || gw_mark_compare(info, &stream->place.accounted) > 0) {
         account(stream, packet);
     } else if (!repeat(stream, packet)) {
         stream->bound_ns = end_ns;
@@ -148,7 +159,7 @@ void gw_stream_push(struct gw_stream *stream, struct gw_packet *packet)
         hear(stream, end_ns);
         return;
     }
-    gw_closings_packet(stream, packet, stream->status.gaps > gaps || stream->loss.pending_count);
+    gw_closings_packet(stream, packet, stream->gaps_met > gaps || stream->loss.pending_count);
     *(stream->queue ? &stream->queue_tail->next : &stream->queue) = packet;
     stream->queue_tail = packet;
     stream->queued_packets++;
@@ -201,7 +212,7 @@ int64_t gw_stream_wanted_from_ns(const struct gw_stream *stream)
     if (!stream->loss.started)
         return GW_TIME_MIN;
     if (stream->is_resuming)
-        return GW_MAX(stream->place.replay_from_ns, stream->last_pushed.end_ns);
+        return GW_MAX(needed_from_ns(stream), stream->last_pushed.end_ns);
     return stream->is_rejoining ? stream->last_pushed.end_ns : GW_TIME_MIN;
 }
 

@@ -61,6 +61,7 @@ GW_INLINE size_t drain(struct gw_trace *trace, struct gw_stream *stream, size_t 
     const int64_t limit = len > 2 ? GW_MIN(heap[1].key, heap[2].key) : len > 1 ? heap[1].key : INT64_MAX;
     struct gw_cursor *cursor = &stream->cursor;
     struct gw_event event = { .cpu = stream->opts.cpu, .slots = trace->registers };
+    const size_t allowed = budget;
     enum gw_step step;
     do {
         const struct gw_event_code *code = gw_cursor_body(cursor, trace->registers);
@@ -81,6 +82,8 @@ GW_INLINE size_t drain(struct gw_trace *trace, struct gw_stream *stream, size_t 
         }
         step = gw_cursor_header(cursor);
     } while (--budget && step == GW_STEP_EVENT && 2 * cursor->time_ns <= limit);
+    if (GW_UNLIKELY(stream->repeats))
+        gw_stream_uncount(stream, allowed - budget);
     if (GW_UNLIKELY(step != GW_STEP_EVENT))
         gw_stream_advance(stream, step);
     return budget;

@@ -34,7 +34,7 @@ void *gw_position_save(const struct gw_trace *trace, size_t *len)
     for (size_t i = 0; i < trace->streams.len; i++) {
         const struct gw_stream *stream = trace->streams.at[i];
         struct gw_place place = stream->place;
-        if (stream->current) {
+        if (stream->current && stream->repeats != GW_EVENTS_ALL) {
             place.events_done = stream->status.events - stream->events_before_packet;
             place.done_ns = GW_MAX(place.done_ns, stream->bound_ns);
         }
@@ -87,4 +87,10 @@ int gw_position_resume(struct gw_trace *trace, const void *bytes, size_t len, st
         place->replay_from_ns = take_time(&at);
     }
     return 0;
+}
+
+void gw_position_replay(struct gw_trace *trace, int64_t from_ns)
+{
+    trace->replay_from_ns = from_ns;
+    trace->now_ns = GW_TIME_MIN;
 }

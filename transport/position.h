@@ -14,3 +14,8 @@ void *gw_position_save(const struct gw_trace *trace, size_t *len);
  * a stream is a `detached` gap. Statistics count from 0. A second position is ignored. Fails, and changes nothing, if
  * the bytes are no position. */
 int gw_position_resume(struct gw_trace *trace, const void *bytes, size_t len, struct gw_error *err);
+
+/* Right after that, for a trace that counts all its events. The sink is also given the events and holes that the
+ * position covers, from about this time on, as far as the source still has them. They are not counted again, and
+ * neither on_gaps nor the packets' callbacks are told of them. */
+void gw_position_replay(struct gw_trace *trace, int64_t from_ns);

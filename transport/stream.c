@@ -102,6 +102,19 @@ static void note_done(struct gw_stream *stream, const struct gw_packet *packet)
     *anchor = packet->info.end_ns;
 }
 
+static void count_packet(struct gw_stream *stream, const struct gw_packet *packet)
+{
+    note_done(stream, packet);
+    stream->trace->stats.packets++;
+    stream->trace->stats.bytes += packet->info.packet_bits / 8;
+    stream->status.packets++;
+    stream->status.bytes += packet->info.packet_bits / 8;
+    const struct gw_trace_opts *opts = &stream->trace->opts;
+    if (opts->on_packet_done)
+        opts->on_packet_done(opts->ctx, &stream->status, &packet->info,
+                             stream->status.events - stream->events_before_packet);
+}
+
 static void leave_packet(struct gw_stream *stream, enum gw_step step)
 {
     struct gw_packet *packet = stream->current;
@@ -113,21 +126,17 @@ static void leave_packet(struct gw_stream *stream, enum gw_step step)
         gw_trace_report(stream->trace, &stream->err);
     }
     stream->err.text[0] = '\0';
-    if (step == GW_STEP_ERROR || truncated)
+    if (step == GW_STEP_ERROR || truncated) {
+        stream->is_repeating = stream->repeats == GW_EVENTS_ALL;
         gw_loss_unread(&stream->loss, GW_GAP_UNDECODABLE, stream->bound_ns, packet->info.end_ns,
                        packet->info.channel->models);
+        stream->is_repeating = false;
+    }
     stream->last_event_ns = gw_packet_is_empty(packet) ? stream->last_event_ns : stream->bound_ns;
     stream->bound_ns = GW_MAX(stream->bound_ns, packet->info.end_ns);
-    note_done(stream, packet);
-    stream->trace->stats.packets++;
-    stream->trace->stats.bytes += packet->info.packet_bits / 8;
-    stream->status.packets++;
-    stream->status.bytes += packet->info.packet_bits / 8;
     stream->current = NULL;
-    const struct gw_trace_opts *opts = &stream->trace->opts;
-    if (opts->on_packet_done)
-        opts->on_packet_done(opts->ctx, &stream->status, &packet->info,
-                             stream->status.events - stream->events_before_packet);
+    if (stream->repeats != GW_EVENTS_ALL)
+        count_packet(stream, packet);
     gw_packet_unref(packet);
 }
 
@@ -143,6 +152,25 @@ static uint64_t note_entered(struct gw_stream *stream, const struct gw_packet_in
     return place->events_done;
 }
 
+/* Returns how many of the packet's events to skip. In a replay they are given, but not counted. */
+static uint64_t find_repeats(struct gw_stream *stream, const struct gw_packet_info *info)
+{
+    const int order = stream->is_replaying ? gw_mark_compare(info, &stream->place.entered) : 1;
+    const bool is_done = order < 0 || (order == 0 && stream->place.events_done == GW_EVENTS_ALL);
+    const uint64_t given = is_done ? GW_EVENTS_ALL : note_entered(stream, info);
+    stream->is_replaying = order < 0;
+    stream->repeats = order <= 0 ? given : 0;
+    return given - stream->repeats;
+}
+
+void gw_stream_uncount(struct gw_stream *stream, uint64_t given)
+{
+    const uint64_t repeats = GW_MIN(given, stream->repeats);
+    stream->repeats -= stream->repeats == GW_EVENTS_ALL ? 0 : repeats;
+    stream->status.events -= repeats;
+    stream->trace->stats.events -= repeats;
+}
+
 static enum gw_step enter_packet(struct gw_stream *stream)
 {
     struct gw_packet *packet = stream->current = stream->queue;
@@ -152,7 +180,7 @@ static enum gw_step enter_packet(struct gw_stream *stream)
     stream->bound_ns = packet->info.begin_ns;
     if (stream->is_blind && packet->info.begin_ns >= stream->trace->now_ns)
         gw_stream_unblind(stream, packet->info.begin_ns);
-    uint64_t given = note_entered(stream, &packet->info);
+    uint64_t given = find_repeats(stream, &packet->info);
     if (stream->opts.on_taken)
         stream->opts.on_taken(stream->opts.ctx);
     gw_cursor_open(&stream->cursor, packet, &stream->err);

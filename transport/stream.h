@@ -29,6 +29,13 @@ static inline struct gw_mark gw_mark_of(const struct gw_packet_info *info, uint6
     return (struct gw_mark){ info->sequence, info->begin_ns, info->end_ns, discarded };
 }
 
+static inline int gw_mark_compare(const struct gw_packet_info *info, const struct gw_mark *mark)
+{
+    if (info->sequence != mark->sequence)
+        return GW_ORDER(info->sequence, mark->sequence);
+    return GW_ORDER(info->begin_ns, mark->begin_ns);
+}
+
 struct gw_stream {
     struct gw_cursor cursor;
     struct gw_stream_status status;
@@ -54,6 +61,9 @@ struct gw_stream {
     bool has_place, has_reached_place;
     bool is_resuming;  /* Its place is an earlier run's, and no packet has passed it yet. */
     bool is_repeating; /* The packet being accounted for is one that that run reported on. */
+    bool is_replaying; /* The packets that it enters are before its place. */
+    uint64_t repeats;  /* Events to come in the current packet that that run has counted, or GW_EVENTS_ALL. */
+    uint64_t gaps_met; /* Also those that it has reported. */
     bool is_rejoining; /* Its source has started over, and has given no new packet yet. */
     int64_t anchors_ns[GW_LOSS_LOOKBACK + 1];
     uint64_t anchor_count;
@@ -77,6 +87,7 @@ struct gw_trace {
     GW_VECTOR(struct gw_stream *) streams;
     GW_VECTOR(struct gw_place) places; /* Resumed from, and not yet claimed by a stream. */
     int64_t resumed_ns;
+    int64_t replay_from_ns; /* GW_TIME_MAX unless the sink is given an earlier run's events again. */
     uint64_t now_ms;
     size_t flush_count; /* Of all its streams. */
     bool is_abandoned, is_resumed;
@@ -87,6 +98,8 @@ void gw_stream_free(struct gw_stream *stream);
 
 /* Moves to the stream's next event, if one has come. `step` says how the current packet came to an end. */
 void gw_stream_advance(struct gw_stream *stream, enum gw_step step);
+
+void gw_stream_uncount(struct gw_stream *stream, uint64_t given); /* The repeats among the events just given. */
 
 void gw_stream_blind(struct gw_stream *stream, int64_t since_ns);
 void gw_stream_unblind(struct gw_stream *stream, int64_t time_ns);

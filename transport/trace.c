@@ -14,7 +14,7 @@ struct gw_trace *gw_trace_new(const struct gw_trace_opts *opts)
     }
     trace->count_span_ns = (uint64_t)(trace->opts.count_to_ns - trace->opts.count_from_ns);
     trace->now_ns = trace->resumed_ns = trace->stats.last_ns = GW_TIME_MIN;
-    trace->stats.first_ns = GW_TIME_MAX;
+    trace->stats.first_ns = trace->replay_from_ns = GW_TIME_MAX;
     gw_decoder_init(&trace->decoder);
     return trace;
 }

@@ -28,6 +28,13 @@ void gw_source_fail(struct gw_source *source, const struct gw_error *err)
     source->tally.summary.is_complete = false;
 }
 
+GW_APART void emit_new_part(const struct gw_follower *follower, const struct gw_interval *interval)
+{
+    struct gw_interval part;
+    if ((interval = gw_replay_interval(follower->replay, follower->tracker, interval, &part)))
+        emit(follower, GW_OUT_INTERVAL, interval);
+}
+
 static void on_interval(void *ctx, const struct gw_interval *interval)
 {
     struct gw_follower *follower = ctx;
@@ -40,7 +47,10 @@ static void on_interval(void *ctx, const struct gw_interval *interval)
         gw_tally_time(&source->tally, interval->subject.model, interval->certainty == GW_CERTAIN ? (double)ns : 0,
                       (double)ns);
     }
-    emit(follower, GW_OUT_INTERVAL, interval);
+    if (follower->replay)
+        emit_new_part(follower, interval);
+    else
+        emit(follower, GW_OUT_INTERVAL, interval);
 }
 
 static unsigned domain_bit(const char *domain)
@@ -52,7 +62,8 @@ static void on_incoherence(void *ctx, const struct gw_incoherence *incoherence)
 {
     struct gw_follower *follower = ctx;
     struct gw_source *source = follower->source;
-    if (!touches(source, incoherence->time_ns, incoherence->time_ns))
+    if (!touches(source, incoherence->time_ns, incoherence->time_ns) ||
+        gw_replay_is_repeat(follower->replay, follower->tracker))
         return;
     source->tally.summary.incoherences++;
     source->tally.summary.unexplained += !incoherence->gap;
@@ -67,7 +78,8 @@ static void on_inferred(void *ctx, const struct gw_inferred *inferred)
 {
     struct gw_follower *follower = ctx;
     struct gw_source *source = follower->source;
-    if (!touches(source, inferred->guess.time_ns, inferred->guess.time_ns))
+    if (!touches(source, inferred->guess.time_ns, inferred->guess.time_ns) ||
+        gw_replay_is_repeat(follower->replay, follower->tracker))
         return;
     source->tally.summary.inferred++;
     gw_tally_repair(&source->tally, &inferred->subject);
@@ -79,7 +91,10 @@ static void on_thread(void *ctx, const struct gw_thread_totals *totals)
 {
     struct gw_follower *follower = ctx;
     struct gw_source *source = follower->source;
-    if (!touches(source, totals->begin_ns, totals->end_ns))
+    struct gw_thread_totals part;
+    if (follower->replay)
+        totals = gw_replay_thread(follower->replay, follower->tracker, totals, &part);
+    if (!totals || !touches(source, totals->begin_ns, totals->end_ns))
         return;
     if (source->analysis->output->opts.style.has_tables)
         gw_tally_thread(&source->tally, totals);

@@ -3,6 +3,7 @@
 
 #include "monitor/alert/alerts.h"
 #include "monitor/part.h"
+#include "monitor/source/replay.h"
 #include "monitor/source/tally.h"
 #include "transport/trace.h"
 
@@ -17,7 +18,8 @@ struct gw_follower {
     struct gw_tracker *tracker;
     const struct gw_trace_info *info;
     struct gw_origin origin;
-    uint64_t described; /* A hash of its last `source` record. */
+    const struct gw_replay *replay; /* NULL unless its models are given an earlier run's events again. */
+    uint64_t described;             /* A hash of its last `source` record. */
     bool is_withdrawn;
     int64_t last_ns_at_tick;
     uint64_t moved_ms;

@@ -86,7 +86,7 @@ static void give_totals(const struct walk *walk, const struct gw_row *row)
 static bool walk_row(struct walk *walk, const struct gw_row *row)
 {
     const enum gw_record_type type = gw_table_type(row->table);
-    if (!gw_row_is_valid(row) || row->table == GW_TABLE_POSITION)
+    if (!gw_row_is_valid(row) || !gw_table_travels(row->table))
         return false;
     if (row->table == GW_TABLE_ORIGIN) {
         gw_origin_fini(&walk->origin);

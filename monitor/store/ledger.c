@@ -2,6 +2,7 @@
 
 #include "monitor/store/db/file.h"
 #include "monitor/store/read/reading.h"
+#include "monitor/store/resume.h"
 
 #include <stdlib.h>
 
@@ -22,6 +23,7 @@ static void free_entry(struct gw_entry *entry)
     free((char *)entry->totals.source);
     free((char *)entry->totals.trace);
     free(entry->position.at);
+    gw_ends_fini(&entry->replay.marks);
     gw_encoder_free(entry->segment);
     free(entry);
 }
@@ -109,6 +111,15 @@ static void load_stale_alerts(struct gw_ledger *ledger, struct gw_db *db)
             *GW_PUSH(ledger->stale_alerts) = (struct gw_stale_alert){ gw_strdup(row[0].at), gw_strdup(row[1].at) };
 }
 
+static void load_facts(struct gw_ledger *ledger, struct gw_db *db)
+{
+    struct gw_item row[GW_ROW_ITEMS_MAX];
+    sqlite3_stmt *query = gw_db_query(db, "SELECT name, value FROM facts ORDER BY name", GW_NO_ITEMS);
+    while (gw_db_next(db, query, row))
+        if (row[0].type == GW_ITEM_TEXT && row[1].type >= GW_ITEM_TEXT)
+            gw_facts_set(&ledger->facts, row[0].at, row[1].len ? row[1].at : "", row[1].len);
+}
+
 int gw_ledger_load(struct gw_ledger *ledger, const char *path, struct gw_error *err)
 {
     struct gw_store_reader *reader = gw_store_open(path, err);
@@ -118,8 +129,11 @@ int gw_ledger_load(struct gw_ledger *ledger, const char *path, struct gw_error *
             (uint64_t)gw_db_number(&reader->db, 1, "SELECT value FROM facts WHERE name = 'id'", GW_NO_ITEMS);
         load_entries(ledger, &reader->db);
         load_stale_alerts(ledger, &reader->db);
+        load_facts(ledger, &reader->db);
         rc = gw_reading_end(reader, err);
     }
+    if (rc == 0)
+        rc = gw_resume_load(ledger, reader, err);
     gw_store_close(reader);
     return rc;
 }
@@ -134,5 +148,6 @@ void gw_ledger_fini(struct gw_ledger *ledger)
     }
     free(ledger->entries.at);
     free(ledger->stale_alerts.at);
+    gw_facts_fini(&ledger->facts);
     gw_map_fini(&ledger->index_of_identity);
 }

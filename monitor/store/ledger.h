@@ -2,7 +2,9 @@
 #pragma once
 
 #include "core/map.h"
+#include "monitor/source/replay.h"
 #include "monitor/store/chunk/encoder.h"
+#include "monitor/store/facts.h"
 #include "monitor/store/reader.h"
 
 struct gw_follower;
@@ -16,6 +18,10 @@ struct gw_entry {
     bool is_left_over;             /* An earlier run was watching it, and this one has not taken it up. */
     bool has_namesake;             /* An earlier entry has the same identity. */
     unsigned users;
+
+    /* Of a trace that has not ended: how far its models have got, in this run or an earlier one. */
+    struct gw_replay replay;
+    bool has_progress, has_saved_progress;
 
     /* Of a trace, while it is open. */
     struct gw_follower *follower;
@@ -41,6 +47,7 @@ struct gw_ledger {
     size_t kept; /* By the last pruning. */
     bool keeps_all;
     uint64_t store_id;
+    struct gw_facts facts;                         /* As they were when the run began, by name. */
     GW_VECTOR(struct gw_stale_alert) stale_alerts; /* Those that were last seen firing. */
 };
 

@@ -1,6 +1,7 @@
 #include "monitor/store/outbox.h"
 
 #include "core/clock.h"
+#include "monitor/store/resume.h"
 #include "monitor/store/rows.h"
 #include "transport/position.h"
 
@@ -14,6 +15,7 @@ void gw_outbox_fini(struct gw_outbox *outbox)
 {
     gw_job_free(outbox->job);
     free(outbox->rows.at);
+    gw_facts_fini(&outbox->facts);
     free(outbox->news.at);
 }
 
@@ -58,6 +60,7 @@ static void update_totals(const struct gw_outbox *outbox, struct gw_entry *entry
     if (outbox->is_resumable && totals->state != GW_STORED_IMPORTING) {
         free(entry->position.at);
         entry->position.at = gw_position_save(follower->trace, &entry->position.len);
+        gw_resume_update(entry);
     }
 }
 
@@ -76,10 +79,20 @@ static void put_news(struct gw_outbox *outbox, struct gw_entry *entry)
         gw_row_put(rows, GW_TABLE_POSITION,
                    GW_ITEMS(GW_INT(entry->identity),
                             entry->position.len ? GW_BLOB(entry->position.at, entry->position.len) : GW_NULL));
+    gw_resume_save(entry, &outbox->facts);
     entry->has_news = false;
     /* A small segment costs more than it holds, so an import keeps filling its own. */
     if (!outbox->can_wait)
         seal(outbox, entry);
+}
+
+static void put_facts(struct gw_outbox *outbox)
+{
+    for (size_t i = 0; i < outbox->facts.all.len; i++) {
+        const struct gw_fact *fact = &outbox->facts.all.at[i];
+        gw_row_put(&outbox->rows, GW_TABLE_FACT, GW_ITEMS(GW_TEXT(fact->name), GW_TEXT(fact->value.at)));
+    }
+    gw_facts_fini(&outbox->facts);
 }
 
 void gw_outbox_send(struct gw_outbox *outbox)
@@ -96,6 +109,7 @@ void gw_outbox_send(struct gw_outbox *outbox)
     for (size_t i = 0; i < outbox->news.len; i++)
         if (outbox->news.at[i]->has_news)
             put_news(outbox, outbox->news.at[i]);
+    put_facts(outbox);
     if (outbox->rows.len)
         end_part(outbox, NULL);
     if (outbox->job)
@@ -189,6 +203,8 @@ void gw_outbox_close(struct gw_outbox *outbox, struct gw_entry *entry)
     seal(outbox, entry);
     gw_outbox_touch(outbox, entry);
     entry->follower = NULL;
+    entry->replay.is_whole = false;
+    gw_ends_fini(&entry->replay.marks);
     outbox->is_urgent = true;
 }
 
@@ -198,4 +214,5 @@ void gw_outbox_forget(struct gw_outbox *outbox, struct gw_entry *entry)
     outbox->origin = NULL;
     entry->has_news = false;
     entry->identity = 0;
+    gw_resume_save(entry, &outbox->facts);
 }

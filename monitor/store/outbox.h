@@ -14,6 +14,7 @@ struct gw_outbox {
     size_t queue_bytes; /* Of memory that may wait for the writer before anything is dropped. */
     struct gw_job *job;
     struct gw_text rows;
+    struct gw_facts facts;             /* Those that have changed. */
     const struct gw_entry *origin;     /* Of the last row. */
     GW_VECTOR(struct gw_entry *) news; /* The entries that have it. */
     enum { GW_KEEP_ALL, GW_KEEP_ROWS, GW_KEEP_NOTHING } keeps;

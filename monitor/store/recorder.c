@@ -1,8 +1,8 @@
 #include "monitor/store/recorder.h"
 
 #include "monitor/store/db/file.h"
+#include "monitor/store/resume.h"
 #include "monitor/store/sketch.h"
-#include "transport/position.h"
 #include "transport/status.h"
 
 #include <stdlib.h>
@@ -75,7 +75,7 @@ static struct gw_entry *resume(struct gw_recorder *recorder, struct gw_follower 
     struct gw_error err = { 0 };
     if (!entry || entry->users || !entry->position.len)
         return NULL;
-    if (gw_position_resume(follower->trace, entry->position.at, entry->position.len, &err) == 0)
+    if (gw_resume_trace(entry, follower, &err) == 0)
         return entry;
     gw_say("%s: storing the trace %s anew: %s", follower->source->name, follower->info->id, err.text);
     return NULL;

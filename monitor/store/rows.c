@@ -26,6 +26,7 @@ static const struct {
     [GW_TABLE_SUMMARY] = { "TTsj", GW_OUT_SUMMARY },
     [GW_TABLE_SEGMENT] = { "ttbBB", GW_OUT_TYPE_COUNT },
     [GW_TABLE_FORGET] = { "", GW_OUT_TYPE_COUNT },
+    [GW_TABLE_FACT] = { "sS", GW_OUT_TYPE_COUNT },
 };
 
 enum gw_record_type gw_table_type(enum gw_table table)

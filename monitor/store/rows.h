@@ -20,6 +20,7 @@ enum gw_table {
     GW_TABLE_SUMMARY,
     GW_TABLE_SEGMENT,
     GW_TABLE_FORGET, /* Removes all that the origin has. */
+    GW_TABLE_FACT,   /* A name, and a value or null to remove it. It has no origin, and never travels. */
     GW_TABLE_COUNT
 };
 
@@ -71,6 +72,12 @@ bool gw_row_is_valid(const struct gw_row *row);
 
 /* The type of record that a table holds, or GW_OUT_TYPE_COUNT. */
 enum gw_record_type gw_table_type(enum gw_table table);
+
+/* Whether a batch may hold it. */
+static inline bool gw_table_travels(enum gw_table table)
+{
+    return table != GW_TABLE_POSITION && table != GW_TABLE_FACT;
+}
 
 /* For any type but intervals and inferred events. */
 void gw_row_put_record(struct gw_text *out, enum gw_record_type type, const struct gw_origin *origin,

@@ -2,6 +2,7 @@
 #include "monitor/alert/service.h"
 #include "monitor/output/words.h"
 #include "monitor/store/db/file.h"
+#include "monitor/store/log_tail.h"
 #include "monitor/store/running.h"
 #include "monitor/store/settle.h"
 #include "monitor/store/write/ink.h"
@@ -18,6 +19,7 @@ struct gw_store_service {
     struct gw_store_writer *writer;
     struct gw_recorder recorder;
     struct gw_settling *settling;
+    struct gw_log_tail log_tail;
     uv_async_t delivered;
     uint64_t sent_ms;
     bool is_stopped, has_settled;
@@ -52,6 +54,7 @@ int gw_store_start(struct gw_app *app, struct gw_error *err)
     service->path = settings->path ? settings->path : GW_STORE_IN_MEMORY;
     service->name = settings->path ? settings->path : "(memory)";
     service->writer = gw_store_writer_new(service->path, settings, wake, service, err);
+    recorder->is_import = recorder->ledger.keeps_all = !app->loop;
     if (!service->writer)
         gw_error_add(err, "cannot write the store \"%s\"", service->name);
     if (!service->writer || gw_ledger_load(&recorder->ledger, service->path, err) < 0 ||
@@ -62,7 +65,6 @@ int gw_store_start(struct gw_app *app, struct gw_error *err)
         return -1;
     }
     app->store = service;
-    recorder->is_import = recorder->ledger.keeps_all = !app->loop;
     recorder->outbox = (struct gw_outbox){
         .writer = service->writer,
         .can_wait = !app->loop,
@@ -71,6 +73,8 @@ int gw_store_start(struct gw_app *app, struct gw_error *err)
         .queue_bytes = (size_t)GW_MIN(settings->size_max_bytes, QUEUE_BYTES_MAX / 4) * 4,
     };
     gw_recorder_attach(recorder, app);
+    if (settings->path && options->command & GW_FOR_LIVE)
+        gw_log_tail_attach(&service->log_tail, &app->output);
     service->delivered.data = service;
     if (app->loop) {
         uv_async_init(app->loop, &service->delivered, on_delivered);
@@ -141,6 +145,7 @@ bool gw_store_finish(struct gw_app *app)
         gw_say("the store \"%s\" is at its limit, so its oldest detail has gone; --store-max-size raises it",
                service->name);
     gw_settling_free(service->settling);
+    gw_log_tail_detach(&service->log_tail, &app->output);
     gw_recorder_detach(&service->recorder, app);
     free(service);
     app->store = NULL;

@@ -1,3 +1,5 @@
 store_run = files('run.c')
-units += {'store': [store_run + simulator, monitor_dep], 'storefaults': [store_run + simulator, monitor_dep]}
+foreach name : ['store', 'storefaults', 'replay']
+  units += {name: [store_run + simulator, monitor_dep]}
+endforeach
 executable('batch-of', 'batch_of.c', store_run, simulator, dependencies: monitor_dep)

@@ -72,6 +72,8 @@ void run_read(struct run *run, const char *folder, size_t events, size_t turns)
     struct gw_folder *reader = gw_folder_open(&finder.traces.at[0], trace);
     while (gw_trace_run(trace, events) == GW_TRACE_BUSY && --turns)
         gw_store_sync(run->app.store);
+    if (run->dies_midway)
+        _exit(0);
     gw_source_close_trace(source, trace);
     gw_source_finish(source);
     gw_folder_free(reader);

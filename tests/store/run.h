@@ -15,6 +15,7 @@ struct run {
     uv_loop_t loop;
     char *words, *argv[16];
     struct digest made;
+    bool dies_midway; /* run_read then ends the process instead of stopping, as kill -9 would. */
 };
 
 /* `words` follow the command on a command line. All but analyze get a loop. Returns false if it cannot start, and must

@@ -101,6 +101,10 @@ void gw_ink_apply(struct gw_ink *ink, const struct gw_text *rows, uint64_t sende
     while (!ink->db.code && gw_row_next(&in, &row)) {
         if (row.table == GW_TABLE_ORIGIN)
             set_origin(&at, row.items);
+        else if (row.table == GW_TABLE_FACT)
+            gw_db_run(&ink->db,
+                      row.items[1].type ? "REPLACE INTO facts VALUES (?, ?)" : "DELETE FROM facts WHERE name = ?",
+                      row.items, 2);
         else if (!at.trace_id)
             continue;
         else if (row.table == GW_TABLE_TOTALS)

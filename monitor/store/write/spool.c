@@ -59,7 +59,7 @@ int64_t gw_ink_spool(struct gw_ink *ink, const struct gw_text *rows)
         const enum gw_record_type type = gw_table_type(row.table);
         if (row.table == GW_TABLE_ORIGIN)
             has_timeline = sends_timeline(ink->settings, row.items[GW_ORIGIN_SOURCE].at);
-        const bool is_wanted = type == GW_OUT_TYPE_COUNT ? row.table != GW_TABLE_POSITION : records >> type & 1;
+        const bool is_wanted = type == GW_OUT_TYPE_COUNT ? gw_table_travels(row.table) : records >> type & 1;
         if (row.table == GW_TABLE_SEGMENT ? has_timeline : is_wanted) {
             gw_text_add(&chosen, (const char *)start, (size_t)(in.at - start));
             has_news |= !can_wait(&row);

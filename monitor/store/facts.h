@@ -1,0 +1,20 @@
+/* Named values that a run leaves for the next one. They are rows of the table `facts`, named `kind/which`. */
+#pragma once
+
+#include "core/map.h"
+#include "monitor/output/text.h"
+
+struct gw_fact {
+    char *name;
+    struct gw_text value; /* It is followed by a NUL. `at` is NULL in a fact that is to be removed. */
+};
+
+/* In the order in which they were first set. A zeroed one is empty. */
+struct gw_facts {
+    GW_VECTOR(struct gw_fact) all;
+    struct gw_map index;
+};
+
+void gw_facts_set(struct gw_facts *facts, const char *name, const void *value, size_t len); /* Copies both. */
+const struct gw_fact *gw_facts_find(const struct gw_facts *facts, const char *name);        /* NULL if absent. */
+void gw_facts_fini(struct gw_facts *facts);                                                 /* Leaves it empty. */

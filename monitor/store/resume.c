@@ -1,0 +1,123 @@
+#include "monitor/store/resume.h"
+
+#include "monitor/source/source.h"
+#include "transport/position.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* New loss goes untold while old events are read, so of a longer trace only the last periods are. */
+#define WHOLE_EVENTS_MAX 20000000
+#define NEWS_MARGIN_NS (5 * GW_NS_PER_S) /* A loss is revealed by the packet after it. */
+#define NAME_BYTES 32
+
+static const char *name_of(const struct gw_entry *entry, char name[NAME_BYTES])
+{
+    snprintf(name, NAME_BYTES, "progress/%016" PRIx64, entry->key);
+    return name;
+}
+
+/* It holds only for the commit that it came with. */
+static bool read_progress(struct gw_entry *entry, const struct gw_fact *fact)
+{
+    struct gw_progress *progress = &entry->replay.progress;
+    int64_t *const times_ns[] = { &progress->now_ns, &progress->settled_ns, &progress->cut_ns };
+    char *at = NULL;
+    if (!fact || strtoull(fact->value.at, &at, 10) != entry->totals.serial)
+        return false;
+    for (size_t i = 0; i < GW_COUNT(times_ns); i++) {
+        const int64_t ns = strtoll(at, &at, 10);
+        *times_ns[i] = GW_CLAMP(ns, GW_TIME_MIN, GW_TIME_MAX - 1);
+    }
+    return true;
+}
+
+static bool note_given(void *ctx, const struct gw_stored *stored)
+{
+    if (stored->type == GW_OUT_INTERVAL)
+        gw_replay_note_interval(ctx, stored->record);
+    else
+        gw_replay_note_thread(ctx, stored->record);
+    return true;
+}
+
+int gw_resume_load(struct gw_ledger *ledger, struct gw_store_reader *reader, struct gw_error *err)
+{
+    char name[NAME_BYTES];
+    for (size_t i = 0; i < ledger->entries.len; i++) {
+        struct gw_entry *entry = ledger->entries.at[i];
+        const struct gw_fact *fact = gw_facts_find(&ledger->facts, name_of(entry, name));
+        entry->has_saved_progress = fact;
+        entry->has_progress = entry->replay.is_whole = entry->is_left_over && read_progress(entry, fact);
+        const struct gw_filter filter = { .records = 1U << GW_OUT_INTERVAL | 1U << GW_OUT_THREAD,
+                                          .from_ns = GW_MAX(entry->replay.progress.settled_ns - 1, GW_TIME_MIN),
+                                          .to_ns = GW_TIME_MAX,
+                                          .source = entry->totals.source,
+                                          .trace = entry->totals.trace };
+        if (entry->has_progress && !ledger->keeps_all &&
+            gw_store_read(reader, &filter, note_given, &entry->replay, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static void replay(struct gw_entry *entry, struct gw_follower *follower)
+{
+    const struct gw_stored_trace *totals = &entry->totals;
+    const int64_t chosen_ns = follower->source->analysis->tracker.period_ns;
+    const int64_t period_ns = chosen_ns ? chosen_ns : GW_PERIOD_NS_DEFAULT;
+    struct gw_progress *progress = &entry->replay.progress;
+    int64_t from_ns = totals->events ? totals->begin_ns : GW_TIME_MIN;
+    if (totals->events > WHOLE_EVENTS_MAX && progress->settled_ns - from_ns > period_ns) {
+        from_ns = progress->settled_ns - period_ns;
+        progress->cut_ns = progress->settled_ns;
+        entry->replay.is_whole = false;
+    }
+    /* The first run may have started midway, after events that are given this time. */
+    if (totals->events && progress->settled_ns == GW_TIME_MIN)
+        progress->settled_ns = totals->begin_ns;
+    gw_position_replay(follower->trace, from_ns);
+    gw_tracker_cut(follower->tracker, GW_MAX(progress->cut_ns, GW_MAX(from_ns - 1, GW_TIME_MIN)));
+    follower->replay = &entry->replay;
+}
+
+int gw_resume_trace(struct gw_entry *entry, struct gw_follower *follower, struct gw_error *err)
+{
+    if (gw_position_resume(follower->trace, entry->position.at, entry->position.len, err) < 0)
+        return -1;
+    if (entry->has_progress)
+        replay(entry, follower);
+    /* A run that had not stopped would have told of this loss as it came. */
+    int64_t *news_ns = &follower->source->alerts.news_ns;
+    if (entry->totals.events && *news_ns)
+        *news_ns = GW_MIN(*news_ns, GW_MAX(entry->totals.end_ns - NEWS_MARGIN_NS, 1));
+    return 0;
+}
+
+void gw_resume_update(struct gw_entry *entry)
+{
+    const struct gw_progress now = gw_tracker_progress(entry->follower->tracker);
+    struct gw_progress *progress = &entry->replay.progress;
+    if (!entry->has_progress)
+        *progress = now;
+    entry->has_progress = true;
+    progress->now_ns = GW_MAX(progress->now_ns, now.now_ns);
+    if (now.settled_ns >= progress->settled_ns) {
+        progress->settled_ns = now.settled_ns;
+        progress->cut_ns = GW_MAX(progress->cut_ns, now.cut_ns);
+    }
+}
+
+void gw_resume_save(struct gw_entry *entry, struct gw_facts *facts)
+{
+    const struct gw_progress *progress = &entry->replay.progress;
+    const bool had_saved = entry->has_saved_progress;
+    char name[NAME_BYTES], value[96];
+    entry->has_progress &= entry->totals.state == GW_STORED_LIVE && entry->identity;
+    entry->has_saved_progress = entry->has_progress;
+    snprintf(value, sizeof value, "%" PRIu64 " %" PRId64 " %" PRId64 " %" PRId64, entry->totals.serial,
+             progress->now_ns, progress->settled_ns, progress->cut_ns);
+    if (entry->has_progress || had_saved)
+        gw_facts_set(facts, name_of(entry, name), entry->has_progress ? value : NULL, strlen(value));
+}
