@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define ARENA_BLOCK_BYTES 16384
 
@@ -16,6 +17,7 @@ struct gw_arena_block {
 
 static _Noreturn void out_of_memory(void)
 {
+    alarm(2); /* Standard error may be a pipe that nobody reads. */
     fputs("gapwatch: out of memory\n", stderr);
     fflush(NULL);
     _Exit(2);

@@ -10,7 +10,9 @@ struct gw_app {
     struct gw_options *options;
     struct gw_output output;
     struct gw_analysis analysis;
-    bool is_ending_session; /* `record` is destroying its own, so no daemon is to be suspected of having died. */
+    bool is_stopping;
+    uint64_t interrupted_ms; /* When it began to stop after a signal, on gw_monotonic_ms. Otherwise 0. */
+    bool is_ending_session;  /* `record` is destroying its own, so no daemon is to be suspected of having died. */
 
     /* Each is NULL unless its part is at work. */
     struct gw_store_service *store;
@@ -25,6 +27,10 @@ struct gw_app {
 int gw_app_start(struct gw_app *app, struct gw_options *options, uv_loop_t *loop, struct gw_error *err);
 void gw_app_stop(struct gw_app *app);
 bool gw_app_finish(struct gw_app *app); /* Returns false if anything could not be written. */
+
+/* When a part that starts to finish now must give up on an output, on gw_monotonic_ms. GW_NEVER unless a signal came.
+ */
+uint64_t gw_app_deadline_ms(const struct gw_app *app);
 
 /* What a command does on the loop. Any callback may be NULL. */
 struct gw_work {

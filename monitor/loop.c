@@ -1,6 +1,7 @@
 /* The event loop of the commands that run until they are stopped. */
 #include "core/clock.h"
 #include "monitor/app.h"
+#include "monitor/output/diagnostics.h"
 
 #include <malloc.h>
 #include <signal.h>
@@ -27,8 +28,10 @@ static void stop(struct run *run)
     if (run->is_stopped)
         return;
     run->is_stopped = true;
+    run->app.is_stopping = true;
+    run->app.interrupted_ms = run->is_interrupted ? gw_monotonic_ms() : 0;
     sd_notify(0, "STOPPING=1");
-    /* A second signal then ends the program at once, should an output be stuck. */
+    /* A second signal then ends the program at once. */
     for (size_t i = 0; i < GW_COUNT(run->signals); i++)
         uv_close((uv_handle_t *)&run->signals[i], NULL);
     if (run->has_work && run->work->stop)
@@ -129,6 +132,10 @@ enum gw_exit_status gw_app_run(struct gw_options *options, const struct gw_work 
 {
     struct run run = { .work = work };
     struct gw_error err = { 0 };
+    if (gw_diagnostics_start(&err) < 0) {
+        gw_say("%s", err.text);
+        return GW_EXIT_FAILED;
+    }
     uv_loop_t *loop = gw_app_loop();
     open_handles(&run, loop);
     run.has_work = gw_app_start(&run.app, options, loop, &err) == 0;

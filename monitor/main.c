@@ -1,11 +1,14 @@
 #include "monitor/cli/options.h"
+#include "monitor/output/diagnostics.h"
 #include "monitor/spawn.h"
 
+#include <fcntl.h>
 #include <jansson.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 #include <uv.h>
 
 static void print_usage(FILE *to)
@@ -38,11 +41,23 @@ static enum gw_exit_status run(const struct gw_command *command, int argc, char 
         status = command->run(&options);
     }
     gw_options_fini(&options);
+    gw_diagnostics_finish();
     return status;
+}
+
+/* Or the store or a socket would get the number of a stream that was closed, and its lines. Writes to these fail. */
+static void fill_closed_streams(void)
+{
+    int fd;
+    while ((fd = open("/dev/null", O_RDONLY)) >= 0 && fd <= STDERR_FILENO)
+        continue;
+    if (fd >= 0)
+        close(fd);
 }
 
 int main(int argc, char **argv)
 {
+    fill_closed_streams();
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     gw_make_files_private();

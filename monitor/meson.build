@@ -6,7 +6,6 @@ monitor_sources = files(
   'cli/spelling.c',
   'cli/values.c',
   'loop.c',
-  'output/rotation.c',
   'parts.c',
   'source/replay.c',
   'source/source.c',

@@ -13,6 +13,7 @@ monitor_sources += files(
   'exposition.c',
   'health.c',
   'metrics.c',
+  'outputs.c',
   'parse.c',
   'part.c',
   'probes.c',

@@ -289,6 +289,7 @@ void gw_metrics_write(struct gw_app *app, struct gw_text *out)
         write_store(&scrape);
         write_alerts(&scrape);
         write_destinations(&scrape);
+        gw_outputs_write_metrics(&scrape.service->outputs, out);
     }
     for (size_t i = 0; i < scrape.service->writers.len; i++)
         scrape.service->writers.at[i].write(scrape.service->writers.at[i].ctx, out);

@@ -191,6 +191,7 @@ static void tick(struct gw_app *app, uint64_t now_ms)
 {
     struct gw_alert_service *service = gw_alert_service_of(app);
     gw_probes_tick(service, now_ms);
+    gw_outputs_tick(app);
     gw_conditions_tick(&service->conditions, now_ms);
     gw_collected_tick(service, now_ms);
     gw_dispatch_tick(&service->dispatch, now_ms);

@@ -35,6 +35,7 @@ void gw_alert_service_free(struct gw_app *app)
     gw_collected_fini(service);
     gw_conditions_fini(&service->conditions);
     gw_dispatch_fini(&service->dispatch);
+    gw_outputs_fini(&service->outputs);
     gw_series_fini(&service->series);
     gw_rules_fini(&service->rules);
     free(service->writers.at);

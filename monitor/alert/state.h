@@ -3,6 +3,7 @@
 
 #include "monitor/alert/conditions.h"
 #include "monitor/alert/delivery/dispatch.h"
+#include "monitor/alert/outputs.h"
 #include "monitor/alert/series.h"
 #include "monitor/app.h"
 
@@ -35,6 +36,7 @@ struct gw_alert_service {
     struct gw_conditions conditions;
     struct gw_dispatch dispatch;
     struct gw_series series;
+    struct gw_outputs outputs;
     GW_VECTOR(struct gw_metrics_writer) writers;
     GW_VECTOR(struct gw_disk) disks;
     struct gw_rules collector_rules; /* Only those that the configuration names are on. */

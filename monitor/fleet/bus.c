@@ -1,5 +1,6 @@
 #include "monitor/fleet/bus.h"
 
+#include "core/clock.h"
 #include "core/file.h"
 
 #include <inttypes.h>
@@ -14,6 +15,8 @@
 #define PING_MS 10000
 #define STREAM_AGE_NS (86400 * GW_NS_PER_S)
 #define STREAM_REPLICAS 3
+#define MUSTER_MS 3000 /* How long a cluster of two gets to turn out to be one of three that is starting. */
+#define MUSTER_STEP_MS 250
 
 struct servers {
     char *text;
@@ -185,6 +188,7 @@ int gw_bus_init(struct gw_bus *bus, const char *urls, const struct gw_fleet_sett
     int rc = split_urls(urls, &servers, err);
     if (rc == 0) {
         bus->name = name_servers(&servers);
+        bus->url_count = servers.count;
         rc = set_servers(bus, &servers, client, err);
     }
     if (rc == 0 && (servers.has_tls || settings->ca_path || settings->cert_path))
@@ -213,8 +217,7 @@ void gw_bus_fini(struct gw_bus *bus)
     free(bus->body.at);
 }
 
-/* A stream that exists is never changed: its limits are the operator's. */
-static natsStatus make_stream(struct gw_bus *bus, jsStreamInfo **info)
+static natsStatus add_stream(struct gw_bus *bus, int replicas, jsStreamInfo **info, jsErrCode *code)
 {
     jsStreamConfig config;
     jsStreamConfig_Init(&config);
@@ -222,11 +225,28 @@ static natsStatus make_stream(struct gw_bus *bus, jsStreamInfo **info)
     config.Subjects = (const char *[]){ GW_SUBJECT_ROOT ".>" };
     config.SubjectsLen = 1;
     config.MaxAge = STREAM_AGE_NS;
-    config.Replicas = STREAM_REPLICAS;
-    jsErrCode code = 0;
-    const natsStatus status = js_AddStream(info, bus->js, &config, NULL, &code);
-    config.Replicas = 1;
-    return code == JSStreamReplicasNotSupportedErr ? js_AddStream(info, bus->js, &config, NULL, NULL) : status;
+    config.Replicas = replicas;
+    *code = 0;
+    return js_AddStream(info, bus->js, &config, NULL, code);
+}
+
+/* With as many replicas as the bus has servers, up to three. A stream that exists is never changed: its limits are the
+ * operator's. */
+static natsStatus make_stream(struct gw_bus *bus, jsStreamInfo **info, jsErrCode *code)
+{
+    natsStatus status = add_stream(bus, STREAM_REPLICAS, info, code);
+    if (*code == JSStreamReplicasNotSupportedErr)
+        return add_stream(bus, 1, info, code);
+    if (bus->url_count >= STREAM_REPLICAS)
+        return status;
+    for (const uint64_t until_ms = gw_monotonic_ms() + MUSTER_MS;
+         *code == JSClusterNoPeersErr && gw_monotonic_ms() < until_ms;) {
+        nats_Sleep(MUSTER_STEP_MS);
+        status = add_stream(bus, STREAM_REPLICAS, info, code);
+    }
+    if (*code == JSClusterNoPeersErr && (status = add_stream(bus, 2, info, code)) == NATS_OK)
+        gw_say("the cluster has two servers, so the stream " GW_STREAM_NAME " has two replicas, and needs both");
+    return status;
 }
 
 static int find_stream(struct gw_bus *bus, struct gw_error *err)
@@ -236,7 +256,12 @@ static int find_stream(struct gw_bus *bus, struct gw_error *err)
     natsStatus status = js_GetStreamInfo(&info, bus->js, GW_STREAM_NAME, NULL, &code);
     const bool is_missing = code == JSStreamNotFoundErr;
     if (is_missing)
-        status = make_stream(bus, &info);
+        status = make_stream(bus, &info, &code);
+    bus->has_stream = false;
+    if (code == JSClusterNoPeersErr)
+        return GW_FAIL(err, "cannot make the stream " GW_STREAM_NAME
+                            ": too few servers have JetStream running; start the others, or make the stream yourself "
+                            "with fewer replicas");
     if (status != NATS_OK)
         return gw_bus_fail(bus, status,
                            is_missing ? "make the stream " GW_STREAM_NAME : "find the stream " GW_STREAM_NAME, err);

@@ -8,6 +8,7 @@
 
 struct gw_bus {
     char *name; /* The URLs without their passwords, for messages and labels. */
+    int url_count;
     natsOptions *options;
     natsConnection *connection;
     jsCtx *js;

@@ -1,7 +1,9 @@
 #include "monitor/fleet/courier.h"
 
+#include "core/clock.h"
 #include "core/thread.h"
 #include "monitor/alert/exposition.h"
+#include "monitor/alert/outputs.h"
 #include "monitor/alert/service.h"
 
 #define PAUSE_MS_MIN 100
@@ -32,6 +34,7 @@ int gw_courier_start(struct gw_courier *courier, struct gw_app *app, const char 
     *courier = (struct gw_courier){ .app = app };
     pthread_mutex_init(&courier->lock, NULL);
     pthread_cond_init(&courier->changed, NULL);
+    gw_queue_init(&courier->wakings, &(struct gw_queue_opts){ 1, GW_FULL_DROPS_NEWEST });
     gw_metrics_add_writer(app, write_metrics, courier);
     return gw_bus_init(&courier->bus, urls, &app->options->fleet, client, err) < 0
                ? GW_FAIL(err, "cannot set up the bus")
@@ -52,14 +55,12 @@ void gw_courier_tick(struct gw_courier *courier)
     const struct gw_error fault = courier->fault;
     pthread_mutex_unlock(&courier->lock);
     const char *name = courier->bus.name;
-    if (is_up && !courier->was_up) {
+    if (is_up && !courier->was_up)
         gw_say("connected to the bus at %s", name);
-        gw_alerts_clear(courier->app, GW_RULE_BUS_UNREACHABLE, name, NULL);
-    }
     if (fault.text[0] && !courier->was_down)
         gw_say("the bus at %s: %s; trying again", name, fault.text);
-    if (fault.text[0])
-        gw_alerts_raise(courier->app, GW_RULE_BUS_UNREACHABLE, name, NULL, "the bus is out of reach: %s", fault.text);
+    if (is_up || fault.text[0]) /* Until the first exchange, nothing is known. */
+        gw_outputs_report(courier->app, &(struct gw_output_report){ GW_OUTPUT_BUS, name, fault.text });
     courier->was_up = is_up;
     courier->was_down = fault.text[0] != 0;
 }
@@ -74,33 +75,38 @@ void gw_courier_set(struct gw_courier *courier, bool *flag, bool value)
 
 void gw_courier_wake(struct gw_courier *courier)
 {
-    gw_courier_set(courier, &courier->is_woken, true);
+    gw_queue_push(&courier->wakings, courier, 1);
 }
 
 void gw_courier_stop(struct gw_courier *courier)
 {
-    gw_courier_set(courier, &courier->is_stopping, true);
+    gw_queue_close(&courier->wakings);
 }
 
-void gw_courier_join(struct gw_courier *courier)
+bool gw_courier_join(struct gw_courier *courier, uint64_t deadline_ms)
 {
     gw_courier_stop(courier);
-    if (courier->has_thread)
-        pthread_join(courier->thread, NULL);
-    courier->has_thread = false;
+    if (courier->has_thread) {
+        courier->is_given_up = !gw_thread_join_by(courier->thread, deadline_ms);
+        courier->has_thread = false;
+    }
+    return !courier->is_given_up;
 }
 
-void gw_courier_fini(struct gw_courier *courier)
+bool gw_courier_fini(struct gw_courier *courier)
 {
-    gw_courier_join(courier);
+    if (!gw_courier_join(courier, GW_NEVER))
+        return false;
     gw_bus_fini(&courier->bus);
+    gw_queue_fini(&courier->wakings);
     pthread_cond_destroy(&courier->changed);
     pthread_mutex_destroy(&courier->lock);
+    return true;
 }
 
 uint64_t gw_courier_now_ms(void)
 {
-    return uv_hrtime() / GW_NS_PER_MS;
+    return gw_monotonic_ms();
 }
 
 bool gw_courier_get(struct gw_courier *courier, const bool *flag)
@@ -113,24 +119,13 @@ bool gw_courier_get(struct gw_courier *courier, const bool *flag)
 
 bool gw_courier_is_stopping(struct gw_courier *courier)
 {
-    return gw_courier_get(courier, &courier->is_stopping);
-}
-
-static void wait_unless(struct gw_courier *courier, uint64_t ms, const bool *flag)
-{
-    const uint64_t until_ms = gw_courier_now_ms() + ms;
-    const struct timespec until = { (time_t)(until_ms / 1000), (long)(until_ms % 1000) * 1000000 };
-    pthread_mutex_lock(&courier->lock);
-    while (!courier->is_stopping && !*flag &&
-           pthread_cond_clockwait(&courier->changed, &courier->lock, CLOCK_MONOTONIC, &until) == 0)
-        continue;
-    courier->is_woken = false;
-    pthread_mutex_unlock(&courier->lock);
+    return gw_queue_status(&courier->wakings).is_closed;
 }
 
 void gw_courier_wait(struct gw_courier *courier, uint64_t ms)
 {
-    wait_unless(courier, ms, &courier->is_woken);
+    gw_queue_await_item(&courier->wakings, gw_monotonic_ms() + ms);
+    gw_queue_pop(&courier->wakings);
 }
 
 void gw_courier_succeed(struct gw_courier *courier, struct gw_traffic traffic)
@@ -149,13 +144,13 @@ void gw_courier_fail(struct gw_courier *courier, const struct gw_error *err)
     pthread_mutex_lock(&courier->lock);
     courier->is_up = false;
     courier->fault = *err;
-    const bool is_stopping = courier->is_stopping;
     pthread_mutex_unlock(&courier->lock);
     /* Hosts that lost the bus together must not all come back at one instant. */
     const uint64_t longest_ms = (uint64_t)PAUSE_MS_MIN << GW_MIN(courier->failures, PAUSE_DOUBLINGS_MAX);
     courier->failures++;
-    if (is_stopping)
+    if (gw_courier_is_stopping(courier))
         uv_sleep(PAUSE_MS_MIN);
-    else
-        wait_unless(courier, longest_ms - gw_hash(0, uv_hrtime()) % (longest_ms / 2), &courier->is_stopping);
+    const uint64_t until_ms = gw_monotonic_ms() + longest_ms - gw_hash(0, uv_hrtime()) % (longest_ms / 2);
+    while (gw_queue_await_item(&courier->wakings, until_ms) && gw_monotonic_ms() < until_ms)
+        gw_queue_pop(&courier->wakings);
 }

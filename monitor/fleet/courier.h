@@ -1,6 +1,7 @@
 /* The thread that uses the bus, and what the loop knows of it. */
 #pragma once
 
+#include "core/queue.h"
 #include "monitor/app.h"
 #include "monitor/fleet/bus.h"
 
@@ -14,13 +15,14 @@ struct gw_courier {
     struct gw_app *app;
     struct gw_bus bus; /* The thread's, but for its name. */
     pthread_t thread;
-    bool has_thread;
-    unsigned failures;     /* The thread's: how many in a row. */
-    bool was_up, was_down; /* The loop's: what the user was last told. */
+    bool has_thread, is_given_up;
+    struct gw_queue wakings; /* Holds one at most, and is closed to stop the thread. */
+    unsigned failures;       /* The thread's: how many in a row. */
+    bool was_up, was_down;   /* The loop's: what the user was last told. */
 
     pthread_mutex_t lock; /* For what follows, and for whatever else the owner shares with the thread. */
     pthread_cond_t changed;
-    bool is_stopping, is_woken, is_up;
+    bool is_up;
     struct gw_error fault;
     struct gw_traffic traffic;
 };
@@ -32,8 +34,10 @@ int gw_courier_run(struct gw_courier *courier, void *(*work)(void *ctx), void *c
 void gw_courier_tick(struct gw_courier *courier); /* Says when the bus comes and goes, and keeps its alert. */
 void gw_courier_wake(struct gw_courier *courier);
 void gw_courier_stop(struct gw_courier *courier); /* Only asks. */
-void gw_courier_join(struct gw_courier *courier); /* Asks, and waits. */
-void gw_courier_fini(struct gw_courier *courier);
+/* Asks, and waits until the deadline. Returns false if the thread is still in a call to the bus, which nothing can cut
+ * short. All that it uses must then be left alone until the program ends. */
+bool gw_courier_join(struct gw_courier *courier, uint64_t deadline_ms);
+bool gw_courier_fini(struct gw_courier *courier); /* Joins, unless that was tried. Returns as that does. */
 
 /* For both: a flag that the lock guards. Setting one wakes whoever waits on `changed`. */
 bool gw_courier_get(struct gw_courier *courier, const bool *flag);

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define DRAIN_MS 10000 /* How long an exit waits for the bus. */
+#define DRAIN_MS 10000 /* How long an exit waits for the bus, unless a signal allows less. */
 #define DRAIN_FAILURES_MAX 3
 
 struct gw_fleet_service {
@@ -14,9 +14,12 @@ struct gw_fleet_service {
     char host[GW_HOST_BYTES_MAX + 1];
     uint64_t spooled; /* The loop's: the last batch that the thread was woken for. */
 
-    /* The thread's. */
+    /* Under the lock, since a thread that is given up on outlives the store. */
+    pthread_mutex_t store_lock;
     struct gw_store_service *store;
     struct gw_store_reader *reader;
+
+    /* The thread's. */
     struct gw_message blank; /* What all messages have in common. */
     struct gw_text batch;
     uint64_t published, sent_ms;
@@ -40,13 +43,21 @@ static int send_sign(struct gw_fleet_service *fleet, enum gw_message_kind kind, 
     return send_message(fleet, &message, &(uint64_t){ 0 }, err);
 }
 
+static int read_batch(struct gw_fleet_service *fleet, uint64_t *number, struct gw_error *err)
+{
+    pthread_mutex_lock(&fleet->store_lock);
+    if (fleet->store && !fleet->reader)
+        fleet->reader = gw_store_open(gw_store_path(fleet->store), err);
+    const int found = fleet->reader ? gw_spool_next(fleet->reader, fleet->published, number, &fleet->batch, err) : -1;
+    pthread_mutex_unlock(&fleet->store_lock);
+    return found;
+}
+
 /* Returns 1 if it sent a batch, and 0 if the spool had none. */
 static int send_batch(struct gw_fleet_service *fleet, struct gw_error *err)
 {
     struct gw_message message = fleet->blank;
-    if (!fleet->reader && !(fleet->reader = gw_store_open(gw_store_path(fleet->store), err)))
-        return -1;
-    const int found = gw_spool_next(fleet->reader, fleet->published, &message.number, &fleet->batch, err);
+    const int found = read_batch(fleet, &message.number, err);
     if (found <= 0)
         return found;
     const size_t room = gw_bus_room(&fleet->courier.bus, err);
@@ -61,7 +72,10 @@ static int send_batch(struct gw_fleet_service *fleet, struct gw_error *err)
             return -1;
     }
     fleet->published = message.number;
-    gw_spool_forget(fleet->store, message.number);
+    pthread_mutex_lock(&fleet->store_lock);
+    if (fleet->store)
+        gw_spool_forget(fleet->store, message.number);
+    pthread_mutex_unlock(&fleet->store_lock);
     return 1;
 }
 
@@ -94,7 +108,6 @@ static void *publish(void *ctx)
             gw_courier_fail(&fleet->courier, &err);
     }
     take_leave(fleet);
-    gw_store_close(fleet->reader);
     return NULL;
 }
 
@@ -104,6 +117,7 @@ int gw_publish_start(struct gw_app *app, struct gw_error *err)
     if (!settings->publish_url || !(app->options->command & GW_FOR_LIVE))
         return 0;
     struct gw_fleet_service *fleet = app->fleet = GW_NEW(struct gw_fleet_service);
+    pthread_mutex_init(&fleet->store_lock, NULL);
     if (settings->host)
         memcpy(fleet->host, settings->host, strlen(settings->host));
     else
@@ -132,21 +146,37 @@ void gw_publish_tick(struct gw_app *app, uint64_t now_ms)
     gw_courier_tick(&fleet->courier);
 }
 
+static void stop_thread(struct gw_app *app, struct gw_fleet_service *fleet)
+{
+    struct gw_courier *courier = &fleet->courier;
+    gw_store_sync(app->store);
+    if (!gw_courier_join(courier, gw_app_deadline_ms(app)) || !fleet->has_left) {
+        pthread_mutex_lock(&courier->lock);
+        gw_say("the bus at %s: %s; what it has not taken stays in the store, and the next run will publish it",
+               courier->bus.name, courier->fault.text[0] ? courier->fault.text : "it is too slow");
+        pthread_mutex_unlock(&courier->lock);
+    }
+    pthread_mutex_lock(&fleet->store_lock);
+    gw_store_close(fleet->reader);
+    fleet->reader = NULL;
+    fleet->store = NULL;
+    pthread_mutex_unlock(&fleet->store_lock);
+}
+
 bool gw_publish_finish(struct gw_app *app)
 {
+    static struct gw_fleet_service *volatile given_up; /* Keeps it in reach, so that it does not count as a leak. */
     struct gw_fleet_service *fleet = app->fleet;
     if (!fleet)
         return true;
-    if (fleet->courier.has_thread) {
-        gw_store_sync(app->store);
-        gw_courier_join(&fleet->courier);
-        if (!fleet->has_left)
-            gw_say("the bus at %s: %s; what it has not taken stays in the store, and the next run will publish it",
-                   fleet->courier.bus.name, fleet->courier.is_up ? "it is too slow" : fleet->courier.fault.text);
-    }
-    gw_courier_fini(&fleet->courier);
-    free(fleet->batch.at);
-    free(fleet);
     app->fleet = NULL;
+    if (fleet->courier.has_thread)
+        stop_thread(app, fleet);
+    given_up = gw_courier_fini(&fleet->courier) ? NULL : fleet;
+    if (!given_up) {
+        pthread_mutex_destroy(&fleet->store_lock);
+        free(fleet->batch.at);
+        free(fleet);
+    }
     return true;
 }

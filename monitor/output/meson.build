@@ -1,7 +1,11 @@
 monitor_sources += files(
+  'diagnostics.c',
   'human.c',
   'json.c',
+  'line_file.c',
   'output.c',
+  'pump.c',
+  'rotation.c',
   'text.c',
   'verdict.c',
   'words.c',

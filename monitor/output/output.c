@@ -1,5 +1,6 @@
 #include "monitor/output/output.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -14,17 +15,20 @@ int gw_output_open(struct gw_output *output, const struct gw_output_opts *opts, 
     *output = (struct gw_output){ .opts = *opts };
     output->opts.style.has_colour = wants_colour();
     output->opts.log_records = opts->log_path ? opts->log_records : 0;
-    if (opts->log_path && gw_writer_open(&output->log, opts->log_path, opts->in_background, err) < 0)
+    if (opts->log_path &&
+        gw_writer_open_rotating(&output->log, opts->log_path, opts->rotation, opts->in_background, err) < 0)
         return -1;
-    gw_writer_rotate(&output->log, opts->rotation);
-    return gw_writer_open(&output->out, NULL, opts->in_background, err);
+    const int rc = gw_writer_open(&output->out, NULL, opts->in_background, err);
+    output->out.is_sole = !opts->log_path && !opts->has_others;
+    return rc;
 }
 
-bool gw_output_close(struct gw_output *output)
+bool gw_output_close(struct gw_output *output, uint64_t deadline_ms)
 {
     free(output->taps.at);
-    const bool is_logged = gw_writer_close(&output->log);
-    return gw_writer_close(&output->out) && is_logged;
+    gw_output_flush(output); /* So that neither waits for the other. */
+    const bool is_logged = gw_writer_close_by(&output->log, deadline_ms);
+    return gw_writer_close_by(&output->out, deadline_ms) && is_logged;
 }
 
 void gw_output_add_tap(struct gw_output *output, const struct gw_tap *tap)
@@ -44,6 +48,13 @@ void gw_output_remove_taps(struct gw_output *output, const void *ctx)
         output->sole_interval_tap = (struct gw_tap){ 0 };
 }
 
+static bool has_room(struct gw_writer *writer, enum gw_record_type type)
+{
+    const bool is_skipped = GW_UNLIKELY(writer->is_crowded) && GW_BULK_RECORDS >> type & 1;
+    writer->skipped += is_skipped;
+    return !is_skipped;
+}
+
 GW_APART void send_to_all(struct gw_output *output, enum gw_record_type type, const struct gw_origin *origin,
                           const void *record)
 {
@@ -53,11 +64,11 @@ GW_APART void send_to_all(struct gw_output *output, enum gw_record_type type, co
     const void *logged = output->opts.log_records >> type & 1 ? record : NULL;
     if (logged && output->log_filter.admit)
         logged = output->log_filter.admit(output->log_filter.ctx, type, origin, record);
-    if (logged) {
+    if (logged && has_room(&output->log, type)) {
         gw_format_json(&output->log.buffer, type, origin, logged);
         gw_writer_added(&output->log);
     }
-    if (!(output->opts.records >> type & 1))
+    if (!(output->opts.records >> type & 1) || !has_room(&output->out, type))
         return;
     if (output->opts.is_json)
         gw_format_json(&output->out.buffer, type, origin, record);
@@ -85,4 +96,11 @@ void gw_output_flush(struct gw_output *output)
 void gw_output_reopen(struct gw_output *output)
 {
     gw_writer_reopen(&output->log);
+}
+
+bool gw_output_is_gone(const struct gw_output *output)
+{
+    const int fault = output->out.is_sole ? gw_writer_status(&output->out).fault : 0;
+    /* In the background, a full disk is waited out. */
+    return fault && (!output->opts.in_background || (fault != ENOSPC && fault != EDQUOT && fault != EFBIG));
 }

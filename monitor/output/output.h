@@ -11,6 +11,7 @@ struct gw_output_opts {
     struct gw_rotation rotation;
     struct gw_style style; /* Colour is decided here. */
     bool in_background;
+    bool has_others; /* Records also go to a store, a destination, a page or a bus. */
 };
 
 /* Takes records as they are made, on the thread that makes them. Each is borrowed for the call only. */
@@ -36,7 +37,7 @@ struct gw_output {
 };
 
 int gw_output_open(struct gw_output *output, const struct gw_output_opts *opts, struct gw_error *err);
-bool gw_output_close(struct gw_output *output); /* Returns false if anything could not be written. */
+bool gw_output_close(struct gw_output *output, uint64_t deadline_ms); /* As gw_writer_close_by. */
 
 void gw_output_add_tap(struct gw_output *output, const struct gw_tap *tap); /* Before any source is opened. */
 void gw_output_remove_taps(struct gw_output *output, const void *ctx);
@@ -51,8 +52,5 @@ static inline bool gw_output_wants(const struct gw_output *output, enum gw_recor
     return (output->opts.records | output->opts.log_records | output->tapped_records) >> type & 1;
 }
 
-/* Nobody is left to write for: standard output has failed, and there is no log. */
-static inline bool gw_output_is_gone(const struct gw_output *output)
-{
-    return output->out.fault && !output->opts.log_path;
-}
+/* Nobody is left to write for: standard output is closed, and there is no other output. */
+bool gw_output_is_gone(const struct gw_output *output);

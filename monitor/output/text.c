@@ -1,5 +1,7 @@
 #include "monitor/output/text.h"
 
+#include "monitor/output/diagnostics.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -183,7 +185,7 @@ void gw_say(const char *format, ...)
     gw_text_printable(&line, gw_text_string(&message), SIZE_MAX);
     gw_text_put(&line, "\n");
     gw_clear_status();
-    fputs(gw_text_string(&line), stderr);
+    gw_diagnostics_write(line.at, line.len);
     free(message.at);
     free(line.at);
 }

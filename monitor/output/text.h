@@ -43,7 +43,7 @@ void gw_text_printable(struct gw_text *text, const char *bytes, size_t len_max);
 /* The length of the valid UTF-8 sequence at the start of the bytes, or 0. */
 size_t gw_utf8_len(const char *bytes, size_t len);
 
-/* A diagnostic, on standard error. */
+/* A diagnostic, on standard error. Any thread may call it. */
 void gw_say(const char *format, ...) GW_PRINTF(1, 2);
 
 /* A line on a terminal's standard error that the next one replaces. Clear it before writing anything else. */

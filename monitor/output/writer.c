@@ -1,196 +1,141 @@
 #include "monitor/output/writer.h"
 
-#include "core/file.h"
-#include "core/thread.h"
+#include "core/clock.h"
+#include "core/queue.h"
+#include "monitor/output/words.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define QUEUE_BYTES_MAX (8u << 20)
+#define QUEUE_BYTES (10u << 20)
+#define CROWDED_BYTES (8u << 20)
+#define WAIT_MS_MAX 1000
+#define SOLE_BYTES_PER_US 2   /* A sole reader that takes 2 MB/s misses nothing. */
+#define SHARED_US_PER_MS 250  /* Any other may have a quarter of the time. */
+#define STOP_PATIENCE_MS 2000 /* After a signal, a reader that takes nothing for so long is given up on. */
+#define END_PATIENCE_MS 10000
 
-static int write_all(struct gw_writer *writer, const char *bytes, size_t len)
+const char *gw_writer_explain(int fault)
 {
-    while (len) {
-        const ssize_t done = write(writer->fd, bytes, len);
-        if (done > 0) {
-            writer->is_torn = bytes[done - 1] != '\n';
-            bytes += done;
-            len -= (size_t)done;
-        } else if (errno == EAGAIN) {
-            poll(&(struct pollfd){ .fd = writer->fd, .events = POLLOUT }, 1, -1);
-        } else if (errno != EINTR) {
-            return errno;
-        }
-    }
-    return 0;
+    return fault == EPIPE   ? "its reader has closed it"
+           : fault == ENXIO ? "nobody has it open to read"
+                            : strerror(fault);
 }
 
-/* As after a crash, or a full disk. */
-static bool ends_inside_a_line(int fd, const char *path)
+static bool is_pipe(const char *path)
 {
     struct stat status;
-    struct gw_error ignored = { 0 };
-    char last;
-    return fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0 &&
-           gw_file_read(path, (uint64_t)status.st_size - 1, &last, 1, &ignored) == 0 && last != '\n';
+    return stat(path, &status) == 0 && S_ISFIFO(status.st_mode);
 }
 
-/* Returns 0 or an errno. A file that was open stays so if this fails. */
-static int open_file(struct gw_writer *writer)
+int gw_writer_open_rotating(struct gw_writer *writer, const char *path, struct gw_rotation rotation, bool in_background,
+                            struct gw_error *err)
 {
-    const int fd = open(writer->path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-    if (fd < 0)
-        return errno;
-    if (writer->fd >= 0)
-        close(writer->fd);
-    writer->fd = fd;
-    writer->is_torn = ends_inside_a_line(fd, writer->path);
-    writer->can_rotate = gw_rotation_applies(writer->path);
+    struct gw_line_file file = { path ? gw_strdup(path) : NULL, path ? -1 : STDOUT_FILENO, rotation, !in_background };
+    *writer = (struct gw_writer){ .credit_us = WAIT_MS_MAX * 1000 };
+    const int fault = gw_line_file_open(&file);
+    const bool is_usable = !fault || (fault == ENXIO && is_pipe(path));
+    if (!is_usable)
+        gw_error_add(err, "cannot append to \"%s\": %s", path, strerror(fault));
+    if (!is_usable || (in_background && !(writer->pump = gw_pump_new(&file, QUEUE_BYTES, err)))) {
+        gw_line_file_close(&file);
+        return -1;
+    }
+    if (!in_background)
+        writer->file = file;
+    writer->name = path ? path : "standard output";
+    writer->is_terminal = isatty(file.fd);
     return 0;
 }
 
-static void change_file(struct gw_writer *writer, bool is_full)
+int gw_writer_open(struct gw_writer *writer, const char *path, bool in_background, struct gw_error *err)
 {
-    int fault = is_full ? gw_rotation_shift(&writer->rotation, writer->path) : 0;
-    fault = fault ? fault : open_file(writer);
-    if (!fault)
-        return;
-    gw_say("cannot %s \"%s\": %s; writing goes on in the old file, with no limit on its size until a SIGHUP",
-           is_full ? "rotate" : "reopen", writer->path, strerror(fault));
-    writer->can_rotate = false;
+    return gw_writer_open_rotating(writer, path, (struct gw_rotation){ 0 }, in_background, err);
 }
 
-static int write_rotating(struct gw_writer *writer, const char *lines, size_t len)
+static void write_now(struct gw_writer *writer)
 {
+    if (writer->is_terminal)
+        gw_clear_status();
     int fault = 0;
-    while (len && !fault) {
-        /* Asked each time, since another program may have emptied the file. */
-        const off_t file_bytes = writer->can_rotate ? lseek(writer->fd, 0, SEEK_END) : -1;
-        const size_t room =
-            file_bytes < 0 ? len : gw_rotation_room(&writer->rotation, (uint64_t)file_bytes, lines, len);
-        if (!room)
-            change_file(writer, true);
-        fault = write_all(writer, lines, room);
-        lines += room;
-        len -= room;
-    }
-    return fault;
-}
-
-static void write_lines(struct gw_writer *writer, struct gw_text *lines)
-{
-    if (atomic_exchange(&writer->wants_reopening, false))
-        change_file(writer, false);
-    if (!lines->len)
-        return;
-    int fault = writer->is_torn ? write_all(writer, "\n", 1) : 0;
-    fault = fault ? fault : write_rotating(writer, lines->at, lines->len);
-    lines->len = 0;
-    if (fault && !writer->fault && (fault != EPIPE || writer->fd != STDOUT_FILENO))
+    for (size_t at = 0; at < writer->buffer.len && !fault;)
+        fault = gw_line_file_write(&writer->file, writer->buffer.at, writer->buffer.len, &at);
+    if (fault && !writer->fault && (fault != EPIPE || writer->file.path))
         gw_say("cannot write to %s: %s; records are dropped for as long as that lasts", writer->name, strerror(fault));
     if (fault)
         writer->fault = fault;
 }
 
-static void *write_in_background(void *arg)
+/* A backlog is read in a burst, faster than most readers can take it. So a reader that is slow but at work is waited
+ * for, out of a credit that keeps alerts prompt. */
+static bool make_room(struct gw_writer *writer)
 {
-    struct gw_writer *writer = arg;
-    struct gw_text taken = { 0 };
-    pthread_mutex_lock(&writer->lock);
-    while (writer->queue.len || !writer->is_closing) {
-        if (!writer->queue.len && !writer->wants_reopening) {
-            pthread_cond_wait(&writer->changed, &writer->lock);
-            continue;
-        }
-        const struct gw_text empty = taken;
-        taken = writer->queue;
-        writer->queue = empty;
-        pthread_cond_signal(&writer->changed);
-        pthread_mutex_unlock(&writer->lock);
-        write_lines(writer, &taken);
-        pthread_mutex_lock(&writer->lock);
-    }
-    pthread_mutex_unlock(&writer->lock);
-    free(taken.at);
-    return NULL;
-}
-
-int gw_writer_open(struct gw_writer *writer, const char *path, bool in_background, struct gw_error *err)
-{
-    *writer = (struct gw_writer){ .fd = path ? -1 : STDOUT_FILENO,
-                                  .path = path,
-
-                                  .lock = PTHREAD_MUTEX_INITIALIZER,
-                                  .changed = PTHREAD_COND_INITIALIZER };
-    const int fault = path ? open_file(writer) : 0;
-    if (fault)
-        return GW_FAIL(err, "cannot append to \"%s\": %s", path, strerror(fault));
-    writer->name = path ? path : "standard output";
-    writer->is_terminal = isatty(writer->fd);
-    writer->in_background = in_background && gw_thread_spawn(&writer->thread, write_in_background, writer) == 0;
-    return 0;
-}
-
-void gw_writer_rotate(struct gw_writer *writer, struct gw_rotation rotation)
-{
-    writer->rotation = rotation;
+    const struct gw_pump_status status = gw_pump_status(writer->pump);
+    const uint64_t now_ms = gw_monotonic_ms();
+    const uint64_t earned_us = (now_ms - writer->credited_ms) * SHARED_US_PER_MS +
+                               (writer->is_sole ? writer->buffer.len / SOLE_BYTES_PER_US : 0);
+    writer->credit_us = GW_MIN(writer->credit_us + earned_us, WAIT_MS_MAX * 1000);
+    writer->credited_ms = now_ms;
+    const uint64_t deadline_ms = GW_MIN(now_ms + writer->credit_us / 1000, status.moved_ms + WAIT_MS_MAX);
+    const bool has_room = gw_pump_await_room(writer->pump, CROWDED_BYTES, status.fault ? 0 : deadline_ms);
+    writer->credit_us -= GW_MIN(writer->credit_us, (gw_monotonic_ms() - now_ms) * 1000);
+    return has_room;
 }
 
 void gw_writer_flush(struct gw_writer *writer)
 {
-    if (!writer->buffer.len)
-        return;
-    if (!writer->in_background) {
-        if (writer->is_terminal)
-            gw_clear_status();
-        write_lines(writer, &writer->buffer);
-        return;
+    if (!writer->buffer.len) {
+        writer->is_crowded = writer->is_crowded && !gw_pump_await_room(writer->pump, CROWDED_BYTES, 0);
+    } else if (writer->pump) {
+        writer->is_crowded = !make_room(writer);
+        gw_pump_add(writer->pump, writer->buffer.at, writer->buffer.len);
+    } else {
+        write_now(writer);
     }
-    pthread_mutex_lock(&writer->lock);
-    while (writer->queue.len >= QUEUE_BYTES_MAX) {
-        if (!writer->has_warned)
-            gw_say("%s is not keeping up, so reading waits for it, and alerts may be late", writer->name);
-        writer->has_warned = true;
-        pthread_cond_wait(&writer->changed, &writer->lock);
-    }
-    gw_text_add(&writer->queue, writer->buffer.at, writer->buffer.len);
     writer->buffer.len = 0;
-    pthread_cond_signal(&writer->changed);
-    pthread_mutex_unlock(&writer->lock);
 }
 
 void gw_writer_reopen(struct gw_writer *writer)
 {
-    if (!writer->path)
-        return;
-    pthread_mutex_lock(&writer->lock);
-    writer->wants_reopening = true;
-    pthread_cond_signal(&writer->changed);
-    pthread_mutex_unlock(&writer->lock);
+    if (writer->pump)
+        gw_pump_reopen(writer->pump);
+}
+
+struct gw_pump_status gw_writer_status(const struct gw_writer *writer)
+{
+    struct gw_pump_status status =
+        writer->pump ? gw_pump_status(writer->pump) : (struct gw_pump_status){ .fault = writer->fault };
+    status.dropped += writer->skipped;
+    return status;
+}
+
+bool gw_writer_close_by(struct gw_writer *writer, uint64_t deadline_ms)
+{
+    if (!writer->name)
+        return true;
+    if (writer->pump && writer->buffer.len)
+        gw_pump_add(writer->pump, writer->buffer.at, writer->buffer.len);
+    else if (writer->buffer.len)
+        write_now(writer);
+    free(writer->buffer.at);
+    const uint64_t patience_ms = deadline_ms != GW_NEVER ? STOP_PATIENCE_MS
+                                 : writer->is_sole       ? GW_NEVER
+                                                         : END_PATIENCE_MS;
+    const bool is_drained = !writer->pump || gw_pump_drain(writer->pump, deadline_ms, patience_ms);
+    const struct gw_pump_status status = gw_writer_status(writer);
+    const uint64_t missed = status.dropped + status.waiting;
+    if (missed)
+        gw_say("%s never reached %s: %s", gw_words_counted(missed, "record").text, writer->name,
+               status.fault ? gw_writer_explain(status.fault) : "it did not take them in time");
+    const int fault = !writer->pump ? gw_line_file_close(&writer->file) : is_drained ? gw_pump_free(writer->pump) : 0;
+    if (fault && !status.fault)
+        gw_say("cannot write to %s: %s", writer->name, strerror(fault));
+    return !missed && !status.fault && !fault;
 }
 
 bool gw_writer_close(struct gw_writer *writer)
 {
-    if (!writer->name)
-        return true;
-    gw_writer_flush(writer);
-    if (writer->in_background) {
-        pthread_mutex_lock(&writer->lock);
-        writer->is_closing = true;
-        pthread_cond_signal(&writer->changed);
-        pthread_mutex_unlock(&writer->lock);
-        pthread_join(writer->thread, NULL);
-    }
-    if (writer->fd != STDOUT_FILENO && close(writer->fd) < 0 && !writer->fault) {
-        writer->fault = errno;
-        gw_say("cannot write to %s: %s", writer->name, strerror(errno));
-    }
-    free(writer->buffer.at);
-    free(writer->queue.at);
-    return !writer->fault;
+    return gw_writer_close_by(writer, GW_NEVER);
 }

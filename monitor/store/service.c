@@ -1,5 +1,6 @@
 /* The store of a running command. */
 #include "monitor/alert/service.h"
+#include "monitor/alert/outputs.h"
 #include "monitor/output/words.h"
 #include "monitor/store/db/file.h"
 #include "monitor/store/log_tail.h"
@@ -9,7 +10,8 @@
 
 #include <stdlib.h>
 
-#define COMMIT_MS 300 /* At every other tick. */
+#define PATIENCE_MS 10000 /* With no commit, before the store counts as stuck. */
+#define COMMIT_MS 300     /* At every other tick. */
 #define QUEUE_BYTES_MAX (128 << 20)
 #define DELIVERY_BYTES_MAX (64 << 20)
 
@@ -88,15 +90,20 @@ static void judge(struct gw_store_service *service)
     const struct gw_outbox *outbox = &service->recorder.outbox;
     struct gw_writer_state state;
     gw_store_writer_state(service->writer, &state);
+    struct gw_error fault = { 0 };
     if (state.status.is_failing || outbox->keeps != GW_KEEP_ALL)
-        gw_alerts_raise(service->app, GW_RULE_STORE_FULL, service->name, NULL,
-                        "cannot write the store: %s; monitoring goes on, and %s",
-                        state.status.is_failing ? state.fault.text : "its disk is too slow",
-                        outbox->keeps == GW_KEEP_ALL    ? "records wait in memory until there is room"
-                        : outbox->keeps == GW_KEEP_ROWS ? "intervals are being dropped"
-                                                        : "records are being dropped");
-    else
-        gw_alerts_clear(service->app, GW_RULE_STORE_FULL, service->name, NULL);
+        gw_error_add(&fault, "%s; monitoring goes on, and %s",
+                     state.status.is_failing ? state.fault.text : "its disk is too slow",
+                     outbox->keeps == GW_KEEP_ALL    ? "records wait in memory until there is room"
+                     : outbox->keeps == GW_KEEP_ROWS ? "intervals are being dropped"
+                                                     : "records are being dropped");
+    gw_outputs_report(service->app, &(struct gw_output_report){ .kind = GW_OUTPUT_STORE,
+                                                                .name = service->name,
+                                                                .fault = fault.text,
+                                                                .dropped = outbox->dropped,
+                                                                .has_backlog = state.status.queued_bytes,
+                                                                .progress = state.status.commits,
+                                                                .patience_ms = PATIENCE_MS });
 }
 
 void gw_store_tick(struct gw_app *app, uint64_t now_ms)

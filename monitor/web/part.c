@@ -1,5 +1,6 @@
 /* --listen, and the command serve. */
 #include "core/file.h"
+#include "monitor/alert/outputs.h"
 #include "monitor/alert/service.h"
 #include "monitor/app.h"
 #include "monitor/control/advice/advice.h"
@@ -178,13 +179,17 @@ static void tick(struct gw_app *app, uint64_t now_ms)
     if (!web)
         return;
     web->version = web->is_live ? gw_store_status(app->store).commits : version_on_disk(web->readers.path);
+    gw_outputs_report(
+        app, &(struct gw_output_report){ GW_OUTPUT_PAGE, "/api/events", .dropped = gw_feed_dropped(&web->feed) });
     gw_mailbox_answer(&web->mailbox, write_topic, app);
 }
 
 static void stop(struct gw_app *app)
 {
-    if (app->web)
-        gw_mailbox_close(&app->web->mailbox);
+    if (!app->web)
+        return;
+    gw_mailbox_close(&app->web->mailbox);
+    gw_feed_close(&app->web->feed);
 }
 
 static bool finish(struct gw_app *app)

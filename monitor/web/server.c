@@ -124,7 +124,8 @@ static bool is_admitted(const struct gw_web_settings *settings, struct MHD_Conne
 
 struct stream {
     struct gw_web_service *web;
-    uint64_t position, version;
+    struct gw_feed_client *client;
+    uint64_t version;
     struct gw_text unsent;
     size_t sent;
 };
@@ -133,9 +134,8 @@ static bool await_events(struct stream *stream)
 {
     stream->unsent.len = stream->sent = 0;
     for (int polls = 1; !stream->unsent.len; polls++) {
-        if (!gw_mailbox_sleep(&stream->web->mailbox, STREAM_POLL_MS))
+        if (!gw_feed_read(stream->client, STREAM_POLL_MS, &stream->unsent))
             return false;
-        gw_feed_read(&stream->web->feed, &stream->position, &stream->unsent);
         const uint64_t version = stream->web->version;
         if (version != stream->version)
             gw_text_put(&stream->unsent, CHANGE_EVENT);
@@ -162,18 +162,18 @@ static ssize_t read_stream(void *ctx, uint64_t offset, char *into, size_t room)
 static void free_stream(void *ctx)
 {
     struct stream *stream = ctx;
-    gw_feed_leave(&stream->web->feed);
+    gw_feed_leave(&stream->web->feed, stream->client);
     free(stream->unsent.at);
     free(stream);
 }
 
 static enum MHD_Result send_events(struct gw_web_service *web, struct MHD_Connection *connection)
 {
-    uint64_t position;
-    if (!gw_feed_join(&web->feed, &position))
+    struct gw_feed_client *client = gw_feed_join(&web->feed);
+    if (!client)
         return refuse(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "too many clients are following the events");
     struct stream *stream = GW_NEW(struct stream);
-    *stream = (struct stream){ .web = web, .position = position, .version = web->version };
+    *stream = (struct stream){ .web = web, .client = client, .version = web->version };
     gw_text_put(&stream->unsent, "retry: 1000\n" CHANGE_EVENT);
     struct MHD_Response *response =
         MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, 4096, read_stream, stream, free_stream);

@@ -20,4 +20,4 @@ struct gw_web_service {
 
 /* Says where it listens, on standard error. */
 int gw_server_start(struct gw_web_service *web, struct gw_error *err);
-void gw_server_stop(struct gw_web_service *web); /* Ends every connection. Close the mailbox first. */
+void gw_server_stop(struct gw_web_service *web); /* Ends every connection. Close the mailbox and the feed first. */
