@@ -1,5 +1,7 @@
 #include "core/alloc.h"
 
+#include "core/cgroup.h"
+
 #include <stdalign.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -53,7 +55,7 @@ bool gw_has_room(size_t bytes)
     void *volatile trial = malloc(bytes); /* Or the compiler assumes that it succeeds. */
     const bool has_room = trial;
     free(trial);
-    return has_room;
+    return has_room && bytes <= gw_cgroup_room("");
 }
 
 void *gw_malloc(size_t bytes)

@@ -10,7 +10,8 @@ char *gw_strndup(const char *text, size_t len) __attribute__((returns_nonnull));
 char *gw_strdup(const char *text) __attribute__((returns_nonnull));
 char *gw_format(const char *format, ...) GW_PRINTF(1, 2) __attribute__((returns_nonnull));
 
-/* Whether so much more could be allocated now. It is for a table that can stop growing. */
+/* Whether so much more could be allocated and used now, under the limits of the process and of its control groups. It
+ * is slow, and for a table that can stop growing. */
 bool gw_has_room(size_t bytes);
 
 /* For libraries that take an allocator, and would abort or mislead when it fails. */

@@ -3,6 +3,7 @@ core_lib = static_library(
   'core',
   files(
     'alloc.c',
+    'cgroup.c',
     'error.c',
     'event.c',
     'file.c',

@@ -21,6 +21,7 @@ if get_option('tests')
   units = {
     'alerts': [[], monitor_dep],
     'best': [script, monitor_dep],
+    'cgroup': [[], core_dep],
     'churn': [simulator, monitor_dep],
     'ctf': [[], monitor_dep],
     'kernel': [script, fsm_dep],
