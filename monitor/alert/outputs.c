@@ -143,7 +143,7 @@ void gw_outputs_tick(struct gw_app *app)
         forget(outputs, i);
     }
     outputs->ticks++;
-    report_lines(app, GW_OUTPUT_STDOUT, app->output.out.name, gw_writer_status(&app->output.out));
+    report_lines(app, GW_OUTPUT_STDOUT, "standard output", gw_writer_status(&app->output.out));
     report_lines(app, GW_OUTPUT_STDERR, "standard error", gw_diagnostics_status());
     if (app->output.log.name)
         report_lines(app, GW_OUTPUT_LOG, app->output.log.name, gw_writer_status(&app->output.log));

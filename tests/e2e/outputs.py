@@ -237,8 +237,8 @@ class Bus(Cluster):
         self.kill(0)
 
     def full(self):
-        config = self.stream()["config"] | {"max_msgs": 1, "discard": "new"}
         with self.connect() as client:
+            config = client.request("$JS.API.STREAM.INFO.GAPWATCH")["config"] | {"max_msgs": 1, "discard": "new"}
             assert "error" not in client.request("$JS.API.STREAM.UPDATE.GAPWATCH", json.dumps(config).encode())
 
     def resume(self):

@@ -17,7 +17,7 @@ from sandbox import finish_pool, free_ports, wait_for
 OUTPUTS = ("stdout", "stderr", "log", "store", "webhook", "command", "page", "bus")
 FAULTS = os.environ.get("GAPWATCH_MATRIX_FAULTS", "stuck closed full recovered").split()
 RULES = {"store": "store_full", "bus": "bus_unreachable"}
-SETTINGS = ("events_lost.resolve_after=300ms", "output_failing.resolve_after=0s", "bus_unreachable.for=0s")
+SETTINGS = ("events_lost.resolve_after=1s", "output_failing.resolve_after=0s", "bus_unreachable.hold=0s")
 
 
 class Collect(Watch):
