@@ -44,7 +44,8 @@ class Delivery(AlertTest):
         return self.await_alert("relay_disk_filling", "firing")
 
     def settings(self, is_on):
-        rules = {"relay_disk_filling": {"enabled": is_on, "threshold": 0}, "relay_gone": False}
+        rules = {"relay_disk_filling": {"enabled": is_on, "threshold": 0}}
+        rules |= {"relay_gone": False, "output_failing": False}
         return {"destinations": self.destinations, "rules": rules}
 
     def switch(self, is_on):
