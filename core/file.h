@@ -8,3 +8,5 @@ int gw_file_read(const char *path, uint64_t offset, void *into, size_t len, stru
 
 /* Reads a whole file or pipe of at most limit bytes, and adds a NUL. The caller frees it. NULL on failure. */
 char *gw_file_load(const char *path, size_t limit, size_t *len, struct gw_error *err);
+
+void gw_folder_remove(const char *path); /* With all that is in it, as far as it can. It follows no link. */

@@ -1,6 +1,7 @@
 #include "monitor/cli/options.h"
 #include "monitor/output/diagnostics.h"
 #include "monitor/spawn.h"
+#include "transport/control/helper.h"
 
 #include <fcntl.h>
 #include <jansson.h>
@@ -61,6 +62,8 @@ int main(int argc, char **argv)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     gw_make_files_private();
+    if (argc && strcmp(argv[0], GW_HELPER_NAME) == 0)
+        return gw_helper_main(argv[1]);
     tzset();
     uv_replace_allocator(gw_malloc, gw_realloc, gw_alloc, free);
     json_set_alloc_funcs(gw_malloc, free);

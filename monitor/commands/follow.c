@@ -39,7 +39,7 @@ static struct session *find_session(struct gw_follow *follow, const char *source
     for (size_t i = 0; i < follow->sessions.len; i++)
         if (strcmp(follow->sessions.at[i]->source->name, source) == 0)
             return follow->sessions.at[i];
-    if (!follow->opts.is_final && !follow->opts.options->from_now)
+    if (!follow->opts.is_final && !follow->opts.own_source && !follow->opts.options->from_now)
         gw_say("watching %s in \"%s\"", source, follow->path);
     struct session *session = *GW_PUSH(follow->sessions) = GW_NEW(struct session);
     *session = (struct session){ .follow = follow, .live.since_ms = uv_now(follow->opts.loop) };
@@ -51,7 +51,9 @@ static struct session *find_session(struct gw_follow *follow, const char *source
 static void *on_found(void *ctx, const char *source, const char *uuid)
 {
     struct gw_follow *follow = ctx;
-    if (!is_wanted(&follow->opts, source, uuid))
+    if (follow->opts.own_source)
+        source = follow->opts.own_source;
+    else if (!is_wanted(&follow->opts, source, uuid))
         return NULL;
     struct session *session = find_session(follow, source);
     session->traces++;
@@ -79,7 +81,7 @@ static void close_trace(void *owner, struct gw_trace *trace)
 
 static void finish(struct session *session, enum gw_live_state state)
 {
-    session->live.state = state;
+    session->live.state = session->live.state == GW_LIVE_GONE ? GW_LIVE_GONE : state;
     const enum gw_exit_status status = gw_source_finish(session->source);
     session->follow->status = GW_MAX(session->follow->status, status);
     free(session);
@@ -89,7 +91,7 @@ static void on_gone(void *owner)
 {
     struct session *session = owner;
     struct gw_follow *follow = session->follow;
-    if (--session->traces)
+    if (--session->traces || follow->opts.own_source)
         return;
     size_t at = 0;
     while (follow->sessions.at[at] != session)
@@ -109,12 +111,12 @@ static void on_notice(void *ctx, enum gw_shelf_notice notice, const char *folder
             "waiting for the metadata of \"%s\"; unless a session is live, LTTng writes that of user space only when "
             "a traced program exits, or at \"lttng stop\" or \"lttng rotate\"",
             folder);
-    else if (notice == GW_SHELF_SILENT_STREAM)
+    else if (notice == GW_SHELF_SILENT_STREAM && !follow->opts.own_source)
         gw_say(
             "a stream of \"%s\" is silent, and a folder cannot tell idle from late; loss is still counted exactly, but "
             "what depends on that stream is not certain until it writes. --switch-timer on the channel helps",
             folder);
-    else if (follow->opts.options->until_end)
+    else if (notice == GW_SHELF_WRITER_UNKNOWN && follow->opts.options->until_end && !follow->opts.own_source)
         gw_say(
             "cannot tell whether \"%s\" is still being written, which takes root or the owner of its files, on a local "
             "file system; a trace will count as ended after %d s without a change",
@@ -139,7 +141,7 @@ static void note_idle(struct gw_follow *follow)
             gw_source_caught_up(session->source);
         }
     }
-    if (!follow->has_found && !follow->has_said_waiting && !follow->opts.is_final)
+    if (!follow->has_found && !follow->has_said_waiting && !follow->opts.is_final && !follow->opts.own_source)
         gw_say("waiting for a trace in \"%s\"", follow->path);
     follow->has_said_waiting = true;
 }
@@ -173,15 +175,34 @@ struct gw_follow *gw_follow_new(const struct gw_follow_opts *opts, const char *p
         len--;
     follow->opts = *opts;
     follow->path = gw_strndup(path, len);
-    follow->shelf =
-        gw_shelf_new(&(struct gw_shelf_opts){ opts->is_final, opts->options->from_now && !opts->is_final, follow,
-                                              on_found, open_trace, close_trace, on_gone, on_notice, on_error },
-                     follow->path);
+    follow->shelf = gw_shelf_new(
+        &(struct gw_shelf_opts){ opts->is_final, opts->options->from_now && !opts->is_final && !opts->own_source,
+                                 follow, on_found, open_trace, close_trace, on_gone, on_notice, on_error,
+                                 opts->flush_ns },
+        follow->path);
     follow->pause.data = follow->work.data = follow;
     uv_timer_init(opts->loop, &follow->pause);
     uv_idle_init(opts->loop, &follow->work);
     on_pause_over(&follow->pause);
     return follow;
+}
+
+struct gw_source *gw_follow_open(struct gw_follow *follow)
+{
+    return find_session(follow, follow->opts.own_source)->source;
+}
+
+void gw_follow_finish(struct gw_follow *follow, const struct gw_error *fault)
+{
+    for (size_t i = 0; fault && i < follow->sessions.len; i++) {
+        struct session *session = follow->sessions.at[i];
+        struct gw_error cause = session->live.fault = *fault;
+        session->live.state = GW_LIVE_GONE;
+        gw_error_add(&cause, "the session is gone");
+        gw_source_fail(session->source, &cause);
+    }
+    follow->opts.is_final = true;
+    gw_shelf_finish(follow->shelf);
 }
 
 void gw_follow_tick(struct gw_follow *follow)
@@ -199,6 +220,12 @@ static bool has_ended(const struct gw_follow *follow)
 {
     const struct gw_shelf_status *status = gw_shelf_status(follow->shelf);
     return status->is_surveyed && !status->unfinished;
+}
+
+bool gw_follow_was_closed(const struct gw_follow *follow)
+{
+    return follow->has_found && has_ended(follow) && gw_shelf_status(follow->shelf)->is_calm &&
+           !(follow->notices_said >> GW_SHELF_WRITER_UNKNOWN & 1);
 }
 
 bool gw_follow_is_done(const struct gw_follow *follow)

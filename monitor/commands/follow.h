@@ -15,10 +15,22 @@ struct gw_follow_opts {
     void *ctx;
     /* May be NULL. Is asked once about each trace, in place of --include and --exclude. uuid may be NULL. */
     bool (*wants)(void *ctx, const char *source, const char *uuid);
+    /* For the folder of one session that the caller runs: the name of its source, and gw_shelf_opts' flush_ns. */
+    const char *own_source;
+    int64_t flush_ns;
 };
 
 /* Copies the path. The folder need not exist yet. */
 struct gw_follow *gw_follow_new(const struct gw_follow_opts *opts, const char *path);
+
+/* For the caller's own session. Opens its source, so that it gets a summary even if nothing is ever written. */
+struct gw_source *gw_follow_open(struct gw_follow *follow);
+
+/* Whether it has had traces, and their writer is known to have closed them all. */
+bool gw_follow_was_closed(const struct gw_follow *follow);
+
+/* Nothing writes there any more: it reads what there is, and is then done. With a fault, its sessions are gone. */
+void gw_follow_finish(struct gw_follow *follow, const struct gw_error *fault);
 
 void gw_follow_tick(struct gw_follow *follow);
 

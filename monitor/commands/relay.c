@@ -1,7 +1,9 @@
 #include "monitor/commands/relay.h"
 
+#include "monitor/alert/service.h"
 #include "monitor/cli/patterns.h"
 #include "monitor/commands/commands.h"
+#include "monitor/control/commands.h"
 #include "transport/live/lister.h"
 #include "transport/live/session.h"
 
@@ -9,10 +11,11 @@
 
 #define WAITING_PERIOD_MS 100
 #define FOLLOWING_PERIOD_MS 400
-#define HELD_GRACE_MS 500     /* The relay may not have noticed yet that a viewer has left. */
-#define LOCKED_OUT_MS 5000    /* After a broken connection, the same with more patience. */
-#define REFUSED_EMPTY_MS 4000 /* A relay that refuses for this long has no sessions. */
-#define BREAK_NOTICE_MS 60000 /* Between two notices of a broken connection. */
+#define HELD_GRACE_MS 500      /* The relay may not have noticed yet that a viewer has left. */
+#define HELD_ALERT_MS_MAX 5000 /* How long an exit waits for its alert. */
+#define LOCKED_OUT_MS 5000     /* After a broken connection, the same with more patience. */
+#define REFUSED_EMPTY_MS 4000  /* A relay that refuses for this long has no sessions. */
+#define BREAK_NOTICE_MS 60000  /* Between two notices of a broken connection. */
 #define SESSIONS_NAMED_MAX 5
 
 /* What one URL asks for. */
@@ -38,7 +41,7 @@ struct known {
     struct gw_listed_session listed;
     struct followed *followed;
     uint64_t held_since_ms, locked_out_ms;
-    bool is_listed, is_settled, has_said_held, has_said_locked_out;
+    bool is_listed, is_settled, has_said_held, has_said_locked_out, is_alerted;
 };
 
 struct gw_relay {
@@ -94,17 +97,41 @@ static bool fail_if_named(struct gw_relay *relay, const char *source)
     return is_named;
 }
 
+static void alert_held(const struct gw_relay *relay, struct known *known, bool is_held)
+{
+    if (is_held)
+        gw_alerts_raise(relay->app, GW_RULE_SESSION_HELD, known->listed.source, NULL,
+                        "another viewer holds the session on %s, so it is not watched, and any loss stays hidden",
+                        relay->url.relay);
+    else if (known->is_alerted)
+        gw_alerts_clear(relay->app, GW_RULE_SESSION_HELD, known->listed.source, NULL);
+    known->is_alerted = is_held;
+}
+
+/* A watch gives up on a session that it was named, unless it is to run on for others anyway. */
+static bool gives_up_on_held(const struct gw_relay *relay, const char *source)
+{
+    const struct gw_options *options = relay->app->options;
+    bool is_named = false;
+    for (const struct target *target = relay->targets.at; target < relay->targets.at + relay->targets.len; target++)
+        is_named |= target->source[0] && is_for(relay, target, source);
+    return is_named && (options->until_end || options->operands.len <= 1);
+}
+
 static void note_held(struct gw_relay *relay, struct known *known)
 {
     const uint64_t now_ms = uv_now(relay->app->loop);
+    const bool gives_up = gives_up_on_held(relay, known->listed.source);
+    const uint64_t alert_ms = GW_MIN(gw_alerts_rule(relay->app, GW_RULE_SESSION_HELD)->hold_ms, HELD_ALERT_MS_MAX);
     known->held_since_ms = known->held_since_ms ? known->held_since_ms : now_ms;
-    if (known->has_said_held || now_ms - known->held_since_ms < HELD_GRACE_MS)
+    alert_held(relay, known, true);
+    if (known->has_said_held || now_ms - known->held_since_ms < HELD_GRACE_MS + (gives_up ? alert_ms : 0))
         return;
     known->has_said_held = true;
+    if (gives_up)
+        fail_if_named(relay, known->listed.source);
     gw_say("%s is held by another viewer, and a relay allows one per session; %s, or watch the relay's output folder",
-           known->listed.source,
-           fail_if_named(relay, known->listed.source) ? "stop that viewer"
-                                                      : "it will be taken when that viewer leaves");
+           known->listed.source, gives_up ? "stop that viewer" : "it will be taken when that viewer leaves");
 }
 
 /* A relay sends nothing unasked, so it never finds out by itself that a viewer's connection is dead. */
@@ -114,10 +141,12 @@ static void note_locked_out(const struct gw_relay *relay, struct known *known)
     const uint64_t now_ms = uv_now(relay->app->loop);
     if (!source || source->live->state != GW_LIVE_RECONNECTING || !known->listed.viewers) {
         known->locked_out_ms = 0;
+        alert_held(relay, known, false);
         return;
     }
     known->locked_out_ms = known->locked_out_ms ? known->locked_out_ms : now_ms;
-    if (known->has_said_locked_out || now_ms - known->locked_out_ms < LOCKED_OUT_MS)
+    alert_held(relay, known, now_ms - known->locked_out_ms >= LOCKED_OUT_MS);
+    if (known->has_said_locked_out || !known->is_alerted)
         return;
     known->has_said_locked_out = known->followed->owes_notice = true;
     gw_say("%s is still held, for the connection that broke or by another viewer; close that connection on the relay's "
@@ -262,6 +291,7 @@ static void take(struct gw_relay *relay, struct known *known)
         note_held(relay, known);
     } else {
         known->held_since_ms = 0;
+        alert_held(relay, known, false);
         follow(relay, known);
     }
 }
@@ -283,9 +313,13 @@ static void note_list(struct gw_relay *relay, const struct gw_listed_session *se
         known->listed = sessions[i];
         known->is_listed = true;
     }
-    for (size_t i = relay->entries.len; i--;)
-        if (!relay->entries.at[i].is_listed && !relay->entries.at[i].followed)
+    for (size_t i = relay->entries.len; i--;) {
+        if (relay->entries.at[i].is_listed)
+            continue;
+        alert_held(relay, &relay->entries.at[i], false);
+        if (!relay->entries.at[i].followed)
             relay->entries.at[i] = relay->entries.at[--relay->entries.len];
+    }
 }
 
 static void say_waiting(const struct gw_relay *relay, const struct target *target)
@@ -432,7 +466,7 @@ bool gw_relay_is_done(const struct gw_relay *relay)
     for (struct target *target = relay->targets.at; target < relay->targets.at + relay->targets.len; target++)
         if (!target->has_failed && !(target->is_over && relay->app->options->until_end))
             return false;
-    return !relay->sessions.len;
+    return !relay->sessions.len && !gw_control_is_checking(relay->app);
 }
 
 void gw_relay_stop(struct gw_relay *relay)

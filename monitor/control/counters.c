@@ -107,9 +107,6 @@ static void on_survey(void *ctx)
     const struct gw_control_service *service = counters->app->control;
     const struct gw_local_survey *survey = &service->survey;
     const int64_t now_ns = gw_wall_clock_ns();
-    for (size_t i = 0; !survey->has_daemon && i < service->sources.len; i++)
-        GW_ALERTS_PULSE(counters->app, GW_RULE_SESSION_GONE, service->sources.at[i]->source->name, NULL, "%s",
-                        "the session is gone: its session daemon no longer answers");
     close_sources(counters, survey);
     for (size_t i = 0; i < survey->sessions.len; i++) {
         const struct gw_local_session *session = &survey->sessions.at[i];

@@ -30,6 +30,13 @@ const struct gw_local_session *gw_local_session_of(const struct gw_control_servi
     return session && session->is_described ? session : NULL;
 }
 
+bool gw_local_is_listed(const struct gw_control_service *service, const struct gw_controlled *controlled)
+{
+    const struct gw_local_session *session =
+        gw_local_survey_find(&service->survey, controlled->session, controlled->created_s);
+    return session && !session->is_destroyed;
+}
+
 static bool is_this_host(const char *name, size_t len)
 {
     char host[UV_MAXHOSTNAMESIZE];
@@ -41,6 +48,15 @@ const char *gw_local_name_of(const struct gw_source *source)
 {
     const size_t len = strcspn(source->name, "/");
     return source->name[len] && is_this_host(source->name, len) ? source->name + len + 1 : NULL;
+}
+
+void gw_local_adopt(struct gw_control_service *service, struct gw_controlled *controlled, const char *session,
+                    int64_t created_s)
+{
+    snprintf(controlled->session, sizeof controlled->session, "%s", session);
+    controlled->created_s = created_s;
+    controlled->described_ms = 0;
+    gw_daemon_hurry(service);
 }
 
 /* A name recurs, on other hosts and in other daemons. With the host's name and the second of creation, it does not. */
@@ -58,6 +74,7 @@ void gw_local_identify(struct gw_control_service *service, struct gw_controlled 
     if (!service->link || !info->hostname || !is_this_host(info->hostname, strlen(info->hostname)))
         return;
     controlled->created_s = created_s;
+    controlled->described_ms = 0;
     controlled->sought_ms = created_s ? uv_now(service->app->loop) : 0;
     gw_local_review(service, controlled);
     gw_daemon_hurry(service);
@@ -72,7 +89,7 @@ void gw_local_tell_hidden(const struct gw_control_service *service, struct gw_co
         gw_local_survey_find(&service->survey, controlled->session, controlled->created_s))
         return;
     if (service->survey.has_daemon && geteuid() != 0)
-        gw_say("%s: its filters and counters are unknown: " GW_OWN_SESSIONS_ONLY, controlled->source->name);
+        gw_say("%s: its filters and settings are unknown: " GW_OWN_SESSIONS_ONLY, controlled->source->name);
     else if (service->app->options->control.regenerates_statedump)
         gw_say("%s: cannot regenerate its state dump: %s", controlled->source->name,
                service->survey.has_daemon ? "the session daemon does not list it" : service->survey.err.text);
@@ -153,13 +170,12 @@ struct gw_counter_pair *gw_counter_pair(struct gw_controlled *controlled, bool i
 }
 
 /* Both counters start with the stream, however late gapwatch came. */
-void gw_local_count(struct gw_control_service *service, struct gw_controlled_trace *trace,
-                    const struct gw_follower *follower, const struct gw_stream_status *stream,
-                    const struct gw_packet_info *packet)
+void gw_local_count(struct gw_controlled_trace *trace, const struct gw_follower *follower,
+                    const struct gw_stream_status *stream, const struct gw_packet_info *packet)
 {
     /* The kernel also traces each survey, so there a trickle is no news. */
     const uint64_t bytes = (packet->content_bits - packet->header_bits) / 8;
-    service->news_bytes += bytes && !gw_is_kernel_trace(follower->info) ? GW_NEWS_BYTES : bytes;
+    trace->owner->news_bytes += bytes && !gw_is_kernel_trace(follower->info) ? GW_NEWS_BYTES : bytes;
     while (trace->streams.len <= stream->index)
         *GW_PUSH(trace->streams) = (struct gw_counted_stream){ .pair = GW_NONE };
     struct gw_counted_stream *counted = &trace->streams.at[stream->index];
@@ -200,16 +216,19 @@ void gw_local_review(struct gw_control_service *service, struct gw_controlled *c
     if (!session || service->app->options->control.counters)
         return;
     controlled->is_local = controlled->source->alerts.has_daemon = true;
+    /* Each tick of record's switch timer uses up a sub-buffer, as a live timer's does, and --live sets either. */
+    if (service->app->options->command == GW_FOR_RECORD)
+        ((struct gw_local_session *)session)->live_timer_us = service->app->options->control.live_timer_us;
     if (session->without_rules.text[0] && !controlled->has_told_without_rules) {
         controlled->has_told_without_rules = true;
-        gw_say("%s: cannot learn its filters: %s; if it has any, pass --partial", controlled->source->name,
-               session->without_rules.text);
+        gw_say("%s: cannot learn its filters and settings: %s; if it has any filter, pass --partial",
+               controlled->source->name, session->without_rules.text);
     }
     for (size_t i = 0; i < session->channels.len; i++) {
         const struct gw_local_channel *channel = &session->channels.at[i];
         learn_filters(controlled, channel);
         struct gw_counter_pair *pair = find_pair(controlled, channel->is_kernel, channel->name);
-        if (pair)
+        if (pair && service->app->options->control.compares_counters)
             compare_counters(controlled, pair, channel->events_discarded, uv_now(service->app->loop));
     }
 }
@@ -235,8 +254,9 @@ void gw_local_write_metrics(void *ctx, struct gw_text *out)
 {
     const struct gw_control_service *service = ctx;
     static const char discarded[] = "gapwatch_daemon_events_discarded_total", dumps[] = "gapwatch_statedumps_total";
+    const struct gw_control_settings *settings = &service->app->options->control;
     gw_metric_family(out, discarded, "Events discarded, as the local session daemon counts them.");
-    for (size_t i = 0; i < service->sources.len; i++) {
+    for (size_t i = 0; (settings->counters || settings->compares_counters) && i < service->sources.len; i++) {
         const struct gw_controlled *controlled = service->sources.at[i];
         for (size_t k = 0; controlled->is_local && k < controlled->counters.len; k++) {
             const struct gw_counter_pair *pair = &controlled->counters.at[k];

@@ -13,4 +13,5 @@ monitor_sources += files(
   'part.c',
   'record.c',
   'service.c',
+  'trace_folder.c',
 )

@@ -2,22 +2,20 @@
 
 #include "core/alloc.h"
 #include "core/file.h"
+#include "monitor/control/trace_folder.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define FIRST_USUAL_PORT 5342
 #define NOT_FOUND 127
 #define END_PATIENCE_MS 5000
 
@@ -40,23 +38,6 @@ static bool is_listening(uint16_t port)
     return has_answered;
 }
 
-static int find_free_ports(uint16_t ports[GW_PORT_COUNT], struct gw_error *err)
-{
-    int sockets[GW_PORT_COUNT], rc = 0;
-    for (size_t i = 0; i < GW_PORT_COUNT; i++) {
-        struct sockaddr_in address = loopback(0);
-        sockets[i] = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-        if (rc == 0 && (sockets[i] < 0 || bind(sockets[i], (struct sockaddr *)&address, sizeof address) < 0 ||
-                        getsockname(sockets[i], (struct sockaddr *)&address, &(socklen_t){ sizeof address }) < 0))
-            rc = GW_FAIL(err, "cannot find a free port on 127.0.0.1: %s", strerror(errno));
-        ports[i] = ntohs(address.sin_port);
-    }
-    for (size_t i = 0; i < GW_PORT_COUNT; i++)
-        if (sockets[i] >= 0)
-            close(sockets[i]);
-    return rc;
-}
-
 /* It is out of reach of the terminal's Ctrl-C, so that its last packets can be read, and it dies with gapwatch. */
 static void become_relay(char *const *argv, const char *log, pid_t parent)
 {
@@ -70,20 +51,6 @@ static void become_relay(char *const *argv, const char *log, pid_t parent)
     dup2(output, STDERR_FILENO);
     execvp(argv[0], argv);
     _exit(NOT_FOUND);
-}
-
-/* A relay takes only a whole path, and would not find that it cannot write there until the first packet. */
-static char *make_output(const char *trace_dir, struct gw_error *err)
-{
-    char *path = mkdir(trace_dir, 0770) == 0 || errno == EEXIST ? realpath(trace_dir, NULL) : NULL;
-    char *inside = path ? gw_format("%s/.", path) : NULL;
-    if (!inside || access(inside, W_OK) < 0) {
-        gw_error_add(err, "cannot keep a trace in \"%s\": %s", trace_dir, strerror(errno));
-        free(path);
-        path = NULL;
-    }
-    free(inside);
-    return path;
 }
 
 static int spawn(struct gw_own_relay *relay, const char *output, struct gw_error *err)
@@ -105,30 +72,20 @@ static int spawn(struct gw_own_relay *relay, const char *output, struct gw_error
 }
 
 int gw_own_relay_start(struct gw_own_relay *relay, const uint16_t ports[GW_PORT_COUNT], const char *trace_dir,
-                       struct gw_error *err)
+                       const char *session, struct gw_error *err)
 {
-    for (unsigned i = 0; i < GW_PORT_COUNT; i++)
-        relay->ports[i] = ports[0] ? ports[i] : (uint16_t)(FIRST_USUAL_PORT + i);
+    memcpy(relay->ports, ports, sizeof relay->ports);
     /* Only a relay of our own can be told where to write. */
-    if ((ports[0] || !trace_dir) && is_listening(relay->ports[GW_PORT_LIVE]))
+    if (is_listening(ports[GW_PORT_LIVE]))
         return trace_dir
                    ? GW_FAIL(err, "--trace-dir needs a relay of its own, and port %u is taken", ports[GW_PORT_LIVE])
                    : 0;
-    if (!ports[0] && find_free_ports(relay->ports, err) < 0)
+    if (!(relay->folder = gw_trace_folder_make(NULL, session, err)))
         return -1;
-    const char *temporary = getenv("TMPDIR");
-    temporary = temporary && temporary[0] == '/' ? temporary : "/tmp";
-    relay->folder = gw_format("%s/gapwatch-record-XXXXXX", temporary);
-    if (mkdtemp(relay->folder)) {
-        char *output = trace_dir ? make_output(trace_dir, err) : gw_format("%s/traces", relay->folder);
-        const int rc = output ? spawn(relay, output, err) : -1;
-        free(output);
-        return rc;
-    }
-    gw_error_add(err, "cannot make a folder in \"%s\": %s", temporary, strerror(errno));
-    free(relay->folder);
-    relay->folder = NULL;
-    return -1;
+    char *output = trace_dir ? gw_trace_folder_make(trace_dir, session, err) : gw_format("%s/traces", relay->folder);
+    const int rc = output ? spawn(relay, output, err) : -1;
+    free(output);
+    return rc;
 }
 
 static int explain_end(const struct gw_own_relay *relay, int status, struct gw_error *err)
@@ -158,13 +115,6 @@ int gw_own_relay_poll(struct gw_own_relay *relay, struct gw_error *err)
     return 1;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *where)
-{
-    (void)status, (void)kind, (void)where;
-    remove(path);
-    return 0;
-}
-
 void gw_own_relay_end(struct gw_own_relay *relay)
 {
     if (relay->pid) {
@@ -176,7 +126,7 @@ void gw_own_relay_end(struct gw_own_relay *relay)
         }
     }
     if (relay->folder)
-        nftw(relay->folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+        gw_folder_remove(relay->folder);
     free(relay->folder);
     *relay = (struct gw_own_relay){ 0 };
 }

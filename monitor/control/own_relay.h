@@ -1,4 +1,4 @@
-/* The relay of `gapwatch record`: one that is already on loopback, or else one that is started for the purpose. */
+/* The relay of `record --relay-ports`: one that already listens there, or else one that is started for the purpose. */
 #pragma once
 
 #include "core/error.h"
@@ -14,10 +14,9 @@ struct gw_own_relay {
     bool is_ready;
 };
 
-/* With no ports, a relay on LTTng's usual ones is used, or else one is started on free ones, where nobody else will
- * come to depend on it. Without trace_dir, its files are removed with it. Call gw_own_relay_end even if this fails. */
+/* Without trace_dir, the files of one that is started are removed with it. Call gw_own_relay_end even if this fails. */
 int gw_own_relay_start(struct gw_own_relay *relay, const uint16_t ports[GW_PORT_COUNT], const char *trace_dir,
-                       struct gw_error *err);
+                       const char *session, struct gw_error *err);
 
 /* 1 once it listens, 0 until then, and -1 if it has ended. */
 int gw_own_relay_poll(struct gw_own_relay *relay, struct gw_error *err);

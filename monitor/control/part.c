@@ -10,7 +10,8 @@
 
 static const struct gw_command commands[] = {
     { "record", "[-- COMMAND]", "Trace this host, or a command, and watch the trace.",
-      "It creates a live session, and a relay on loopback if there is none. When the command ends, or at Ctrl-C, it\n"
+      "It creates a session that writes to a private folder, and follows that. When the command ends, or at Ctrl-C, "
+      "it\n"
       "removes what it made. It traces the kernel's scheduler, interrupts and system calls, and the user-space events\n"
       "of --userspace and of each --model.\n\n",
       GW_FOR_RECORD, gw_record },
@@ -27,6 +28,7 @@ static const struct gw_command commands[] = {
 
 FLAG(set_no_sessiond, without_daemon)
 FLAG(set_counters, counters)
+FLAG(set_compare_counters, compares_counters)
 FLAG(set_regenerate, regenerates_statedump)
 FLAG(set_no_kernel, without_kernel)
 FLAG(set_no_syscalls, without_syscalls)
@@ -122,6 +124,8 @@ static int set_live_timer(struct gw_options *options, const char *value, struct 
 static const struct gw_option table[] = {
     { "counters", "", GW_FOR_WATCH, "poll the counters of local sessions, all or those named; needs no relay",
       set_counters, "sessiond.counters" },
+    { "compare-counters", "", GW_FOR_LIVE, "also ask the daemon for its counters; it then waits for its consumer",
+      set_compare_counters, "sessiond.compare_counters" },
     { "no-sessiond", "", GW_FOR_WATCH, "never talk to the local session daemon", set_no_sessiond, "sessiond.ignore" },
     { "tracing-group", "NAME", GW_FOR_LIVE, "the group that may use root's session daemon (tracing)", set_group,
       "sessiond.group" },
@@ -135,7 +139,8 @@ static const struct gw_option table[] = {
     { "no-syscalls", "", GW_FOR_RECORD, "leave out system calls", set_no_syscalls },
     { "trace-dir", "DIR", GW_FOR_RECORD, "keep the trace here", set_trace_dir },
     { "trace-size", "SIZE", GW_FOR_RECORD, "keep only about this much of it, the newest (1G)", set_trace_size },
-    { "relay-ports", "C,D,L", GW_FOR_RECORD, "the relay's control, data and live ports on loopback", set_ports },
+    { "relay-ports", "C,D,L", GW_FOR_RECORD,
+      "record through a relay on these loopback ports, which every local user can read", set_ports },
     { "subbuf-size", "SIZE", GW_FOR_RECORD, "of each sub-buffer (512k)", set_subbuf_size },
     { "num-subbuf", "COUNT", GW_FOR_RECORD, "for each channel and CPU (8)", set_subbuf_count },
     { "read-timer", "MICROSECONDS", GW_FOR_RECORD, "how often buffers are emptied (50000 for the kernel)",
@@ -148,6 +153,7 @@ static void init_settings(struct gw_options *options)
 {
     options->control.statedump_interval_ns = 60 * GW_NS_PER_S;
     options->control.disk_bytes = GW_BIT(30);
+    options->control.live_timer_us = 250000;
 }
 
 static int check_settings(struct gw_options *options, struct gw_error *err)
@@ -210,7 +216,7 @@ static bool finish(struct gw_app *app)
     if (service->worker && gw_worker_wait(service->worker, FAREWELL_PATIENCE_MS))
         gw_worker_free(service->worker);
     else if (service->worker)
-        gw_say("the session daemon does not answer; the next gapwatch will remove any trigger that this one leaves");
+        gw_say("the session daemon does not answer; gapwatch's triggers will be removed once it does");
     gw_local_survey_fini(&service->survey);
     gw_control_forget(service);
     free(service);

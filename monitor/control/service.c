@@ -115,6 +115,8 @@ static void on_source_close(void *ctx, struct gw_source *source)
         at++;
     service->closing = service->sources.at[at];
     service->sources.at[at] = service->sources.at[--service->sources.len];
+    if (service->link)
+        gw_daemon_note_closing(service, service->closing);
     source->tally.summary.advice = put_in_words(service, service->closing, GW_SPAN_WHOLE);
 }
 
@@ -158,7 +160,7 @@ static void on_packet_in(void *ctx, struct gw_follower *follower, const struct g
     if (service->app->web)
         gw_adviser_sample(&trace->owner->adviser, &trace->adviser, follower, packet);
     if (trace->owner->created_s)
-        gw_local_count(service, trace, follower, stream, &packet->info);
+        gw_local_count(trace, follower, stream, &packet->info);
 }
 
 static void on_packet_done(void *ctx, struct gw_follower *follower, const struct gw_stream_status *stream,

@@ -26,6 +26,9 @@ struct gw_controlled {
     bool is_local, is_partial[2];      /* The latter for user space and for the kernel. */
     uint64_t opened_ms, traced_ms;     /* When it opened, and when its latest trace did. */
     uint64_t sought_ms;                /* When the daemon was first asked for it. 0 once the answer is known. */
+    uint64_t described_ms;             /* When its settings were last asked for. */
+    uint64_t news_bytes;               /* How much it has traced since. */
+    bool has_lost_daemon;              /* The daemon ended while it had this session. */
     bool has_told_missing, has_told_without_rules;
     bool is_in_question; /* An alert of its was already waiting when the latest visit to the daemon set out. */
     GW_VECTOR(struct gw_counter_pair) counters;
@@ -58,7 +61,6 @@ struct gw_control_service {
     void (*on_survey)(void *ctx);
     void *ctx;
     uint64_t statedumps;
-    uint64_t news_bytes; /* How much the sessions have traced since the latest survey. */
 };
 
 /* service.c: follows sources for their advice. */
@@ -69,6 +71,8 @@ void gw_control_forget(struct gw_control_service *service);
 /* link.c: keeps the survey fresh. */
 void gw_link_to_daemon(struct gw_control_service *service);
 void gw_daemon_hurry(struct gw_control_service *service); /* Asks for a survey now. */
+/* A trace does not say whether its session was destroyed or went with its daemon, so the daemon is asked. */
+void gw_daemon_note_closing(struct gw_control_service *service, const struct gw_controlled *controlled);
 void gw_daemon_tick(struct gw_control_service *service, uint64_t now_ms);
 uint64_t gw_daemon_awaited_ms(const struct gw_control_service *service); /* 0 unless an answer is awaited. */
 void gw_daemon_unlink(struct gw_control_service *service); /* The link is freed once the worker has got to it. */
@@ -77,13 +81,15 @@ void gw_daemon_unlink(struct gw_control_service *service); /* The link is freed 
 const struct gw_local_session *gw_local_session_of(const struct gw_control_service *service,
                                                    const struct gw_controlled *controlled);
 const char *gw_local_name_of(const struct gw_source *source); /* Of its session. NULL if it is another host's. */
+bool gw_local_is_listed(const struct gw_control_service *service, const struct gw_controlled *controlled);
+void gw_local_adopt(struct gw_control_service *service, struct gw_controlled *controlled, const char *session,
+                    int64_t created_s); /* For a source whose session is known before any trace says. */
 void gw_local_identify(struct gw_control_service *service, struct gw_controlled *controlled,
                        const struct gw_trace_info *info);
 void gw_local_review(struct gw_control_service *service, struct gw_controlled *controlled);
 void gw_local_tell_hidden(const struct gw_control_service *service, struct gw_controlled *controlled, uint64_t now_ms);
-void gw_local_count(struct gw_control_service *service, struct gw_controlled_trace *trace,
-                    const struct gw_follower *follower, const struct gw_stream_status *stream,
-                    const struct gw_packet_info *packet);
+void gw_local_count(struct gw_controlled_trace *trace, const struct gw_follower *follower,
+                    const struct gw_stream_status *stream, const struct gw_packet_info *packet);
 void gw_local_gaps(struct gw_control_service *service, struct gw_controlled *controlled,
                    const struct gw_follower *follower, struct gw_gap *gaps, size_t count);
 void gw_local_write_metrics(void *ctx, struct gw_text *out); /* ctx is the service. */

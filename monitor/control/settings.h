@@ -3,7 +3,7 @@
 #include "core/alloc.h"
 
 struct gw_control_settings {
-    bool without_daemon, counters, regenerates_statedump;
+    bool without_daemon, counters, compares_counters, regenerates_statedump;
     const char *group;
     int64_t statedump_interval_ns;
 

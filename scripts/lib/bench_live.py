@@ -2,19 +2,24 @@
 
 import argparse
 import json
+import os
+import random
 import re
+import select
 import shutil
 import signal
+import statistics
 import subprocess
 import sys
 import time
 from collections import Counter
 from pathlib import Path
 
-from bench_watch import MODEL, await_viewers, cpu_seconds
+from bench_watch import MODEL, await_viewers, cpu_seconds, folder_of, reveals_loss
 from inputs import GAPWATCH
+from own_daemon import install
 from proxy import Proxy
-from sandbox import Process, Sandbox, finish_pool, wait_for
+from sandbox import Process, Sandbox, children, finish_pool, wait_for
 
 SMALL = "--subbuf-size=4k --num-subbuf=4"
 WRAPPING = "--tracefile-size=256k --tracefile-count=4"
@@ -97,6 +102,65 @@ def sessions(box: Sandbox, _: argparse.Namespace) -> None:
     print(f"{SESSIONS} sessions of {emitted:,} events: exact, in {peak_mib:.0f} MiB; idle, {share:.1%} of a core")
 
 
+def all_cpu_seconds(process: Process) -> float:
+    """With that of the helper that talks to the session daemon."""
+    tasks = (task for pid in (process.pid, *children(process)) for task in Path(f"/proc/{pid}/task").iterdir())
+    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+
+
+def time_alerts(box: Sandbox, watch: Process, names: list[str], pause_ms: int) -> str:
+    """Overflows each idle session in turn, and times its alert from the last look at the relay that showed no loss."""
+    assert watch.stdout
+    delays = []
+    for name in names:
+        box.lttng("enable-event", "-u", "-s", name, "-c", "jobs", "pool:job_*")
+        indexes = next(folder_of(box, name).rglob("metadata")).with_name("index")
+        pool = box.start_pool(1, 1 if pause_ms < 0 else 300, 1000, max(pause_ms, 0), is_gated=True)
+        time.sleep(1 + random.random() / 5)
+        assert pool.stdin
+        print(file=pool.stdin, flush=True)
+        clean_at, is_revealed = time.monotonic(), False
+        while not select.select([watch.stdout], [], [], 0.0005)[0]:
+            now = time.monotonic()
+            is_revealed = is_revealed or any(map(reveals_loss, indexes.glob("*.idx")))
+            clean_at = clean_at if is_revealed else now
+        delays.append(1000 * (time.monotonic() - clean_at))
+        pool.send_signal(signal.SIGUSR1)
+        finish_pool(pool)
+        box.lttng("disable-event", "-u", "-s", name, "-c", "jobs", "pool:job_*")
+        time.sleep(0.5)
+        alerts = os.read(watch.stdout.fileno(), 1 << 20).decode().splitlines()
+        assert json.loads(alerts[0])["source"].endswith(f"/{name}"), alerts
+    return f"median {statistics.median(delays):.0f} ms, worst {max(delays):.0f} ms"
+
+
+def idle(box: Sandbox, options: argparse.Namespace) -> None:
+    """Many idle sessions of a session daemon that is in reach, and how soon the loss of one of them is alerted."""
+    names = [f"s{number}" for number in range(options.sessions)]
+    for name in names:
+        box.create_session(name, SMALL, 1000 * options.timer, events="pool:setup")
+    finish_pool(box.start_pool(1, 1, 1, 0))
+    install(box, options.program, MODEL)
+    command = [box.folder / options.program.name, "watch", "--tracing-group=gapwatch-none", "--json", "--records=alert"]
+    command += ["--model", MODEL.name, "--rule=events_lost.resolve_after=1h", "--rule=buffers_filling.hold=1h", box.url]
+    watch = box.start_private(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    await_viewers(box, len(names))
+    time.sleep(5)
+    daemon = box.processes[1]
+    began, used, daemon_used = time.monotonic(), all_cpu_seconds(watch), cpu_seconds(daemon)
+    time.sleep(options.seconds)
+    share = (all_cpu_seconds(watch) - used) / (time.monotonic() - began)
+    daemon_share = (cpu_seconds(daemon) - daemon_used) / (time.monotonic() - began)
+    if box.lttng("list-triggers").count("gapwatch-buffers") != min(len(names), 256):
+        sys.exit("The session daemon was not in reach.")
+    print(f"{len(names)} idle sessions, live timer {options.timer} ms: {share:.1%} of a core", end="")
+    print(f", and the session daemon {daemon_share:.1%}", flush=True)
+    count = min(options.alerts, len(names) // 2)
+    if count:
+        print(f"  packet at the relay to alert, after one burst: {time_alerts(box, watch, names[:count], -1)}")
+        print(f"  and in a flood: {time_alerts(box, watch, names[-count:], 1)}")
+
+
 def soak(box: Sandbox, options: argparse.Namespace) -> None:
     """Each round starts a process that overflows three sessions, one of them new. Every third cuts the connections."""
     proxy = Proxy(box.live_port)
@@ -134,11 +198,16 @@ def soak(box: Sandbox, options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    measures = {measure.__name__: measure for measure in (behind, sessions, soak)}
+    measures = {measure.__name__: measure for measure in (behind, sessions, idle, soak)}
     parser = argparse.ArgumentParser(prog="scripts/bench live", description=__doc__)
     parser.add_argument("--only", choices=measures, action="append")
     parser.add_argument("--minutes", type=float, default=30, help="of the soak")
     parser.add_argument("--store", action="store_true", help="soak with a store")
+    parser.add_argument("--sessions", type=int, default=100, help="that are idle")
+    parser.add_argument("--timer", type=int, default=100, help="their live timer, in ms")
+    parser.add_argument("--seconds", type=float, default=20, help="for which they are measured")
+    parser.add_argument("--alerts", type=int, default=15, help="to time among them, of each kind")
+    parser.add_argument("--program", type=Path, default=GAPWATCH, help="to watch them with")
     options = parser.parse_args()
     for name in options.only or measures:
         with Sandbox() as box:

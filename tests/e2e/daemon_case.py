@@ -4,13 +4,23 @@ import contextlib
 import os
 import re
 import subprocess
+from pathlib import Path
 
 from alerting import AlertTest
 from harness import GAPWATCH, MODEL, Watch, on_cpu, paused
 from own_daemon import install
-from sandbox import finish_pool
+from sandbox import children, finish_pool
 
 LARGE = "--subbuf-size=1M --num-subbuf=8"
+
+
+class Record(Watch):
+    command = "record"
+
+
+def child_named(process, name):
+    (child,) = (pid for pid in children(process) if Path(f"/proc/{pid}/comm").read_text() == name + "\n")
+    return child
 
 
 class DaemonTest(AlertTest):
@@ -24,8 +34,9 @@ class DaemonTest(AlertTest):
         self.relay = self.box.start_relay()
         self.session_daemon = self.box.start_session_daemon()
 
-    def launch(self, *arguments, kind=Watch):
+    def launch(self, *arguments, kind=Watch, **options):
         sanitizers = {name: os.environ[name] for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS")}
+        sanitizers["ASAN_OPTIONS"] += ":verify_asan_link_order=0"  # A test may preload a library.
         self.watch = kind(
             self,
             "--tracing-group=gapwatch-none",
@@ -35,6 +46,7 @@ class DaemonTest(AlertTest):
             cwd=self.box.folder,
             stdin=subprocess.DEVNULL,
             **self.box.user,
+            **options,
         )
         if "--listen" in arguments:
             self.address = self.watch.address
@@ -71,7 +83,7 @@ class DaemonTest(AlertTest):
     @contextlib.contextmanager
     def consumer_paused(self, jobs, bursts=1, pause_ms=0):
         """Runs a workload of which the consumer takes nothing before the block ends. Yields the count of events."""
-        # It registers first: a daemon that is asked for the paused consumer's counters lets no program in.
+        # It registers first, since a session's first program needs the consumer to make its buffers.
         pool = self.start_work(jobs, bursts, pause_ms, is_gated=True)
         with paused(self.consumer()):
             yield finish_pool(pool)

@@ -1,15 +1,14 @@
-"""`gapwatch record` on the real user-space tracer. Its relay is always on the sandbox's ports, or on free ones."""
+"""`gapwatch record` on the real user-space tracer. A relay is always on the sandbox's ports."""
 
+import os
 import shutil
 import signal
 
-from daemon_case import LARGE, DaemonTest
-from harness import MODEL, Watch, analyze
-from sandbox import ROOT, children, is_listening, wait_for
+from daemon_case import LARGE, DaemonTest, Record, child_named
+from harness import MODEL, analyze
+from sandbox import ROOT, finish_pool, is_listening, wait_for
 
-
-class Record(Watch):
-    command = "record"
+TINY = ("--subbuf-size=4k", "--num-subbuf=2")
 
 
 class Recording(DaemonTest):
@@ -17,24 +16,88 @@ class Recording(DaemonTest):
         super().setUp()
         shutil.copy(ROOT / "build/tests/worker-pool", self.box.folder)
         self.ports = f"--relay-ports={self.box.control_port},{self.box.data_port},{self.box.live_port}"
+        self.session_daemon = None
 
-    def record(self, *arguments):
-        return self.launch(self.ports, *arguments, kind=Record)
+    def record(self, *arguments, **options):
+        return self.launch(*arguments, kind=Record, **options)
+
+    def start_recording(self, *arguments):
+        self.session_daemon = self.session_daemon or self.box.start_session_daemon()
+        return self.record("--no-kernel", "--model", self.model, *arguments).await_notice("recording the session")
+
+    def sessions(self):
+        return [line.split()[1] for line in self.box.lttng("list").splitlines() if ") " in line]
 
     def assert_nothing_left(self, sessions=()):
-        listed = [line.split()[1] for line in self.box.lttng("list").splitlines() if ") " in line]
-        self.assertEqual((listed, self.box.lttng("list-triggers")), (list(sessions), ""))
+        self.assertEqual((self.sessions(), self.box.lttng("list-triggers")), (list(sessions), ""))
         self.assertEqual(list(self.box.folder.glob("gapwatch-record-*")), [])
 
     def test_a_command_is_recorded_in_full_and_nothing_is_left(self):
         self.box.start_session_daemon()
-        run = self.record("--model", self.model, "--", "worker-pool", 2, 3, 700, 20).finish()
-        self.assertEqual((run.status, run.summary["events"], run.of("alert")), (0, 9600, []), run.stderr)
-        self.assertIn("\n9600\n", run.stderr)
-        self.assertEqual(run.of("source")[-1]["models"], ["worker"])
-        self.assertRegex(run.stderr, "recording user space only: .*(tracing|lttng-modules)")
+        for where in ([], [self.ports]):
+            with self.subTest(where):
+                run = self.record(*where, "--model", self.model, "--", "worker-pool", 2, 3, 700, 20).finish()
+                self.assertEqual((run.status, run.summary["events"], run.of("alert")), (0, 9600, []), run.stderr)
+                self.assertIn("\n9600\n", run.stderr)
+                self.assertEqual(run.of("source")[-1]["models"], ["worker"])
+                self.assertRegex(run.stderr, "recording user space only: .*(tracing|lttng-modules)")
+                self.assert_nothing_left()
+                self.assertFalse(is_listening(self.box.live_port))
+
+    def test_loss_is_alerted_while_the_program_runs_and_a_signal_gives_the_verdict(self):
+        for number in (signal.SIGINT, signal.SIGTERM):
+            with self.subTest(number):
+                run = self.start_recording(*TINY)
+                self.assertRegex(self.box.lttng("list"), r"Trace output: \S+/gapwatch-record-")
+                pool = self.start_work(20_000, 1, 0)
+                self.await_alert("events_lost", "firing")
+                run.process.send_signal(number)
+                summary = run.finish().summary
+                self.assertEqual((run.status, pool.poll()), (1, None), run.stderr)
+                self.assertGreater(summary["events_lost"], 0)
+                finish_pool(pool)
+
+    def test_an_idle_cpu_neither_delays_the_timeline_nor_costs_certainty(self):
+        run = self.start_recording("--records=all", "--trace-dir=kept")
+        self.start_work(7, 1, 0)  # After its jobs it neither works nor exits.
+        run.await_record("interval")
+        self.assertIn("certain", {interval["certainty"] for interval in run.of("interval")})
+        run.process.terminate()
+        self.assertEqual((run.finish().status, run.summary["counters"].get("stream_stalls", 0)), (0, 0), run.stderr)
+        (metadata,) = (self.box.folder / "kept").rglob("metadata")
+        self.assertIn(b"pid_ns", metadata.read_bytes())
+
+    def test_a_command_that_fails_gives_status_2_and_keeps_its_umask(self):
+        self.box.start_session_daemon()
+        for script, status in (("umask", 0), ("umask; exit 1", 2), ("umask; kill -KILL $$", 2)):
+            with self.subTest(script):
+                run = self.record("--no-kernel", "--", "sh", "-c", script, umask=0o026).finish()
+                self.assertEqual((run.status, run.summary["complete"]), (status, True), run.stderr)
+                self.assertIn("0026\n", run.stderr)
+
+    def test_a_killed_gapwatch_leaves_nothing(self):
+        self.start_recording()
+        self.work(7)
+        self.watch.process.kill()
+        wait_for(lambda: not list(self.box.folder.glob("gapwatch-record-*")), "its folder to be removed")
         self.assert_nothing_left()
-        self.assertFalse(is_listening(self.box.live_port))
+
+    def test_a_session_that_someone_destroys_ends_it(self):
+        run = self.start_recording("--session=s")
+        emitted = self.work(70)
+        self.box.lttng("destroy", "s")
+        self.assertEqual((run.finish().status, run.summary["events"], run.of("alert")), (0, emitted, []), run.stderr)
+
+    def test_a_daemon_that_dies_is_alerted_and_leaves_the_verdict_incomplete(self):
+        for victim in (lambda: self.session_daemon.pid, self.consumer):
+            with self.subTest(victim):
+                self.session_daemon = None
+                run = self.start_recording()
+                self.work(70)
+                run.await_record("source")
+                os.kill(victim(), signal.SIGKILL)
+                self.assertEqual((run.finish().status, run.summary["complete"]), (2, False), run.stderr)
+                self.assertEqual(run.of("alert")[0]["rule"], "session_gone")
 
     def test_a_kept_trace_is_bounded_and_loss_is_advised_on_in_record_s_own_options(self):
         self.box.start_session_daemon()
@@ -54,7 +117,7 @@ class Recording(DaemonTest):
         run = self.record("--no-kernel", "--session=theirs").finish()
         self.assertEqual(run.status, 2)
         self.assertIn("already exists", run.stderr)
-        run = self.record("--no-kernel", "--userspace=pool:job_*").await_notice("recording the session")
+        run = self.record(self.ports, "--no-kernel", "--userspace=pool:job_*").await_notice("recording the session")
         emitted = self.work(70)
         run.process.send_signal(signal.SIGINT)
         self.assertEqual((run.finish().status, run.summary["events"]), (0, emitted))
@@ -72,9 +135,8 @@ class Recording(DaemonTest):
 
     def test_a_relay_that_dies_ends_it_cleanly(self):
         self.box.start_session_daemon()
-        run = self.record("--no-kernel").await_notice("recording the session")
-        (relay,) = children(run.process)
-        self.shell(f"kill -KILL {relay}")
+        run = self.record(self.ports, "--no-kernel").await_notice("recording the session")
+        os.kill(child_named(run.process, "lttng-relayd"), signal.SIGKILL)
         self.assertEqual(run.finish().status, 2)
         self.assertIn("lttng-relayd has ended", run.stderr)
         wait_for(lambda: "gapwatch-" not in self.box.lttng("list").replace(str(self.box.folder), ""), "its end")

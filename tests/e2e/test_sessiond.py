@@ -3,14 +3,14 @@
 import contextlib
 import os
 import re
+import shutil
 import signal
-import subprocess
 import time
 
 from alerting import SMALL, SOURCE
-from daemon_case import LARGE, DaemonTest
+from daemon_case import LARGE, DaemonTest, child_named
 from harness import paused
-from sandbox import Sandbox, wait_for
+from sandbox import ROOT, Sandbox, wait_for
 
 
 class Watched(DaemonTest):
@@ -61,26 +61,63 @@ class Watched(DaemonTest):
         self.box.lttng("track", "-u", "--vpid", "--all")
         self.assert_ends_quietly(emitted + self.work(70))
 
-    @contextlib.contextmanager
-    def watch_paused(self):
-        """Pauses it between two questions: the daemon serves nobody while it waits for the rest of one."""
+    def test_programs_start_and_are_traced_while_the_consumer_is_paused(self):
+        self.configure_session("s", self.live, LARGE)
+        emitted = self.work(1)
+        self.box.environment["LTTNG_UST_REGISTER_TIMEOUT"] = "10000"
+        with paused(self.consumer()):
+            self.attach("--until-end")
+            emitted += sum(self.work(70) for _ in range(3))
+        self.box.lttng("destroy", "s")
+        self.assertEqual(self.watch.finish().summary["events"], emitted)
 
-        def is_between_questions():
-            with contextlib.suppress(subprocess.TimeoutExpired), contextlib.ExitStack() as attempt:
-                attempt.enter_context(paused(self.watch.process.pid))
-                self.box.try_lttng("list", seconds=5)
-                return stack.enter_context(attempt.pop_all())
+    def test_a_gapwatch_that_is_suspended_in_a_question_does_not_hold_the_daemon(self):
+        """The question is slowed between connecting and asking, where the daemon waits for it."""
+        self.configure_session("s", self.live, LARGE)
+        self.work(1)
+        pause = self.box.folder / "pause"
+        self.box.environment |= {
+            "LD_PRELOAD": str(shutil.copy(ROOT / "build-test/tests/control/libpausing-connect.so", self.box.folder)),
+            "GAPWATCH_PAUSE_FILE": str(pause),
+        }
+        self.attach()
+        del self.box.environment["LD_PRELOAD"]
+        pause.write_text("")
+        pause.chmod(0o666)
+        wait_for(pause.read_text, "a question")
+        os.killpg(self.watch.process.pid, signal.SIGSTOP)
+        self.addCleanup(self.watch.process.send_signal, signal.SIGCONT)
+        pause.unlink()
+        self.assertEqual(self.box.try_lttng("list", "s", seconds=20).returncode, 0)
 
-        with contextlib.ExitStack() as stack:
-            wait_for(is_between_questions, "a pause")
-            yield
+    def test_a_daemon_that_ends_its_sessions_as_it_goes_is_alerted(self):
+        """That is how a killed one looks from LTTng 2.16 on, and a terminated one in any version."""
+        self.configure_session("s", self.live, LARGE)
+        emitted = self.work(7)
+        self.attach("--until-end").await_record("source")
+        wait_for(self.triggers, "a trigger")
+        self.session_daemon.terminate()
+        self.assertIn("session daemon has ended", self.await_alert("session_gone", "firing")["message"])
+        self.assertEqual(self.watch.finish().summary["events"], emitted)
+
+    def test_a_session_that_another_viewer_holds_is_alerted_until_it_is_taken(self):
+        self.configure_session("s", self.live, LARGE)
+        self.work(7)
+        holder = self.attach()
+        named = self.launch("--rule=session_held.hold=0", f"{self.box.url}/host/{SOURCE}").finish()
+        self.assertEqual((named.status, named.of("alert")[0]["rule"]), (2, "session_held"))
+        self.launch("--rule=session_held.hold=0", self.box.url)
+        self.assertEqual(self.await_alert("session_held", "firing")["source"], SOURCE)
+        holder.close()
+        self.await_alert("session_held", "resolved")
+        self.watch.await_notice("watching")
 
     def read_before_the_daemon_answers(self, *commands):
         """Runs jobs with no job_end, and then the commands. The watch finds the incoherence before it hears of them."""
         self.configure_session("s", self.live, LARGE, ["pool:job_start,pool:job_end,pool:job_retry"])
         self.work(7)
         self.attach("--until-end").await_record("source")
-        with self.watch_paused():
+        with paused(self.watch.process.pid):
             self.box.lttng("disable-event", "-u", "-c", "jobs", "pool:job_end")
             self.work(3)
             self.box.lttng("stop")
@@ -129,7 +166,8 @@ class Watched(DaemonTest):
     def test_the_daemon_s_count_is_compared_and_one_state_dump_follows_the_losses(self):
         self.configure_session("s", self.live, SMALL)
         self.work(1)
-        self.attach("--listen", 0, "--regenerate-statedump", "--rule=events_lost.resolve_after=1s")
+        options = ("--compare-counters", "--regenerate-statedump", "--rule=events_lost.resolve_after=1s")
+        self.attach("--listen", 0, *options)
         self.await_metric("gapwatch_events_total", 2)
         for count in (1, 2):
             self.unread_burst(5000)
@@ -150,7 +188,10 @@ class Watched(DaemonTest):
         self.work(1)
         killed = self.attach()
         wait_for(lambda: len(self.triggers()) == 2, "a trigger")
+        helper = child_named(killed.process, "gw-lttng-ctl")
+        os.kill(helper, signal.SIGSTOP)
         killed.process.kill()
+        os.kill(helper, signal.SIGKILL)
         killed.finish()
         left, _ = self.triggers()
         self.attach("--rule=buffers_filling.hold=0", "--rule=buffers_filling.threshold=25%")

@@ -1,6 +1,8 @@
 #include "transport/control/recording.h"
 
-#include "transport/control/survey.h"
+#include "core/file.h"
+#include "transport/control/helper.h"
+#include "transport/control/queries.h"
 
 #include <lttng/lttng.h>
 #include <stdio.h>
@@ -10,14 +12,26 @@
 
 #define SUBBUF_BYTES (UINT64_C(512) << 10)
 #define SUBBUF_COUNT 8
-/* The same memory in more parts: each tick of the live timer uses one up, also while the consumer is busy elsewhere. */
+/* The same memory in more parts: each tick of the flush timer uses one up, also while the consumer is busy elsewhere.
+ */
 #define PROTECTED_SUBBUF_COUNT 32
-#define KERNEL_READ_TIMER_US 50000
-#define LIVE_TIMER_US 250000
+#define METADATA_SUBBUF_BYTES (UINT64_C(64) << 10)
+#define METADATA_TIMER_US_MAX 250000
 #define FILES_PER_STREAM 8
 #define FLUSH_PATIENCE_MS 10000
 #define FLUSH_PERIOD_MS 20
 #define DESTROY_PATIENCE_MS 5000
+
+struct start_request {
+    struct gw_recording_plan plan;
+    char user_events[][GW_LTTNG_NAME_BYTES];
+};
+
+/* The helper's, for a gapwatch that is killed. */
+static struct {
+    struct gw_recording_plan plan;
+    struct gw_recording recording;
+} made;
 
 struct channel {
     const char *name;
@@ -25,7 +39,7 @@ struct channel {
     const char *const *events;
     size_t event_count;
     bool has_syscalls;
-    enum lttng_event_context_type contexts[3];
+    enum lttng_event_context_type contexts[4];
     size_t context_count;
 };
 
@@ -67,6 +81,23 @@ static void set_buffers(struct lttng_channel_attr *attr, const struct gw_recordi
     attr->tracefile_count = GW_MAX(plan->disk_bytes / streams / attr->tracefile_size, 2);
 }
 
+/* Outside a live session, user space's metadata is otherwise written only when a program exits, and nothing can be read
+ * without it. LTTng 2.16 refuses this. */
+static void flush_metadata(struct lttng_handle *handle, struct lttng_domain *domain,
+                           const struct gw_recording_plan *plan)
+{
+    struct lttng_channel *channel = lttng_channel_create(domain);
+    if (!channel)
+        return;
+    snprintf(channel->name, sizeof channel->name, "metadata");
+    channel->attr.overwrite = 0;
+    channel->attr.subbuf_size = METADATA_SUBBUF_BYTES;
+    channel->attr.num_subbuf = 2;
+    channel->attr.switch_timer_interval = (unsigned)GW_MIN(plan->flush_timer_us, METADATA_TIMER_US_MAX);
+    lttng_enable_channel(handle, channel);
+    lttng_channel_destroy(channel);
+}
+
 /* Returns lttng-ctl's code. */
 static int add_channel(const struct gw_recording_plan *plan, bool is_kernel, const struct channel *wanted)
 {
@@ -79,9 +110,12 @@ static int add_channel(const struct gw_recording_plan *plan, bool is_kernel, con
         snprintf(channel->name, sizeof channel->name, "%s", wanted->name);
         set_buffers(&channel->attr, plan, wanted->is_protected);
         channel->attr.read_timer_interval =
-            (unsigned)(plan->read_timer_us || !is_kernel ? plan->read_timer_us : KERNEL_READ_TIMER_US);
+            (unsigned)(plan->read_timer_us || !is_kernel ? plan->read_timer_us : GW_RECORDING_READ_TIMER_US);
+        channel->attr.switch_timer_interval = plan->folder[0] ? (unsigned)plan->flush_timer_us : 0;
         rc = lttng_enable_channel(handle, channel);
     }
+    if (rc >= 0 && !is_kernel && plan->folder[0])
+        flush_metadata(handle, &domain, plan);
     for (size_t i = 0; rc >= 0 && i < wanted->context_count; i++)
         rc = lttng_add_context(handle, &(struct lttng_event_context){ .ctx = wanted->contexts[i] }, NULL, wanted->name);
     for (size_t i = 0; rc >= 0 && i < wanted->event_count; i++)
@@ -128,16 +162,23 @@ static int add_kernel(struct gw_recording *recording, const struct gw_recording_
                    is_unavailable ? " (--userspace '*' traces programs instead)" : "");
 }
 
-static int add_user_space(const struct gw_recording_plan *plan, struct gw_error *err)
+static int add_user_space(const struct start_request *request, struct gw_error *err)
 {
+    const struct gw_recording_plan *plan = &request->plan;
+    const char **events = gw_alloc(plan->user_event_count, sizeof *events);
+    for (size_t i = 0; i < plan->user_event_count; i++)
+        events[i] = request->user_events[i];
     const struct channel user = {
         .name = "user",
-        .events = plan->user_events,
+        .events = events,
         .event_count = plan->user_event_count,
-        .contexts = { LTTNG_EVENT_CONTEXT_VPID, LTTNG_EVENT_CONTEXT_VTID, LTTNG_EVENT_CONTEXT_PROCNAME },
-        .context_count = 3,
+        /* Ids are unique only within a PID namespace, and a user's buffers are shared between namespaces. */
+        .contexts = { LTTNG_EVENT_CONTEXT_VPID, LTTNG_EVENT_CONTEXT_VTID, LTTNG_EVENT_CONTEXT_PID_NS,
+                      LTTNG_EVENT_CONTEXT_PROCNAME },
+        .context_count = 4,
     };
     const int rc = add_channel(plan, false, &user);
+    free(events);
     if (rc >= 0)
         return 0;
     gw_lttng_fail(err, rc);
@@ -148,8 +189,9 @@ static int create(struct gw_recording *recording, const struct gw_recording_plan
 {
     char url[64];
     snprintf(url, sizeof url, "net://127.0.0.1:%u:%u", plan->control_port, plan->data_port);
-    struct lttng_session_descriptor *descriptor = lttng_session_descriptor_live_network_create(
-        plan->name, url, NULL, plan->live_timer_us ? plan->live_timer_us : LIVE_TIMER_US);
+    struct lttng_session_descriptor *descriptor =
+        plan->folder[0] ? lttng_session_descriptor_local_create(plan->name, plan->folder)
+                        : lttng_session_descriptor_live_network_create(plan->name, url, NULL, plan->flush_timer_us);
     const enum lttng_error_code code = descriptor ? lttng_create_session_ext(descriptor) : LTTNG_ERR_INVALID;
     lttng_session_descriptor_destroy(descriptor);
     if (code != LTTNG_OK) {
@@ -157,36 +199,24 @@ static int create(struct gw_recording *recording, const struct gw_recording_plan
         return GW_FAIL(err, "cannot create the session \"%s\"", plan->name);
     }
     recording->exists = true;
-    recording->created_s = gw_local_session_created_s(plan->name);
+    recording->created_s = gw_query_created_s(plan->name);
+    memcpy(recording->name, plan->name, sizeof recording->name);
     return 0;
 }
 
-int gw_recording_start(struct gw_recording *recording, const struct gw_recording_plan *plan, struct gw_error *err)
+static int end(struct gw_recording *recording, struct gw_error *err)
 {
-    if (create(recording, plan, err) < 0)
-        return -1;
-    if ((!plan->has_kernel || add_kernel(recording, plan, err) == 0) &&
-        (!plan->user_event_count || add_user_space(plan, err) == 0)) {
-        const int rc = lttng_start_tracing(plan->name);
-        if (rc >= 0)
-            return 0;
-        gw_lttng_fail(err, rc);
-        gw_error_add(err, "cannot start the session \"%s\"", plan->name);
-    }
-    gw_recording_end(recording, plan->name, &(struct gw_error){ 0 });
-    return -1;
-}
-
-int gw_recording_end(struct gw_recording *recording, const char *name, struct gw_error *err)
-{
-    const bool is_ours = recording->exists && gw_local_session_created_s(name) == recording->created_s;
+    const char *name = recording->name;
+    recording->was_there = recording->exists && gw_query_created_s(name) == recording->created_s;
+    recording->is_daemon_gone = recording->exists && !recording->was_there && lttng_session_daemon_alive() <= 0;
     recording->exists = false;
-    if (!is_ours)
+    if (!recording->was_there)
         return 0;
-    /* The calls that wait by themselves do so for ever if the relay has stalled. */
+    /* The calls that wait by themselves do so for ever if the relay or the disk has stalled. */
     lttng_stop_tracing_no_wait(name);
     for (int waited_ms = 0; waited_ms < FLUSH_PATIENCE_MS && lttng_data_pending(name) > 0; waited_ms += FLUSH_PERIOD_MS)
         usleep(FLUSH_PERIOD_MS * 1000);
+    recording->is_unflushed = lttng_data_pending(name) > 0;
     struct lttng_destruction_handle *destruction = NULL;
     const enum lttng_error_code code = lttng_destroy_session_ext(name, &destruction);
     if (code == LTTNG_OK) {
@@ -196,4 +226,75 @@ int gw_recording_end(struct gw_recording *recording, const char *name, struct gw
     }
     gw_lttng_fail(err, (int)code);
     return GW_FAIL(err, "cannot destroy the session \"%s\"", name);
+}
+
+static int start(struct gw_recording *recording, const struct start_request *request, struct gw_error *err)
+{
+    const struct gw_recording_plan *plan = &request->plan;
+    if (create(recording, plan, err) < 0)
+        return -1;
+    if ((!plan->has_kernel || add_kernel(recording, plan, err) == 0) &&
+        (!plan->user_event_count || add_user_space(request, err) == 0)) {
+        const int rc = lttng_start_tracing(plan->name);
+        if (rc >= 0)
+            return 0;
+        gw_lttng_fail(err, rc);
+        gw_error_add(err, "cannot start the session \"%s\"", plan->name);
+    }
+    end(recording, &(struct gw_error){ 0 });
+    return -1;
+}
+
+int gw_serve_start(const void *request, size_t len, struct gw_message *reply, struct gw_error *err)
+{
+    (void)len;
+    made.plan = ((const struct start_request *)request)->plan;
+    const int rc = start(&made.recording, request, err);
+    gw_message_add(reply, &made.recording, sizeof made.recording);
+    return rc;
+}
+
+int gw_serve_end(const void *request, size_t len, struct gw_message *reply, struct gw_error *err)
+{
+    (void)len;
+    made.recording = *(const struct gw_recording *)request;
+    const int rc = end(&made.recording, err);
+    gw_message_add(reply, &made.recording, sizeof made.recording);
+    return rc;
+}
+
+void gw_recording_abandon(void)
+{
+    end(&made.recording, &(struct gw_error){ 0 });
+    if (made.plan.is_folder_temporary)
+        gw_folder_remove(made.plan.folder);
+}
+
+static int call(enum gw_helper_call which, const void *request, size_t len, struct gw_recording *recording,
+                struct gw_error *err)
+{
+    struct gw_message reply = { 0 };
+    const int rc = gw_helper_call(which, request, len, &reply, err);
+    if (reply.bytes.len)
+        memcpy(recording, reply.bytes.at, sizeof *recording);
+    free(reply.bytes.at);
+    return rc;
+}
+
+int gw_recording_start(struct gw_recording *recording, const struct gw_recording_plan *plan,
+                       const char *const *user_events, struct gw_error *err)
+{
+    const size_t len = sizeof(struct start_request) + plan->user_event_count * GW_LTTNG_NAME_BYTES;
+    struct start_request *request = gw_alloc(1, len);
+    request->plan = *plan;
+    for (size_t i = 0; i < plan->user_event_count; i++)
+        snprintf(request->user_events[i], GW_LTTNG_NAME_BYTES, "%s", user_events[i]);
+    const int rc = call(GW_CALL_START, request, len, recording, err);
+    free(request);
+    return rc;
+}
+
+int gw_recording_end(struct gw_recording *recording, struct gw_error *err)
+{
+    return call(GW_CALL_END, recording, sizeof *recording, recording, err);
 }

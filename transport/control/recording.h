@@ -1,26 +1,38 @@
-/* Creates, starts and destroys the live session of `gapwatch record`. These calls block: they belong on the worker. */
+/* Creates, starts and destroys the session of `gapwatch record`. These calls block: they belong on the worker. */
 #pragma once
 
-#include "core/error.h"
+#include "transport/control/survey.h"
+
+#include <limits.h>
 
 struct gw_recording_plan {
-    const char *name;
-    uint16_t control_port, data_port; /* Of a relay on loopback. */
+    char name[GW_LTTNG_NAME_BYTES];
+    char folder[PATH_MAX];            /* A whole path. If it is empty, the session is live. */
+    bool is_folder_temporary;         /* It is removed with the session, should gapwatch be killed. */
+    uint16_t control_port, data_port; /* Of a relay on loopback, for a live session. */
     bool has_kernel, has_syscalls;
-    const char *const *user_events; /* Patterns. With some, a kernel that cannot be traced is left out. */
-    size_t user_event_count;
-    uint64_t subbuf_bytes, subbuf_count, read_timer_us, live_timer_us; /* 0 means the default. */
-    uint64_t disk_bytes;                                               /* For all of its streams together. */
+    size_t user_event_count;                            /* With some, a kernel that cannot be traced is left out. */
+    uint64_t subbuf_bytes, subbuf_count, read_timer_us; /* 0 means the default. */
+    uint64_t flush_timer_us;                            /* The live timer, or else each channel's switch timer. */
+    uint64_t disk_bytes;                                /* For all of its streams together. */
 };
 
+#define GW_RECORDING_READ_TIMER_US 50000 /* The kernel's default. */
+
 struct gw_recording {
-    bool exists; /* Only a session that was made here is ever destroyed. */
+    char name[GW_LTTNG_NAME_BYTES];
+    bool exists;                    /* Only a session that was made here is ever destroyed. */
+    bool was_there, is_daemon_gone; /* When it was to be ended. */
+    bool is_unflushed;              /* When it was destroyed. */
     int64_t created_s;
     struct gw_error without_kernel; /* Why the kernel was left out, if it was. */
 };
 
-/* A session that fails half way is destroyed. */
-int gw_recording_start(struct gw_recording *recording, const struct gw_recording_plan *plan, struct gw_error *err);
+/* user_events are patterns. A session that fails half way is destroyed. */
+int gw_recording_start(struct gw_recording *recording, const struct gw_recording_plan *plan,
+                       const char *const *user_events, struct gw_error *err);
 
-/* Returns once the relay has everything, or has been waited for long enough. */
-int gw_recording_end(struct gw_recording *recording, const char *name, struct gw_error *err);
+/* Returns once everything has been written, or has been waited for long enough. */
+int gw_recording_end(struct gw_recording *recording, struct gw_error *err);
+
+void gw_recording_abandon(void); /* In the helper, once gapwatch has gone. */

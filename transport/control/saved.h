@@ -1,9 +1,7 @@
-/* A session's rules for user space, read from its saved form. Listing them would be simpler, but lttng-sessiond 2.13.9
- * crashes when it lists a rule that has exclusions. This blocks: it belongs on the worker. */
+/* Reads a session's channels, rules and trackers from what `lttng save` writes. Listing them would not do: for
+ * channels the daemon asks the consumer, and lttng-sessiond 2.13.9 crashes on a rule that has exclusions. */
 #pragma once
 
 #include "transport/control/survey.h"
 
-/* Fills in the rules of the session's user-space channels. The daemon writes the file, so it must see the same
- * $RUNTIME_DIRECTORY, or else $TMPDIR or /tmp. */
-int gw_saved_rules_read(struct gw_local_session *session, struct gw_error *err);
+int gw_saved_read(struct gw_local_session *session, const char *xml, size_t len, struct gw_error *err);

@@ -17,7 +17,7 @@ struct gw_local_channel {
     bool is_kernel, is_overwrite;
     bool has_trackers; /* Its domain follows only some processes, users or groups. */
     uint64_t subbuf_bytes, subbuf_count, read_timer_us, tracefile_count;
-    uint64_t events_discarded, packets_lost; /* The first can dip for a moment, after a counter that is falsely 0. */
+    uint64_t events_discarded, packets_lost; /* 0 unless asked for. The first can dip for a moment. */
     GW_VECTOR(struct gw_event_rule) rules;
 };
 
@@ -26,14 +26,16 @@ struct gw_local_session {
     int64_t created_s;
     uint64_t live_timer_us;
     bool is_active, is_snapshot;
+    bool is_destroyed; /* No survey sets it. It is for one that keeps a session from an earlier survey. */
     bool is_described; /* Its channels were asked for, and all of them were read. */
     GW_VECTOR(struct gw_local_channel) channels;
-    struct gw_error without_rules; /* Why those for user space could not be read. */
+    struct gw_error without_rules; /* Why its settings could not be read. */
 };
 
 struct gw_local_survey {
     bool has_daemon;
-    struct gw_error err; /* Why it has none. */
+    bool has_daemon_ended; /* The one that answered the last survey has, and another may have taken its place. */
+    struct gw_error err;   /* Why it has none. */
     GW_VECTOR(struct gw_local_session) sessions;
 };
 
@@ -41,8 +43,11 @@ typedef bool gw_session_test(void *ctx, const struct gw_local_session *session);
 
 struct gw_local_survey_opts {
     void *ctx;
-    gw_session_test *wants;                  /* Whether to describe it. NULL means all. */
-    bool with_kernel_rules, with_user_rules; /* And trackers. */
+    gw_session_test *wants; /* Whether to describe it. NULL means all. */
+    bool with_settings;     /* Channels, with their rules and trackers. */
+    /* Channels, with their counters. The daemon asks the consumer for those, and lets no program in until it has them.
+     */
+    bool with_counters;
 };
 
 void gw_local_survey_take(struct gw_local_survey *survey, const struct gw_local_survey_opts *opts);
@@ -56,10 +61,5 @@ const struct gw_local_session *gw_local_survey_find(const struct gw_local_survey
 const struct gw_local_channel *gw_local_channel_find(const struct gw_local_session *session, bool is_kernel,
                                                      const char *name);
 
-int64_t gw_local_session_created_s(const char *name); /* 0 if there is no such session. */
-
 /* Leaves alone a session that has since been created anew. */
 int gw_regenerate_statedump(const char *name, int64_t created_s, struct gw_error *err);
-
-/* Adds one of lttng-ctl's codes, of either sign, as a cause, with the next step where there is one. Returns -1. */
-int gw_lttng_fail(struct gw_error *err, int code);

@@ -1,5 +1,8 @@
 #include "transport/control/triggers.h"
 
+#include "transport/control/helper.h"
+#include "transport/control/queries.h"
+
 #include <errno.h>
 #include <lttng/lttng.h>
 #include <signal.h>
@@ -17,6 +20,14 @@ struct gw_trigger {
     bool is_wanted;
 };
 
+/* The helper's. */
+static struct {
+    struct lttng_notification_channel *notifications;
+    GW_VECTOR(struct gw_trigger) set;
+    unsigned named;
+    bool has_swept;
+} triggers;
+
 /* Process ids mean something only within one. */
 static unsigned long pid_namespace(void)
 {
@@ -24,18 +35,15 @@ static unsigned long pid_namespace(void)
     return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
 }
 
-static bool has_session(const struct gw_local_survey *survey, const struct lttng_trigger *trigger)
+static bool has_session(const struct lttng_trigger *trigger)
 {
     const char *name = "";
     lttng_condition_buffer_usage_get_session_name(lttng_trigger_get_const_condition(trigger), &name);
-    for (size_t i = 0; i < survey->sessions.len; i++)
-        if (strcmp(survey->sessions.at[i].name, name) == 0)
-            return true;
-    return false;
+    return gw_query_created_s(name) != 0;
 }
 
-/* A name is PREFIX, then NAMESPACE-PID-NUMBER. */
-static bool is_orphan(const struct gw_local_survey *survey, const struct lttng_trigger *trigger)
+/* A name is PREFIX, then NAMESPACE-PID-NUMBER. The id is gapwatch's, not its helper's. */
+static bool is_orphan(const struct lttng_trigger *trigger)
 {
     const char *name;
     if (lttng_trigger_get_name(trigger, &name) != LTTNG_TRIGGER_STATUS_OK || strncmp(name, PREFIX, strlen(PREFIX)) != 0)
@@ -46,41 +54,41 @@ static bool is_orphan(const struct gw_local_survey *survey, const struct lttng_t
     if (pid <= 0 || pid > INT32_MAX || *end != '-')
         return false;
     if (space != pid_namespace())
-        return !has_session(survey, trigger);
-    return pid == getpid() || (kill((pid_t)pid, 0) < 0 && errno == ESRCH);
+        return !has_session(trigger);
+    return pid == getppid() || (kill((pid_t)pid, 0) < 0 && errno == ESRCH);
 }
 
-static void sweep(const struct gw_local_survey *survey)
+/* Returns whether the daemon answered. */
+static bool sweep(void)
 {
     struct lttng_triggers *all = NULL;
     unsigned count = 0;
     if (lttng_list_triggers(&all) != LTTNG_OK)
-        return;
+        return false;
     lttng_triggers_get_count(all, &count);
     for (unsigned i = 0; i < count; i++)
-        if (is_orphan(survey, lttng_triggers_get_at_index(all, i)))
+        if (is_orphan(lttng_triggers_get_at_index(all, i)))
             lttng_unregister_trigger(lttng_triggers_get_at_index(all, i));
     lttng_triggers_destroy(all);
+    return true;
 }
 
-static struct lttng_trigger *add(struct gw_triggers *triggers, const char *session,
-                                 const struct gw_local_channel *channel)
+static struct lttng_trigger *add(const struct gw_trigger_target *target)
 {
     struct lttng_condition *condition = lttng_condition_buffer_usage_high_create();
     /* In 2.13, `lttng list-triggers` aborts on an action that is not in a list. */
     struct lttng_action *action = lttng_action_list_create(), *notify = lttng_action_notify_create();
     lttng_action_list_add_action(action, notify);
     lttng_action_destroy(notify);
-    lttng_condition_buffer_usage_set_threshold_ratio(condition, triggers->threshold);
-    lttng_condition_buffer_usage_set_session_name(condition, session);
-    lttng_condition_buffer_usage_set_channel_name(condition, channel->name);
-    lttng_condition_buffer_usage_set_domain_type(condition,
-                                                 channel->is_kernel ? LTTNG_DOMAIN_KERNEL : LTTNG_DOMAIN_UST);
+    lttng_condition_buffer_usage_set_threshold_ratio(condition, target->threshold);
+    lttng_condition_buffer_usage_set_session_name(condition, target->session);
+    lttng_condition_buffer_usage_set_channel_name(condition, target->channel);
+    lttng_condition_buffer_usage_set_domain_type(condition, target->is_kernel ? LTTNG_DOMAIN_KERNEL : LTTNG_DOMAIN_UST);
     struct lttng_trigger *trigger = lttng_trigger_create(condition, action);
     char name[96];
-    snprintf(name, sizeof name, PREFIX "%lu-%d-%u", pid_namespace(), getpid(), ++triggers->named);
+    snprintf(name, sizeof name, PREFIX "%lu-%d-%u", pid_namespace(), getppid(), ++triggers.named);
     if (trigger && lttng_register_trigger_with_name(trigger, name) == LTTNG_OK) {
-        lttng_notification_channel_subscribe(triggers->notifications, condition);
+        lttng_notification_channel_subscribe(triggers.notifications, condition);
     } else {
         lttng_trigger_destroy(trigger);
         trigger = NULL;
@@ -90,72 +98,71 @@ static struct lttng_trigger *add(struct gw_triggers *triggers, const char *sessi
     return trigger;
 }
 
-static void remove_unwanted(struct gw_triggers *triggers)
+static void remove_unwanted(void)
 {
-    for (size_t i = triggers->set.len; i--;) {
-        struct gw_trigger *trigger = &triggers->set.at[i];
+    for (size_t i = triggers.set.len; i--;) {
+        struct gw_trigger *trigger = &triggers.set.at[i];
         if (trigger->is_wanted) {
             trigger->is_wanted = false;
             continue;
         }
         if (trigger->registered) {
-            lttng_notification_channel_unsubscribe(triggers->notifications,
+            lttng_notification_channel_unsubscribe(triggers.notifications,
                                                    lttng_trigger_get_const_condition(trigger->registered));
             lttng_unregister_trigger(trigger->registered);
             lttng_trigger_destroy(trigger->registered);
         }
-        *trigger = triggers->set.at[--triggers->set.len];
+        *trigger = triggers.set.at[--triggers.set.len];
     }
 }
 
 /* Conditions go by name, so one trigger also serves a session that is created again. */
-static void want(struct gw_triggers *triggers, const char *session, const struct gw_local_channel *channel)
+static void want(const struct gw_trigger_target *target)
 {
-    const uint64_t names =
-        gw_hash(gw_hash_bytes(session, strlen(session)), gw_hash_bytes(channel->name, strlen(channel->name)));
-    const uint64_t key = gw_hash(names, channel->is_kernel);
-    for (size_t i = 0; i < triggers->set.len; i++) {
-        if (triggers->set.at[i].key == key) {
-            triggers->set.at[i].is_wanted = true;
+    const uint64_t names = gw_hash(gw_hash_bytes(target->session, strlen(target->session)),
+                                   gw_hash_bytes(target->channel, strlen(target->channel)));
+    const uint64_t key = gw_hash(gw_hash(names, target->is_kernel), (uint64_t)(1e9 * target->threshold));
+    for (size_t i = 0; i < triggers.set.len; i++) {
+        if (triggers.set.at[i].key == key) {
+            triggers.set.at[i].is_wanted = true;
             return;
         }
     }
-    if (!triggers->notifications)
-        triggers->notifications = lttng_notification_channel_create(lttng_session_daemon_notification_endpoint);
-    if (triggers->notifications && triggers->set.len < GW_TRIGGERS_MAX)
-        *GW_PUSH(triggers->set) = (struct gw_trigger){ key, add(triggers, session, channel), true };
+    if (!triggers.notifications)
+        triggers.notifications = lttng_notification_channel_create(lttng_session_daemon_notification_endpoint);
+    if (triggers.notifications)
+        *GW_PUSH(triggers.set) = (struct gw_trigger){ key, add(target), true };
 }
 
-void gw_triggers_update(struct gw_triggers *triggers, const struct gw_local_survey *survey, double threshold,
-                        gw_session_test *wants, void *ctx)
+int gw_serve_triggers(const void *request, size_t len, struct gw_message *reply, struct gw_error *err)
 {
-    if (survey->has_daemon && !triggers->has_swept)
-        sweep(survey);
-    triggers->has_swept |= survey->has_daemon;
-    if (threshold != triggers->threshold)
-        remove_unwanted(triggers);
-    triggers->threshold = threshold;
-    for (size_t i = 0; threshold > 0 && i < survey->sessions.len; i++) {
-        const struct gw_local_session *session = &survey->sessions.at[i];
-        for (size_t k = 0; k < session->channels.len && wants(ctx, session); k++)
-            if (!session->channels.at[k].is_overwrite)
-                want(triggers, session->name, &session->channels.at[k]);
-    }
-    remove_unwanted(triggers);
+    (void)reply, (void)err;
+    const struct gw_trigger_target *targets = request;
+    triggers.has_swept = triggers.has_swept || sweep();
+    for (size_t i = 0; i < len / sizeof *targets; i++)
+        want(&targets[i]);
+    remove_unwanted();
+    return 0;
 }
 
-bool gw_triggers_poll(struct gw_triggers *triggers, struct gw_filling *filling)
+void gw_triggers_set(const struct gw_trigger_target *targets, size_t count)
 {
-    if (!triggers->notifications)
+    gw_helper_call(GW_CALL_TRIGGERS, targets, GW_MIN(count, GW_TRIGGERS_MAX) * sizeof *targets, NULL,
+                   &(struct gw_error){ 0 });
+}
+
+static bool take_filling(struct gw_filling *filling)
+{
+    if (!triggers.notifications)
         return false;
     bool is_pending = false;
     struct lttng_notification *notification = NULL;
     enum lttng_notification_channel_status status =
-        lttng_notification_channel_has_pending_notification(triggers->notifications, &is_pending);
+        lttng_notification_channel_has_pending_notification(triggers.notifications, &is_pending);
     if (status == LTTNG_NOTIFICATION_CHANNEL_STATUS_OK && is_pending)
-        status = lttng_notification_channel_get_next_notification(triggers->notifications, &notification);
+        status = lttng_notification_channel_get_next_notification(triggers.notifications, &notification);
     if (status < 0)
-        gw_triggers_fini(triggers); /* The daemon has gone. The next update starts afresh. */
+        gw_triggers_remove_all(); /* The daemon has gone. The next update starts afresh. */
     if (!notification)
         return false;
     const struct lttng_condition *condition = lttng_notification_get_condition(notification);
@@ -170,10 +177,27 @@ bool gw_triggers_poll(struct gw_triggers *triggers, struct gw_filling *filling)
     return true;
 }
 
-void gw_triggers_fini(struct gw_triggers *triggers)
+int gw_serve_fillings(const void *request, size_t len, struct gw_message *reply, struct gw_error *err)
 {
-    remove_unwanted(triggers);
-    lttng_notification_channel_destroy(triggers->notifications);
-    free(triggers->set.at);
-    *triggers = (struct gw_triggers){ .named = triggers->named, .has_swept = triggers->has_swept };
+    (void)request, (void)len, (void)err;
+    struct gw_filling filling;
+    for (size_t i = 0; i < GW_FILLINGS_MAX && take_filling(&filling); i++)
+        gw_message_add(reply, &filling, sizeof filling);
+    return 0;
+}
+
+size_t gw_triggers_poll(struct gw_filling fillings[GW_FILLINGS_MAX])
+{
+    struct gw_message reply = { 0 };
+    if (gw_helper_call(GW_CALL_FILLINGS, NULL, 0, &reply, &(struct gw_error){ 0 }) == 0)
+        memcpy(fillings, reply.bytes.at, reply.bytes.len);
+    free(reply.bytes.at);
+    return reply.bytes.len / sizeof *fillings;
+}
+
+void gw_triggers_remove_all(void)
+{
+    remove_unwanted();
+    lttng_notification_channel_destroy(triggers.notifications);
+    triggers.notifications = NULL;
 }

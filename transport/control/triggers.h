@@ -5,27 +5,23 @@
 #include "transport/control/survey.h"
 
 #define GW_TRIGGERS_MAX 256
+#define GW_FILLINGS_MAX 16
 
 struct gw_filling {
     char session[GW_LTTNG_NAME_BYTES], channel[GW_LTTNG_NAME_BYTES];
     double share; /* Of the fullest buffer. */
 };
 
-/* A zeroed one has none. */
-struct gw_triggers {
-    struct lttng_notification_channel *notifications;
-    GW_VECTOR(struct gw_trigger) set;
+struct gw_trigger_target {
+    char session[GW_LTTNG_NAME_BYTES], channel[GW_LTTNG_NAME_BYTES];
+    bool is_kernel;
     double threshold;
-    unsigned named;
-    bool has_swept;
 };
 
-/* Leaves one trigger for each discarding channel of the wanted sessions. A threshold of 0 leaves none. The first
- * call that finds a daemon also removes the triggers of an earlier gapwatch that was killed. */
-void gw_triggers_update(struct gw_triggers *triggers, const struct gw_local_survey *survey, double threshold,
-                        gw_session_test *wants, void *ctx);
+/* Leaves one trigger for each target. The first call also removes those of an earlier helper that was killed. */
+void gw_triggers_set(const struct gw_trigger_target *targets, size_t count);
 
-/* Takes one notification, if there is one waiting. */
-bool gw_triggers_poll(struct gw_triggers *triggers, struct gw_filling *filling);
+/* Takes the notifications that are waiting, and returns how many. */
+size_t gw_triggers_poll(struct gw_filling fillings[GW_FILLINGS_MAX]);
 
-void gw_triggers_fini(struct gw_triggers *triggers); /* Removes them all. */
+void gw_triggers_remove_all(void); /* In the helper. */

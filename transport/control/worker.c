@@ -2,14 +2,10 @@
 
 #include "core/alloc.h"
 #include "core/thread.h"
-
-#include <lttng/lttng.h>
+#include "transport/control/helper.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-/* The library exports this, and prints its own messages unless it is set. */
-extern int lttng_opt_quiet;
 
 struct gw_worker {
     pthread_t thread;
@@ -67,9 +63,7 @@ static void deliver(uv_async_t *wake)
 
 struct gw_worker *gw_worker_new(uv_loop_t *loop, const char *group, struct gw_error *err)
 {
-    lttng_opt_quiet = 1;
-    if (group)
-        lttng_set_tracing_group(group);
+    gw_helper_set_group(group);
     struct gw_worker *worker = GW_NEW(struct gw_worker);
     uv_mutex_init(&worker->lock);
     uv_cond_init(&worker->changed);

@@ -1,4 +1,4 @@
-/* The one thread that may call lttng-ctl, which blocks and is not thread-safe. Jobs run in the order given. */
+/* The one thread that may call the helper, and so wait for the session daemon. Jobs run in the order given. */
 #pragma once
 
 #include "core/error.h"

@@ -5,6 +5,7 @@ transport_sources += files(
   'pump.c',
   'shelf.c',
   'tail.c',
+  'tail_beacons.c',
   'tail_metadata.c',
   'tail_streams.c',
   'tree.c',

@@ -52,7 +52,8 @@ struct gw_shelf {
     struct gw_map entry_of_key;
     size_t awaited, turn;
     uint64_t now_ms, next_pass_ms, passes;
-    uint64_t calm_pass; /* From which on nothing can still be on its way. */
+    uint64_t calm_pass;  /* From which on nothing can still be on its way. */
+    uint64_t final_pass; /* By which the last files will have been found. 0 while more can be written. */
     int64_t wall_ns;
 };
 
@@ -202,8 +203,8 @@ static void probe(struct gw_shelf *shelf, struct entry *entry)
 static void open_entry(struct gw_shelf *shelf, struct entry *entry)
 {
     entry->trace = shelf->opts.open_trace(entry->owner, entry->position, entry->position_len);
-    entry->tail = gw_tail_new(
-        &(struct gw_tail_opts){ entry->trace, entry->uuid, &entry->backlog, entry->has_backlog, shelf->opts.from_now });
+    entry->tail = gw_tail_new(&(struct gw_tail_opts){ entry->trace, entry->uuid, &entry->backlog, entry->has_backlog,
+                                                      shelf->opts.from_now, shelf->opts.flush_ns });
     for (size_t i = 0; i < entry->folders.len; i++)
         gw_tail_add_folder(entry->tail, entry->folders.at[i]->path);
     entry->is_due = entry->has_backlog = entry->has_grown = entry->had_writer = entry->is_finishing = false;
@@ -248,7 +249,8 @@ static void work_on(struct gw_shelf *shelf, struct entry *entry)
 
 static void poll_if_due(struct gw_shelf *shelf, struct entry *entry)
 {
-    const uint64_t period_ms = shelf->now_ms - entry->changed_ms < QUIET_MS ? POLL_MS : QUIET_POLL_MS;
+    const uint64_t period_ms =
+        shelf->opts.flush_ns || shelf->now_ms - entry->changed_ms < QUIET_MS ? POLL_MS : QUIET_POLL_MS;
     if (entry->is_finishing || (entry->polled_ms && shelf->now_ms - entry->polled_ms < period_ms - POLL_MS / 10))
         return;
     if (shelf->now_ms - entry->probed_ms >= PROBE_MS || entry->closing_pass)
@@ -304,7 +306,11 @@ static void free_entry(struct entry *entry)
 static void end_pass(struct gw_shelf *shelf)
 {
     shelf->passes++;
-    shelf->next_pass_ms = shelf->now_ms + GW_MAX(PASS_MS_MIN, gw_tree_size(shelf->tree) / FOLDERS_PER_MS);
+    shelf->opts.is_final |= shelf->passes == shelf->final_pass;
+    if (shelf->passes < shelf->final_pass)
+        gw_tree_relist(shelf->tree);
+    else
+        shelf->next_pass_ms = shelf->now_ms + GW_MAX(PASS_MS_MIN, gw_tree_size(shelf->tree) / FOLDERS_PER_MS);
     for (size_t i = shelf->entries.len; i--;) {
         struct entry *entry = shelf->entries.at[i];
         if (entry->tail)
@@ -332,7 +338,8 @@ uint64_t gw_shelf_work(struct gw_shelf *shelf, uint64_t now_ms, int64_t wall_ns)
     const size_t unfinished = shelf->active.len + shelf->awaited;
     if (unfinished && !shelf->opts.is_final)
         shelf->calm_pass = shelf->passes + CALM_PASSES;
-    shelf->status = (struct gw_shelf_status){ shelf->passes > 0, unfinished, shelf->passes >= shelf->calm_pass };
+    shelf->status = (struct gw_shelf_status){ shelf->passes >= GW_MAX(shelf->final_pass, 1), unfinished,
+                                              shelf->passes >= shelf->calm_pass };
     return has_more || is_scanning ? 0 : POLL_MS;
 }
 
@@ -349,6 +356,13 @@ void gw_shelf_catch_up(struct gw_shelf *shelf, uint64_t now_ms, int64_t wall_ns)
         while (turns++ < CATCH_UP_TURNS_MAX && !gw_shelf_work(shelf, now_ms, wall_ns))
             continue;
     }
+}
+
+void gw_shelf_finish(struct gw_shelf *shelf)
+{
+    shelf->final_pass = shelf->passes + CALM_PASSES;
+    shelf->next_pass_ms = 0;
+    shelf->status.is_surveyed = false;
 }
 
 const struct gw_shelf_status *gw_shelf_status(const struct gw_shelf *shelf)

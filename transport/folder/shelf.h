@@ -26,6 +26,9 @@ struct gw_shelf_opts {
     void (*on_gone)(void *owner);                             /* It is closed, and its folders have been removed. */
     void (*on_notice)(void *ctx, enum gw_shelf_notice notice, const char *folder);
     void (*on_error)(void *ctx, const struct gw_error *err); /* One that belongs to no open trace. */
+    /* 0, or how soon after an event its packet is ready for the consumer, as a switch timer on every channel ensures.
+     * An idle stream then holds nothing back. */
+    int64_t flush_ns;
 };
 
 struct gw_shelf_status {
@@ -42,5 +45,8 @@ uint64_t gw_shelf_work(struct gw_shelf *shelf, uint64_t now_ms, int64_t wall_ns)
 
 /* Reads what has been written since it last looked, without a pause. It gives up on more than about a second's work. */
 void gw_shelf_catch_up(struct gw_shelf *shelf, uint64_t now_ms, int64_t wall_ns);
+
+/* Nothing writes there any more. It is surveyed again, and then is final. */
+void gw_shelf_finish(struct gw_shelf *shelf);
 
 const struct gw_shelf_status *gw_shelf_status(const struct gw_shelf *shelf);

@@ -20,6 +20,7 @@ struct gw_tail_stream {
     bool is_drained;                        /* Until the next poll. */
     bool is_ended;
     uint64_t held_since_ms;
+    int64_t marked_ns; /* The end of its last packet, at the tail's mark. */
 };
 
 /* A file that has not been given to a stream. */
@@ -35,10 +36,17 @@ struct gw_tail_metadata {
     int64_t changed_ns;
 };
 
+/* How far the trace had been written at some moment. */
+struct gw_tail_mark {
+    int64_t written_ns;
+    uint64_t now_ms, pass;
+};
+
 struct gw_tail {
     struct gw_tail_opts opts;
     struct gw_tail_status status;
     uint64_t now_ms, pass;
+    struct gw_tail_mark mark;
     bool wants_poll, is_looking;
     bool has_begun;           /* The files that were there at first have their streams. */
     bool is_final, is_ending; /* Nothing more will be written, and the last look at the files has begun. */
@@ -68,6 +76,8 @@ void gw_tail_check_metadata(struct gw_tail *tail);
 
 void gw_tail_place_file(struct gw_tail *tail, const struct gw_data_file *file); /* Copies it. */
 void gw_tail_expect_stream(struct gw_tail *tail, const char *path);             /* For a file with no packet yet. */
+
+bool gw_tail_infer_beacons(struct gw_tail *tail); /* Once all has been read. Returns whether a stream got one. */
 
 /* Gives or skips one packet. Returns false if there is none for now. */
 bool gw_tail_stream_step(struct gw_tail_stream *stream);

@@ -1,0 +1,27 @@
+/* The helper's side of a survey, and what the two sides exchange. */
+#pragma once
+
+#include "transport/control/survey.h"
+
+/* GW_CALL_LIST gives one of these, even if it fails, and then a gw_session_row for each session. */
+struct gw_list_header {
+    _Alignas(int64_t) bool has_daemon_ended;
+};
+
+/* GW_CALL_SAVE, GW_CALL_COUNT and GW_CALL_DUMP take one. The first gives the session's XML, or nothing if it has gone.
+ */
+struct gw_session_row {
+    char name[GW_LTTNG_NAME_BYTES];
+    int64_t created_s;
+    uint64_t live_timer_us;
+    bool is_active, is_snapshot;
+};
+
+/* GW_CALL_COUNT gives one for each channel. */
+struct gw_channel_row {
+    char name[GW_LTTNG_NAME_BYTES];
+    bool is_kernel, is_overwrite;
+    uint64_t subbuf_bytes, subbuf_count, read_timer_us, tracefile_count, events_discarded, packets_lost;
+};
+
+int64_t gw_query_created_s(const char *name); /* In the helper. 0 if there is no such session. */
