@@ -27,7 +27,7 @@ const char *gw_writer_explain(int fault)
 static bool is_pipe(const char *path)
 {
     struct stat status;
-    return stat(path, &status) == 0 && S_ISFIFO(status.st_mode);
+    return path && stat(path, &status) == 0 && S_ISFIFO(status.st_mode);
 }
 
 int gw_writer_open_rotating(struct gw_writer *writer, const char *path, struct gw_rotation rotation, bool in_background,

@@ -11,7 +11,6 @@ struct gw_worker;
 struct gw_job {
     void (*run)(struct gw_job *job);  /* On the worker. */
     void (*done)(struct gw_job *job); /* Later, on the loop's thread. May be NULL. */
-    struct gw_job *next;
 };
 
 /* group is the one whose members may use root's session daemon. NULL means `tracing`. */
