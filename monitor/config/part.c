@@ -5,6 +5,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 struct gw_config_service {
     struct gw_app *app;
@@ -19,6 +20,41 @@ static void free_options(struct gw_options *options)
     free(options);
 }
 
+/* No setting has the name of a model's key, so one is enough, and a model that lacks another is told so. */
+static bool is_model(const char *path)
+{
+    struct gw_yaml yaml;
+    if (gw_yaml_load(&yaml, path, &(struct gw_error){ 0 }) < 0)
+        return false;
+    const yaml_node_t *root = yaml_document_get_root_node(&yaml.document);
+    bool has_key = false;
+    for (const yaml_node_pair_t *pair = root->data.mapping.pairs.start;
+         root->type == YAML_MAPPING_NODE && pair < root->data.mapping.pairs.top; pair++) {
+        const yaml_node_t *key = yaml_document_get_node(&yaml.document, pair->key);
+        const char *name = key->type == YAML_SCALAR_NODE ? (const char *)key->data.scalar.value : "";
+        has_key |= strcmp(name, "states") == 0 || strcmp(name, "transitions") == 0;
+    }
+    gw_yaml_fini(&yaml);
+    return has_key;
+}
+
+/* Returns what to say of it, or NULL. A pipe can be read only once, so it is taken for a configuration. */
+static const char *check_file(const char *path, struct gw_error *err)
+{
+    struct stat status;
+    if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && is_model(path)) {
+        struct gw_models models = { 0 };
+        const int rc = gw_models_load(&models, path, err);
+        gw_models_fini(&models);
+        return rc == 0 ? " is a valid model" : NULL;
+    }
+    struct gw_options checked;
+    const char *const words[] = { "--config", path };
+    const int rc = gw_options_parse(&checked, GW_FOR_CHECK_CONFIG, GW_COUNT(words), (char **)words, err);
+    gw_options_fini(&checked);
+    return rc == 0 ? " is valid" : NULL;
+}
+
 static enum gw_exit_status check_config(struct gw_options *options)
 {
     enum gw_exit_status status = GW_EXIT_CLEAN;
@@ -30,16 +66,14 @@ static enum gw_exit_status check_config(struct gw_options *options)
     if (options->config.file)
         gw_format_line(&good, &options->output.style, GW_PLAIN, options->config.file->path, " is valid");
     for (size_t i = 0; i < options->operands.len; i++) {
-        struct gw_options checked;
         struct gw_error err = { 0 };
-        const char *const words[] = { "--config", options->operands.at[i] };
-        if (gw_options_parse(&checked, GW_FOR_CHECK_CONFIG, GW_COUNT(words), (char **)words, &err) == 0) {
-            gw_format_line(&good, &options->output.style, GW_PLAIN, words[1], " is valid");
+        const char *verdict = check_file(options->operands.at[i], &err);
+        if (verdict) {
+            gw_format_line(&good, &options->output.style, GW_PLAIN, options->operands.at[i], "%s", verdict);
         } else {
             gw_say("%s", err.text);
             status = GW_EXIT_FAILED;
         }
-        gw_options_fini(&checked);
     }
     fputs(gw_text_string(&good), stdout);
     free(good.at);
@@ -160,7 +194,7 @@ static void fini_settings(struct gw_options *options)
 }
 
 static const struct gw_command commands[] = {
-    { "check-config", "[FILE...]", "Check a configuration, and the models that it names.", "", GW_FOR_CHECK_CONFIG,
+    { "check-config", "[FILE...]", "Check a configuration with its models, or a model alone.", "", GW_FOR_CHECK_CONFIG,
       check_config },
     { 0 },
 };
