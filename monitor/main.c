@@ -1,3 +1,4 @@
+#include "monitor/cli/help.h"
 #include "monitor/cli/options.h"
 #include "monitor/output/diagnostics.h"
 #include "monitor/spawn.h"
@@ -12,18 +13,6 @@
 #include <unistd.h>
 #include <uv.h>
 
-static void print_usage(FILE *to)
-{
-    fputs("gapwatch counts what an LTTng session lost, and repairs its timeline.\n\n", to);
-    for (const struct gw_part *const *part = gw_parts; *part; part++)
-        for (const struct gw_command *command = (*part)->commands; command && command->name; command++)
-            fprintf(to, "  gapwatch %s %-*s %s\n", command->name, (int)(22 - strlen(command->name)), command->operands,
-                    command->summary);
-    fputs("\n\"gapwatch COMMAND --help\" lists a command's options.\n"
-          "Exit status: 0 nothing lost or incoherent; 1 something was; 2 bad usage or unreadable input.\n",
-          to);
-}
-
 static enum gw_exit_status run(const struct gw_command *command, int argc, char **argv)
 {
     struct gw_options options;
@@ -32,9 +21,7 @@ static enum gw_exit_status run(const struct gw_command *command, int argc, char 
     if (gw_options_parse(&options, command->bit, argc, argv, &err) < 0) {
         gw_say("%s", err.text);
     } else if (options.wants_help) {
-        printf("usage: gapwatch %s [OPTIONS] %s\n\n%s\n\n%s", command->name, command->operands, command->summary,
-               command->details);
-        gw_options_print_help(command->bit);
+        gw_help_print_command(command);
         status = GW_EXIT_CLEAN;
     } else if (!options.operands.len && command->operands[0] && command->operands[0] != '[') {
         gw_say("usage: gapwatch %s [OPTIONS] %s; --help says more", command->name, command->operands);
@@ -68,7 +55,7 @@ int main(int argc, char **argv)
     uv_replace_allocator(gw_malloc, gw_realloc, gw_alloc, free);
     json_set_alloc_funcs(gw_malloc, free);
     if (argc < 2) {
-        print_usage(stderr);
+        gw_help_print_overview(stderr);
         return GW_EXIT_FAILED;
     }
     for (const struct gw_part *const *part = gw_parts; *part; part++)
@@ -78,7 +65,7 @@ int main(int argc, char **argv)
     if (strcmp(argv[1], "--version") == 0) {
         puts("gapwatch " GW_VERSION "\nfeatures: " GW_FEATURES);
     } else if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 || strcmp(argv[1], "help") == 0) {
-        print_usage(stdout);
+        gw_help_print_overview(stdout);
     } else {
         gw_say("there is no command \"%s\"; \"gapwatch --help\" lists the commands" GW_UNKNOWN_HINT, argv[1]);
         return GW_EXIT_FAILED;

@@ -2,6 +2,7 @@
 monitor_needs = [transport_dep, fsm_dep, libyaml, libsystemd, threads]
 monitor_sources = files(
   'app.c',
+  'cli/help.c',
   'cli/options.c',
   'cli/spelling.c',
   'cli/values.c',

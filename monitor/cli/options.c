@@ -2,7 +2,6 @@
 
 #include "monitor/cli/spelling.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 static int refuse_option(enum gw_command_bit command, const char *word, size_t len, struct gw_error *err)
@@ -92,13 +91,4 @@ void gw_options_fini(struct gw_options *options)
         if ((*part)->fini_settings)
             (*part)->fini_settings(options);
     free(options->operands.at);
-}
-
-void gw_options_print_help(enum gw_command_bit command)
-{
-    for (const struct gw_part *const *part = gw_parts; *part; part++)
-        for (const struct gw_option *option = (*part)->options; option && option->name; option++)
-            if (option->commands & command)
-                printf("  --%s %-*s %s%s\n", option->name, (int)(24 - strlen(option->name)), option->value,
-                       option->help, option->is_list ? "; can be repeated" : "");
 }

@@ -41,4 +41,3 @@ struct gw_options {
 int gw_options_parse(struct gw_options *options, enum gw_command_bit command, int argc, char **argv,
                      struct gw_error *err);
 void gw_options_fini(struct gw_options *options);
-void gw_options_print_help(enum gw_command_bit command);

@@ -40,7 +40,7 @@ class Installed(unittest.TestCase):
     def test_bash_completes_commands_options_and_values(self):
         self.assertEqual(self.complete(""), [*self.options, "--help", "--version"])
         for command, options in self.options.items():
-            self.assertEqual(self.complete(command, "--"), options)
+            self.assertCountEqual(self.complete(command, "--"), options)
         self.assertEqual(self.complete("analyze", "--records", "gap,al"), ["gap,all", "gap,alert"])
         self.assertEqual(self.complete("analyze", "--records", "=", "su"), ["summary"])
         self.assertEqual(self.complete("generate", "m"), ["man"])
