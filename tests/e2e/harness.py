@@ -16,7 +16,7 @@ from pathlib import Path
 from browser import served_address
 from sandbox import ROOT, SHARED, stop, wait_for
 
-GAPWATCH = ROOT / "build-test/gapwatch"
+GAPWATCH = Path(os.environ.get("GAPWATCH_PROGRAM", ROOT / "build-test/gapwatch"))
 RECORDING = ROOT / "recordings/hackbench"
 MODEL = ROOT / "configs/models/worker-pool.yaml"
 TOTALS = ("events", "events_lost", "packets_lost", "gaps")
@@ -27,6 +27,18 @@ SCRATCH = Path(tempfile.mkdtemp(prefix="gapwatch-test-"))
 atexit.register(shutil.rmtree, SCRATCH)
 
 needs_shared = unittest.skipUnless((SHARED / "traces").is_dir(), f"needs the recordings and tools in {SHARED}")
+needs_mounts = unittest.skipIf(
+    subprocess.run(["unshare", "-rm", "mount", "-t", "tmpfs", "trial", SCRATCH], capture_output=True).returncode,
+    "needs root, or user namespaces",
+)
+
+
+def with_mounts(script, program=GAPWATCH):
+    """A program that is gapwatch, with mounts of its own that the script makes."""
+    wrapper = scratch() / "gapwatch"
+    wrapper.write_text(f"""#!/bin/sh\nexec unshare -rm sh -ec '{script}; exec "$@"' sh {program} "$@"\n""")
+    wrapper.chmod(0o755)
+    return wrapper
 
 
 @contextlib.contextmanager

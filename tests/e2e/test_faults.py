@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 from ctf2 import as_ctf2
-from harness import GAPWATCH, MODEL, RECORDING, ROOT, Output, analyze, gapwatch, scratch
+from harness import GAPWATCH, MODEL, RECORDING, ROOT, Output, analyze, gapwatch, needs_mounts, scratch, with_mounts
 from limits import LIMITS, cap_memory, prepare
 from replay import Replay
 
@@ -43,6 +43,22 @@ class Limits(unittest.TestCase):
         command = [ROOT / "build/gapwatch", "analyze", "--json", "--records=summary", trace]
         free, capped = (
             subprocess.run(command, capture_output=True, text=True, preexec_fn=cap) for cap in (None, cap_memory)
+        )
+        self.assertEqual((free.returncode, capped.returncode), (1, 2), capped.stderr)
+        self.assertIn("or has memory for", capped.stderr)
+        self.assertEqual(Output([capped.stdout]).totals, Output([free.stdout]).totals)
+
+    @needs_mounts
+    def test_a_control_group_caps_the_threads_too(self):
+        trace = scratch() / "trace"
+        self.addCleanup(shutil.rmtree, trace)
+        subprocess.run([ROOT / "build/tests/synthesize", trace, "8", "300000", "600000"], check=True)
+        # The files of a group that is nearly full, since a test cannot count on being allowed to make a real one.
+        group = "mount -t tmpfs group /sys/fs/cgroup; cd /sys/fs/cgroup; mkdir memory"
+        group += "; echo 9000000 | tee memory.max >memory/memory.limit_in_bytes"
+        free, capped = (
+            subprocess.run([program, "analyze", "--json", "--records=summary", trace], capture_output=True, text=True)
+            for program in (ROOT / "build/gapwatch", with_mounts(group))
         )
         self.assertEqual((free.returncode, capped.returncode), (1, 2), capped.stderr)
         self.assertIn("or has memory for", capped.stderr)

@@ -8,6 +8,7 @@ import time
 import unittest
 import urllib.request
 
+from alerting import fetch
 from harness import MODEL, RECORDING, TOTALS, Watch, analyze, gapwatch
 from nats import Cluster
 from nats_accounts import Account
@@ -60,6 +61,21 @@ class Fleet(unittest.TestCase):
 
     def await_summaries(self, count):
         wait_for(lambda: len(query(self.store, "summary").lines) >= count, "the summaries", 120)
+
+    def test_a_cluster_of_two_servers_gets_a_stream_on_both(self):
+        cluster = Cluster(self.box, 2).start()
+        host = self.publish(cluster.url, "a", RECORDING).await_notice(CONNECTED)
+        self.assertIn("has two replicas", host.stderr)
+        self.assertEqual(cluster.stream()["config"]["num_replicas"], 2)
+        collector = self.collect(cluster.url)
+        collector.wait_for(lambda: collector.gaps == analyze(RECORDING).gaps or time.sleep(0.3), "the gaps")
+
+    def test_a_cluster_of_three_with_a_server_down_names_the_cure_and_keeps_three_replicas(self):
+        cluster = Cluster(self.box, 3).start(0, 1)
+        host = self.publish(cluster.url, "a", RECORDING, "--rule=bus_unreachable.hold=0s", "--listen=0")
+        host.wait_for(lambda: "start the others" in fetch(f"{host.address}/healthz")[1], "the cure")
+        cluster.start(2)
+        self.assertEqual(cluster.stream()["config"]["num_replicas"], 3)
 
     def test_killing_a_node_a_publisher_and_the_collector_leaves_totals_exact(self):
         cluster = Cluster(self.box, 3).start()
