@@ -1,6 +1,7 @@
 #include "monitor/alert/alerts.h"
 
 #include "core/clock.h"
+#include "core/invariant.h"
 #include "monitor/cli/patterns.h"
 #include "monitor/output/words.h"
 
@@ -13,6 +14,10 @@
 #define DAEMON_WAIT_MS 10000 /* For one that hangs. */
 
 #define COPY(array, string) snprintf(array, sizeof(array), "%.*s", (int)sizeof(array) - 1, string)
+
+static const enum gw_rule rule_of_kind[GW_INCIDENT_COUNT] = { GW_RULE_EVENTS_LOST,     GW_RULE_EVENTS_LOST,
+                                                              GW_RULE_EVENTS_UNREAD,   GW_RULE_LOSS_SUSTAINED,
+                                                              GW_RULE_STATE_CORRUPTED, GW_RULE_INCOHERENCE };
 
 static const struct gw_rules *rules_of(const struct gw_alerts *alerts)
 {
@@ -64,6 +69,7 @@ static void resolve(struct gw_alerts *alerts, struct gw_incident *incident)
     if (!incident->alert.updates)
         send(alerts, incident);
     incident->alert.is_resolved = true;
+    incident->alert.resolved_ns = gw_wall_clock_ns();
     send(alerts, incident);
 }
 
@@ -92,19 +98,17 @@ static void open_incident(const struct gw_alerts *alerts, struct gw_incident *in
 static struct gw_incident *note_cause(struct gw_alerts *alerts, enum gw_incident_kind kind, uint64_t id,
                                       int64_t begin_ns, int64_t end_ns)
 {
-    static const enum gw_rule rules[GW_INCIDENT_COUNT] = { GW_RULE_EVENTS_LOST,     GW_RULE_EVENTS_LOST,
-                                                           GW_RULE_EVENTS_UNREAD,   GW_RULE_LOSS_SUSTAINED,
-                                                           GW_RULE_STATE_CORRUPTED, GW_RULE_INCOHERENCE };
-    const struct gw_rule_settings *rule = &rules_of(alerts)->of[rules[kind]];
+    const struct gw_rule_settings *rule = &rules_of(alerts)->of[rule_of_kind[kind]];
     struct gw_incident *incident = &alerts->incidents[kind];
     struct gw_alert *alert = &incident->alert;
     if (!rule->is_enabled)
         return NULL;
     if (!incident->is_open) {
         open_incident(alerts, incident, kind);
-        *alert = (struct gw_alert){ .id = gw_hash(id, rules[kind]) | 1,
-                                    .rule = rules[kind],
+        *alert = (struct gw_alert){ .id = gw_hash(id, rule_of_kind[kind]) | 1,
+                                    .rule = rule_of_kind[kind],
                                     .severity = rule->severity,
+                                    .host = alerts->host,
                                     .is_replayed = kind == GW_INCIDENT_BACKLOG,
                                     .begin_ns = begin_ns,
                                     .end_ns = end_ns };
@@ -351,6 +355,7 @@ void gw_alerts_forget_names(struct gw_alerts *alerts)
 void gw_alerts_caught_up(struct gw_alerts *alerts)
 {
     struct gw_incident *backlog = &alerts->incidents[GW_INCIDENT_BACKLOG];
+    alerts->is_resuming = false;
     if (backlog->is_open && !backlog->alert.updates && is_ripe(alerts, backlog))
         send(alerts, backlog);
 }
@@ -389,7 +394,7 @@ static void visit(struct gw_alerts *alerts, bool is_ending)
         const struct gw_rule_settings *rule = &rules_of(alerts)->of[incident->alert.rule];
         if (!incident->is_open)
             continue;
-        if (alerts->is_blind)
+        if (alerts->is_blind || alerts->is_resuming)
             incident->last_cause_ms = alerts->now_ms;
         if (is_ending || !rule->is_enabled ||
             alerts->now_ms - incident->last_cause_ms >= gw_relapses_quiet_ms(&incident->relapses, rule))
@@ -408,7 +413,38 @@ void gw_alerts_tick(struct gw_alerts *alerts, uint64_t now_ms)
 
 void gw_alerts_finish(struct gw_alerts *alerts)
 {
-    visit(alerts, true);
+    for (size_t i = 0; alerts->is_stopped && i < GW_INCIDENT_COUNT; i++) {
+        struct gw_incident *incident = &alerts->incidents[i];
+        incident->alert.is_stopped = true;
+        if (incident->is_open && is_ripe(alerts, incident))
+            send(alerts, incident);
+    }
+    if (!alerts->is_stopped)
+        visit(alerts, true);
+    if (alerts->on_finished)
+        alerts->on_finished(alerts->ctx, alerts);
+}
+
+bool gw_alerts_inherit(struct gw_alerts *alerts, const struct gw_alert *alert)
+{
+    GW_ASSERT(gw_rule_counts_findings(alert->rule) && !alert->is_resolved);
+    enum gw_incident_kind kind = alert->is_replayed ? GW_INCIDENT_BACKLOG : GW_INCIDENT_LOSS;
+    while (rule_of_kind[kind] != alert->rule)
+        kind++;
+    struct gw_incident *incident = &alerts->incidents[kind];
+    if (incident->is_open)
+        return false;
+    open_incident(alerts, incident, kind);
+    incident->alert = *alert;
+    incident->has_news = true;
+    incident->last_cause_ms = alerts->now_ms;
+    incident->kept_id = alert->id;
+    if (kind == GW_INCIDENT_SUSTAINED && alert->updates)
+        alerts->run = (struct gw_loss_run){ alert->end_ns, alert->end_ns, .is_sustained = true };
+    else if (kind == GW_INCIDENT_SUSTAINED)
+        alerts->run =
+            (struct gw_loss_run){ alert->begin_ns, alert->end_ns, alert->events_lost, alert->packets_lost > 0 };
+    return true;
 }
 
 bool gw_alerts_are_idle(const struct gw_alerts *alerts)

@@ -11,6 +11,7 @@ struct gw_incident {
     bool is_open, has_news;
     uint64_t last_cause_ms, due_ms;
     struct gw_relapses relapses;
+    uint64_t kept_id, kept_changes; /* What the store has of it. */
 };
 
 enum gw_incident_kind {
@@ -26,14 +27,19 @@ enum gw_incident_kind {
 struct gw_alerts {
     struct gw_output *output;
     const struct gw_origin *origin;
+    const char *host;
     const struct gw_rules *rules;     /* NULL means the defaults. */
     const struct gw_adviser *adviser; /* May be NULL. It is asked about `source`. */
     struct gw_source *source;
+    void (*on_finished)(void *ctx, struct gw_alerts *alerts); /* May be NULL. */
+    void *ctx;
 
-    bool is_live;    /* It has had a tick. */
-    bool is_blind;   /* Loss would not show just now, so no news is not good news. */
-    bool has_daemon; /* Its session daemon can be asked whether the session hides events from the models. */
-    int64_t news_ns; /* On the wall clock. Loss from then on is no history, even in a backlog. 0 if all of it is. */
+    bool is_live;     /* It has had a tick. */
+    bool is_blind;    /* Loss would not show just now, so no news is not good news. */
+    bool is_resuming; /* The same, until it has read what happened while gapwatch was away. */
+    bool is_stopped;  /* It is gapwatch that is ending, and not the source. */
+    bool has_daemon;  /* Its session daemon can be asked whether the session hides events from the models. */
+    int64_t news_ns;  /* On the wall clock. Loss from then on is no history, even in a backlog. 0 if all of it is. */
     uint64_t now_ms;
     struct gw_incident incidents[GW_INCIDENT_COUNT];
     /* The stretch of the trace whose rate of loss is being measured. */
@@ -67,5 +73,9 @@ void gw_alerts_events_hidden(struct gw_alerts *alerts); /* That explains the inc
 
 /* Sends the updates that are due, and resolves what has been quiet. With no ticks, only the end does. */
 void gw_alerts_tick(struct gw_alerts *alerts, uint64_t now_ms);
-void gw_alerts_finish(struct gw_alerts *alerts);
+void gw_alerts_finish(struct gw_alerts *alerts); /* With is_stopped, the incidents stay open, and say so. */
+
+/* Goes on with an earlier run's incident, whose texts must last. Returns false if one of its kind is open. */
+bool gw_alerts_inherit(struct gw_alerts *alerts, const struct gw_alert *alert);
+
 bool gw_alerts_are_idle(const struct gw_alerts *alerts); /* No incident is open, or might come back. */

@@ -25,7 +25,7 @@ static bool has_own_rules(const struct gw_alert_service *service)
     return false;
 }
 
-static struct gw_alerts *alerts_of(struct gw_alert_service *service, const char *name)
+struct gw_alerts *gw_collected_alerts(struct gw_alert_service *service, const char *name)
 {
     const uint32_t at = gw_map_get(&service->collected_index, hash_of(name));
     if (at != GW_NONE)
@@ -40,15 +40,17 @@ static struct gw_alerts *alerts_of(struct gw_alert_service *service, const char 
     gw_origin_init(&source->origin, source->name, NULL);
     source->alerts.output = &service->app->output;
     source->alerts.origin = &source->origin;
+    source->alerts.host = service->host;
     source->alerts.rules = &service->collector_rules;
     gw_alerts_tick(&source->alerts, gw_alert_service_now_ms(service));
+    gw_inherit_offer(service, &source->alerts);
     return &source->alerts;
 }
 
 void gw_collected_record(struct gw_alert_service *service, enum gw_record_type type, const struct gw_origin *origin,
                          const void *record)
 {
-    struct gw_alerts *alerts = has_own_rules(service) ? alerts_of(service, origin->source) : NULL;
+    struct gw_alerts *alerts = has_own_rules(service) ? gw_collected_alerts(service, origin->source) : NULL;
     if (alerts && type == GW_OUT_GAP)
         gw_alerts_gaps(alerts, record, 1);
     else if (alerts)
@@ -69,10 +71,19 @@ void gw_collected_tick(struct gw_alert_service *service, uint64_t now_ms)
         gw_alerts_tick(&source->alerts, now_ms);
         if (!gw_alerts_are_idle(&source->alerts))
             continue;
+        gw_inherit_save(service, &source->alerts);
         service->collected.at[i] = service->collected.at[--service->collected.len];
         gw_map_put(&service->collected_index, hash_of(service->collected.at[i]->name), (uint32_t)i);
         gw_map_remove(&service->collected_index, hash_of(source->name));
         release(source);
+    }
+}
+
+void gw_collected_stop(struct gw_alert_service *service)
+{
+    for (size_t i = 0; i < service->collected.len; i++) {
+        service->collected.at[i]->alerts.is_stopped = true;
+        gw_alerts_finish(&service->collected.at[i]->alerts);
     }
 }
 

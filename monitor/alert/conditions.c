@@ -5,6 +5,8 @@
 
 #include <stdlib.h>
 
+#define FIRST_LOOK_MS 5000 /* A run that has just begun clears what it has not had the time to notice. */
+
 uint64_t gw_alert_name_hash(const struct gw_alert_name *name)
 {
     const uint64_t hash = gw_hash(gw_hash_bytes(name->source, strlen(name->source)), name->rule);
@@ -12,7 +14,7 @@ uint64_t gw_alert_name_hash(const struct gw_alert_name *name)
 }
 
 /* Whoever takes the record may raise or clear this very condition, so it is given a message of its own. */
-static void send(struct gw_conditions *conditions, const struct gw_condition *condition, char *message)
+static void send(struct gw_conditions *conditions, struct gw_condition *condition, char *message, bool is_stopped)
 {
     struct gw_origin origin;
     gw_origin_init(&origin, condition->source, NULL);
@@ -23,7 +25,10 @@ static void send(struct gw_conditions *conditions, const struct gw_condition *co
                                          .subject = condition->subject,
                                          .message = message,
                                          .is_resolved = !condition->is_firing,
-                                         .updates = !condition->is_firing,
+                                         .host = condition->host,
+                                         .is_stopped = is_stopped,
+                                         .updates = condition->updates++,
+                                         .resolved_ns = condition->is_firing ? 0 : gw_wall_clock_ns(),
                                          .raised_ns = condition->raised_ns });
     gw_origin_fini(&origin);
     free(message);
@@ -31,11 +36,18 @@ static void send(struct gw_conditions *conditions, const struct gw_condition *co
 
 static void resolve(struct gw_conditions *conditions, struct gw_condition *condition, const char *how, uint64_t end_ms)
 {
-    condition->is_firing = false;
+    condition->is_firing = condition->is_inherited = condition->is_unseen = false;
     send(conditions, condition,
          gw_rule_is_momentary(condition->rule)
              ? gw_format("earlier: %s", condition->message)
-             : gw_format("%s after %s: %s", how, gw_words_span(end_ms - condition->began_ms).text, condition->message));
+             : gw_format("%s after %s: %s", how, gw_words_span(end_ms - condition->began_ms).text, condition->message),
+         false);
+}
+
+static uint64_t quiet_ms(const struct gw_condition *condition, const struct gw_rule_settings *rule)
+{
+    const uint64_t usual_ms = gw_relapses_quiet_ms(&condition->relapses, rule);
+    return condition->is_inherited ? GW_MAX(usual_ms, GW_MAX(rule->hold_ms, FIRST_LOOK_MS)) : usual_ms;
 }
 
 static void judge(struct gw_conditions *conditions, struct gw_condition *condition, uint64_t now_ms)
@@ -44,8 +56,10 @@ static void judge(struct gw_conditions *conditions, struct gw_condition *conditi
     if (condition->is_firing) {
         if (!rule->is_enabled) {
             resolve(conditions, condition, "its rule was turned off", now_ms);
-        } else if (!condition->holds &&
-                   now_ms - condition->cleared_ms >= gw_relapses_quiet_ms(&condition->relapses, rule)) {
+        } else if (condition->is_unseen) {
+            if (now_ms - condition->cleared_ms >= GW_UNWATCHED_MS)
+                resolve(conditions, condition, "no longer watched", now_ms);
+        } else if (!condition->holds && now_ms - condition->cleared_ms >= quiet_ms(condition, rule)) {
             condition->over_ms = gw_rule_is_momentary(condition->rule) ? 0 : condition->cleared_ms;
             resolve(conditions, condition, "over", condition->cleared_ms);
         }
@@ -57,21 +71,23 @@ static void judge(struct gw_conditions *conditions, struct gw_condition *conditi
                          condition->over_ms ? condition->began_ms - condition->over_ms : UINT64_MAX);
         condition->over_ms = 0;
         condition->is_firing = true;
+        condition->host = conditions->host;
+        condition->updates = 0;
         condition->severity = rule->severity;
         condition->raised_ns = gw_wall_clock_ns();
         condition->id = gw_hash(condition->key, (uint64_t)condition->raised_ns) | 1;
-        send(conditions, condition, gw_strdup(condition->message));
+        send(conditions, condition, gw_strdup(condition->message), false);
     }
 }
 
-void gw_conditions_raise(struct gw_conditions *conditions, const struct gw_alert_name *name, const char *message,
-                         uint64_t now_ms)
+/* NULL if the table is full. */
+static struct gw_condition *find_or_add(struct gw_conditions *conditions, const struct gw_alert_name *name)
 {
     const uint64_t key = gw_alert_name_hash(name);
     uint32_t at = gw_map_get(&conditions->index, key);
     if (at == GW_NONE && conditions->all.len == GW_CONDITIONS_MAX) {
         conditions->dropped++;
-        return;
+        return NULL;
     }
     if (at == GW_NONE) {
         struct gw_condition *fresh = GW_NEW(struct gw_condition);
@@ -83,12 +99,46 @@ void gw_conditions_raise(struct gw_conditions *conditions, const struct gw_alert
         gw_map_put(&conditions->index, key, at);
         *GW_PUSH(conditions->all) = fresh;
     }
-    struct gw_condition *condition = conditions->all.at[at];
+    return conditions->all.at[at];
+}
+
+void gw_conditions_inherit(struct gw_conditions *conditions, const char *source, const struct gw_alert *alert,
+                           uint64_t now_ms)
+{
+    struct gw_condition *condition =
+        find_or_add(conditions, &(struct gw_alert_name){ alert->rule, source, alert->subject });
+    if (!condition || condition->is_firing)
+        return;
+    const size_t lead = strlen(GW_STILL_FIRING);
+    free(condition->message);
+    condition->message = gw_strdup(alert->message + (strncmp(alert->message, GW_STILL_FIRING, lead) == 0 ? lead : 0));
+    condition->id = alert->id;
+    condition->severity = alert->severity;
+    condition->host = alert->host;
+    condition->updates = alert->updates;
+    condition->raised_ns = alert->raised_ns;
+    condition->is_firing = condition->is_inherited = true;
+    condition->is_unseen = !gw_rule_is_momentary(alert->rule);
+    condition->cleared_ms = now_ms;
+    const int64_t age_ms = (gw_wall_clock_ns() - alert->raised_ns) / GW_NS_PER_MS;
+    condition->began_ms = now_ms - (uint64_t)GW_MAX(age_ms, 0);
+}
+
+void gw_conditions_raise(struct gw_conditions *conditions, const struct gw_alert_name *name, const char *message,
+                         uint64_t now_ms)
+{
+    struct gw_condition *condition = find_or_add(conditions, name);
+    if (!condition)
+        return;
     free(condition->message);
     condition->message = gw_strdup(message);
     if (!condition->holds && !condition->is_owed && !condition->is_firing)
         condition->began_ms = now_ms;
     condition->holds = true;
+    if (condition->is_inherited) {
+        condition->is_inherited = condition->is_unseen = false;
+        send(conditions, condition, gw_strdup(message), false);
+    }
     condition->is_owed = !condition->is_firing && gw_rule_is_momentary(condition->rule);
     judge(conditions, condition, now_ms);
 }
@@ -96,10 +146,10 @@ void gw_conditions_raise(struct gw_conditions *conditions, const struct gw_alert
 void gw_conditions_clear(struct gw_conditions *conditions, const struct gw_alert_name *name, uint64_t now_ms)
 {
     const uint32_t at = conditions->all.len ? gw_map_get(&conditions->index, gw_alert_name_hash(name)) : GW_NONE;
-    if (at == GW_NONE || !conditions->all.at[at]->holds)
+    if (at == GW_NONE || !(conditions->all.at[at]->holds || conditions->all.at[at]->is_unseen))
         return;
     struct gw_condition *condition = conditions->all.at[at];
-    condition->holds = false;
+    condition->holds = condition->is_unseen = false;
     condition->cleared_ms = now_ms;
     judge(conditions, condition, now_ms);
 }
@@ -141,13 +191,14 @@ void gw_conditions_end(struct gw_conditions *conditions, const struct gw_alert_n
     struct gw_condition *condition = conditions->all.at[at];
     const bool was_firing = condition->is_firing;
     condition->holds = condition->is_owed = condition->is_firing = false;
+    condition->is_inherited = condition->is_unseen = false;
     if (was_firing)
-        send(conditions, condition, gw_strdup(message));
+        send(conditions, condition, gw_strdup(message), false);
 }
 
 static void abandon(struct gw_conditions *conditions, struct gw_condition *condition, uint64_t now_ms)
 {
-    const bool was_holding = condition->holds;
+    const bool was_holding = condition->holds || condition->is_inherited;
     condition->holds = condition->is_owed = false;
     if (condition->is_firing)
         resolve(conditions, condition, was_holding ? "no longer watched" : "over",
@@ -166,10 +217,13 @@ void gw_conditions_end_source(struct gw_conditions *conditions, const char *sour
     }
 }
 
-void gw_conditions_end_all(struct gw_conditions *conditions, uint64_t now_ms)
+void gw_conditions_stop(struct gw_conditions *conditions)
 {
-    for (size_t i = 0; i < conditions->all.len; i++)
-        abandon(conditions, conditions->all.at[i], now_ms);
+    for (size_t i = 0; i < conditions->all.len; i++) {
+        struct gw_condition *condition = conditions->all.at[i];
+        if (condition->is_firing)
+            send(conditions, condition, gw_format(GW_STILL_FIRING "%s", condition->message), true);
+    }
 }
 
 void gw_conditions_fini(struct gw_conditions *conditions)

@@ -5,14 +5,19 @@
 #include "monitor/output/output.h"
 
 #define GW_CONDITIONS_MAX 262144
+#define GW_UNWATCHED_MS 600000 /* How long an earlier run's alert waits for this run to look at its cause. */
 
 struct gw_condition {
     uint64_t key, id;
     enum gw_rule rule;
     enum gw_severity severity;
     char *source, *subject, *message;
+    const char *host;
+    unsigned updates;
     bool holds, is_firing;
-    bool is_owed; /* It was momentary, and its hold time is running. */
+    bool is_inherited; /* It fired in an earlier run, and this one has not raised it. */
+    bool is_unseen;    /* Nor cleared it. */
+    bool is_owed;      /* It was momentary, and its hold time is running. */
     uint64_t began_ms, cleared_ms;
     uint64_t over_ms; /* When the cause of its last alert went, or 0. */
     struct gw_relapses relapses;
@@ -26,6 +31,7 @@ struct gw_conditions {
     /* May be NULL. A condition does not fire while another alert tells the same thing. */
     bool (*is_covered)(void *ctx, const struct gw_condition *condition);
     void *ctx;
+    const char *host;
     GW_VECTOR(struct gw_condition *) all;
     struct gw_map index;
     uint64_t dropped; /* Raised past the limit. */
@@ -50,5 +56,11 @@ bool gw_conditions_is_firing(const struct gw_conditions *conditions, const struc
 void gw_conditions_end(struct gw_conditions *conditions, const struct gw_alert_name *name, const char *message);
 /* Resolves at once those that only an open source can have. */
 void gw_conditions_end_source(struct gw_conditions *conditions, const char *source, uint64_t now_ms);
-void gw_conditions_end_all(struct gw_conditions *conditions, uint64_t now_ms);
+
+/* Resolves nothing: each that is firing gives a last record, which says so. */
+void gw_conditions_stop(struct gw_conditions *conditions);
+/* Goes on with an earlier run's alert, whose host must last. It fires until it is cleared. */
+void gw_conditions_inherit(struct gw_conditions *conditions, const char *source, const struct gw_alert *alert,
+                           uint64_t now_ms);
+
 void gw_conditions_fini(struct gw_conditions *conditions);

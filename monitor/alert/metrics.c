@@ -241,8 +241,8 @@ static void write_alerts(struct scrape *scrape)
     for (enum gw_rule rule = 0; rule < GW_RULE_COUNT; rule++)
         gw_metric_count(scrape->out, scrape->family, GW_LABELS("rule", gw_rule_name(rule)), dispatch->raised[rule]);
     begin(scrape, "gapwatch_alert_firing", "1 for each alert that is firing.");
-    for (size_t i = 0; i < dispatch->firing.len; i++) {
-        const struct gw_notice *notice = dispatch->firing.at[i];
+    for (size_t i = 0; i < dispatch->shared.firing.len; i++) {
+        const struct gw_notice *notice = dispatch->shared.firing.at[i];
         gw_metric_count(scrape->out, scrape->family,
                         GW_LABELS("rule", gw_rule_name(notice->rule), "severity", gw_severity_name(notice->severity),
                                   "host", notice->host, "source", notice->source, "subject", notice->subject,
@@ -266,7 +266,7 @@ static void write_destinations(struct scrape *scrape)
     for (size_t i = 0; i < GW_COUNT(families); i++) {
         begin(scrape, families[i][0], families[i][1]);
         for (size_t k = 0; k < dispatch->destinations.len; k++) {
-            const struct gw_destination *to = dispatch->destinations.at[k];
+            struct gw_destination *to = dispatch->destinations.at[k];
             const uint64_t counts[GW_COUNT(families)] = { to->sent, to->dropped, to->failed_attempts,
                                                           gw_destination_backlog(to) };
             gw_metric_count(scrape->out, scrape->family, GW_LABELS("destination", to->settings.name), counts[i]);

@@ -70,12 +70,14 @@ static void read_lists(const json_t *object, struct gw_alert *alert)
 
 static bool read_alert(const json_t *object, struct gw_alert *alert)
 {
-    struct gw_moment raised;
+    struct gw_moment raised, resolved;
     *alert = (struct gw_alert){ .id = id_of(json_object_get(object, "id")),
                                 .rule = gw_rule_find(text_at(object, "rule")),
                                 .severity = gw_severity_find(text_at(object, "severity")),
                                 .subject = json_string_value(json_object_get(object, "subject")),
                                 .message = text_at(object, "message"),
+                                .host = json_string_value(json_object_get(object, "host")),
+                                .is_stopped = json_is_true(json_object_get(object, "stopped")),
                                 .is_resolved = strcmp(text_at(object, "status"), "resolved") == 0,
                                 .is_replayed = json_is_true(json_object_get(object, "replayed")),
                                 .updates = (unsigned)count_at(object, "update"),
@@ -90,6 +92,9 @@ static bool read_alert(const json_t *object, struct gw_alert *alert)
         gw_parse_moment(text_at(object, "time"), 0, &raised, &(struct gw_error){ 0 }) < 0)
         return false;
     alert->raised_ns = raised.ns;
+    if (alert->is_resolved &&
+        gw_parse_moment(text_at(object, "resolved_time"), 0, &resolved, &(struct gw_error){ 0 }) == 0)
+        alert->resolved_ns = resolved.ns;
     read_lists(object, alert);
     return true;
 }
@@ -125,6 +130,7 @@ bool gw_parsed_alert_init(struct gw_parsed_alert *parsed, const char *line)
     *parsed = (struct gw_parsed_alert){ .object = json_loads(line, 0, NULL) };
     if (!parsed->object || !read_alert(parsed->object, &parsed->alert))
         return false;
+    parsed->source = text_at(parsed->object, "source");
     const json_t *advice = json_object_get(parsed->object, "advice");
     if (json_is_object(advice))
         read_advice(parsed, advice);

@@ -1,6 +1,7 @@
 /* Ties the rules, the destinations and the metrics to a run of the program. */
 #include "monitor/alert/config.h"
 #include "monitor/alert/state.h"
+#include "monitor/store/service.h"
 
 #include <stdlib.h>
 
@@ -72,12 +73,22 @@ static void fini_settings(struct gw_options *options)
     gw_arena_fini(&options->alerts.texts);
 }
 
+static void on_finished(void *ctx, struct gw_alerts *alerts)
+{
+    gw_inherit_save(ctx, alerts);
+}
+
 static void on_source_open(void *ctx, struct gw_source *source)
 {
     struct gw_alert_service *service = ctx;
     source->alerts.rules = &service->rules;
     source->alerts.adviser = &service->adviser;
     source->alerts.source = source;
+    source->alerts.host = service->host;
+    source->alerts.on_finished = on_finished;
+    source->alerts.ctx = service;
+    gw_inherit_offer(service, &source->alerts);
+    source->alerts.is_resuming = source->live && !gw_alerts_are_idle(&source->alerts);
     if (service->has_series)
         gw_series_source(&service->series, source->name)->open++;
     gw_probes_source_opened(service, source);
@@ -194,6 +205,7 @@ static void tick(struct gw_app *app, uint64_t now_ms)
     gw_outputs_tick(app);
     gw_conditions_tick(&service->conditions, now_ms);
     gw_collected_tick(service, now_ms);
+    gw_inherit_tick(service, now_ms);
     gw_dispatch_tick(&service->dispatch, now_ms);
     gw_series_expire(&service->series, now_ms);
 }
@@ -202,7 +214,9 @@ static void stop(struct gw_app *app)
 {
     struct gw_alert_service *service = gw_alert_service_of(app);
     service->is_stopped = true;
-    gw_conditions_end_all(&service->conditions, gw_alert_service_now_ms(service));
+    gw_store_end_settling(app->store);
+    gw_collected_stop(service);
+    gw_conditions_stop(&service->conditions);
     gw_dispatch_stop(&service->dispatch);
 }
 

@@ -92,7 +92,7 @@ static void probe_relay(struct gw_app *app, const struct gw_relay_status *relay,
     if (relay->is_away && (relay->has_answered || now_ms - relay->since_ms >= grace_ms))
         gw_alerts_raise(app, GW_RULE_RELAY_GONE, relay->url, NULL, "the relay %s, so its sessions are not watched: %s",
                         relay->has_answered ? "is out of reach" : "has never been reached", relay->fault.text);
-    else
+    else if (relay->has_answered)
         gw_alerts_clear(app, GW_RULE_RELAY_GONE, relay->url, NULL);
 }
 
@@ -173,6 +173,9 @@ void gw_probes_source_opened(struct gw_alert_service *service, struct gw_source 
 
 void gw_probes_source_closing(struct gw_alert_service *service, struct gw_source *source)
 {
+    source->alerts.is_stopped = service->app->is_stopping && !(source->live && source->live->state >= GW_LIVE_ENDED);
+    if (source->alerts.is_stopped)
+        return;
     gw_conditions_end_source(&service->conditions, source->name, gw_alert_service_now_ms(service));
     if (!source->live || source->live->state != GW_LIVE_GONE || !service->rules.of[GW_RULE_SESSION_GONE].is_enabled)
         return;

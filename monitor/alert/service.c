@@ -1,6 +1,5 @@
 #include "monitor/alert/service.h"
 
-#include "monitor/alert/parse.h"
 #include "monitor/alert/state.h"
 
 #include <stdio.h>
@@ -14,7 +13,18 @@ static bool is_covered(void *ctx, const struct gw_condition *condition)
 {
     const struct gw_alert_service *service = ctx;
     return condition->rule == GW_RULE_BUFFERS_FILLING &&
-           gw_dispatch_is_firing(&service->dispatch, GW_RULE_EVENTS_LOST, condition->source);
+           gw_dispatch_is_firing(&service->dispatch, GW_RULE_EVENTS_LOST, service->host, condition->source);
+}
+
+static const char *name_host(const struct gw_options *options, struct gw_arena *texts)
+{
+    char own[UV_MAXHOSTNAMESIZE] = "";
+    uv_os_gethostname(own, &(size_t){ sizeof own });
+    const char *host = options->fleet.host ? options->fleet.host : own;
+    for (size_t i = 0; i < options->alerts.labels.len; i++)
+        if (strcmp(options->alerts.labels.at[i].name, "host") == 0)
+            host = options->alerts.labels.at[i].value;
+    return gw_arena_strdup(texts, host);
 }
 
 struct gw_alert_service *gw_alert_service_of(struct gw_app *app)
@@ -22,7 +32,9 @@ struct gw_alert_service *gw_alert_service_of(struct gw_app *app)
     if (!app->alerts) {
         struct gw_alert_service *service = app->alerts = GW_NEW(struct gw_alert_service);
         service->app = app;
-        service->conditions = (struct gw_conditions){ &app->output, &service->rules, is_covered, service };
+        service->host = name_host(app->options, &service->texts);
+        service->conditions =
+            (struct gw_conditions){ &app->output, &service->rules, is_covered, service, service->host };
         service->dispatch.loop = app->loop;
         gw_rules_copy(&service->rules, &app->options->alerts.rules);
     }
@@ -40,6 +52,8 @@ void gw_alert_service_free(struct gw_app *app)
     gw_rules_fini(&service->rules);
     free(service->writers.at);
     free(service->disks.at);
+    free(service->heritage.incidents.at);
+    gw_arena_fini(&service->texts);
     free(service);
     app->alerts = &finished;
 }
@@ -67,22 +81,9 @@ void gw_alerts_clear(struct gw_app *app, enum gw_rule rule, const char *source, 
                             gw_alert_service_now_ms(service));
 }
 
-void gw_alerts_end_stale(struct gw_app *app, const char *source, const char *line)
+void gw_alerts_committed(struct gw_app *app, uint64_t commit)
 {
-    struct gw_parsed_alert parsed;
-    struct gw_alert *alert = &parsed.alert;
-    if (gw_parsed_alert_init(&parsed, line) && !alert->is_resolved) {
-        char *message = gw_format("left open when gapwatch last stopped: %s", alert->message);
-        alert->message = message;
-        alert->is_resolved = alert->is_advice_shown = true;
-        alert->updates++;
-        struct gw_origin origin;
-        gw_origin_init(&origin, source, NULL);
-        gw_output_record(&app->output, GW_OUT_ALERT, &origin, alert);
-        gw_origin_fini(&origin);
-        free(message);
-    }
-    gw_parsed_alert_fini(&parsed);
+    gw_dispatch_committed(&gw_alert_service_of(app)->dispatch, commit);
 }
 
 const struct gw_rule_settings *gw_alerts_rule(struct gw_app *app, enum gw_rule rule)

@@ -12,7 +12,9 @@ struct gw_source;
  *
  * Raising says that it holds. It fires once it has held for the rule's hold time, and resolves once it has been clear
  * for the rule's resolve time. Raising again only renews the message, and clearing what does not hold does nothing;
- * both take constant time. A source's stream_stalled, monitor_behind and buffers_filling end with the source. */
+ * both take constant time. A source's stream_stalled, monitor_behind and buffers_filling end with the source.
+ *
+ * One that the last run left firing stays so until it is cleared, so clear it whenever it is seen not to hold. */
 void gw_alerts_raise(struct gw_app *app, enum gw_rule rule, const char *source, const char *subject, const char *format,
                      ...) GW_PRINTF(5, 6);
 void gw_alerts_clear(struct gw_app *app, enum gw_rule rule, const char *source, const char *subject);
@@ -21,8 +23,11 @@ void gw_alerts_clear(struct gw_app *app, enum gw_rule rule, const char *source, 
 #define GW_ALERTS_PULSE(app, rule, source, subject, ...) \
     (gw_alerts_raise(app, rule, source, subject, __VA_ARGS__), gw_alerts_clear(app, rule, source, subject))
 
-/* Resolves an alert that an earlier run left firing. `line` is its last JSON record; any other does nothing. */
-void gw_alerts_end_stale(struct gw_app *app, const char *source, const char *line);
+/* For a store that outlives the run, before any source is opened. Takes up the alerts and notifications that the last
+ * run left there. `last_records` are those of the alerts that the store shows as firing. */
+void gw_alerts_resume(struct gw_app *app, const char *const *last_records, size_t count);
+void gw_alerts_save(struct gw_app *app);                       /* Before each commit. */
+void gw_alerts_committed(struct gw_app *app, uint64_t commit); /* See gw_store_commit_soon. */
 
 /* The settings in force. Valid until the next reload. */
 const struct gw_rule_settings *gw_alerts_rule(struct gw_app *app, enum gw_rule rule);

@@ -27,8 +27,23 @@ struct gw_disk {
     uint64_t due_ms, size_bytes, free_bytes;
 };
 
+struct gw_inherited {
+    const char *source;
+    struct gw_alert alert;
+};
+
+/* The incidents that the last run left open, until their sources come. */
+struct gw_heritage {
+    GW_VECTOR(struct gw_inherited) incidents;
+    struct gw_map ids;
+    uint64_t until_ms;
+};
+
 struct gw_alert_service {
     struct gw_app *app;
+    const char *host;
+    struct gw_arena texts;
+    struct gw_heritage heritage;
     bool is_stopped, has_series;
     int64_t started_ns; /* On the wall clock. 0 unless it watches live. */
     struct gw_rules rules;
@@ -59,9 +74,17 @@ void gw_probes_tick(struct gw_alert_service *service, uint64_t now_ms);
 void gw_probes_source_opened(struct gw_alert_service *service, struct gw_source *source);
 void gw_probes_source_closing(struct gw_alert_service *service, struct gw_source *source);
 
+/* inherit.c: alerts that outlive a run. */
+void gw_inherit_offer(struct gw_alert_service *service,
+                      struct gw_alerts *alerts); /* To a source that has just opened. */
+void gw_inherit_save(struct gw_alert_service *service, struct gw_alerts *alerts);
+void gw_inherit_tick(struct gw_alert_service *service, uint64_t now_ms);
+
 /* collected.c: the collector's own rules. */
 void gw_collected_configure(struct gw_alert_service *service);
+struct gw_alerts *gw_collected_alerts(struct gw_alert_service *service, const char *name); /* NULL past the limit. */
 void gw_collected_record(struct gw_alert_service *service, enum gw_record_type type, const struct gw_origin *origin,
                          const void *record);
 void gw_collected_tick(struct gw_alert_service *service, uint64_t now_ms);
+void gw_collected_stop(struct gw_alert_service *service);
 void gw_collected_fini(struct gw_alert_service *service);

@@ -11,7 +11,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define WIND_DOWN_MS 5000
+#define UNPASSED "unpassed/"
+#define WIND_DOWN_MS 700
 #define RECONNECT_MS 10000 /* What a host may need to find the bus again. */
 #define BACKLOG_MESSAGES_MAX (10 * GW_CONSUMER_MESSAGES_MAX)
 
@@ -51,6 +52,28 @@ static void refuse(struct collector *collector, const struct gw_arrival *arrival
                         "a message on %s was refused: %s", arrival->host, why);
 }
 
+/* A batch's findings are kept under this name from when it is stored until they have been passed on. */
+static char *name_unpassed(const struct gw_arrival *arrival)
+{
+    return gw_format(UNPASSED "%016" PRIx64 "/%016" PRIx64 "/%s", arrival->origin, arrival->number, arrival->host);
+}
+
+/* Takes the name. */
+static void pass_on(struct collector *collector, const char *host, const struct gw_text *batch, char *kept_as)
+{
+    struct gw_error err = { 0 };
+    if (gw_forward_batch(&collector->app->output, host, batch, &err) < 0)
+        gw_say("cannot pass on a batch of %s: %s", host, err.text);
+    gw_store_keep(collector->app->store, kept_as, NULL);
+    free(kept_as);
+}
+
+static void on_unpassed(void *ctx, const char *rest, const struct gw_text *batch)
+{
+    const char *host = strrchr(rest, '/');
+    pass_on(ctx, host ? host + 1 : rest, batch, gw_format(UNPASSED "%s", rest));
+}
+
 static void welcome(struct collector *collector, const struct gw_arrival *arrival, uint64_t previous)
 {
     collector->applied++;
@@ -62,9 +85,7 @@ static void welcome(struct collector *collector, const struct gw_arrival *arriva
                         "batches put the totals right",
                         previous + 1, arrival->number - 1);
     }
-    struct gw_error err = { 0 };
-    if (gw_forward_batch(&collector->app->output, arrival->host, &arrival->batch, &err) < 0)
-        gw_say("cannot pass on batch %" PRIu64 " of %s: %s", arrival->number, arrival->host, err.text);
+    pass_on(collector, arrival->host, &arrival->batch, name_unpassed(arrival));
 }
 
 static void on_applied(void *ctx, enum gw_applied result, uint64_t previous, const char *why)
@@ -87,6 +108,9 @@ static void hear(struct collector *collector, const struct gw_arrival *arrival)
 {
     if (arrival->refusal)
         refuse(collector, arrival, arrival->refusal);
+    /* The roster does not know that the last run had missed this host. */
+    if (arrival->is_from_host && !arrival->is_recalled)
+        gw_alerts_clear(collector->app, GW_RULE_HOST_SILENT, arrival->host, NULL);
     if (arrival->kind == GW_MESSAGE_GOODBYE) {
         gw_roster_remove(&collector->roster, arrival->host);
     } else if (arrival->is_from_host && !gw_roster_hear(&collector->roster, arrival->host, arrival->heartbeat_ms) &&
@@ -103,13 +127,17 @@ static void offer_arrivals(struct collector *collector)
     for (; collector->offered < collector->round->arrivals.len; collector->offered++) {
         struct gw_arrival *arrival = &collector->round->arrivals.at[collector->offered];
         arrival->owner = collector;
+        char *kept_as = name_unpassed(arrival);
         const struct gw_delivery delivery = { .store_id = arrival->origin,
                                               .number = arrival->number,
                                               .bytes = arrival->batch.at,
                                               .len = arrival->batch.len,
                                               .ctx = arrival,
-                                              .on_done = on_applied };
-        if (delivery.len && !gw_store_apply(collector->app->store, &delivery))
+                                              .on_done = on_applied,
+                                              .kept_as = kept_as };
+        const bool is_taken = !delivery.len || gw_store_apply(collector->app->store, &delivery);
+        free(kept_as);
+        if (!is_taken)
             break;
         collector->unsettled += delivery.len != 0;
         hear(collector, arrival);
@@ -178,6 +206,7 @@ static int start(void *ctx, struct gw_app *app, struct gw_error *err)
     collector->on_round.data = collector;
     uv_async_init(app->loop, &collector->on_round, on_round);
     gw_metrics_add_writer(app, write_metrics, collector);
+    gw_store_recall(app->store, UNPASSED, on_unpassed, collector);
     return gw_intake_start(&collector->intake, app, collector->urls, &collector->on_round, err);
 }
 
@@ -188,7 +217,7 @@ static void tick(void *ctx)
     advance(collector);
 }
 
-/* The round in hand is finished first, so that the alerts in it are passed on. */
+/* The round in hand is finished first if it can be, so that the bus need not send it again. */
 static bool on_signal(void *ctx)
 {
     struct collector *collector = ctx;
@@ -214,7 +243,8 @@ static void stop(void *ctx)
 
 enum gw_exit_status gw_collect(struct gw_options *options)
 {
-    struct collector collector = { .urls = options->fleet.collect_url, .roster = { on_silence, &collector } };
+    static struct collector collector;
+    collector = (struct collector){ .urls = options->fleet.collect_url, .roster = { on_silence, &collector } };
     const struct gw_work work = {
         .ctx = &collector, .start = start, .tick = tick, .is_done = is_done, .stop = stop, .on_signal = on_signal
     };

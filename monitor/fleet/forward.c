@@ -14,7 +14,7 @@ struct forwarding {
 static bool needs_host(enum gw_rule rule)
 {
     return rule == GW_RULE_RELAY_GONE || rule == GW_RULE_RELAY_DISK_FILLING || rule == GW_RULE_STORE_FULL ||
-           rule == GW_RULE_BUS_UNREACHABLE;
+           rule == GW_RULE_BUS_UNREACHABLE || rule == GW_RULE_OUTPUT_FAILING;
 }
 
 bool gw_forward_alert(struct gw_output *output, const char *host, const struct gw_origin *origin, const char *line)

@@ -1,10 +1,13 @@
 #include "monitor/fleet/intake.h"
 
+#include "core/clock.h"
+#include "core/invariant.h"
 #include "monitor/fleet/roster.h"
 #include "monitor/store/spool.h"
 
 #include <stdlib.h>
 
+#define JOIN_MS 300                /* It was asked to stop a while before. */
 #define ROUND_BYTES_MAX (32 << 20) /* And one batch. */
 #define LISTENED_MS_MAX 1500       /* Per fetch. One that took longer was not spent listening. */
 
@@ -19,17 +22,23 @@ static void clear_round(struct gw_round *round)
     round->listened_ms = 0;
 }
 
+/* Returns false if the loop has stopped. */
+static bool tell_loop(struct gw_intake *intake, bool has_ended)
+{
+    pthread_mutex_lock(&intake->lock);
+    const bool is_there = !intake->is_abandoned;
+    intake->has_ended = has_ended;
+    if (is_there)
+        uv_async_send(intake->on_round);
+    pthread_mutex_unlock(&intake->lock);
+    return is_there;
+}
+
 /* Returns false if the loop has stopped without it. */
 static bool lend_round(struct gw_intake *intake)
 {
-    pthread_mutex_lock(&intake->courier.lock);
-    intake->is_lent = true;
-    if (!intake->is_abandoned)
-        uv_async_send(intake->on_round);
-    while (intake->is_lent && !intake->is_abandoned)
-        pthread_cond_wait(&intake->courier.changed, &intake->courier.lock);
-    const bool is_back = !intake->is_lent;
-    pthread_mutex_unlock(&intake->courier.lock);
+    gw_queue_push(&intake->lent, &intake->round, 1);
+    const bool is_back = tell_loop(intake, false) && gw_queue_await_size(&intake->lent, 0, GW_NEVER);
     if (is_back) {
         clear_round(&intake->round);
         intake->round.follows_outage = false;
@@ -101,8 +110,11 @@ static int take_fetch(struct gw_intake *intake, struct gw_error *err)
 static bool recall_host(void *ctx, const struct gw_message *last)
 {
     struct gw_intake *intake = ctx;
-    if (last->kind != GW_MESSAGE_GOODBYE)
-        add_arrival(intake, last)->kind = GW_MESSAGE_HEARTBEAT;
+    if (last->kind != GW_MESSAGE_GOODBYE) {
+        struct gw_arrival *arrival = add_arrival(intake, last);
+        arrival->kind = GW_MESSAGE_HEARTBEAT;
+        arrival->is_recalled = true;
+    }
     return intake->round.arrivals.len < GW_HOSTS_MAX && !gw_courier_is_stopping(&intake->courier);
 }
 
@@ -124,11 +136,7 @@ static void *take_in(void *ctx)
         }
     }
     gw_consumer_fini(&intake->consumer);
-    pthread_mutex_lock(&intake->courier.lock);
-    intake->has_ended = true;
-    if (!intake->is_abandoned)
-        uv_async_send(intake->on_round);
-    pthread_mutex_unlock(&intake->courier.lock);
+    tell_loop(intake, true);
     return NULL;
 }
 
@@ -136,7 +144,8 @@ int gw_intake_start(struct gw_intake *intake, struct gw_app *app, const char *ur
                     struct gw_error *err)
 {
     const struct gw_fleet_settings *settings = &app->options->fleet;
-    *intake = (struct gw_intake){ .on_round = on_round };
+    *intake = (struct gw_intake){ .on_round = on_round, .lock = PTHREAD_MUTEX_INITIALIZER };
+    gw_queue_init(&intake->lent, &(struct gw_queue_opts){ 1, GW_FULL_WAITS });
     gw_consumer_init(&intake->consumer, &intake->courier.bus, gw_store_id(app->store), settings->share,
                      settings->shares);
     if (gw_courier_start(&intake->courier, app, urls, intake->consumer.name, err) < 0)
@@ -146,28 +155,37 @@ int gw_intake_start(struct gw_intake *intake, struct gw_app *app, const char *ur
 
 struct gw_round *gw_intake_borrow(struct gw_intake *intake)
 {
-    return gw_courier_get(&intake->courier, &intake->is_lent) ? &intake->round : NULL;
+    return gw_queue_peek(&intake->lent, 0);
 }
 
 bool gw_intake_has_ended(struct gw_intake *intake)
 {
-    return gw_courier_get(&intake->courier, &intake->has_ended);
+    pthread_mutex_lock(&intake->lock);
+    const bool has_ended = intake->has_ended;
+    pthread_mutex_unlock(&intake->lock);
+    return has_ended;
 }
 
 void gw_intake_give_back(struct gw_intake *intake)
 {
-    gw_courier_set(&intake->courier, &intake->is_lent, false);
+    const struct gw_round *round = gw_queue_pop(&intake->lent);
+    GW_ASSERT(round);
 }
 
 void gw_intake_abandon(struct gw_intake *intake)
 {
     gw_courier_stop(&intake->courier);
-    gw_courier_set(&intake->courier, &intake->is_abandoned, true);
+    pthread_mutex_lock(&intake->lock);
+    intake->is_abandoned = true;
+    pthread_mutex_unlock(&intake->lock);
+    gw_queue_wake_producer(&intake->lent);
 }
 
 void gw_intake_fini(struct gw_intake *intake)
 {
-    gw_courier_fini(&intake->courier);
+    if (!gw_courier_join(&intake->courier, gw_monotonic_ms() + JOIN_MS) || !gw_courier_fini(&intake->courier))
+        return;
+    gw_queue_fini(&intake->lent);
     clear_round(&intake->round);
     free(intake->round.arrivals.at);
 }

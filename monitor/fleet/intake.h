@@ -13,7 +13,8 @@ struct gw_arrival {
     struct gw_text batch; /* Whole. Empty unless it is for the store. */
     char *refusal;        /* Why it cannot be used, or NULL. */
     bool is_from_host;
-    void *owner; /* For the loop's use. */
+    bool is_recalled; /* It is the host's last word from before this run, and no sign of life. */
+    void *owner;      /* For the loop's use. */
 };
 
 struct gw_round {
@@ -30,9 +31,10 @@ struct gw_intake {
     uv_async_t *on_round; /* Is sent each round, and the thread's end. */
     struct gw_round round;
 
-    /* Under the courier's lock. */
-    bool is_lent;      /* The round is the loop's. */
-    bool is_abandoned; /* The loop has stopped, and must not be sent anything. */
+    struct gw_queue lent; /* Holds the round while it is the loop's. */
+
+    pthread_mutex_t lock; /* For what follows. */
+    bool is_abandoned;    /* The loop has stopped, and must not be sent anything. */
     bool has_ended;
 };
 
@@ -43,4 +45,4 @@ struct gw_round *gw_intake_borrow(struct gw_intake *intake); /* NULL while there
 void gw_intake_give_back(struct gw_intake *intake);          /* All of it is stored, or never can be. */
 bool gw_intake_has_ended(struct gw_intake *intake);
 void gw_intake_abandon(struct gw_intake *intake); /* A borrowed round stays valid, and will come again. */
-void gw_intake_fini(struct gw_intake *intake);
+void gw_intake_fini(struct gw_intake *intake);    /* A thread that is stuck keeps using it, so it must be static. */

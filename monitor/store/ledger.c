@@ -97,18 +97,18 @@ static void load_entries(struct gw_ledger *ledger, struct gw_db *db)
     ledger->kept = ledger->entries.len;
 }
 
-static void load_stale_alerts(struct gw_ledger *ledger, struct gw_db *db)
+static void load_firing(struct gw_ledger *ledger, struct gw_db *db)
 {
     struct gw_item row[GW_ROW_ITEMS_MAX];
     sqlite3_stmt *query =
         gw_db_query(db,
-                    "SELECT source, json FROM alerts JOIN traces ON traces.id = trace_id WHERE status = 'firing' AND"
+                    "SELECT json FROM alerts WHERE status = 'firing' AND"
                     " alerts.rowid IN (SELECT max(alerts.rowid) FROM alerts JOIN traces ON traces.id = trace_id"
                     " WHERE sender IS NULL GROUP BY source, alerts.id) ORDER BY alerts.rowid",
                     GW_NO_ITEMS);
     while (gw_db_next(db, query, row))
-        if (row[0].type == GW_ITEM_TEXT && row[1].type == GW_ITEM_TEXT)
-            *GW_PUSH(ledger->stale_alerts) = (struct gw_stale_alert){ gw_strdup(row[0].at), gw_strdup(row[1].at) };
+        if (row[0].type == GW_ITEM_TEXT)
+            *GW_PUSH(ledger->firing) = gw_strdup(row[0].at);
 }
 
 static void load_facts(struct gw_ledger *ledger, struct gw_db *db)
@@ -128,7 +128,7 @@ int gw_ledger_load(struct gw_ledger *ledger, const char *path, struct gw_error *
         ledger->store_id =
             (uint64_t)gw_db_number(&reader->db, 1, "SELECT value FROM facts WHERE name = 'id'", GW_NO_ITEMS);
         load_entries(ledger, &reader->db);
-        load_stale_alerts(ledger, &reader->db);
+        load_firing(ledger, &reader->db);
         load_facts(ledger, &reader->db);
         rc = gw_reading_end(reader, err);
     }
@@ -142,12 +142,10 @@ void gw_ledger_fini(struct gw_ledger *ledger)
 {
     for (size_t i = 0; i < ledger->entries.len; i++)
         free_entry(ledger->entries.at[i]);
-    for (size_t i = 0; i < ledger->stale_alerts.len; i++) {
-        free(ledger->stale_alerts.at[i].source);
-        free(ledger->stale_alerts.at[i].json);
-    }
+    for (size_t i = 0; i < ledger->firing.len; i++)
+        free(ledger->firing.at[i]);
     free(ledger->entries.at);
-    free(ledger->stale_alerts.at);
+    free(ledger->firing.at);
     gw_facts_fini(&ledger->facts);
     gw_map_fini(&ledger->index_of_identity);
 }

@@ -36,10 +36,6 @@ struct gw_entry {
     struct gw_gap unstored; /* Spans the gaps that had to be dropped, if it has an id. */
 };
 
-struct gw_stale_alert {
-    char *source, *json;
-};
-
 /* A zeroed one is empty. */
 struct gw_ledger {
     GW_VECTOR(struct gw_entry *) entries; /* Oldest first. */
@@ -47,8 +43,8 @@ struct gw_ledger {
     size_t kept; /* By the last pruning. */
     bool keeps_all;
     uint64_t store_id;
-    struct gw_facts facts;                         /* As they were when the run began, by name. */
-    GW_VECTOR(struct gw_stale_alert) stale_alerts; /* Those that were last seen firing. */
+    struct gw_facts facts;    /* As they were when the run began, by name. */
+    GW_VECTOR(char *) firing; /* The last record of each alert that has not resolved. */
 };
 
 int gw_ledger_load(struct gw_ledger *ledger, const char *path, struct gw_error *err);

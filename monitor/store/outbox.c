@@ -98,7 +98,7 @@ static void put_facts(struct gw_outbox *outbox)
 void gw_outbox_send(struct gw_outbox *outbox)
 {
     if (outbox->can_wait)
-        outbox->has_given_up = outbox->has_given_up || !gw_store_writer_wait(outbox->writer, WAIT_BYTES);
+        outbox->has_given_up = outbox->has_given_up || !gw_store_writer_wait(outbox->writer, WAIT_BYTES, GW_NEVER);
     const size_t queued = outbox->can_wait ? 0 : gw_store_writer_queued(outbox->writer);
     const bool had_room = outbox->keeps != GW_KEEP_NOTHING;
     outbox->keeps = outbox->has_given_up || queued > outbox->queue_bytes / 4 * 5 ? GW_KEEP_NOTHING

@@ -301,11 +301,13 @@ void gw_recorder_send(struct gw_recorder *recorder)
         if (entry->totals.events != entry->events_before + gw_trace_stats(entry->follower->trace)->events)
             gw_outbox_touch(&recorder->outbox, entry);
     }
+    gw_alerts_save(recorder->app);
     gw_outbox_send(&recorder->outbox);
 }
 
 void gw_recorder_attach(struct gw_recorder *recorder, struct gw_app *app)
 {
+    recorder->app = app;
     *GW_PUSH(app->analysis.observers) =
         (struct gw_observer){ recorder, on_source_open, .on_trace_open = on_trace_open,
                               .on_trace_close = on_trace_close, .on_packet_done = on_packet_done };

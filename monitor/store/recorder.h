@@ -11,6 +11,7 @@ struct gw_recording {
 };
 
 struct gw_recorder {
+    struct gw_app *app;
     struct gw_ledger ledger;
     struct gw_outbox outbox;
     bool is_import;

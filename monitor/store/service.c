@@ -1,5 +1,6 @@
 /* The store of a running command. */
 #include "monitor/alert/service.h"
+#include "core/invariant.h"
 #include "monitor/alert/outputs.h"
 #include "monitor/output/words.h"
 #include "monitor/store/db/file.h"
@@ -23,8 +24,8 @@ struct gw_store_service {
     struct gw_settling *settling;
     struct gw_log_tail log_tail;
     uv_async_t delivered;
-    uint64_t sent_ms;
-    bool is_stopped, has_settled;
+    uint64_t sent_ms, commits_asked;
+    bool is_stopped, has_settled, wants_commit;
 };
 
 static void wake(void *ctx)
@@ -32,16 +33,25 @@ static void wake(void *ctx)
     uv_async_send(&((struct gw_store_service *)ctx)->delivered);
 }
 
-static void on_delivered(uv_async_t *handle)
+static void on_committed(void *ctx, enum gw_applied result, uint64_t commit, const char *why)
 {
-    gw_store_writer_answer(((struct gw_store_service *)handle->data)->writer, false);
+    (void)why;
+    if (result != GW_APPLY_ABANDONED)
+        gw_alerts_committed(((struct gw_store_service *)ctx)->app, commit);
 }
 
-static void end_stale_alerts(struct gw_store_service *service)
+static void on_delivered(uv_async_t *handle)
 {
-    const struct gw_ledger *ledger = &service->recorder.ledger;
-    for (size_t i = 0; i < ledger->stale_alerts.len; i++)
-        gw_alerts_end_stale(service->app, ledger->stale_alerts.at[i].source, ledger->stale_alerts.at[i].json);
+    struct gw_store_service *service = handle->data;
+    gw_store_writer_answer(service->writer, false);
+    if (!service->wants_commit)
+        return;
+    service->wants_commit = false;
+    gw_store_flush(service);
+    struct gw_job *marker = GW_NEW(struct gw_job);
+    *marker = (struct gw_job){ .delivery = { .ctx = service, .on_done = on_committed },
+                               .previous = ++service->commits_asked };
+    gw_store_writer_add(service->writer, marker);
 }
 
 int gw_store_start(struct gw_app *app, struct gw_error *err)
@@ -55,13 +65,13 @@ int gw_store_start(struct gw_app *app, struct gw_error *err)
     service->app = app;
     service->path = settings->path ? settings->path : GW_STORE_IN_MEMORY;
     service->name = settings->path ? settings->path : "(memory)";
-    service->writer = gw_store_writer_new(service->path, settings, wake, service, err);
+    service->writer = gw_store_writer_new(service->path, settings, app->loop ? wake : NULL, service, err);
     recorder->is_import = recorder->ledger.keeps_all = !app->loop;
     if (!service->writer)
         gw_error_add(err, "cannot write the store \"%s\"", service->name);
     if (!service->writer || gw_ledger_load(&recorder->ledger, service->path, err) < 0 ||
         gw_store_writer_start(service->writer, err) < 0) {
-        gw_store_writer_free(service->writer, err);
+        gw_store_writer_free(service->writer, GW_NEVER, err);
         gw_recorder_detach(recorder, app);
         free(service);
         return -1;
@@ -75,12 +85,12 @@ int gw_store_start(struct gw_app *app, struct gw_error *err)
         .queue_bytes = (size_t)GW_MIN(settings->size_max_bytes, QUEUE_BYTES_MAX / 4) * 4,
     };
     gw_recorder_attach(recorder, app);
-    if (settings->path && options->command & GW_FOR_LIVE)
-        gw_log_tail_attach(&service->log_tail, &app->output);
     service->delivered.data = service;
-    if (app->loop) {
+    if (app->loop)
         uv_async_init(app->loop, &service->delivered, on_delivered);
-        end_stale_alerts(service);
+    if (app->loop && settings->path) {
+        gw_log_tail_attach(&service->log_tail, &app->output);
+        gw_alerts_resume(app, (const char *const *)recorder->ledger.firing.at, recorder->ledger.firing.len);
     }
     return 0;
 }
@@ -131,6 +141,15 @@ void gw_store_stop(struct gw_app *app)
         uv_close((uv_handle_t *)&service->delivered, NULL);
 }
 
+static void sync_until(struct gw_store_service *service, uint64_t deadline_ms)
+{
+    /* A queue that was full may have held the last totals back. */
+    if (service->recorder.outbox.keeps == GW_KEEP_NOTHING)
+        gw_store_writer_wait(service->writer, 0, deadline_ms);
+    gw_store_flush(service);
+    gw_store_writer_wait(service->writer, 0, deadline_ms);
+}
+
 bool gw_store_finish(struct gw_app *app)
 {
     struct gw_store_service *service = app->store;
@@ -138,10 +157,11 @@ bool gw_store_finish(struct gw_app *app)
         return true;
     struct gw_error err = { 0 };
     struct gw_writer_state state;
-    gw_store_sync(service);
+    const uint64_t deadline_ms = gw_app_deadline_ms(app);
+    sync_until(service, deadline_ms);
     gw_store_writer_state(service->writer, &state);
     const struct gw_outbox *outbox = &service->recorder.outbox;
-    const bool is_written = gw_store_writer_free(service->writer, &err) == 0 && !outbox->has_given_up;
+    const bool is_written = gw_store_writer_free(service->writer, deadline_ms, &err) == 0 && !outbox->has_given_up;
     gw_output_flush(&app->output);
     if (!is_written)
         gw_say("cannot write the store \"%s\": %s; it keeps what was committed before, and lacks the rest",
@@ -180,6 +200,12 @@ void gw_store_settle(struct gw_store_service *service, bool (*is_watched)(void *
     service->settling = gw_settling_start(&service->recorder, service->app, is_watched, ctx);
 }
 
+void gw_store_end_settling(struct gw_store_service *service)
+{
+    if (service)
+        gw_settling_stop(service->settling);
+}
+
 bool gw_store_is_settling(const struct gw_store_service *service)
 {
     return service && gw_settling_is_busy(service->settling);
@@ -207,11 +233,32 @@ void gw_store_flush(struct gw_store_service *service)
 
 void gw_store_sync(struct gw_store_service *service)
 {
-    /* A queue that was full may have held the last totals back. */
-    if (service->recorder.outbox.keeps == GW_KEEP_NOTHING)
-        gw_store_writer_wait(service->writer, 0);
-    gw_store_flush(service);
-    gw_store_writer_wait(service->writer, 0);
+    sync_until(service, gw_app_deadline_ms(service->app));
+}
+
+void gw_store_keep(struct gw_store_service *service, const char *name, const char *text)
+{
+    GW_ASSERT(strchr(name, '/')); /* The others are the store's own. */
+    gw_facts_set(&service->recorder.outbox.facts, name, text, text ? strlen(text) : 0);
+}
+
+void gw_store_recall(const struct gw_store_service *service, const char *start,
+                     void (*on_kept)(void *ctx, const char *rest, const struct gw_text *value), void *ctx)
+{
+    const struct gw_facts *facts = &service->recorder.ledger.facts;
+    const size_t len = strlen(start);
+    for (size_t i = 0; i < facts->all.len; i++)
+        if (strncmp(facts->all.at[i].name, start, len) == 0)
+            on_kept(ctx, facts->all.at[i].name + len, &facts->all.at[i].value);
+}
+
+uint64_t gw_store_commit_soon(struct gw_store_service *service)
+{
+    if (service->is_stopped || gw_store_status(service).is_failing || service->recorder.outbox.keeps != GW_KEEP_ALL)
+        return 0;
+    service->wants_commit = true;
+    wake(service);
+    return service->commits_asked + 1;
 }
 
 bool gw_store_apply(struct gw_store_service *service, const struct gw_delivery *delivery)
@@ -220,6 +267,7 @@ bool gw_store_apply(struct gw_store_service *service, const struct gw_delivery *
         return false;
     struct gw_job *job = GW_NEW(struct gw_job);
     *job = (struct gw_job){ .bytes = delivery->len, .is_delivery = true, .delivery = *delivery };
+    job->kept_as = delivery->kept_as ? gw_strdup(delivery->kept_as) : NULL;
     if (delivery->len)
         gw_text_add(&job->rows, delivery->bytes, delivery->len);
     gw_store_writer_add(service->writer, job);

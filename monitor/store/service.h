@@ -20,10 +20,23 @@ struct gw_store_status {
 
 struct gw_store_status gw_store_status(struct gw_store_service *service);
 
+/* What a run leaves for the next one. A name is `kind/which`. The text, or its removal if it is NULL, goes with the
+ * next commit. */
+void gw_store_keep(struct gw_store_service *service, const char *name, const char *text);
+
+/* Gives what the last run left under names with this start, in the order of the rest of their names. */
+void gw_store_recall(const struct gw_store_service *service, const char *start,
+                     void (*on_kept)(void *ctx, const char *rest, const struct gw_text *value), void *ctx);
+
+/* Commits all that has been given, once the loop is between events. Returns a number that gw_alerts_committed is then
+ * called with, or with a higher one. Returns 0 if the store is failing or has stopped. */
+uint64_t gw_store_commit_soon(struct gw_store_service *service);
+
 /* For `watch`. Each accepts NULL. */
 
 /* Says that every relay has been listed, and every trace that they have is open. Those that an earlier run was
  * watching, that is_watched accepts and that are not among them, are then completed from --relay-dir or given up. */
 void gw_store_settle(struct gw_store_service *service, bool (*is_watched)(void *ctx, const char *source), void *ctx);
+void gw_store_end_settling(struct gw_store_service *service); /* At once. The next run does the rest. */
 bool gw_store_is_settling(const struct gw_store_service *service);
 enum gw_exit_status gw_store_settled_status(const struct gw_store_service *service); /* Of those sessions. */

@@ -243,7 +243,7 @@ enum gw_exit_status gw_settling_status(const struct gw_settling *settling)
 
 void gw_settling_stop(struct gw_settling *settling)
 {
-    if (!settling)
+    if (!settling || settling->is_stopped)
         return;
     if (settling->trace)
         close_trace(settling);

@@ -33,6 +33,9 @@ struct gw_delivery {
      * which abandons it whether or not it will still be applied. `previous` is the highest number of that store that
      * had come before, or 0. `why` is for an invalid one. */
     void (*on_done)(void *ctx, enum gw_applied result, uint64_t previous, const char *why);
+    /* If it is not NULL, the batch's gaps, incoherences and alerts are also kept under this name, as a batch and in the
+     * same commit, for a caller that must act on them even if it is killed first. See gw_store_recall. */
+    const char *kept_as;
 };
 
 /* Applies each batch of each store once, in whatever order and however often they come. Returns false, and does

@@ -3,6 +3,7 @@
 import http.server
 import json
 import os
+import shutil
 import signal
 import socket
 import ssl
@@ -12,12 +13,16 @@ import urllib.error
 import urllib.request
 
 from harness import Watch, scratch
-from sandbox import Sandbox, children, finish_pool, wait_for
+from sandbox import Sandbox, children, finish_pool, free_ports, wait_for
 
 # Runs the long forms of the tests, with the default rules.
 IS_FULL = bool(os.environ.get("GAPWATCH_ALERTS_FULL"))
 SMALL = "--subbuf-size=4k --num-subbuf=2"
 SOURCE = f"{socket.gethostname()}/s"
+ALERTMANAGER = shutil.which("prometheus-alertmanager") or shutil.which("alertmanager")
+needs_prometheus = unittest.skipUnless(
+    ALERTMANAGER and shutil.which("prometheus") and shutil.which("promtool"), "needs Prometheus and Alertmanager"
+)
 os.environ["no_proxy"] = "*"
 
 
@@ -43,6 +48,7 @@ class Receiver:
 
     def __init__(self, test, status=200, certificate=None):
         self.status, self.bodies, self.tokens, self.attempts = status, [], [], 0
+        self.keys = []
         receiver = self
 
         class Handler(http.server.BaseHTTPRequestHandler):
@@ -51,6 +57,7 @@ class Receiver:
                 receiver.attempts += 1
                 if status == 200:
                     receiver.tokens.append(self.headers["Authorization"])
+                    receiver.keys.append(self.headers["Idempotency-Key"])
                     receiver.bodies.append(body)
                 self.send_response(status)
                 self.send_header("Content-Length", "0")
@@ -89,6 +96,16 @@ class AlertTest(unittest.TestCase):
         self.relay = self.box.start_relay()
         self.session_daemon = self.box.start_session_daemon()
         self.box.create_session("s", channel)
+
+    def start_server(self, program, settings, *flags):
+        (port,) = free_ports(1)
+        path = self.folder / f"{port}.json"
+        path.write_text(json.dumps(settings))
+        with (self.folder / f"{port}.log").open("w") as log:
+            command = [program, f"--config.file={path}", f"--web.listen-address=127.0.0.1:{port}", *flags]
+            self.box.start(command, stdout=log, stderr=log, cwd=self.folder)
+        wait_for(lambda: fetch(f"http://127.0.0.1:{port}/-/ready")[0] == 200, program)
+        return f"127.0.0.1:{port}"
 
     def configure(self, **alerts):
         self.config.write_text(json.dumps({"alerts": alerts}, indent=1))

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from alerting import SOURCE, AlertTest, Receiver, fetch
 from harness import gapwatch, scratch
+from live_case import HOST
 from sandbox import children, wait_for
 
 
@@ -86,7 +87,7 @@ class Delivery(AlertTest):
         )
         self.overflow()
         first = self.await_alert("events_lost", "firing")
-        expected = first | {"labels": {"team": "kernel"}}
+        expected = first | {"labels": {"host": HOST, "team": "kernel"}}
         self.assertEqual(hook.await_count(1)[0], expected)
         fields = journal_fields(journal.recv(1 << 20))
         self.assertEqual(json.loads(fields["GAPWATCH_JSON"]), expected)
@@ -101,8 +102,8 @@ class Delivery(AlertTest):
         stuck = children(watch.process)
         watch.process.terminate()
         self.assertEqual(watch.finish().status, 0)
-        self.assertEqual((hook.statuses[-1], pager.bodies), ("resolved", []))
-        self.assertEqual(hook.statuses.count("firing"), hook.statuses.count("resolved"))
+        self.assertEqual((hook.bodies[-1]["stopped"], pager.bodies), (True, []))
+        self.assertNotIn("resolved", hook.statuses)
         for name in ("mute", "alertmanager", "stuck"):
             self.assertIn(f'never reached the destination "{name}"', watch.stderr)
         self.assertEqual([Path(f"/proc/{pid}").exists() for pid in stuck], [False] * max(len(stuck), 1))
@@ -118,7 +119,7 @@ class Delivery(AlertTest):
         self.assertEqual(self.metric("gapwatch_notifications_dropped_total"), 3)
         hook.status = 200
         self.await_metric("gapwatch_notifications_sent_total", 3)
-        alerts = [alert | {"labels": {}} for alert in self.watch.of("alert")]
+        alerts = [alert | {"labels": {"host": HOST}} for alert in self.watch.of("alert")]
         self.assertEqual(hook.bodies, [alerts[0], *alerts[-2:]])
         self.assertEqual(self.watch.stderr.count("cannot notify"), 1)
 
@@ -151,8 +152,8 @@ class Delivery(AlertTest):
         for is_on in (False, True):
             self.switch(is_on)
         self.watch.close()
-        self.assertEqual(hook.statuses, ["firing", "resolved"] * 2)
-        self.assertTrue(hook.bodies[-1]["message"].startswith("no longer watched"))
+        self.assertEqual(hook.statuses, ["firing", "resolved", "firing", "firing"])
+        self.assertTrue(hook.bodies[-1]["message"].startswith("still firing when gapwatch stopped"))
         items = [item for body in manager.bodies for item in body]
         self.assertEqual([datetime.fromisoformat(item["endsAt"][:-1]) > utc_now() for item in items], [True] * 3)
         self.assertEqual(items[-1]["annotations"]["summary"], hook.bodies[-1]["message"])

@@ -1,24 +1,18 @@
 """The alert rules and the metrics, against real LTTng daemons, Prometheus and Alertmanager."""
 
-import json
 import os
 import re
 import shutil
 import signal
 import subprocess
 import time
-import unittest
 
-from alerting import IS_FULL, SMALL, SOURCE, AlertTest, Receiver, fetch, total
+from alerting import ALERTMANAGER, IS_FULL, SMALL, SOURCE, AlertTest, Receiver, fetch, needs_prometheus, total
 from harness import MODEL, RECORDING, ROOT, analyze
-from sandbox import finish_pool, free_ports, wait_for
+from sandbox import finish_pool, wait_for
 from test_export import renamed
 
 RULES = ROOT / "configs/prometheus-rules.yaml"
-ALERTMANAGER = shutil.which("prometheus-alertmanager") or shutil.which("alertmanager")
-needs_prometheus = unittest.skipUnless(
-    ALERTMANAGER and shutil.which("prometheus") and shutil.which("promtool"), "needs Prometheus and Alertmanager"
-)
 
 
 def unless_full(**rules):
@@ -191,16 +185,6 @@ class Stalls(AlertTest):
 
 @needs_prometheus
 class Prometheus(AlertTest):
-    def start_server(self, program, settings, *flags):
-        (port,) = free_ports(1)
-        path = self.folder / f"{port}.json"
-        path.write_text(json.dumps(settings))
-        with (self.folder / f"{port}.log").open("w") as log:
-            command = [program, f"--config.file={path}", f"--web.listen-address=127.0.0.1:{port}", *flags]
-            self.box.start(command, stdout=log, stderr=log, cwd=self.folder)
-        wait_for(lambda: fetch(f"http://127.0.0.1:{port}/-/ready")[0] == 200, program)
-        return f"127.0.0.1:{port}"
-
     def test_the_shipped_rules_pass_their_cases(self):
         promtool("check", "rules", RULES)
         promtool("test", "rules", ROOT / "tests/alert/prometheus-rules-test.yaml")

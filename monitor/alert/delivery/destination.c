@@ -1,27 +1,60 @@
 #include "monitor/alert/delivery/destination.h"
 
 #include "core/clock.h"
+#include "core/invariant.h"
+#include "monitor/alert/delivery/kept.h"
 #include "monitor/output/words.h"
+#include "monitor/store/db/file.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
 #define FIRST_RETRY_MS 250
 #define RETRY_MS_MAX 30000
-#define FAREWELL_MS 3000
+#define PROBE_MS 10000 /* After a failure that left nothing to try again. */
+#define FAREWELL_MS 2500
+
+/* An item of `waiting`. */
+struct parcel {
+    struct gw_destination *to;
+    struct gw_notice *notice;
+};
 
 static void on_timer(uv_timer_t *timer);
+
+/* A run that is killed must not have told more than the next one knows, or the two would tell one loss in different
+ * ways. A commit takes milliseconds, and one that does not is not waited for. */
+static uint64_t ready_ms(const struct gw_destination *destination, const struct parcel *parcel)
+{
+    return destination->is_ending || parcel->notice->commit <= destination->shared->committed
+               ? 0
+               : parcel->notice->patient_until_ms;
+}
+
+/* One that has failed is told again what is firing, or it could never be seen to recover. */
+static bool resends(const struct gw_destination *destination)
+{
+    return !destination->is_ending && (destination->settings.resend_ms || destination->failures);
+}
+
+static uint64_t next_resend_ms(const struct gw_destination *destination)
+{
+    return uv_now(destination->loop) + (destination->settings.resend_ms ? destination->settings.resend_ms : PROBE_MS);
+}
 
 /* Work starts from the timer, never from the caller: the alert's own record leaves first, and carriers need not be
  * re-entrant. */
 static void plan(struct gw_destination *destination)
 {
     const uint64_t now_ms = uv_now(destination->loop);
+    const struct parcel *next = destination->batch_len ? NULL : gw_queue_peek(&destination->waiting, 0);
     uint64_t due_ms = destination->is_ending ? destination->deadline_ms : UINT64_MAX;
     if (!destination->is_sending) {
-        if (destination->is_ending || destination->batch_len || destination->waiting.len || destination->resend_left)
+        if (next)
+            due_ms = GW_MIN(due_ms, GW_MAX(destination->retry_ms, ready_ms(destination, next)));
+        else if (destination->is_ending || destination->batch_len || destination->resend_left)
             due_ms = GW_MIN(due_ms, destination->retry_ms);
-        else if (destination->settings.resend_ms)
+        else if (resends(destination))
             due_ms = destination->resend_ms;
     }
     if (due_ms == UINT64_MAX)
@@ -30,42 +63,59 @@ static void plan(struct gw_destination *destination)
         uv_timer_start(&destination->timer, on_timer, due_ms - GW_MIN(due_ms, now_ms), 0);
 }
 
-static void release_batch(struct gw_destination *destination)
+/* For a notice that has been delivered or given up. Takes the reference. */
+static void settle(const struct gw_destination *destination, struct gw_notice *notice)
 {
-    while (destination->batch_len)
-        gw_notice_release(destination->batch[--destination->batch_len]);
+    gw_keep_notice(destination, notice, false);
+    gw_notice_release(notice);
+}
+
+static void settle_batch(struct gw_destination *destination)
+{
+    while (destination->batch_len) {
+        struct gw_notice *notice = destination->batch[--destination->batch_len];
+        if (destination->is_resending)
+            gw_notice_release(notice);
+        else
+            settle(destination, notice);
+    }
     destination->batch_failures = 0;
 }
 
-static void take_waiting(struct gw_destination *destination, size_t at, size_t count)
+/* NULL if none waits. */
+static struct gw_notice *take_waiting(struct gw_destination *destination)
 {
-    gw_notices *waiting = &destination->waiting;
-    waiting->len -= count;
-    memmove(waiting->at + at, waiting->at + at + count, (waiting->len - at) * sizeof(struct gw_notice *));
+    struct parcel *parcel = gw_queue_pop(&destination->waiting);
+    struct gw_notice *notice = parcel ? parcel->notice : NULL;
+    free(parcel);
+    return notice;
 }
 
 static void fill_batch(struct gw_destination *destination)
 {
     const size_t room = destination->carrier->batch_max;
-    destination->is_resending = !destination->waiting.len;
-    if (destination->waiting.len) {
-        destination->batch_len = GW_MIN(destination->waiting.len, room);
-        memcpy(destination->batch, destination->waiting.at, destination->batch_len * sizeof(struct gw_notice *));
-        take_waiting(destination, 0, destination->batch_len);
-        return;
-    }
     const uint64_t now_ms = uv_now(destination->loop);
-    if (destination->is_ending || !destination->settings.resend_ms) {
+    const gw_notices *firing = &destination->shared->firing;
+    const struct parcel *next = gw_queue_peek(&destination->waiting, 0);
+    GW_ASSERT(!destination->is_sending && room <= GW_BATCH_MAX);
+    destination->is_resending = !next;
+    for (; next && destination->batch_len < room && ready_ms(destination, next) <= now_ms;
+         next = gw_queue_peek(&destination->waiting, 0))
+        destination->batch[destination->batch_len++] = take_waiting(destination);
+    if (!destination->is_resending)
+        return;
+    if (destination->is_ending) {
         destination->resend_left = 0;
-    } else if (!destination->resend_left && now_ms >= destination->resend_ms) {
-        destination->resend_left = destination->firing->len;
-        destination->resend_ms = now_ms + destination->settings.resend_ms;
+    } else if (!destination->resend_left && resends(destination) && now_ms >= destination->resend_ms) {
+        destination->resend_left = firing->len;
+        destination->resend_ms =
+            next_resend_ms(destination);
     }
     /* From the end down, so that an item which fills the place of a resolved one is never missed. */
     while (destination->resend_left && destination->batch_len < room) {
-        if (--destination->resend_left >= destination->firing->len)
+        if (--destination->resend_left >= firing->len)
             continue;
-        struct gw_notice *notice = destination->firing->at[destination->resend_left];
+        struct gw_notice *notice = firing->at[destination->resend_left];
         if (notice->severity >= destination->settings.min_severity)
             destination->batch[destination->batch_len++] = gw_notice_keep(notice);
     }
@@ -74,23 +124,36 @@ static void fill_batch(struct gw_destination *destination)
 static void on_closed(uv_handle_t *handle)
 {
     struct gw_destination *destination = handle->data;
+    GW_ASSERT(!gw_destination_backlog(destination) && !destination->early.len);
     gw_arena_fini(&destination->texts);
-    free(destination->waiting.at);
+    gw_queue_fini(&destination->waiting);
     free(destination->early.at);
     free(destination);
+}
+
+static void leave(const struct gw_destination *destination, struct gw_notice *notice)
+{
+    if (destination->keeps_backlog)
+        gw_notice_release(notice);
+    else
+        settle(destination, notice);
 }
 
 static void close_now(struct gw_destination *destination)
 {
     const size_t left = gw_destination_backlog(destination);
-    if (left)
+    if (left && destination->keeps_backlog)
+        gw_say("%s for the destination \"%s\" could not be delivered; the next run on this store goes on trying",
+               gw_words_counted(left, "notification").text, destination->settings.name);
+    else if (left)
         gw_say("%s never reached the destination \"%s\"", gw_words_counted(left, "notification").text,
                destination->settings.name);
     if (destination->carrier->close)
         destination->carrier->close(destination);
-    release_batch(destination);
-    for (size_t i = 0; i < destination->waiting.len; i++)
-        gw_notice_release(destination->waiting.at[i]);
+    while (destination->batch_len)
+        leave(destination, destination->batch[--destination->batch_len]);
+    for (struct gw_notice *notice; (notice = take_waiting(destination));)
+        leave(destination, notice);
     uv_close((uv_handle_t *)&destination->timer, on_closed);
 }
 
@@ -123,16 +186,19 @@ static void note_failure(struct gw_destination *destination, enum gw_outcome out
     const uint64_t pause_ms = GW_MIN((uint64_t)FIRST_RETRY_MS << GW_MIN(destination->failures, 16), RETRY_MS_MAX);
     destination->failures++;
     destination->retry_ms = outcome == GW_REFUSED ? 0 : uv_now(destination->loop) + pause_ms;
+    if (!destination->settings.resend_ms)
+        destination->resend_ms = next_resend_ms(destination);
     if (destination->is_ending && !is_given_up)
         destination->deadline_ms = 0;
     destination->dropped += is_given_up && !destination->is_resending ? destination->batch_len : 0;
     /* A repeat is not worth keeping: by the next attempt, its alert may have resolved. */
     if (is_given_up || destination->is_resending)
-        release_batch(destination);
+        settle_batch(destination);
 }
 
 void gw_destination_done(struct gw_destination *destination, enum gw_outcome outcome, const char *cause)
 {
+    GW_ASSERT(destination->is_sending && destination->batch_len);
     destination->is_sending = false;
     if (outcome == GW_DELIVERED) {
         if (destination->failures) {
@@ -141,7 +207,7 @@ void gw_destination_done(struct gw_destination *destination, enum gw_outcome out
         }
         destination->failures = 0;
         destination->sent += destination->is_resending ? 0 : destination->batch_len;
-        release_batch(destination);
+        settle_batch(destination);
     } else {
         note_failure(destination, outcome, cause);
     }
@@ -149,30 +215,32 @@ void gw_destination_done(struct gw_destination *destination, enum gw_outcome out
 }
 
 /* An update goes first, since the record after it has its counts too. */
-static void drop_one(struct gw_destination *destination)
+static bool is_expendable(const void *parcel)
 {
-    size_t at = 0;
-    while (at < destination->waiting.len && !destination->waiting.at[at]->is_update)
-        at++;
-    at = at < destination->waiting.len ? at : 0;
-    gw_notice_release(destination->waiting.at[at]);
-    take_waiting(destination, at, 1);
-    if (!destination->dropped++)
+    return ((const struct parcel *)parcel)->notice->is_update;
+}
+
+static void drop(void *item)
+{
+    struct parcel *parcel = item;
+    if (!parcel->to->dropped++)
         gw_say("the backlog of the destination \"%s\" is full, so its oldest notifications are dropped",
-               destination->settings.name);
+               parcel->to->settings.name);
+    settle(parcel->to, parcel->notice);
+    free(parcel);
 }
 
 /* Takes the reference. */
 static void enqueue(struct gw_destination *destination, struct gw_notice *notice)
 {
-    *GW_PUSH(destination->waiting) = notice;
-    while (destination->waiting.len > destination->settings.backlog_max)
-        drop_one(destination);
+    struct parcel *parcel = GW_NEW(struct parcel);
+    *parcel = (struct parcel){ destination, notice };
+    gw_queue_push(&destination->waiting, parcel, 1);
     plan(destination);
 }
 
 /* Alertmanager tells nobody of an alert that ends within its group_wait, which runs from when the alert reached it. */
-static bool is_early(const struct gw_destination *destination, const struct gw_notice *notice)
+static bool is_early(struct gw_destination *destination, const struct gw_notice *notice)
 {
     const int64_t least_ns = (int64_t)destination->settings.min_firing_ms * GW_NS_PER_MS;
     const int64_t arrived_ns = GW_MAX(notice->told_ns, destination->recovered_ns);
@@ -188,20 +256,27 @@ static struct gw_notice *take_early(struct gw_destination *destination, size_t a
     return notice;
 }
 
-void gw_destination_offer(struct gw_destination *destination, struct gw_notice *notice)
+void gw_destination_offer(struct gw_destination *destination, struct gw_notice *notice, bool is_wanted)
 {
     const struct gw_destination_settings *settings = &destination->settings;
-    if (notice->severity < settings->min_severity || (notice->is_update && !settings->wants_updates) ||
+    if (notice->severity < settings->min_severity || (notice->is_update && !settings->wants_updates && !is_wanted) ||
         (notice->is_superseded && settings->type == GW_TO_ALERTMANAGER))
         return;
     /* With the same labels firing again, the alert simply goes on. */
     for (size_t i = destination->early.len; i--;)
         if (destination->early.at[i]->key == notice->key)
-            gw_notice_release(take_early(destination, i));
+            settle(destination, take_early(destination, i));
+    gw_keep_notice(destination, notice, true);
     if (is_early(destination, notice) && destination->early.len < settings->backlog_max)
         *GW_PUSH(destination->early) = gw_notice_keep(notice);
     else
         enqueue(destination, gw_notice_keep(notice));
+}
+
+void gw_destination_tell_firing(struct gw_destination *destination)
+{
+    for (size_t i = 0; i < destination->shared->firing.len; i++)
+        gw_destination_offer(destination, destination->shared->firing.at[i], true);
 }
 
 void gw_destination_tick(struct gw_destination *destination)
@@ -209,6 +284,7 @@ void gw_destination_tick(struct gw_destination *destination)
     for (size_t i = destination->early.len; i--;)
         if (!is_early(destination, destination->early.at[i]))
             enqueue(destination, take_early(destination, i));
+    plan(destination);
 }
 
 static const char *keep(struct gw_arena *texts, const char *text)
@@ -228,13 +304,15 @@ void gw_destination_configure(struct gw_destination *destination, const struct g
         *texts[i] = keep(&destination->texts, *texts[i]);
     for (size_t i = 0; i < GW_COMMAND_WORDS_MAX; i++)
         own->arguments[i] = keep(&destination->texts, own->arguments[i]);
+    gw_queue_set_limit(&destination->waiting, own->backlog_max);
+    gw_keep_destination(destination, true);
     destination->retry_ms = 0;
-    destination->resend_ms = GW_MIN(destination->resend_ms, uv_now(destination->loop) + own->resend_ms);
+    destination->resend_ms = GW_MIN(destination->resend_ms, next_resend_ms(destination));
     plan(destination);
 }
 
 struct gw_destination *gw_destination_new(uv_loop_t *loop, const struct gw_destination_settings *settings,
-                                          const gw_notices *firing)
+                                          const struct gw_dispatch_state *shared)
 {
     static const struct gw_carrier *const carriers[GW_TO_COUNT] = {
         [GW_TO_TERMINAL] = &gw_terminal_carrier,         [GW_TO_JOURNAL] = &gw_datagram_carrier,
@@ -243,7 +321,9 @@ struct gw_destination *gw_destination_new(uv_loop_t *loop, const struct gw_desti
     };
     struct gw_destination *destination = GW_NEW(struct gw_destination);
     destination->loop = loop;
-    destination->firing = firing;
+    destination->id = gw_store_random_id();
+    destination->shared = shared;
+    gw_queue_init(&destination->waiting, &(struct gw_queue_opts){ 1, GW_FULL_DROPS_OLDEST, drop, is_expendable });
     destination->carrier = carriers[settings->type];
     destination->resend_ms = UINT64_MAX;
     uv_timer_init(loop, &destination->timer);
@@ -252,13 +332,15 @@ struct gw_destination *gw_destination_new(uv_loop_t *loop, const struct gw_desti
     return destination;
 }
 
-void gw_destination_end(struct gw_destination *destination)
+void gw_destination_end(struct gw_destination *destination, bool is_removed)
 {
+    destination->keeps_backlog = !is_removed && destination->shared->store;
+    gw_keep_destination(destination, !is_removed);
     /* These give their last counts, and are left to lapse. */
     while (destination->early.len) {
         struct gw_notice *notice = take_early(destination, 0);
         enqueue(destination, gw_notice_as_firing(notice));
-        gw_notice_release(notice);
+        leave(destination, notice);
     }
     destination->is_ending = true;
     destination->retry_ms = 0;

@@ -1,10 +1,12 @@
 #include "monitor/alert/delivery/dispatch.h"
 
 #include "monitor/alert/conditions.h"
+#include "monitor/alert/delivery/kept.h"
 #include "monitor/output/json.h"
 
 #include <stdlib.h>
 
+#define COMMIT_WAIT_MS 500
 #define REMOTE_INCIDENT_MS (UINT64_C(20) * 60 * 1000) /* By default, one ends within 15 minutes of its last news. */
 #define REMOTE_CONDITION_MS (UINT64_C(24) * 3600 * 1000)
 
@@ -31,12 +33,17 @@ static struct gw_destination *claim(struct gw_dispatch *dispatch, const struct g
 
 static struct gw_destination *add(struct gw_dispatch *dispatch, const struct gw_destination_settings *settings)
 {
-    struct gw_destination *destination = gw_destination_new(dispatch->loop, settings, &dispatch->firing);
-    destination->settings.wants_updates = true; /* The last notice of an alert may be an update. */
-    for (size_t i = 0; i < dispatch->firing.len; i++)
-        gw_destination_offer(destination, dispatch->firing.at[i]);
-    destination->settings.wants_updates = settings->wants_updates;
+    struct gw_destination *destination = gw_destination_new(dispatch->loop, settings, &dispatch->shared);
+    gw_destination_tell_firing(destination);
     return destination;
+}
+
+static void end_destinations(struct gw_dispatch *dispatch, bool are_removed)
+{
+    for (size_t i = 0; i < dispatch->destinations.len; i++)
+        if (dispatch->destinations.at[i])
+            gw_destination_end(dispatch->destinations.at[i], are_removed);
+    dispatch->destinations.len = 0;
 }
 
 void gw_dispatch_configure(struct gw_dispatch *dispatch, const struct gw_alert_settings *settings)
@@ -48,13 +55,15 @@ void gw_dispatch_configure(struct gw_dispatch *dispatch, const struct gw_alert_s
         for (size_t i = 0; i < count; i++)
             if (!next[i] && (next[i] = claim(dispatch, &settings->destinations.at[i], by_name)))
                 gw_destination_configure(next[i], &settings->destinations.at[i]);
-    gw_dispatch_stop(dispatch);
+    end_destinations(dispatch, true);
     for (size_t i = 0; i < count; i++)
         *GW_PUSH(dispatch->destinations) = next[i] ? next[i] : add(dispatch, &settings->destinations.at[i]);
     free(next);
 
     dispatch->labels.len = 0;
     for (size_t i = 0; i < settings->labels.len; i++) {
+        if (strcmp(settings->labels.at[i].name, "host") == 0)
+            continue;
         gw_json_name(&dispatch->labels, ",", settings->labels.at[i].name);
         gw_json_name(&dispatch->labels, ":", settings->labels.at[i].value);
     }
@@ -62,70 +71,89 @@ void gw_dispatch_configure(struct gw_dispatch *dispatch, const struct gw_alert_s
 
 static void forget(struct gw_dispatch *dispatch, size_t at)
 {
-    struct gw_notice *notice = dispatch->firing.at[at];
-    dispatch->firing.at[at] = dispatch->firing.at[--dispatch->firing.len];
-    gw_map_put(&dispatch->firing_index, dispatch->firing.at[at]->key, (uint32_t)at);
+    struct gw_notice *notice = dispatch->shared.firing.at[at];
+    dispatch->shared.firing.at[at] = dispatch->shared.firing.at[--dispatch->shared.firing.len];
+    gw_map_put(&dispatch->firing_index, dispatch->shared.firing.at[at]->key, (uint32_t)at);
     gw_map_remove(&dispatch->firing_index, notice->key);
+    gw_keep_firing(dispatch, notice, false);
     gw_notice_release(notice);
+}
+
+void gw_dispatch_remember(struct gw_dispatch *dispatch, struct gw_notice *notice, bool is_remote)
+{
+    const uint32_t at = gw_map_get(&dispatch->firing_index, notice->key);
+    const uint64_t lasts_ms = gw_rule_counts_findings(notice->rule) ? REMOTE_INCIDENT_MS : REMOTE_CONDITION_MS;
+    notice->expires_ms = is_remote ? uv_now(dispatch->loop) + lasts_ms : UINT64_MAX;
+    notice->serial = notice->serial ? notice->serial : ++dispatch->serial;
+    if (at != GW_NONE)
+        forget(dispatch, at);
+    if (dispatch->shared.firing.len == GW_CONDITIONS_MAX) {
+        gw_notice_release(notice);
+        return;
+    }
+    gw_map_put(&dispatch->firing_index, notice->key, (uint32_t)dispatch->shared.firing.len);
+    *GW_PUSH(dispatch->shared.firing) = notice;
+    gw_keep_firing(dispatch, notice, true);
 }
 
 void gw_dispatch_alert(struct gw_dispatch *dispatch, const struct gw_origin *origin, const struct gw_alert *alert,
                        bool is_remote)
 {
     const uint32_t at = gw_map_get(&dispatch->firing_index, gw_notice_key(origin, alert));
-    const struct gw_notice *last = at == GW_NONE ? NULL : dispatch->firing.at[at];
+    const struct gw_notice *last = at == GW_NONE ? NULL : dispatch->shared.firing.at[at];
     const bool is_known = last && last->id == alert->id;
     /* An alert keeps its labels through a reload, or Alertmanager would take it for another. */
     struct gw_notice *notice =
         gw_notice_new(origin, alert, is_known ? last->labels : gw_text_string(&dispatch->labels));
     notice->is_update &= is_known;
     notice->told_ns = is_known ? last->told_ns : alert->is_resolved ? 0 : notice->made_ns;
-    notice->expires_ms = !is_remote
-                             ? UINT64_MAX
-                             : uv_now(dispatch->loop) +
-                                   (gw_rule_counts_findings(alert->rule) ? REMOTE_INCIDENT_MS : REMOTE_CONDITION_MS);
     dispatch->raised[alert->rule] += !is_known && !alert->is_resolved;
     /* The end of an older alert must not end, in Alertmanager, the one that has its labels now. */
     notice->is_superseded = alert->is_resolved && last && !is_known;
-    if (is_known || (last && !alert->is_resolved))
+    notice->serial = ++dispatch->serial;
+    notice->commit = dispatch->shared.store ? gw_store_commit_soon(dispatch->shared.store) : 0;
+    notice->patient_until_ms = uv_now(dispatch->loop) + COMMIT_WAIT_MS;
+    if (!alert->is_resolved)
+        gw_dispatch_remember(dispatch, gw_notice_keep(notice), is_remote);
+    else if (is_known)
         forget(dispatch, at);
-    if (!alert->is_resolved && dispatch->firing.len < GW_CONDITIONS_MAX) {
-        gw_map_put(&dispatch->firing_index, notice->key, (uint32_t)dispatch->firing.len);
-        *GW_PUSH(dispatch->firing) = gw_notice_keep(notice);
-    }
     for (size_t i = 0; i < dispatch->destinations.len; i++)
-        gw_destination_offer(dispatch->destinations.at[i], notice);
+        gw_destination_offer(dispatch->destinations.at[i], notice, false);
     gw_notice_release(notice);
 }
 
-bool gw_dispatch_is_firing(const struct gw_dispatch *dispatch, enum gw_rule rule, const char *source)
+bool gw_dispatch_is_firing(const struct gw_dispatch *dispatch, enum gw_rule rule, const char *host, const char *source)
 {
-    const uint64_t key = gw_notice_key(&(struct gw_origin){ source }, &(struct gw_alert){ .rule = rule });
+    const uint64_t key = gw_notice_key(&(struct gw_origin){ source }, &(struct gw_alert){ .rule = rule, .host = host });
     return gw_map_get(&dispatch->firing_index, key) != GW_NONE;
 }
 
 void gw_dispatch_tick(struct gw_dispatch *dispatch, uint64_t now_ms)
 {
-    for (size_t i = dispatch->firing.len; i--;)
-        if (now_ms >= dispatch->firing.at[i]->expires_ms)
+    for (size_t i = dispatch->shared.firing.len; i--;)
+        if (now_ms >= dispatch->shared.firing.at[i]->expires_ms)
             forget(dispatch, i);
+    for (size_t i = 0; i < dispatch->destinations.len; i++)
+        gw_destination_tick(dispatch->destinations.at[i]);
+}
+
+void gw_dispatch_committed(struct gw_dispatch *dispatch, uint64_t commit)
+{
+    dispatch->shared.committed = commit;
     for (size_t i = 0; i < dispatch->destinations.len; i++)
         gw_destination_tick(dispatch->destinations.at[i]);
 }
 
 void gw_dispatch_stop(struct gw_dispatch *dispatch)
 {
-    for (size_t i = 0; i < dispatch->destinations.len; i++)
-        if (dispatch->destinations.at[i])
-            gw_destination_end(dispatch->destinations.at[i]);
-    dispatch->destinations.len = 0;
+    end_destinations(dispatch, false);
 }
 
 void gw_dispatch_fini(struct gw_dispatch *dispatch)
 {
-    for (size_t i = 0; i < dispatch->firing.len; i++)
-        gw_notice_release(dispatch->firing.at[i]);
-    free(dispatch->firing.at);
+    for (size_t i = 0; i < dispatch->shared.firing.len; i++)
+        gw_notice_release(dispatch->shared.firing.at[i]);
+    free(dispatch->shared.firing.at);
     gw_map_fini(&dispatch->firing_index);
     free(dispatch->destinations.at);
     free(dispatch->labels.at);

@@ -6,6 +6,7 @@
 #include <ctype.h>
 #include <curl/curl.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
 #define TOKEN_BYTES_MAX 16384
@@ -189,6 +190,11 @@ static int make_headers(struct client *client, struct gw_error *err)
 {
     const char *path = client->destination->settings.token_file;
     client->headers = curl_slist_append(curl_slist_append(NULL, "Content-Type: application/json"), "Expect:");
+    const struct gw_notice *notice = client->destination->batch[0];
+    char key[64];
+    snprintf(key, sizeof key, "Idempotency-Key: \"%016" PRIx64 "-%u\"", notice->id, notice->update);
+    if (client->destination->settings.type == GW_TO_WEBHOOK)
+        client->headers = curl_slist_append(client->headers, key);
     if (!path)
         return 0;
     char *token = gw_http_load_token(path, err);

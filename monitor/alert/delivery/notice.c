@@ -1,11 +1,14 @@
 #include "monitor/alert/delivery/notice.h"
 
 #include "core/clock.h"
+#include "core/invariant.h"
 #include "monitor/alert/conditions.h"
+#include "monitor/alert/parse.h"
 #include "monitor/output/json.h"
 #include "monitor/output/words.h"
 
 #include <inttypes.h>
+#include <jansson.h>
 #include <stdlib.h>
 #include <syslog.h>
 #include <unistd.h>
@@ -24,7 +27,9 @@ static char *take(struct gw_text *text)
 uint64_t gw_notice_key(const struct gw_origin *origin, const struct gw_alert *alert)
 {
     const struct gw_alert_name name = { alert->rule, origin->source, alert->subject };
-    return gw_hash(gw_alert_name_hash(&name), alert->is_replayed);
+    GW_ASSERT(alert->host);
+    return gw_hash(gw_hash(gw_alert_name_hash(&name), alert->is_replayed),
+                   gw_hash_bytes(alert->host, strlen(alert->host)));
 }
 
 struct gw_notice *gw_notice_new(const struct gw_origin *origin, const struct gw_alert *alert, const char *labels)
@@ -33,27 +38,64 @@ struct gw_notice *gw_notice_new(const struct gw_origin *origin, const struct gw_
     gw_words_message(&message, alert);
     gw_format_json(&json, GW_OUT_ALERT, origin, alert);
     json.len -= strlen("}\n");
-    gw_text_printf(&json, GW_KEY("labels") "{%s}}\n", labels + (labels[0] == ','));
+    gw_json_name(&json, GW_KEY("labels") "{\"host\":", alert->host);
+    gw_text_printf(&json, "%s}}\n", labels);
 
     struct gw_notice *notice = GW_NEW(struct gw_notice);
     *notice = (struct gw_notice){ .references = 1,
                                   .key = gw_notice_key(origin, alert),
                                   .id = alert->id,
+                                  .update = alert->updates,
                                   .rule = alert->rule,
                                   .severity = alert->severity,
                                   .is_resolved = alert->is_resolved,
-                                  .is_update = alert->updates && !alert->is_resolved,
+                                  .is_update = alert->updates && !alert->is_resolved && !alert->is_stopped,
                                   .is_replayed = alert->is_replayed,
                                   .raised_ns = alert->raised_ns,
                                   .made_ns = gw_wall_clock_ns(),
+                                  .resolved_ns = alert->resolved_ns,
                                   .events_lost = alert->events_lost,
                                   .packets_lost = alert->packets_lost,
                                   .source = gw_strdup(origin->source),
                                   .subject = copy(alert->subject),
                                   .message = take(&message),
                                   .advice = copy(alert->advice.words),
+                                  .host = gw_strdup(alert->host),
                                   .labels = gw_strdup(labels),
                                   .json = take(&json) };
+    return notice;
+}
+
+static struct gw_notice *notice_of(const struct gw_parsed_alert *parsed)
+{
+    struct gw_text labels = { 0 };
+    struct gw_origin origin;
+    const char *name;
+    json_t *value;
+    json_object_foreach(json_object_get(parsed->object, "labels"), name, value)
+    {
+        if (strcmp(name, "host") != 0 && json_is_string(value)) {
+            gw_json_name(&labels, ",", name);
+            gw_json_name(&labels, ":", json_string_value(value));
+        }
+    }
+    gw_origin_init(&origin, parsed->source, NULL);
+    struct gw_notice *notice = gw_notice_new(&origin, &parsed->alert, gw_text_string(&labels));
+    gw_origin_fini(&origin);
+    free(labels.at);
+    return notice;
+}
+
+struct gw_notice *gw_notice_parse(const char *json)
+{
+    struct gw_parsed_alert parsed;
+    struct gw_notice *notice = gw_parsed_alert_init(&parsed, json) && parsed.alert.host ? notice_of(&parsed) : NULL;
+    gw_parsed_alert_fini(&parsed);
+    if (notice) {
+        notice->told_ns = notice->raised_ns;
+        free(notice->json);
+        notice->json = gw_strdup(json);
+    }
     return notice;
 }
 
@@ -62,8 +104,10 @@ struct gw_notice *gw_notice_as_firing(const struct gw_notice *notice)
     struct gw_notice *twin = GW_NEW(struct gw_notice);
     *twin = *notice;
     twin->references = 1;
+    twin->serial = 0;
     twin->is_resolved = false;
-    char **const texts[] = { &twin->source, &twin->subject, &twin->message, &twin->advice, &twin->labels, &twin->json };
+    char **const texts[] = { &twin->source, &twin->subject, &twin->message, &twin->advice,
+                             &twin->host,   &twin->labels,  &twin->json };
     for (size_t i = 0; i < GW_COUNT(texts); i++)
         *texts[i] = copy(*texts[i]);
     return twin;
@@ -83,6 +127,7 @@ void gw_notice_release(struct gw_notice *notice)
     free(notice->subject);
     free(notice->message);
     free(notice->advice);
+    free(notice->host);
     free(notice->labels);
     free(notice->json);
     free(notice);
@@ -138,6 +183,7 @@ void gw_notice_journal(struct gw_text *out, const struct gw_notice *notice)
                    "\nGAPWATCH_RULE=%s\nGAPWATCH_STATUS=%s\nGAPWATCH_SEVERITY=%s\n",
                    priority_of(notice), notice->id, gw_rule_name(notice->rule), status_of(notice),
                    gw_severity_name(notice->severity));
+    put_journal_field(out, "GAPWATCH_HOST", notice->host);
     put_journal_field(out, "GAPWATCH_SOURCE", notice->source);
     put_journal_field(out, "GAPWATCH_ADVICE", notice->advice);
     gw_text_printf(out, "GAPWATCH_JSON=%s", notice->json);
@@ -148,6 +194,7 @@ void gw_notice_alertmanager(struct gw_text *out, const struct gw_notice *notice,
     gw_json_name(out, "{\"labels\":{\"alertname\":", gw_rule_name(notice->rule));
     gw_json_name(out, GW_KEY("service"), "gapwatch");
     gw_json_name(out, GW_KEY("severity"), gw_severity_name(notice->severity));
+    gw_json_name(out, GW_KEY("host"), notice->host);
     gw_json_name(out, GW_KEY("source"), notice->source);
     if (notice->subject)
         gw_json_name(out, GW_KEY("subject"), notice->subject);
@@ -165,7 +212,10 @@ void gw_notice_alertmanager(struct gw_text *out, const struct gw_notice *notice,
                        notice->events_lost, notice->packets_lost);
 
     /* A host's clock may be ahead of the collector's, and Alertmanager refuses an end before the start. */
-    gw_json_name(out, "}" GW_KEY("startsAt"), gw_words_rfc3339(GW_MIN(notice->raised_ns, notice->made_ns)).text);
-    gw_json_name(out, GW_KEY("endsAt"), gw_words_rfc3339(notice->is_resolved ? notice->made_ns : lapses_ns).text);
+    const int64_t starts_ns = GW_MIN(notice->raised_ns, notice->made_ns);
+    const int64_t ended_ns =
+        notice->resolved_ns ? GW_CLAMP(notice->resolved_ns, starts_ns, notice->made_ns) : notice->made_ns;
+    gw_json_name(out, "}" GW_KEY("startsAt"), gw_words_rfc3339(starts_ns).text);
+    gw_json_name(out, GW_KEY("endsAt"), gw_words_rfc3339(notice->is_resolved ? ended_ns : lapses_ns).text);
     gw_text_put(out, "}");
 }

@@ -127,6 +127,16 @@ void gw_db_damaged(struct gw_db *db, const char *what)
     db->code = db->code ? db->code : SQLITE_CORRUPT;
 }
 
+void gw_db_check_in_place(struct gw_db *db)
+{
+    int has_moved = 0;
+    sqlite3_file_control(db->handle, "main", SQLITE_FCNTL_HAS_MOVED, &has_moved);
+    if (db->code || !has_moved)
+        return;
+    gw_error_add(&db->fault, "its file was moved or deleted");
+    db->code = SQLITE_READONLY;
+}
+
 int gw_db_take_fault(struct gw_db *db, struct gw_error *err)
 {
     if (!db->code)

@@ -33,6 +33,7 @@ void gw_db_end(sqlite3_stmt *query); /* For one that is left early. Accepts NULL
 int64_t gw_db_number(struct gw_db *db, int64_t otherwise, const char *sql, const struct gw_item *items, size_t count);
 void gw_db_run(struct gw_db *db, const char *sql, const struct gw_item *items, size_t count);
 
+void gw_db_check_in_place(struct gw_db *db);            /* Notes a fault if its file no longer has its name. */
 void gw_db_damaged(struct gw_db *db, const char *what); /* Notes a fault in what was read. */
 
 /* Returns 0 if there was no fault. Otherwise adds its cause to err, forgets it and returns -1. */

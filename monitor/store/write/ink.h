@@ -35,6 +35,7 @@ void gw_ink_remove_segment(struct gw_ink *ink, int64_t segment);
 int64_t gw_ink_spool(struct gw_ink *ink, const struct gw_text *rows);
 void gw_ink_spool_totals(struct gw_ink *ink);
 void gw_ink_drop_batches(struct gw_ink *ink, int64_t last); /* That have not been sent. */
+void gw_ink_keep_findings(struct gw_ink *ink, const struct gw_text *rows, const char *name); /* See gw_delivery. */
 /* Notes that a batch has come. Returns false if it had before. */
 bool gw_ink_receive(struct gw_ink *ink, uint64_t sender, uint64_t number, uint64_t *previous);
 

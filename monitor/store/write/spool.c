@@ -85,6 +85,27 @@ void gw_ink_drop_batches(struct gw_ink *ink, int64_t last)
     gw_db_run(&ink->db, "DELETE FROM spool WHERE number <= ?", GW_ITEMS(GW_INT(last)));
 }
 
+void gw_ink_keep_findings(struct gw_ink *ink, const struct gw_text *rows, const char *name)
+{
+    struct gw_text chosen = { 0 }, batch = { 0 };
+    struct gw_scan in = gw_scan_of(rows->at, rows->len);
+    struct gw_row row;
+    bool has_any = false;
+    for (const uint8_t *start = in.at; gw_row_next(&in, &row); start = in.at) {
+        const bool is_finding =
+            row.table == GW_TABLE_GAP || row.table == GW_TABLE_INCOHERENCE || row.table == GW_TABLE_ALERT;
+        if (is_finding || row.table == GW_TABLE_ORIGIN)
+            gw_text_add(&chosen, (const char *)start, (size_t)(in.at - start));
+        has_any |= is_finding;
+    }
+    if (has_any) {
+        gw_batch_make(&ink->squeezer, &chosen, &batch);
+        gw_db_run(&ink->db, "REPLACE INTO facts VALUES (?, ?)", GW_ITEMS(GW_TEXT(name), GW_BLOB(batch.at, batch.len)));
+    }
+    free(batch.at);
+    free(chosen.at);
+}
+
 /* What has come is kept as ranges of numbers, and is mostly one range for each sender. */
 bool gw_ink_receive(struct gw_ink *ink, uint64_t sender, uint64_t number, uint64_t *previous)
 {

@@ -1,6 +1,8 @@
 #include "monitor/store/write/writer.h"
 
 #include "core/clock.h"
+#include "core/invariant.h"
+#include "core/queue.h"
 #include "core/thread.h"
 #include "monitor/store/batch.h"
 #include "monitor/store/chunk/pack.h"
@@ -10,58 +12,40 @@
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
+#include <uv.h>
 
 #define ATTEMPTS 3 /* In a row, before it counts as failing. */
 #define RETRY_MS 1000
+#define FAILING_NAP_MS 20 /* Jobs are waiting then, so the queue cannot be slept on. */
+#define LAST_MS 300       /* What the last commit gets, however late it is. */
 #define EXPIRY_MS_MAX 60000
 #define EXPIRIES_PER_AGE 8
-#define FORGET_MS 2000  /* Batches that have arrived wait this long for a commit to go with. */
-#define TOTALS_MS 10000 /* Totals wait this long for a batch to go with. */
-#define NEVER UINT64_MAX
-
-struct queue {
-    struct gw_job *first, *last;
-};
+#define FORGET_MS 2000    /* Batches that have arrived wait this long for a commit to go with. */
+#define TOTALS_MS 10000   /* Totals wait this long for a batch to go with. */
+#define BUSY_MS_LIVE 1000 /* For another program's lock. A live run tries again anyway. */
 
 struct gw_store_writer {
     /* The thread's own. */
     struct gw_ink ink;
+    struct gw_store_settings settings; /* A copy, since a thread that is stuck outlives its owner. */
+    struct gw_arena texts;
     bool is_configured, is_oversized;
     uint64_t forgotten, expiry_ms, totals_ms;
     int fd;
     pthread_t thread;
     bool has_thread;
 
-    pthread_mutex_t lock; /* For all that follows. */
-    pthread_cond_t changed;
-    struct queue waiting, delivered;
+    /* Both are sized in bytes, and take whatever comes: a job cannot be dropped, so its makers hold back instead, by
+     * gw_store_writer_queued. A job waits until it is committed. */
+    struct gw_queue waiting, delivered;
+
+    pthread_mutex_t lock; /* For all that follows, for taking a job off `waiting`, and for a job's on_done. */
     struct gw_writer_state state;
     uint64_t forgettable, forget_ms, retry_ms, failures;
     bool is_stopping;
     void (*on_delivered)(void *ctx);
     void *ctx;
 };
-
-static uint64_t now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / GW_NS_PER_MS;
-}
-
-static void push(struct queue *queue, struct gw_job *job)
-{
-    job->next = NULL;
-    *(queue->first ? &queue->last->next : &queue->first) = job;
-    queue->last = job;
-}
-
-static struct gw_job *pop(struct queue *queue)
-{
-    struct gw_job *job = queue->first;
-    queue->first = job ? job->next : NULL;
-    return job;
-}
 
 static void free_parts(struct gw_job *job)
 {
@@ -80,7 +64,13 @@ void gw_job_free(struct gw_job *job)
     free(job->parts.at);
     free(job->rows.at);
     free(job->why);
+    free(job->kept_as);
     free(job);
+}
+
+static void release_job(void *job)
+{
+    gw_job_free(job);
 }
 
 static void open_delivery(struct gw_ink *ink, struct gw_job *job)
@@ -112,13 +102,17 @@ static void make_ready(struct gw_ink *ink, struct gw_job *job)
 
 static void apply(struct gw_ink *ink, struct gw_job *job)
 {
+    GW_ASSERT(job->is_ready);
     if (!job->is_delivery) {
-        gw_ink_apply(ink, &job->rows, 0, gw_ink_spool(ink, &job->rows));
+        if (job->rows.len)
+            gw_ink_apply(ink, &job->rows, 0, gw_ink_spool(ink, &job->rows));
     } else if (job->why) {
         job->result = GW_APPLY_INVALID;
     } else if (gw_ink_receive(ink, job->delivery.store_id, job->delivery.number, &job->previous)) {
         job->result = GW_APPLIED;
         gw_ink_apply(ink, &job->rows, job->delivery.store_id, 0);
+        if (job->kept_as)
+            gw_ink_keep_findings(ink, &job->rows, job->kept_as);
     } else {
         job->result = GW_APPLIED_BEFORE;
     }
@@ -142,9 +136,8 @@ static uint64_t expiry_period_ms(const struct gw_store_settings *settings)
     return (uint64_t)GW_MIN(age_ns / EXPIRIES_PER_AGE / GW_NS_PER_MS, EXPIRY_MS_MAX);
 }
 
-/* One transaction, of so many jobs from the queue's head. Updates the state, but for queued_bytes. */
-static void commit(struct gw_store_writer *writer, struct gw_job *job, size_t count, uint64_t forgettable,
-                   struct gw_writer_state *state)
+/* One transaction, of so many jobs from the queue's head. Updates the state. */
+static void commit(struct gw_store_writer *writer, size_t count, uint64_t forgettable, struct gw_writer_state *state)
 {
     struct gw_ink *ink = &writer->ink;
     struct gw_db *db = &ink->db;
@@ -153,15 +146,16 @@ static void commit(struct gw_store_writer *writer, struct gw_job *job, size_t co
     const int changes = sqlite3_total_changes(db->handle);
     const int64_t wall_ms = gw_wall_clock_ns() / GW_NS_PER_MS;
     ink->stored_ms = GW_MAX(ink->stored_ms + 1, wall_ms);
+    gw_db_check_in_place(db);
     gw_db_run(db, "BEGIN IMMEDIATE", GW_NO_ITEMS);
     if (forgettable > writer->forgotten)
         gw_db_run(db, "DELETE FROM spool WHERE number <= ?", GW_ITEMS(GW_INT(forgettable)));
-    const bool is_expiring = now_ms() >= writer->expiry_ms;
+    const bool is_expiring = gw_monotonic_ms() >= writer->expiry_ms;
     if (is_expiring)
         gw_ink_expire(ink);
-    for (; count; job = --count ? job->next : NULL)
-        apply(ink, job);
-    const bool is_paying = now_ms() >= writer->totals_ms;
+    for (size_t i = 0; i < count; i++)
+        apply(ink, gw_queue_peek(&writer->waiting, i));
+    const bool is_paying = gw_monotonic_ms() >= writer->totals_ms;
     if (is_paying && ink->settings->spool_records)
         gw_ink_spool_totals(ink);
     const bool has_trimmed = gw_ink_retain(ink), is_oversized = gw_ink_shrink(ink);
@@ -180,32 +174,29 @@ static void commit(struct gw_store_writer *writer, struct gw_job *job, size_t co
     writer->forgotten = forgettable;
     writer->is_oversized = is_oversized;
     if (is_paying || ink->owes_totals)
-        writer->totals_ms = is_paying ? NEVER : GW_MIN(writer->totals_ms, now_ms() + TOTALS_MS);
+        writer->totals_ms = is_paying ? GW_NEVER : GW_MIN(writer->totals_ms, gw_monotonic_ms() + TOTALS_MS);
     ink->owes_totals = false;
     if (is_expiring)
-        writer->expiry_ms = expiry_period_ms(ink->settings) ? now_ms() + expiry_period_ms(ink->settings) : NEVER;
+        writer->expiry_ms =
+            expiry_period_ms(ink->settings) ? gw_monotonic_ms() + expiry_period_ms(ink->settings) : GW_NEVER;
     state->has_trimmed |= has_trimmed;
     state->status.commits += sqlite3_total_changes(db->handle) != changes;
     state->status.size_bytes = size_bytes;
     state->status.spooled = (uint64_t)spooled;
 }
 
-/* The rest are called with the lock held. This one readies all the jobs, since rows take less memory than encoders, and
- * returns how many go into one transaction. */
-static size_t choose_jobs(struct gw_store_writer *writer)
+/* Returns how many jobs go into one transaction. While writing fails it readies them all, since rows take less memory
+ * than encoders. */
+static size_t choose_jobs(struct gw_store_writer *writer, bool is_failing)
 {
-    const bool is_failing = writer->state.status.is_failing;
-    size_t count = 0, bytes = 0;
-    for (struct gw_job *job = writer->waiting.first; job; job = job->next) {
+    size_t count = 0, bytes = 0, at = 0;
+    for (struct gw_job *job; (job = gw_queue_peek(&writer->waiting, at)); at++) {
         const bool is_taken = bytes < gw_segment_bytes(writer->ink.settings) / 2;
         if (!is_taken && !is_failing)
             break;
         if (!job->is_ready) {
-            pthread_mutex_unlock(&writer->lock);
             make_ready(&writer->ink, job);
-            pthread_mutex_lock(&writer->lock);
-            writer->state.status.queued_bytes += sizeof *job + job->rows.cap - job->bytes;
-            job->bytes = sizeof *job + job->rows.cap;
+            gw_queue_set_size(&writer->waiting, at, sizeof *job + job->rows.cap);
         }
         count += is_taken;
         bytes += job->rows.len;
@@ -213,41 +204,43 @@ static size_t choose_jobs(struct gw_store_writer *writer)
     return count;
 }
 
+/* These two are called with the lock held. */
 static void work(struct gw_store_writer *writer)
 {
-    size_t count = choose_jobs(writer);
-    struct gw_job *first = writer->waiting.first;
     struct gw_writer_state state = writer->state;
     const uint64_t forgettable = writer->forgettable;
     unsigned attempts = state.status.is_failing ? 1 : ATTEMPTS;
     pthread_mutex_unlock(&writer->lock);
+    size_t count = choose_jobs(writer, state.status.is_failing);
     do
-        commit(writer, first, count, forgettable, &state);
+        commit(writer, count, forgettable, &state);
     while (state.status.is_failing && --attempts);
     pthread_mutex_lock(&writer->lock);
 
-    state.status.queued_bytes = writer->state.status.queued_bytes;
     writer->state = state;
     writer->failures += state.status.is_failing;
-    writer->retry_ms = now_ms() + RETRY_MS;
+    writer->retry_ms = gw_monotonic_ms() + RETRY_MS;
+    bool has_answers = false;
     for (; count && !state.status.is_failing; count--) {
-        struct gw_job *job = pop(&writer->waiting);
-        writer->state.status.queued_bytes -= job->bytes;
+        struct gw_job *job = gw_queue_pop(&writer->waiting);
+        GW_ASSERT(job && job->is_ready);
+        has_answers |= job->delivery.on_done != NULL;
         if (job->delivery.on_done)
-            push(&writer->delivered, job);
+            gw_queue_push(&writer->delivered, job, sizeof *job + job->rows.cap);
         else
             gw_job_free(job);
     }
-    if (writer->delivered.first && writer->on_delivered)
+    if (has_answers && writer->on_delivered)
         writer->on_delivered(writer->ctx);
-    pthread_cond_broadcast(&writer->changed);
+    if (state.status.is_failing)
+        gw_queue_wake_producer(&writer->waiting);
 }
 
-static uint64_t due_ms(const struct gw_store_writer *writer)
+static uint64_t due_ms(struct gw_store_writer *writer)
 {
     if (writer->state.status.is_failing)
         return writer->retry_ms;
-    if (writer->waiting.first || writer->is_oversized)
+    if (gw_store_writer_queued(writer) || writer->is_oversized)
         return 0;
     const uint64_t chore_ms = GW_MIN(writer->expiry_ms, writer->totals_ms);
     return writer->forgettable > writer->forgotten ? GW_MIN(writer->forget_ms, chore_ms) : chore_ms;
@@ -258,39 +251,56 @@ static void *run(void *arg)
     struct gw_store_writer *writer = arg;
     pthread_mutex_lock(&writer->lock);
     while (!writer->is_stopping) {
-        const uint64_t due = due_ms(writer);
-        const struct timespec until = { (time_t)(due / 1000), (long)(due % 1000) * GW_NS_PER_MS };
-        if (due <= now_ms())
+        const uint64_t due = due_ms(writer), now_ms = gw_monotonic_ms();
+        const bool is_failing = writer->state.status.is_failing;
+        if (due <= now_ms) {
             work(writer);
-        else if (due == NEVER)
-            pthread_cond_wait(&writer->changed, &writer->lock);
+            continue;
+        }
+        pthread_mutex_unlock(&writer->lock);
+        if (is_failing)
+            uv_sleep((unsigned)GW_MIN(due - now_ms, FAILING_NAP_MS));
         else
-            pthread_cond_timedwait(&writer->changed, &writer->lock, &until);
+            gw_queue_await_item(&writer->waiting, due);
+        pthread_mutex_lock(&writer->lock);
     }
     for (const uint64_t failures = writer->failures;
          failures == writer->failures &&
-         (writer->waiting.first || writer->is_oversized || writer->forgettable > writer->forgotten);)
+         (gw_store_writer_queued(writer) || writer->is_oversized || writer->forgettable > writer->forgotten);)
         work(writer);
     pthread_mutex_unlock(&writer->lock);
+    gw_db_close(&writer->ink.db); /* This writes too. */
     return NULL;
+}
+
+static void copy_settings(struct gw_store_writer *writer, const struct gw_store_settings *settings)
+{
+    const char **sources = gw_arena_alloc(&writer->texts, settings->spool_source_count + 1, sizeof *sources);
+    for (size_t i = 0; i < settings->spool_source_count; i++)
+        sources[i] = gw_arena_strdup(&writer->texts, settings->spool_sources[i]);
+    writer->settings = *settings;
+    writer->settings.spool_sources = sources;
+    writer->ink.settings = &writer->settings;
 }
 
 struct gw_store_writer *gw_store_writer_new(const char *path, const struct gw_store_settings *settings,
                                             void (*on_delivered)(void *ctx), void *ctx, struct gw_error *err)
 {
+    static const struct gw_queue_opts jobs = { SIZE_MAX, GW_FULL_WAITS, release_job };
     struct gw_store_writer *writer = GW_NEW(struct gw_store_writer);
-    *writer = (struct gw_store_writer){ .ink.settings = settings, .fd = -1, .on_delivered = on_delivered, .ctx = ctx };
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&writer->changed, &monotonic);
-    pthread_condattr_destroy(&monotonic);
+    *writer = (struct gw_store_writer){ .fd = -1, .on_delivered = on_delivered, .ctx = ctx };
+    copy_settings(writer, settings);
+    gw_queue_init(&writer->waiting, &jobs);
+    gw_queue_init(&writer->delivered, &jobs);
     pthread_mutex_init(&writer->lock, NULL);
-    if ((!path[0] || (writer->fd = gw_store_file_claim(path, err)) >= 0) &&
-        gw_store_file_open_writer(&writer->ink.db, path, err) == 0)
-        return writer;
-    gw_store_writer_free(writer, err);
-    return NULL;
+    if ((path[0] && (writer->fd = gw_store_file_claim(path, err)) < 0) ||
+        gw_store_file_open_writer(&writer->ink.db, path, err) < 0) {
+        gw_store_writer_free(writer, GW_NEVER, err);
+        return NULL;
+    }
+    if (on_delivered && path[0])
+        sqlite3_busy_timeout(writer->ink.db.handle, BUSY_MS_LIVE);
+    return writer;
 }
 
 int gw_store_writer_start(struct gw_store_writer *writer, struct gw_error *err)
@@ -300,24 +310,48 @@ int gw_store_writer_start(struct gw_store_writer *writer, struct gw_error *err)
     return number ? GW_FAIL(err, "cannot start a thread: %s", strerror(number)) : 0;
 }
 
-int gw_store_writer_free(struct gw_store_writer *writer, struct gw_error *err)
+/* Returns false if the thread is stuck. It then keeps the writer until the program ends. */
+static bool end_thread(struct gw_store_writer *writer, uint64_t deadline_ms)
 {
-    if (!writer)
-        return 0;
     pthread_mutex_lock(&writer->lock);
     writer->is_stopping = true;
-    pthread_cond_broadcast(&writer->changed);
+    writer->on_delivered = NULL;
     pthread_mutex_unlock(&writer->lock);
-    if (writer->has_thread)
-        pthread_join(writer->thread, NULL);
-    const int rc = writer->waiting.first ? GW_FAIL(err, "%s", writer->state.fault.text) : 0;
-    for (struct gw_job *job; (job = pop(&writer->waiting)) || (job = pop(&writer->delivered));)
-        gw_job_free(job);
+    gw_queue_close(&writer->waiting);
+    if (deadline_ms == GW_NEVER)
+        return pthread_join(writer->thread, NULL) == 0;
+    const uint64_t now_ms = gw_monotonic_ms();
+    const int64_t until_ns =
+        gw_wall_clock_ns() + (int64_t)(GW_MAX(deadline_ms, now_ms + LAST_MS) - now_ms) * GW_NS_PER_MS;
+    if (pthread_timedjoin_np(writer->thread, NULL,
+                             &(struct timespec){ until_ns / GW_NS_PER_S, until_ns % GW_NS_PER_S }) == 0)
+        return true;
+    pthread_detach(writer->thread);
+    return false;
+}
+
+int gw_store_writer_free(struct gw_store_writer *writer, uint64_t deadline_ms, struct gw_error *err)
+{
+    static struct gw_store_writer *volatile stuck; /* Its thread may yet end, and it is no leak. */
+    if (!writer)
+        return 0;
+    const bool has_ended = !writer->has_thread || end_thread(writer, deadline_ms);
+    struct gw_writer_state state;
+    gw_store_writer_state(writer, &state);
+    const int rc =
+        state.status.queued_bytes
+            ? GW_FAIL(err, "%s", state.status.is_failing ? state.fault.text : "it has stopped taking anything")
+            : 0;
+    stuck = has_ended ? stuck : writer;
+    if (!has_ended)
+        return rc;
+    gw_queue_fini(&writer->waiting);
+    gw_queue_fini(&writer->delivered);
     gw_db_close(&writer->ink.db);
     gw_squeezer_fini(&writer->ink.squeezer);
     if (writer->fd >= 0)
         close(writer->fd);
-    pthread_cond_destroy(&writer->changed);
+    gw_arena_fini(&writer->texts);
     pthread_mutex_destroy(&writer->lock);
     free(writer);
     return rc;
@@ -325,49 +359,43 @@ int gw_store_writer_free(struct gw_store_writer *writer, struct gw_error *err)
 
 void gw_store_writer_add(struct gw_store_writer *writer, struct gw_job *job)
 {
-    job->bytes += sizeof *job;
-    pthread_mutex_lock(&writer->lock);
-    writer->state.status.queued_bytes += job->bytes;
-    push(&writer->waiting, job);
-    pthread_cond_broadcast(&writer->changed);
-    pthread_mutex_unlock(&writer->lock);
+    const bool is_taken = gw_queue_push(&writer->waiting, job, sizeof *job + job->bytes);
+    GW_ASSERT(is_taken);
 }
 
 void gw_store_writer_forget(struct gw_store_writer *writer, uint64_t batch)
 {
     pthread_mutex_lock(&writer->lock);
     writer->forgettable = GW_MAX(writer->forgettable, batch);
-    writer->forget_ms = now_ms() + FORGET_MS;
-    pthread_cond_broadcast(&writer->changed);
+    writer->forget_ms = gw_monotonic_ms() + FORGET_MS;
     pthread_mutex_unlock(&writer->lock);
+    gw_queue_wake_consumer(&writer->waiting);
 }
 
 void gw_store_writer_state(struct gw_store_writer *writer, struct gw_writer_state *state)
 {
     pthread_mutex_lock(&writer->lock);
     *state = writer->state;
+    state->status.queued_bytes = gw_store_writer_queued(writer);
     pthread_mutex_unlock(&writer->lock);
 }
 
 size_t gw_store_writer_queued(struct gw_store_writer *writer)
 {
-    pthread_mutex_lock(&writer->lock);
-    const size_t bytes = (size_t)writer->state.status.queued_bytes;
-    pthread_mutex_unlock(&writer->lock);
-    return bytes;
+    return gw_queue_status(&writer->waiting).size;
 }
 
-bool gw_store_writer_wait(struct gw_store_writer *writer, size_t queued_bytes)
+bool gw_store_writer_wait(struct gw_store_writer *writer, size_t queued_bytes, uint64_t deadline_ms)
 {
     pthread_mutex_lock(&writer->lock);
     const uint64_t failures = writer->failures;
-    if (writer->state.status.is_failing) {
-        writer->retry_ms = 0;
-        pthread_cond_broadcast(&writer->changed);
+    writer->retry_ms = 0;
+    bool has_room = gw_store_writer_queued(writer) <= queued_bytes;
+    while (!has_room && writer->failures == failures && gw_monotonic_ms() < deadline_ms) {
+        pthread_mutex_unlock(&writer->lock);
+        has_room = gw_queue_await_size(&writer->waiting, queued_bytes, deadline_ms);
+        pthread_mutex_lock(&writer->lock);
     }
-    while (writer->state.status.queued_bytes > queued_bytes && writer->failures == failures)
-        pthread_cond_wait(&writer->changed, &writer->lock);
-    const bool has_room = writer->state.status.queued_bytes <= queued_bytes;
     pthread_mutex_unlock(&writer->lock);
     return has_room;
 }
@@ -375,18 +403,19 @@ bool gw_store_writer_wait(struct gw_store_writer *writer, size_t queued_bytes)
 void gw_store_writer_answer(struct gw_store_writer *writer, bool is_last)
 {
     pthread_mutex_lock(&writer->lock);
-    struct queue done = writer->delivered;
-    writer->delivered.first = NULL;
-    for (struct gw_job *job = writer->waiting.first; is_last && job; job = job->next) {
+    struct gw_job *job;
+    for (size_t at = 0; is_last && (job = gw_queue_peek(&writer->waiting, at)); at++) {
         if (!job->delivery.on_done)
             continue;
         struct gw_job *notice = GW_NEW(struct gw_job);
         *notice = (struct gw_job){ .delivery = job->delivery, .result = GW_APPLY_ABANDONED };
-        push(&done, notice);
+        gw_queue_push(&writer->delivered, notice, sizeof *notice);
         job->delivery.on_done = NULL;
     }
     writer->on_delivered = is_last ? NULL : writer->on_delivered;
     pthread_mutex_unlock(&writer->lock);
-    for (struct gw_job *job; (job = pop(&done)); gw_job_free(job))
+    for (size_t count = gw_queue_status(&writer->delivered).len; count--; gw_job_free(job)) {
+        job = gw_queue_pop(&writer->delivered);
         job->delivery.on_done(job->delivery.ctx, job->result, job->previous, job->why);
+    }
 }
