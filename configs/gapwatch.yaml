@@ -66,7 +66,7 @@ alerts:
     #- type: command                  # Gets the alert as JSON on standard input. No shell is run.
       #command: [/usr/bin/logger, --tag, gapwatch]
 
-  # Added to what webhooks, commands and Alertmanager get.
+  # Added to what webhooks, commands and Alertmanager get. "host" is always there, and is this machine's name unless set.
   labels:
     #team: kernel
 

@@ -10,7 +10,7 @@ groups:
         expr: |
           sum without (channel, cpu) (increase(gapwatch_gaps_total[2m])) > 0
           or
-          max without (rule, severity, replayed) (max_over_time(gapwatch_alert_firing{rule="events_lost"}[2m]))
+          max without (rule, severity, replayed, host) (max_over_time(gapwatch_alert_firing{rule="events_lost"}[2m]))
         labels:
           severity: warning
         annotations:

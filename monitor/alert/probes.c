@@ -169,6 +169,8 @@ void gw_probes_source_opened(struct gw_alert_service *service, struct gw_source 
         source->alerts.news_ns = GW_MAX(service->started_ns, gw_wall_clock_ns() - ATTACH_DELAY_NS);
     gw_conditions_end(&service->conditions, &(struct gw_alert_name){ GW_RULE_SESSION_GONE, source->name },
                       "a session of this name is watched again");
+    gw_conditions_clear(&service->conditions, &(struct gw_alert_name){ GW_RULE_SESSION_HELD, source->name },
+                        gw_alert_service_now_ms(service));
 }
 
 void gw_probes_source_closing(struct gw_alert_service *service, struct gw_source *source)

@@ -7,7 +7,7 @@ tests:
     input_series:
       - { series: 'gapwatch_gaps_total{source="h/s", channel="c", cpu="0"}', values: 0 0 0 4x10 }
       - { series: 'gapwatch_gaps_total{source="h/s", channel="c", cpu="1"}', values: 0 0 0 1x10 }
-      - { series: 'gapwatch_alert_firing{source="h/s", rule="events_lost", severity="warning"}', values: _ _ _ 1 stale }
+      - { series: 'gapwatch_alert_firing{host="h", source="h/s", rule="events_lost", severity="warning"}', values: _ _ _ 1 stale }
     alert_rule_test:
       - { eval_time: 2m, alertname: GapwatchEventsLost }
       - eval_time: 3m
@@ -24,7 +24,7 @@ tests:
     interval: 1m
     input_series:
       - { series: 'gapwatch_gaps_total{source="h/s", channel="c", cpu="0"}', values: 9x10 }
-      - { series: 'gapwatch_alert_firing{source="h/s", rule="events_lost", severity="warning"}', values: 1 stale }
+      - { series: 'gapwatch_alert_firing{host="h", source="h/s", rule="events_lost", severity="warning"}', values: 1 stale }
       - { series: 'gapwatch_gaps_total{source="h/old", channel="c", cpu="0"}', values: 9x10 }
     alert_rule_test:
       - { eval_time: 1m, alertname: GapwatchEventsLost, exp_alerts: *lost }

@@ -60,7 +60,7 @@ static void collect_loss(struct rig *rig, const char *source, uint64_t events)
     collect(rig, source, GW_OUT_GAP,
             &(struct gw_gap){ .id = rig->gaps, .channel = "c", .cpu = 1, .events_lost = events });
     collect(rig, source, GW_OUT_ALERT,
-            &(struct gw_alert){ .id = rig->gaps, .severity = GW_SEVERITY_WARNING, .message = "lost" });
+            &(struct gw_alert){ .id = rig->gaps, .severity = GW_SEVERITY_WARNING, .message = "lost", .host = "w" });
 }
 
 static const char *metrics(struct rig *rig)
@@ -109,7 +109,7 @@ static void a_hosts_alert_is_passed_on_once_and_lapses_if_the_host_dies(void **s
     pass(rig, 600);
     assert_contains(metrics(rig), "gapwatch_alerts_total{rule=\"events_lost\"} 1\n");
     assert_contains(metrics(rig),
-                    "gapwatch_alert_firing{rule=\"events_lost\",severity=\"warning\",source=\"h/s\"} 1\n");
+                    "gapwatch_alert_firing{rule=\"events_lost\",severity=\"warning\",host=\"w\",source=\"h/s\"} 1\n");
     pass(rig, 600);
     assert_null(strstr(metrics(rig), "gapwatch_alert_firing{"));
 }

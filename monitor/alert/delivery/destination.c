@@ -108,8 +108,7 @@ static void fill_batch(struct gw_destination *destination)
         destination->resend_left = 0;
     } else if (!destination->resend_left && resends(destination) && now_ms >= destination->resend_ms) {
         destination->resend_left = firing->len;
-        destination->resend_ms =
-            next_resend_ms(destination);
+        destination->resend_ms = next_resend_ms(destination);
     }
     /* From the end down, so that an item which fills the place of a resolved one is never missed. */
     while (destination->resend_left && destination->batch_len < room) {
