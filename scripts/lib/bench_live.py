@@ -120,7 +120,10 @@ def time_alerts(box: Sandbox, watch: Process, names: list[str], pause_ms: int) -
         assert pool.stdin
         print(file=pool.stdin, flush=True)
         clean_at, is_revealed = time.monotonic(), False
-        while not select.select([watch.stdout], [], [], 0.0005)[0]:
+        printed = b""
+        while f'/{name}"'.encode() not in printed:
+            if select.select([watch.stdout], [], [], 0.0005)[0]:
+                printed += os.read(watch.stdout.fileno(), 1 << 20)
             now = time.monotonic()
             is_revealed = is_revealed or any(map(reveals_loss, indexes.glob("*.idx")))
             clean_at = clean_at if is_revealed else now
@@ -128,9 +131,6 @@ def time_alerts(box: Sandbox, watch: Process, names: list[str], pause_ms: int) -
         pool.send_signal(signal.SIGUSR1)
         finish_pool(pool)
         box.lttng("disable-event", "-u", "-s", name, "-c", "jobs", "pool:job_*")
-        time.sleep(0.5)
-        alerts = os.read(watch.stdout.fileno(), 1 << 20).decode().splitlines()
-        assert json.loads(alerts[0])["source"].endswith(f"/{name}"), alerts
     return f"median {statistics.median(delays):.0f} ms, worst {max(delays):.0f} ms"
 
 

@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import time
+from pathlib import Path
 
 from alerting import SMALL, SOURCE
 from daemon_case import LARGE, DaemonTest, child_named
@@ -111,6 +112,23 @@ class Watched(DaemonTest):
         holder.close()
         self.await_alert("session_held", "resolved")
         self.watch.await_notice("watching")
+
+    def test_many_idle_sessions_are_seldom_asked_and_a_loss_is_still_alerted(self):
+        for number in range(19):
+            self.box.create_session(f"idle{number}", SMALL, 20_000, events="none")
+        self.box.create_session("s", SMALL, 20_000)
+        self.work(1)
+        self.attach().await_notice("watching", 20)
+        io = Path(f"/proc/{self.watch.process.pid}/io")
+
+        def writes_per_second():
+            began, before = time.monotonic(), int(re.search(r"syscw: (\d+)", io.read_text())[1])
+            time.sleep(1)
+            return (int(re.search(r"syscw: (\d+)", io.read_text())[1]) - before) / (time.monotonic() - began)
+
+        wait_for(lambda: writes_per_second() < 20 * 50 * 1.5, "about one poll for each tick", 30)
+        self.unread_burst(5000)
+        self.assertEqual(self.await_alert("events_lost", "firing")["source"], SOURCE)
 
     def read_before_the_daemon_answers(self, *commands):
         """Runs jobs with no job_end, and then the commands. The watch finds the incoherence before it hears of them."""

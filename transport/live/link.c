@@ -139,13 +139,14 @@ static void on_allocate(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
 }
 
 /* The relay leaves Nagle's algorithm on, so each reply of a batch waits for the acknowledgement of the last. Linux
- * forgets this option, so it is set again after each read. */
+ * sends it when this option is set. With an even value it then delays them again, so that the next request
+ * carries that of the batch's last reply. */
 static void acknowledge_at_once(struct gw_link *link)
 {
     uv_os_fd_t fd;
-    const int on = 1;
+    const int once = 2;
     if (uv_fileno((uv_handle_t *)&link->socket, &fd) == 0)
-        setsockopt(fd, IPPROTO_TCP, TCP_QUICKACK, &on, sizeof on);
+        setsockopt(fd, IPPROTO_TCP, TCP_QUICKACK, &once, sizeof once);
 }
 
 static void on_read(uv_stream_t *socket, ssize_t len, const uv_buf_t *buffer)

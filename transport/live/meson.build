@@ -1,6 +1,7 @@
 transport_sources += files(
   'link.c',
   'lister.c',
+  'pace.c',
   'pull.c',
   'session.c',
   'url.c',

@@ -219,6 +219,7 @@ static void take_index(struct gw_pull *pull, const struct gw_reply *reply)
     pull->has_answered |= reply->status != GW_INDEX_RETRY || gw_stream_status(pull->stream)->packet_ns == GW_TIME_MIN;
     pull->is_level = reply->status != GW_STATUS_OK;
     if (reply->status == GW_STATUS_OK) {
+        gw_pace_note_activity(&pull->owner->viewer->pace, pull->owner->viewer->now_ms);
         if (is_wanted(pull, end_ns))
             take_packet_index(pull, reply);
         gw_pull_ask(pull);
@@ -227,6 +228,8 @@ static void take_index(struct gw_pull *pull, const struct gw_reply *reply)
     pull->level_ms = pull->asked_ms;
     leave_backlog(pull);
     if (reply->status == GW_INDEX_INACTIVE && channel) {
+        if (pull == pull->owner->pulls.at[0] && end_ns > gw_stream_status(pull->stream)->heard_ns)
+            gw_pace_note_beacon(&pull->owner->viewer->pace, pull->asked_ms, end_ns);
         hear(pull->owner->viewer, end_ns);
         gw_stream_beacon(pull->stream, end_ns);
     } else if (is_end || is_forgotten) {

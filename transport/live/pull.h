@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/map.h"
+#include "transport/live/pace.h"
 #include "transport/live/viewer.h"
 
 #define GW_CLOSED_TRACES_MAX 256
@@ -46,6 +47,7 @@ struct gw_live_trace {
 struct gw_viewer {
     struct gw_viewer_opts opts;
     struct gw_wire wire;
+    struct gw_pace pace;
     enum gw_viewer_state state;
     uint32_t refusal;
     struct gw_viewer_status status;

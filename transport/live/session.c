@@ -5,10 +5,7 @@
 #include <stdlib.h>
 
 #define EVENTS_PER_TURN 32768 /* Then timers, signals and other sessions get theirs. */
-#define POLLS_PER_TIMER 5
-#define POLL_MS_MIN 2
-#define POLL_MS_MAX 200
-#define TIMEOUT_MS 8000 /* Longer than it takes to find the whole relay away. */
+#define TIMEOUT_MS 8000       /* Longer than it takes to find the whole relay away. */
 #define RETRY_MS_MAX 2000
 #define UNATTACHED_MS 1000 /* A first attach that fails for this long is no passing fault. */
 /* A session does not outlive its relay, so a port that refuses is given less time than a network that is silent. */
@@ -126,6 +123,15 @@ static void on_work(uv_idle_t *work)
     }
 }
 
+static void on_poll(uv_timer_t *poll);
+
+static void put_off_poll(struct feed *feed)
+{
+    const uint64_t now_ms = uv_now(feed->poll.loop), next_ms = gw_viewer_next_poll_ms(feed->viewer);
+    if (next_ms > now_ms + uv_timer_get_due_in(&feed->poll))
+        uv_timer_start(&feed->poll, on_poll, next_ms - now_ms, uv_timer_get_repeat(&feed->poll));
+}
+
 static void on_received(void *ctx)
 {
     struct feed *feed = ctx;
@@ -135,6 +141,8 @@ static void on_received(void *ctx)
         session->opts.on_connection(session->opts.ctx, NULL);
     feed->is_silent = false;
     update_status(session);
+    if (gw_wire_is_idle(gw_viewer_wire(feed->viewer)))
+        put_off_poll(feed);
     uv_idle_start(&feed->work, on_work);
 }
 
@@ -272,7 +280,6 @@ static void add_feed(struct gw_session *session, const struct gw_listed_session 
 {
     struct feed *feed = *GW_PUSH(session->feeds) = GW_NEW(struct feed);
     uv_loop_t *loop = session->opts.loop;
-    const uint64_t poll_ms = GW_CLAMP(listed->live_timer_us / 1000 / POLLS_PER_TIMER, POLL_MS_MIN, POLL_MS_MAX);
     feed->session = session;
     feed->id = listed->id;
     feed->viewer = gw_viewer_new(
@@ -283,6 +290,7 @@ static void add_feed(struct gw_session *session, const struct gw_listed_session 
     uv_idle_init(loop, &feed->work);
     uv_timer_init(loop, &feed->retry);
     uv_timer_init(loop, &feed->poll);
+    const uint64_t poll_ms = gw_viewer_poll_ms(feed->viewer);
     uv_timer_start(&feed->poll, on_poll, gw_ms_to_beat(uv_now(loop), poll_ms), poll_ms);
     on_retry(&feed->retry);
 }

@@ -318,6 +318,7 @@ struct gw_viewer *gw_viewer_new(const struct gw_viewer_opts *opts)
 {
     struct gw_viewer *viewer = GW_NEW(struct gw_viewer);
     viewer->opts = *opts;
+    gw_pace_init(&viewer->pace, &opts->buffer->idle_sessions, opts->timer_ns);
     viewer->first_heard_ns = viewer->status.heard_ns = GW_TIME_MIN;
     start_wire(viewer);
     return viewer;
@@ -372,6 +373,7 @@ void gw_viewer_free(struct gw_viewer *viewer)
         close_trace(viewer, 0);
     }
     free(viewer->traces.at);
+    gw_pace_fini(&viewer->pace);
     gw_packet_unref(viewer->payload);
     gw_wire_fini(&viewer->wire);
     free(viewer);
@@ -406,6 +408,31 @@ static uint64_t lag_of(const struct gw_live_trace *trace, uint64_t now_ms)
     const int64_t from_ns = trace->level_ns == GW_TIME_MIN ? stats->first_ns : trace->level_ns;
     const uint64_t covered_ms = (uint64_t)(GW_MAX(stats->last_ns - from_ns, 0) / GW_NS_PER_MS);
     return now_ms - trace->level_ms - GW_MIN(covered_ms, now_ms - trace->level_ms);
+}
+
+uint64_t gw_viewer_poll_ms(const struct gw_viewer *viewer)
+{
+    return viewer->pace.poll_ms;
+}
+
+uint64_t gw_viewer_next_poll_ms(struct gw_viewer *viewer)
+{
+    /* A process's own buffers may not outlast a longer wait. */
+    bool is_active = !viewer->is_settled || viewer->has_processes || viewer->is_rejoining || viewer->is_closed;
+    uint64_t tick_ms = UINT64_MAX;
+    for (size_t i = 0; i < viewer->traces.len; i++) {
+        const struct gw_live_trace *trace = viewer->traces.at[i];
+        for (size_t k = 0; k < trace->pulls.len; k++) {
+            const struct gw_pull *pull = trace->pulls.at[k];
+            const uint64_t of_stream_ms =
+                gw_pace_tick_ms(&viewer->pace, viewer->now_ms, gw_stream_status(pull->stream)->heard_ns);
+            is_active |= !pull->is_level;
+            tick_ms = GW_MIN(tick_ms, of_stream_ms);
+        }
+    }
+    if (is_active)
+        gw_pace_note_activity(&viewer->pace, viewer->now_ms);
+    return gw_pace_next_ms(&viewer->pace, viewer->now_ms, tick_ms);
 }
 
 void gw_viewer_poll(struct gw_viewer *viewer, uint64_t now_ms, int64_t wall_ns)

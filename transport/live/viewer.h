@@ -13,6 +13,7 @@ struct gw_viewer;
  */
 struct gw_fetch_buffer {
     size_t used_bytes;
+    size_t idle_sessions; /* They share their polls too. */
 };
 
 enum gw_viewer_state {
@@ -51,6 +52,11 @@ struct gw_wire *gw_viewer_wire(struct gw_viewer *viewer);
 enum gw_viewer_state gw_viewer_state(const struct gw_viewer *viewer);
 uint32_t gw_viewer_refusal(const struct gw_viewer *viewer); /* The relay's status. */
 const struct gw_viewer_status *gw_viewer_status(const struct gw_viewer *viewer);
+
+/* The usual period of polls. Once all of a poll has been answered, the second says when the next is due, which is later
+ * for one of many idle sessions. */
+uint64_t gw_viewer_poll_ms(const struct gw_viewer *viewer);
+uint64_t gw_viewer_next_poll_ms(struct gw_viewer *viewer);
 
 /* Asks for news of every stream. The relay never pushes any. */
 void gw_viewer_poll(struct gw_viewer *viewer, uint64_t now_ms, int64_t wall_ns);
