@@ -38,6 +38,7 @@ web:
 # For sessions of this machine's own session daemon.
 sessiond:
   #ignore: false
+  #compare_counters: false            # A stuck consumer daemon then keeps new programs untraced.
   #regenerate_statedump: false        # After a loss.
   #statedump_interval: 60s
 

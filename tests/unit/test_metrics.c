@@ -137,7 +137,8 @@ static void a_collectors_own_rule_takes_the_place_of_its_hosts(void **state)
         collect_loss(rig, source, host % 4 ? 49 : 50);
     }
     assert_contains(metrics(rig), "gapwatch_alerts_total{rule=\"events_lost\"} 50\n");
-    assert_contains(metrics(rig), "severity=\"critical\",source=\"h196/s\"} 1\n");
+    assert_contains(metrics(rig), "severity=\"critical\",host=\"");
+    assert_contains(metrics(rig), "\",source=\"h196/s\"} 1\n");
     assert_null(strstr(metrics(rig), "warning"));
     pass(rig, 30);
     assert_null(strstr(metrics(rig), "gapwatch_alert_firing{"));
