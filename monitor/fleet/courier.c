@@ -33,7 +33,6 @@ int gw_courier_start(struct gw_courier *courier, struct gw_app *app, const char 
 {
     *courier = (struct gw_courier){ .app = app };
     pthread_mutex_init(&courier->lock, NULL);
-    pthread_cond_init(&courier->changed, NULL);
     gw_queue_init(&courier->wakings, &(struct gw_queue_opts){ 1, GW_FULL_DROPS_NEWEST });
     gw_metrics_add_writer(app, write_metrics, courier);
     return gw_bus_init(&courier->bus, urls, &app->options->fleet, client, err) < 0
@@ -65,14 +64,6 @@ void gw_courier_tick(struct gw_courier *courier)
     courier->was_down = fault.text[0] != 0;
 }
 
-void gw_courier_set(struct gw_courier *courier, bool *flag, bool value)
-{
-    pthread_mutex_lock(&courier->lock);
-    *flag = value;
-    pthread_cond_broadcast(&courier->changed);
-    pthread_mutex_unlock(&courier->lock);
-}
-
 void gw_courier_wake(struct gw_courier *courier)
 {
     gw_queue_push(&courier->wakings, courier, 1);
@@ -99,22 +90,8 @@ bool gw_courier_fini(struct gw_courier *courier)
         return false;
     gw_bus_fini(&courier->bus);
     gw_queue_fini(&courier->wakings);
-    pthread_cond_destroy(&courier->changed);
     pthread_mutex_destroy(&courier->lock);
     return true;
-}
-
-uint64_t gw_courier_now_ms(void)
-{
-    return gw_monotonic_ms();
-}
-
-bool gw_courier_get(struct gw_courier *courier, const bool *flag)
-{
-    pthread_mutex_lock(&courier->lock);
-    const bool value = *flag;
-    pthread_mutex_unlock(&courier->lock);
-    return value;
 }
 
 bool gw_courier_is_stopping(struct gw_courier *courier)

@@ -20,8 +20,7 @@ struct gw_courier {
     unsigned failures;       /* The thread's: how many in a row. */
     bool was_up, was_down;   /* The loop's: what the user was last told. */
 
-    pthread_mutex_t lock; /* For what follows, and for whatever else the owner shares with the thread. */
-    pthread_cond_t changed;
+    pthread_mutex_t lock; /* For what follows. */
     bool is_up;
     struct gw_error fault;
     struct gw_traffic traffic;
@@ -39,12 +38,7 @@ void gw_courier_stop(struct gw_courier *courier); /* Only asks. */
 bool gw_courier_join(struct gw_courier *courier, uint64_t deadline_ms);
 bool gw_courier_fini(struct gw_courier *courier); /* Joins, unless that was tried. Returns as that does. */
 
-/* For both: a flag that the lock guards. Setting one wakes whoever waits on `changed`. */
-bool gw_courier_get(struct gw_courier *courier, const bool *flag);
-void gw_courier_set(struct gw_courier *courier, bool *flag, bool value);
-
 /* For the thread. */
-uint64_t gw_courier_now_ms(void);
 bool gw_courier_is_stopping(struct gw_courier *courier);
 void gw_courier_wait(struct gw_courier *courier, uint64_t ms); /* Or until it is woken or stopped. */
 void gw_courier_succeed(struct gw_courier *courier, struct gw_traffic traffic);

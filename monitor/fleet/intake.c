@@ -82,7 +82,7 @@ static int take_message(struct gw_intake *intake, const natsMsg *received, struc
 static int take_fetch(struct gw_intake *intake, struct gw_error *err)
 {
     struct gw_consumer *consumer = &intake->consumer;
-    const uint64_t begin_ms = gw_courier_now_ms();
+    const uint64_t begin_ms = gw_monotonic_ms();
     if (gw_consumer_fetch(consumer, err) < 0)
         return -1;
     struct gw_traffic traffic = { .messages = (uint64_t)consumer->messages.Count };
@@ -96,7 +96,7 @@ static int take_fetch(struct gw_intake *intake, struct gw_error *err)
         if (intake->round.bytes > ROUND_BYTES_MAX && !lend_round(intake))
             return 0;
     }
-    const uint64_t elapsed_ms = gw_courier_now_ms() - begin_ms;
+    const uint64_t elapsed_ms = gw_monotonic_ms() - begin_ms;
     if (consumer->waiting < GW_CONSUMER_MESSAGES_MAX)
         intake->round.listened_ms = GW_MIN(elapsed_ms, LISTENED_MS_MAX);
     gw_courier_succeed(&intake->courier, traffic);

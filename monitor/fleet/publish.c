@@ -1,5 +1,6 @@
 #include "monitor/fleet/publish.h"
 
+#include "core/clock.h"
 #include "monitor/fleet/courier.h"
 #include "monitor/store/spool.h"
 
@@ -31,7 +32,7 @@ static int send_message(struct gw_fleet_service *fleet, const struct gw_message 
 {
     if (gw_bus_publish(&fleet->courier.bus, message, place, err) < 0)
         return -1;
-    fleet->sent_ms = gw_courier_now_ms();
+    fleet->sent_ms = gw_monotonic_ms();
     gw_courier_succeed(&fleet->courier, (struct gw_traffic){ 1, GW_MESSAGE_HEAD_BYTES + message->len });
     return 0;
 }
@@ -81,8 +82,8 @@ static int send_batch(struct gw_fleet_service *fleet, struct gw_error *err)
 
 static void take_leave(struct gw_fleet_service *fleet)
 {
-    const uint64_t until_ms = gw_courier_now_ms() + DRAIN_MS;
-    for (unsigned failures = 0; !fleet->has_left && failures < DRAIN_FAILURES_MAX && gw_courier_now_ms() < until_ms;) {
+    const uint64_t until_ms = gw_monotonic_ms() + DRAIN_MS;
+    for (unsigned failures = 0; !fleet->has_left && failures < DRAIN_FAILURES_MAX && gw_monotonic_ms() < until_ms;) {
         struct gw_error err = { 0 };
         const int sent = send_batch(fleet, &err);
         fleet->has_left = sent == 0 && send_sign(fleet, GW_MESSAGE_GOODBYE, &err) == 0;
@@ -99,7 +100,7 @@ static void *publish(void *ctx)
     while (!gw_courier_is_stopping(&fleet->courier)) {
         struct gw_error err = { 0 };
         int rc = send_batch(fleet, &err);
-        const uint64_t due_ms = fleet->sent_ms + fleet->blank.heartbeat_ms, now_ms = gw_courier_now_ms();
+        const uint64_t due_ms = fleet->sent_ms + fleet->blank.heartbeat_ms, now_ms = gw_monotonic_ms();
         if (rc == 0 && fleet->sent_ms && now_ms < due_ms)
             gw_courier_wait(&fleet->courier, due_ms - now_ms);
         else if (rc == 0)
