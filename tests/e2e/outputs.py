@@ -30,7 +30,7 @@ class Reader:
     """Reads a descriptor on a thread, except while it is told not to."""
 
     def __init__(self, test, fd):
-        self.fd, self.data, self.is_reading = fd, b"", True
+        self.fd, self.data, self.is_reading = fd, bytearray(), True
         self.wake = os.pipe()
         self.thread = threading.Thread(target=self.read, daemon=True)
         self.thread.start()
@@ -65,14 +65,15 @@ class Reader:
 
     @property
     def lines(self):
-        return self.data.decode().split("\n")[:-1]
+        return bytes(self.data).decode(errors="replace").split("\n")[:-1]
 
 
 class Pipe(Reader):
     """A named pipe, for standard output, standard error or the log."""
 
     def __init__(self, test, path, fault=None):
-        os.mkfifo(path)
+        if not path.exists():
+            os.mkfifo(path)
         self.path = "/dev/full" if fault == "full" else path
         super().__init__(test, os.open(path, os.O_RDWR | os.O_NONBLOCK))
 
@@ -81,6 +82,11 @@ class Pipe(Reader):
         with contextlib.suppress(BlockingIOError):
             while os.write(self.fd, b"\n" * 4096):
                 pass
+
+    def drain(self):
+        self.pause()
+        with contextlib.suppress(BlockingIOError):
+            self.data += os.read(self.fd, 1 << 20)
 
     def closed(self):
         self.close()

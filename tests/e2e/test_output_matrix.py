@@ -28,7 +28,7 @@ class Terminal(Pipe):
     """Standard error, which gets a line for each alert."""
 
     def lost(self):
-        counts = re.findall(r"(?i)resolved.*events_lost.*?([\d,]+) events? lost", self.data.decode())
+        counts = re.findall(r"(?i)resolved.*events_lost.*?([\d,]+) events? lost", "\n".join(self.lines))
         return sum(int(count.replace(",", "")) for count in counts)
 
 
@@ -147,7 +147,8 @@ class Matrix(AlertTest):
             for fault in FAULTS:
                 # Batches leave through the store, so the bus has them only once the store works.
                 is_cut_off = output == "store" and fault != "recovered"
-                cells.append(Cell(self, output, fault, Bus(self.box) if output == "bus" else unread if is_cut_off else shared))
+                bus = Bus(self.box) if output == "bus" else unread if is_cut_off else shared
+                cells.append(Cell(self, output, fault, bus))
         recovering = [cell for cell in cells if cell.fault == "recovered"]
         publishers = Counter(cell.ends["bus"] for cell in cells if "bus" in cell.working and cell.ends["bus"] != unread)
         pool = self.enterContext(ThreadPoolExecutor(len(cells)))
@@ -180,5 +181,3 @@ class Matrix(AlertTest):
                 self.assertLess(seconds.result(), 5, cell.said)
                 has_missed = cell.output in ("stdout", "log", "store") and cell.fault != "recovered"
                 self.assertEqual(cell.process.returncode, 2 if has_missed else 0, cell.said)
-        if os.environ.get("SHOW"):
-            print({c.name: round(t.result(), 1) for c, t in zip(cells, times)})
