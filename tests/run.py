@@ -14,7 +14,20 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path[:0] = [str(ROOT / "scripts/lib"), str(ROOT / "tests/e2e")]
-LONGEST = ("test_recordings.py", "test_alert_rules.py", "test_live_faults.py", "test_soundness.c")  # They go first.
+# They go first.
+LONGEST = ("test_recordings.py", "test_alert_rules.py", "test_live_faults.py", "test_soundness.c")
+# These run again under ThreadSanitizer. Between them they start, stall and stop each of gapwatch's threads.
+THREADED = (
+    "test_output_matrix",
+    "test_outputs.Live.test_a_full_disk_that_is_freed_costs_no_record_and_health_returns",
+    "test_record.Recording.test_a_command_is_recorded_in_full_and_nothing_is_left",
+    "test_web_server.Events.test_serve_follows_a_store_that_is_being_written",
+)
+TSAN = {
+    "GAPWATCH_PROGRAM": str(ROOT / "build-tsan/gapwatch"),
+    "GAPWATCH_MATRIX_FAULTS": "stuck recovered",
+    "TSAN_OPTIONS": "exitcode=99:halt_on_error=1:atexit_sleep_ms=0",
+}
 COUNTS = re.compile(r"\n(\d+) passed, (\d+) failed, (\d+) skipped\n\Z")
 
 
@@ -22,19 +35,21 @@ def is_wanted(name):
     return not sys.argv[1:] or any(part in name for part in sys.argv[1:])
 
 
-def capture(command):
-    return subprocess.run(command, text=True, errors="replace", stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+def capture(command, variables):
+    return subprocess.run(
+        command, env=os.environ | variables, errors="replace", stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    )
 
 
-def run_unit(source):
-    done = capture(["timeout", "600", ROOT / "build-test/tests" / source.stem.replace("_", "-")])
+def run_unit(program):
+    done = capture(["timeout", "600", program], TSAN if "build-tsan" in program.parts else {})
     passed = len(re.findall(r"^\[ +OK \]", done.stdout, re.MULTILINE))
     has_failed = done.returncode != 0 or not passed
     return done.stdout if has_failed else "", (passed, int(has_failed), 0)
 
 
-def run_module(names):
-    done = capture([sys.executable, "-B", __file__, "--here", *names])
+def run_module(names, variables=None):
+    done = capture([sys.executable, "-B", __file__, "--here", *names], variables or {})
     counts = COUNTS.search(done.stdout)
     if not counts or done.returncode:
         return done.stdout, (0, 1, 0)
@@ -65,7 +80,10 @@ def find_jobs():
             modules.setdefault(name.split(".")[0] + ".py", []).append(name)
     units = [source for source in sorted((ROOT / "tests/unit").glob("test_*.c")) if is_wanted(source.stem)]
     jobs = [(module, run_module, names) for module, names in modules.items()]
-    jobs += [(unit.name, run_unit, unit) for unit in units]
+    jobs += [(unit.name, run_unit, ROOT / "build-test/tests" / unit.stem.replace("_", "-")) for unit in units]
+    if is_wanted("tsan"):
+        jobs.append(("tsan", lambda names: run_module(names, TSAN), THREADED))
+        jobs.append(("tsan: test_queue.c", run_unit, ROOT / "build-tsan/tests/test-queue"))
     return sorted(jobs, key=lambda job: job[0] not in LONGEST)
 
 
