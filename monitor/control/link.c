@@ -10,8 +10,8 @@
 
 #define VISIT_PERIOD_MS 900 /* Every fifth tick. */
 #define QUIET_SURVEY_PERIOD_MS 5000
-#define QUIET_SESSIONS_MAX 4 /* In one visit, so that many idle sessions cost no more than a few. */
-#define YOUNG_MS 2000        /* A new session is still being given its rules, and may soon be gone. */
+#define QUIET_SESSIONS_MAX 10 /* In that period, so that many idle sessions cost no more than a few. */
+#define YOUNG_MS 2000         /* A new session is still being given its rules, and may soon be gone. */
 #define FIRST_SURVEY_PATIENCE_MS 2000
 #define CHECK_PATIENCE_MS 2000
 #define STATEDUMP_QUIET_MS 1000 /* A dump into buffers that are still overflowing would be lost too. */
@@ -25,7 +25,7 @@ struct gw_daemon_link {
     struct gw_job visit, farewell;
     struct gw_control_service *service; /* NULL once unlinked. */
     bool is_busy, is_hurried;
-    uint64_t visit_ms, survey_ms;
+    uint64_t visit_ms, survey_ms, quiet_ms; /* The last of each. */
     /* Sources that have closed while the daemon still listed their sessions. The visit under way answers for the first
      * closed_asked. */
     GW_VECTOR(char *) closed;
@@ -236,11 +236,14 @@ static void choose_sessions(struct gw_control_service *service, uint64_t now_ms)
         if (session_of(controlled) && has_news(controlled, now_ms))
             want(service->link, controlled, now_ms);
     }
+    if (now_ms - service->link->quiet_ms < QUIET_SURVEY_PERIOD_MS)
+        return;
+    service->link->quiet_ms = now_ms;
     for (size_t count = 0; count < QUIET_SESSIONS_MAX; count++) {
         struct gw_controlled *oldest = NULL;
         for (size_t i = 0; i < service->sources.len; i++) {
             struct gw_controlled *controlled = service->sources.at[i];
-            if (controlled->described_ms && now_ms - controlled->described_ms >= QUIET_SURVEY_PERIOD_MS &&
+            if (controlled->described_ms && controlled->described_ms < now_ms &&
                 (!oldest || controlled->described_ms < oldest->described_ms) && session_of(controlled))
                 oldest = controlled;
         }

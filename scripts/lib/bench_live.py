@@ -138,7 +138,7 @@ def idle(box: Sandbox, options: argparse.Namespace) -> None:
     """Many idle sessions of a session daemon that is in reach, and how soon the loss of one of them is alerted."""
     names = [f"s{number}" for number in range(options.sessions)]
     for name in names:
-        box.create_session(name, SMALL, 1000 * options.timer, events="pool:setup")
+        box.create_session(name, SMALL, 1000 * options.timer, events="none")
     finish_pool(box.start_pool(1, 1, 1, 0))
     install(box, options.program, MODEL)
     command = [box.folder / options.program.name, "watch", "--tracing-group=gapwatch-none", "--json", "--records=alert"]

@@ -12,7 +12,7 @@
 struct gw_link {
     struct gw_link_opts opts;
     unsigned refs; /* The owner's, and one for each handle or request that libuv holds. */
-    bool is_closed, is_connected, has_socket, is_writing, is_overdue;
+    bool is_closed, is_connected, has_socket, is_writing, is_awaiting, is_overdue;
     uv_getaddrinfo_t lookup;
     struct addrinfo *addresses, *next_address;
     int last_status;
@@ -21,7 +21,7 @@ struct gw_link {
     uv_write_t write;
     uv_timer_t timer;
     uint8_t *writing;
-    char buffer[READ_BYTES];
+    uint64_t awaited_ms; /* Since when a reply has been awaited, with no byte of it. */
 };
 
 static void try_next_address(struct gw_link *link);
@@ -87,6 +87,15 @@ static void on_timeout(uv_timer_t *timer)
 {
     static const struct gw_error silence = { "it does not answer" };
     struct gw_link *link = timer->data;
+    /* The timer is left running from one request to the next, since to move it is a good part of an idle poll's cost.
+     */
+    const uint64_t waited_ms = uv_now(timer->loop) - link->awaited_ms;
+    if (link->is_connected && !link->is_awaiting)
+        return;
+    if (link->is_connected && waited_ms < link->opts.timeout_ms) {
+        uv_timer_start(timer, on_timeout, link->opts.timeout_ms - waited_ms, 0);
+        return;
+    }
     /* The answer may be waiting, if it was this process that stood still. */
     link->is_overdue = !link->is_overdue;
     if (link->is_overdue)
@@ -114,6 +123,8 @@ void gw_link_flush(struct gw_link *link)
     struct gw_wire *wire = link->opts.wire;
     if (link->is_closed || !link->is_connected || link->is_writing || !wire->out.len)
         return;
+    link->awaited_ms = link->is_awaiting ? link->awaited_ms : uv_now(link->opts.loop);
+    link->is_awaiting = true;
     if (!uv_is_active((uv_handle_t *)&link->timer))
         uv_timer_start(&link->timer, on_timeout, link->opts.timeout_ms, 0);
     uv_buf_t buffer = uv_buf_init((char *)wire->out.at, (unsigned)wire->out.len);
@@ -134,8 +145,10 @@ void gw_link_flush(struct gw_link *link)
 
 static void on_allocate(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
 {
-    (void)suggested;
-    *buffer = uv_buf_init(((struct gw_link *)handle->data)->buffer, READ_BYTES);
+    /* Each read is used up before the next, so all links share one buffer, which stays in the cache. */
+    static char bytes[READ_BYTES];
+    (void)handle, (void)suggested;
+    *buffer = uv_buf_init(bytes, READ_BYTES);
 }
 
 /* The relay leaves Nagle's algorithm on, so each reply of a batch waits for the acknowledgement of the last. Linux
@@ -160,12 +173,10 @@ static void on_read(uv_stream_t *socket, ssize_t len, const uv_buf_t *buffer)
     if (link->is_closed || !len)
         return;
     link->is_overdue = false;
-    if (gw_wire_is_idle(wire)) {
-        uv_timer_stop(&link->timer);
-    } else {
-        uv_timer_start(&link->timer, on_timeout, link->opts.timeout_ms, 0);
+    link->awaited_ms = uv_now(socket->loop);
+    link->is_awaiting &= !gw_wire_is_idle(wire);
+    if (link->is_awaiting)
         acknowledge_at_once(link);
-    }
     gw_link_flush(link);
     if (link->opts.on_received)
         link->opts.on_received(link->opts.ctx);
@@ -229,6 +240,8 @@ struct gw_link *gw_link_open(const struct gw_link_opts *opts)
     struct gw_link *link = GW_NEW(struct gw_link);
     link->opts = *opts;
     link->refs = 2;
+    link->is_awaiting = true;
+    link->awaited_ms = uv_now(opts->loop);
     link->last_status = UV_ETIMEDOUT;
     link->lookup.data = link->connect.data = link->write.data = link->timer.data = link;
     uv_timer_init(opts->loop, &link->timer);
