@@ -8,6 +8,7 @@ monitor_sources = files(
   'cli/values.c',
   'loop.c',
   'parts.c',
+  'presence.c',
   'source/replay.c',
   'source/source.c',
   'source/tally.c',
