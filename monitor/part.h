@@ -24,6 +24,7 @@ enum gw_command_bit {
     GW_FOR_COLLECT = 1 << 10,
     GW_FOR_CHECK_CONFIG = 1 << 11,
     GW_FOR_GENERATE = 1 << 12,
+    GW_FOR_TEST_ALERT = 1 << 13,
 
     GW_FOR_LIVE = GW_FOR_WATCH | GW_FOR_RECORD,
     GW_FOR_ANALYSES = GW_FOR_LIVE | GW_FOR_ANALYZE,

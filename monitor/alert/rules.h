@@ -22,7 +22,8 @@
     X(BUS_UNREACHABLE, "bus_unreachable", WARNING, 30, 0)         \
     X(BATCHES_MISSING, "batches_missing", WARNING, 0, 60)         \
     X(SESSION_HELD, "session_held", WARNING, 2, 0)                \
-    X(OUTPUT_FAILING, "output_failing", WARNING, 0, 5)
+    X(OUTPUT_FAILING, "output_failing", WARNING, 0, 5)            \
+    X(TEST, "test", WARNING, 0, 0)
 
 enum gw_rule {
 #define X(id, name, severity, hold, quiet) GW_RULE_##id,

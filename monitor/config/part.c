@@ -201,7 +201,8 @@ static const struct gw_command commands[] = {
 
 static const struct gw_option table[] = {
     { "config", "FILE",
-      GW_FOR_ANALYSES | GW_FOR_COLLECT | GW_FOR_SERVE | GW_FOR_REPAIR | GW_FOR_EVAL | GW_FOR_CHECK_CONFIG,
+      GW_FOR_ANALYSES | GW_FOR_COLLECT | GW_FOR_SERVE | GW_FOR_REPAIR | GW_FOR_EVAL | GW_FOR_CHECK_CONFIG |
+          GW_FOR_TEST_ALERT,
       "take settings from a YAML file; flags override it", gw_config_load },
     { 0 },
 };
