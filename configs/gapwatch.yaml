@@ -64,6 +64,11 @@ alerts:
       #url: https://hooks.example.org/gapwatch
       #token_file: token              # Sent as a bearer token.
       #min_severity: critical
+    #- type: slack                    # Or teams, or discord. "gapwatch test-alert" tries each destination.
+      #url: https://chat.example.org/hooks/SECRET
+    #- type: pagerduty
+      #token_file: token              # Holds the integration key.
+      #min_severity: critical
     #- type: command                  # Gets the alert as JSON on standard input. No shell is run.
       #command: [/usr/bin/logger, --tag, gapwatch]
 

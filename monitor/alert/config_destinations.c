@@ -1,5 +1,6 @@
 #include "monitor/alert/config.h"
 #include "monitor/alert/delivery/destination.h"
+#include "monitor/alert/delivery/paging.h"
 #include "monitor/cli/spelling.h"
 
 #include <errno.h>
@@ -10,7 +11,8 @@
 #define DESTINATIONS_MAX 64
 #define LABELS_MAX 64
 #define BACKLOG_MAX 100000
-#define HTTP (1U << GW_TO_WEBHOOK | 1U << GW_TO_ALERTMANAGER)
+#define CHAT (1U << GW_TO_SLACK | 1U << GW_TO_TEAMS | 1U << GW_TO_DISCORD)
+#define HTTP (1U << GW_TO_WEBHOOK | 1U << GW_TO_ALERTMANAGER | 1U << GW_TO_PAGERDUTY | CHAT)
 
 /* Each key, and the types of destination that have it. */
 #define KEYS(X)                                                   \
@@ -53,9 +55,10 @@ static struct gw_destination_settings defaults_of(enum gw_destination_type type)
 {
     const bool is_log = type == GW_TO_TERMINAL || type == GW_TO_JOURNAL || type == GW_TO_SYSLOG;
     return (struct gw_destination_settings){ .type = type,
-                                             .target = type == GW_TO_JOURNAL  ? "/run/systemd/journal/socket"
-                                                       : type == GW_TO_SYSLOG ? "/dev/log"
-                                                                              : NULL,
+                                             .target = type == GW_TO_JOURNAL     ? "/run/systemd/journal/socket"
+                                                       : type == GW_TO_SYSLOG    ? "/dev/log"
+                                                       : type == GW_TO_PAGERDUTY ? GW_PAGERDUTY_URL
+                                                                                 : NULL,
                                              .min_severity = is_log ? GW_SEVERITY_INFO : GW_SEVERITY_WARNING,
                                              .wants_updates = type == GW_TO_ALERTMANAGER,
                                              .timeout_ms = 10000,
@@ -67,7 +70,7 @@ static struct gw_destination_settings defaults_of(enum gw_destination_type type)
 /* A command that only reads a trace may be run by someone who cannot read the service's secrets. */
 static bool will_notify(const struct gw_options *options)
 {
-    return options->command & (GW_FOR_SERVICES | GW_FOR_CHECK_CONFIG);
+    return options->command & (GW_FOR_SERVICES | GW_FOR_CHECK_CONFIG | GW_FOR_TEST_ALERT);
 }
 
 static int check_program(const char *program, struct gw_error *err)
@@ -194,7 +197,8 @@ static int read_type(struct gw_yaml *yaml, const yaml_node_t *node)
         return -1;
     for (enum gw_destination_type type = 0; type < GW_TO_COUNT; type++) {
         if (gw_spelling_is(nearest.typed, gw_destination_type_name(type)) ||
-            (type == GW_TO_JOURNAL && gw_spelling_is(nearest.typed, "journald")))
+            (type == GW_TO_JOURNAL && gw_spelling_is(nearest.typed, "journald")) ||
+            (type == GW_TO_SLACK && gw_spelling_is(nearest.typed, "mattermost")))
             return (int)type;
         gw_nearest_offer(&nearest, gw_destination_type_name(type));
     }
@@ -225,6 +229,9 @@ static int read_destination(struct gw_options *options, struct gw_yaml *yaml, co
     if (!to.target && to.type != GW_TO_TERMINAL)
         return GW_YAML_FAIL(yaml, node, "a destination of type %s needs \"%s\"", gw_destination_type_name(to.type),
                             keys[to.type == GW_TO_COMMAND ? COMMAND : URL]);
+    if (to.type == GW_TO_PAGERDUTY && !to.token_file)
+        return GW_YAML_FAIL(yaml, node,
+                            "a destination of type pagerduty needs \"token_file\", which holds its integration key");
     if (to.key_file && !to.cert_file)
         return GW_YAML_FAIL(yaml, values[KEY_FILE], "key_file needs cert_file");
     return add(options, &to, yaml->err) == 0 ? 0 : GW_YAML_FAIL(yaml, node, "alerts.destinations");
@@ -244,8 +251,9 @@ int gw_alert_add_destination_flag(struct gw_options *options, enum gw_destinatio
     struct gw_alert_settings *settings = &options->alerts;
     struct gw_destination_settings to = defaults_of(type);
     to.is_from_flag = true;
-    to.target = target ? target : to.target;
-    if (target && (type == GW_TO_COMMAND ? check_program : gw_http_check_url)(target, err) < 0)
+    if (target &&
+        (type == GW_TO_COMMAND ? check_program(to.target = target, err)
+                               : set(options, &to, type == GW_TO_PAGERDUTY ? TOKEN_FILE : URL, target, err)) < 0)
         return -1;
     size_t kept = 0;
     for (size_t i = 0; i < settings->destinations.len; i++)

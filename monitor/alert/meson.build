@@ -11,6 +11,7 @@ monitor_sources += files(
   'delivery/kept.c',
   'delivery/local.c',
   'delivery/notice.c',
+  'delivery/paging.c',
   'exposition.c',
   'health.c',
   'inherit.c',
@@ -22,5 +23,6 @@ monitor_sources += files(
   'rules.c',
   'series.c',
   'service.c',
+  'test_alert.c',
 )
 monitor_needs += [dependency('libcurl', version: '>=7.62'), dependency('jansson', include_type: 'system')]

@@ -1,48 +1,49 @@
 /* Ties the rules, the destinations and the metrics to a run of the program. */
 #include "monitor/alert/config.h"
 #include "monitor/alert/state.h"
+#include "monitor/alert/test_alert.h"
 #include "monitor/store/service.h"
 
 #include <stdlib.h>
 
 #define COLLECTED_KEPT_MS (UINT64_C(24) * 3600 * 1000) /* The end of a collected source may never be told. */
 
-static int add_webhook(struct gw_options *options, const char *value, struct gw_error *err)
-{
-    return gw_alert_add_destination_flag(options, GW_TO_WEBHOOK, value, err);
-}
+#define NOTIFIERS (GW_FOR_SERVICES | GW_FOR_TEST_ALERT)
 
-static int add_alertmanager(struct gw_options *options, const char *value, struct gw_error *err)
-{
-    return gw_alert_add_destination_flag(options, GW_TO_ALERTMANAGER, value, err);
-}
+#define FLAG(function, type, has_value)                                                       \
+    static int function(struct gw_options *options, const char *value, struct gw_error *err)  \
+    {                                                                                         \
+        return gw_alert_add_destination_flag(options, type, (has_value) ? value : NULL, err); \
+    }
 
-static int add_command(struct gw_options *options, const char *value, struct gw_error *err)
-{
-    return gw_alert_add_destination_flag(options, GW_TO_COMMAND, value, err);
-}
+FLAG(add_webhook, GW_TO_WEBHOOK, true)
+FLAG(add_alertmanager, GW_TO_ALERTMANAGER, true)
+FLAG(add_slack, GW_TO_SLACK, true)
+FLAG(add_teams, GW_TO_TEAMS, true)
+FLAG(add_discord, GW_TO_DISCORD, true)
+FLAG(add_pagerduty, GW_TO_PAGERDUTY, true)
+FLAG(add_command, GW_TO_COMMAND, true)
+FLAG(add_journal, GW_TO_JOURNAL, false)
+FLAG(add_syslog, GW_TO_SYSLOG, false)
 
-static int add_journal(struct gw_options *options, const char *value, struct gw_error *err)
-{
-    (void)value;
-    return gw_alert_add_destination_flag(options, GW_TO_JOURNAL, NULL, err);
-}
-
-static int add_syslog(struct gw_options *options, const char *value, struct gw_error *err)
-{
-    (void)value;
-    return gw_alert_add_destination_flag(options, GW_TO_SYSLOG, NULL, err);
-}
+static const struct gw_command commands[] = {
+    { "test-alert", "", "Send a test alert to each destination, and show its answer.", "", GW_FOR_TEST_ALERT,
+      gw_test_alert },
+    { 0 },
+};
 
 static const struct gw_option table[] = {
     { "rule", "RULE.KEY=VALUE", GW_FOR_ANALYSES | GW_FOR_COLLECT,
       "change an alert rule, as in events_lost.threshold=100", gw_alert_add_rule_flag, NULL, true },
-    { "webhook", "URL", GW_FOR_SERVICES, "post alerts there, as JSON", add_webhook, NULL, true },
-    { "alertmanager", "URL", GW_FOR_SERVICES, "send alerts to this Alertmanager", add_alertmanager, NULL, true },
-    { "alert-command", "PROGRAM", GW_FOR_SERVICES, "run it with each alert on standard input", add_command, NULL,
-      true },
-    { "journal", "", GW_FOR_SERVICES, "send alerts to systemd's journal", add_journal },
-    { "syslog", "", GW_FOR_SERVICES, "send alerts to syslog", add_syslog },
+    { "webhook", "URL", NOTIFIERS, "post alerts there, as JSON", add_webhook, NULL, true },
+    { "alertmanager", "URL", NOTIFIERS, "send alerts to this Alertmanager", add_alertmanager, NULL, true },
+    { "slack", "URL", NOTIFIERS, "post alerts to this webhook of Slack or Mattermost", add_slack, NULL, true },
+    { "teams", "URL", NOTIFIERS, "post alerts to this workflow of Microsoft Teams", add_teams, NULL, true },
+    { "discord", "URL", NOTIFIERS, "post alerts to this webhook of Discord", add_discord, NULL, true },
+    { "pagerduty", "FILE", NOTIFIERS, "page through PagerDuty, with the key in this file", add_pagerduty, NULL, true },
+    { "alert-command", "PROGRAM", NOTIFIERS, "run it with each alert on standard input", add_command, NULL, true },
+    { "journal", "", NOTIFIERS, "send alerts to systemd's journal", add_journal },
+    { "syslog", "", NOTIFIERS, "send alerts to syslog", add_syslog },
     { 0 },
 };
 
@@ -228,5 +229,5 @@ static bool finish(struct gw_app *app)
     return true;
 }
 
-const struct gw_part gw_alert_part = { NULL,  table, sections, init_settings, check_settings, fini_settings,
-                                       start, tick,  reload,   stop,          finish };
+const struct gw_part gw_alert_part = { commands, table, sections, init_settings, check_settings, fini_settings,
+                                       start,    tick,  reload,   stop,          finish };

@@ -16,7 +16,7 @@ static bool is_covered(void *ctx, const struct gw_condition *condition)
            gw_dispatch_is_firing(&service->dispatch, GW_RULE_EVENTS_LOST, service->host, condition->source);
 }
 
-static const char *name_host(const struct gw_options *options, struct gw_arena *texts)
+const char *gw_alert_host(const struct gw_options *options, struct gw_arena *texts)
 {
     char own[UV_MAXHOSTNAMESIZE] = "";
     uv_os_gethostname(own, &(size_t){ sizeof own });
@@ -32,7 +32,7 @@ struct gw_alert_service *gw_alert_service_of(struct gw_app *app)
     if (!app->alerts) {
         struct gw_alert_service *service = app->alerts = GW_NEW(struct gw_alert_service);
         service->app = app;
-        service->host = name_host(app->options, &service->texts);
+        service->host = gw_alert_host(app->options, &service->texts);
         service->conditions =
             (struct gw_conditions){ &app->output, &service->rules, is_covered, service, service->host };
         service->dispatch.loop = app->loop;

@@ -8,7 +8,11 @@
     X(SYSLOG, "syslog")             \
     X(WEBHOOK, "webhook")           \
     X(ALERTMANAGER, "alertmanager") \
-    X(COMMAND, "command")
+    X(COMMAND, "command")           \
+    X(SLACK, "slack")               \
+    X(TEAMS, "teams")               \
+    X(DISCORD, "discord")           \
+    X(PAGERDUTY, "pagerduty")
 
 enum gw_destination_type {
 #define X(id, name) GW_TO_##id,

@@ -63,6 +63,9 @@ struct gw_alert_service {
 struct gw_alert_service *gw_alert_service_of(struct gw_app *app);
 void gw_alert_service_free(struct gw_app *app);
 
+const char *gw_alert_host(const struct gw_options *options,
+                          struct gw_arena *texts); /* What alerts call this machine. */
+
 static inline uint64_t gw_alert_service_now_ms(const struct gw_alert_service *service)
 {
     return service->app->loop ? uv_now(service->app->loop) : 0;

@@ -236,6 +236,8 @@ class Settings(unittest.TestCase):
             ("rules: {relay_gone: {threshold: 1}}", "this rule has none"),
             ("rules: {loss_sustained: {threshold: 1%}}", "events a second"),
             ("destinations: [webhok]", 'the nearest is "webhook"'),
+            ("destinations: [pagerduty]", "holds its integration key"),
+            ("destinations: [slack]", 'needs "url"'),
             ("destinations: [webhook]", 'needs "url"'),
             ("destinations: {type: webhook, url: 'localhost:9093'}", "must start with http"),
             ("destinations: {type: syslog, url: 'http://127.0.0.1'}", 'has no "url"'),

@@ -199,7 +199,10 @@ void gw_destination_done(struct gw_destination *destination, enum gw_outcome out
 {
     GW_ASSERT(destination->is_sending && destination->batch_len);
     destination->is_sending = false;
-    if (outcome == GW_DELIVERED) {
+    if (destination->shared->on_answer) {
+        settle_batch(destination);
+        destination->shared->on_answer(destination->shared->ctx, destination, outcome == GW_DELIVERED, cause);
+    } else if (outcome == GW_DELIVERED) {
         if (destination->failures) {
             gw_say("the destination \"%s\" works again", destination->settings.name);
             destination->recovered_ns = gw_wall_clock_ns();
@@ -261,6 +264,9 @@ void gw_destination_offer(struct gw_destination *destination, struct gw_notice *
     if (notice->severity < settings->min_severity || (notice->is_update && !settings->wants_updates && !is_wanted) ||
         (notice->is_superseded && settings->type == GW_TO_ALERTMANAGER))
         return;
+    /* That would page again for an incident that someone has closed there. */
+    if (settings->type == GW_TO_PAGERDUTY && notice->is_stopped && notice->update && !is_wanted)
+        return;
     /* With the same labels firing again, the alert simply goes on. */
     for (size_t i = destination->early.len; i--;)
         if (destination->early.at[i]->key == notice->key)
@@ -314,9 +320,16 @@ struct gw_destination *gw_destination_new(uv_loop_t *loop, const struct gw_desti
                                           const struct gw_dispatch_state *shared)
 {
     static const struct gw_carrier *const carriers[GW_TO_COUNT] = {
-        [GW_TO_TERMINAL] = &gw_terminal_carrier,         [GW_TO_JOURNAL] = &gw_datagram_carrier,
-        [GW_TO_SYSLOG] = &gw_datagram_carrier,           [GW_TO_WEBHOOK] = &gw_webhook_carrier,
-        [GW_TO_ALERTMANAGER] = &gw_alertmanager_carrier, [GW_TO_COMMAND] = &gw_command_carrier,
+        [GW_TO_TERMINAL] = &gw_terminal_carrier,
+        [GW_TO_JOURNAL] = &gw_datagram_carrier,
+        [GW_TO_SYSLOG] = &gw_datagram_carrier,
+        [GW_TO_WEBHOOK] = &gw_webhook_carrier,
+        [GW_TO_ALERTMANAGER] = &gw_alertmanager_carrier,
+        [GW_TO_COMMAND] = &gw_command_carrier,
+        [GW_TO_SLACK] = &gw_paging_carrier,
+        [GW_TO_TEAMS] = &gw_paging_carrier,
+        [GW_TO_DISCORD] = &gw_paging_carrier,
+        [GW_TO_PAGERDUTY] = &gw_paging_carrier,
     };
     struct gw_destination *destination = GW_NEW(struct gw_destination);
     destination->loop = loop;

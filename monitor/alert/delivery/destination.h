@@ -11,11 +11,16 @@
 
 typedef GW_VECTOR(struct gw_notice *) gw_notices;
 
+struct gw_destination;
+
 /* What all destinations share. */
 struct gw_dispatch_state {
     gw_notices firing;              /* The last notice of each alert: what to send again. */
     struct gw_store_service *store; /* NULL unless it outlives the run. */
     uint64_t committed;             /* See gw_store_commit_soon. */
+    /* If it is set, each notice gets one attempt, and this is told how that went. `answer` may be NULL. */
+    void (*on_answer)(void *ctx, struct gw_destination *destination, bool is_taken, const char *answer);
+    void *ctx;
 };
 
 struct gw_destination {
@@ -57,7 +62,7 @@ struct gw_carrier {
 };
 
 extern const struct gw_carrier gw_terminal_carrier, gw_datagram_carrier, gw_webhook_carrier, gw_alertmanager_carrier,
-    gw_command_carrier;
+    gw_paging_carrier, gw_command_carrier;
 
 void gw_destination_done(struct gw_destination *destination, enum gw_outcome outcome, const char *cause);
 

@@ -1,7 +1,8 @@
-/* Posts notices to a webhook or to Alertmanager, with libcurl driven by the loop. */
+/* Posts notices to a webhook, Alertmanager, or a chat or paging service, with libcurl driven by the loop. */
 #include "core/clock.h"
 #include "core/file.h"
 #include "monitor/alert/delivery/destination.h"
+#include "monitor/alert/delivery/paging.h"
 
 #include <ctype.h>
 #include <curl/curl.h>
@@ -68,14 +69,14 @@ static enum gw_outcome judge(struct client *client, CURLcode result, struct gw_e
     long status = 0;
     curl_easy_getinfo(client->request, CURLINFO_RESPONSE_CODE, &status);
     /* Once it has said yes, trying again would tell it twice, however the rest of its reply went. */
-    if (status / 100 == 2)
-        return GW_DELIVERED;
-    if (result != CURLE_OK) {
+    if (result != CURLE_OK && status / 100 != 2) {
         gw_error_add(err, "%s", client->cause[0] ? client->cause : curl_easy_strerror(result));
         return GW_TRY_AGAIN;
     }
     const char *reply = gw_text_string(&client->reply);
     gw_error_add(err, "HTTP status %ld%s%.*s", status, reply[0] ? ", " : "", (int)strcspn(reply, "\r\n"), reply);
+    if (status / 100 == 2)
+        return GW_DELIVERED;
     /* These blame the notice itself, which would hold up the others for ever. */
     return status == 400 || status == 413 || status == 422 ? GW_REFUSED : GW_TRY_AGAIN;
 }
@@ -195,7 +196,7 @@ static int make_headers(struct client *client, struct gw_error *err)
     snprintf(key, sizeof key, "Idempotency-Key: \"%016" PRIx64 "-%u\"", notice->id, notice->update);
     if (client->destination->settings.type == GW_TO_WEBHOOK)
         client->headers = curl_slist_append(client->headers, key);
-    if (!path)
+    if (!path || client->destination->settings.type == GW_TO_PAGERDUTY)
         return 0;
     char *token = gw_http_load_token(path, err);
     if (!token)
@@ -261,6 +262,22 @@ static void send_to_webhook(struct gw_destination *destination)
     post(destination, destination->settings.target, body);
 }
 
+/* PagerDuty takes its key in the body. */
+static void send_to_pager(struct gw_destination *destination)
+{
+    const struct gw_destination_settings *settings = &destination->settings;
+    struct gw_error err = { 0 };
+    struct gw_text body = { 0 };
+    char *key = settings->type == GW_TO_PAGERDUTY ? gw_http_load_token(settings->token_file, &err) : NULL;
+    if (err.text[0]) {
+        gw_destination_done(destination, GW_TRY_AGAIN, err.text);
+        return;
+    }
+    gw_paging_body(&body, settings->type, destination->batch[0], key);
+    free(key);
+    post(destination, settings->target, body);
+}
+
 static void send_to_alertmanager(struct gw_destination *destination)
 {
     const struct gw_destination_settings *settings = &destination->settings;
@@ -302,4 +319,5 @@ static void close_client(struct gw_destination *destination)
 }
 
 const struct gw_carrier gw_webhook_carrier = { 1, 0, send_to_webhook, close_client };
+const struct gw_carrier gw_paging_carrier = { 1, 0, send_to_pager, close_client };
 const struct gw_carrier gw_alertmanager_carrier = { GW_BATCH_MAX, 0, send_to_alertmanager, close_client };

@@ -51,6 +51,7 @@ struct gw_notice *gw_notice_new(const struct gw_origin *origin, const struct gw_
                                   .is_resolved = alert->is_resolved,
                                   .is_update = alert->updates && !alert->is_resolved && !alert->is_stopped,
                                   .is_replayed = alert->is_replayed,
+                                  .is_stopped = alert->is_stopped,
                                   .raised_ns = alert->raised_ns,
                                   .made_ns = gw_wall_clock_ns(),
                                   .resolved_ns = alert->resolved_ns,

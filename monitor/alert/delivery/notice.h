@@ -13,7 +13,7 @@ struct gw_notice {
     uint64_t commit, patient_until_ms; /* It should not leave before that commit is done, or else that time. */
     enum gw_rule rule;
     enum gw_severity severity;
-    bool is_resolved, is_update, is_replayed, is_superseded;
+    bool is_resolved, is_update, is_replayed, is_stopped, is_superseded;
     int64_t raised_ns, made_ns, resolved_ns;
     int64_t told_ns; /* When its alert's first notice was made. 0 if that is not known. */
     uint64_t events_lost, packets_lost;
