@@ -31,6 +31,7 @@ struct gw_entry {
     /* Of a session, while it is open: what its summaries so far, or earlier runs, have counted. */
     struct gw_stored_trace sum;
     bool is_resumed;
+    struct gw_stored_trace summarised; /* Of a session that is left over: the counts of its stored summary. */
 
     bool has_news;
     struct gw_gap unstored; /* Spans the gaps that had to be dropped, if it has an id. */

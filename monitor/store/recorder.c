@@ -36,6 +36,7 @@ static void join_session(struct gw_recorder *recorder, struct gw_recording *reco
 {
     const struct gw_ledger *ledger = &recorder->ledger;
     struct gw_entry *entry = recording->session = session_entry(recorder, recording->source->name, session);
+    const bool was_left_over = entry->is_left_over;
     entry->is_left_over = false;
     entry->totals.state = open_state(recorder);
     gw_outbox_touch(&recorder->outbox, entry);
@@ -46,6 +47,8 @@ static void join_session(struct gw_recorder *recorder, struct gw_recording *reco
     for (size_t i = 0; entry->is_resumed && i < ledger->entries.len; i++)
         if (ledger->entries.at[i]->totals.session == session)
             gw_totals_add(&entry->sum, &ledger->entries.at[i]->totals);
+    if (was_left_over && !recorder->is_import)
+        gw_resume_take_untold(entry, &recording->untold);
 }
 
 void gw_recorder_adopt(struct gw_recorder *recorder, struct gw_source *source, int64_t session)
@@ -57,6 +60,11 @@ static void on_source_open(void *ctx, struct gw_source *source)
 {
     struct gw_recorder *recorder = ctx;
     *GW_PUSH(recorder->recordings) = (struct gw_recording){ source };
+}
+
+static void on_source_close(void *ctx, struct gw_source *source)
+{
+    gw_resume_tell(&recording_of(ctx, &source->origin)->untold, &source->tally.summary);
 }
 
 /* A live session is known again by when it was created, even if all its traces are new. */
@@ -301,6 +309,9 @@ void gw_recorder_send(struct gw_recorder *recorder)
         if (entry->totals.events != entry->events_before + gw_trace_stats(entry->follower->trace)->events)
             gw_outbox_touch(&recorder->outbox, entry);
     }
+    /* After a kill, what the log has and the store lacks is mended, but not the other way round. */
+    if (!recorder->is_import)
+        gw_output_flush(&recorder->app->output);
     gw_alerts_save(recorder->app);
     gw_outbox_send(&recorder->outbox);
 }
@@ -308,9 +319,12 @@ void gw_recorder_send(struct gw_recorder *recorder)
 void gw_recorder_attach(struct gw_recorder *recorder, struct gw_app *app)
 {
     recorder->app = app;
-    *GW_PUSH(app->analysis.observers) =
-        (struct gw_observer){ recorder, on_source_open, .on_trace_open = on_trace_open,
-                              .on_trace_close = on_trace_close, .on_packet_done = on_packet_done };
+    *GW_PUSH(app->analysis.observers) = (struct gw_observer){ recorder,
+                                                              on_source_open,
+                                                              on_source_close,
+                                                              .on_trace_open = on_trace_open,
+                                                              .on_trace_close = on_trace_close,
+                                                              .on_packet_done = on_packet_done };
     gw_output_add_tap(&app->output, &(struct gw_tap){ GW_ALL_RECORDS, recorder, on_record });
 }
 

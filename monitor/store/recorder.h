@@ -6,7 +6,8 @@
 
 struct gw_recording {
     struct gw_source *source;
-    struct gw_entry *session; /* NULL until a trace, or the summary, needs one. */
+    struct gw_entry *session;      /* NULL until a trace, or the summary, needs one. */
+    struct gw_stored_trace untold; /* What killed runs counted since the last summary. */
     size_t traces_kept, traces_known;
 };
 

@@ -1,6 +1,7 @@
 #include "monitor/store/resume.h"
 
 #include "monitor/source/source.h"
+#include "monitor/store/read/reading.h"
 #include "transport/position.h"
 
 #include <inttypes.h>
@@ -42,6 +43,53 @@ static bool note_given(void *ctx, const struct gw_stored *stored)
     return true;
 }
 
+#define COUNTS(X) X(events) X(events_lost) X(packets_lost) X(gaps) X(incoherences) X(unexplained) X(inferred)
+
+static int load_summaries(struct gw_ledger *ledger, struct gw_store_reader *reader, struct gw_error *err)
+{
+    if (gw_store_hold(reader, err) < 0)
+        return -1;
+    struct gw_item row[GW_ROW_ITEMS_MAX];
+#define X(count) ", CASE WHEN json_valid(json) THEN json_extract(json, '$." #count "') END"
+    static const char sql[] = "SELECT key" COUNTS(X) " FROM summaries JOIN traces ON id = trace_id"
+                                                     " WHERE state = 0 AND sender IS NULL";
+#undef X
+    sqlite3_stmt *query = gw_db_query(&reader->db, sql, GW_NO_ITEMS);
+    while (gw_db_next(&reader->db, query, row)) {
+        struct gw_entry *session = gw_ledger_find(ledger, (uint64_t)row[0].i);
+        const struct gw_item *item = row;
+        if (!session)
+            continue;
+#define X(count) session->summarised.count = (++item)->type == GW_ITEM_INT ? (uint64_t)item->i : 0;
+        COUNTS(X)
+#undef X
+    }
+    return gw_reading_end(reader, err);
+}
+
+void gw_resume_take_untold(struct gw_entry *session, struct gw_stored_trace *untold)
+{
+    *untold = session->sum;
+#define X(count)                                                                \
+    session->sum.count = GW_MIN(session->sum.count, session->summarised.count); \
+    untold->count -= session->sum.count;
+    COUNTS(X)
+#undef X
+}
+
+void gw_resume_tell(const struct gw_stored_trace *untold, struct gw_summary *summary)
+{
+#define X(count) summary->count = gw_add_saturated(summary->count, untold->count);
+    COUNTS(X)
+#undef X
+    /* The totals do not say how many such gaps there were. */
+    summary->uncounted_gaps += untold->gaps && (untold->packets_lost || !untold->is_complete);
+    if (untold->events) {
+        summary->begin_ns = GW_MIN(summary->begin_ns, untold->begin_ns);
+        summary->end_ns = GW_MAX(summary->end_ns, untold->end_ns);
+    }
+}
+
 int gw_resume_load(struct gw_ledger *ledger, struct gw_store_reader *reader, struct gw_error *err)
 {
     char name[NAME_BYTES];
@@ -59,7 +107,7 @@ int gw_resume_load(struct gw_ledger *ledger, struct gw_store_reader *reader, str
             gw_store_read(reader, &filter, note_given, &entry->replay, err) < 0)
             return -1;
     }
-    return 0;
+    return load_summaries(ledger, reader, err);
 }
 
 static void replay(struct gw_entry *entry, struct gw_follower *follower)

@@ -9,5 +9,10 @@ int gw_resume_load(struct gw_ledger *ledger, struct gw_store_reader *reader, str
 /* For a follower that has had no packet. Fails, and changes nothing, if the entry's position cannot be used. */
 int gw_resume_trace(struct gw_entry *entry, struct gw_follower *follower, struct gw_error *err);
 
+/* A killed run gave no summary, so the next one's has its counts too. The first moves them out of a session's sum, into
+ * `untold`. The second adds them to a summary. */
+void gw_resume_take_untold(struct gw_entry *session, struct gw_stored_trace *untold);
+void gw_resume_tell(const struct gw_stored_trace *untold, struct gw_summary *summary);
+
 void gw_resume_update(struct gw_entry *entry);                       /* From its follower. */
 void gw_resume_save(struct gw_entry *entry, struct gw_facts *facts); /* With each commit of its totals. */

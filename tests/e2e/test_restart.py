@@ -85,7 +85,7 @@ class Restarts(AlertTest):
         # A kill can cut a line short.
         for run in (query(self.store), Output([line for line in lines if line.endswith("}\n")])):
             self.assertEqual(self.timeline(run), self.timeline(whole))
-            self.assertEqual(run.gaps, whole.gaps)
+            self.assertEqual((run.gaps, run.totals), (whole.gaps, whole.totals))
             for kind in ("incoherence", "inferred"):
                 self.assertEqual(len(run.of(kind)), len(whole.of(kind)))
         self.assertTrue(whole.of("incoherence"))
@@ -117,6 +117,20 @@ class Restarts(AlertTest):
         second.await_record("summary")
         end = self.assert_one_alert("events_lost", ["firing", "stopped", "resolved"])[-1]
         self.assertEqual(end["events_lost"], analyze(self.box.traces).summary["events_lost"])
+        self.assertEqual(first.summary["events_lost"] + second.summary["events_lost"], end["events_lost"])
+
+    def test_loss_that_only_a_killed_run_saw_is_in_the_next_run_s_verdict(self):
+        first = self.follow(*self.keeping, rules=UNHURRIED)
+        self.overflow()
+        self.box.lttng("stop", "s")
+        counted = "SELECT total(events + events_lost) FROM traces"
+        wait_for(lambda: sql(self.store, counted) == [(self.emitted,)], "every packet to be stored")
+        kill(first)
+        self.await_no_viewer()
+        second = self.start_watch(*self.keeping, "--until-end").await_notice("watching")
+        self.box.lttng("destroy", "s")
+        self.assertEqual((second.finish().status, second.gaps), (1, []))
+        self.assertEqual(second.totals, analyze(self.box.traces).totals)
 
     def test_a_condition_outlives_stops_and_kills_until_it_is_seen_to_be_over(self):
         first = self.start_watch(*self.keeping, rules=NO_RELAY)

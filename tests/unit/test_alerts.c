@@ -383,12 +383,68 @@ static void a_momentary_condition_waits_and_gives_way_to_an_alert_that_covers_it
     assert_int_equal(rig->conditions.all.len, 0);
 }
 
+static void stopping_resolves_nothing(void **state)
+{
+    struct rig *rig = *state;
+    lose(rig, false);
+    lose(rig, false);
+    gw_conditions_raise(&rig->conditions, &(struct gw_alert_name){ GW_RULE_STORE_FULL, "store" }, "full", 0);
+    rig->alerts.is_stopped = true;
+    gw_alerts_finish(&rig->alerts);
+    gw_conditions_stop(&rig->conditions);
+    assert_int_equal(count(rig, "\"status\":\"firing\""), 4);
+    assert_int_equal(count(rig, "\n"), 4);
+    assert_int_equal(count(rig, "\"stopped\":true"), 2);
+    assert_int_equal(count(rig, "still firing when gapwatch stopped: 14 events lost"), 1);
+}
+
+static void an_earlier_run_s_loss_goes_on_until_its_backlog_is_read(void **state)
+{
+    struct rig *rig = *state;
+    const struct gw_alert left = { .id = 0xabc, .updates = 3, .events_lost = 100, .gap_count = 1 };
+    assert_true(gw_alerts_inherit(&rig->alerts, &left));
+    assert_false(gw_alerts_inherit(&rig->alerts, &left));
+    rig->alerts.is_resuming = true;
+    gw_alerts_tick(&rig->alerts, 100000);
+    lose(rig, false);
+    gw_alerts_caught_up(&rig->alerts);
+    gw_alerts_tick(&rig->alerts, 200000);
+    assert_int_equal(count(rig, "0000000000000abc"), count(rig, "\n"));
+    assert_int_equal(count(rig, "\"status\":\"resolved\""), 1);
+    assert_contains(strstr(rig->output.out.buffer.at, "\"update\":4"), "\"events_lost\":107,");
+}
+
+static void an_earlier_run_s_condition_waits_to_be_looked_at(void **state)
+{
+    struct rig *rig = *state;
+    const struct gw_alert left = { .id = 1, .rule = GW_RULE_STREAM_STALLED, .message = "silent", .updates = 1 };
+    const struct gw_alert_name again = { left.rule, "h/again" }, over = { left.rule, "h/over" };
+    gw_conditions_inherit(&rig->conditions, again.source, &left, 0);
+    gw_conditions_inherit(&rig->conditions, over.source, &left, 0);
+    gw_conditions_inherit(&rig->conditions, "h/unwatched", &left, 0);
+    /* A stall takes a few seconds to show. */
+    gw_conditions_clear(&rig->conditions, &again, 1000);
+    gw_conditions_clear(&rig->conditions, &over, 1000);
+    gw_conditions_tick(&rig->conditions, 9000);
+    gw_conditions_raise(&rig->conditions, &again, "still silent", 9000);
+    assert_int_equal(count(rig, "\"status\":\"resolved\""), 0);
+    gw_conditions_tick(&rig->conditions, 11000);
+    assert_int_equal(count(rig, "\"status\":\"resolved\""), 1);
+    assert_false(gw_conditions_is_firing(&rig->conditions, &over));
+    gw_conditions_tick(&rig->conditions, GW_UNWATCHED_MS);
+    assert_int_equal(count(rig, "no longer watched"), 1);
+    assert_true(gw_conditions_is_firing(&rig->conditions, &again));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(the_first_gap_alerts_at_once, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_storm_is_one_alert_whose_counts_add_up, set_up, tear_down),
         cmocka_unit_test_setup_teardown(the_backlog_is_one_digest, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(an_earlier_run_s_condition_waits_to_be_looked_at, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(an_earlier_run_s_loss_goes_on_until_its_backlog_is_read, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(stopping_resolves_nothing, set_up, tear_down),
         cmocka_unit_test_setup_teardown(damage_updates_the_alert_of_its_loss, set_up, tear_down),
         cmocka_unit_test_setup_teardown(an_unexplained_incoherence_is_an_alert_of_its_own, set_up, tear_down),
         cmocka_unit_test_setup_teardown(an_incoherence_waits_for_the_daemon, set_up, tear_down),
