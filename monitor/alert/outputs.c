@@ -98,6 +98,15 @@ void gw_outputs_report(struct gw_app *app, const struct gw_output_report *report
         gw_alerts_clear(app, kind->rule, state->name, NULL);
 }
 
+bool gw_outputs_is_failing(struct gw_app *app, enum gw_output_kind kind)
+{
+    const struct gw_alert_service *service = gw_alert_service_of(app);
+    for (size_t i = 0; service && i < service->outputs.all.len; i++)
+        if (service->outputs.all.at[i].kind == &kinds[kind] && service->outputs.all.at[i].cause)
+            return true;
+    return false;
+}
+
 static void report_lines(struct gw_app *app, enum gw_output_kind kind, const char *name, struct gw_pump_status status)
 {
     gw_outputs_report(app, &(struct gw_output_report){ .kind = kind,

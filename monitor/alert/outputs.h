@@ -31,6 +31,8 @@ struct gw_output_report {
 /* For a part, at each tick. An output that is no longer reported is forgotten, and its alert resolves. */
 void gw_outputs_report(struct gw_app *app, const struct gw_output_report *report);
 
+bool gw_outputs_is_failing(struct gw_app *app, enum gw_output_kind kind); /* Any of that kind, as last reported. */
+
 /* The rest is for the alert service. A zeroed table is empty. */
 struct gw_outputs {
     GW_VECTOR(struct gw_output_state) all;

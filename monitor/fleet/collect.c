@@ -21,6 +21,7 @@ struct collector {
     const char *urls;
     struct gw_intake intake;
     struct gw_roster roster;
+    struct gw_forwarder forwarder;
     uv_async_t on_round;
     struct gw_round *round;    /* While it is borrowed. */
     size_t offered, unsettled; /* Its arrivals that have been looked at, and those that the store still has. */
@@ -62,7 +63,7 @@ static char *name_unpassed(const struct gw_arrival *arrival)
 static void pass_on(struct collector *collector, const char *host, const struct gw_text *batch, char *kept_as)
 {
     struct gw_error err = { 0 };
-    if (gw_forward_batch(&collector->app->output, host, batch, &err) < 0)
+    if (gw_forward_batch(&collector->forwarder, host, batch, &err) < 0)
         gw_say("cannot pass on a batch of %s: %s", host, err.text);
     gw_store_keep(collector->app->store, kept_as, NULL);
     free(kept_as);
@@ -150,6 +151,12 @@ static void end_round(struct collector *collector)
 {
     const struct gw_round *round = collector->round;
     const char *bus = collector->intake.courier.bus.name;
+    /* After the round's batches, which may hold older records of the same alerts. */
+    for (size_t i = 0; i < round->arrivals.len; i++) {
+        const struct gw_arrival *arrival = &round->arrivals.at[i];
+        if (arrival->alert && !gw_forward_early_alert(&collector->forwarder, arrival->host, arrival->alert))
+            gw_say("%s sent an alert that this gapwatch cannot read", arrival->host);
+    }
     if (round->follows_outage)
         gw_roster_resume(&collector->roster, RECONNECT_MS);
     if (round->listened_ms)
@@ -203,6 +210,7 @@ static int start(void *ctx, struct gw_app *app, struct gw_error *err)
 {
     struct collector *collector = ctx;
     collector->app = app;
+    collector->forwarder.output = &app->output;
     collector->on_round.data = collector;
     uv_async_init(app->loop, &collector->on_round, on_round);
     gw_metrics_add_writer(app, write_metrics, collector);
@@ -252,6 +260,7 @@ enum gw_exit_status gw_collect(struct gw_options *options)
     /* Only now has the store answered for the last of the arrivals. */
     if (collector.app)
         gw_intake_fini(&collector.intake);
+    gw_forwarder_fini(&collector.forwarder);
     gw_roster_fini(&collector.roster);
     return status;
 }

@@ -4,9 +4,10 @@
 #include "monitor/store/spool.h"
 
 #define FORWARDED (GW_ALL_RECORDS & ~(1U << GW_OUT_SOURCE | 1U << GW_OUT_SUMMARY))
+#define PASSED_MAX 32768
 
 struct forwarding {
-    struct gw_output *output;
+    struct gw_forwarder *forwarder;
     const char *host;
 };
 
@@ -17,17 +18,54 @@ static bool needs_host(enum gw_rule rule)
            rule == GW_RULE_BUS_UNREACHABLE || rule == GW_RULE_OUTPUT_FAILING;
 }
 
-bool gw_forward_alert(struct gw_output *output, const char *host, const struct gw_origin *origin, const char *line)
+/* Whether the record is news. Only one that has come early, this time or the last, can be a repeat. */
+static bool note_passing(struct gw_forwarder *forwarder, const char *host, const struct gw_alert *alert, bool is_early)
+{
+    struct gw_map *passed = forwarder->passed;
+    const uint64_t of_alert = gw_hash(gw_hash(gw_hash_bytes(host, strlen(host)), alert->id), alert->events_lost);
+    const uint64_t key =
+        gw_hash(of_alert, (uint64_t)alert->updates << 2 | (uint64_t)alert->is_stopped << 1 | alert->is_resolved);
+    const uint32_t was_early = GW_MIN(gw_map_get(&passed[0], key), gw_map_get(&passed[1], key));
+    if (was_early != GW_NONE)
+        return !was_early && !is_early;
+    if (passed[0].len == PASSED_MAX) {
+        gw_map_fini(&passed[1]);
+        passed[1] = passed[0];
+        passed[0] = (struct gw_map){ 0 };
+    }
+    gw_map_put(&passed[0], key, is_early);
+    return true;
+}
+
+/* An alert that is early has no origin. */
+static bool forward_alert(struct gw_forwarder *forwarder, const char *host, const struct gw_origin *origin,
+                          const char *line)
 {
     struct gw_parsed_alert parsed;
     const bool is_alert = gw_parsed_alert_init(&parsed, line);
-    parsed.alert.host = parsed.alert.host ? parsed.alert.host : host;
-    if (is_alert && !parsed.alert.subject && needs_host(parsed.alert.rule))
-        parsed.alert.subject = host;
-    if (is_alert)
-        gw_output_record(output, GW_OUT_ALERT, origin, &parsed.alert);
+    if (is_alert && note_passing(forwarder, host, &parsed.alert, !origin)) {
+        parsed.alert.host = parsed.alert.host ? parsed.alert.host : host;
+        if (!parsed.alert.subject && needs_host(parsed.alert.rule))
+            parsed.alert.subject = host;
+        struct gw_origin own;
+        gw_origin_init(&own, parsed.source, NULL);
+        own.is_collected = true;
+        gw_output_record(forwarder->output, GW_OUT_ALERT, origin ? origin : &own, &parsed.alert);
+        gw_origin_fini(&own);
+    }
     gw_parsed_alert_fini(&parsed);
     return is_alert;
+}
+
+bool gw_forward_early_alert(struct gw_forwarder *forwarder, const char *host, const char *line)
+{
+    return forward_alert(forwarder, host, NULL, line);
+}
+
+void gw_forwarder_fini(struct gw_forwarder *forwarder)
+{
+    gw_map_fini(&forwarder->passed[0]);
+    gw_map_fini(&forwarder->passed[1]);
 }
 
 static bool forward_record(void *ctx, const struct gw_stored *stored)
@@ -36,17 +74,19 @@ static bool forward_record(void *ctx, const struct gw_stored *stored)
     struct gw_origin origin = *stored->origin;
     origin.is_collected = true;
     if (stored->type != GW_OUT_ALERT)
-        gw_output_record(forwarding->output, stored->type, &origin, stored->record);
-    else if (!gw_forward_alert(forwarding->output, forwarding->host, &origin, stored->json))
+        gw_output_record(forwarding->forwarder->output, stored->type, &origin, stored->record);
+    else if (!forward_alert(forwarding->forwarder, forwarding->host, &origin, stored->json))
         gw_say("%s sent an alert that this gapwatch cannot read; it is in the store", forwarding->host);
     return true;
 }
 
-int gw_forward_batch(struct gw_output *output, const char *host, const struct gw_text *batch, struct gw_error *err)
+int gw_forward_batch(struct gw_forwarder *forwarder, const char *host, const struct gw_text *batch,
+                     struct gw_error *err)
 {
+    const struct gw_output *output = forwarder->output;
     /* The store's tap asks for everything, and has these already. */
     const unsigned printed = output->opts.records | (output->opts.log_path ? output->opts.log_records : 0);
     const unsigned wanted = printed | 1U << GW_OUT_GAP | 1U << GW_OUT_INCOHERENCE | 1U << GW_OUT_ALERT;
     return gw_batch_read(batch->at, batch->len, wanted & FORWARDED, forward_record, NULL,
-                         &(struct forwarding){ output, host }, err);
+                         &(struct forwarding){ forwarder, host }, err);
 }

@@ -2,10 +2,21 @@
 #pragma once
 
 #include "core/error.h"
+#include "core/map.h"
 #include "monitor/output/output.h"
 
-/* Sources and summaries stay in the store. */
-int gw_forward_batch(struct gw_output *output, const char *host, const struct gw_text *batch, struct gw_error *err);
+/* Zeroed but for its output, it is ready. */
+struct gw_forwarder {
+    struct gw_output *output;
+    struct gw_map passed[2]; /* The latest alert records and those before, each with whether it came early. */
+};
 
-/* Reads an alert record back from its line of JSON, and gives it to the output. Returns false if it is not one. */
-bool gw_forward_alert(struct gw_output *output, const char *host, const struct gw_origin *origin, const char *line);
+/* Sources and summaries stay in the store. */
+int gw_forward_batch(struct gw_forwarder *forwarder, const char *host, const struct gw_text *batch,
+                     struct gw_error *err);
+
+/* Passes on an alert that has gone round its host's store, unless a batch has had it. If one has it later, it is
+ * skipped there. Returns false if the line is no alert's record. */
+bool gw_forward_early_alert(struct gw_forwarder *forwarder, const char *host, const char *line);
+
+void gw_forwarder_fini(struct gw_forwarder *forwarder);

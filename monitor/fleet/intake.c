@@ -16,6 +16,7 @@ static void clear_round(struct gw_round *round)
     for (size_t i = 0; i < round->arrivals.len; i++) {
         free(round->arrivals.at[i].host);
         free(round->arrivals.at[i].batch.at);
+        free(round->arrivals.at[i].alert);
         free(round->arrivals.at[i].refusal);
     }
     round->arrivals.len = round->bytes = 0;
@@ -70,7 +71,9 @@ static int take_message(struct gw_intake *intake, const natsMsg *received, struc
         *err = cause;
         return -1;
     }
-    intake->round.bytes += arrival->batch.len;
+    if (message.kind == GW_MESSAGE_HEARTBEAT && message.len)
+        arrival->alert = gw_strndup(message.bytes, message.len);
+    intake->round.bytes += arrival->alert ? message.len : arrival->batch.len;
     if (cause.text[0]) {
         arrival->refusal = gw_strdup(cause.text);
         arrival->batch.len = 0;

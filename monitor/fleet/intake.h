@@ -11,6 +11,7 @@ struct gw_arrival {
     uint32_t heartbeat_ms;
     uint64_t origin, number;
     struct gw_text batch; /* Whole. Empty unless it is for the store. */
+    char *alert;          /* A record that came ahead of its batch, or NULL. */
     char *refusal;        /* Why it cannot be used, or NULL. */
     bool is_from_host;
     bool is_recalled; /* It is the host's last word from before this run, and no sign of life. */

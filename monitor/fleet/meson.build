@@ -1,5 +1,6 @@
 monitor_sources += files(
   'bus.c',
+  'bypass.c',
   'collect.c',
   'consumer.c',
   'courier.c',

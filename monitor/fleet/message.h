@@ -14,9 +14,9 @@
 #define GW_MESSAGE_HEAD_BYTES 40
 
 enum gw_message_kind {
-    GW_MESSAGE_BATCH, /* All of one, or its last piece. */
-    GW_MESSAGE_PIECE, /* Of a batch that is too large for one message. */
-    GW_MESSAGE_HEARTBEAT,
+    GW_MESSAGE_BATCH,     /* All of one, or its last piece. */
+    GW_MESSAGE_PIECE,     /* Of a batch that is too large for one message. */
+    GW_MESSAGE_HEARTBEAT, /* Its bytes, if any, are an alert's record that could not wait for a batch. */
     GW_MESSAGE_GOODBYE,
     GW_MESSAGE_KIND_COUNT
 };

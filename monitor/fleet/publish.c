@@ -1,6 +1,7 @@
 #include "monitor/fleet/publish.h"
 
 #include "core/clock.h"
+#include "monitor/fleet/bypass.h"
 #include "monitor/fleet/courier.h"
 #include "monitor/store/spool.h"
 
@@ -12,6 +13,7 @@
 
 struct gw_fleet_service {
     struct gw_courier courier;
+    struct gw_bypass bypass;
     char host[GW_HOST_BYTES_MAX + 1];
     uint64_t spooled; /* The loop's: the last batch that the thread was woken for. */
 
@@ -23,6 +25,7 @@ struct gw_fleet_service {
     /* The thread's. */
     struct gw_message blank; /* What all messages have in common. */
     struct gw_text batch;
+    struct gw_bypass_alert *alert; /* Being sent. */
     uint64_t published, sent_ms;
     bool has_left;
 };
@@ -80,12 +83,30 @@ static int send_batch(struct gw_fleet_service *fleet, struct gw_error *err)
     return 1;
 }
 
+/* Returns 1 if it sent an alert or a batch, and 0 if nothing was waiting. */
+static int send_next(struct gw_fleet_service *fleet, struct gw_error *err)
+{
+    if (!fleet->alert && !(fleet->alert = gw_queue_pop(&fleet->bypass.leaving)))
+        return send_batch(fleet, err);
+    struct gw_message message = fleet->blank;
+    message.kind = GW_MESSAGE_HEARTBEAT;
+    message.bytes = fleet->alert->line;
+    message.len = strlen(message.bytes);
+    const size_t room = gw_bus_room(&fleet->courier.bus, err);
+    /* One that is too large for a message waits for its batch. */
+    if (!room || (message.len <= room && send_message(fleet, &message, &(uint64_t){ 0 }, err) < 0))
+        return -1;
+    free(fleet->alert);
+    fleet->alert = NULL;
+    return 1;
+}
+
 static void take_leave(struct gw_fleet_service *fleet)
 {
     const uint64_t until_ms = gw_monotonic_ms() + DRAIN_MS;
     for (unsigned failures = 0; !fleet->has_left && failures < DRAIN_FAILURES_MAX && gw_monotonic_ms() < until_ms;) {
         struct gw_error err = { 0 };
-        const int sent = send_batch(fleet, &err);
+        const int sent = send_next(fleet, &err);
         fleet->has_left = sent == 0 && send_sign(fleet, GW_MESSAGE_GOODBYE, &err) == 0;
         if (sent <= 0 && !fleet->has_left) {
             gw_courier_fail(&fleet->courier, &err);
@@ -99,7 +120,7 @@ static void *publish(void *ctx)
     struct gw_fleet_service *fleet = ctx;
     while (!gw_courier_is_stopping(&fleet->courier)) {
         struct gw_error err = { 0 };
-        int rc = send_batch(fleet, &err);
+        int rc = send_next(fleet, &err);
         const uint64_t due_ms = fleet->sent_ms + fleet->blank.heartbeat_ms, now_ms = gw_monotonic_ms();
         if (rc == 0 && fleet->sent_ms && now_ms < due_ms)
             gw_courier_wait(&fleet->courier, due_ms - now_ms);
@@ -119,6 +140,7 @@ int gw_publish_start(struct gw_app *app, struct gw_error *err)
         return 0;
     struct gw_fleet_service *fleet = app->fleet = GW_NEW(struct gw_fleet_service);
     pthread_mutex_init(&fleet->store_lock, NULL);
+    gw_bypass_init(&fleet->bypass, app);
     if (settings->host)
         memcpy(fleet->host, settings->host, strlen(settings->host));
     else
@@ -141,7 +163,7 @@ void gw_publish_tick(struct gw_app *app, uint64_t now_ms)
     if (!fleet)
         return;
     const uint64_t spooled = gw_store_status(app->store).spooled;
-    if (spooled != fleet->spooled)
+    if (gw_bypass_tick(&fleet->bypass, app) || spooled != fleet->spooled)
         gw_courier_wake(&fleet->courier);
     fleet->spooled = spooled;
     gw_courier_tick(&fleet->courier);
@@ -150,6 +172,8 @@ void gw_publish_tick(struct gw_app *app, uint64_t now_ms)
 static void stop_thread(struct gw_app *app, struct gw_fleet_service *fleet)
 {
     struct gw_courier *courier = &fleet->courier;
+    if (gw_bypass_tick(&fleet->bypass, app))
+        gw_courier_wake(courier);
     gw_store_sync(app->store);
     if (!gw_courier_join(courier, gw_app_deadline_ms(app)) || !fleet->has_left) {
         pthread_mutex_lock(&courier->lock);
@@ -173,9 +197,12 @@ bool gw_publish_finish(struct gw_app *app)
     app->fleet = NULL;
     if (fleet->courier.has_thread)
         stop_thread(app, fleet);
+    gw_bypass_detach(&fleet->bypass, app);
     given_up = gw_courier_fini(&fleet->courier) ? NULL : fleet;
     if (!given_up) {
         pthread_mutex_destroy(&fleet->store_lock);
+        gw_bypass_fini(&fleet->bypass);
+        free(fleet->alert);
         free(fleet->batch.at);
         free(fleet);
     }

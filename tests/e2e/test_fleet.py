@@ -9,7 +9,7 @@ import unittest
 import urllib.request
 
 from alerting import fetch
-from harness import MODEL, RECORDING, TOTALS, Watch, analyze, gapwatch
+from harness import MODEL, RECORDING, TOTALS, Watch, analyze, gapwatch, paused
 from nats import Cluster
 from nats_accounts import Account
 from sandbox import Sandbox, finish_pool, free_ports, wait_for
@@ -76,6 +76,18 @@ class Fleet(unittest.TestCase):
         host.wait_for(lambda: "start the others" in fetch(f"{host.address}/healthz")[1], "the cure")
         cluster.start(2)
         self.assertEqual(cluster.stream()["config"]["num_replicas"], 3)
+
+    def test_a_frozen_bus_does_not_hold_up_the_end_of_a_collector(self):
+        cluster = Cluster(self.box, 1).start()
+        connected = self.collect(cluster.url).await_notice(CONNECTED)
+        with paused(cluster.servers[0].pid):
+            # Each URL costs it a timeout.
+            urls = f"{cluster.url},{cluster.url.replace('127.0.0.1', 'localhost')}"
+            connecting = self.collect(urls, "--listen=0", store=self.box.folder / "other.db")
+            connecting.await_notice("serving")
+            for collector in (connecting, connected):
+                collector.process.terminate()
+                self.assertEqual(collector.process.wait(5), 0, collector.stderr)
 
     def test_killing_a_node_a_publisher_and_the_collector_leaves_totals_exact(self):
         cluster = Cluster(self.box, 3).start()

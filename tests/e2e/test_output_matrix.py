@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from alerting import AlertTest, fetch, total
 from harness import GAPWATCH, Watch, analyze, scratch
-from outputs import Bus, Command, Page, Pipe, Store, Webhook, lost_in
+from outputs import Bus, Command, Page, Pipe, Store, Webhook, lost_by, lost_in
 from sandbox import finish_pool, free_ports, wait_for
 
 OUTPUTS = ("stdout", "stderr", "log", "store", "webhook", "command", "page", "bus")
@@ -138,19 +138,33 @@ class Matrix(AlertTest):
             pass
         return gaps
 
+    def check_bus(self, bus, cells, gaps):
+        """A collector has each host's alerts once, and the gaps of each whose store works."""
+        collector = Collect(self, bus.url, "--store", scratch() / "fleet")
+        storing = sum("store" in cell.working for cell in cells)
+
+        def has_all():
+            alerts = collector.of("alert")
+            told = {lost_by(alert for alert in alerts if alert["host"] == cell.name) for cell in cells}
+            return told == {lost_in(gaps)} and lost_in(collector.gaps) >= storing * lost_in(gaps) or time.sleep(0.3)
+
+        collector.wait_for(has_all, "the collector")
+        collector.close()
+        heard = Counter(gap["id"] for gap in collector.gaps if gap["events_lost"])
+        self.assertEqual(heard, {gap["id"]: storing for gap in gaps if gap["events_lost"]})
+        records = Counter((alert["host"], alert["id"], alert["update"]) for alert in collector.of("alert"))
+        self.assertEqual(set(records.values()), {1})
+
     def test_a_failing_output_is_reported_and_stops_nothing_else(self):
         self.start_session()
         self.emitted = finish_pool(self.box.start_pool(workers=1, bursts=1, jobs=1, pause_ms=0))
-        shared, unread = Bus(self.box), Bus(self.box)
-        cells = []
-        for output in OUTPUTS:
-            for fault in FAULTS:
-                # Batches leave through the store, so the bus has them only once the store works.
-                is_cut_off = output == "store" and fault != "recovered"
-                bus = Bus(self.box) if output == "bus" else unread if is_cut_off else shared
-                cells.append(Cell(self, output, fault, bus))
+        shared = Bus(self.box)
+        cells = [
+            Cell(self, output, fault, Bus(self.box) if output == "bus" else shared)
+            for output in OUTPUTS
+            for fault in FAULTS
+        ]
         recovering = [cell for cell in cells if cell.fault == "recovered"]
-        publishers = Counter(cell.ends["bus"] for cell in cells if "bus" in cell.working and cell.ends["bus"] != unread)
         pool = self.enterContext(ThreadPoolExecutor(len(cells)))
 
         def together(step, some=cells):
@@ -167,12 +181,9 @@ class Matrix(AlertTest):
 
         gaps = self.lose_more_than(first)
         together(lambda cell: cell.await_loss(lost_in(gaps), lost_in(gaps) - first))
-        for bus, count in publishers.items():
-            collector = Collect(self, bus.url, "--store", scratch() / "fleet")
-            collector.wait_for(lambda: lost_in(collector.of("gap")) >= count * lost_in(gaps), "the collector")
-            collector.close()
-            heard = Counter(gap["id"] for gap in collector.of("gap") if gap["events_lost"])
-            self.assertEqual(heard, {gap["id"]: count for gap in gaps if gap["events_lost"]})
+        publishers = [cell for cell in cells if "bus" in cell.working]
+        for bus in {cell.ends["bus"] for cell in publishers}:
+            self.check_bus(bus, [cell for cell in publishers if cell.ends["bus"] is bus], gaps)
 
         # One after another, so that they do not wait for the processor.
         times = [pool.submit(cell.terminate) for cell in cells if not time.sleep(0.2)]

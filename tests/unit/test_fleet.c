@@ -114,17 +114,21 @@ static void test_an_alert_about_a_relay_says_whose_it_is(void **state)
     struct gw_text line = { 0 }, subjects = { 0 };
     struct gw_origin origin;
     struct gw_output output = { 0 };
+    struct gw_forwarder forwarder = { &output };
     gw_origin_init(&origin, "net://localhost", NULL);
     gw_output_add_tap(&output, &(struct gw_tap){ GW_ALL_RECORDS, &subjects, note_subject });
     for (size_t i = 0; i < GW_COUNT(rules); i++) {
         line.len = 0;
-        gw_format_json(&line, GW_OUT_ALERT, &origin, &(struct gw_alert){ .id = 1, .rule = rules[i], .message = "m" });
-        assert_true(gw_forward_alert(&output, "db1", &origin, gw_text_string(&line)));
+        gw_format_json(&line, GW_OUT_ALERT, &origin,
+                       &(struct gw_alert){ .id = 1 + i, .rule = rules[i], .message = "m" });
+        for (int repeats = 0; repeats < 2; repeats++)
+            assert_true(gw_forward_early_alert(&forwarder, "db1", gw_text_string(&line)));
     }
-    assert_false(gw_forward_alert(&output, "db1", &origin, "{\"id\":\"1\",\"rule\":\"new\"}"));
-    assert_false(gw_forward_alert(&output, "db1", &origin, "["));
+    assert_false(gw_forward_early_alert(&forwarder, "db1", "{\"id\":\"1\",\"rule\":\"new\"}"));
+    assert_false(gw_forward_early_alert(&forwarder, "db1", "["));
     assert_string_equal(gw_text_string(&subjects), "db1;none;");
     gw_origin_fini(&origin);
+    gw_forwarder_fini(&forwarder);
     free(output.taps.at);
     free(line.at);
     free(subjects.at);
