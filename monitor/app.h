@@ -21,6 +21,7 @@ struct gw_app {
     struct gw_web_service *web;
     struct gw_fleet_service *fleet;
     struct gw_config_service *config;
+    struct gw_presence *presence; /* With the page. */
 };
 
 /* Opens the output and starts every part. Whether or not it fails, gw_app_stop and gw_app_finish must follow. */

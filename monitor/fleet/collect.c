@@ -6,6 +6,7 @@
 #include "monitor/fleet/intake.h"
 #include "monitor/fleet/roster.h"
 #include "monitor/output/words.h"
+#include "monitor/presence.h"
 #include "monitor/store/spool.h"
 
 #include <inttypes.h>
@@ -33,6 +34,8 @@ struct collector {
 static void on_silence(void *ctx, const struct gw_host *host, uint64_t silent_ms)
 {
     const struct collector *collector = ctx;
+    if (host->is_silent)
+        gw_presence_set_host(collector->app->presence, host->name, false);
     if (host->is_silent)
         gw_alerts_raise(collector->app, GW_RULE_HOST_SILENT, host->name, NULL,
                         "nothing has come from this host for %s, and it promised a heartbeat every %s",
@@ -112,6 +115,8 @@ static void hear(struct collector *collector, const struct gw_arrival *arrival)
     /* The roster does not know that the last run had missed this host. */
     if (arrival->is_from_host && !arrival->is_recalled)
         gw_alerts_clear(collector->app, GW_RULE_HOST_SILENT, arrival->host, NULL);
+    if (arrival->is_from_host)
+        gw_presence_set_host(collector->app->presence, arrival->host, arrival->kind != GW_MESSAGE_GOODBYE);
     if (arrival->kind == GW_MESSAGE_GOODBYE) {
         gw_roster_remove(&collector->roster, arrival->host);
     } else if (arrival->is_from_host && !gw_roster_hear(&collector->roster, arrival->host, arrival->heartbeat_ms) &&
@@ -211,6 +216,7 @@ static int start(void *ctx, struct gw_app *app, struct gw_error *err)
     struct collector *collector = ctx;
     collector->app = app;
     collector->forwarder.output = &app->output;
+    collector->forwarder.presence = app->presence;
     collector->on_round.data = collector;
     uv_async_init(app->loop, &collector->on_round, on_round);
     gw_metrics_add_writer(app, write_metrics, collector);

@@ -80,6 +80,12 @@ static bool forward_record(void *ctx, const struct gw_stored *stored)
     return true;
 }
 
+static void note_publisher(void *ctx, const struct gw_stored_trace *trace)
+{
+    const struct forwarding *forwarding = ctx;
+    gw_presence_set_publisher(forwarding->forwarder->presence, trace->source, forwarding->host);
+}
+
 int gw_forward_batch(struct gw_forwarder *forwarder, const char *host, const struct gw_text *batch,
                      struct gw_error *err)
 {
@@ -87,6 +93,6 @@ int gw_forward_batch(struct gw_forwarder *forwarder, const char *host, const str
     /* The store's tap asks for everything, and has these already. */
     const unsigned printed = output->opts.records | (output->opts.log_path ? output->opts.log_records : 0);
     const unsigned wanted = printed | 1U << GW_OUT_GAP | 1U << GW_OUT_INCOHERENCE | 1U << GW_OUT_ALERT;
-    return gw_batch_read(batch->at, batch->len, wanted & FORWARDED, forward_record, NULL,
-                         &(struct forwarding){ forwarder, host }, err);
+    return gw_batch_read(batch->at, batch->len, wanted & FORWARDED, forward_record,
+                         forwarder->presence ? note_publisher : NULL, &(struct forwarding){ forwarder, host }, err);
 }

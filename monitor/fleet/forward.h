@@ -4,11 +4,13 @@
 #include "core/error.h"
 #include "core/map.h"
 #include "monitor/output/output.h"
+#include "monitor/presence.h"
 
 /* Zeroed but for its output, it is ready. */
 struct gw_forwarder {
     struct gw_output *output;
-    struct gw_map passed[2]; /* The latest alert records and those before, each with whether it came early. */
+    struct gw_presence *presence; /* May be NULL. */
+    struct gw_map passed[2];      /* The latest alert records and those before, each with whether it came early. */
 };
 
 /* Sources and summaries stay in the store. */

@@ -4,14 +4,17 @@
 #include "monitor/alert/service.h"
 #include "monitor/app.h"
 #include "monitor/control/advice/advice.h"
+#include "monitor/presence.h"
 #include "monitor/store/service.h"
 #include "monitor/web/access.h"
 #include "monitor/web/api/api.h"
 #include "monitor/web/server.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define LISTENERS (GW_FOR_SERVICES | GW_FOR_SERVE)
 #define TOKEN_VARIABLE "GAPWATCH_TOKEN"
@@ -143,6 +146,11 @@ static int start(struct gw_app *app, struct gw_error *err)
     struct gw_web_service *web = app->web = GW_NEW(struct gw_web_service);
     web->settings = &options->web;
     web->is_live = options->command != GW_FOR_SERVE;
+    web->store_fd = web->is_live ? -1 : open(options->operands.at[0], O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (web->is_live) {
+        app->presence = web->presence = gw_presence_new(options->command == GW_FOR_COLLECT);
+        gw_presence_update(web->presence, &app->analysis);
+    }
     gw_mailbox_init(&web->mailbox);
     gw_feed_init(&web->feed);
     gw_output_add_tap(&app->output,
@@ -181,6 +189,8 @@ static void tick(struct gw_app *app, uint64_t now_ms)
     web->version = web->is_live ? gw_store_status(app->store).commits : version_on_disk(web->readers.path);
     gw_outputs_report(
         app, &(struct gw_output_report){ GW_OUTPUT_PAGE, "/api/events", .dropped = gw_feed_dropped(&web->feed) });
+    if (web->presence)
+        gw_presence_update(web->presence, &app->analysis);
     gw_mailbox_answer(&web->mailbox, write_topic, app);
 }
 
@@ -198,6 +208,11 @@ static bool finish(struct gw_app *app)
     if (web) {
         gw_server_stop(web);
         gw_readers_fini(&web->readers);
+        /* Only now, since closing it drops SQLite's locks. */
+        if (web->store_fd >= 0)
+            close(web->store_fd);
+        gw_presence_free(web->presence);
+        app->presence = NULL;
         gw_output_remove_taps(&app->output, &web->feed);
         gw_feed_fini(&web->feed);
         gw_mailbox_fini(&web->mailbox);

@@ -1,6 +1,7 @@
 #include "monitor/web/server.h"
 
 #include "monitor/alert/service.h"
+#include "monitor/store/db/file.h"
 #include "monitor/web/access.h"
 #include "monitor/web/api/api.h"
 #include "monitor/web/assets.h"
@@ -41,8 +42,13 @@ static enum MHD_Result respond(struct MHD_Connection *connection, unsigned statu
     MHD_add_response_header(response, "Content-Type", type);
     for (size_t i = 0; i < GW_COUNT(headers); i++)
         MHD_add_response_header(response, headers[i][0], headers[i][1]);
+    /* A browser asks its user for a password. It is not to do that again and again for a page whose link has expired.
+     */
     if (status == MHD_HTTP_UNAUTHORIZED)
-        MHD_add_response_header(response, "WWW-Authenticate", "Basic realm=\"gapwatch: the password is the token\"");
+        MHD_add_response_header(response, "WWW-Authenticate",
+                                MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "token")
+                                    ? "Bearer"
+                                    : "Basic realm=\"gapwatch: the password is the token\"");
     if (status == MHD_HTTP_METHOD_NOT_ALLOWED)
         MHD_add_response_header(response, "Allow", "GET, HEAD");
     const enum MHD_Result result = MHD_queue_response(connection, status, response);
@@ -199,6 +205,8 @@ static enum MHD_Result send_answer(struct gw_web_service *web, struct MHD_Connec
     if (endpoint == gw_api_advice && web->is_live)
         gw_mailbox_ask(&web->mailbox, GW_TOPIC_ADVICE, &advice);
     struct gw_call call = { connection, parameter, .is_live = web->is_live, .live_advice = gw_text_string(&advice) };
+    call.presence = web->presence;
+    call.has_writer = web->is_live || gw_store_file_has_writer(web->store_fd);
     call.reader = gw_readers_take(&web->readers, &call.err);
     const int rc = call.reader ? gw_api_run(endpoint, &call) : -1;
     if (call.reader)

@@ -11,7 +11,9 @@
 struct gw_web_service {
     const struct gw_web_settings *settings;
     bool is_live;
-    _Atomic uint64_t version; /* Changes when the store has. */
+    _Atomic uint64_t version;     /* Changes when the store has. */
+    struct gw_presence *presence; /* NULL for `serve`, which goes by whether the store has a writer. */
+    int store_fd;                 /* To ask that with. -1 unless it is `serve`. */
     struct gw_readers readers;
     struct gw_mailbox mailbox;
     struct gw_feed feed;

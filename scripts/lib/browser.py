@@ -86,8 +86,8 @@ class Browser:
         except urllib.error.HTTPError as error:
             raise RuntimeError(json.load(error)["value"]["message"]) from None
 
-    def devtools(self, command: str, **parameters: object) -> None:
-        self.call("/goog/cdp/execute", {"cmd": command, "params": parameters})
+    def devtools(self, command: str, **parameters: object) -> Any:
+        return self.call("/goog/cdp/execute", {"cmd": command, "params": parameters})
 
     def resize(self, width: int, height: int, scale: float = 1) -> None:
         self.devtools(

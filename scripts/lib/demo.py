@@ -63,7 +63,7 @@ def show_page(sandbox: Sandbox, store: Path, port: int) -> None:
     if server.returncode is not None:
         sys.exit("The demo's page failed.")
     if sys.stdin.isatty() and sys.stdout.isatty():
-        print(f"Open http://127.0.0.1:{port}/ in a browser, or the link above. Press Enter when you have seen it.", flush=True)
+        print("Open the link above in a browser. Press Enter when you have seen it.", flush=True)
         sys.stdin.readline()
     else:
         print(f"In a terminal, the demo waits here while you look at http://127.0.0.1:{port}/", flush=True)

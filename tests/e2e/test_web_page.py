@@ -1,18 +1,16 @@
-"""The page, in a real Chromium. One browser serves all the tests, because it is costly to start."""
+"""The page, in a real Chromium."""
 
 import json
 import re
 import shutil
-import time
-import urllib.parse
 
-from browser import Browser, served_address
+from browser import served_address
 from harness import MODEL, RECORDING, Watch, analyze, scratch
-from live_case import HOST, SMALL, LiveTest
-from sandbox import Sandbox, wait_for
-from web_case import GARBAGE, SCRIPT, Server, stored_recording
+from live_case import HOST, SMALL
+from page_case import ENTER, ESCAPE, PageTest, clock
+from sandbox import wait_for
+from web_case import GARBAGE, SCRIPT, Server
 
-ENTER, ESCAPE = "\ue007", "\ue00c"
 RED_PIXELS = """
 const plot = document.getElementById("plot");
 const red = getComputedStyle(document.documentElement).getPropertyValue("--bad").trim();
@@ -21,29 +19,7 @@ const [r, g, b] = [1, 3, 5].map((at) => parseInt(red.slice(at, at + 2), 16));
 return pixels.filter((pixel) => pixel === (0xff000000 | (b << 16) | (g << 8) | r) >>> 0).length;"""
 
 
-def clock(time_ns):
-    return time.strftime("%H:%M:%S", time.gmtime(time_ns // 10**9)) + f".{time_ns % 10**9:09}"
-
-
-class Page(LiveTest):
-    @classmethod
-    def setUpClass(cls):
-        cls.browser = cls.enterClassContext(Browser(cls.enterClassContext(Sandbox()), 1280, 720))
-        store, cls.printed = stored_recording()
-        cls.recorded = Server(cls.addClassCleanup, store)
-
-    def tearDown(self):
-        self.browser.call("/url", {"url": "about:blank"})
-        self.assertEqual(self.browser.errors(), [])
-
-    def open_timeline(self, **place):
-        self.browser.open(f"{self.recorded.address}#{urllib.parse.urlencode({'view': 'timeline', **place})}")
-        return self.browser.await_drawing()
-
-    def place(self):
-        self.browser.await_drawing()
-        return dict(urllib.parse.parse_qsl(self.browser.run("return location.hash.slice(1)")))
-
+class Page(PageTest):
     def check_repair(self, printed):
         """Holds the open repair to the records."""
         browser = self.browser

@@ -60,7 +60,15 @@ static int take(int fd, const uint8_t *image, size_t len, struct gw_error *err)
                                             : strerror(errno));
     if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
         return GW_FAIL(err, "it is not a regular file");
+    /* A reader can ask about this kind of lock without taking it. SQLite's own are far from the first byte. */
+    fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK, .l_len = 1 });
     return status.st_size ? 0 : fill(fd, image, len, err);
+}
+
+bool gw_store_file_has_writer(int fd)
+{
+    struct flock lock = { .l_type = F_RDLCK, .l_len = 1 };
+    return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
 /* SQLite would replay the log of a store that has been deleted into the new one. */

@@ -35,7 +35,12 @@ struct advice {
     struct gw_map index_of_source;
 };
 
-/* A source's last line counts. */
+static bool has_message(const char *line)
+{
+    return strstr(line, GW_KEY("advice") "{\"message\":\"") != NULL;
+}
+
+/* A source's last line counts, unless it has nothing to say of a loss that an earlier run gave advice for. */
 static void keep_line(struct advice *advice, const char *line)
 {
     const char *rest = strstr(line, GW_KEY("advice"));
@@ -48,8 +53,10 @@ static void keep_line(struct advice *advice, const char *line)
         gw_map_put(&advice->index_of_source, key, index);
         *GW_PUSH(advice->lines) = NULL;
     }
-    free(advice->lines.at[index]);
-    advice->lines.at[index] = gw_strndup(line, strcspn(line, "\n"));
+    char *fresh = gw_strndup(line, strcspn(line, "\n")), **kept = &advice->lines.at[index];
+    const bool replaces = !*kept || has_message(fresh) || !has_message(*kept);
+    free(replaces ? *kept : fresh);
+    *kept = replaces ? fresh : *kept;
 }
 
 static bool keep_stored_advice(void *ctx, const struct gw_stored *stored)

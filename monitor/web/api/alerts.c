@@ -26,7 +26,8 @@ static bool keep_alert(void *ctx, const struct gw_stored *stored)
     alert->is_critical = HAS(json, "severity", "critical");
     alert->is_silence = HAS(json, "rule", "host_silent");
     alert->is_general = HAS(json, "rule", "relay_gone") || HAS(json, "rule", "relay_disk_filling") ||
-                        HAS(json, "rule", "store_full") || HAS(json, "rule", "bus_unreachable");
+                        HAS(json, "rule", "store_full") || HAS(json, "rule", "bus_unreachable") ||
+                        HAS(json, "rule", "output_failing");
     return true;
 }
 

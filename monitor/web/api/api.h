@@ -2,6 +2,7 @@
 #pragma once
 
 #include "monitor/output/json.h"
+#include "monitor/presence.h"
 #include "monitor/store/reader.h"
 
 struct gw_call {
@@ -9,7 +10,9 @@ struct gw_call {
     const char *(*parameter)(void *ctx, const char *name); /* NULL when it is absent. */
     struct gw_store_reader *reader;
     bool is_live;
-    const char *live_advice; /* Lines of gw_api_advice_line, or NULL. */
+    const char *live_advice;      /* Lines of gw_api_advice_line, or NULL. */
+    struct gw_presence *presence; /* NULL unless this process writes the store. */
+    bool has_writer;
 
     struct gw_text out;
     struct gw_error err;

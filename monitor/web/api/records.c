@@ -9,6 +9,7 @@
 struct search {
     struct gw_text found; /* The members of an array. */
     struct gw_row_id row; /* Its model is NULL when any row will do. */
+    const char *filter;   /* As for rows, or NULL. A CPU's own records do not pass it. */
     int64_t tid;
     uint64_t limit, count;
     bool wants_last, is_cut;
@@ -29,6 +30,10 @@ static bool add_record(void *ctx, const struct gw_stored *stored)
     struct gw_text *out = &search->found;
     if (search->row.model && !is_in_row(stored, &search->row))
         return true;
+    const struct gw_subject *subject = gw_stored_subject(stored);
+    if (search->filter && subject &&
+        (gw_row_of(stored->origin, subject).kind == GW_ROW_CPU || !gw_row_passes(search->filter, subject)))
+        return true;
     if (search->wants_last)
         search->count = out->len = 0;
     search->is_cut = search->count == search->limit;
@@ -37,7 +42,6 @@ static bool add_record(void *ctx, const struct gw_stored *stored)
     gw_text_put(out, search->count++ ? "," : "");
     gw_stored_json(out, stored);
     out->len--;
-    const struct gw_subject *subject = gw_stored_subject(stored);
     if (subject) {
         out->len--;
         gw_row_open(out, GW_KEY("row"), stored->origin, subject);
@@ -83,7 +87,7 @@ static int read_parameters(struct gw_call *call, struct search *search, struct g
 
 int gw_api_records(struct gw_call *call)
 {
-    struct search search = { .limit = 1000 };
+    struct search search = { .filter = gw_call_text(call, "filter"), .limit = 1000 };
     struct gw_filter filter = { 0 };
     if (read_parameters(call, &search, &filter) < 0)
         return -1;

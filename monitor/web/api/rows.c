@@ -118,11 +118,36 @@ struct listing {
     struct gw_arena *arena;
     GW_VECTOR(struct row) rows;
     GW_VECTOR(const char *) known_models;
+    GW_VECTOR(const char *) known_states;
     struct gw_map index_of_hash;
 };
 
-/* The filter has words. A number is a tid or a key, and anything else is a part of a name. */
-static bool passes(const char *filter, const struct gw_subject *subject)
+/* A key of several fields has slashes between them. */
+static bool has_field(const char *key, const char *field)
+{
+    const size_t len = strlen(field);
+    for (const char *at = key; (at = strstr(at, field)); at++)
+        if ((at == key || at[-1] == '/') && (!at[len] || at[len] == '/'))
+            return true;
+    return false;
+}
+
+static bool matches(const char *word, const struct gw_subject *subject, const char *name, const char *key)
+{
+    char *end;
+    const long long number = strtoll(word, &end, 10);
+    if (!*end)
+        return number == subject->tid || has_field(key, word);
+    /* A row as it is printed. */
+    char *printed = subject->tid >= 0 ? gw_format("%s (%" PRId64 ")", name[0] ? name : "thread", subject->tid)
+                                      : gw_format("%s %s", subject->model, key);
+    const bool is_printed =
+        subject->tid >= 0 ? strchr(word, '(') && strcasestr(printed, word) : strcasestr(printed, word) != NULL;
+    free(printed);
+    return is_printed || strcasestr(name, word) || strcasestr(key, word) || strcasecmp(word, subject->model) == 0;
+}
+
+bool gw_row_passes(const char *filter, const struct gw_subject *subject)
 {
     const struct gw_words key =
         subject->key.kind == GW_FIELD_OTHER ? (struct gw_words){ "" } : gw_words_datum(&subject->key);
@@ -136,10 +161,7 @@ static bool passes(const char *filter, const struct gw_subject *subject)
             kept--;
         *(char *)mempcpy(word, at, kept) = '\0';
         at += len;
-        char *end;
-        const long long tid = strtoll(word, &end, 10);
-        if (*end ? strcasestr(name, word) || strcasestr(key.text, word)
-                 : tid == subject->tid || !strcmp(word, key.text))
+        if (matches(word, subject, name, key.text))
             return true;
     }
     return false;
@@ -188,10 +210,22 @@ static void add_row(struct listing *listing, struct row row)
         *GW_PUSH(listing->known_models) = row.subject.model;
     row.id = gw_row_of(row.origin, &row.subject);
     if (!is_shown(listing, row.id.model) || gw_map_get(&listing->index_of_hash, row.id.hash) != GW_NONE ||
-        (listing->filter && row.id.kind != GW_ROW_CPU && !passes(listing->filter, &row.subject)))
+        (listing->filter && row.id.kind != GW_ROW_CPU && !gw_row_passes(listing->filter, &row.subject)))
         return;
     gw_map_put(&listing->index_of_hash, row.id.hash, (uint32_t)listing->rows.len);
     *GW_PUSH(listing->rows) = row;
+}
+
+static void add_states(struct listing *listing, const struct gw_lane *lane)
+{
+    for (size_t i = 0; i < lane->state_count; i++) {
+        size_t known = 0;
+        while (lane->states[i] && known < listing->known_states.len &&
+               strcmp(listing->known_states.at[known], lane->states[i]) != 0)
+            known++;
+        if (lane->states[i] && known == listing->known_states.len)
+            *GW_PUSH(listing->known_states) = lane->states[i];
+    }
 }
 
 static bool add_row_of_gap(void *ctx, const struct gw_stored *stored)
@@ -267,6 +301,9 @@ static int put_listing(struct gw_call *call, struct listing *listing)
     gw_text_put(&call->out, GW_KEY("models") "[");
     for (size_t i = 0; i < listing->known_models.len; i++)
         gw_json_name(&call->out, i ? "," : "", listing->known_models.at[i]);
+    gw_text_put(&call->out, "]" GW_KEY("states") "[");
+    for (size_t i = 0; i < listing->known_states.len; i++)
+        gw_json_name(&call->out, i ? "," : "", listing->known_states.at[i]);
     gw_text_put(&call->out, "]" GW_KEY("rows") "[");
     for (size_t i = first; i < end && i < listing->rows.len; i++) {
         gw_row_open(&call->out, i > first ? "," : "", listing->rows.at[i].origin, &listing->rows.at[i].subject);
@@ -296,8 +333,10 @@ int gw_api_rows(struct gw_call *call)
         /* A CPU has a row for its gaps, even in a trace that does not say what it ran. */
         for (const struct gw_lane *lane = streams.lanes.at; lane && lane < streams.lanes.at + streams.lanes.len; lane++)
             add_row(&listing, (struct row){ lane->origin, cpu_subject(lane->subject.cpu) });
-        for (const struct gw_lane *lane = lanes.lanes.at; lane && lane < lanes.lanes.at + lanes.lanes.len; lane++)
+        for (const struct gw_lane *lane = lanes.lanes.at; lane && lane < lanes.lanes.at + lanes.lanes.len; lane++) {
             add_row(&listing, (struct row){ lane->origin, lane->subject, .rank = rank_of(lane) });
+            add_states(&listing, lane);
+        }
         if (gw_call_text(call, "busy_from") || gw_call_text(call, "busy_to"))
             rc = rank_by_part(call, &listing, filter);
     }
@@ -311,6 +350,7 @@ int gw_api_rows(struct gw_call *call)
     gw_sketch_fini(&streams);
     free(listing.rows.at);
     free(listing.known_models.at);
+    free(listing.known_states.at);
     gw_map_fini(&listing.index_of_hash);
     return rc;
 }

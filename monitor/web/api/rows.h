@@ -28,3 +28,7 @@ int gw_row_id_parse(struct gw_call *call, const char *text, struct gw_row_id *id
 /* An object with the row's id and what it stands for, left open for further members. */
 void gw_row_open(struct gw_text *out, const char *key, const struct gw_origin *origin,
                  const struct gw_subject *subject);
+
+/* The filter has words, with commas between them. A number is a tid or a field of a key. Anything else is a model, or a
+ * part of a name, of a key or of the row as it is printed. */
+bool gw_row_passes(const char *filter, const struct gw_subject *subject);

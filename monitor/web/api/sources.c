@@ -3,11 +3,16 @@
 #include "monitor/web/api/alerts.h"
 
 #include <stdlib.h>
+#include <time.h>
+
+#define GENERAL_ALERTS_MAX 20
+#define LOSING_NS (30 * GW_NS_PER_S) /* For so long after its latest gap, a source is losing events. */
 
 struct source {
     struct gw_stored_trace sum;
     uint64_t firing, critical;
-    bool is_silent;
+    bool is_silent, is_losing;
+    enum gw_watched watched;
 };
 
 struct sources {
@@ -67,6 +72,35 @@ static void add_alert(struct sources *sources, const struct gw_stored_alert *ale
         count_alert(&sources->all.at[i], alert);
 }
 
+static bool note_recent_gap(void *ctx, const struct gw_stored *stored)
+{
+    if (gw_gap_is_tracers(stored->record))
+        find_source(ctx, stored->origin->source)->is_losing = true;
+    return true;
+}
+
+static int find_health(struct gw_call *call, struct sources *sources, int64_t now_ns)
+{
+    const struct gw_filter recent = { .records = 1U << GW_OUT_GAP,
+                                      .from_ns = now_ns - LOSING_NS,
+                                      .to_ns = GW_TIME_MAX };
+    if (call->has_writer && gw_store_read(call->reader, &recent, note_recent_gap, sources, &call->err) < 0)
+        return -1;
+    for (size_t i = 0; i < sources->all.len; i++) {
+        struct source *source = &sources->all.at[i];
+        source->watched = source->sum.state != GW_STORED_LIVE || source->is_silent || !call->has_writer ? GW_WATCHED_NO
+                          : call->presence ? gw_presence_of(call->presence, source->sum.source)
+                                           : GW_WATCHED_YES;
+        source->is_losing &= source->watched == GW_WATCHED_YES;
+    }
+    return 0;
+}
+
+static bool is_unwatched(const struct source *source)
+{
+    return source->sum.state == GW_STORED_LIVE && source->watched != GW_WATCHED_YES;
+}
+
 static double lost_share(const struct gw_stored_trace *sum)
 {
     return sum->events_lost ? (double)sum->events_lost / ((double)sum->events_lost + (double)sum->events) : 0;
@@ -78,7 +112,9 @@ static int order_sources(const void *left, const void *right)
     const int orders[] = {
         GW_ORDER(b->is_silent, a->is_silent),
         GW_ORDER(b->critical > 0, a->critical > 0),
+        GW_ORDER(b->is_losing, a->is_losing),
         GW_ORDER(b->firing > 0, a->firing > 0),
+        GW_ORDER(is_unwatched(b), is_unwatched(a)),
         GW_ORDER(a->sum.state, b->sum.state),
         GW_ORDER(lost_share(&b->sum), lost_share(&a->sum)),
         GW_ORDER(b->sum.gaps, a->sum.gaps),
@@ -97,7 +133,14 @@ static void put_time(struct gw_text *out, const char *key, int64_t time_ns, bool
         gw_json_raw(out, key, NULL);
 }
 
-static void put_source(struct gw_text *out, const struct source *source)
+/* Alerts and advice have times of day in this host's zone, so the page uses it too. */
+static long utc_offset_s(int64_t time_ns)
+{
+    struct tm parts;
+    return localtime_r(&(time_t){ time_ns / GW_NS_PER_S }, &parts) ? parts.tm_gmtoff : 0;
+}
+
+static void put_source(struct gw_text *out, const struct source *source, int64_t now_ns)
 {
     const struct gw_stored_trace *sum = &source->sum;
     gw_json_name(out, "{\"source\":", sum->source);
@@ -115,7 +158,24 @@ static void put_source(struct gw_text *out, const struct source *source)
     gw_json_count(out, GW_KEY("alerts_firing"), source->firing, true);
     gw_json_bool(out, GW_KEY("complete"), sum->is_complete);
     gw_json_bool(out, GW_KEY("silent"), source->is_silent);
+    gw_json_raw(out, GW_KEY("watched"),
+                source->watched == GW_WATCHED_UNKNOWN ? NULL
+                : source->watched == GW_WATCHED_YES   ? "true"
+                                                      : "false");
+    gw_json_bool(out, GW_KEY("losing"), source->is_losing);
+    gw_json_int(out, GW_KEY("utc_offset_s"),
+                utc_offset_s(source->watched == GW_WATCHED_YES || sum->begin_ns > sum->end_ns ? now_ns : sum->end_ns));
     gw_text_put(out, "}");
+}
+
+static void put_general_alerts(struct gw_text *out, const struct gw_stored_alerts *alerts)
+{
+    size_t count = 0;
+    gw_text_put(out, GW_KEY("general_alerts") "[");
+    for (size_t i = 0; i < alerts->latest.len && count < GENERAL_ALERTS_MAX; i++)
+        if (alerts->latest.at[i].is_firing && alerts->latest.at[i].is_general)
+            gw_json_raw(out, count++ ? "," : "", alerts->latest.at[i].json);
+    gw_text_put(out, "]");
 }
 
 int gw_api_sources(struct gw_call *call)
@@ -128,6 +188,9 @@ int gw_api_sources(struct gw_call *call)
     for (size_t i = 0; i < alerts.latest.len; i++)
         if (alerts.latest.at[i].is_firing && !alerts.latest.at[i].is_general)
             add_alert(&sources, &alerts.latest.at[i]);
+    const int64_t now_ns = gw_wall_clock_ns();
+    if (rc == 0)
+        rc = find_health(call, &sources, now_ns);
     GW_SORT(sources.all, order_sources);
 
     const char *name = gw_call_text(call, "source"), *part = gw_call_text(call, "filter");
@@ -142,14 +205,16 @@ int gw_api_sources(struct gw_call *call)
     if (rc == 0)
         rc = gw_call_page(call, 1000, kept, &first, &end);
     gw_json_bool(&call->out, "{\"live\":", call->is_live);
-    gw_json_int(&call->out, GW_KEY("now_ns"), gw_wall_clock_ns());
+    gw_json_int(&call->out, GW_KEY("now_ns"), now_ns);
+    gw_json_int(&call->out, GW_KEY("utc_offset_s"), utc_offset_s(now_ns));
+    put_general_alerts(&call->out, &alerts);
     gw_json_count(&call->out, GW_KEY("total"), total, true);
     gw_json_count(&call->out, GW_KEY("alerting"), alerting, true);
     gw_json_count(&call->out, GW_KEY("matching"), kept, true);
     gw_text_put(&call->out, GW_KEY("sources") "[");
     for (size_t i = first; i < end && i < kept; i++) {
         gw_text_put(&call->out, i > first ? "," : "");
-        put_source(&call->out, &sources.all.at[i]);
+        put_source(&call->out, &sources.all.at[i], now_ns);
     }
     gw_text_put(&call->out, "]}");
     gw_stored_alerts_fini(&alerts);

@@ -27,8 +27,41 @@ function revive(value) {
   return value;
 }
 
-/** The server answered, and said no. Any other error from get() means that it did not answer. */
-export class Refusal extends Error {}
+/** The server answered, and said no. */
+export class Refusal extends Error {
+  /** @param {number} status @param {string} body */
+  constructor(status, body) {
+    super(body.startsWith('{"error"') ? JSON.parse(body).error : `status ${status}`);
+    this.status = status;
+  }
+}
+
+/** The server did not answer in time. */
+export class Silence extends Error {}
+
+const ANSWER_MS_MAX = 20000; // The server lets a request wait for 10 s.
+const SILENCE_MS_MAX = 15000;
+const RETRY_MS = 2000;
+
+/**
+ * Resolves to the text of a good answer.
+ * @param {string} path
+ */
+async function request(path) {
+  const asking = new AbortController();
+  const timer = window.setTimeout(() => asking.abort(), ANSWER_MS_MAX);
+  let response, text;
+  try {
+    response = await fetch(address(path), { signal: asking.signal });
+    text = await response.text();
+  } catch {
+    throw new Silence();
+  } finally {
+    clearTimeout(timer);
+  }
+  if (!response.ok) throw new Refusal(response.status, text);
+  return text;
+}
 
 /**
  * @template {keyof import("./types").Api} Path
@@ -41,10 +74,7 @@ export async function get(path, parameters = {}) {
   for (const [name, value] of Object.entries(parameters)) {
     if (value !== null && value !== undefined && value !== "") query.set(name, String(value));
   }
-  const response = await fetch(address(`api/${path}?${query}`));
-  const text = await response.text();
-  if (response.ok) return parse(text);
-  throw new Refusal(text.startsWith('{"error"') ? JSON.parse(text).error : `status ${response.status}`);
+  return parse(await request(`api/${path}?${query}`));
 }
 
 /**
@@ -58,12 +88,22 @@ function address(path) {
   return url.href;
 }
 
-const SILENCE_MS_MAX = 15000;
-const RETRY_MS = 2000;
+/** An EventSource does not say why it failed. Resolves to the server's refusal, if there is one. */
+async function whyNoEvents() {
+  const asking = new AbortController();
+  try {
+    const response = await fetch(address("api/events"), { signal: asking.signal });
+    return response.ok ? null : new Refusal(response.status, await response.text());
+  } catch {
+    return null;
+  } finally {
+    asking.abort();
+  }
+}
 
 /**
  * Follows the server's events while the page is visible: a browser has only six connections to one server.
- * @param {() => void} onChange @param {(isConnected: boolean) => void} onLink
+ * @param {() => void} onChange @param {(fault: Error | null) => void} onLink
  */
 export function follow(onChange, onLink) {
   /** @type {EventSource | undefined} */
@@ -75,9 +115,15 @@ export function follow(onChange, onLink) {
     timer = window.setTimeout(action, ms);
   };
   const drop = () => {
+    const wasRefused = events && events.readyState === EventSource.CLOSED;
     if (events) events.close();
-    onLink(false);
     later(connect, RETRY_MS);
+    if (!wasRefused) return onLink(new Silence());
+    const refused = events;
+    whyNoEvents().then((refusal) => {
+      if (events === refused) onLink(refusal || new Silence());
+      if (refusal) onChange();
+    });
   };
   const connect = () => {
     if (events) events.close();
@@ -89,7 +135,7 @@ export function follow(onChange, onLink) {
     for (const name of ["change", "ping"]) {
       events.addEventListener(name, () => {
         later(drop, SILENCE_MS_MAX);
-        onLink(true);
+        onLink(null);
         onChange();
       });
     }

@@ -14,6 +14,7 @@ import * as words from "./words.js";
 
 const FINDINGS_MAX = 200;
 const STEPS_MAX = 12;
+const AROUND = 500000n;
 
 /** @type {Record<string, string>} */
 const CAUSES = {
@@ -111,10 +112,11 @@ async function explainGap(id, at) {
   if (!gap) return null;
   // A thread that sleeps through a gap shows its contradiction only when it next runs.
   const about = { source: place.source, gap: id, from: gap.outer_begin_ns, limit: FINDINGS_MAX };
-  const [incoherences, guesses] = await Promise.all([
-    records("incoherence", about),
+  const [contradictions, guesses] = await Promise.all([
+    get("records", { ...about, types: "incoherence" }),
     get("records", { ...about, to: gap.outer_end_ns + words.SECOND, types: "inferred" }),
   ]);
+  const incoherences = /** @type {Incoherence[]} */ (contradictions.records);
   const inferred = /** @type {Inferred[]} */ (guesses.records);
   const rows = new Set(incoherences.map((each) => each.row.id));
   const findings = [...incoherences, ...inferred.filter((each) => !rows.has(each.row.id) && rows.add(each.row.id))];
@@ -146,6 +148,7 @@ async function explainGap(id, at) {
       definitions(facts),
       el("h3", "Repairs"),
       items.length ? el("div.findings", items) : empty("None so far. No recorded event contradicts what was known."),
+      (contradictions.cut || guesses.cut) && el("p.quiet.small", "There are more. gapwatch query lists them all."),
     ],
   };
 }
@@ -280,11 +283,36 @@ async function explainInterval(row, at) {
   };
 }
 
-/** @returns {Promise<Details>} */
-export async function explain() {
+/**
+ * @param {import("./types").Source} source @param {string} row Empty unless an interval was sought. @param {bigint} at
+ * @returns {Promise<Details>}
+ */
+async function explainNothing(source, row, at) {
+  const say = (/** @type {string} */ text) => ({ title: "Nothing here", body: [empty(text)], highlight: null });
+  if (source.detail_from_ns && at < source.detail_from_ns) return say("Detail from this time is no longer kept.");
+  if (source.begin_ns === null || at < source.begin_ns) return say("This is before the trace's first event.");
+  if (source.end_ns === null || at > source.end_ns)
+    return say(source.watched ? "This has not been analysed yet." : "This is after the trace's last event.");
+  if (!row) return say("The store has no such record.");
+  const [from, to] = [at - AROUND, at + AROUND];
+  const [drawn] = (await get("timeline", { source: source.source, rows: row, from, to, width: 1 })).rows;
+  if (drawn && drawn.events.length) {
+    const events = words.counted(Math.round(drawn.events[0]), "event");
+    const body = [
+      el("p", `About ${events} read in the ${words.duration(to - from)} around ${words.clock(at, 6)}.`),
+      el("p.quiet", "The trace does not say what this CPU ran."),
+    ];
+    return { title: "Events", body, highlight: { row, from, to } };
+  }
+  const pending = source.watched ? " Its latest state is stored when that ends, or at the next reporting period." : "";
+  return say(`This row has no state at ${exact(at)}: it had not been seen yet, or had ended.${pending}`);
+}
+
+/** @param {import("./types").Source} source @returns {Promise<Details>} */
+export async function explain(source) {
   const how = place.pick === "gap" ? explainGap : place.pick === "repair" ? explainRepair : explainInterval;
-  const missing = "The store has no record here. It may not have been analysed yet, or be older than what is kept.";
-  return (await how(place.id, BigInt(place.at))) || { title: "Nothing here", body: [empty(missing)], highlight: null };
+  const at = BigInt(place.at);
+  return (await how(place.id, at)) || explainNothing(source, place.pick === "interval" ? place.id : "", at);
 }
 
 /**

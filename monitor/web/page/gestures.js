@@ -12,6 +12,7 @@ import { byId } from "./dom.js";
  */
 
 const DRAG_PIXELS_MIN = 4;
+const DOUBLE_CLICK_MS = 400;
 
 /** @type {Record<string, string>} */
 const KEYS = {
@@ -32,6 +33,10 @@ const KEYS = {
   ArrowDown: "down",
   g: "next-gap",
   G: "previous-gap",
+  j: "row-below",
+  k: "row-above",
+  n: "next-interval",
+  p: "previous-interval",
   r: "next-repair",
   R: "previous-repair",
 };
@@ -71,17 +76,26 @@ function watchDrags(target, onDrag, onClick) {
 /** @param {Moves} moves */
 export function watchGestures(moves) {
   const plot = byId("plot");
+  // Opening the details narrows the plot, which must not happen between the two clicks of a double click.
+  let pickTimer = 0;
   watchDrags(
     plot,
     (_, previous, now) => moves.pan(previous - now),
-    (event) => moves.pick(shareOf(event), event.offsetY)
+    (event) => {
+      const [share, y] = [shareOf(event), event.offsetY];
+      pickTimer = window.setTimeout(() => moves.pick(share, y), byId("details").hidden ? DOUBLE_CLICK_MS : 0);
+    }
   );
+  plot.addEventListener("pointerdown", () => clearTimeout(pickTimer));
   watchDrags(
     byId("axis"),
     (start, _, now, isDone) => moves.brush(Math.min(start, now), Math.max(start, now), isDone),
     () => {}
   );
-  plot.addEventListener("dblclick", (event) => moves.zoom(0.25, shareOf(event)));
+  plot.addEventListener("dblclick", (event) => {
+    clearTimeout(pickTimer);
+    moves.zoom(0.25, shareOf(event));
+  });
   for (const target of [plot, byId("axis")]) {
     target.addEventListener(
       "wheel",

@@ -3,13 +3,15 @@
 import { get } from "./api.js";
 import { byId, el, empty, meter, show, table, tag } from "./dom.js";
 import { link, place } from "./place.js";
-import { count, counted, lost, lostShare, moment } from "./words.js";
+import { count, counted, lost, lostShare, moment, unwatched } from "./words.js";
 
 const PAGE_ROWS = 100;
 
 /** @param {import("./types").Source} source */
 function badge(source) {
   if (source.silent) return el("span.badge.bad", "Silent");
+  if (unwatched(source)) return el("span.badge.warn", source.watched === null ? "Unknown" : "Not watched");
+  if (source.losing) return el("span.badge.bad", "Losing events");
   if (source.alerts_firing) return el("span.badge.bad", counted(source.alerts_firing, "alert"));
   if (source.gaps || source.events_lost) return el("span.badge.warn", "Had loss");
   if (!source.complete) return el("span.badge.warn", "Incomplete");
@@ -45,12 +47,23 @@ export async function showHosts() {
   const page = Math.max(0, Number(place.page));
   const all = await get("sources", { filter: place.filter, offset: page * PAGE_ROWS, limit: PAGE_ROWS });
   const worst = Math.max(0, ...all.sources.map(share));
-  const alerting = all.alerting ? `${count(all.alerting)} with alerts firing` : "none with an alert firing";
+  const general = all.general_alerts;
+  const alerting = [
+    all.alerting > 0 && `${count(all.alerting)} with alerts firing`,
+    general.length > 0 && `${counted(general.length, "alert")} about gapwatch itself`,
+  ].filter(Boolean);
   /** @param {number} to @param {string} text */
   const turn = (to, text) => tag("a.button", { href: link({ view: "hosts", filter: place.filter, page: to }) }, text);
-  show("hosts-title", `${counted(all.total, "session")}, ${alerting}`);
+  show("hosts-title", `${counted(all.total, "session")}, ${alerting.join(", ") || "none with an alert firing"}`);
   show(
     "hosts-list",
+    general.map((alert) =>
+      el(
+        "div.alert",
+        el("span.badge.bad", alert.status),
+        el("div", el("b", alert.rule), el("span.quiet.small", ` · ${alert.source}`), el("p", alert.message))
+      )
+    ),
     all.sources.length
       ? table(
           ["Worst first", "Host", "Session", ">Events", ">Lost", ">Share", "", ">Gaps", ">Incoherences", ">Last heard"],

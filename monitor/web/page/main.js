@@ -1,36 +1,55 @@
 // The frame: which source and view are shown, and whether the server is there.
 
-import { Refusal, follow, get, oneAtATime } from "./api.js";
+import { Refusal, Silence, follow, get, oneAtATime } from "./api.js";
 import { byId, el, show, tag } from "./dom.js";
 import { showHosts, startHosts } from "./hosts.js";
 import { showOverview, startOverview } from "./overview.js";
 import { link, move, place, readPlace } from "./place.js";
 import { repaint, showTimeline, startTimeline } from "./timeline.js";
-import { SECOND, clock } from "./words.js";
+import { clock, setZone, zone } from "./words.js";
 
 const VIEWS = ["overview", "timeline", "hosts"];
 const MENU_SOURCES_MAX = 50;
 const LIVE_REST_MS = 700;
 
-let isConnected = true;
+/** @type {Error | null} Of the latest question, and of the stream of events. */
+let askingFault = null;
+/** @type {Error | null} */
+let streamFault = null;
 let answeredAt = 0n;
-let refusal = "";
 /** @type {[string, string]} */
 let mode = ["Connecting", ""];
 
-function showLink() {
-  const [text, tone] = isConnected ? mode : ["Disconnected", "bad"];
-  show("link", el(`span.badge.${tone}`, text));
+/** @returns {[string, string]} A badge, or nothing if the mode stands, and a sentence. */
+function trouble() {
   const age = answeredAt ? ` What you see is from ${clock(answeredAt, 0)}.` : "";
-  show("trouble", isConnected ? refusal : `gapwatch does not answer.${age} Trying again every few seconds.`);
-  document.body.classList.toggle("stale", !isConnected);
+  const refusal = [askingFault, streamFault].find((fault) => fault instanceof Refusal);
+  if (refusal instanceof Refusal && refusal.status === 401) return ["No access", `Refused: ${refusal.message}.${age}`];
+  if (askingFault instanceof Refusal) return ["Error", `The server could not answer: ${askingFault.message}.${age}`];
+  if (askingFault || streamFault instanceof Silence)
+    return ["Disconnected", `gapwatch does not answer.${age} Trying again every few seconds.`];
+  return ["", streamFault ? `This page is updated only every few seconds: ${streamFault.message}.` : ""];
+}
+
+function showLink() {
+  const [badge, sentence] = trouble();
+  const [text, tone] = badge ? [badge, "bad"] : mode;
+  show("link", el(`span.badge.${tone}`, text));
+  show("trouble", sentence);
+  document.body.classList.toggle("stale", Boolean(badge));
 }
 
 /** @param {unknown} error */
 function onError(error) {
-  if (error instanceof Refusal) refusal = `The server could not answer: ${error.message}`;
-  else if (error instanceof TypeError && /fetch|network|load failed/i.test(error.message)) isConnected = false;
-  else console.error(error);
+  if (error instanceof Refusal && error.status === 400) {
+    const wayOut = tag("a", { href: "#" }, "Start over");
+    show("waiting", el("h1", "This address is damaged"), el("p", `${error.message}. `, wayOut));
+    reveal("waiting");
+  } else if (error instanceof Refusal || error instanceof Silence) {
+    askingFault = error;
+  } else {
+    console.error(error);
+  }
   showLink();
 }
 
@@ -48,7 +67,8 @@ function showWaiting(heading, text) {
 /** @param {import("./types").Sources} all */
 function showFrame(all) {
   const views = VIEWS.filter((view) => view !== "hosts" || all.total > 1 || place.view === view);
-  const alerting = all.alerting > 0 && el("span.badge.bad", String(all.alerting));
+  const troubles = all.alerting + all.general_alerts.length;
+  const alerting = troubles > 0 && el("span.badge.bad", String(troubles));
   show(
     "tabs",
     views.map((view) => {
@@ -63,26 +83,50 @@ function showFrame(all) {
     "source",
     names.map((name) => tag("option", { value: name }, name))
   );
-  menu.value = place.source;
+  menu.value = menu.title = place.source;
+  show("zone", zone());
   menu.hidden = !names.length || place.view === "hosts";
-  document.title = [all.alerting && "⚠", place.view !== "hosts" && place.source, "gapwatch"].filter(Boolean).join(" ");
+  document.title = [troubles && "⚠", place.view !== "hosts" && place.source, "gapwatch"].filter(Boolean).join(" ");
 }
 
-// Until the reader chooses a source, or one has trouble, the worst is shown.
 let isSourceChosen = false;
+let shownSource = "";
+
+/**
+ * Until the reader chooses a source, the worst is shown. One that is in trouble gives way only to one that is losing
+ * events when it is not.
+ * @param {import("./types").Source[]} sources Worst first.
+ */
+function chooseSource(sources) {
+  const shown = sources.find((each) => each.source === place.source);
+  const stays = shown && (shown.losing || (shown.alerts_firing && !sources.some((each) => each.losing)));
+  const worst = shown && shown.alerts_firing ? sources.find((each) => each.losing) : sources[0];
+  if (!stays && worst) place.source = worst.source;
+}
+
+/**
+ * @param {import("./types").Sources} all @param {import("./types").Source | undefined} source
+ * @returns {[string, string]}
+ */
+function modeOf(all, source) {
+  if (!source || place.view === "hosts")
+    return all.live || all.sources.some((each) => each.watched) ? ["Live", "good"] : ["Recorded", ""];
+  if (source.watched) return ["Live", "good"];
+  if (source.state === "live") return [source.watched === null ? "Unknown" : "Not watched", "warn"];
+  return [all.live ? "Session ended" : "Recorded", ""];
+}
 
 async function load() {
   const all = await get("sources", { limit: MENU_SOURCES_MAX });
   if (!VIEWS.includes(place.view)) place.view = VIEWS[0];
-  if (all.total && (!place.source || !isSourceChosen)) place.source = all.sources[0].source;
-  isSourceChosen = isSourceChosen || all.alerting > 0 || place.view === "timeline";
+  if (!place.source || !isSourceChosen) chooseSource(all.sources);
+  isSourceChosen = isSourceChosen || place.view === "timeline";
   const source =
     all.sources.find((each) => each.source === place.source) ||
     (all.total ? (await get("sources", { source: place.source })).sources[0] : undefined);
-  const isWritten = Boolean(source && source.updated_ns && all.now_ns - source.updated_ns < 15n * SECOND);
-  const isLive = Boolean(source && source.state === "live" && (all.live || isWritten));
-  const isOver = all.live && source && place.view !== "hosts";
-  mode = isLive || (all.live && !isOver) ? ["Live", "good"] : [isOver ? "Session ended" : "Recorded", ""];
+  const isLive = Boolean(source && source.watched);
+  mode = modeOf(all, source);
+  setZone(source && place.view !== "hosts" ? source.utc_offset_s : all.utc_offset_s);
   showFrame(all);
 
   if (!all.total) {
@@ -96,11 +140,12 @@ async function load() {
   } else if (!source) {
     showWaiting("No such source", `The store has nothing from ${place.source}. Choose another at the top.`);
   } else {
+    shownSource = source.source;
     reveal(place.view);
     await (place.view === "timeline" ? showTimeline : showOverview)({ source, isLive, now: all.now_ns });
   }
   answeredAt = BigInt(Date.now()) * 1000000n;
-  refusal = "";
+  askingFault = null;
   showLink();
 }
 
@@ -110,6 +155,8 @@ const refreshCalmly = oneAtATime(refresh, onError, LIVE_REST_MS);
 function navigate() {
   readPlace();
   isSourceChosen = place.source !== "";
+  // One source's figures must never stand under another's name.
+  if (place.source && place.source !== shownSource && place.view !== "hosts") showWaiting("Loading…", place.source);
   refresh();
 }
 
@@ -155,7 +202,7 @@ byId("source").addEventListener("change", (event) => {
 });
 window.addEventListener("hashchange", navigate);
 navigate();
-follow(refreshCalmly, (isThere) => {
-  isConnected = isThere;
+follow(refreshCalmly, (fault) => {
+  streamFault = fault;
   showLink();
 });

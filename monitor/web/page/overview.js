@@ -14,6 +14,7 @@ const BUCKETS = 90;
 const STREAMS_MAX = 64;
 const ALERTS_MAX = 12;
 const LOSS_RULES = ["events_lost", "loss_sustained"];
+const BLIND_RULES = ["host_silent", "stream_stalled", "relay_gone", "session_held"];
 const RANGES = [
   ["1m", "1 min"],
   ["15m", "15 min"],
@@ -33,7 +34,7 @@ function onCpus(cpus) {
 }
 
 /**
- * @param {Scene} scene @param {Alert[]} alerts @param {Stream[]} streams
+ * @param {Scene} scene @param {Alert[]} alerts @param {Stream[]} streams Over all of the source's time.
  * @param {Array<import("./types").Gap | undefined>} ends The first gap and the latest.
  * @returns {[string, string, string]} A tone, a headline and a sentence.
  */
@@ -50,11 +51,13 @@ function judge({ source, isLive, now }, alerts, streams, [first, latest]) {
       ? `The loss began at ${words.moment(since)}. The latest gap was at ${words.clock(latest.end_ns, 0)}${ago}.`
       : "";
   const past = lost ? `Before that, ${lost} were lost.` : "Nothing was lost before that.";
-  const blind = firing.find((alert) => ["host_silent", "stream_stalled", "relay_gone"].includes(alert.rule));
-  if ((blind && source.state === "live") || source.silent) {
+  const blind = firing.find((alert) => BLIND_RULES.includes(alert.rule));
+  if ((blind && (source.state === "live" || blind.rule === "session_held")) || source.silent) {
     return ["bad", "Nothing is coming in, so loss cannot be ruled out", `${blind ? `${blind.message}. ` : ""}${past}`];
   }
-  if (losing.length) return ["bad", `Losing events${onCpus(losing.flatMap((alert) => alert.cpus || []))}`, when];
+  if (words.unwatched(source)) return ["warn", words.unwatched(source), `Loss since then is unknown. ${past}`];
+  const cpus = [...losing.flatMap((alert) => alert.cpus || []), ...(latest ? [latest.cpu] : [])];
+  if (source.losing || losing.length) return ["bad", `Losing events${onCpus(cpus)}`, when];
   if (lost && isLive) return ["warn", `${lost} lost earlier`, when];
   if (lost) return ["bad", `${lost} lost${onCpus(lossy)}`, when];
   if (source.gaps) return ["warn", `${words.counted(source.gaps, "gap")}, of unknown size`, when];
@@ -312,10 +315,13 @@ let shownSource = "";
 export async function showOverview(scene) {
   const { source } = scene.source;
   const chosen = place.last || (scene.isLive ? "15m" : "all");
-  const range = { source, last: chosen === "all" ? "" : chosen };
+  const last = chosen === "all" ? "" : chosen;
+  // A session that is being watched goes on while it is idle. Its own clock may be ahead of the server's.
+  const to = last && scene.isLive && scene.now > (scene.source.end_ns || 0n) ? scene.now : "";
+  const range = { source, last, to };
   show(
     "ranges",
-    RANGES.map(([last, name]) => tag("a", { href: link({ last }), "aria-current": String(last === chosen) }, name))
+    RANGES.map(([id, name]) => tag("a", { href: link({ last: id }), "aria-current": String(id === chosen) }, name))
   );
   if (source !== shownSource) {
     for (const id of ["rates", "alerts", "advice", "noisiest"]) show(id, empty("Loading…"));
@@ -323,13 +329,14 @@ export async function showOverview(scene) {
   }
   shownSource = source;
   const headline = async () => {
-    const [rates, alerts, [first], [latest]] = await Promise.all([
+    const [rates, whole, alerts, [first], [latest]] = await Promise.all([
       get("rates", { ...range, buckets: BUCKETS }),
+      last && !scene.isLive ? get("rates", { source, buckets: 1 }) : null,
       get("alerts", { source, limit: ALERTS_MAX }),
       records("gap", { source, limit: 1 }),
       records("gap", { source, latest: 1 }),
     ]);
-    showVerdict(scene, alerts.alerts, rates.streams, [first, latest]);
+    showVerdict(scene, alerts.alerts, (whole || rates).streams, [first, latest]);
     showRates({ ...rates, streams: mergeTraces(rates.streams) });
     showAlerts(alerts);
     showThreads(await get("threads", { ...range, limit: 6 }));

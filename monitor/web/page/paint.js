@@ -1,6 +1,6 @@
 // Draws the timeline, its axis and its legend.
 
-import { SECOND, clock, day, floorTo, toDate } from "./words.js";
+import { SECOND, clock, day, floorTo, zoneOffset } from "./words.js";
 
 /** @typedef {{from: bigint, to: bigint}} View */
 /** @typedef {{row?: string, from: bigint, to: bigint}} Highlight */
@@ -27,13 +27,23 @@ const STATE_COLOURS = {
   softirq: "other-3",
 };
 const SPARE_COLOURS = ["active", "waiting", "other-1", "other-2", "other-3", "other-4"];
-let sparesUsed = 0;
+/** @type {string[]} */
+let spareStates = [];
+
+/**
+ * Colours go by all of a source's states, so they are the same for every reader and in every view.
+ * @param {string[]} states
+ */
+export function setStates(states) {
+  spareStates = states.filter((state) => !RESTING.includes(state) && !Object.hasOwn(STATE_COLOURS, state)).sort();
+}
 
 /** @param {string} state */
 function colourName(state) {
   if (RESTING.includes(state)) return "resting";
-  if (!Object.hasOwn(STATE_COLOURS, state)) STATE_COLOURS[state] = SPARE_COLOURS[sparesUsed++ % SPARE_COLOURS.length];
-  return STATE_COLOURS[state];
+  if (Object.hasOwn(STATE_COLOURS, state)) return STATE_COLOURS[state];
+  const place = spareStates.includes(state) ? spareStates.indexOf(state) : spareStates.length;
+  return SPARE_COLOURS[place % SPARE_COLOURS.length];
 }
 
 /** @param {string[]} states */
@@ -145,7 +155,7 @@ const STEPS = [
 function ticks(view, width) {
   const least = ((view.to - view.from) * 96n) / BigInt(Math.max(1, Math.round(width)));
   const step = STEPS.find((each) => each >= least) || least;
-  const west = BigInt(Math.round(toDate(view.from).getTimezoneOffset() * 60)) * SECOND;
+  const west = -zoneOffset();
   const times = [];
   for (let time = floorTo(view.from - west, step) + west; time < view.to; time += step) times.push(time);
   return { step, times };

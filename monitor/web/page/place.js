@@ -35,6 +35,7 @@ export function readPlace() {
   for (const key of /** @type {const} */ (["from", "to", "busy_from", "busy_to", "follow", "at", "top", "page"])) {
     if (!/^-?\d{1,19}$/.test(place[key])) place[key] = "";
   }
+  if (place.pick && !place.at) place.pick = place.id = "";
 }
 
 /**

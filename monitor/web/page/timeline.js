@@ -4,7 +4,7 @@ import { get, oneAtATime, records } from "./api.js";
 import { explain, gapPlace, jump, placeOfClick, placeOfLoss, repairPlace } from "./details.js";
 import { byId, el, show, tag } from "./dom.js";
 import { watchGestures } from "./gestures.js";
-import { ROW_HEIGHT, forgetInks, groupByLook, paintAxis, paintRows, paintSwatch, xOf } from "./paint.js";
+import { ROW_HEIGHT, forgetInks, groupByLook, paintAxis, paintRows, paintSwatch, setStates, xOf } from "./paint.js";
 import { move, place } from "./place.js";
 import * as words from "./words.js";
 
@@ -17,12 +17,15 @@ const LISTED_ROWS = 600;
 const COLUMNS_MAX = 4096;
 const LATE_MS = 100;
 const REACH_PIXELS = 6;
+const SHORT_NAME_LETTERS = 16;
+const END_LETTERS = 10;
+const STEP_RECORDS_MAX = 1000;
 const FURTHER_MODELS = ["syscall", "irq", "softirq"];
 
 /** @type {import("./types").Scene} */
 let scene;
 /** @type {import("./types").Api["rows"] & {offset: number, key: string, freshUntil: number}} */
-let listing = { total: 0, found: null, models: [], rows: [], offset: 0, key: "", freshUntil: 0 };
+let listing = { total: 0, found: null, models: [], states: [], rows: [], offset: 0, key: "", freshUntil: 0 };
 /** @type {import("./types").Picture | null} */
 let picture = null;
 /** @type {import("./paint.js").Highlight | null} */
@@ -128,6 +131,16 @@ function showLegend() {
   );
 }
 
+/**
+ * Long names mostly differ at their end, so it is their middle that gives way.
+ * @param {string} name
+ */
+function withEnd(name) {
+  const letters = Array.from(name);
+  if (letters.length <= SHORT_NAME_LETTERS) return name;
+  return [el("span.start", letters.slice(0, -END_LETTERS).join("")), el("span", letters.slice(-END_LETTERS).join(""))];
+}
+
 /** @param {import("./types").Row} row */
 function rowName(row) {
   const isThread = row.tid !== null && (row.key === null || row.key === String(row.tid));
@@ -136,7 +149,7 @@ function rowName(row) {
   return tag(
     `div.${kind}`,
     { title: `${words.subjectName(row)}, in trace ${row.trace}` },
-    el("span.who", isThread ? row.comm || row.model : words.subjectName(row)),
+    el("span.who", withEnd(isThread ? row.comm || row.model : words.subjectName(row))),
     !["cpu", "thread"].includes(row.model) &&
       (row.comm || words.CPU_MODELS.includes(row.model)) &&
       el("span.badge", row.model),
@@ -156,7 +169,7 @@ function paint() {
   show("names", rows.map(rowName));
   show(
     "span",
-    el("div", `${words.day(range.from)} `, el("span.quiet", words.zone(range.from))),
+    el("div", `${words.day(range.from)} `, el("span.quiet", words.zone())),
     el("div.quiet", `${words.duration(range.to - range.from)} in view`)
   );
   show("note", noteText());
@@ -210,6 +223,7 @@ async function loadRows() {
   const fresh = await get("rows", { ...rowChoice(), offset, limit: LISTED_ROWS });
   const freshUntil = scene.source.state === "ended" ? Infinity : began + 20 * (performance.now() - began);
   listing = { ...fresh, offset, key, freshUntil };
+  setStates(fresh.states);
   if (firstRow() < fresh.total || !firstRow()) return;
   move({ top: "" });
   await loadRows();
@@ -248,7 +262,7 @@ async function loadDetails() {
   if (!key) [highlight, explained] = [null, ""];
   const needsRange = !place.from && !place.follow;
   if (!key || (!isNew && !needsRange && !scene.isLive)) return;
-  const details = await explain();
+  const details = await explain(scene.source);
   if (picked() !== key) return;
   [highlight, explained] = [details.highlight, key];
   const close = tag("button", { "data-act": "close", title: "Close (Esc)" }, "Close");
@@ -333,18 +347,69 @@ async function pick(share, y) {
   update();
 }
 
-/** @param {"gap" | "repair"} kind @param {boolean} isForward */
-async function step(kind, isForward) {
-  const here = place.pick && place.at ? BigInt(place.at) : isForward ? view().from - 1n : view().to;
-  const about = { source: place.source, ...(isForward ? { from: here + 1n, limit: 300 } : { to: here, latest: 1 }) };
-  const places =
+/** @typedef {{pick: string, id: string, at: string}} Pick */
+
+/**
+ * By time, and then by id, since several can have one time.
+ * @param {Pick} a @param {Pick} b
+ */
+function comparePicks(a, b) {
+  return Math.sign(Number(BigInt(a.at) - BigInt(b.at))) || Number(a.id > b.id) - Number(a.id < b.id);
+}
+
+/**
+ * Those that begin at a time or after it, or with `latest` the last before it, and any others of that time.
+ * @param {"gap" | "repair"} kind @param {{from?: bigint, to?: bigint, latest?: number}} range
+ * @returns {Promise<Pick[]>}
+ */
+async function stops(kind, range) {
+  const about = { source: place.source, limit: STEP_RECORDS_MAX, ...range };
+  const found =
     kind === "gap"
       ? (await records("gap", about)).map(gapPlace)
-      : (await records("incoherence", about)).map(repairPlace);
-  const next = places.find(({ at }) => (isForward ? BigInt(at) > here : BigInt(at) < here));
-  notice = next ? "" : `There is no ${isForward ? "later" : "earlier"} ${kind}.`;
+      : (await records("incoherence", { ...about, filter: place.filter })).map(repairPlace);
+  if (!range.latest || !found.length) return found;
+  return stops(kind, { from: BigInt(found[0].at), to: BigInt(found[0].at) + 1n });
+}
+
+/** @param {"gap" | "repair"} kind @param {boolean} isForward */
+async function step(kind, isForward) {
+  const isPicked = Boolean(place.pick && place.at);
+  const at = isPicked ? BigInt(place.at) : isForward ? view().from : view().to;
+  const here = { pick: kind, at: String(at), id: isPicked && place.pick === kind ? place.id : "" };
+  const found = isForward
+    ? await stops(kind, { from: at })
+    : (await Promise.all([stops(kind, { from: at, to: at + 1n }), stops(kind, { to: at, latest: 1 })])).flat();
+  const beyond = found.filter((each) => comparePicks(each, here) === (isForward ? 1 : -1)).sort(comparePicks);
+  const next = isForward ? beyond.shift() : beyond.pop();
+  const within = kind === "repair" && place.filter ? ` of “${place.filter}”` : "";
+  notice = next ? "" : `There is no ${isForward ? "later" : "earlier"} ${kind}${within}.`;
   if (next) location.hash = jump(next);
   else paint();
+}
+
+/**
+ * Selects the interval of a neighbouring row at the selected time, or else of the first row in the middle of the view.
+ * @param {number} by
+ */
+async function selectRow(by) {
+  const at = place.pick && place.at ? place.at : String(timeAt(0.5));
+  const index = place.pick ? listing.rows.findIndex((row) => row.id === place.id) : -1;
+  const row = index < 0 ? rowsInSight()[0] : listing.rows[index + by];
+  if (!row) return;
+  setRange(view().from, view().to);
+  move({ pick: "interval", id: row.id, at });
+  await reveal(row.id, row.model);
+  update();
+}
+
+/** @param {boolean} isForward */
+function selectInterval(isForward) {
+  if (place.pick !== "interval" || !highlight || picked() !== explained) return;
+  const at = isForward ? highlight.to : highlight.from - 1n;
+  const { from, to } = view();
+  if (at < from || at >= to) setRange(at - (to - from) / 2n, at + (to - from) / 2n);
+  change({ at: String(at) });
 }
 
 /** Zooms around what is selected, if it is in sight. */
@@ -371,7 +436,14 @@ const ACTS = {
   follow: () =>
     isFollowing() ? pan(0) : scene.isLive && change({ from: "", to: "", follow: "", pick: "", id: "", at: "" }),
   filter: () => byId("filter").focus(),
-  close: () => change({ pick: "", id: "", at: "" }),
+  close: () => {
+    if (byId("details").contains(document.activeElement)) scroller.focus();
+    change({ pick: "", id: "", at: "" });
+  },
+  "row-below": () => selectRow(1).catch(onError),
+  "row-above": () => selectRow(-1).catch(onError),
+  "next-interval": () => selectInterval(true),
+  "previous-interval": () => selectInterval(false),
   "next-gap": () => step("gap", true).catch(onError),
   "previous-gap": () => step("gap", false).catch(onError),
   "next-repair": () => step("repair", true).catch(onError),

@@ -8,11 +8,12 @@ export interface Source extends Counts {
   state: "live" | "importing" | "ended";
   begin_ns: bigint | null; end_ns: bigint | null; updated_ns: bigint | null; detail_from_ns: bigint | null;
   incoherences: number; inferred: number; alerts_firing: number;
-  complete: boolean; silent: boolean;
+  complete: boolean; silent: boolean; watched: boolean | null; losing: boolean; utc_offset_s: number;
 }
 
 export interface Sources {
   live: boolean; now_ns: bigint; total: number; alerting: number; matching: number; sources: Source[];
+  utc_offset_s: number; general_alerts: Alert[];
 }
 
 export interface Stream extends Omit<Counts, "events"> {
@@ -75,7 +76,7 @@ export interface Api {
   threads: Range & { threads: Thread[] };
   alerts: { alerts: Alert[]; total: number };
   advice: { advice: Array<{ advice: Advice | null }> };
-  rows: { total: number; found: number | null; models: string[]; rows: Row[] };
+  rows: { total: number; found: number | null; models: string[]; states: string[]; rows: Row[] };
   timeline: Picture;
   records: { cut: boolean; records: unknown[] };
 }

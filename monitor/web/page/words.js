@@ -58,9 +58,26 @@ export function floorTo(value, step) {
   return value - (((value % step) + step) % step);
 }
 
-/** @param {bigint} ns */
-export function toDate(ns) {
-  return new Date(Number(floorTo(ns, SECOND) / 1000000n));
+let offsetSeconds = 0;
+
+/**
+ * All times are shown in the server's zone, which the text of its alerts has too.
+ * @param {number} seconds East of UTC.
+ */
+export function setZone(seconds) {
+  offsetSeconds = seconds;
+}
+
+export function zoneOffset() {
+  return BigInt(offsetSeconds) * SECOND;
+}
+
+/**
+ * A date whose UTC fields are the time in that zone.
+ * @param {bigint} ns
+ */
+function toDate(ns) {
+  return new Date(Number(floorTo(ns + zoneOffset(), SECOND) / 1000000n));
 }
 
 /** @param {number[]} parts @param {string} separator */
@@ -69,7 +86,7 @@ function twoDigits(parts, separator) {
 }
 
 /**
- * The local time of day.
+ * The time of day.
  * @param {bigint} ns @param {number} decimals
  */
 export function clock(ns, decimals = 3) {
@@ -77,13 +94,13 @@ export function clock(ns, decimals = 3) {
   const fraction = String(ns - floorTo(ns, SECOND))
     .padStart(9, "0")
     .slice(0, decimals);
-  return twoDigits([at.getHours(), at.getMinutes(), at.getSeconds()], ":") + (decimals ? `.${fraction}` : "");
+  return twoDigits([at.getUTCHours(), at.getUTCMinutes(), at.getUTCSeconds()], ":") + (decimals ? `.${fraction}` : "");
 }
 
 /** @param {bigint} ns */
 export function day(ns) {
   const at = toDate(ns);
-  return twoDigits([at.getFullYear(), at.getMonth() + 1, at.getDate()], "-");
+  return twoDigits([at.getUTCFullYear(), at.getUTCMonth() + 1, at.getUTCDate()], "-");
 }
 
 /**
@@ -95,9 +112,8 @@ export function moment(ns, decimals = 0) {
   return isToday ? clock(ns, decimals) : `${day(ns)} ${clock(ns, decimals)}`;
 }
 
-/** @param {bigint} ns */
-export function zone(ns) {
-  const east = -toDate(ns).getTimezoneOffset();
+export function zone() {
+  const east = Math.round(offsetSeconds / 60);
   const offset = twoDigits([Math.floor(Math.abs(east) / 60), Math.abs(east) % 60], ":");
   return east ? `UTC${east > 0 ? "+" : "−"}${offset}` : "UTC";
 }
@@ -124,6 +140,16 @@ export function lostShare({ events, events_lost: missing, packets_lost: packets 
   if (!missing) return packets ? "unknown" : "0%";
   if (events === null) return "unknown";
   return (packets ? "over " : "") + percent(missing / (Number(missing) + Number(events)));
+}
+
+/**
+ * Why what is shown of a session that has not ended may be out of date, or nothing if it is being watched.
+ * @param {import("./types").Source} source
+ */
+export function unwatched({ state, watched, updated_ns: updated }) {
+  if (state !== "live" || watched) return "";
+  if (watched === null) return `Not known to be watched${updated ? `; last heard at ${moment(updated)}` : ""}`;
+  return `Not watched${updated ? ` since ${moment(updated)}` : ""}`;
 }
 
 /** @param {number | null} cpu */
