@@ -43,7 +43,7 @@ class Health(PageTest):
             self.addCleanup(server.open("/api/events").close)
         browser.open(server.address + "?token=of-an-earlier-run")
         browser.await_text("#trouble", "too many clients")
-        self.assertEqual(browser.await_text("#link"), "Recorded")
+        browser.await_text("#link", "Recorded")
         server.close()
         Server(self.addCleanup, stored_recording()[0], "--listen", str(port), "--token-file", token)
         browser.await_text("#link", "No access")
@@ -110,7 +110,7 @@ class Health(PageTest):
         browser.await_text("#verdict h1", "No loss so far")
         watch.close()
         browser.await_text("#verdict h1", "Not watched since")
-        self.assertEqual(browser.await_text("#link"), "Not watched")
+        browser.await_text("#link", "Not watched")
 
     def test_a_count_and_its_cpus_are_of_one_range(self):
         (cpu,) = {gap["cpu"] for gap in self.printed.gaps}

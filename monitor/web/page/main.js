@@ -128,6 +128,7 @@ async function load() {
   mode = modeOf(all, source);
   setZone(source && place.view !== "hosts" ? source.utc_offset_s : all.utc_offset_s);
   showFrame(all);
+  showLink();
 
   if (!all.total) {
     const { alerts } = await get("alerts", { limit: 1 });
