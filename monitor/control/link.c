@@ -154,7 +154,7 @@ static void check_daemon(struct gw_control_service *service, struct gw_daemon_li
             link->closed.at[kept++] = link->closed.at[i];
     }
     link->closed.len = kept;
-    if (has_ended || !link->survey.has_daemon)
+    if (has_ended || !link->survey.has_daemon || link->survey.has_new_helper)
         link->targets_hash = 0;
 }
 

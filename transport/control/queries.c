@@ -46,7 +46,9 @@ int gw_serve_list(const void *request, size_t len, struct gw_message *reply, str
     (void)request, (void)len;
     struct lttng_session *sessions = NULL;
     const int count = lttng_list_sessions(&sessions);
-    gw_message_add(reply, &(struct gw_list_header){ has_daemon_ended(count >= 0) }, sizeof(struct gw_list_header));
+    static unsigned long lists;
+    const struct gw_list_header header = { has_daemon_ended(count >= 0), lists++ == 0 };
+    gw_message_add(reply, &header, sizeof header);
     for (int i = 0; i < count; i++) {
         uint64_t created_s = 0;
         lttng_session_get_creation_time(&sessions[i], &created_s);

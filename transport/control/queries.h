@@ -6,6 +6,7 @@
 /* GW_CALL_LIST gives one of these, even if it fails, and then a gw_session_row for each session. */
 struct gw_list_header {
     _Alignas(int64_t) bool has_daemon_ended;
+    bool is_first;
 };
 
 /* GW_CALL_SAVE, GW_CALL_COUNT and GW_CALL_DUMP take one. The first gives the session's XML, or nothing if it has gone.

@@ -58,8 +58,14 @@ void gw_local_survey_take(struct gw_local_survey *survey, const struct gw_local_
 {
     struct gw_message reply = { 0 };
     *survey = (struct gw_local_survey){ 0 };
-    survey->has_daemon = gw_helper_call(GW_CALL_LIST, NULL, 0, &reply, &survey->err) == 0;
-    survey->has_daemon_ended = reply.bytes.len && ((struct gw_list_header *)reply.bytes.at)->has_daemon_ended;
+    /* A helper that has been killed says nothing of the daemon. The second try starts another. */
+    for (int tries = 0; tries < 2 && !reply.bytes.len; tries++) {
+        survey->err.text[0] = '\0';
+        survey->has_daemon = gw_helper_call(GW_CALL_LIST, NULL, 0, &reply, &survey->err) == 0;
+    }
+    const struct gw_list_header *header = reply.bytes.len ? (const struct gw_list_header *)reply.bytes.at : NULL;
+    survey->has_daemon_ended = header && header->has_daemon_ended;
+    survey->has_new_helper = !header || header->is_first;
     for (size_t at = sizeof(struct gw_list_header); at < reply.bytes.len; at += sizeof(struct gw_session_row)) {
         const struct gw_session_row *row = (const struct gw_session_row *)(reply.bytes.at + at);
         struct gw_local_session *session = GW_PUSH(survey->sessions);

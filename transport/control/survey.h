@@ -34,6 +34,7 @@ struct gw_local_session {
 
 struct gw_local_survey {
     bool has_daemon;
+    bool has_new_helper;   /* It has no triggers yet. */
     bool has_daemon_ended; /* The one that answered the last survey has, and another may have taken its place. */
     struct gw_error err;   /* Why it has none. */
     GW_VECTOR(struct gw_local_session) sessions;
