@@ -14,3 +14,13 @@ size_t gw_value_text_len(const struct gw_value *value)
 {
     return strnlen(value->text, (size_t)value->len);
 }
+
+bool gw_trace_is_lttng(const struct gw_trace_info *info)
+{
+    return info->tracer_name && strncmp(info->tracer_name, "lttng", strlen("lttng")) == 0;
+}
+
+bool gw_trace_is_perf(const struct gw_trace_info *info)
+{
+    return info->tracer_name && strcmp(info->tracer_name, "perf") == 0;
+}

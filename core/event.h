@@ -15,7 +15,18 @@ struct gw_trace_info {
     const char *repaired_by; /* Set in a copy that holds inferred events, so nothing in it is certain. */
     int tracer_major, tracer_minor, tracer_patch; /* -1 when absent. */
     bool has_cpu;
+    bool lacks_counter; /* The packets of some channel have no counter of discarded events. */
+    bool is_snapshot;
 };
+
+bool gw_trace_is_lttng(const struct gw_trace_info *info);
+bool gw_trace_is_perf(const struct gw_trace_info *info); /* Made by `perf data convert --to-ctf`. */
+
+/* perf's converter writes a counter that is always 0. */
+static inline bool gw_trace_counts_loss(const struct gw_trace_info *info)
+{
+    return !info->lacks_counter && !gw_trace_is_perf(info);
+}
 
 enum gw_field_kind {
     GW_FIELD_UNSIGNED,

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* This many incoherences that no gap explains, none further than this from the last, mean that events are filtered. */
+/* A filter makes almost every event incoherent. So many are reported, and no more until there has been a pause. */
 #define UNEXPLAINED_RUN_MAX 16
 #define UNEXPLAINED_PAUSE_NS (60 * GW_NS_PER_S)
 
@@ -16,7 +16,10 @@ void gw_engine_init(struct gw_engine *engine, const struct gw_engine_opts *opts)
     const struct gw_machine *machine = opts->machine;
     *engine = (struct gw_engine){
         .opts = *opts,
-        .is_observed = opts->is_partial || opts->hooks->account || opts->listener->on_interval,
+        .listener = &opts->trust->opts->listener,
+        .strategy = opts->trust->opts->strategy,
+        .is_observed = opts->hooks->account || opts->trust->opts->listener.on_interval,
+        .trusted_from_ns = GW_TIME_MIN,
         .states = gw_alloc(machine->state_count, sizeof *engine->states),
         .edge_count = machine->transition_count * machine->state_count,
         .settling = UINT64_MAX,
@@ -25,6 +28,7 @@ void gw_engine_init(struct gw_engine *engine, const struct gw_engine_opts *opts)
     for (size_t i = 0; i < machine->transition_count; i++)
         for (size_t state = 0; state < machine->state_count; state++)
             engine->states[state].leaving |= (machine->transitions[i].from >> state & 1) << i;
+    gw_trust_add(opts->trust, opts->model, engine);
 }
 
 void gw_engine_fini(struct gw_engine *engine)
@@ -32,6 +36,7 @@ void gw_engine_fini(struct gw_engine *engine)
     free(engine->states);
     free(engine->taken);
     free(engine->own_taken);
+    free(engine->lengths.at);
 }
 
 void gw_engine_hide(struct gw_engine *engine, uint64_t transitions)
@@ -59,14 +64,42 @@ uint64_t gw_engine_drift(const struct gw_engine *engine, uint64_t states)
     return states;
 }
 
-void gw_engine_withdraw(struct gw_engine *engine)
+void gw_engine_trust_from(struct gw_engine *engine, int64_t time_ns)
 {
-    if (engine->opts.is_partial)
-        return;
-    engine->opts.is_partial = engine->is_observed = true;
-    engine->opts.listener->on_withdrawn(engine->opts.listener->ctx, engine->opts.machine->name);
-    for (size_t i = 0; i < GW_COUNT(engine->dependents) && engine->dependents[i]; i++)
-        gw_engine_withdraw(engine->dependents[i]);
+    engine->trusted_from_ns = time_ns;
+    engine->is_observed |= time_ns != GW_TIME_MIN;
+}
+
+uint64_t gw_engine_steps(const struct gw_engine *engine)
+{
+    uint64_t steps = engine->steps_in_doubt;
+    for (size_t state = 0; state < engine->opts.machine->state_count; state++)
+        steps += engine->states[state].stays;
+    return steps;
+}
+
+double gw_engine_proved_ns(const struct gw_engine *engine)
+{
+    double proved_ns = 0;
+    for (size_t state = 0; state < engine->opts.machine->state_count; state++)
+        proved_ns += (double)engine->states[state].proved_ns;
+    return proved_ns;
+}
+
+void gw_engine_status(const struct gw_engine *engine, struct gw_model_status *status)
+{
+    const double proved_ns = gw_engine_proved_ns(engine);
+    status->name = engine->opts.machine->name;
+    status->is_withdrawn = engine->trusted_from_ns == GW_TIME_MAX;
+    status->total_ns = proved_ns + engine->unproved_ns;
+    status->certain_ns =
+        status->is_withdrawn && engine->opts.trust->opts->is_finished ? 0 : GW_MAX(proved_ns - engine->untrusted_ns, 0);
+}
+
+bool gw_engine_expects_omissions(const struct gw_engine *engine, int64_t now_ns)
+{
+    return engine->opts.trust->opts->is_partial || (engine->unexplained_run >= UNEXPLAINED_RUN_MAX &&
+                                                    now_ns - engine->last_unexplained_ns < UNEXPLAINED_PAUSE_NS);
 }
 
 void gw_engine_start(struct gw_engine *engine, struct gw_instance *x, uint32_t id, const struct gw_holes *holes,
@@ -118,7 +151,7 @@ struct gw_guess gw_engine_place(const struct gw_engine *engine, const struct gw_
         .gap = x->loss.gap,
         .cpu = is_counted ? x->loss.cpu : GW_NONE,
         .evidence = GW_EVIDENCE_CONTRADICTION | GW_EVIDENCE_FREQUENCY,
-        .is_silent = !is_counted && (is_doubted || !x->is_sure || engine->opts.is_partial),
+        .is_silent = !is_counted && (is_doubted || !x->is_sure || gw_engine_expects_omissions(engine, now_ns)),
     };
     guess.time_ns = guess.earliest_ns;
     guess.latest_ns = GW_CLAMP(end_ns, guess.earliest_ns, now_ns);
@@ -130,7 +163,18 @@ void gw_engine_contradict(struct gw_engine *engine, const struct gw_instance *x,
 {
     const uint64_t gap = is_impossible ? 0 : x->loss.gap;
     engine->contradictions++;
-    if (x->seen == GW_NO_STATE || input->is_doubtful || (!gap && (!is_impossible || engine->opts.is_partial)))
+    if (x->seen == GW_NO_STATE || input->is_doubtful ||
+        (!gap && (!is_impossible || engine->opts.trust->opts->is_partial)))
+        return;
+    const bool is_expected = !gap && gw_engine_expects_omissions(engine, input->time_ns);
+    if (!gap) {
+        const bool continues =
+            engine->unexplained_run && input->time_ns - engine->last_unexplained_ns < UNEXPLAINED_PAUSE_NS;
+        engine->unexplained_run = continues ? GW_MIN(engine->unexplained_run + 1, UNEXPLAINED_RUN_MAX) : 1;
+        engine->last_unexplained_ns = input->time_ns;
+        gw_trust_contradict(engine->opts.trust, engine->opts.model, input->time_ns);
+    }
+    if (is_expected)
         return;
     const struct gw_incoherence incoherence = {
         .subject = gw_engine_subject(engine, x),
@@ -141,15 +185,7 @@ void gw_engine_contradict(struct gw_engine *engine, const struct gw_instance *x,
         .detail = gw_engine_detail(engine, x->seen, x->seen_detail),
         .gap = gap,
     };
-    engine->opts.listener->on_incoherence(engine->opts.listener->ctx, &incoherence);
-    if (gap)
-        return;
-    const bool continues =
-        engine->unexplained_run && input->time_ns - engine->last_unexplained_ns < UNEXPLAINED_PAUSE_NS;
-    engine->unexplained_run = continues ? engine->unexplained_run + 1 : 1;
-    engine->last_unexplained_ns = input->time_ns;
-    if (engine->unexplained_run == UNEXPLAINED_RUN_MAX)
-        gw_engine_withdraw(engine);
+    engine->listener->on_incoherence(engine->listener->ctx, &incoherence);
 }
 
 const struct gw_transition *gw_engine_choose(const struct gw_engine *engine, const struct gw_input *input,

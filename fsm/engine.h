@@ -7,8 +7,9 @@
  *   possible  every state that the recorded events and the holes allow, which decides certainty. */
 #pragma once
 
+#include "core/alloc.h"
 #include "fsm/holes.h"
-#include "fsm/tracker.h"
+#include "fsm/trust.h"
 
 #define GW_UNSETTLED UINT64_MAX
 #define GW_ANY_DETAIL GW_NONE
@@ -27,8 +28,9 @@ struct gw_instance {
     bool in_hole; /* One was open at `mark`. */
     uint32_t id;  /* The binding's. */
     uint32_t seen_detail;
-    bool exists;      /* If not, time in no known state is left out of the timeline. */
-    float confidence; /* In the current state, when a repair has worked one out. */
+    bool exists;        /* If not, time in no known state is left out of the timeline. */
+    uint16_t waited_in; /* One more than the detail in which it was last put to sleep, or 0. */
+    float confidence;   /* In the current state, when a repair has worked one out. */
     uint64_t possible;
     uint64_t mark; /* Holes up to this count are summed up in the fields below. */
     int64_t marked_ns;
@@ -59,35 +61,44 @@ struct gw_engine_hooks {
                    const struct gw_guess *guess);
     /* Sees every stretch of the timeline. May be NULL. */
     void (*account)(void *ctx, const struct gw_instance *x, int64_t begin_ns, int64_t end_ns, bool is_certain);
+    /* For a stretch up to end_ns that no recorded event closes: until when the trace shows that the events which would
+     * close it were being recorded. */
+    int64_t (*shown_until)(void *ctx, const struct gw_instance *x, int64_t end_ns);
 };
 
 struct gw_engine_opts {
     const struct gw_machine *machine;
     const struct gw_engine_hooks *hooks;
     void *ctx;
-    const struct gw_listener *listener;
+    struct gw_trust *trust; /* It also leads to the tracker's options. */
+    unsigned model;
     bool counts_per_instance; /* Instance ids must then be small. */
-    bool is_partial;
-    enum gw_strategy strategy;
 };
 
 struct gw_state_tally {
-    uint64_t leaving; /* The transitions that it has. */
-    uint64_t certain_ns, stays;
+    uint64_t leaving;          /* The transitions that it has. */
+    uint64_t proved_ns, stays; /* By the recorded events, whether or not those are trusted. */
+};
+
+struct gw_lengths {
+    double count, sum_ns, sum_of_squares;
 };
 
 struct gw_engine {
     struct gw_engine_opts opts;
-    bool is_observed; /* A certain stretch needs more than a tally. */
+    const struct gw_listener *listener;
+    enum gw_strategy strategy;
+    bool is_observed;        /* A proved stretch needs more than a tally. */
+    int64_t trusted_from_ns; /* A stretch that begins earlier is not certain. */
     struct gw_state_tally *states;
     uint64_t settling;               /* The transitions after which the state cannot change unseen. */
     uint64_t hidden, entered_unseen; /* The transitions whose events are not enabled, and the states they lead to. */
     uint64_t *taken;                 /* By transition * state_count + state. */
     uint32_t *own_taken;             /* The same for each instance, or NULL. */
     size_t own_cap, edge_count;
-    double uncertain_ns;
+    double unproved_ns, untrusted_ns;
     uint64_t steps_in_doubt, contradictions;
-    struct gw_engine *dependents[2]; /* They are withdrawn with this one. May be NULL. */
+    GW_VECTOR(struct gw_lengths) lengths; /* See confidence.c. */
     unsigned unexplained_run;
     int64_t last_unexplained_ns;
 };
@@ -101,9 +112,13 @@ void gw_engine_hide(struct gw_engine *engine, uint64_t transitions);
 /* The given states, and those that hidden transitions lead to from them. */
 uint64_t gw_engine_drift(const struct gw_engine *engine, uint64_t states);
 
-/* Stops calling anything certain, because events are missing that no counter shows. */
-void gw_engine_withdraw(struct gw_engine *engine);
-void gw_engine_totals(const struct gw_engine *engine, double *certain_ns, double *total_ns);
+void gw_engine_trust_from(struct gw_engine *engine, int64_t time_ns);
+uint64_t gw_engine_steps(const struct gw_engine *engine); /* About as many as it has taken events. */
+double gw_engine_proved_ns(const struct gw_engine *engine);
+void gw_engine_status(const struct gw_engine *engine, struct gw_model_status *status); /* Its name, trust and times. */
+
+/* Whether so many events are missing with no gap, or are meant to be, that they go unreported. */
+bool gw_engine_expects_omissions(const struct gw_engine *engine, int64_t now_ns);
 
 /* Starts an instance in no known state. */
 void gw_engine_start(struct gw_engine *engine, struct gw_instance *x, uint32_t id, const struct gw_holes *holes,
@@ -120,6 +135,9 @@ static inline bool gw_instance_is_doubted(const struct gw_instance *x)
 
 /* Gives out the timeline up to now_ns. */
 void gw_engine_flush(struct gw_engine *engine, struct gw_instance *x, int64_t now_ns);
+
+/* The same at the end of a period. In a finished trace, a stretch that later events may yet prove waits for them. */
+void gw_engine_flush_period(struct gw_engine *engine, struct gw_instance *x, int64_t now_ns);
 
 /* Gives out the timeline up to now_ns, and drops all that is known about the instance. */
 void gw_engine_forget(struct gw_engine *engine, struct gw_instance *x, int64_t now_ns);
@@ -177,7 +195,7 @@ GW_INLINE void gw_engine_move(struct gw_engine *engine, struct gw_instance *x, u
     if (engine->is_observed)
         gw_engine_give_certain(engine, x, time_ns);
     else
-        tally->certain_ns += (uint64_t)(time_ns - x->since_ns);
+        tally->proved_ns += (uint64_t)(time_ns - x->since_ns);
     x->since_ns = time_ns;
     x->state = to;
     x->detail = detail;

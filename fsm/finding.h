@@ -101,7 +101,10 @@ struct gw_listener {
     void (*on_incoherence)(void *ctx, const struct gw_incoherence *incoherence);
     void (*on_inferred)(void *ctx, const struct gw_inferred *inferred);
     void (*on_thread)(void *ctx, const struct gw_thread_totals *totals);
-    void (*on_withdrawn)(void *ctx, const char *model); /* The model will call nothing certain from now on. */
+    /* The model has missed events that no gap explains. It, and those that rest on it, stop calling anything certain.
+     */
+    void (*on_withdrawn)(void *ctx, const char *model);
+    void (*on_restored)(void *ctx); /* Some of those have earned certainty back. May be NULL. */
 };
 
 static inline struct gw_datum gw_datum_int(const char *name, int64_t value)

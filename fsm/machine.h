@@ -58,7 +58,8 @@ struct gw_machine {
     const struct gw_transition *transitions;
     size_t transition_count;
     size_t key_count;
-    const char *file; /* Of a user's model. */
+    const char *file;           /* Of a user's model. */
+    uint64_t states_with_kinds; /* Their detail is a small number that says what kind of stay it is. */
 };
 
 /* The states from which one of the transitions leaves. */

@@ -2,6 +2,7 @@ fsm_needs = [core_dep, libm]
 fsm_lib = static_library(
   'fsm',
   files(
+    'confidence.c',
     'engine.c',
     'guard.c',
     'holes.c',
@@ -9,6 +10,7 @@ fsm_lib = static_library(
     'kernel/activity.c',
     'kernel/bind.c',
     'kernel/describe.c',
+    'kernel/evidence.c',
     'kernel/kernel.c',
     'kernel/machines.c',
     'kernel/occupancy.c',
@@ -27,6 +29,7 @@ fsm_lib = static_library(
     'repair/survey.c',
     'timeline.c',
     'tracker.c',
+    'trust.c',
     'user.c',
     'window.c',
   ),

@@ -26,9 +26,8 @@ static void weigh(const struct gw_engine *engine, const struct gw_instance *x, s
         for (uint64_t from = machine->transitions[i].from; from; from &= from - 1) {
             const uint8_t state = (uint8_t)__builtin_ctzll(from);
             weights->of[i * machine->state_count + state] =
-                engine->opts.strategy == GW_STRATEGY_BEST
-                    ? EXTRA_EVENT_COST - logf(gw_engine_share(engine, x, i, state))
-                    : 1 / (float)GW_MAX(gw_engine_frequency(engine, x, i, state), 1);
+                engine->strategy == GW_STRATEGY_BEST ? EXTRA_EVENT_COST - logf(gw_engine_share(engine, x, i, state))
+                                                     : 1 / (float)GW_MAX(gw_engine_frequency(engine, x, i, state), 1);
         }
     }
 }
@@ -65,7 +64,7 @@ static float path_cost(const struct gw_engine *engine, const struct gw_instance 
 static struct route choose_route(const struct gw_engine *engine, const struct gw_instance *x,
                                  const struct gw_input *input, uint64_t sources)
 {
-    const bool is_best = engine->opts.strategy == GW_STRATEGY_BEST;
+    const bool is_best = engine->strategy == GW_STRATEGY_BEST;
     struct weights weights;
     struct route best = { .target = (uint8_t)__builtin_ctzll(sources), .cost = INFINITY };
     float total = 0;
@@ -89,7 +88,7 @@ static struct route choose_route(const struct gw_engine *engine, const struct gw
 static double usual_stay(const struct gw_engine *engine, uint8_t state)
 {
     const struct gw_state_tally *tally = &engine->states[state];
-    return engine->opts.strategy == GW_STRATEGY_BEST ? ((double)tally->certain_ns + 1) / ((double)tally->stays + 1) : 1;
+    return engine->strategy == GW_STRATEGY_BEST ? ((double)tally->proved_ns + 1) / ((double)tally->stays + 1) : 1;
 }
 
 static void follow(struct gw_engine *engine, struct gw_instance *x, const struct gw_input *input, struct route route)

@@ -1,6 +1,6 @@
 #include "fsm/timeline.h"
 
-#include <math.h>
+#include "fsm/confidence.h"
 
 static void set_mark(struct gw_instance *x, int64_t now_ns)
 {
@@ -107,60 +107,29 @@ struct gw_datum gw_engine_detail(const struct gw_engine *engine, uint8_t state, 
     return engine->opts.hooks->name_detail(engine->opts.ctx, state, detail);
 }
 
-void gw_engine_totals(const struct gw_engine *engine, double *certain_ns, double *total_ns)
-{
-    *certain_ns = 0;
-    for (size_t state = 0; state < engine->opts.machine->state_count; state++)
-        *certain_ns += (double)engine->states[state].certain_ns;
-    *total_ns = *certain_ns + engine->uncertain_ns;
-}
-
-/* The share of a stretch in which a state that held as the holes began is expected to hold still. Stays are taken to
- * be memoryless, and an instance that has left to be in the state as often as any. */
-static float hold_confidence(const struct gw_engine *engine, const struct gw_instance *x, int64_t len_ns)
-{
-    const struct gw_state_tally *tally = &engine->states[x->state];
-    if (!gw_instance_is_doubted(x) || !tally->stays || !tally->certain_ns)
-        return 0.5F;
-    double certain_ns, total_ns;
-    gw_engine_totals(engine, &certain_ns, &total_ns);
-    const int64_t hidden_ns = x->loss.gap ? GW_MIN(x->loss.end_ns - x->loss.begin_ns, len_ns) : len_ns;
-    const double stays = (double)GW_MAX(hidden_ns, 1) * (double)tally->stays / (double)tally->certain_ns;
-    const double usual = (double)tally->certain_ns / certain_ns;
-    return (float)GW_CLAMP(usual + (1 - usual) * -expm1(-stays) / stays, 0.01, 0.99);
-}
-
-GW_APART float confidence_in(const struct gw_engine *engine, const struct gw_instance *x, int64_t len_ns,
-                             bool would_be_certain)
-{
-    if (!would_be_certain)
-        return x->confidence >= 0 ? x->confidence : hold_confidence(engine, x, len_ns);
-    double steps = (double)engine->steps_in_doubt + 2;
-    for (size_t state = 0; state < engine->opts.machine->state_count; state++)
-        steps += (double)engine->states[state].stays;
-    return (float)GW_CLAMP(1 - ((double)engine->contradictions + 1) / steps, 0.01, 0.99);
-}
-
 GW_INLINE void give_inline(struct gw_engine *engine, const struct gw_instance *x, int64_t begin_ns, int64_t end_ns,
-                           bool is_proved)
+                           enum gw_proof proof)
 {
     const struct gw_machine *machine = engine->opts.machine;
     const bool is_known = x->state != GW_NO_STATE;
     if (begin_ns >= end_ns || (!is_known && !x->exists))
         return;
-    const bool is_certain = is_proved && is_known && !engine->opts.is_partial;
+    const bool is_proved = proof != GW_UNPROVED && is_known;
+    const bool is_certain = is_proved && proof == GW_PROVED && begin_ns >= engine->trusted_from_ns;
     if (engine->opts.hooks->account)
         engine->opts.hooks->account(engine->opts.ctx, x, begin_ns, end_ns, is_certain);
     if (is_known && machine->final >> x->state & 1)
         return;
-    if (is_certain)
-        engine->states[x->state].certain_ns += (uint64_t)(end_ns - begin_ns);
-    else
-        engine->uncertain_ns += (double)(end_ns - begin_ns);
+    if (is_proved)
+        engine->states[x->state].proved_ns += (uint64_t)(end_ns - begin_ns);
+    if (!is_certain)
+        *(is_proved ? &engine->untrusted_ns : &engine->unproved_ns) += (double)(end_ns - begin_ns);
 
-    const struct gw_listener *listener = engine->opts.listener;
+    const struct gw_listener *listener = engine->listener;
     if (!listener->on_interval)
         return;
+    if (is_proved)
+        gw_confidence_learn(engine, x, end_ns - begin_ns);
     /* Member by member: an initializer clears it all first, and a copy stalls on the stores just made. */
     struct gw_interval interval;
     const struct gw_datum detail = gw_engine_detail(engine, x->state, x->detail);
@@ -168,7 +137,7 @@ GW_INLINE void give_inline(struct gw_engine *engine, const struct gw_instance *x
     interval.begin_ns = begin_ns;
     interval.end_ns = end_ns;
     interval.certainty = is_certain ? GW_CERTAIN : is_known ? GW_INFERRED : GW_UNKNOWN;
-    interval.confidence = is_certain ? 1 : is_known ? confidence_in(engine, x, end_ns - begin_ns, is_proved) : 0;
+    interval.confidence = is_certain ? 1 : is_known ? gw_confidence_in(engine, x, begin_ns, end_ns, proof) : 0;
     describe(engine, x, &interval.subject);
     interval.detail.name = detail.name;
     interval.detail.kind = detail.kind;
@@ -179,14 +148,19 @@ GW_INLINE void give_inline(struct gw_engine *engine, const struct gw_instance *x
 }
 
 static void give(struct gw_engine *engine, const struct gw_instance *x, int64_t begin_ns, int64_t end_ns,
-                 bool is_proved)
+                 enum gw_proof proof)
 {
-    give_inline(engine, x, begin_ns, end_ns, is_proved);
+    give_inline(engine, x, begin_ns, end_ns, proof);
 }
 
 void gw_engine_give_certain(struct gw_engine *engine, const struct gw_instance *x, int64_t end_ns)
 {
-    give_inline(engine, x, x->since_ns, end_ns, true);
+    give_inline(engine, x, x->since_ns, end_ns, GW_PROVED);
+}
+
+static int64_t shown_until(const struct gw_engine *engine, const struct gw_instance *x, int64_t end_ns)
+{
+    return GW_CLAMP(engine->opts.hooks->shown_until(engine->opts.ctx, x, end_ns), x->since_ns, end_ns);
 }
 
 void gw_timeline_close(struct gw_engine *engine, struct gw_instance *x, int64_t end_ns, bool is_proved)
@@ -195,12 +169,14 @@ void gw_timeline_close(struct gw_engine *engine, struct gw_instance *x, int64_t 
     end_ns = GW_MAX(end_ns, begin_ns);
     const int64_t sure_until_ns = x->is_sure ? GW_CLAMP(x->doubt_from_ns, begin_ns, end_ns) : begin_ns;
     const int64_t sure_from_ns = is_proved ? GW_CLAMP(x->doubt_until_ns, begin_ns, end_ns) : end_ns;
-    if (sure_until_ns >= sure_from_ns) {
-        give(engine, x, begin_ns, end_ns, true);
+    if (is_proved && sure_until_ns >= sure_from_ns) {
+        give(engine, x, begin_ns, end_ns, GW_PROVED);
     } else {
-        give(engine, x, begin_ns, sure_until_ns, true);
-        give(engine, x, sure_until_ns, sure_from_ns, false);
-        give(engine, x, sure_from_ns, end_ns, true);
+        const int64_t shown_until_ns = sure_until_ns > begin_ns ? shown_until(engine, x, sure_until_ns) : begin_ns;
+        give(engine, x, begin_ns, shown_until_ns, GW_PROVED);
+        give(engine, x, shown_until_ns, sure_until_ns, GW_PROVED_BY_SILENCE);
+        give(engine, x, sure_until_ns, sure_from_ns, GW_UNPROVED);
+        give(engine, x, sure_from_ns, end_ns, GW_PROVED);
     }
     x->since_ns = end_ns;
 }
@@ -210,6 +186,13 @@ void gw_engine_flush(struct gw_engine *engine, struct gw_instance *x, int64_t no
     gw_instance_catch_up(x, now_ns, GW_NONE);
     gw_timeline_close(engine, x, now_ns, false);
     try_to_settle(x);
+}
+
+void gw_engine_flush_period(struct gw_engine *engine, struct gw_instance *x, int64_t now_ns)
+{
+    if (!engine->opts.trust->opts->is_finished || !gw_instance_is_settled(x) || now_ns <= x->since_ns ||
+        shown_until(engine, x, now_ns) == now_ns)
+        gw_engine_flush(engine, x, now_ns);
 }
 
 void gw_engine_forget(struct gw_engine *engine, struct gw_instance *x, int64_t now_ns)

@@ -30,7 +30,7 @@ struct use {
 struct gw_tracker {
     struct gw_context context;
     uint64_t next_batch; /* The window's tail at which it is next emptied a little. */
-    int64_t next_chore_ns, next_sweep_ns, next_cut_ns;
+    int64_t next_sweep_ns, next_cut_ns;
     int64_t sweep_ns, settled_ns, cut_ns; /* The first is when the last sweep began. */
     struct gw_kernel *kernel;
     GW_VECTOR(struct route) routes;
@@ -48,9 +48,10 @@ struct gw_tracker *gw_tracker_new(const struct gw_tracker_opts *opts)
     context->opts = *opts;
     context->opts.horizon_ns = opts->horizon_ns ? opts->horizon_ns : GW_HORIZON_NS_DEFAULT;
     context->opts.period_ns = opts->period_ns ? opts->period_ns : GW_PERIOD_NS_DEFAULT;
-    context->now_ns = context->begin_ns = tracker->next_chore_ns = GW_TIME_MIN;
     tracker->settled_ns = tracker->cut_ns = GW_TIME_MIN;
     tracker->next_cut_ns = GW_TIME_MAX;
+    context->now_ns = context->begin_ns = context->next_chore_ns = GW_TIME_MIN;
+    gw_trust_init(&context->trust, &context->opts);
     if (!opts->info->domain || strcmp(opts->info->domain, "kernel") == 0)
         tracker->kernel = gw_kernel_new(context);
     for (; tracker->user_count < GW_MIN(opts->machine_count, GW_USER_MODELS_MAX); tracker->user_count++)
@@ -87,6 +88,7 @@ static void start_sweep(struct gw_tracker *tracker)
     tracker->next_sweep_ns = GW_MIN(tracker->context.now_ns + tracker->context.opts.period_ns, GW_TIME_MAX);
     tracker->sweep_ns = tracker->context.now_ns;
     tracker->is_sweeping = true;
+    gw_trust_review(&tracker->context.trust, tracker->context.now_ns);
     if (tracker->kernel)
         gw_kernel_start_sweep(tracker->kernel);
     for (size_t i = 0; i < tracker->user_count; i++)
@@ -153,8 +155,9 @@ static void do_chores(struct gw_tracker *tracker, int64_t time_ns)
         start_sweep(tracker);
     if (tracker->is_sweeping)
         sweep(tracker, SWEEP_PER_RECORD);
-    tracker->next_chore_ns = tracker->is_sweeping ? GW_TIME_MIN : GW_MIN(next_due_ns(tracker), tracker->next_sweep_ns);
-    tracker->next_chore_ns = GW_MIN(tracker->next_chore_ns, tracker->next_cut_ns + 1);
+    tracker->context.next_chore_ns =
+        tracker->is_sweeping ? GW_TIME_MIN : GW_MIN(next_due_ns(tracker), tracker->next_sweep_ns);
+    tracker->context.next_chore_ns = GW_MIN(tracker->context.next_chore_ns, tracker->next_cut_ns + 1);
 }
 
 /* Lets out the records up to a time, and as many more as it takes to leave at most `keep`. */
@@ -166,16 +169,16 @@ static void release(struct gw_tracker *tracker, int64_t until_ns, uint64_t keep)
         struct gw_record *record = gw_window_at(window, window->head);
         if (record->time_ns > until_ns && window->tail - window->head <= keep)
             break;
-        if (GW_UNLIKELY(record->time_ns >= tracker->next_chore_ns))
+        if (GW_UNLIKELY(record->time_ns >= context->next_chore_ns))
             do_chores(tracker, record->time_ns);
         if (record->kind == GW_REC_USER) {
             context->now_ns = record->time_ns;
             window->head++;
             gw_user_take(tracker->users[record->model], record);
         } else if (window->tail - window->head > keep) {
-            gw_kernel_take(tracker->kernel, window->tail - keep, tracker->next_chore_ns - 1);
+            gw_kernel_take(tracker->kernel, window->tail - keep, context->next_chore_ns - 1);
         } else {
-            gw_kernel_take(tracker->kernel, window->tail, GW_MIN(until_ns, tracker->next_chore_ns - 1));
+            gw_kernel_take(tracker->kernel, window->tail, GW_MIN(until_ns, context->next_chore_ns - 1));
         }
     }
 }
@@ -222,11 +225,13 @@ static void on_event(void *ctx, const struct gw_event *event)
         on_any_event(tracker, event);
 }
 
-static void add_edge(struct gw_tracker *tracker, const struct gw_hole *hole, bool is_end)
+static void expect_edge(struct gw_tracker *tracker, const struct gw_hole *hole, bool is_end)
 {
-    struct gw_window *window = &tracker->context.window;
-    gw_window_add_edge(window, hole, is_end);
-    tracker->next_chore_ns = GW_MIN(tracker->next_chore_ns, gw_window_next_edge_ns(window));
+    if (tracker->kernel)
+        gw_kernel_expect_edge(tracker->kernel, hole, is_end);
+    for (size_t i = 0; i < tracker->user_count; i++)
+        gw_user_expect_edge(tracker->users[i], hole, is_end);
+    gw_context_add_edge(&tracker->context, hole, is_end);
 }
 
 static void on_hole_begin(void *ctx, const struct gw_hole *hole)
@@ -242,14 +247,13 @@ static void on_hole_begin(void *ctx, const struct gw_hole *hole)
             context->now_ns = now_ns;
         }
     }
-    if (tracker->kernel)
-        gw_kernel_expect_hole(tracker->kernel, hole);
-    add_edge(tracker, hole, false);
+    gw_trust_expect_hole(&context->trust, hole);
+    expect_edge(tracker, hole, false);
 }
 
 static void on_hole_end(void *ctx, const struct gw_hole *hole)
 {
-    add_edge(ctx, hole, true);
+    expect_edge(ctx, hole, true);
 }
 
 /* An event that is enabled in two channels is recorded twice. The models follow the first of them. */
@@ -276,6 +280,10 @@ static void bind(void *ctx, const struct gw_event_class *cls, struct gw_binding 
             route.use_count++;
         }
     }
+    gw_trust_link(&tracker->context.trust, binding->models, binding->models);
+    /* Without a count of what was lost, any stretch may have lost something. */
+    if (!gw_trace_counts_loss(tracker->context.opts.info))
+        gw_trust_bar(&tracker->context.trust, UINT32_MAX);
     binding->wanted = route.kernel_class != GW_NONE || route.use_count;
     binding->handler = route.use_count ? ROUTED + (uint32_t)tracker->routes.len : route.kernel_class;
     if (route.use_count)
@@ -289,10 +297,35 @@ struct gw_sink gw_tracker_sink(struct gw_tracker *tracker)
 
 void gw_tracker_withdraw(struct gw_tracker *tracker)
 {
-    if (tracker->kernel)
-        gw_kernel_withdraw(tracker->kernel);
-    for (size_t i = 0; i < tracker->user_count; i++)
-        gw_user_withdraw(tracker->users[i]);
+    tracker->context.opts.is_partial = true;
+    gw_trust_bar(&tracker->context.trust, UINT32_MAX);
+}
+
+void gw_tracker_know_settings(struct gw_tracker *tracker, bool are_known)
+{
+    tracker->context.trust.knows_settings = are_known;
+}
+
+uint32_t gw_tracker_withdrawn(const struct gw_tracker *tracker)
+{
+    return gw_trust_withdrawn(&tracker->context.trust);
+}
+
+bool gw_tracker_can_be_certain(struct gw_tracker *tracker)
+{
+    struct gw_model_status models[GW_MODELS_MAX];
+    bool can_be = false;
+    for (size_t i = 0, count = gw_tracker_models(tracker, models); i < count; i++)
+        can_be |= models[i].is_used && !models[i].is_withdrawn;
+    return can_be;
+}
+
+struct gw_doubts gw_tracker_doubts(const struct gw_tracker *tracker)
+{
+    struct gw_doubts doubts = tracker->kernel ? gw_kernel_doubts(tracker->kernel) : (struct gw_doubts){ 0 };
+    if (!gw_trace_counts_loss(tracker->context.opts.info))
+        gw_doubts_note(&doubts, GW_DOUBT_LOSS_UNCOUNTED);
+    return doubts;
 }
 
 size_t gw_tracker_thread_slots(const struct gw_tracker *tracker)

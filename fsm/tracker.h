@@ -2,12 +2,14 @@
 #pragma once
 
 #include "core/counters.h"
+#include "core/doubt.h"
 #include "fsm/finding.h"
 
 #define GW_KERNEL_MODELS 5
 #define GW_USER_MODELS_MAX (GW_MODELS_MAX - GW_KERNEL_MODELS)
 #define GW_HORIZON_NS_DEFAULT (2 * GW_NS_PER_S)
 #define GW_PERIOD_NS_DEFAULT (60 * GW_NS_PER_S)
+#define GW_AGREEMENT_NS (600 * GW_NS_PER_S) /* With no contradiction, before a live model is certain again. */
 
 struct gw_tracker;
 
@@ -22,11 +24,15 @@ struct gw_tracker_opts {
     int64_t horizon_ns; /* An event waits for later evidence for half of this. 0 means the default. */
     int64_t period_ns;  /* Between two reports on a thread. 0 means the default. */
     struct gw_listener listener;
+    bool is_finished;   /* The trace will not grow, so a contradiction counts against all of it. */
+    uint32_t withdrawn; /* What gw_tracker_withdrawn said after an earlier pass over the same trace. */
 };
 
 struct gw_model_status {
     const char *name;
     bool is_used, is_withdrawn;
+    bool bounds_threads;   /* The bounds of gw_thread_totals rest on it. */
+    bool lacks_namespace;  /* Its key is an id that containers reuse, and the trace does not tell them apart. */
     const char *unchecked; /* What cannot be checked, and why. NULL if nothing. */
     const char *fault;     /* Where a user's model does not fit the trace's events. NULL if nowhere. */
     double certain_ns, total_ns;
@@ -39,6 +45,14 @@ struct gw_sink gw_tracker_sink(struct gw_tracker *tracker);
 
 /* From now on, as with is_partial. */
 void gw_tracker_withdraw(struct gw_tracker *tracker);
+
+/* Says whether the session is known to record every event that the models need. Then none has to be seen first. */
+void gw_tracker_know_settings(struct gw_tracker *tracker, bool are_known);
+
+/* The models that call nothing certain at present, numbered as in gw_binding. */
+uint32_t gw_tracker_withdrawn(const struct gw_tracker *tracker);
+bool gw_tracker_can_be_certain(struct gw_tracker *tracker); /* Whether any model in use is left. */
+struct gw_doubts gw_tracker_doubts(const struct gw_tracker *tracker);
 
 /* Stops waiting for later evidence about the events so far. */
 void gw_tracker_drain(struct gw_tracker *tracker);

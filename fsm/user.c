@@ -3,6 +3,7 @@
 #include "fsm/engine.h"
 #include "fsm/guard.h"
 #include "fsm/path.h"
+#include "fsm/recorded.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -20,12 +21,15 @@ struct user_class {
     const struct gw_fitted_guard *guards; /* Those of each transition in turn. */
     uint32_t key_slots[GW_KEYS_MAX];
     enum gw_field_kind key_kinds[GW_KEYS_MAX];
+    uint32_t namespace_slot; /* GW_NONE unless the key has an id that is unique only within a PID namespace. */
 };
 
 struct member {
     struct gw_instance x;
     uint64_t hash;
-    uint64_t last_record; /* It must outlive the records that name it. */
+    uint64_t last_record;   /* It must outlive the records that name it. */
+    uint64_t newest_states; /* Those that its newest record in the window can lead to. 0 before the first. */
+    int64_t newest_ns;
     bool is_live, has_begun;
     uint8_t silent_periods;
     struct gw_datum *keys; /* With their texts, and one more for the whole key, in a single allocation. */
@@ -50,7 +54,10 @@ struct gw_user {
     size_t members_max, sweep_at;
     uint64_t declared;                        /* The transitions whose event the trace has. */
     uint64_t text_guards[GW_TRANSITIONS_MAX]; /* Of each transition, those whose field is a text. */
-    bool is_keyed_by_thread;
+    struct gw_recorded recorded[GW_TRANSITIONS_MAX];
+    struct gw_expected_holes expected;
+    bool is_keyed_by_thread, lacks_namespace;
+    uint64_t first_namespace; /* 0 until one has been seen. */
     GW_VECTOR(struct stream) streams;
     uint64_t neighbours, repeats; /* Events that came straight after another on their CPU, and for the same instance. */
     bool has_other_events;        /* The trace has some that the model does not follow, and those can be lost too. */
@@ -63,8 +70,26 @@ static void describe(void *ctx, const struct gw_instance *x, struct gw_subject *
 {
     const struct gw_user *user = ctx;
     subject->key = user->members.at[x->id].keys[user->machine->key_count];
-    if (user->is_keyed_by_thread && subject->key.kind <= GW_FIELD_SIGNED)
-        subject->tid = subject->key.value.i;
+    const struct gw_datum *first = user->members.at[x->id].keys;
+    if (user->is_keyed_by_thread && first->kind <= GW_FIELD_SIGNED)
+        subject->tid = first->value.i;
+}
+
+/* A filter can test any field, so every way out of the state must have been seen. */
+static int64_t shown_until(void *ctx, const struct gw_instance *x, int64_t end_ns)
+{
+    const struct gw_user *user = ctx;
+    if (user->context->trust.knows_settings)
+        return end_ns;
+    int64_t first_ns = GW_TIME_MAX, last_ns = GW_TIME_MIN;
+    for (uint64_t left = user->engine.states[x->state].leaving; left; left &= left - 1) {
+        const int transition = __builtin_ctzll(left);
+        if (user->machine->transitions[transition].to != x->state) {
+            first_ns = GW_MIN(first_ns, user->recorded[transition].last_ns);
+            last_ns = GW_MAX(last_ns, gw_recorded_until(&user->recorded[transition], end_ns));
+        }
+    }
+    return first_ns == GW_TIME_MAX ? end_ns : first_ns == GW_TIME_MIN ? GW_TIME_MIN : last_ns;
 }
 
 static struct gw_datum guarded_field(const struct gw_guard *guard, bool is_text)
@@ -105,13 +130,20 @@ static void report(void *ctx, const struct gw_instance *x, unsigned index, uint3
 
 struct gw_user *gw_user_new(struct gw_context *context, const struct gw_machine *machine, uint32_t index)
 {
-    static const struct gw_engine_hooks hooks = { .describe = describe, .report = report };
+    static const struct gw_engine_hooks hooks = { .describe = describe, .report = report, .shown_until = shown_until };
     struct gw_user *user = GW_NEW(struct gw_user);
     user->context = context;
     user->machine = machine;
     user->index = index;
-    gw_engine_init(&user->engine, &(struct gw_engine_opts){ machine, &hooks, user, &context->opts.listener, true,
-                                                            context->opts.is_partial, context->opts.strategy });
+    user->expected.end_ns = GW_TIME_MIN;
+    for (size_t i = 0; i < GW_TRANSITIONS_MAX; i++)
+        user->recorded[i] = GW_NEVER_RECORDED;
+    gw_engine_init(&user->engine, &(struct gw_engine_opts){ .machine = machine,
+                                                            .hooks = &hooks,
+                                                            .ctx = user,
+                                                            .trust = &context->trust,
+                                                            .model = GW_KERNEL_MODELS + index,
+                                                            .counts_per_instance = true });
     gw_holes_init(&user->holes, 4096);
     user->members_max =
         INSTANCES_BYTES_MAX / (sizeof(struct member) + (machine->key_count + 1) * sizeof(struct gw_datum) +
@@ -136,6 +168,22 @@ void gw_user_free(struct gw_user *user)
     free(user);
 }
 
+/* Containers that run as one user share its buffers, and each numbers its threads from 1. */
+static uint32_t bind_namespace(struct gw_user *user, const struct gw_transition *transition,
+                               const struct gw_event_class *cls, struct gw_binding *binding)
+{
+    bool is_virtual = false;
+    for (size_t i = 0; i < user->machine->key_count; i++)
+        is_virtual |= strcmp(transition->keys[i].name, "vtid") == 0 || strcmp(transition->keys[i].name, "vpid") == 0;
+    const uint32_t field = is_virtual ? gw_event_class_find(cls, "pid_ns", true) : GW_NONE;
+    struct gw_error no_slot_left = { 0 };
+    const uint32_t slot = field != GW_NONE && cls->fields[field].kind <= GW_FIELD_SIGNED
+                              ? gw_bind_field(cls, &(struct gw_field_name){ "pid_ns", true }, binding, &no_slot_left)
+                              : GW_NONE;
+    user->lacks_namespace |= is_virtual && slot == GW_NONE;
+    return slot;
+}
+
 static int fit_transition(struct gw_user *user, const struct gw_transition *transition,
                           const struct gw_event_class *cls, struct gw_binding *binding, struct user_class *fitted,
                           struct gw_fitted_guard *guards)
@@ -150,6 +198,7 @@ static int fit_transition(struct gw_user *user, const struct gw_transition *tran
         if (gw_guard_fit(&transition->guards[i], cls, binding, &user->arena, &guards[i], &err) == 0 &&
             guards[i].kind == GW_FIELD_TEXT)
             user->text_guards[transition - user->machine->transitions] |= GW_BIT(i);
+    fitted->namespace_slot = bind_namespace(user, transition, cls, binding);
     if (err.text[0] && !user->fault.text[0])
         gw_error_add(&user->fault, "%s:%u: %s", user->machine->file, transition->line, err.text);
     return err.text[0] ? -1 : 0;
@@ -204,16 +253,20 @@ static size_t join_key(const struct gw_datum *keys, size_t count, char *text, si
     return len;
 }
 
-static struct gw_datum *copy_key(size_t count, const struct user_class *cls, const struct gw_value *slots)
+static struct gw_datum *copy_key(size_t count, const struct user_class *cls, const struct gw_value *slots,
+                                 uint64_t namespace)
 {
     struct gw_datum keys[GW_KEYS_MAX + 1] = { [0] = gw_datum_none("key") };
-    char joined[GW_KEYS_MAX * (KEY_TEXT_BYTES_MAX + 2)];
+    char joined[(GW_KEYS_MAX + 1) * (KEY_TEXT_BYTES_MAX + 2)];
     for (size_t i = 0; i < count; i++) {
         keys[i] = (struct gw_datum){ "key", cls->key_kinds[i], slots[cls->key_slots[i]], NULL };
         keys[i].value.len =
             keys[i].kind == GW_FIELD_TEXT ? GW_MIN(gw_value_text_len(&keys[i].value), KEY_TEXT_BYTES_MAX) : 0;
     }
-    keys[count] = count > 1 ? gw_datum_text("key", joined, join_key(keys, count, joined, sizeof joined)) : keys[0];
+    size_t len = count > 1 || namespace ? join_key(keys, count, joined, sizeof joined) : 0;
+    if (namespace)
+        len += (size_t)snprintf(joined + len, sizeof joined - len, "@%" PRIu64, namespace);
+    keys[count] = count > 1 || namespace ? gw_datum_text("key", joined, len) : keys[0];
     size_t bytes = (count + 1) * sizeof *keys;
     for (size_t i = 0; i <= count; i++)
         bytes += (size_t)keys[i].value.len;
@@ -227,7 +280,11 @@ static struct gw_datum *copy_key(size_t count, const struct user_class *cls, con
 
 static uint32_t find_member(struct gw_user *user, const struct user_class *cls, const struct gw_value *slots)
 {
-    uint64_t hash = 0;
+    /* Most hosts have one namespace, so the keys of the first are left plain. */
+    uint64_t namespace = cls->namespace_slot == GW_NONE ? 0 : slots[cls->namespace_slot].u;
+    user->first_namespace = user->first_namespace ? user->first_namespace : namespace;
+    namespace = namespace == user->first_namespace ? 0 : namespace;
+    uint64_t hash = namespace ? gw_hash(0, namespace) : 0;
     for (size_t i = 0; i < user->machine->key_count; i++)
         hash = gw_value_hash(hash, cls->key_kinds[i], &slots[cls->key_slots[i]]);
     uint32_t id = gw_map_get(&user->member_of_hash, hash);
@@ -235,10 +292,37 @@ static uint32_t find_member(struct gw_user *user, const struct user_class *cls, 
         return id;
     id = user->free_members.len ? user->free_members.at[--user->free_members.len] : (uint32_t)user->members.len++;
     GW_RESERVE(user->members, user->members.len);
-    user->members.at[id] =
-        (struct member){ .hash = hash, .is_live = true, .keys = copy_key(user->machine->key_count, cls, slots) };
+    user->members.at[id] = (struct member){ .hash = hash,
+                                            .is_live = true,
+                                            .keys = copy_key(user->machine->key_count, cls, slots, namespace) };
     gw_map_put(&user->member_of_hash, hash, id);
     return id;
+}
+
+/* Notes that the event's transitions are being recorded, and looks for a contradiction ahead of its time. */
+static void look_ahead(struct gw_user *user, struct member *member, uint64_t transitions, int64_t time_ns)
+{
+    uint64_t from = 0, to = 0;
+    for (uint64_t left = transitions; left; left &= left - 1) {
+        const int index = __builtin_ctzll(left);
+        gw_recorded_note(&user->recorded[index], time_ns);
+        from |= user->machine->transitions[index].from;
+        to |= GW_BIT(user->machine->transitions[index].to);
+    }
+    if (user->context->opts.is_finished)
+        return;
+    if (GW_UNLIKELY(member->newest_states && !(member->newest_states & from)) &&
+        !gw_expected_holes_follow(&user->expected, member->newest_ns))
+        gw_trust_suspect(&user->context->trust, GW_KERNEL_MODELS + user->index, member->newest_ns, time_ns);
+    to = gw_engine_drift(&user->engine, to);
+    member->newest_states = to & user->machine->final ? 0 : to;
+    member->newest_ns = time_ns;
+}
+
+void gw_user_expect_edge(struct gw_user *user, const struct gw_hole *hole, bool is_end)
+{
+    if (hole->models >> (GW_KERNEL_MODELS + user->index) & 1)
+        gw_expected_holes_add(&user->expected, hole, is_end);
 }
 
 void gw_user_read(struct gw_user *user, uint32_t index, const struct gw_event *event)
@@ -259,6 +343,7 @@ void gw_user_read(struct gw_user *user, uint32_t index, const struct gw_event *e
         return;
     }
     struct gw_window *window = &user->context->window;
+    look_ahead(user, &user->members.at[id], transitions, event->time_ns);
     user->members.at[id].last_record = window->tail;
     *gw_window_push(window) = (struct gw_record){ .time_ns = event->time_ns,
                                                   .subject = id,
@@ -343,11 +428,6 @@ void gw_user_take_edge(struct gw_user *user, const struct gw_edge *edge)
     stream->lost = gw_add_saturated(stream->lost, is_exact ? edge->hole.events_lost : UINT64_MAX);
 }
 
-void gw_user_withdraw(struct gw_user *user)
-{
-    gw_engine_withdraw(&user->engine);
-}
-
 void gw_user_start_sweep(struct gw_user *user)
 {
     user->sweep_at = 0;
@@ -359,7 +439,7 @@ bool gw_user_sweep(struct gw_user *user, size_t budget)
         struct member *member = &user->members.at[user->sweep_at];
         if (!member->has_begun)
             continue;
-        gw_engine_flush(&user->engine, &member->x, user->context->now_ns);
+        gw_engine_flush_period(&user->engine, &member->x, user->context->now_ns);
         const bool is_crowded = user->member_of_hash.len > user->members_max / 2;
         if ((is_crowded || !gw_instance_is_settled(&member->x)) &&
             ++member->silent_periods > (is_crowded ? 1 : GW_SILENT_PERIODS_MAX))
@@ -387,10 +467,9 @@ void gw_user_status(struct gw_user *user, struct gw_model_status *status)
             len += (size_t)snprintf(user->unchecked + len, sizeof user->unchecked - len, "%s %s",
                                     len ? "," : "not enabled:", machine->transitions[i].event);
     }
-    *status = (struct gw_model_status){ .name = machine->name,
-                                        .is_used = user->declared != 0,
-                                        .is_withdrawn = user->engine.opts.is_partial,
+    *status = (struct gw_model_status){ .is_used = user->declared != 0,
+                                        .lacks_namespace = user->lacks_namespace,
                                         .unchecked = len ? user->unchecked : NULL,
                                         .fault = user->fault.text[0] ? user->fault.text : NULL };
-    gw_engine_totals(&user->engine, &status->certain_ns, &status->total_ns);
+    gw_engine_status(&user->engine, status);
 }

@@ -14,11 +14,11 @@ uint32_t gw_user_bind(struct gw_user *user, const struct gw_event_class *cls, st
 
 /* An event enters the window, and later leaves it. */
 void gw_user_read(struct gw_user *user, uint32_t index, const struct gw_event *event);
+void gw_user_expect_edge(struct gw_user *user, const struct gw_hole *hole, bool is_end);
 void gw_user_take(struct gw_user *user, const struct gw_record *record);
 void gw_user_take_edge(struct gw_user *user, const struct gw_edge *edge);
 
 void gw_user_start_sweep(struct gw_user *user);
 bool gw_user_sweep(struct gw_user *user, size_t budget); /* Returns whether the sweep is done. */
-void gw_user_withdraw(struct gw_user *user);             /* From now on it calls nothing certain. */
 void gw_user_finish(struct gw_user *user);
 void gw_user_status(struct gw_user *user, struct gw_model_status *status);

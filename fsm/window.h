@@ -39,7 +39,7 @@ struct gw_record {
     uint32_t subject; /* For a kernel event, the thread on the CPU if the event tells, else GW_NONE. */
     uint16_t cpu;
     uint8_t kind;
-    bool is_odd; /* A system call that returns an error, or that is entered and will not return. */
+    bool is_odd; /* A system call that is entered and will not return, or a switch whose prev_state is 0. */
     union {
         struct {
             uint32_t cls; /* The binding's index of the event class. */

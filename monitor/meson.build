@@ -9,6 +9,7 @@ monitor_sources = files(
   'loop.c',
   'parts.c',
   'presence.c',
+  'source/first_pass.c',
   'source/replay.c',
   'source/source.c',
   'source/tally.c',

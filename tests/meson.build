@@ -29,6 +29,7 @@ if get_option('tests')
     'queue': [[], core_dep],
     'soundness': [simulator, [transport_dep, fsm_dep]],
     'streams': [[], monitor_dep],
+    'trust': [script, fsm_dep],
     'values': [[], monitor_dep],
   }
   foreach area : ['store', 'export', 'formats', 'live', 'alert', 'control', 'web', 'fleet']

@@ -1,15 +1,43 @@
 #include "transport/stream.h"
 
-/* A kernel thread that flushes packets soon sleeps, which is an event unless the tracer is off. */
-#define SCHEDULER_SILENCE_NS (10 * GW_NS_PER_MS)
+#include <math.h>
+
+/* A kernel thread that flushes packets soon sleeps, which is an event unless the tracer is off. Nor does it take less
+ * to run `lttng stop` and `lttng start`. */
+#define PAUSE_NS_MIN (10 * GW_NS_PER_MS)
 #define STRAGGLER_NS (500 * GW_NS_PER_MS)  /* How long after a stop an event can still be written. */
 #define DESTROY_NS (700 * GW_NS_PER_MS)    /* After its stop, `lttng destroy` asks every 200 ms whether all was sent. */
 #define BEACON_DELAY_NS (2 * GW_NS_PER_MS) /* How late the most punctual of a few beacons is. */
+#define ROTATION_NS (10 * GW_NS_PER_MS)    /* From the flush that ends a chunk to the packet that opens the next. */
+#define RESTART_NS (100 * GW_NS_PER_MS)
+#define BEAT_JITTER_NS GW_NS_PER_MS
+#define BEAT_SCORE_SURE 3
+#define BEAT_SCORE_MAX 7
 
 void gw_closings_init(struct gw_closings *closings)
 {
     closings->begin_ns = closings->end_ns = closings->before_ns = closings->after_ns = closings->sign_ns = GW_TIME_MIN;
-    closings->loss_ns = GW_TIME_MIN;
+    closings->loss_ns = closings->beat.flush_ns = GW_TIME_MIN;
+}
+
+/* Returns whether a flush falls on a beat that several before it have kept. A timer skips a stream that is idle. */
+static bool follow_beat(struct gw_beat *beat, int64_t flush_ns)
+{
+    const int64_t elapsed_ns = flush_ns - beat->tick_ns;
+    const int64_t ticks = beat->period_ns > 0 ? gw_whole_ns((double)elapsed_ns / (double)beat->period_ns + 0.5) : 0;
+    const bool is_on_beat = ticks > 0 && fabs((double)elapsed_ns - (double)ticks * (double)beat->period_ns) <=
+                                             (double)GW_MIN(BEAT_JITTER_NS, beat->period_ns / 8);
+    if (is_on_beat) {
+        beat->score = GW_MIN(beat->score + 1, BEAT_SCORE_MAX);
+        beat->period_ns += (elapsed_ns / ticks - beat->period_ns) / (ticks > 1 ? 1 : beat->score + 1);
+        beat->tick_ns = flush_ns;
+    } else if (beat->score >= BEAT_SCORE_SURE) {
+        beat->score--;
+    } else {
+        *beat = (struct gw_beat){ beat->flush_ns == GW_TIME_MIN ? 0 : flush_ns - beat->flush_ns, flush_ns };
+    }
+    beat->flush_ns = flush_ns;
+    return is_on_beat && beat->score >= BEAT_SCORE_SURE;
 }
 
 static void forget_until(struct gw_stream *stream, int64_t time_ns)
@@ -24,13 +52,15 @@ static void forget_until(struct gw_stream *stream, int64_t time_ns)
 }
 
 /* tick_ns is the timer's next sign, or GW_TIME_MIN. The timer closes one packet a period, and no more. */
-static void note_flush(struct gw_stream *stream, int64_t tick_ns, bool precedes_loss)
+static void note_flush(struct gw_stream *stream, int64_t tick_ns, bool precedes_loss, bool ends_folder)
 {
     struct gw_closings *closings = &stream->closings;
     const int64_t period_ns = stream->opts.timer_ns;
     const bool is_extra = period_ns && tick_ns != GW_TIME_MIN && closings->sign_ns != GW_TIME_MIN &&
                           tick_ns - closings->sign_ns > period_ns - period_ns / 8 &&
                           tick_ns - closings->sign_ns < period_ns + period_ns / 8;
+    const bool has_other_cause =
+        period_ns || ends_folder || closings->was_full || follow_beat(&closings->beat, closings->end_ns);
     forget_until(stream, stream->trace->now_ns);
     if (closings->flush_count == GW_FLUSHES_MAX) {
         /* Fetching is far ahead. Those that are known to be commanded matter most. */
@@ -42,13 +72,8 @@ static void note_flush(struct gw_stream *stream, int64_t tick_ns, bool precedes_
         stream->trace->flush_count--;
     }
     closings->flushes[closings->flush_count++] =
-        (struct gw_flush){ closings->end_ns, closings->is_bare || is_extra, precedes_loss };
+        (struct gw_flush){ closings->end_ns, closings->is_bare || is_extra, has_other_cause, precedes_loss };
     stream->trace->flush_count++;
-}
-
-static bool may_be_full(const struct gw_packet_info *info)
-{
-    return !(info->packet_bits & (info->packet_bits - 1)) && gw_packet_lacks_room(info);
 }
 
 void gw_closings_packet(struct gw_stream *stream, const struct gw_packet *packet, bool reveals_loss)
@@ -56,12 +81,16 @@ void gw_closings_packet(struct gw_stream *stream, const struct gw_packet *packet
     struct gw_closings *closings = &stream->closings;
     const struct gw_packet_info *info = &packet->info;
     const bool is_bare = gw_packet_is_bare(packet) && gw_channel_has(info->channel, GW_PACKET_END);
+    /* `lttng rotate` flushes a stream that has a packet open, and at once opens every new file with a bare one. */
+    const bool is_rotation = is_bare && packet->starts_folder && !packet->offset && !reveals_loss;
     if (closings->end_ns == GW_TIME_MIN) {
         /* A channel's timer starts with its first packet. */
         if (closings->sign_ns == GW_TIME_MIN && !info->sequence)
             closings->sign_ns = info->begin_ns;
     } else if (closings->after_ns == GW_TIME_MIN && closings->end_ns != info->begin_ns) {
-        note_flush(stream, is_bare || may_be_full(info) ? GW_TIME_MIN : info->end_ns, reveals_loss);
+        if (!closings->is_rotation && !(is_rotation && info->begin_ns - closings->end_ns < ROTATION_NS))
+            note_flush(stream, is_bare || gw_packet_may_be_full(info) ? GW_TIME_MIN : info->end_ns, reveals_loss,
+                       packet->starts_folder && !is_bare);
         closings->sign_ns = closings->end_ns;
     }
     closings->begin_ns = info->begin_ns;
@@ -69,6 +98,8 @@ void gw_closings_packet(struct gw_stream *stream, const struct gw_packet *packet
     closings->after_ns = GW_TIME_MIN;
     closings->loss_ns = reveals_loss ? info->end_ns : closings->loss_ns;
     closings->is_bare = is_bare;
+    closings->is_rotation = is_rotation;
+    closings->was_full = info->content_bits == info->packet_bits;
     closings->is_on_beat = false;
     closings->is_replayed = packet->replayed;
     closings->before_ns = closings->sign_ns;
@@ -90,7 +121,7 @@ void gw_closings_beacon(struct gw_stream *stream, int64_t time_ns)
     struct gw_closings *closings = &stream->closings;
     closings->is_on_beat |= ends_on_beat(closings, time_ns, stream->opts.timer_ns);
     if (closings->end_ns != GW_TIME_MIN && closings->after_ns == GW_TIME_MIN) {
-        note_flush(stream, time_ns, false);
+        note_flush(stream, time_ns, false, false);
         closings->after_ns = time_ns;
     }
     closings->sign_ns = time_ns;
@@ -98,24 +129,33 @@ void gw_closings_beacon(struct gw_stream *stream, int64_t time_ns)
 
 static bool was_stopped(const struct gw_trace *trace, int64_t end_ns)
 {
-    bool is_commanded = false, has_scheduler = false, has_loss = false;
-    int64_t first_ns = end_ns;
+    bool is_commanded = false, has_scheduler = false, has_loss = false, has_other_cause = false;
+    const struct gw_trace_info *info = &trace->decoder.metadata.schema.info;
+    /* A snapshot session is not flushed as it stops, but just after it has started again. */
+    const int64_t until_ns = end_ns + (info->is_snapshot ? RESTART_NS : 0);
+    int64_t first_ns = GW_TIME_MAX;
     for (size_t i = 0; i < trace->streams.len; i++) {
         const struct gw_stream *stream = trace->streams.at[i];
         const struct gw_flush *flush = stream->closings.flushes, *last = flush + stream->closings.flush_count;
-        if (flush == last || flush->time_ns > end_ns) {
+        if (flush == last || flush->time_ns > until_ns) {
             if (!stream->is_blind)
                 return false;
             continue;
         }
         first_ns = GW_MIN(first_ns, flush->time_ns);
         has_scheduler |= stream->opts.decl->scheduler_bits_max != 0;
-        for (; flush < last && flush->time_ns <= end_ns; flush++) {
-            is_commanded |= flush->is_commanded;
+        for (; flush < last && flush->time_ns <= until_ns; flush++) {
+            is_commanded |= flush->is_commanded && flush->time_ns <= end_ns;
             has_loss |= flush->precedes_loss;
+            has_other_cause |= flush->has_other_cause;
         }
     }
-    return is_commanded || (has_scheduler && !has_loss && end_ns - first_ns >= SCHEDULER_SILENCE_NS);
+    if (is_commanded || has_loss)
+        return is_commanded;
+    /* If nothing else accounts for a flush of every stream, a stop cannot be ruled out. */
+    const bool is_unaccounted = first_ns != GW_TIME_MAX && !has_other_cause && gw_trace_is_lttng(info);
+    return (has_scheduler && end_ns - first_ns >= PAUSE_NS_MIN) ||
+           (is_unaccounted && end_ns - trace->now_ns >= PAUSE_NS_MIN);
 }
 
 void gw_closings_silence(struct gw_trace *trace, int64_t end_ns)

@@ -13,8 +13,15 @@ struct gw_stream;
 /* A packet that closed before it was full. */
 struct gw_flush {
     int64_t time_ns;
-    bool is_commanded; /* The live timer did not do it. */
+    bool is_commanded;    /* The live timer did not do it. */
+    bool has_other_cause; /* Than a stop: a timer that is known or has shown itself, a rotation or a snapshot. */
     bool precedes_loss;
+};
+
+/* What a stream's flushes show of a timer that nothing tells of, as on disk. */
+struct gw_beat {
+    int64_t period_ns, tick_ns, flush_ns;
+    unsigned score; /* Rises with each flush that is on the beat. */
 };
 
 struct gw_closings {
@@ -23,7 +30,9 @@ struct gw_closings {
     int64_t begin_ns, end_ns, before_ns, after_ns, sign_ns;
     int64_t loss_ns; /* The end of the last packet that counted a loss. */
     bool is_bare, is_replayed;
-    bool is_on_beat; /* Some beacon came a whole number of periods after the last packet's end. */
+    bool is_on_beat;            /* Some beacon came a whole number of periods after the last packet's end. */
+    bool was_full, is_rotation; /* The last packet may have closed for lack of room; it only opened a new chunk. */
+    struct gw_beat beat;
     struct gw_flush flushes[GW_FLUSHES_MAX]; /* Those that the merge has yet to pass. */
     size_t flush_count;
 };

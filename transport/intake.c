@@ -42,6 +42,11 @@ static void on_gaps(void *ctx, const struct gw_gap *gaps, size_t count)
             status->packets_lost = gw_add_saturated(status->packets_lost, gap->packets_lost);
     }
     status->gaps += count;
+    /* So that nothing is made of this count, if more was lost than it says. */
+    if (count && stream->loss.last_with_events && stream->loss.last_with_events->is_last)
+        gw_stream_check_end(stream, stream->loss.end_ns);
+    if (count && gaps[count - 1].rise && stream->opts.decl->discarded_bits < GW_COUNTER_BITS_SAFE)
+        gw_doubts_note(&stream->trace->stats.doubts, GW_DOUBT_COUNTER_NARROW);
     const struct gw_trace_opts *opts = &stream->trace->opts;
     if (count && opts->on_gaps)
         opts->on_gaps(opts->ctx, gaps, count);
@@ -165,6 +170,7 @@ void gw_stream_push(struct gw_stream *stream, struct gw_packet *packet)
     stream->queued_packets++;
     stream->queued_bytes += sizeof *packet + packet->len;
     stream->status.packet_ns = end_ns;
+    stream->status.packet_span_ns = end_ns - info->begin_ns;
     stream->status.packet_ms = stream->trace->now_ms;
     hear(stream, end_ns);
 }

@@ -2,6 +2,7 @@
 
 #include "transport/closing.h"
 
+#define SUBBUFFER_BYTES_MIN 4096
 #define GAP_TIER GW_MODELS_MAX /* The window that is reported, beside each model's own. */
 
 enum place { PLACE_HEAD = 1, PLACE_TAIL, PLACE_MISSING, PLACE_UNREAD, PLACE_RISE };
@@ -9,6 +10,7 @@ enum place { PLACE_HEAD = 1, PLACE_TAIL, PLACE_MISSING, PLACE_UNREAD, PLACE_RISE
 struct packet_times {
     int64_t first_ns, last_ns;          /* Of its events. An empty packet has its end for both. */
     int64_t full_ns[GW_MODELS_MAX + 1]; /* From when on an event of each model might not have fitted. */
+    uint64_t largest_bits;              /* Of its events. */
 };
 
 /* What is known about the count when the holes of a packet are given out. */
@@ -79,7 +81,10 @@ static struct packet_times scan(const struct gw_packet *packet)
     struct gw_value registers[GW_REGISTERS_MAX] = { 0 };
     struct gw_cursor cursor = { 0 };
     gw_cursor_open(&cursor, packet, &reported_by_the_merge);
-    while (gw_cursor_header(&cursor) == GW_STEP_EVENT && gw_cursor_body(&cursor, registers)) {
+    for (uint64_t at_bits = info->header_bits;
+         gw_cursor_header(&cursor) == GW_STEP_EVENT && gw_cursor_body(&cursor, registers);
+         at_bits = cursor.reader.at_bits) {
+        times.largest_bits = GW_MAX(times.largest_bits, cursor.reader.at_bits - at_bits);
         times.first_ns = GW_MIN(times.first_ns, cursor.time_ns);
         times.last_ns = cursor.time_ns;
         if (info->packet_bits - cursor.reader.at_bits < largest)
@@ -205,7 +210,8 @@ static bool is_trusted(const struct gw_loss *loss, const struct gw_packet_info *
     const unsigned bits = info->channel->discarded_bits;
     *rise = gw_extend(info->discarded - loss->discarded, bits, false);
     const bool fell = info->discarded < loss->discarded && (bits == 64 || *rise >> (bits - 1));
-    return !fell && (info->discarded || !loss->discarded);
+    /* One that narrow falls, or reads 0, in the ordinary course of wrapping. */
+    return bits < GW_COUNTER_BITS_SAFE || (!fell && (info->discarded || !loss->discarded));
 }
 
 /* Turns the pending windows into the gaps of one rise. The longest is the likeliest, and carries the count. */
@@ -261,6 +267,7 @@ static void remember(struct gw_loss *loss, const struct gw_loss_suspect *suspect
         gw_packet_unref(loss->last_with_events);
         loss->last_with_events = gw_packet_ref(packet);
     }
+    loss->fill = gw_packet_is_empty(packet) ? GW_FILL_PARTLY : GW_FILL_UNMEASURED;
     loss->started = true;
     loss->damaged = loss->was_detached = loss->was_removed = false;
     loss->next_sequence = gw_add_saturated(packet->info.sequence, 1);
@@ -321,6 +328,24 @@ void gw_loss_account(struct gw_loss *loss, struct gw_packet *packet)
 int64_t gw_loss_last_event_ns(const struct gw_loss *loss)
 {
     return loss->last_with_events ? scan(loss->last_with_events).last_ns : GW_TIME_MIN;
+}
+
+static enum gw_fill measure_fill(const struct gw_packet *packet)
+{
+    const struct gw_packet_info *info = &packet->info;
+    if (info->packet_bits / 8 < SUBBUFFER_BYTES_MIN || !gw_packet_may_be_full(info))
+        return GW_FILL_PARTLY;
+    const struct packet_times times = scan(packet);
+    if (info->content_bits == info->packet_bits && times.last_ns == info->end_ns)
+        return GW_FILL_EXACTLY;
+    return info->packet_bits - info->content_bits < times.largest_bits ? GW_FILL_NEARLY : GW_FILL_PARTLY;
+}
+
+enum gw_fill gw_loss_last_fill(struct gw_loss *loss)
+{
+    if (loss->fill == GW_FILL_UNMEASURED)
+        loss->fill = loss->last_with_events ? measure_fill(loss->last_with_events) : GW_FILL_PARTLY;
+    return loss->fill;
 }
 
 void gw_loss_resume(struct gw_loss *loss, uint32_t cpu, uint64_t next_sequence, int64_t end_ns, uint64_t discarded)

@@ -7,7 +7,8 @@
 #include "transport/ctf/packet.h"
 
 #define GW_LOSS_WINDOWS_MAX 16
-#define GW_LOSS_LOOKBACK 2 /* Packets before a stream's first loss whose zero may have been false. */
+#define GW_LOSS_LOOKBACK 2      /* Packets before a stream's first loss whose zero may have been false. */
+#define GW_COUNTER_BITS_SAFE 32 /* A narrower counter can go all the way round between two packets. */
 
 /* How a tracer's discard counter can be wrong. */
 struct gw_counter_faults {
@@ -37,6 +38,14 @@ struct gw_loss_suspect {
     int64_t previous_end_ns;
 };
 
+/* How full a packet is. */
+enum gw_fill {
+    GW_FILL_UNMEASURED,
+    GW_FILL_PARTLY,
+    GW_FILL_NEARLY,  /* It has no room for one more of its largest event. */
+    GW_FILL_EXACTLY, /* Its last event took its last byte, which closed it. */
+};
+
 struct gw_loss {
     struct gw_loss_opts opts;
     bool started;
@@ -45,6 +54,7 @@ struct gw_loss {
     bool was_removed;  /* The file of the last packet is gone. */
     bool may_be_stale; /* The last packet was full, and its counter stood still. */
     bool has_unlikely; /* The first pending window is the tail of such a packet. */
+    enum gw_fill fill; /* Of the last packet. */
     uint32_t cpu;
     uint64_t next_sequence, discarded;
     int64_t end_ns, trusted_end_ns;
@@ -60,6 +70,7 @@ void gw_loss_fini(struct gw_loss *loss);
 void gw_loss_account(struct gw_loss *loss, struct gw_packet *packet);
 
 int64_t gw_loss_last_event_ns(const struct gw_loss *loss); /* GW_TIME_MIN if there has been none. */
+enum gw_fill gw_loss_last_fill(struct gw_loss *loss);
 
 /* Starts as if the stream had been read up to end_ns, and reading had then broken off. */
 void gw_loss_resume(struct gw_loss *loss, uint32_t cpu, uint64_t next_sequence, int64_t end_ns, uint64_t discarded);

@@ -1,6 +1,8 @@
 /* Merges the streams of a trace in time order. Memory is one cursor per stream. */
 #include "transport/stream.h"
 
+#define CLOCK_JITTER_NS 100000 /* An event that is no further out of order is only held at the merge's time. */
+
 static int64_t key_of(const struct gw_stream *stream)
 {
     return stream->has_event ? 2 * stream->cursor.time_ns : 2 * stream->bound_ns + 1;
@@ -39,6 +41,23 @@ static void remove_top(struct gw_trace *trace)
     replace_top(trace, trace->heap.at[trace->heap.len]);
 }
 
+/* After a jump back, nothing tells where a stream's events belong. It is unobserved until its clock has caught up. */
+static void note_disorder(struct gw_trace *trace, struct gw_stream *stream, int64_t behind_ns)
+{
+    struct gw_doubts *doubts = &trace->stats.doubts;
+    if (!stream->is_blind && behind_ns > CLOCK_JITTER_NS) {
+        gw_stream_blind(stream, trace->now_ns);
+        stream->has_jumped_back = true;
+    }
+    const bool is_late = stream->is_blind && !stream->has_jumped_back;
+    trace->stats.counters.of[is_late ? GW_COUNTER_EVENTS_LATE : GW_COUNTER_TIME_BACKWARDS]++;
+    if (stream->has_jumped_back) {
+        gw_doubts_note(doubts, GW_DOUBT_TIME_BACKWARDS);
+        doubts->backwards_ns = GW_MAX(doubts->backwards_ns, behind_ns);
+        doubts->backwards_events++;
+    }
+}
+
 /* For an event that is stamped before the merge's time, ends a silence, or is the first of a stream that was not being
  * followed. Returns whether the sink is to see it. */
 static bool admit(struct gw_trace *trace, struct gw_stream *stream, int64_t time_ns)
@@ -49,7 +68,7 @@ static bool admit(struct gw_trace *trace, struct gw_stream *stream, int64_t time
     if (stream->is_blind && in_order)
         gw_stream_unblind(stream, time_ns);
     if (!in_order)
-        trace->stats.counters.of[stream->is_blind ? GW_COUNTER_EVENTS_LATE : GW_COUNTER_TIME_BACKWARDS]++;
+        note_disorder(trace, stream, trace->now_ns - time_ns);
     return !stream->is_blind;
 }
 
@@ -100,6 +119,19 @@ static void close_damaged_ends(struct gw_trace *trace)
     }
 }
 
+static void find_full_ends(struct gw_trace *trace)
+{
+    int64_t end_ns = GW_TIME_MIN;
+    for (size_t i = 0; i < trace->streams.len; i++)
+        end_ns = GW_MAX(end_ns, trace->streams.at[i]->status.heard_ns);
+    for (size_t i = 0; !trace->is_abandoned && i < trace->streams.len; i++) {
+        struct gw_stream *stream = trace->streams.at[i];
+        /* Beacons after the last packet show that the consumer had emptied the buffer. */
+        if (stream->status.heard_ns <= stream->status.packet_ns && gw_stream_check_end(stream, end_ns))
+            trace->stats.unread_until_ns = end_ns;
+    }
+}
+
 enum gw_trace_status gw_trace_run(struct gw_trace *trace, size_t budget)
 {
     while (trace->heap.len) {
@@ -127,6 +159,7 @@ enum gw_trace_status gw_trace_run(struct gw_trace *trace, size_t budget)
         if (!trace->streams.at[i]->is_done)
             return GW_TRACE_WAITING;
     close_damaged_ends(trace);
+    find_full_ends(trace);
     return GW_TRACE_DONE;
 }
 

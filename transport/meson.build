@@ -1,4 +1,4 @@
-transport_needs = [core_dep, libuv]
+transport_needs = [core_dep, libm, libuv]
 transport_sources = files(
   'closing.c',
   'intake.c',

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#define FLUSH_SPREAD_NS (100 * GW_NS_PER_MS) /* A stop closes the packets of all streams within this. */
+
 struct gw_stream *gw_trace_add_stream(struct gw_trace *trace, const struct gw_stream_opts *opts)
 {
     if (trace->streams.len == GW_STREAMS_MAX)
@@ -42,6 +44,24 @@ void gw_stream_free(struct gw_stream *stream)
     free(stream);
 }
 
+/* A stop flushes every stream. One whose buffer is full has no packet to flush, and so never reports its last loss. A
+ * snapshot takes its streams one after another, from buffers that overwrite. */
+bool gw_stream_check_end(struct gw_stream *stream, int64_t end_ns)
+{
+    struct gw_trace *trace = stream->trace;
+    const struct gw_trace_info *info = &trace->decoder.metadata.schema.info;
+    const int64_t stopped_ns = stream->loss.end_ns;
+    if (info->is_snapshot || !gw_trace_is_lttng(info) || stopped_ns >= trace->opts.count_to_ns)
+        return false;
+    const enum gw_fill fill = gw_loss_last_fill(&stream->loss);
+    if (fill == GW_FILL_PARTLY || (fill == GW_FILL_NEARLY && end_ns - stopped_ns < FLUSH_SPREAD_NS))
+        return false;
+    gw_doubts_add(&trace->stats.doubts, &(struct gw_doubts){ .found = 1U << GW_DOUBT_ENDED_FULL,
+                                                             .full_cpu = stream->status.cpu,
+                                                             .full_ns = stopped_ns });
+    return true;
+}
+
 void gw_stream_blind(struct gw_stream *stream, int64_t since_ns)
 {
     if (stream->is_blind || !stream->trace->is_open)
@@ -57,7 +77,7 @@ void gw_stream_blind(struct gw_stream *stream, int64_t since_ns)
 
 void gw_stream_unblind(struct gw_stream *stream, int64_t time_ns)
 {
-    stream->is_blind = false;
+    stream->is_blind = stream->has_jumped_back = false;
     stream->blind.end_ns = GW_MAX(time_ns, stream->blind.begin_ns);
     if (stream->trace->sink.on_hole_end)
         stream->trace->sink.on_hole_end(stream->trace->sink.ctx, &stream->blind);

@@ -40,9 +40,10 @@ struct gw_stream {
     struct gw_cursor cursor;
     struct gw_stream_status status;
     uint64_t events_before_packet;
-    bool has_event; /* The cursor stands at an event's body. */
-    bool is_blind;  /* `blind` is open: the stream has not begun, or was left behind. */
-    bool is_merged; /* It is in the heap. */
+    bool has_event;       /* The cursor stands at an event's body. */
+    bool is_blind;        /* `blind` is open: the stream has not begun, or was left behind. */
+    bool has_jumped_back; /* That is why it is blind. */
+    bool is_merged;       /* It is in the heap. */
     bool is_ended, is_done;
     int64_t bound_ns; /* No event that is still to come is earlier. */
     struct gw_packet *current, *queue, *queue_tail;
@@ -100,6 +101,10 @@ void gw_stream_free(struct gw_stream *stream);
 void gw_stream_advance(struct gw_stream *stream, enum gw_step step);
 
 void gw_stream_uncount(struct gw_stream *stream, uint64_t given); /* The repeats among the events just given. */
+
+/* For a stream that has had its last packet, in a trace that goes on to end_ns. Returns whether its buffer was still
+ * full, and notes that among the trace's doubts. */
+bool gw_stream_check_end(struct gw_stream *stream, int64_t end_ns);
 
 void gw_stream_blind(struct gw_stream *stream, int64_t since_ns);
 void gw_stream_unblind(struct gw_stream *stream, int64_t time_ns);

@@ -1,6 +1,7 @@
 #include "transport/stream.h"
 
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -13,10 +14,26 @@ struct gw_trace *gw_trace_new(const struct gw_trace_opts *opts)
         trace->opts.count_to_ns = GW_TIME_MAX;
     }
     trace->count_span_ns = (uint64_t)(trace->opts.count_to_ns - trace->opts.count_from_ns);
-    trace->now_ns = trace->resumed_ns = trace->stats.last_ns = GW_TIME_MIN;
+    trace->now_ns = trace->resumed_ns = trace->stats.last_ns = trace->stats.unread_until_ns = GW_TIME_MIN;
     trace->stats.first_ns = trace->replay_from_ns = GW_TIME_MAX;
     gw_decoder_init(&trace->decoder);
     return trace;
+}
+
+static void want_nothing(void *ctx, const struct gw_event_class *cls, struct gw_binding *binding)
+{
+    (void)ctx, (void)cls, (void)binding;
+}
+
+static void open_for_nothing(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)
+{
+    (void)ctx, (void)info;
+    *sink = (struct gw_sink){ .bind = want_nothing };
+}
+
+struct gw_trace *gw_trace_new_unread(void)
+{
+    return gw_trace_new(&(struct gw_trace_opts){ .on_open = open_for_nothing });
 }
 
 void gw_trace_free(struct gw_trace *trace)
@@ -97,4 +114,25 @@ void gw_trace_report(struct gw_trace *trace, const struct gw_error *err)
 {
     if (trace->opts.on_error)
         trace->opts.on_error(trace->opts.ctx, err);
+}
+
+void gw_trace_notice(struct gw_trace *trace, const char *format, ...)
+{
+    struct gw_error notice;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(notice.text, sizeof notice.text, format, args);
+    va_end(args);
+    if (trace->opts.on_notice)
+        trace->opts.on_notice(trace->opts.ctx, notice.text);
+}
+
+void gw_trace_note_snapshot(struct gw_trace *trace)
+{
+    trace->decoder.metadata.schema.info.is_snapshot = true;
+}
+
+bool gw_trace_stream_is_full(struct gw_trace *trace, size_t index)
+{
+    return gw_loss_last_fill(&trace->streams.at[index]->loss) != GW_FILL_PARTLY;
 }

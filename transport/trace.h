@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/counters.h"
+#include "core/doubt.h"
 #include "core/gap.h"
 #include "transport/ctf/packet.h"
 
@@ -21,7 +22,8 @@ struct gw_stream_status {
      * The ms are those of the last gw_trace_tick before it came; heard_ms starts when the stream does. */
     int64_t packet_ns, heard_ns;
     uint64_t packet_ms, heard_ms;
-    bool is_ended; /* Nothing more will come. */
+    int64_t packet_span_ns; /* From the beginning of its last packet to the end. */
+    bool is_ended;          /* Nothing more will come. */
 };
 
 struct gw_trace_opts {
@@ -38,12 +40,15 @@ struct gw_trace_opts {
     /* Its events have all been given to the sink. The count includes those given before the trace was resumed. */
     void (*on_packet_done)(void *ctx, const struct gw_stream_status *stream, const struct gw_packet_info *packet,
                            uint64_t events);
+    void (*on_notice)(void *ctx, const char *text); /* Something is worth knowing, and nothing is lost by it. */
 };
 
 struct gw_trace_stats {
     uint64_t events, packets, bytes;
     int64_t first_ns, last_ns; /* Of all events. first_ns > last_ns until there is one. */
+    int64_t unread_until_ns;   /* A stream that ended full may have had events up to here. */
     struct gw_counters counters;
+    struct gw_doubts doubts;
 };
 
 struct gw_stream_opts {
@@ -58,6 +63,7 @@ struct gw_stream_opts {
 };
 
 struct gw_trace *gw_trace_new(const struct gw_trace_opts *opts);
+struct gw_trace *gw_trace_new_unread(void); /* One whose events are only counted, and whose gaps go nowhere. */
 void gw_trace_free(struct gw_trace *trace); /* Accepts NULL. */
 
 int gw_trace_add_metadata(struct gw_trace *trace, const void *bytes, size_t len, struct gw_error *err);
@@ -69,6 +75,11 @@ const struct gw_trace_stats *gw_trace_stats(const struct gw_trace *trace);
 size_t gw_trace_stream_count(const struct gw_trace *trace);
 const struct gw_stream_status *gw_trace_stream_status(const struct gw_trace *trace, size_t index);
 void gw_trace_report(struct gw_trace *trace, const struct gw_error *err); /* Passes a source's error to on_error. */
+GW_PRINTF(2, 3) void gw_trace_notice(struct gw_trace *trace, const char *format, ...);
+void gw_trace_note_snapshot(struct gw_trace *trace);
+
+/* Whether the stream's last packet had no room for another event. Any loss since is counted only in the next. */
+bool gw_trace_stream_is_full(struct gw_trace *trace, size_t index);
 
 /* The stream belongs to the trace, and holds the merge back until it gives a packet, a beacon or its end. NULL past
  * GW_STREAMS_MAX. */

@@ -30,17 +30,24 @@ void gw_account_stretch(void *ctx, const struct gw_instance *x, int64_t begin_ns
     }
 }
 
+/* Whether events may be missing from the account that no hole accounts for. */
+static bool is_unbounded(const struct gw_kernel *k, const struct gw_account *account)
+{
+    return account->is_unbounded || account->begin_ns < k->engines[GW_MODEL_THREAD].trusted_from_ns;
+}
+
 /* The most that the thread can have run for, beyond what is certain. */
 static int64_t hidden_ns(const struct gw_kernel *k, const struct gw_account *account, int64_t span_ns)
 {
     const int64_t now_ns = k->context->now_ns;
     const uint64_t open_ns = (uint64_t)GW_MAX(span_ns - account->on_ns - account->off_ns, 0);
-    if (account->is_unbounded || k->engines[GW_MODEL_THREAD].opts.is_partial)
+    if (is_unbounded(k, account))
         return (int64_t)open_ns;
     const uint64_t unnamed_ns =
         account->may_be_unnamed ? gw_holes_clock(&k->unnamed, now_ns) - account->unnamed_clock : 0;
     const uint64_t unseen_ns = gw_add_saturated(gw_holes_clock(&k->dark, now_ns) - account->dark_clock, unnamed_ns);
-    return (int64_t)GW_MIN(open_ns, unseen_ns);
+    const uint64_t unrecorded_ns = (uint64_t)(now_ns - gw_kernel_recorded_until(k, GW_REC_SWITCH, now_ns));
+    return (int64_t)GW_MIN(open_ns, gw_add_saturated(unseen_ns, unrecorded_ns));
 }
 
 void gw_account_report(struct gw_kernel *k, struct gw_thread *thread, bool is_last)
@@ -58,6 +65,8 @@ void gw_account_report(struct gw_kernel *k, struct gw_thread *thread, bool is_la
         .latency_certain_ns = has_wakeups ? account->latency_certain_ns : -1,
         .latency_possible_ns = has_wakeups ? GW_MAX(account->latency_possible_ns, account->latency_certain_ns) : -1,
     };
+    if (has_wakeups && is_unbounded(k, account))
+        totals.latency_possible_ns = GW_MAX(totals.latency_possible_ns, totals.end_ns - totals.begin_ns);
     totals.is_presumed_gone = is_last && !totals.has_exited;
     totals.cpu_max_ns = account->on_ns + hidden_ns(k, account, totals.end_ns - totals.begin_ns);
     const int64_t expected_ns = gw_add_ns(account->on_ns, account->guessed_ns);

@@ -29,11 +29,11 @@ static void take_odd_syscall(struct gw_kernel *k, struct gw_thread *thread, cons
         x->state == GW_INSIDE && x->detail != GW_ANY_DETAIL ? &k->syscalls.at[x->detail] : NULL;
 
     if (record->kind == GW_REC_SYSCALL_EXIT) {
-        /* execve can come back in another ABI. A call that seccomp refuses has an exit and no entry. */
+        /* execve can come back in another ABI. A call that seccomp refuses, traps or hands to another process has an
+         * exit, with any result, and no entry. */
         if (open && open->is_exec && !gw_instance_is_doubted(x))
             input.expects = GW_ANY_DETAIL;
-        else if (x->state == GW_OUTSIDE &&
-                 ((record->is_odd && !gw_instance_is_doubted(x)) || (called && !called->entry)))
+        else if (x->state == GW_OUTSIDE && (!gw_instance_is_doubted(x) || (called && !called->entry)))
             excuse(k, engine, x);
         gw_engine_step_slow(engine, x, &input);
         return;

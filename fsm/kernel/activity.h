@@ -21,11 +21,14 @@ GW_INLINE bool gw_activity_is_plain_entry(const struct gw_kernel *k, const struc
 }
 
 /* Most events of a kernel trace come this way, so it spells out the two transitions that the engine would look up. */
-GW_INLINE void gw_activity_syscall(struct gw_kernel *k, const struct gw_cpu *cpu, const struct gw_record *record)
+GW_INLINE void gw_activity_syscall(struct gw_kernel *k, struct gw_cpu *cpu, const struct gw_record *record)
 {
     const uint32_t index = record->subject != GW_NONE ? record->subject : cpu->current;
-    if (GW_UNLIKELY(!gw_is_thread(index) || !k->is_used[GW_MODEL_SYSCALL]))
+    if (GW_UNLIKELY(!gw_is_thread(index) || !k->is_used[GW_MODEL_SYSCALL])) {
+        if (index == GW_IDLE_THREAD && record->subject == GW_NONE && cpu->is_clear)
+            gw_cpu_call_while_idle(k, cpu, record);
         return;
+    }
     struct gw_engine *engine = &k->engines[GW_MODEL_SYSCALL];
     struct gw_thread *thread = gw_thread_at(k, index);
     struct gw_instance *x = &thread->syscall;

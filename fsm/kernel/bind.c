@@ -1,9 +1,12 @@
 /* Recognises the kernel's events by name, and reduces each to a record. */
+#include "fsm/kernel/evidence.h"
 #include "fsm/kernel/threads.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #define IRQ_NAME_BYTES_MAX 128
+#define FIELD_NAME_BYTES 32
 #define X86_64_RT_SIGRETURN 15
 
 enum slot { SLOT_TID, SLOT_COMM, SLOT_DETAIL, SLOT_TID_2, SLOT_COMM_2, SLOT_ACTOR, SLOT_COUNT };
@@ -43,9 +46,7 @@ static const struct known_event syscall_entry = { "", GW_REC_SYSCALL_ENTRY, 1U <
 static const struct known_event unknown_entry = {
     "", GW_REC_SYSCALL_ENTRY, 1U << GW_MODEL_SYSCALL, { NULL, NULL, "id" }, 0
 };
-static const struct known_event syscall_exit = {
-    "", GW_REC_SYSCALL_EXIT, 1U << GW_MODEL_SYSCALL, { NULL, NULL, "ret" }, 0
-};
+static const struct known_event syscall_exit = { "", GW_REC_SYSCALL_EXIT, 1U << GW_MODEL_SYSCALL, { NULL }, 0 };
 static const struct known_event other_event = { "", GW_REC_OTHER, 0, { NULL }, 0 };
 
 static const char *after(const char *text, const char *prefix)
@@ -74,8 +75,10 @@ static const struct known_event *recognise_syscall(struct gw_kernel *k, const ch
         return &syscall_exit;
     }
     const char *plain = after(event, "compat_") ? after(event, "compat_") : event;
-    const char *entry = after(plain, "syscall_entry_") ? after(plain, "syscall_entry_") : after(plain, "sys_");
-    const char *exit = after(plain, "syscall_exit_");
+    const bool is_perf = gw_trace_is_perf(k->context->opts.info);
+    const char *entry = after(plain, is_perf ? "syscalls:sys_enter_" : "syscall_entry_");
+    const char *exit = after(plain, is_perf ? "syscalls:sys_exit_" : "syscall_exit_");
+    entry = entry ? entry : after(plain, "sys_");
     if (!entry && !exit)
         return &other_event;
     *syscall = syscall_named(k, entry ? entry : exit, plain != event);
@@ -85,14 +88,27 @@ static const struct known_event *recognise_syscall(struct gw_kernel *k, const ch
     return !entry ? &syscall_exit : known->is_unknown ? &unknown_entry : &syscall_entry;
 }
 
-static uint8_t bind_fields(const struct known_event *known, const struct gw_event_class *cls,
+/* perf keeps the kernel's own names, in which a thread's id is a pid, and gives no process's id. */
+static uint32_t find_perf_field(const struct gw_event_class *cls, const char *name)
+{
+    char kernels[FIELD_NAME_BYTES];
+    snprintf(kernels, sizeof kernels, "%s", name);
+    char *id = strstr(kernels, "tid");
+    if (id)
+        *id = 'p';
+    return strstr(name, "pid") ? GW_NONE : gw_event_class_find(cls, kernels, false);
+}
+
+static uint8_t bind_fields(const struct known_event *known, const struct gw_event_class *cls, bool is_perf,
                            struct gw_binding *binding)
 {
     uint8_t bound = 0;
     binding->slot_count = SLOT_COUNT;
     for (unsigned slot = 0; slot < SLOT_COUNT; slot++) {
         const char *name = slot < SLOT_ACTOR ? known->fields[slot] : known->kind == GW_REC_SWITCH ? NULL : "tid";
-        const uint32_t field = name ? gw_event_class_find(cls, name, slot == SLOT_ACTOR) : GW_NONE;
+        const uint32_t field = !name                          ? GW_NONE
+                               : is_perf && slot < SLOT_ACTOR ? find_perf_field(cls, name)
+                                                              : gw_event_class_find(cls, name, slot == SLOT_ACTOR);
         const bool is_text = slot == SLOT_COMM || slot == SLOT_COMM_2;
         const bool fits = field != GW_NONE && (is_text ? cls->fields[field].kind == GW_FIELD_TEXT
                                                        : cls->fields[field].kind <= GW_FIELD_SIGNED);
@@ -105,9 +121,11 @@ static uint8_t bind_fields(const struct known_event *known, const struct gw_even
 static void choose_models(struct gw_kernel *k)
 {
     const char *const *enabled = k->enabled;
-    k->is_used[GW_MODEL_THREAD] = k->is_used[GW_MODEL_CPU] = enabled[GW_REC_SWITCH];
+    /* An event that was enabled and then disabled stays in the metadata. */
+    const bool has_switches = k->recorded[GW_REC_SWITCH].last_ns != GW_TIME_MIN;
+    k->is_used[GW_MODEL_THREAD] = k->is_used[GW_MODEL_CPU] = has_switches;
     k->is_used[GW_MODEL_SYSCALL] =
-        enabled[GW_REC_SYSCALL_ENTRY] && enabled[GW_REC_SYSCALL_EXIT] && (enabled[GW_REC_SWITCH] || k->has_actor);
+        enabled[GW_REC_SYSCALL_ENTRY] && enabled[GW_REC_SYSCALL_EXIT] && (has_switches || k->has_actor);
     k->is_used[GW_MODEL_IRQ] = enabled[GW_REC_IRQ_ENTRY] && enabled[GW_REC_IRQ_EXIT];
     k->is_used[GW_MODEL_SOFTIRQ] = enabled[GW_REC_SOFTIRQ_ENTRY] && enabled[GW_REC_SOFTIRQ_EXIT];
     k->wake_kind = enabled[GW_REC_WAKEUP] ? GW_REC_WAKEUP : GW_REC_WAKING;
@@ -120,10 +138,12 @@ uint32_t gw_kernel_bind(struct gw_kernel *k, const struct gw_event_class *cls, s
         return GW_NONE;
     struct gw_kernel_class bound = { .name = cls->name, .channel = cls->channel, .syscall = GW_ANY_DETAIL };
     const struct known_event *known = NULL;
+    const bool is_perf = gw_trace_is_perf(k->context->opts.info);
+    const char *name = is_perf && strchr(cls->name, ':') ? strchr(cls->name, ':') + 1 : cls->name;
     for (size_t i = 0; i < GW_COUNT(known_events); i++)
-        known = strcmp(known_events[i].name, cls->name) == 0 ? &known_events[i] : known;
+        known = strcmp(known_events[i].name, name) == 0 ? &known_events[i] : known;
     known = known ? known : recognise_syscall(k, cls->name, &bound.syscall);
-    bound.slots = bind_fields(known, cls, binding);
+    bound.slots = bind_fields(known, cls, is_perf, binding);
     known = (bound.slots & known->needed) == known->needed ? known : &other_event;
     bound.kind = known->kind;
     bound.has_actor = bound.slots >> SLOT_ACTOR & 1;
@@ -232,6 +252,7 @@ static struct operands read_life_event(struct gw_kernel *k, const struct gw_kern
     } else if (cls->kind == GW_REC_DUMP) {
         set_pid(k, of.other, cls, event, SLOT_TID_2);
     } else if (cls->kind == GW_REC_EXEC && has_second && event->slots[SLOT_TID_2].u != event->slots[SLOT_TID].u) {
+        k->cpus.at[event->cpu]->newest = GW_NONE;
         return (struct operands){ GW_NONE, of.other, (uint32_t)event->slots[SLOT_TID_2].u };
     } else if (cls->kind != GW_REC_FREE) {
         return (struct operands){ of.other, GW_NONE, of.detail };
@@ -246,6 +267,7 @@ GW_INLINE void push(struct gw_kernel *k, uint32_t index, const struct gw_event *
     const int64_t time_ns = event->time_ns;
     const uint16_t cpu = (uint16_t)event->cpu;
     struct gw_record *record = gw_window_push(&k->context->window);
+    gw_recorded_note(&k->recorded[kind], time_ns);
     record->time_ns = time_ns;
     record->subject = of.subject;
     record->cpu = cpu;
@@ -265,9 +287,7 @@ GW_INLINE uint64_t detail_of(const struct gw_kernel_class *cls, const struct gw_
 GW_INLINE void read_syscall(struct gw_kernel *k, uint32_t index, const struct gw_event *event, uint32_t actor)
 {
     const struct gw_kernel_class *cls = &k->classes.at[index];
-    const uint64_t detail = detail_of(cls, event);
-    const bool is_odd = ((cls->kind == GW_REC_SYSCALL_EXIT) & ((int32_t)detail < 0)) |
-                        ((cls->kind == GW_REC_SYSCALL_ENTRY) & (detail == X86_64_RT_SIGRETURN));
+    const bool is_odd = detail_of(cls, event) == X86_64_RT_SIGRETURN;
     push(k, index, event, cls->kind, (struct operands){ actor, GW_NONE, cls->syscall }, is_odd);
 }
 
@@ -293,8 +313,15 @@ GW_APART void read_any(struct gw_kernel *k, uint32_t index, const struct gw_even
         of.detail = way_out(k, detail);
         if (GW_UNLIKELY(of.subject == GW_NONE || of.other == GW_NONE))
             return;
-    } else if (cls->kind <= GW_REC_WAKEUP_NEW || cls->kind == GW_REC_MIGRATE) {
+        gw_evidence_switch(k, k->cpus.at[event->cpu], of.subject, of.other, event->time_ns);
+        push(k, index, event, GW_REC_SWITCH, of, detail == 0);
+        if (GW_UNLIKELY(!k->is_used[GW_MODEL_CPU]))
+            choose_models(k);
+        return;
+    }
+    if (cls->kind <= GW_REC_WAKEUP_NEW || cls->kind == GW_REC_MIGRATE) {
         of.other = named_thread(k, cls, event, SLOT_TID);
+        gw_evidence_target(k, cls->kind, of.other, of.detail);
         if (GW_UNLIKELY(cls->kind == GW_REC_WAKEUP_NEW) && gw_is_thread(of.other))
             gw_threads_note_birth(k, of.other);
     } else if (cls->kind >= GW_REC_FORK && cls->kind <= GW_REC_DUMP) {

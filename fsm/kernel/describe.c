@@ -1,6 +1,7 @@
 #include "fsm/kernel/describe.h"
 
 #include "fsm/kernel/account.h"
+#include "fsm/kernel/evidence.h"
 
 #include <string.h>
 
@@ -164,9 +165,9 @@ static void report_nothing(void *ctx, const struct gw_instance *x, unsigned tran
 }
 
 const struct gw_engine_hooks gw_kernel_hooks[GW_KERNEL_MODELS] = {
-    [GW_MODEL_THREAD] = { describe_thread, NULL, report_thread, gw_account_stretch },
-    [GW_MODEL_CPU] = { describe_cpu, name_occupant, report_nothing, NULL },
-    [GW_MODEL_SYSCALL] = { describe_caller, name_syscall, report_syscall, NULL },
-    [GW_MODEL_IRQ] = { describe_cpu, name_irq, report_irq, NULL },
-    [GW_MODEL_SOFTIRQ] = { describe_cpu, name_softirq, report_softirq, NULL },
+    [GW_MODEL_THREAD] = { describe_thread, NULL, report_thread, gw_account_stretch, gw_thread_shown_until },
+    [GW_MODEL_CPU] = { describe_cpu, name_occupant, report_nothing, NULL, gw_cpu_shown_until },
+    [GW_MODEL_SYSCALL] = { describe_caller, name_syscall, report_syscall, NULL, gw_syscall_shown_until },
+    [GW_MODEL_IRQ] = { describe_cpu, name_irq, report_irq, NULL, gw_irq_shown_until },
+    [GW_MODEL_SOFTIRQ] = { describe_cpu, name_softirq, report_softirq, NULL, gw_softirq_shown_until },
 };

@@ -2,6 +2,7 @@
 #include "fsm/kernel/account.h"
 #include "fsm/kernel/activity.h"
 #include "fsm/kernel/describe.h"
+#include "fsm/kernel/evidence.h"
 #include "fsm/kernel/sched.h"
 #include "fsm/kernel/threads.h"
 #include "fsm/repair/plan.h"
@@ -42,16 +43,19 @@ struct gw_kernel *gw_kernel_new(struct gw_context *context)
     k->first_gap_ns = GW_TIME_MAX;
     k->reaping.next_ns = GW_TIME_MIN;
     memset(k->class_of_kind, 0xff, sizeof k->class_of_kind);
-    for (size_t model = 0; model < GW_KERNEL_MODELS; model++)
-        gw_engine_init(
-            &k->engines[model],
-            &(struct gw_engine_opts){ &gw_kernel_machines[model], &gw_kernel_hooks[model], k, &context->opts.listener,
-                                      model == GW_MODEL_THREAD && context->opts.strategy == GW_STRATEGY_THESIS,
-                                      context->opts.is_partial, context->opts.strategy });
-    /* Missing switches hide where threads run, and so whose system calls are whose. */
-    k->engines[GW_MODEL_THREAD].dependents[0] = &k->engines[GW_MODEL_CPU];
-    k->engines[GW_MODEL_CPU].dependents[0] = &k->engines[GW_MODEL_THREAD];
-    k->engines[GW_MODEL_CPU].dependents[1] = &k->engines[GW_MODEL_SYSCALL];
+    for (size_t kind = 0; kind < GW_COUNT(k->recorded); kind++)
+        k->recorded[kind] = GW_NEVER_RECORDED;
+    for (unsigned model = 0; model < GW_KERNEL_MODELS; model++)
+        gw_engine_init(&k->engines[model],
+                       &(struct gw_engine_opts){ .machine = &gw_kernel_machines[model],
+                                                 .hooks = &gw_kernel_hooks[model],
+                                                 .ctx = k,
+                                                 .trust = &context->trust,
+                                                 .model = model,
+                                                 .counts_per_instance = model == GW_MODEL_THREAD &&
+                                                                        context->opts.strategy == GW_STRATEGY_THESIS });
+    /* Missing switches hide whose system calls are whose, and a tracker hides all that other processes do. */
+    gw_trust_link(&context->trust, 1U << GW_MODEL_THREAD | 1U << GW_MODEL_CPU, UINT32_MAX);
     gw_holes_init(&k->holes, HOLES_PER_TRACE);
     gw_holes_init(&k->dark, HOLES_PER_TRACE);
     gw_holes_init(&k->syscall_holes, HOLES_PER_TRACE);
@@ -73,8 +77,8 @@ struct gw_cpu *gw_kernel_add_cpu(struct gw_kernel *k, uint32_t id)
     struct gw_cpu *cpu = k->cpus.at[id] = GW_NEW(struct gw_cpu);
     k->cpu_count++;
     cpu->id = id;
-    cpu->current = GW_NONE;
-    cpu->last_event_ns = cpu->run_begin_ns = GW_TIME_MIN;
+    cpu->current = cpu->newest = GW_NONE;
+    cpu->expected.end_ns = cpu->last_event_ns = cpu->run_begin_ns = GW_TIME_MIN;
     gw_holes_init(&cpu->holes, HOLES_PER_CPU);
     gw_holes_init(&cpu->activity, HOLES_PER_CPU);
     gw_engine_start(&k->engines[GW_MODEL_CPU], &cpu->occupant, id, &cpu->holes, k->context->now_ns);
@@ -226,21 +230,14 @@ void gw_kernel_take(struct gw_kernel *k, uint64_t end, int64_t until_ns)
     } while (window->head < end && record->time_ns <= until_ns && record->kind != GW_REC_USER);
 }
 
-void gw_kernel_expect_hole(struct gw_kernel *k, const struct gw_hole *hole)
+void gw_kernel_expect_edge(struct gw_kernel *k, const struct gw_hole *hole, bool is_end)
 {
-    if (hole->cpu == GW_NONE || !(hole->models >> GW_MODEL_CPU & 1))
+    if (hole->cpu == GW_NONE || !(hole->models >> GW_MODEL_THREAD & 1))
         return;
     struct gw_cpu *cpu = gw_kernel_cpu(k, hole->cpu);
-    if (cpu->coming_at > cpu->coming.len / 2) {
-        cpu->coming.len -= cpu->coming_at;
-        memmove(cpu->coming.at, cpu->coming.at + cpu->coming_at, cpu->coming.len * sizeof *cpu->coming.at);
-        cpu->coming_at = 0;
-    }
-    size_t at = cpu->coming.len;
-    *GW_PUSH(cpu->coming) = *hole;
-    for (; at > cpu->coming_at && cpu->coming.at[at - 1].begin_ns > hole->begin_ns; at--)
-        cpu->coming.at[at] = cpu->coming.at[at - 1];
-    cpu->coming.at[at] = *hole;
+    gw_evidence_edge(k, cpu, hole, is_end);
+    if (!is_end && hole->models >> GW_MODEL_CPU & 1)
+        gw_cpu_expect_hole(cpu, hole);
 }
 
 static void log_edge(struct gw_holes *holes, const struct gw_edge *edge, enum gw_kernel_model model)
@@ -294,6 +291,8 @@ void gw_kernel_finish(struct gw_kernel *k)
         struct gw_cpu *cpu = k->cpus.at[i];
         if (!cpu)
             continue;
+        if (cpu->holes.open)
+            gw_cpu_give_unobserved(k, cpu, now_ns);
         gw_engine_flush(&k->engines[GW_MODEL_CPU], &cpu->occupant, now_ns);
         for (size_t which = 0; which < GW_COUNT(cpu->interrupts); which++)
             gw_engine_flush(&k->engines[GW_MODEL_IRQ + which], &cpu->interrupts[which].x, now_ns);
@@ -302,12 +301,6 @@ void gw_kernel_finish(struct gw_kernel *k)
     for (uint32_t index = 1; index < k->threads.len; index++)
         if (gw_thread_at(k, index)->is_live)
             gw_thread_restart(k, index);
-}
-
-void gw_kernel_withdraw(struct gw_kernel *k)
-{
-    for (size_t model = 0; model < GW_KERNEL_MODELS; model++)
-        gw_engine_withdraw(&k->engines[model]);
 }
 
 size_t gw_kernel_thread_slots(const struct gw_kernel *k)
@@ -320,11 +313,19 @@ size_t gw_kernel_cpu_count(const struct gw_kernel *k)
     return k->cpu_count;
 }
 
+/* The models that rest on sched_switch only start at the first one. */
+static bool is_enabled(const struct gw_kernel *k, enum gw_kernel_model model)
+{
+    const bool has_calls = k->enabled[GW_REC_SYSCALL_ENTRY] && k->enabled[GW_REC_SYSCALL_EXIT];
+    return k->is_used[model] ||
+           (k->enabled[GW_REC_SWITCH] && (model <= GW_MODEL_CPU || (model == GW_MODEL_SYSCALL && has_calls)));
+}
+
 static const char *unchecked(const struct gw_kernel *k, enum gw_kernel_model model)
 {
     if (!k->context->opts.info->has_cpu)
         return "the trace does not say which CPU an event is from";
-    if (k->is_used[model])
+    if (is_enabled(k, model))
         return model == GW_MODEL_THREAD && !k->enabled[k->wake_kind]
                    ? "not enabled: sched_wakeup; blocked cannot be told from runnable"
                    : NULL;
@@ -340,10 +341,9 @@ static const char *unchecked(const struct gw_kernel *k, enum gw_kernel_model mod
 void gw_kernel_models(const struct gw_kernel *k, struct gw_model_status status[GW_KERNEL_MODELS])
 {
     for (enum gw_kernel_model model = 0; model < GW_KERNEL_MODELS; model++) {
-        status[model] = (struct gw_model_status){ .name = gw_kernel_machines[model].name,
-                                                  .is_used = k->is_used[model],
-                                                  .is_withdrawn = k->engines[model].opts.is_partial,
+        status[model] = (struct gw_model_status){ .is_used = is_enabled(k, model),
+                                                  .bounds_threads = model == GW_MODEL_THREAD,
                                                   .unchecked = unchecked(k, model) };
-        gw_engine_totals(&k->engines[model], &status[model].certain_ns, &status[model].total_ns);
+        gw_engine_status(&k->engines[model], &status[model]);
     }
 }

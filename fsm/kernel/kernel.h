@@ -14,7 +14,7 @@ uint32_t gw_kernel_bind(struct gw_kernel *kernel, const struct gw_event_class *c
 
 /* An event or a hole enters the window, and later leaves it. */
 void gw_kernel_read(struct gw_kernel *kernel, uint32_t index, const struct gw_event *event);
-void gw_kernel_expect_hole(struct gw_kernel *kernel, const struct gw_hole *hole);
+void gw_kernel_expect_edge(struct gw_kernel *kernel, const struct gw_hole *hole, bool is_end);
 /* Takes the window's first record, and perhaps more: none from number `end` on, past until_ns, or of a user's model. */
 void gw_kernel_take(struct gw_kernel *kernel, uint64_t end, int64_t until_ns);
 void gw_kernel_take_edge(struct gw_kernel *kernel, const struct gw_edge *edge);
@@ -27,7 +27,7 @@ void gw_kernel_start_sweep(struct gw_kernel *kernel);
 bool gw_kernel_sweep(struct gw_kernel *kernel, size_t budget); /* Returns whether the sweep is done. */
 void gw_kernel_finish(struct gw_kernel *kernel);
 
-void gw_kernel_withdraw(struct gw_kernel *kernel);
+struct gw_doubts gw_kernel_doubts(const struct gw_kernel *kernel);
 size_t gw_kernel_thread_slots(const struct gw_kernel *k);
 size_t gw_kernel_cpu_count(const struct gw_kernel *kernel);
 void gw_kernel_models(const struct gw_kernel *kernel, struct gw_model_status status[GW_KERNEL_MODELS]);

@@ -32,15 +32,17 @@ static const struct gw_transition activity_transitions[] = {
     [GW_STAY_OUTSIDE] = { NULL, GW_BIT(GW_OUTSIDE), GW_OUTSIDE, .is_never_inferred = true },
 };
 
-#define MACHINE(name, states, final, transitions)                                  \
-    {                                                                              \
-        name, states, GW_COUNT(states), final, transitions, GW_COUNT(transitions), \
-    }
+#define MACHINE(title, state_names, table)                                                                  \
+    .name = (title), .states = (state_names), .state_count = GW_COUNT(state_names), .transitions = (table), \
+    .transition_count = GW_COUNT(table)
 
 const struct gw_machine gw_kernel_machines[] = {
-    [GW_MODEL_THREAD] = MACHINE("thread", thread_states, GW_BIT(GW_NEW_THREAD) | GW_BIT(GW_DEAD), thread_transitions),
-    [GW_MODEL_CPU] = MACHINE("cpu", cpu_states, 0, cpu_transitions),
-    [GW_MODEL_SYSCALL] = MACHINE("syscall", syscall_states, 0, activity_transitions),
-    [GW_MODEL_IRQ] = MACHINE("irq", irq_states, 0, activity_transitions),
-    [GW_MODEL_SOFTIRQ] = MACHINE("softirq", softirq_states, 0, activity_transitions),
+    [GW_MODEL_THREAD] = { MACHINE("thread", thread_states, thread_transitions),
+                          .final = GW_BIT(GW_NEW_THREAD) | GW_BIT(GW_DEAD) },
+    [GW_MODEL_CPU] = { MACHINE("cpu", cpu_states, cpu_transitions) },
+    [GW_MODEL_SYSCALL] = { MACHINE("syscall", syscall_states, activity_transitions),
+                           .states_with_kinds = GW_BIT(GW_INSIDE) },
+    [GW_MODEL_IRQ] = { MACHINE("irq", irq_states, activity_transitions), .states_with_kinds = GW_BIT(GW_INSIDE) },
+    [GW_MODEL_SOFTIRQ] = { MACHINE("softirq", softirq_states, activity_transitions),
+                           .states_with_kinds = GW_BIT(GW_INSIDE) },
 };

@@ -3,6 +3,8 @@
 #include "fsm/kernel/describe.h"
 #include "fsm/kernel/threads.h"
 
+#include <string.h>
+
 #define EXEC_LOOKAHEAD_RECORDS 4096
 
 static struct gw_engine *engine_of(struct gw_kernel *k, enum gw_kernel_model model)
@@ -88,7 +90,7 @@ static void move_thread(struct gw_kernel *k, uint32_t index, uint8_t state, stru
     gw_engine_assume(engine_of(k, GW_MODEL_THREAD), &thread->life, state, 0, time_ns);
     thread->cpu = runs ? cpu->id : GW_NONE;
     thread->home = cpu->id;
-    thread->is_waking = false;
+    thread->is_waking = thread->is_woken = thread->may_be_asleep = false;
     gw_instance_watch_since(&thread->life, runs ? &cpu->holes : &k->holes);
     gw_instance_watch(&thread->syscall, runs ? &cpu->activity : &k->dark, now_ns);
     if (!cpu->is_dark && !cpu->is_unnamed)
@@ -197,6 +199,27 @@ static void vacate(struct gw_kernel *k, struct gw_cpu *cpu)
         gw_thread_restart(k, cpu->current);
     cpu->current = GW_NONE;
     set_unnamed(k, cpu, true);
+}
+
+void gw_cpu_call_while_idle(struct gw_kernel *k, struct gw_cpu *cpu, const struct gw_record *record)
+{
+    struct gw_instance *occupant = &cpu->occupant;
+    const struct gw_input input = { .time_ns = record->time_ns, .cpu = cpu->id, .event = gw_record_name(k, record) };
+    gw_instance_catch_up(occupant, record->time_ns, cpu->id);
+    gw_engine_contradict(engine_of(k, GW_MODEL_CPU), occupant, &input,
+                         occupant->is_sure && !gw_instance_is_doubted(occupant));
+    occupant->is_sure = false;
+    vacate(k, cpu);
+}
+
+void gw_cpu_give_unobserved(struct gw_kernel *k, struct gw_cpu *cpu, int64_t end_ns)
+{
+    if (!k->is_used[GW_MODEL_CPU] || cpu->has_begun || cpu->has_stream_begun)
+        return;
+    cpu->has_stream_begun = true;
+    gw_engine_start(engine_of(k, GW_MODEL_CPU), &cpu->occupant, cpu->id, &cpu->holes, k->context->begin_ns);
+    cpu->occupant.exists = true;
+    gw_engine_forget(engine_of(k, GW_MODEL_CPU), &cpu->occupant, end_ns);
 }
 
 static void confirm(struct gw_kernel *k, struct gw_cpu *cpu, bool reaches_back)
@@ -313,6 +336,20 @@ void gw_cpu_reconsider(struct gw_kernel *k, struct gw_cpu *cpu, const struct gw_
     cpu->last_event_ns = record->time_ns;
 }
 
+void gw_cpu_expect_hole(struct gw_cpu *cpu, const struct gw_hole *hole)
+{
+    if (cpu->coming_at > cpu->coming.len / 2) {
+        cpu->coming.len -= cpu->coming_at;
+        memmove(cpu->coming.at, cpu->coming.at + cpu->coming_at, cpu->coming.len * sizeof *cpu->coming.at);
+        cpu->coming_at = 0;
+    }
+    size_t at = cpu->coming.len;
+    *GW_PUSH(cpu->coming) = *hole;
+    for (; at > cpu->coming_at && cpu->coming.at[at - 1].begin_ns > hole->begin_ns; at--)
+        cpu->coming.at[at] = cpu->coming.at[at - 1];
+    cpu->coming.at[at] = *hole;
+}
+
 void gw_cpu_hole_begins(struct gw_kernel *k, struct gw_cpu *cpu, const struct gw_hole *hole)
 {
     cpu->coming_at += cpu->coming_at < cpu->coming.len;
@@ -325,6 +362,7 @@ void gw_cpu_hole_ends(struct gw_kernel *k, struct gw_cpu *cpu, int64_t end_ns)
     gw_holes_end(&cpu->holes, end_ns);
     if (cpu->holes.open)
         return;
+    gw_cpu_give_unobserved(k, cpu, end_ns);
     const struct gw_record *proof = cpu->has_begun ? gw_cpu_find_witness(k, cpu) : NULL;
     if (proof)
         reveal(k, cpu, proof);

@@ -4,11 +4,18 @@
 
 #include "fsm/kernel/state.h"
 
+void gw_cpu_expect_hole(struct gw_cpu *cpu, const struct gw_hole *hole); /* It is entering the window. */
 void gw_cpu_hole_begins(struct gw_kernel *k, struct gw_cpu *cpu, const struct gw_hole *hole);
 void gw_cpu_hole_ends(struct gw_kernel *k, struct gw_cpu *cpu, int64_t end_ns);
 
 /* For a record on a CPU that is not clear, or whose subject is not the CPU's current thread. */
 void gw_cpu_reconsider(struct gw_kernel *k, struct gw_cpu *cpu, const struct gw_record *record);
+
+/* Gives out the time up to end_ns as unknown, for a CPU whose stream has not begun by then. */
+void gw_cpu_give_unobserved(struct gw_kernel *k, struct gw_cpu *cpu, int64_t end_ns);
+
+/* For a system call on a CPU that is believed idle. */
+void gw_cpu_call_while_idle(struct gw_kernel *k, struct gw_cpu *cpu, const struct gw_record *record);
 
 /* The next record in the window that shows what the CPU runs, if there is one before its next hole. */
 struct gw_record *gw_cpu_find_witness(const struct gw_kernel *k, const struct gw_cpu *cpu);

@@ -6,6 +6,8 @@
 
 #define MIGRATION_INSTANT_NS GW_NS_PER_MS
 #define DUMP_CONFIDENCE 0.9F
+#define WAKEUPS_PER_UNWOKEN 100 /* A healthy kernel has thousands of times as many. */
+#define UNWOKEN_IN_A_ROW_MAX 4
 
 enum { DUMP_WAIT_FORK = 1, DUMP_WAIT_CPU = 2, DUMP_WAIT = 5 };
 
@@ -36,8 +38,12 @@ GW_INLINE void switch_out(struct gw_kernel *k, const struct gw_record *record, u
     gw_instance_watch(&thread->life, &k->holes, record->time_ns);
     if (k->is_used[GW_MODEL_SYSCALL])
         gw_instance_watch(&thread->syscall, &k->dark, record->time_ns);
+    if (way_out == GW_SLEEP && thread->syscall.state == GW_INSIDE)
+        thread->syscall.waited_in = (uint16_t)(thread->syscall.detail + 1);
     if (GW_UNLIKELY(way_out != GW_SLEEP)) {
         thread->is_waking = false;
+        thread->may_be_asleep = record->is_odd;
+        thread->left_cpu_idle = record->other == GW_IDLE_THREAD;
         if (way_out == GW_DIE)
             gw_thread_end(k, record->subject);
     } else if (GW_UNLIKELY(thread->is_waking && k->wake_kind == GW_REC_WAKING)) {
@@ -71,6 +77,23 @@ static bool leave_early(struct gw_kernel *k, const struct gw_record *record)
     return true;
 }
 
+/* One sleeper that runs with no wake-up is a quirk. Many mean that wake-ups are being left out. */
+static void note_unwoken(struct gw_kernel *k, struct gw_thread *thread, const struct gw_record *record)
+{
+    struct gw_engine *engine = &k->engines[GW_MODEL_THREAD];
+    const uint64_t wakeups = engine->taken[GW_WAKE * engine->opts.machine->state_count + GW_BLOCKED];
+    const uint64_t limit = (uint64_t)UNWOKEN_IN_A_ROW_MAX * WAKEUPS_PER_UNWOKEN;
+    k->unwoken_weight -= GW_MIN(k->unwoken_weight, wakeups - k->wakeups_at_unwoken);
+    k->unwoken_weight = GW_MIN(k->unwoken_weight, limit) + WAKEUPS_PER_UNWOKEN;
+    k->wakeups_at_unwoken = wakeups;
+    thread->was_unwoken = true;
+    const struct gw_input input = input_of(k, record, 0);
+    if (k->unwoken_weight > limit)
+        gw_engine_contradict(engine, &thread->life, &input, true);
+    else
+        gw_kernel_note_quirk(k);
+}
+
 /* Clears the way for a thread that is switched in while not believed runnable. Returns whether it is a mere quirk. */
 static bool prepare_switch_in(struct gw_kernel *k, const struct gw_record *record)
 {
@@ -88,7 +111,7 @@ static bool prepare_switch_in(struct gw_kernel *k, const struct gw_record *recor
     const bool has_no_wakeup = thread->life.state == GW_BLOCKED && thread->life.seen == GW_BLOCKED &&
                                !gw_instance_is_doubted(&thread->life) && k->enabled[k->wake_kind];
     if (has_no_wakeup && thread->life.is_sure)
-        gw_kernel_note_quirk(k);
+        note_unwoken(k, thread, record);
     return has_no_wakeup;
 }
 
@@ -100,7 +123,7 @@ GW_INLINE void switch_in(struct gw_kernel *k, struct gw_cpu *cpu, const struct g
     gw_engine_step(&k->engines[GW_MODEL_THREAD], &thread->life, &input);
     gw_account_stop_waiting(&thread->account, record->time_ns);
     thread->cpu = thread->home = cpu->id;
-    thread->is_waking = false;
+    thread->is_waking = thread->is_woken = thread->may_be_asleep = false;
     gw_instance_watch(&thread->life, &cpu->holes, record->time_ns);
     if (k->is_used[GW_MODEL_SYSCALL])
         gw_instance_watch(&thread->syscall, &cpu->activity, record->time_ns);
@@ -118,6 +141,29 @@ void gw_sched_switch(struct gw_kernel *k, struct gw_cpu *cpu, const struct gw_re
         switch_out(k, record, record->detail);
     if (enters)
         switch_in(k, cpu, record, is_doubtful);
+}
+
+/* For the wake-up of a thread that is believed runnable or new. One that was preempted on its way to sleep can be
+ * woken, but only once. */
+static void reconsider_wait(struct gw_kernel *k, struct gw_thread *thread, const struct gw_record *record)
+{
+    struct gw_engine *engine = &k->engines[GW_MODEL_THREAD];
+    struct gw_instance *life = &thread->life;
+    const bool has_run_unseen = life->state == GW_NEW_THREAD ? k->enabled[GW_REC_WAKEUP_NEW] != NULL : thread->is_woken;
+    if (!has_run_unseen && !thread->may_be_asleep)
+        return;
+    gw_instance_catch_up(life, record->time_ns, record->cpu);
+    if (!life->is_sure || gw_instance_is_doubted(life))
+        return;
+    const struct gw_input input = input_of(k, record, 0);
+    if (has_run_unseen)
+        gw_engine_contradict(engine, life, &input, true);
+    else
+        gw_kernel_note_quirk(k);
+    thread->account.is_unbounded |= has_run_unseen;
+    gw_engine_assume(engine, life, GW_BLOCKED, 0, life->since_ns);
+    life->seen = GW_NO_STATE;
+    life->possible = GW_BIT(GW_BLOCKED) | GW_BIT(GW_RUNNABLE);
 }
 
 /* Returns whether the thread is known to have been asleep. */
@@ -149,10 +195,14 @@ void gw_sched_wake(struct gw_kernel *k, const struct gw_record *record)
     thread->home = record->detail;
     if (record->kind != k->wake_kind)
         return;
+    if (GW_UNLIKELY(thread->life.state == GW_RUNNABLE || thread->life.state == GW_NEW_THREAD))
+        reconsider_wait(k, thread, record);
     const bool is_settled = gw_instance_is_settled(&thread->life) && thread->life.state < GW_NEW_THREAD;
     const bool was_asleep = GW_LIKELY(is_settled) ? thread->life.state == GW_BLOCKED : prepare_wake(k, thread, record);
     const struct gw_input input = input_of(k, record, GW_ANY_WAKE);
     gw_engine_step(&k->engines[GW_MODEL_THREAD], &thread->life, &input);
+    thread->is_woken = thread->life.state == GW_RUNNABLE && thread->life.is_sure;
+    thread->may_be_asleep = false;
     if (was_asleep || !is_settled)
         gw_account_wake(k, &thread->account, was_asleep);
 }
@@ -189,6 +239,7 @@ static void wake_new(struct gw_kernel *k, const struct gw_record *record)
     const struct gw_input input = input_of(k, record, GW_BIT(GW_WAKE_NEW));
     gw_engine_step(&k->engines[GW_MODEL_THREAD], &thread->life, &input);
     gw_account_wake(k, &thread->account, true);
+    thread->is_woken = true;
     thread->home = record->detail;
 }
 

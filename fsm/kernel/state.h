@@ -4,6 +4,7 @@
 #include "fsm/engine.h"
 #include "fsm/kernel/kernel.h"
 #include "fsm/kernel/machines.h"
+#include "fsm/recorded.h"
 #include "fsm/repair/history.h"
 
 #define GW_THREADS_MAX (1u << 20)
@@ -32,10 +33,16 @@ struct gw_thread {
     uint32_t program; /* A hash of newest_comm, so a child that is about to exec counts as what it will be. */
     bool is_live;     /* The slot is in use. */
     bool is_exiting;
-    bool has_ended; /* The last thread with this id has. */
-    bool is_waking; /* It has had a sched_waking, and no sched_wakeup or switch since. */
-    bool is_young;  /* It began during the trace. */
+    bool has_ended;   /* The last thread with this id has. */
+    bool is_waking;   /* It has had a sched_waking, and no sched_wakeup or switch since. */
+    bool is_young;    /* It began during the trace. */
+    bool is_woken;    /* It has certainly been woken, and has not run since. */
+    bool was_unwoken; /* It has been switched in from a sleep that no recorded wake-up ended. */
+    /* Its last switch had a prev_state of 0, which some kernels also give a thread that is frozen or waits for a
+     * real-time lock; and nothing ran after it. */
+    bool may_be_asleep, left_cpu_idle;
     uint8_t silent_periods;
+    uint16_t last_absent_cpu; /* Plus one. See gw_evidence_odd_target. */
     struct gw_account account;
     struct gw_instance syscall;
     char comm[GW_COMM_BYTES];
@@ -52,11 +59,16 @@ struct gw_interrupt {
 
 struct gw_cpu {
     uint32_t id;
-    uint32_t current; /* A thread's index, or GW_NONE. A guess while the CPU is dark. */
-    bool is_clear;    /* It has begun, and `current` is certain. */
-    bool has_begun;
-    bool is_dark;    /* From a hole until an event shows what the CPU runs. */
-    bool is_unnamed; /* From its first event until one shows what it runs. */
+    uint32_t current;                 /* A thread's index, or GW_NONE. A guess while the CPU is dark. */
+    bool is_clear;                    /* It has begun, and `current` is certain. */
+    bool has_begun, has_stream_begun; /* Its first event, and its first packet, have left the window. */
+    bool is_dark;                     /* From a hole until an event shows what the CPU runs. */
+    bool is_unnamed;                  /* From its first event until one shows what it runs. */
+    bool has_stream, is_observed;     /* The latter once that stream has begun. */
+    bool is_target;                   /* A thread was sent to it before that. */
+    uint32_t newest;                  /* What it runs as of its newest switch in the window, or GW_NONE. */
+    int64_t newest_ns;
+    struct gw_expected_holes expected;
     int64_t last_event_ns;
     struct gw_instance occupant;
     struct gw_holes holes;    /* That can hide a switch. */
@@ -108,9 +120,11 @@ struct gw_kernel {
 
     const char *enabled[GW_REC_OTHER];    /* Per kind of record, the name of one event of that kind, or NULL. */
     uint32_t class_of_kind[GW_REC_OTHER]; /* Its class, or GW_NONE. */
+    struct gw_recorded recorded[GW_REC_OTHER + 1];
     bool is_used[GW_KERNEL_MODELS];
-    bool has_actor, is_finishing;
-    uint8_t wake_kind; /* The record that makes a sleeper runnable. */
+    bool has_actor, is_finishing, knows_streams;
+    uint64_t unwoken_weight, wakeups_at_unwoken; /* See note_unwoken. */
+    uint8_t wake_kind;                           /* The record that makes a sleeper runnable. */
     enum { GW_STATES_BEFORE_3_9, GW_STATES_BEFORE_4_14, GW_STATES_RAW, GW_STATES_REPORTED } state_encoding;
     bool softirqs_are_preempted;
 
@@ -169,6 +183,12 @@ GW_INLINE bool gw_kernel_has_cpu(const struct gw_kernel *k, uint32_t id)
 GW_INLINE struct gw_cpu *gw_kernel_cpu(struct gw_kernel *k, uint32_t id)
 {
     return GW_LIKELY(gw_kernel_has_cpu(k, id)) ? k->cpus.at[id] : gw_kernel_add_cpu(k, id);
+}
+
+/* end_ns if events of this kind were being recorded then, or else when that was last shown. */
+static inline int64_t gw_kernel_recorded_until(const struct gw_kernel *k, uint8_t kind, int64_t end_ns)
+{
+    return k->context->trust.knows_settings ? end_ns : gw_recorded_until(&k->recorded[kind], end_ns);
 }
 
 static inline void gw_kernel_note_quirk(struct gw_kernel *k)

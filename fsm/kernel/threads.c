@@ -28,7 +28,7 @@ static void start(struct gw_kernel *k, uint32_t index)
     thread->account.may_wait_since_ns =
         ended->tid == thread->tid ? GW_MAX(k->first_gap_ns, ended->end_ns) : k->first_gap_ns;
     thread->cpu = thread->home = GW_NONE;
-    thread->is_exiting = thread->is_waking = false;
+    thread->is_exiting = thread->is_waking = thread->is_woken = thread->was_unwoken = thread->may_be_asleep = false;
     thread->has_ended = ended->tid == thread->tid;
     thread->silent_periods = 0;
     gw_engine_start(&k->engines[GW_MODEL_THREAD], &thread->life, index, &k->holes, now_ns);
@@ -86,7 +86,10 @@ uint32_t gw_threads_add(struct gw_kernel *k, uint32_t tid)
     free_leavers(k);
     if (is_full(k)) {
         k->context->counters.of[GW_COUNTER_INSTANCES_DROPPED]++;
-        gw_engine_withdraw(&k->engines[GW_MODEL_THREAD]);
+        /* The events of threads that are left out are missing as if they had been filtered. */
+        gw_trust_contradict(&k->context->trust, GW_MODEL_THREAD, k->context->now_ns);
+        k->context->opts.is_partial = true;
+        gw_trust_bar(&k->context->trust, UINT32_MAX);
         return GW_NONE;
     }
     const uint32_t index = k->free_threads.len ? k->free_threads.at[--k->free_threads.len] : (uint32_t)k->threads.len++;
@@ -182,7 +185,7 @@ static void sweep_thread(struct gw_kernel *k, uint32_t index)
     struct gw_thread *thread = gw_thread_at(k, index);
     const int64_t now_ns = k->context->now_ns;
     if (thread->syscall.exists)
-        gw_engine_flush(&k->engines[GW_MODEL_SYSCALL], &thread->syscall, now_ns);
+        gw_engine_flush_period(&k->engines[GW_MODEL_SYSCALL], &thread->syscall, now_ns);
     if (thread->life.exists) {
         gw_engine_flush(&k->engines[GW_MODEL_THREAD], &thread->life, now_ns);
         gw_account_report(k, thread, false);

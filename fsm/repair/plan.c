@@ -135,7 +135,7 @@ static void make_plan(struct gw_kernel *k, struct job *job)
     struct gw_survey *survey = &planner->survey;
     struct gw_cpu *cpu = job->cpu;
     job->is_planned = true;
-    if (cpu->current == GW_NONE || k->engines[GW_MODEL_THREAD].opts.is_partial)
+    if (cpu->current == GW_NONE || gw_engine_expects_omissions(&k->engines[GW_MODEL_CPU], k->context->now_ns))
         return;
     survey->cpu = cpu;
     survey->hole = job->hole;

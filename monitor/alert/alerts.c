@@ -33,6 +33,7 @@ static void send(struct gw_alerts *alerts, struct gw_incident *incident)
     if (alerts->adviser && alerts->adviser->advise &&
         (alert->rule == GW_RULE_EVENTS_LOST || alert->rule == GW_RULE_LOSS_SUSTAINED))
         alerts->adviser->advise(alerts->adviser->ctx, alerts->source, alert, &alert->advice);
+    alert->is_count_short = alerts->is_count_short;
     alert->is_advice_shown &= alert->advice.gist == gist;
     gw_output_record(alerts->output, GW_OUT_ALERT, alerts->origin, alert);
     alert->is_advice_shown |= alert->advice.words != NULL;

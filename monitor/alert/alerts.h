@@ -34,12 +34,13 @@ struct gw_alerts {
     void (*on_finished)(void *ctx, struct gw_alerts *alerts); /* May be NULL. */
     void *ctx;
 
-    bool is_live;     /* It has had a tick. */
-    bool is_blind;    /* Loss would not show just now, so no news is not good news. */
-    bool is_resuming; /* The same, until it has read what happened while gapwatch was away. */
-    bool is_stopped;  /* It is gapwatch that is ending, and not the source. */
-    bool has_daemon;  /* Its session daemon can be asked whether the session hides events from the models. */
-    int64_t news_ns;  /* On the wall clock. Loss from then on is no history, even in a backlog. 0 if all of it is. */
+    bool is_live;        /* It has had a tick. */
+    bool is_blind;       /* Loss would not show just now, so no news is not good news. */
+    bool is_resuming;    /* The same, until it has read what happened while gapwatch was away. */
+    bool is_stopped;     /* It is gapwatch that is ending, and not the source. */
+    bool is_count_short; /* More was lost than the tracer could count. */
+    bool has_daemon;     /* Its session daemon can be asked whether the session hides events from the models. */
+    int64_t news_ns;     /* On the wall clock. Loss from then on is no history, even in a backlog. 0 if all of it is. */
     uint64_t now_ms;
     struct gw_incident incidents[GW_INCIDENT_COUNT];
     /* The stretch of the trace whose rate of loss is being measured. */

@@ -9,8 +9,10 @@
 #include <sys/stat.h>
 
 #define TIMER_PERIODS_MISSED 3
+#define PACKETS_MISSED 4
 #define SILENCE_MS_MIN 1000
 #define FIRST_ANSWER_HOLDS 30 /* A relay may well start after gapwatch. */
+#define MINOR_WITH_UNUSED_STREAMS 15
 #define DISK_PERIOD_MS 5000
 #define ATTACH_DELAY_NS (5 * GW_NS_PER_S) /* The most that a new session may have run before it is attached to. */
 
@@ -18,6 +20,14 @@ struct silence {
     size_t streams, silent;
     const struct gw_stream_status *longest;
 };
+
+/* From 2.15 on, lttng-ust writes nothing for a CPU that it has not used, and older relays then pass on no beacon. */
+static bool may_be_unused(const struct gw_follower *follower, const struct gw_stream_status *stream)
+{
+    const struct gw_trace_info *info = follower->info;
+    return stream->heard_ns == GW_TIME_MIN && info &&
+           (info->tracer_major > 2 || (info->tracer_major == 2 && info->tracer_minor >= MINOR_WITH_UNUSED_STREAMS));
+}
 
 static struct silence find_silence(const struct gw_source *source, uint64_t now_ms, uint64_t patience_ms)
 {
@@ -27,13 +37,24 @@ static struct silence find_silence(const struct gw_source *source, uint64_t now_
         for (size_t k = 0, count = gw_trace_stream_count(trace); k < count; k++) {
             const struct gw_stream_status *stream = gw_trace_stream_status(trace, k);
             silence.streams += !stream->is_ended;
-            if (stream->is_ended || !stream->heard_ms || now_ms < stream->heard_ms + patience_ms)
+            if (stream->is_ended || !stream->heard_ms || now_ms < stream->heard_ms + patience_ms ||
+                may_be_unused(source->followers.at[i], stream))
                 continue;
             if (!silence.silent++ || stream->heard_ms < silence.longest->heard_ms)
                 silence.longest = stream;
         }
     }
     return silence;
+}
+
+static struct gw_words name_of(const struct gw_stream_status *stream)
+{
+    struct gw_words words;
+    if (stream->cpu == GW_NONE)
+        snprintf(words.text, sizeof words.text, "%s", stream->channel);
+    else
+        snprintf(words.text, sizeof words.text, "%s on CPU %" PRIu32, stream->channel, stream->cpu);
+    return words;
 }
 
 static bool is_relay_away(const struct gw_app *app, const struct gw_live_status *live)
@@ -65,13 +86,44 @@ static void probe_streams(struct gw_app *app, struct gw_source *source, uint64_t
         return;
     }
     const int64_t heard_ns = gw_wall_clock_ns() - (int64_t)(now_ms - silence.longest->heard_ms) * GW_NS_PER_MS;
-    char cpu[32] = "";
-    if (silence.longest->cpu != GW_NONE)
-        snprintf(cpu, sizeof cpu, " on CPU %" PRIu32, silence.longest->cpu);
     gw_alerts_raise(app, GW_RULE_STREAM_STALLED, source->name, NULL,
-                    "no packet and no beacon from %zu of %s, since %.8s in %s%s; any loss stays hidden meanwhile",
+                    "no packet and no beacon from %zu of %s, since %.8s in %s; any loss stays hidden meanwhile",
                     silence.silent, gw_words_counted(silence.streams, "stream").text, gw_words_clock(heard_ns).text,
-                    silence.longest->channel, cpu);
+                    name_of(silence.longest).text);
+}
+
+/* Without a timer, a packet is written only once it is full, and a loss is counted only in the packet after it. So a
+ * stream that filled packets quickly and then stopped may be idle, or may have overflowed. */
+static const struct gw_stream_status *find_stopped(const struct gw_source *source, uint64_t now_ms)
+{
+    for (size_t i = 0; i < source->followers.len; i++) {
+        const struct gw_follower *follower = source->followers.at[i];
+        if (!follower->info || !gw_trace_is_lttng(follower->info) || follower->info->is_snapshot)
+            continue;
+        for (size_t k = 0, count = gw_trace_stream_count(follower->trace); k < count; k++) {
+            const struct gw_stream_status *stream = gw_trace_stream_status(follower->trace, k);
+            const uint64_t patience_ms =
+                SILENCE_MS_MIN + PACKETS_MISSED * (uint64_t)(stream->packet_span_ns / GW_NS_PER_MS);
+            if (!stream->is_ended && stream->heard_ms && stream->heard_ns == stream->packet_ns &&
+                now_ms >= stream->heard_ms + patience_ms && gw_trace_stream_is_full(follower->trace, k))
+                return stream;
+        }
+    }
+    return NULL;
+}
+
+static void probe_full_streams(struct gw_app *app, const struct gw_source *source, uint64_t now_ms)
+{
+    const bool is_level = !source->live->timer_us && source->live->lag_ms < SILENCE_MS_MIN;
+    const struct gw_stream_status *stream = is_level ? find_stopped(source, now_ms) : NULL;
+    if (!stream) {
+        gw_alerts_clear(app, GW_RULE_STREAM_STOPPED, source->name, NULL);
+        return;
+    }
+    gw_alerts_raise(app, GW_RULE_STREAM_STOPPED, source->name, NULL,
+                    "%s has written nothing since a full packet at %.8s, so any loss since is not counted yet; "
+                    "\"lttng rotate\" brings it out",
+                    name_of(stream).text, gw_words_clock(stream->packet_ns).text);
 }
 
 /* A backlog is no lag for as long as it is read faster than it was written. */
@@ -128,6 +180,7 @@ void gw_probes_tick(struct gw_alert_service *service, uint64_t now_ms)
         struct gw_source *source = app->analysis.sources.at[i];
         if (source->live) {
             probe_streams(app, source, now_ms);
+            probe_full_streams(app, source, now_ms);
             probe_lag(app, source);
         }
     }

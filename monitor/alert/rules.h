@@ -23,6 +23,7 @@
     X(BATCHES_MISSING, "batches_missing", WARNING, 0, 60)         \
     X(SESSION_HELD, "session_held", WARNING, 2, 0)                \
     X(OUTPUT_FAILING, "output_failing", WARNING, 0, 5)            \
+    X(STREAM_STOPPED, "stream_stopped", WARNING, 10, 2)           \
     X(TEST, "test", WARNING, 0, 0)
 
 enum gw_rule {

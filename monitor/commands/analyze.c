@@ -18,6 +18,10 @@ struct run {
     enum gw_exit_status status;
     bool meets_window, shows_progress;
     uint64_t next_progress_ns;
+    /* The trace at hand, and whichever reads it. */
+    size_t index;
+    struct gw_folder *folder;
+    struct gw_babeltrace *reader;
 };
 
 static void fail(void *ctx, const struct gw_error *err)
@@ -26,23 +30,12 @@ static void fail(void *ctx, const struct gw_error *err)
     ((struct run *)ctx)->status = GW_EXIT_FAILED;
 }
 
-static void want_nothing(void *ctx, const struct gw_event_class *cls, struct gw_binding *binding)
-{
-    (void)ctx, (void)cls, (void)binding;
-}
-
-static void open_for_nothing(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)
-{
-    (void)ctx, (void)info;
-    *sink = (struct gw_sink){ .bind = want_nothing };
-}
-
 /* The time of the first event of all the traces. Faults are left for the real reading to report. */
 static int64_t find_start(const struct gw_finder *finder)
 {
     int64_t start_ns = GW_TIME_MAX;
     for (size_t i = 0; i < finder->traces.len; i++) {
-        struct gw_trace *trace = gw_trace_new(&(struct gw_trace_opts){ .on_open = open_for_nothing });
+        struct gw_trace *trace = gw_trace_new_unread();
         struct gw_folder *folder = gw_folder_open(&finder->traces.at[i], trace);
         gw_trace_run(trace, 1);
         start_ns = GW_MIN(start_ns, gw_trace_stats(trace)->first_ns);
@@ -62,27 +55,32 @@ static int choose_window(struct run *run, struct gw_options *options, int64_t *s
     return options->analysis.from_ns < options->analysis.to_ns ? 0 : GW_FAIL(err, "--from must be earlier than --to");
 }
 
-static void show_progress(struct run *run, const struct gw_trace *trace, const struct gw_folder *folder, size_t index)
+static void show_progress(struct run *run, const struct gw_trace *trace, const char *doing)
 {
     if (!run->shows_progress || uv_hrtime() < run->next_progress_ns)
         return;
     const struct gw_trace_stats *stats = gw_trace_stats(trace);
     run->next_progress_ns = uv_hrtime() + PROGRESS_NS;
-    gw_show_status("reading trace %zu of %zu: %.0f%%", index + 1, run->finder.traces.len,
-                   100 * (double)stats->bytes / (double)GW_MAX(gw_folder_bytes(folder), 1));
+    gw_show_status("%s trace %zu of %zu: %.0f%%", doing, run->index + 1, run->finder.traces.len,
+                   100 * (double)stats->bytes / (double)GW_MAX(gw_folder_bytes(run->folder), 1));
 }
 
-static void read_trace(struct run *run, struct gw_source *source, size_t index)
+static bool goes_on(struct run *run, const struct gw_first_pass *pass)
 {
-    struct gw_trace *trace = gw_source_open_trace(source);
-    struct gw_folder *folder = gw_folder_open(&run->finder.traces.at[index], trace);
-    while (gw_trace_run(trace, EVENTS_PER_TURN) == GW_TRACE_BUSY && !gw_output_is_gone(&run->app.output)) {
+    return !gw_output_is_gone(&run->app.output) && !(pass && gw_first_pass_is_over(pass));
+}
+
+/* In both feeds, `pass` is NULL for the real reading. A reader must outlive its trace. */
+static void feed_natively(void *ctx, struct gw_trace *trace, const struct gw_first_pass *pass)
+{
+    struct run *run = ctx;
+    gw_folder_free(run->folder);
+    run->folder = gw_folder_open(&run->finder.traces.at[run->index], trace);
+    while (goes_on(run, pass) && gw_trace_run(trace, EVENTS_PER_TURN) == GW_TRACE_BUSY) {
         if (run->shows_progress)
             gw_output_flush(&run->app.output);
-        show_progress(run, trace, folder, index);
+        show_progress(run, trace, pass ? "checking" : "reading");
     }
-    gw_source_close_trace(source, trace);
-    gw_folder_free(folder);
 }
 
 static void on_crash(int signal_number)
@@ -94,18 +92,32 @@ static void on_crash(int signal_number)
     _exit(GW_EXIT_FAILED);
 }
 
-/* The library asserts much of what it expects of a trace. */
-static void read_with_babeltrace(struct run *run, struct gw_source *source, size_t index)
+static void feed_with_babeltrace(void *ctx, struct gw_trace *trace, const struct gw_first_pass *pass)
 {
+    struct run *run = ctx;
     gw_output_flush(&run->app.output);
-    const sighandler_t previous = signal(SIGABRT, on_crash);
-    struct gw_trace *trace = gw_source_open_trace(source);
-    struct gw_babeltrace *reader = gw_babeltrace_open(&run->finder.traces.at[index], trace);
-    while (gw_babeltrace_run(reader, EVENTS_PER_TURN) == GW_TRACE_BUSY && !gw_output_is_gone(&run->app.output))
+    gw_babeltrace_free(run->reader);
+    run->reader = gw_babeltrace_open(&run->finder.traces.at[run->index], trace);
+    while (goes_on(run, pass) && gw_babeltrace_run(run->reader, EVENTS_PER_TURN) == GW_TRACE_BUSY)
         gw_output_flush(&run->app.output);
+}
+
+static void read_trace(struct run *run, struct gw_source *source, size_t index)
+{
+    const bool uses_babeltrace = run->app.options->exports.uses_babeltrace;
+    gw_feed *feed = uses_babeltrace ? feed_with_babeltrace : feed_natively;
+    /* The library asserts much of what it expects of a trace. */
+    const sighandler_t previous = uses_babeltrace ? signal(SIGABRT, on_crash) : SIG_ERR;
+    run->index = index;
+    struct gw_trace *trace = gw_source_open_finished_trace(source, feed, run);
+    feed(run, trace, NULL);
     gw_source_close_trace(source, trace);
-    gw_babeltrace_free(reader);
-    signal(SIGABRT, previous);
+    gw_folder_free(run->folder);
+    gw_babeltrace_free(run->reader);
+    run->folder = NULL;
+    run->reader = NULL;
+    if (uses_babeltrace)
+        signal(SIGABRT, previous);
 }
 
 static void read_sources(struct run *run)
@@ -119,7 +131,7 @@ static void read_sources(struct run *run)
         struct gw_source *source = gw_source_new(&run->app.analysis, traces[first].source);
         for (size_t i = first; i < count; i++) {
             if (strcmp(traces[i].source, traces[first].source) == 0) {
-                (run->app.options->exports.uses_babeltrace ? read_with_babeltrace : read_trace)(run, source, i);
+                read_trace(run, source, i);
                 is_read[i] = true;
             }
         }

@@ -3,7 +3,6 @@
 #include "core/clock.h"
 #include "monitor/commands/relay.h"
 #include "transport/folder/shelf.h"
-#include "transport/position.h"
 #include "transport/status.h"
 
 #include <stdlib.h>
@@ -64,12 +63,8 @@ static void *on_found(void *ctx, const char *source, const char *uuid)
 static struct gw_trace *open_trace(void *owner, const void *position, size_t len)
 {
     struct session *session = owner;
-    struct gw_trace *trace = gw_source_open_trace(session->source);
-    struct gw_error err = { 0 };
-    if (position && gw_position_resume(trace, position, len, &err) < 0)
-        gw_source_fail(session->source, &err);
     session->open_traces++;
-    return trace;
+    return gw_source_resume_trace(session->source, position, len);
 }
 
 static void close_trace(void *owner, struct gw_trace *trace)

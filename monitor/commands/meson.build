@@ -4,6 +4,7 @@ monitor_sources += files(
   'follow.c',
   'list.c',
   'part.c',
+  'processes.c',
   'relay.c',
   'trial.c',
   'watch.c',

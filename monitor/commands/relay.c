@@ -3,6 +3,7 @@
 #include "monitor/alert/service.h"
 #include "monitor/cli/patterns.h"
 #include "monitor/commands/commands.h"
+#include "monitor/commands/processes.h"
 #include "monitor/control/commands.h"
 #include "transport/live/lister.h"
 #include "transport/live/session.h"
@@ -31,9 +32,10 @@ struct followed {
     char *name;
     struct gw_session *session;
     struct gw_source *source;
+    struct gw_processes *processes; /* NULL unless the relay withholds their last events. */
     uint64_t said_broken_ms;
     bool owes_notice; /* That the connection is back. */
-    bool has_said_tails, has_said_unattached;
+    bool has_said_unattached;
 };
 
 /* An entry of the relay's list. */
@@ -160,6 +162,8 @@ static void on_open(void *ctx, const struct gw_live_status *status)
     struct gw_app *app = followed->relay->app;
     gw_say("watching %s/host/%s", followed->relay->url.relay, followed->name);
     followed->source = gw_source_new_live(&app->analysis, followed->name, status);
+    if (status->withholds_processes)
+        followed->processes = gw_processes_new(followed->source, app->options);
     gw_source_tick(followed->source, uv_now(app->loop));
 }
 
@@ -206,6 +210,11 @@ static void on_missed(void *ctx, const struct gw_gap *gap)
     gw_source_gap(((struct followed *)ctx)->source, gap);
 }
 
+static bool on_process(void *ctx, const char *path)
+{
+    return gw_processes_take(((struct followed *)ctx)->processes, path);
+}
+
 static void note_gone(struct followed *followed, enum gw_session_end end, const struct gw_error *err)
 {
     struct gw_error cause = *err;
@@ -245,6 +254,7 @@ static void on_close(void *ctx)
     while (relay->sessions.at[at] != followed)
         at++;
     relay->sessions.at[at] = relay->sessions.at[--relay->sessions.len];
+    gw_processes_free(followed->processes, uv_now(relay->app->loop));
     if (followed->source) {
         const enum gw_exit_status status = gw_source_finish(followed->source);
         relay->status = GW_MAX(relay->status, status);
@@ -276,7 +286,7 @@ static void follow(struct gw_relay *relay, struct known *known)
     followed->session = gw_session_start(
         &(struct gw_session_opts){ relay->app->loop, &relay->url, &relay->state, relay->buffer, options->from_now,
                                    options->until_end, followed, on_open, on_unattached, on_caught_up, on_connection,
-                                   open_trace, close_trace, on_missed, on_end, on_close },
+                                   open_trace, close_trace, on_missed, on_process, on_end, on_close },
         &known->listed);
 }
 
@@ -412,13 +422,8 @@ bool gw_relay_add_url(struct gw_relay *relay, const struct gw_url *url)
 
 static void tick(struct followed *followed)
 {
-    if (followed->source->live->hides_tails && !followed->has_said_tails) {
-        followed->has_said_tails = true;
-        gw_say(
-            "%s has per-process buffers, and a relay before LTTng 2.14 withholds what a process records just before it "
-            "exits; per-user buffers, or watching the relay's output folder, miss nothing",
-            followed->name);
-    }
+    if (followed->processes)
+        gw_processes_tick(followed->processes, uv_now(followed->relay->app->loop));
     gw_source_tick(followed->source, uv_now(followed->relay->app->loop));
 }
 

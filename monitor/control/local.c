@@ -231,6 +231,9 @@ void gw_local_review(struct gw_control_service *service, struct gw_controlled *c
         if (pair && service->app->options->control.compares_counters)
             compare_counters(controlled, pair, channel->events_discarded, uv_now(service->app->loop));
     }
+    for (int is_kernel = 0; is_kernel < 2; is_kernel++)
+        gw_source_know_settings(controlled->source, is_kernel ? "kernel" : "ust",
+                                !session->without_rules.text[0] && !controlled->is_partial[is_kernel]);
 }
 
 void gw_local_gaps(struct gw_control_service *service, struct gw_controlled *controlled,

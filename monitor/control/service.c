@@ -142,6 +142,7 @@ static void on_trace_close(void *ctx, struct gw_follower *follower)
     struct gw_controlled_trace *trace = trace_of(service, follower);
     if (service->app->options->command != GW_FOR_RECORD)
         gw_advice_add_missing(trace->owner->adviser.enable, follower, trace->owner->session);
+    gw_adviser_note_doubts(&trace->owner->adviser, follower);
     gw_trace_adviser_fini(&trace->adviser);
     free(trace->streams.at);
     free(trace);
@@ -178,8 +179,9 @@ static void on_gaps(void *ctx, struct gw_follower *follower, struct gw_gap *gaps
     if (!trace)
         return;
     gw_local_gaps(ctx, trace->owner, follower, gaps, count);
-    gw_adviser_gaps(&trace->owner->adviser, &trace->adviser, follower, gaps, count,
-                    gw_local_session_of(ctx, trace->owner));
+    if (gw_trace_is_lttng(follower->info))
+        gw_adviser_gaps(&trace->owner->adviser, &trace->adviser, follower, gaps, count,
+                        gw_local_session_of(ctx, trace->owner));
 }
 
 void gw_control_observe(struct gw_control_service *service)

@@ -71,7 +71,7 @@ static void ignore_thread(void *ctx, const struct gw_thread_totals *totals)
 static void on_withdrawn(void *ctx, const char *model)
 {
     (void)ctx;
-    gw_say("the model \"%s\" keeps missing events that no gap explains; if the session has filters or trackers, what "
+    gw_say("the model \"%s\" misses events that no gap explains; if the session has filters or trackers, what "
            "it infers may never have been meant to be recorded",
            model);
 }

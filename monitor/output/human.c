@@ -53,6 +53,9 @@ static void describe_source(struct gw_text *line, const struct gw_source_record 
     for (size_t i = 0; i < record->model_count; i++)
         if (record->models[i].is_used)
             gw_text_printf(line, "%s%s", used++ ? ", " : "; models: ", record->models[i].name);
+    for (size_t i = 0, withdrawn = 0; i < record->model_count; i++)
+        if (record->models[i].is_used && record->models[i].is_withdrawn)
+            gw_text_printf(line, "%s%s", withdrawn++ ? ", " : "; nothing is certain in: ", record->models[i].name);
     gw_text_put(line, used ? "" : "; no model applies, so only loss is counted");
 }
 

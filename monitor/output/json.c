@@ -258,7 +258,10 @@ static void put_summary(struct gw_text *out, const struct gw_summary *summary)
 {
     const bool has_span = summary->begin_ns <= summary->end_ns;
     gw_json_count(out, GW_KEY("events"), summary->events, !summary->is_from_counters);
-    gw_json_count(out, GW_KEY("events_lost"), summary->events_lost, true);
+    const struct gw_doubts doubts = gw_summary_doubts(summary);
+    gw_json_count(out, GW_KEY("events_lost"), summary->events_lost,
+                  summary->events_lost || !gw_doubts_have(&doubts, GW_DOUBT_LOSS_UNCOUNTED));
+    gw_json_bool(out, GW_KEY("events_lost_exact"), gw_summary_is_exact(summary));
     gw_json_count(out, GW_KEY("packets_lost"), summary->packets_lost, true);
     gw_json_count(out, GW_KEY("gaps"), summary->gaps, true);
     gw_json_count(out, GW_KEY("incoherences"), summary->incoherences, !summary->is_from_counters);
@@ -268,7 +271,12 @@ static void put_summary(struct gw_text *out, const struct gw_summary *summary)
     put_time(out, GW_KEY("begin_ns"), summary->begin_ns, has_span);
     put_time(out, GW_KEY("end_ns"), summary->end_ns, has_span);
     gw_json_bool(out, GW_KEY("complete"), summary->is_complete);
-    gw_json_bool(out, GW_KEY("trusted"), summary->is_trusted);
+    gw_json_name(out, GW_KEY("verdict"), gw_verdict_name(gw_summary_verdict(summary)));
+    gw_json_bool(out, GW_KEY("trusted"), gw_summary_is_trusted(summary));
+    gw_text_put(out, GW_KEY("doubts") "[");
+    for (uint32_t left = doubts.found; left; left &= left - 1)
+        gw_json_name(out, left == doubts.found ? "" : ",", gw_doubt_name((enum gw_doubt)__builtin_ctz(left)));
+    gw_json_name(out, "]" GW_KEY("assumes"), gw_summary_assumption(summary));
     gw_text_put(out, GW_KEY("certain_share") "{");
     for (size_t i = 0, count = 0; i < summary->model_count; i++) {
         const struct gw_model_share *model = &summary->models[i];

@@ -6,6 +6,7 @@ monitor_sources += files(
   'output.c',
   'pump.c',
   'rotation.c',
+  'summary.c',
   'text.c',
   'verdict.c',
   'words.c',

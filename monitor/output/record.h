@@ -70,6 +70,7 @@ struct gw_alert {
     const char *subject, *message;
     const char *host; /* Whose gapwatch raised it. */
     struct gw_advice_text advice;
+    bool is_count_short;  /* More was lost than the tracer could count. */
     bool is_advice_shown; /* An earlier record had the same gist. */
     bool is_resolved, is_replayed;
     bool is_stopped;          /* It was still firing when gapwatch stopped. */
@@ -89,6 +90,7 @@ struct gw_alert {
 struct gw_thread_row {
     struct gw_thread_totals totals; /* Summed over its records. comm is not set. */
     char comm[GW_COMM_BYTES + 1];
+    int64_t span_ns; /* That its records cover. */
     uint64_t repairs;
 };
 
@@ -105,8 +107,12 @@ struct gw_summary {
     int64_t begin_ns, end_ns; /* Of the events, within the window. begin_ns > end_ns if there were none. */
     bool is_complete;         /* Everything could be read. */
     bool is_from_counters;    /* No event was read: only the loss is known. */
-    bool has_window, is_trusted;
-    double loss_max; /* The share of events that may be lost in a trusted window. */
+    bool has_window;
+    bool continues_run;      /* An earlier run has read the session's first events. */
+    bool assumes_unfiltered; /* The settings of some trace's session are not known. */
+    bool assumes_unchanged;  /* Those of some trace's are, as often as they were asked for. */
+    struct gw_doubts doubts; /* Without those that the other fields tell: see gw_summary_doubts. */
+    double loss_max;         /* The share of events that may be lost in a trusted window. */
     struct gw_model_share models[GW_MODELS_MAX];
     size_t model_count;
     struct gw_counters counters;
@@ -126,6 +132,15 @@ static inline bool gw_summary_is_outside(const struct gw_summary *summary)
 {
     return summary->has_window && summary->begin_ns > summary->end_ns && !summary->gaps;
 }
+
+enum gw_verdict { GW_VERDICT_CLEAN, GW_VERDICT_DAMAGED, GW_VERDICT_UNVERIFIABLE };
+
+struct gw_doubts gw_summary_doubts(const struct gw_summary *summary);
+bool gw_summary_is_exact(const struct gw_summary *summary); /* If not, events_lost is a lower bound. */
+enum gw_verdict gw_summary_verdict(const struct gw_summary *summary);
+bool gw_summary_is_trusted(const struct gw_summary *summary);
+const char *gw_summary_assumption(const struct gw_summary *summary); /* NULL if there is none. */
+const char *gw_verdict_name(enum gw_verdict verdict);
 
 /* The model that stands for "the timeline": what the CPUs ran, or else the first with any time. NULL if none has. */
 static inline const struct gw_model_share *gw_summary_timeline(const struct gw_summary *summary)

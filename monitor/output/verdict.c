@@ -94,14 +94,18 @@ static void describe_loss(struct gw_text *line, const struct gw_summary *summary
         gw_text_put(line, "by the session daemon's counters, ");
     else
         gw_text_printf(line, "%s read, ", gw_words_counted(summary->events, "event").text);
+    const bool is_exact = gw_summary_is_exact(summary);
     if (!summary->gaps) {
-        gw_text_put(line, "none lost");
+        gw_text_put(line, is_exact ? "none lost" : "loss unknown");
         return;
     }
     if (summary->events_lost) {
-        gw_text_printf(line, "%s%s lost", summary->has_window ? "up to " : "",
+        gw_text_printf(line, "%s%s lost",
+                       !is_exact             ? "at least "
+                       : summary->has_window ? "up to "
+                                             : "",
                        gw_words_count(summary->events_lost).text);
-        if (!summary->is_from_counters)
+        if (!summary->is_from_counters && is_exact)
             gw_text_printf(line, " (%s)", gw_words_percent(gw_summary_lost_share(summary)).text);
         gw_text_put(line, summary->uncounted_gaps ? " and " : "");
     }
@@ -127,9 +131,54 @@ static void describe_damage(struct gw_text *line, const struct gw_style *style, 
     free(list);
 }
 
+static void describe_doubt(struct gw_text *line, const struct gw_doubts *doubts, enum gw_doubt doubt)
+{
+    static const char *const sentences[GW_DOUBT_COUNT] = {
+        [GW_DOUBT_NO_EVENTS] = "It has no events. Check the names of the enabled events, any filter, and that the "
+                               "session was started.",
+        [GW_DOUBT_LOSS_UNCOUNTED] = "Its tracer does not record what it loses, so nothing is called certain.",
+        [GW_DOUBT_SWITCHES_ABSENT] = "sched_switch is enabled but never occurs, so threads and CPUs were not followed.",
+        [GW_DOUBT_PROCESSES_UNREAD] = "The relay may have withheld the last events of processes with buffers of their "
+                                      "own; pass --relay-dir.",
+        [GW_DOUBT_COUNTER_NARROW] = "Its counter of lost events is so narrow that it may have wrapped unseen.",
+    };
+    if (doubt == GW_DOUBT_CPU_UNOBSERVED) {
+        gw_text_printf(line, "Threads are sent to CPU %" PRIu32 ", and the trace has nothing from that CPU.",
+                       doubts->unobserved_cpu);
+    } else if (doubt == GW_DOUBT_ENDED_FULL) {
+        gw_text_put(line, "A buffer");
+        if (doubts->full_cpu != GW_NONE)
+            gw_text_printf(line, " of CPU %" PRIu32, doubts->full_cpu);
+        gw_text_printf(line, " was full at %s and wrote nothing more. What it lost after that is in no count.",
+                       gw_words_clock(doubts->full_ns).text);
+    } else if (doubt == GW_DOUBT_TIME_BACKWARDS) {
+        gw_text_printf(line, "Time went back by up to %s, so %s could not be placed.",
+                       gw_words_duration(doubts->backwards_ns).text,
+                       gw_words_counted(doubts->backwards_events, "event").text);
+    } else if (sentences[doubt]) {
+        gw_text_put(line, sentences[doubt]);
+    }
+}
+
+static void add_doubts(struct gw_text *out, const struct gw_style *style, const struct gw_summary *summary)
+{
+    const struct gw_doubts doubts = gw_summary_doubts(summary);
+    struct gw_text line = { 0 };
+    for (uint32_t left = gw_summary_is_outside(summary) ? 0 : doubts.found; left; left &= left - 1) {
+        const enum gw_doubt doubt = (enum gw_doubt)__builtin_ctz(left);
+        line.len = 0;
+        if (doubt != GW_DOUBT_NO_EVENTS || summary->is_complete)
+            describe_doubt(&line, &doubts, doubt);
+        if (line.len)
+            gw_format_line(out, style, GW_PLAIN, "  ", "%s", gw_text_string(&line));
+    }
+    free(line.at);
+}
+
 static void describe_trust(struct gw_text *line, const struct gw_summary *summary)
 {
     const char *what = summary->has_window ? "This window" : "This trace";
+    const bool is_trusted = gw_summary_is_trusted(summary);
     if (!summary->is_complete)
         gw_text_printf(line, "%s could not be read in full, so these figures cover only a part.", what);
     else if (summary->is_from_counters)
@@ -137,15 +186,17 @@ static void describe_trust(struct gw_text *line, const struct gw_summary *summar
                                         : "The counters show no loss; no event was checked.");
     else if (gw_summary_is_outside(summary))
         gw_text_put(line, "This window lies outside this trace.");
-    else if (summary->is_trusted && summary->gaps)
+    else if (gw_summary_verdict(summary) == GW_VERDICT_UNVERIFIABLE)
+        gw_text_printf(line, "%s cannot be trusted: no loss was seen, but it cannot show that there was none.", what);
+    else if (is_trusted && summary->gaps)
         gw_text_printf(line, "%s can be trusted: its loss is within the %g%% allowed.", what, 100 * summary->loss_max);
-    else if (summary->is_trusted)
+    else if (is_trusted)
         gw_text_printf(line, "%s can be trusted: nothing was lost and nothing is incoherent.", what);
     else if (summary->unexplained)
         gw_text_printf(line, "%s cannot be trusted: events are missing that no counter shows.", what);
-    else if (summary->loss_max > 0 && summary->uncounted_gaps)
+    else if (summary->loss_max > 0 && !gw_summary_is_exact(summary))
         gw_text_printf(line, "%s cannot be trusted: how many events are missing is not known.", what);
-    else if (summary->loss_max > 0)
+    else if (summary->loss_max > 0 && gw_summary_lost_share(summary) > summary->loss_max)
         gw_text_printf(line, "%s cannot be trusted: its loss is over the %g%% allowed.", what, 100 * summary->loss_max);
     else
         gw_text_printf(line, "%s cannot be trusted as recorded: rely only on what is marked certain.", what);
@@ -155,8 +206,9 @@ void gw_format_verdict(struct gw_text *out, const struct gw_style *style, const 
                        const struct gw_summary *summary)
 {
     struct gw_text line = { 0 };
+    gw_text_printf(&line, ": %s", gw_verdict_name(gw_summary_verdict(summary)));
     if (summary->begin_ns <= summary->end_ns)
-        gw_text_printf(&line, ": %s from %s", gw_words_duration(summary->end_ns - summary->begin_ns).text,
+        gw_text_printf(&line, ", %s from %s", gw_words_duration(summary->end_ns - summary->begin_ns).text,
                        gw_words_date(summary->begin_ns).text);
     gw_format_line(out, style, GW_BOLD, "verdict", " %s%s", origin->source, gw_text_string(&line));
     line.len = 0;
@@ -175,11 +227,18 @@ void gw_format_verdict(struct gw_text *out, const struct gw_style *style, const 
     if (summary->nearby_gaps)
         gw_format_line(out, style, GW_PLAIN, "  ",
                        "a loss nearby may include an unusually large event from this window");
+    if (summary->counters.of[GW_COUNTER_HOLES_LATE])
+        gw_format_line(out, style, GW_PLAIN, "  ",
+                       "Word of %s came too late: what was called certain there may be wrong. Raise --horizon.",
+                       gw_words_counted(summary->counters.of[GW_COUNTER_HOLES_LATE], "gap").text);
+    add_doubts(out, style, summary);
     line.len = 0;
     gw_text_put(&line, "  ");
     describe_trust(&line, summary);
-    gw_format_line(out, style, summary->is_trusted ? GW_GREEN : GW_RED, gw_text_string(&line), "%s", "");
+    gw_format_line(out, style, gw_summary_is_trusted(summary) ? GW_GREEN : GW_RED, gw_text_string(&line), "%s", "");
     free(line.at);
+    if (gw_summary_assumption(summary))
+        gw_format_line(out, style, GW_PLAIN, "  ", "Assumed: %s.", gw_summary_assumption(summary));
     gw_format_advice(out, style, &summary->advice);
     if (style->has_tables)
         add_tables(out, style, summary);

@@ -140,8 +140,8 @@ void gw_words_alert(struct gw_text *text, const struct gw_alert *alert)
         gw_text_printf(text, "loss %s on for %s: ", alert->is_resolved ? "went" : "has gone",
                        gw_words_span((uint64_t)((alert->end_ns - alert->begin_ns) / GW_NS_PER_MS)).text);
     if (alert->events_lost)
-        gw_text_printf(text, "%s%s", gw_words_counted(alert->events_lost, "event").text,
-                       alert->packets_lost ? " and " : "");
+        gw_text_printf(text, "%s%s%s", alert->is_count_short ? "at least " : "",
+                       gw_words_counted(alert->events_lost, "event").text, alert->packets_lost ? " and " : "");
     if (alert->packets_lost)
         gw_text_put(text, gw_words_counted(alert->packets_lost, "packet").text);
     gw_text_put(text, alert->events_lost || alert->packets_lost ? "" : "events");

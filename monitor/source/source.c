@@ -1,6 +1,9 @@
 #include "monitor/source/source.h"
 
 #include "monitor/output/words.h"
+#include "transport/position.h"
+
+#include <stdio.h>
 #include <stdlib.h>
 
 #define TELL(source, callback, ...)                                                                      \
@@ -126,20 +129,46 @@ static void describe(void *ctx)
     }
 }
 
+static bool lacks_namespace(struct gw_tracker *tracker, const char *model)
+{
+    struct gw_model_status models[GW_MODELS_MAX];
+    for (size_t i = 0, count = gw_tracker_models(tracker, models); i < count; i++)
+        if (models[i].name == model)
+            return models[i].lacks_namespace;
+    return false;
+}
+
 static void on_withdrawn(void *ctx, const char *model)
 {
     struct gw_follower *follower = ctx;
-    if (!follower->is_withdrawn && gw_tracker_counters(follower->tracker)->of[GW_COUNTER_INSTANCES_DROPPED])
+    const char *name = follower->source->name;
+    char until[96] = "in this trace";
+    if (!follower->is_finished)
+        snprintf(until, sizeof until, "until the events have agreed for %d minutes",
+                 (int)(GW_AGREEMENT_NS / GW_NS_PER_S / 60));
+    if (gw_tracker_counters(follower->tracker)->of[GW_COUNTER_INSTANCES_DROPPED])
         gw_say(
             "%s: there are more threads than gapwatch can follow, or has memory for, so it will call nothing certain",
-            follower->source->name);
-    else if (!follower->is_withdrawn)
-        gw_say("%s: the model \"%s\" keeps missing events that no gap explains, so it and the models that rest on it "
-               "will call nothing certain; if the session has filters or trackers, pass --partial",
-               follower->source->name, model);
-    follower->is_withdrawn = true;
+            name);
+    else if (!follower->has_told_withdrawn)
+        gw_say("%s: the model \"%s\" misses events that no gap explains, so it and the models that rest on it call "
+               "nothing certain %s. If the session has filters or trackers, --partial silences this%s",
+               name, model, until,
+               lacks_namespace(follower->tracker, model)
+                   ? ". If it traces containers, their threads share ids: run \"lttng add-context -u -t pid_ns\""
+                   : "");
+    follower->has_told_withdrawn = true;
     if (follower->described)
         describe(follower);
+}
+
+static void on_restored(void *ctx)
+{
+    struct gw_follower *follower = ctx;
+    gw_say("%s: the events have agreed with the models for long enough, so certainty is given back",
+           follower->source->name);
+    follower->has_told_withdrawn = false;
+    describe(follower);
 }
 
 void gw_source_set_partial(struct gw_source *source, const char *domain)
@@ -150,19 +179,35 @@ void gw_source_set_partial(struct gw_source *source, const char *domain)
     for (size_t i = 0; i < source->followers.len; i++) {
         struct gw_follower *follower = source->followers.at[i];
         if (follower->tracker && domain_bit(follower->info->domain) == domain_bit(domain)) {
-            follower->is_withdrawn = true;
             gw_tracker_withdraw(follower->tracker);
+            if (follower->described)
+                describe(follower);
         }
     }
+}
+
+void gw_source_know_settings(struct gw_source *source, const char *domain, bool are_known)
+{
+    source->known_domains = (source->known_domains & ~domain_bit(domain)) | (are_known ? domain_bit(domain) : 0);
+    for (size_t i = 0; i < source->followers.len; i++) {
+        const struct gw_follower *follower = source->followers.at[i];
+        if (follower->tracker && domain_bit(follower->info->domain) == domain_bit(domain))
+            gw_tracker_know_settings(follower->tracker, are_known);
+    }
+}
+
+static bool needs_intervals(const struct gw_source *source)
+{
+    return source->tally.summary.has_window || gw_output_wants(source->analysis->output, GW_OUT_INTERVAL);
 }
 
 static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)
 {
     struct gw_follower *follower = ctx;
     const struct gw_source *source = follower->source;
-    const bool needs_intervals =
-        source->tally.summary.has_window || gw_output_wants(source->analysis->output, GW_OUT_INTERVAL);
     struct gw_tracker_opts opts = source->analysis->tracker;
+    opts.is_finished = follower->is_finished;
+    opts.withdrawn = follower->withdrawn;
     opts.is_partial |= source->partial_domains & domain_bit(info->domain);
     opts.is_partial |= info->repaired_by != NULL;
     if (info->repaired_by)
@@ -170,11 +215,16 @@ static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink 
                "for that",
                source->name, info->repaired_by);
     opts.info = follower->info = info;
-    opts.listener =
-        (struct gw_listener){ follower,    needs_intervals ? on_interval : NULL, on_incoherence, on_inferred, on_thread,
-                              on_withdrawn };
+    opts.listener = (struct gw_listener){ .ctx = follower,
+                                          .on_interval = needs_intervals(source) ? on_interval : NULL,
+                                          .on_incoherence = on_incoherence,
+                                          .on_inferred = on_inferred,
+                                          .on_thread = on_thread,
+                                          .on_withdrawn = on_withdrawn,
+                                          .on_restored = on_restored };
     gw_origin_init(&follower->origin, source->name, info->id);
     follower->tracker = gw_tracker_new(&opts);
+    gw_tracker_know_settings(follower->tracker, source->known_domains & domain_bit(info->domain));
     *sink = gw_tracker_sink(follower->tracker);
     TELL(source, on_trace_open, follower);
 }
@@ -190,6 +240,13 @@ static void on_packet_done(void *ctx, const struct gw_stream_status *stream, con
 {
     struct gw_follower *follower = ctx;
     TELL(follower->source, on_packet_done, follower, stream, packet, events);
+}
+
+static void note_short_count(struct gw_source *source, const struct gw_follower *follower)
+{
+    const struct gw_doubts *doubts = &gw_trace_stats(follower->trace)->doubts;
+    source->alerts.is_count_short |=
+        gw_doubts_have(doubts, GW_DOUBT_ENDED_FULL) || gw_doubts_have(doubts, GW_DOUBT_COUNTER_NARROW);
 }
 
 static void on_gaps(void *ctx, const struct gw_gap *gaps, size_t count)
@@ -215,6 +272,7 @@ static void on_gaps(void *ctx, const struct gw_gap *gaps, size_t count)
             told[losses++] = told[i];
         }
     }
+    note_short_count(source, follower);
     if (losses)
         gw_alerts_gaps(&source->alerts, told, losses);
     free(told);
@@ -223,6 +281,11 @@ static void on_gaps(void *ctx, const struct gw_gap *gaps, size_t count)
 static void on_error(void *ctx, const struct gw_error *err)
 {
     gw_source_fail(((struct gw_follower *)ctx)->source, err);
+}
+
+static void on_notice(void *ctx, const char *text)
+{
+    gw_say("%s: %s", ((struct gw_follower *)ctx)->source->name, text);
 }
 
 void gw_source_gap(struct gw_source *source, const struct gw_gap *gap)
@@ -261,8 +324,28 @@ struct gw_trace *gw_source_open_trace(struct gw_source *source)
     follower->source = source;
     follower->trace =
         gw_trace_new(&(struct gw_trace_opts){ source->analysis->from_ns, source->analysis->to_ns, follower, on_open,
-                                              describe, on_gaps, on_error, on_packet_in, on_packet_done });
+                                              describe, on_gaps, on_error, on_packet_in, on_packet_done, on_notice });
     return follower->trace;
+}
+
+struct gw_trace *gw_source_resume_trace(struct gw_source *source, const void *position, size_t len)
+{
+    struct gw_trace *trace = gw_source_open_trace(source);
+    struct gw_error err = { 0 };
+    if (position && gw_position_resume(trace, position, len, &err) < 0)
+        gw_source_fail(source, &err);
+    return trace;
+}
+
+struct gw_trace *gw_source_open_finished_trace(struct gw_source *source, gw_feed *feed, void *ctx)
+{
+    const bool claims_early = needs_intervals(source) || gw_output_wants(source->analysis->output, GW_OUT_THREAD);
+    const uint32_t withdrawn = claims_early ? gw_first_pass_run(&source->analysis->tracker, feed, ctx) : 0;
+    struct gw_trace *trace = gw_source_open_trace(source);
+    struct gw_follower *follower = source->followers.at[source->followers.len - 1];
+    follower->is_finished = true;
+    follower->withdrawn = withdrawn;
+    return trace;
 }
 
 static void add_up(struct gw_source *source, const struct gw_follower *follower)
@@ -275,9 +358,16 @@ static void add_up(struct gw_source *source, const struct gw_follower *follower)
         summary->end_ns = GW_MAX(summary->end_ns, GW_MIN(stats->last_ns, source->analysis->to_ns));
     }
     gw_tally_counters(&source->tally, &stats->counters);
+    gw_doubts_add(&summary->doubts, &stats->doubts);
+    note_short_count(source, follower);
     if (!follower->tracker)
         return;
-    gw_tracker_finish(follower->tracker, stats->last_ns);
+    gw_tracker_finish(follower->tracker, GW_MAX(stats->last_ns, stats->unread_until_ns));
+    const struct gw_doubts doubts = gw_tracker_doubts(follower->tracker);
+    gw_doubts_add(&summary->doubts, &doubts);
+    const unsigned domain = domain_bit(follower->info->domain);
+    if (!(source->partial_domains & domain) && !source->analysis->tracker.is_partial)
+        *(source->known_domains & domain ? &summary->assumes_unchanged : &summary->assumes_unfiltered) = true;
     const struct gw_counters *counters = gw_tracker_counters(follower->tracker);
     gw_tally_counters(&source->tally, counters);
     if (counters->of[GW_COUNTER_INSTANCES_DROPPED])
@@ -285,8 +375,11 @@ static void add_up(struct gw_source *source, const struct gw_follower *follower)
                gw_words_counted(counters->of[GW_COUNTER_INSTANCES_DROPPED], "event").text);
     struct gw_model_status models[GW_MODELS_MAX];
     const size_t count = summary->has_window ? 0 : gw_tracker_models(follower->tracker, models);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         gw_tally_time(&source->tally, models[i].name, models[i].certain_ns, models[i].total_ns);
+        if (follower->is_finished && models[i].is_used && models[i].is_withdrawn && models[i].bounds_threads)
+            gw_tally_unbound_threads(&source->tally);
+    }
 }
 
 void gw_source_close_trace(struct gw_source *source, struct gw_trace *trace)
@@ -321,9 +414,10 @@ enum gw_exit_status gw_source_finish(struct gw_source *source)
     source->analysis->sources.at[at] = source->analysis->sources.at[--source->analysis->sources.len];
     const struct gw_summary *summary = gw_tally_close(&source->tally);
     gw_output_record(source->analysis->output, GW_OUT_SUMMARY, &source->origin, summary);
-    const enum gw_exit_status status = !summary->is_complete                                   ? GW_EXIT_FAILED
-                                       : summary->is_trusted || gw_summary_is_outside(summary) ? GW_EXIT_CLEAN
-                                                                                               : GW_EXIT_FOUND;
+    const enum gw_exit_status status = !summary->is_complete ? GW_EXIT_FAILED
+                                       : gw_summary_is_trusted(summary) || gw_summary_is_outside(summary)
+                                           ? GW_EXIT_CLEAN
+                                           : GW_EXIT_FOUND;
     gw_tally_fini(&source->tally);
     gw_origin_fini(&source->origin);
     free(source->followers.at);

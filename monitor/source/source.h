@@ -3,6 +3,7 @@
 
 #include "monitor/alert/alerts.h"
 #include "monitor/part.h"
+#include "monitor/source/first_pass.h"
 #include "monitor/source/replay.h"
 #include "monitor/source/tally.h"
 #include "transport/trace.h"
@@ -20,7 +21,8 @@ struct gw_follower {
     struct gw_origin origin;
     const struct gw_replay *replay; /* NULL unless its models are given an earlier run's events again. */
     uint64_t described;             /* A hash of its last `source` record. */
-    bool is_withdrawn;
+    uint32_t withdrawn;             /* By a first pass. */
+    bool is_finished, has_told_withdrawn;
     int64_t last_ns_at_tick;
     uint64_t moved_ms;
 };
@@ -32,7 +34,8 @@ struct gw_source {
     struct gw_origin origin;
     GW_VECTOR(struct gw_follower *) followers;
     unsigned partial_domains, unexplained_domains; /* The latter have had an incoherence with no gap. */
-    uint32_t faulty_models;                        /* Those whose fault has been told. */
+    unsigned known_domains; /* The session's settings are known to hide nothing from the models there. */
+    uint32_t faulty_models; /* Those whose fault has been told. */
     struct gw_tally tally;
     struct gw_alerts alerts;
 };
@@ -73,10 +76,20 @@ struct gw_source *gw_source_new_live(struct gw_analysis *analysis, const char *n
 enum gw_exit_status gw_source_finish(struct gw_source *source);
 
 struct gw_trace *gw_source_open_trace(struct gw_source *source);
+/* The same, from where gw_position_save left off, unless the position is NULL. */
+struct gw_trace *gw_source_resume_trace(struct gw_source *source, const void *position, size_t len);
+
+/* For a trace that will not grow, whose contradictions count against all of it. Records that have left cannot be taken
+ * back, so if any that claim certainty are wanted, it is first read once with `feed`. */
+struct gw_trace *gw_source_open_finished_trace(struct gw_source *source, gw_feed *feed, void *ctx);
+
 void gw_source_close_trace(struct gw_source *source, struct gw_trace *trace); /* Gives out the rest, and frees it. */
 
 /* The session has filters or trackers in a domain, "kernel" or "ust": its traces call nothing certain from now on. */
 void gw_source_set_partial(struct gw_source *source, const char *domain);
+
+/* Says whether the session's settings in a domain are known, and let every event of the models through. */
+void gw_source_know_settings(struct gw_source *source, const char *domain, bool are_known);
 
 /* Reports a gap of the whole source, which belongs to none of its traces. */
 void gw_source_gap(struct gw_source *source, const struct gw_gap *gap);

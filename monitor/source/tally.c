@@ -110,6 +110,7 @@ void gw_tally_thread(struct gw_tally *tally, const struct gw_thread_totals *tota
         return;
     struct gw_thread_totals *sum = &row->totals;
     sum->end_ns = totals->end_ns;
+    row->span_ns = gw_add_ns(row->span_ns, totals->end_ns - totals->begin_ns);
     sum->cpu_min_ns = gw_add_ns(sum->cpu_min_ns, totals->cpu_min_ns);
     sum->cpu_estimate_ns = gw_add_ns(sum->cpu_estimate_ns, totals->cpu_estimate_ns);
     sum->cpu_max_ns = gw_add_ns(sum->cpu_max_ns, totals->cpu_max_ns);
@@ -119,6 +120,17 @@ void gw_tally_thread(struct gw_tally *tally, const struct gw_thread_totals *tota
     sum->is_presumed_gone = totals->is_presumed_gone;
     if (sum->has_exited)
         gw_map_remove(&tally->row_of_tid, (uint64_t)totals->tid);
+}
+
+void gw_tally_unbound_threads(struct gw_tally *tally)
+{
+    for (size_t i = 0; i < tally->rows.len; i++) {
+        struct gw_thread_row *row = &tally->rows.at[i];
+        row->totals.cpu_min_ns = 0;
+        row->totals.cpu_max_ns = row->span_ns;
+        row->totals.latency_certain_ns = GW_MIN(row->totals.latency_certain_ns, 0);
+        row->totals.latency_possible_ns = row->totals.latency_possible_ns < 0 ? -1 : row->span_ns;
+    }
 }
 
 void gw_tally_time(struct gw_tally *tally, const char *model, double certain_ns, double total_ns)
@@ -143,10 +155,6 @@ void gw_tally_counters(struct gw_tally *tally, const struct gw_counters *counter
 const struct gw_summary *gw_tally_close(struct gw_tally *tally)
 {
     struct gw_summary *summary = &tally->summary;
-    const bool is_within_limit =
-        summary->loss_max >= 1 || (!summary->uncounted_gaps && gw_summary_lost_share(summary) <= summary->loss_max);
-    summary->is_trusted =
-        summary->is_complete && !gw_summary_is_outside(summary) && is_within_limit && !summary->unexplained;
     summary->threads = tally->rows.at;
     summary->thread_count = tally->rows.len;
     return summary;

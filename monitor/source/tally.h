@@ -19,8 +19,9 @@ void gw_tally_fini(struct gw_tally *tally);
 void gw_tally_gap(struct gw_tally *tally, const struct gw_gap *gap);
 void gw_tally_repair(struct gw_tally *tally, const struct gw_subject *subject);
 void gw_tally_thread(struct gw_tally *tally, const struct gw_thread_totals *totals);
+void gw_tally_unbound_threads(struct gw_tally *tally); /* Their sums so far have turned out to rest on too little. */
 void gw_tally_time(struct gw_tally *tally, const char *model, double certain_ns, double total_ns);
 void gw_tally_counters(struct gw_tally *tally, const struct gw_counters *counters);
 
-/* Passes the verdict. The summary borrows from the tally. */
+/* The summary borrows from the tally. */
 const struct gw_summary *gw_tally_close(struct gw_tally *tally);

@@ -62,7 +62,7 @@ static const struct gw_option table[] = {
       "store.max_age" },
     { "store-detail-age", "TIME", GW_FOR_STORING, "the same, for intervals and inferred events", set_detail_age,
       "store.detail_age" },
-    { "relay-dir", "DIR", GW_FOR_LIVE, "the relay's output folder, to complete sessions that end during a restart",
+    { "relay-dir", "DIR", GW_FOR_LIVE, "the relay's output folder, to read what the relay itself no longer gives",
       set_relay_dir, "relay_dir" },
     { 0 },
 };

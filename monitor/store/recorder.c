@@ -47,6 +47,7 @@ static void join_session(struct gw_recorder *recorder, struct gw_recording *reco
     for (size_t i = 0; entry->is_resumed && i < ledger->entries.len; i++)
         if (ledger->entries.at[i]->totals.session == session)
             gw_totals_add(&entry->sum, &ledger->entries.at[i]->totals);
+    recording->source->tally.summary.continues_run = entry->sum.events > 0;
     if (was_left_over && !recorder->is_import)
         gw_resume_take_untold(entry, &recording->untold);
 }
@@ -210,7 +211,6 @@ static void count_gap(struct gw_stored_trace *totals, const struct gw_gap *gap)
 static void add_up(struct gw_entry *session, struct gw_summary *summary)
 {
     struct gw_stored_trace *sum = &session->sum;
-    const bool was_clean = !sum->gaps && !sum->unexplained;
     gw_totals_add(sum, &(struct gw_stored_trace){ .is_complete = summary->is_complete,
                                                   summary->events,
                                                   summary->events_lost,
@@ -234,7 +234,7 @@ static void add_up(struct gw_entry *session, struct gw_summary *summary)
     summary->begin_ns = sum->begin_ns;
     summary->end_ns = sum->end_ns;
     summary->is_complete = sum->is_complete;
-    summary->is_trusted &= was_clean && sum->is_complete;
+    summary->continues_run = false;
 }
 
 static void end_recording(struct gw_recorder *recorder, struct gw_recording *recording, struct gw_summary summary)

@@ -327,7 +327,8 @@ static void describe_alert(struct gw_item *items, struct gw_text *text, char id[
 static void describe_summary(struct gw_item *items, struct gw_text *text, const struct gw_summary *summary)
 {
     set_span(items, summary->begin_ns, summary->end_ns);
-    gw_text_printf(text, "%s, %s lost, %s, %s%s", gw_words_counted(summary->events, "event").text,
+    gw_text_printf(text, "%s: %s, %s%s lost, %s, %s%s", gw_verdict_name(gw_summary_verdict(summary)),
+                   gw_words_counted(summary->events, "event").text, gw_summary_is_exact(summary) ? "" : "at least ",
                    gw_words_count(summary->events_lost).text, gw_words_counted(summary->gaps, "gap").text,
                    gw_words_counted(summary->incoherences, "incoherence").text,
                    summary->is_complete ? "" : ", incomplete");

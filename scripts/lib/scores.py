@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import syscall_scores
 import thesis_trace
 from inputs import INPUTS
 from sandbox import ROOT, SHARED
@@ -120,13 +121,16 @@ def measure(lines: Sequence[str], twin: Path) -> Figures:
     return figures | {"latency_broken": latencies_out_of_bounds(lines, twin / "truth.json")}
 
 
+def analyze(folder: Path, *options: str) -> list[str]:
+    command: list[str | Path] = [GAPWATCH, "analyze", "--json", *options, folder]
+    return subprocess.run(command, stdout=subprocess.PIPE, encoding="utf-8").stdout.splitlines(keepends=True)
+
+
 def score(twin: Path, strategy: str) -> Figures:
-    done = subprocess.run(
-        [GAPWATCH, "analyze", "--json", "--records", "all", "--strategy", strategy, twin / "lossy"],
-        stdout=subprocess.PIPE,
-        encoding="utf-8",
-    )
-    figures = measure(done.stdout.splitlines(keepends=True), twin)
+    lines = analyze(twin / "lossy", "--records", "all", "--strategy", strategy)
+    figures = measure(lines, twin)
+    if (twin / "full").exists():
+        figures |= syscall_scores.measure(lines, analyze(twin / "full", "--records", "interval"))
     if broken := {name: figures[name] for name in MUST_BE_ZERO if figures.get(name)}:
         sys.exit(f"{twin.name}, {strategy}: {broken} must be zero")
     return figures
@@ -161,7 +165,7 @@ def main() -> None:
         sys.exit(f"There are no recordings in {SHARED}. Set GAPWATCH_SHARED to their folder.")
     INPUTS.mkdir(exist_ok=True)
     twins = [record(name) for name in HELD_OUT] if options.held_out else [unpack("twins", name) for name in TWINS]
-    print_table(twins, OVERFLOW_FIGURES)
+    print_table(twins, OVERFLOW_FIGURES + syscall_scores.FIGURES)
     for count in (1, 3, 10):
         print_table([cut(twin, count) for twin in twins if options.held_out or twin.name in CUT_TWINS], CUT_FIGURES)
     if not options.held_out:

@@ -3,10 +3,12 @@ the folder grows and to `analyze` afterwards."""
 
 import os
 import re
+import signal
 import subprocess
+import time
 import unittest
 
-from harness import MODEL, ROOT, Watch, analyze, gapwatch, on_cpu
+from harness import MODEL, ROOT, Watch, analyze, gapwatch, on_cpu, scratch
 from sandbox import Sandbox, finish_pool, wait_for
 
 LARGE = "--subbuf-size=256k --num-subbuf=8"
@@ -96,6 +98,46 @@ class Shapes(unittest.TestCase):
         for run in self.end(watch):
             self.assertEqual((run.summary["events"], run.summary["unexplained"]), (sum(counts.values()), 0))
             self.assertEqual([gap["cause"] for gap in run.gaps], ["packets_missing"])
+
+    def pauses_in(self, *commands):
+        """Runs the commands, and a pause for "sleep", while a pool works without a break. Returns the pauses found."""
+        pool = self.box.start_pool(workers=2, bursts=100_000, jobs=1, pause_ms=1)
+        for command in ("sleep", *commands):
+            time.sleep(0.2) if command == "sleep" else self.lttng(command)
+        pool.send_signal(signal.SIGUSR1)
+        finish_pool(pool)
+        self.lttng("destroy")
+        run = analyze("--model", MODEL, "--records", "all", self.folder)
+        self.assertEqual((run.status, run.summary["unexplained"]), (0, 0))
+        return run.summary["counters"]["tracer_pauses"]
+
+    def test_a_pause_shows_on_disk_with_no_timer(self):
+        self.lttng(f"create s --output={self.folder}")
+        self.add_channel("jobs", LARGE)
+        self.lttng("start")
+        self.run_pool()
+        self.assertGreater(self.pauses_in("stop", "sleep", "start", "sleep", "rotate", "sleep"), 0)
+
+    def test_and_in_a_snapshot(self):
+        self.lttng(f"create s --snapshot --output={self.folder}")
+        self.add_channel("jobs", LARGE)
+        self.lttng("start")
+        self.run_pool()
+        self.assertGreater(self.pauses_in("stop", "sleep", "start", "sleep", "snapshot record"), 0)
+
+    def test_a_stream_that_stops_after_a_full_packet_is_alerted(self):
+        config = scratch() / "gapwatch.yaml"
+        config.write_text("alerts: {rules: {stream_stopped: {hold: 0s}}}")
+        self.lttng(f"create s --output={self.folder}")
+        self.add_channel("jobs", SMALL)
+        self.lttng("start")
+        self.run_pool(jobs=1)
+        self.lttng("rotate")  # The first packets began long before their events.
+        watch = Watch(self, "--config", config, self.folder)
+        self.run_on_one_cpu(bursts=1, jobs=5000)
+        watch.await_record("alert", lambda alert: alert["rule"] == "stream_stopped")
+        self.lttng("rotate")
+        watch.await_record("alert", lambda alert: (alert["rule"], alert["status"]) == ("stream_stopped", "resolved"))
 
     def test_session_rotation(self):
         self.configure()

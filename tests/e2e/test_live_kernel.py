@@ -2,12 +2,13 @@
 
 import json
 import re
+import subprocess
 import unittest
 
 from guest import Guest, again_if_locked_up
 from harness import Watch, analyze, needs_shared, scratch
 from inputs import KERNEL_EVENTS
-from sandbox import ROOT, Sandbox
+from sandbox import ROOT, SHARED, Sandbox
 
 JOB = f"""
 set -e
@@ -30,9 +31,62 @@ echo destroying
 lttng destroy >/out/destroy 2>&1
 """
 
+# Each live session has a lossless twin on disk. The signals are for false alarms.
+HIDING_JOB = f"""
+set -e
+cp /usr/bin/hackbench /tmp/chosen
+make() {{
+    lttng create "$@"
+    lttng enable-channel -k --subbuf-size=512k --num-subbuf=32 channel0
+}}
+make full --output=/out/full
+lttng enable-event -k -c channel0 {KERNEL_EVENTS}
+for name in tracker pause filter; do
+    make $name --live=200000 --set-url=net://relay
+    [ $name = filter ] || lttng enable-event -k -c channel0 {KERNEL_EVENTS}
+done
+lttng enable-event -k -c channel0 sched_switch --filter 'prev_comm == "chosen" || next_comm == "chosen"'
+lttng enable-event -k -c channel0 sched_wakeup --filter 'comm == "chosen"'
+sh -c 'while true; do /tmp/chosen -p -g 1 -f 1 -l 20 >/dev/null; sleep 0.2; done' &
+lttng track -k -s tracker --pid $!
+for name in full tracker pause filter; do lttng start $name; done
+sleep 1
+lttng stop --no-wait pause
+stress-ng -q --sigq 1 --sigsuspend 1 --kill 1 --itimer 1 -t 2
+lttng start pause
+sleep 1
+kill $!
+for name in tracker pause filter full; do lttng destroy $name; done
+"""
+
 
 @needs_shared
 class LiveKernel(unittest.TestCase):
+    @again_if_locked_up
+    def test_a_filter_a_tracker_and_a_pause_leave_nothing_wrong_and_certain(self):
+        names = ("filter", "tracker", "pause")
+        with Sandbox() as box:
+            box.start_relay()
+            watches = [
+                Watch(self, "--until-end", "--records", "all", f"{box.url}/host/guest/{name}").await_notice("waiting")
+                for name in names
+            ]
+            ports = {"RELAY_CONTROL_PORT": str(box.control_port), "RELAY_DATA_PORT": str(box.data_port)}
+            with Guest(box, HIDING_JOB, **ports) as guest:
+                guest.finish()
+            self.assertEqual(analyze(guest.out / "full").summary["verdict"], "clean")
+            for name, watch in zip(names, watches):
+                twin = scratch()
+                (twin / "full").symlink_to(guest.out / "full/kernel")
+                (twin / "lossy").symlink_to(*box.traces.glob(f"guest/{name}-*/kernel"))
+                for how, run in (("live", watch.finish()), ("disk", analyze("--records", "all", twin / "lossy"))):
+                    with self.subTest(name=name, how=how):
+                        done = subprocess.run(
+                            [SHARED / "tools/wrong-certain", twin], input=run.text, capture_output=True, text=True
+                        )
+                        self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
+                        self.assertEqual(run.summary["verdict"], "clean" if name == "pause" else "damaged")
+
     @again_if_locked_up
     def test_an_overflow_is_alerted_repaired_and_counted_exactly(self):
         log = scratch() / "log"

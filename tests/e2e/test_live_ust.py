@@ -8,7 +8,7 @@ import unittest
 from pathlib import Path
 
 from harness import MODEL, ROOT, analyze, assert_decoders_agree, gapwatch, scratch
-from live_case import HOST, LARGE, SMALL, LiveTest
+from live_case import HOST, LARGE, LTTNG_MINOR, SMALL, LiveTest
 from sandbox import children, finish_pool, wait_for
 
 
@@ -35,7 +35,8 @@ class Totals(LiveTest):
 
     def test_per_process_buffers_account_for_every_event(self):
         self.start_daemons()
-        watch = self.watch(self.box.create_session("s", f"{SMALL} --buffers-pid")).await_notice("watching")
+        url = self.box.create_session("s", f"{SMALL} --buffers-pid")
+        watch = self.watch("--relay-dir", self.box.traces, url).await_notice("watching")
         emitted = 0
         for traces in (2, 4):
             pools = [self.box.start_pool(workers=2, bursts=2, jobs=4000, pause_ms=500) for _ in range(2)]
@@ -43,6 +44,17 @@ class Totals(LiveTest):
             emitted += sum(map(finish_pool, pools))
         self.box.lttng("destroy", "s")
         self.assert_exact(watch, emitted)
+
+    def test_brief_processes_are_read_from_the_relay_s_folder_or_leave_the_verdict_open(self):
+        self.start_daemons()
+        urls = [self.box.create_session(name, f"{LARGE} --buffers-pid", 1_000_000) for name in ("near", "far")]
+        near = self.watch("--relay-dir", self.box.traces, urls[0]).await_notice("watching")
+        far = self.watch(urls[1]).await_notice("watching")
+        emitted = sum(finish_pool(self.box.start_pool(workers=2, bursts=1, jobs=2000, pause_ms=0)) for _ in range(3))
+        self.box.destroy("near", "far")
+        self.assertEqual((near.finish().status, near.summary["events"], near.gaps), (0, emitted, []), near.stderr)
+        if LTTNG_MINOR < 14:
+            self.assertEqual((far.finish().status, far.summary["trusted"]), (1, False))
 
     def test_a_healthy_session_raises_nothing(self):
         self.start_daemons()

@@ -36,7 +36,7 @@ COUNTERS = {
 class Reader(unittest.TestCase):
     def assert_agree(self, folder, records="source,gap,summary"):
         native, second = (analyze(folder, "--records", records, "--reader", name) for name in ("native", "babeltrace"))
-        self.assertEqual((second.status, second.stderr), (native.status, ""))
+        self.assertEqual((second.status, second.stderr), (native.status, native.stderr))
         self.assertEqual(second.of("source"), native.of("source"))
         self.assertEqual(*([[it[key] for key in SAME] for it in run.of("summary")] for run in (second, native)))
         wide = second.of("gap")

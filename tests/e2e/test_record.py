@@ -69,7 +69,7 @@ class Recording(DaemonTest):
 
     def test_a_command_that_fails_gives_status_2_and_keeps_its_umask(self):
         self.box.start_session_daemon()
-        for script, status in (("umask", 0), ("umask; exit 1", 2), ("umask; kill -KILL $$", 2)):
+        for script, status in (("umask", 1), ("umask; exit 1", 2), ("umask; kill -KILL $$", 2)):
             with self.subTest(script):
                 run = self.record("--no-kernel", "--", "sh", "-c", script, umask=0o026).finish()
                 self.assertEqual((run.status, run.summary["complete"]), (status, True), run.stderr)
@@ -102,7 +102,7 @@ class Recording(DaemonTest):
     def test_a_kept_trace_is_bounded_and_loss_is_advised_on_in_record_s_own_options(self):
         self.box.start_session_daemon()
         limits = ("--trace-dir=kept", "--trace-size=256k", "--subbuf-size=4k", "--num-subbuf=2")
-        run = self.launch("--no-kernel", *limits, "--", "worker-pool", 4, 100, 300, 5, kind=Record).finish()
+        run = self.launch("--no-kernel", *limits, "--", "worker-pool", 4, 800, 100, 5, kind=Record).finish()
         self.assertEqual(run.status, 1, run.stderr)
         self.assertGreater(run.summary["events"] * 40, 256 << 10)
         files = [path for path in (self.box.folder / "kept").rglob("user_*") if path.suffix != ".idx"]
@@ -130,7 +130,7 @@ class Recording(DaemonTest):
         run = self.record("--no-kernel", "--", "sh", "-c", stubborn).await_notice("running")
         run.process.terminate()
         run.await_notice("ignored").process.terminate()
-        self.assertEqual(run.finish().status, 0)
+        self.assertEqual((run.finish().status, run.summary["doubts"]), (1, ["no_events"]))
         self.assert_nothing_left()
 
     def test_a_relay_that_dies_ends_it_cleanly(self):

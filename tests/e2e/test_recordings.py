@@ -5,12 +5,13 @@ import statistics
 import subprocess
 import unittest
 
+import syscall_scores
 import thesis_trace
 from ctf2 import as_ctf2, printed_events
 from harness import GAPWATCH, analyze, assert_decoders_agree, gapwatch, needs_shared, scratch, unpack
 from replay import Replay
 from sandbox import SHARED
-from scores import MUST_BE_ZERO, TWINS, measure
+from scores import MUST_BE_ZERO, OVERFLOW_FIGURES, TWINS, measure
 
 
 def public_traces(*versions):
@@ -40,7 +41,9 @@ class Public(unittest.TestCase):
                     ],
                 )
                 self.assertEqual(bool(run.gaps), bool(row["discarded_events"]))
-                self.assertEqual((run.status, run.stderr), (int(any(found[1:])), ""))
+                self.assertEqual((run.status, bool(run.stderr)), (int(any(found[1:])), bool(found[3])))
+                verdicts = {summary["verdict"] for summary in run.of("summary")} - {"clean"}
+                self.assertEqual(verdicts, {"damaged"} if any(found[1:]) else set())
 
     def test_the_decoder_agrees_with_libbabeltrace2(self):
         for row, folder in public_traces("1.8"):
@@ -78,7 +81,7 @@ class Public(unittest.TestCase):
 class Twins(unittest.TestCase):
     def assert_sound(self, run, twin):
         figures = measure(run.lines, twin)
-        self.assertEqual({name: figures.get(name, 0) for name in MUST_BE_ZERO}, dict.fromkeys(MUST_BE_ZERO, 0))
+        self.assertEqual({name: figures[name] for name in MUST_BE_ZERO}, dict.fromkeys(MUST_BE_ZERO, 0))
         self.assertGreaterEqual(figures["certain_share"], 0.99)
         self.assertLessEqual(figures["gap_width"], 1.2)
         return figures
@@ -91,11 +94,19 @@ class Twins(unittest.TestCase):
                 self.assert_sound(analyze("--records", "all", "--strategy", strategy, twin / "lossy"), twin)
                 for twin in twins
             ]
-            means[strategy] = {name: statistics.mean(row[name] for row in rows) for name in rows[0]}
+            means[strategy] = {name: statistics.mean(row[name] for row in rows) for name in OVERFLOW_FIGURES}
         self.assertGreater(means["best"]["who_ran"], means["thesis"]["who_ran"])
         self.assertLessEqual(means["best"]["cpu_time_error"], 0.12)
         self.assertLessEqual(means["best"]["interval_calibration"], 0.10)
         self.assertGreaterEqual(means["best"]["won_back"], 0.9)
+
+    def test_a_system_call_is_not_believed_to_last_far_longer_than_it_does(self):
+        twin = unpack("twins", "periodic")
+        lossy, full = (analyze("--records", "interval", twin / name) for name in ("lossy", "full"))
+        guesses = [it for it in lossy.of("interval") if it.get("syscall") == "getpid" and it["certainty"] == "inferred"]
+        long = [it["confidence"] for it in guesses if it["end_ns"] - it["begin_ns"] > 10_000_000]
+        self.assertLess(max(long), 0.25)
+        self.assertLessEqual(syscall_scores.measure(lossy.lines, full.lines)["syscall_calibration"], 0.25)
 
     def test_short_cuts_are_repaired_even_among_short_lived_processes(self):
         for count, floor in ((1, 0.98), (3, 0.93), (10, 0.8)):

@@ -88,8 +88,13 @@ static void on_thread(void *ctx, const struct gw_thread_totals *totals)
 
 static void on_withdrawn(void *ctx, const char *model)
 {
-    const struct player *player = ctx;
-    player->result->withdrawals += strcmp(model, player->opts->model) == 0;
+    (void)model;
+    ((const struct player *)ctx)->result->withdrawals++;
+}
+
+static void on_restored(void *ctx)
+{
+    ((const struct player *)ctx)->result->restorations++;
 }
 
 static void parse(char *text, struct line *line)
@@ -180,7 +185,8 @@ void script_play(const struct script_opts *opts, struct script_result *result)
                                         .has_cpu = true };
     struct gw_tracker *tracker = gw_tracker_new(&(struct gw_tracker_opts){
         &info, &opts->machine, opts->machine != NULL, opts->strategy, opts->is_partial,
-        .listener = { &player, on_interval, on_incoherence, on_inferred, on_thread, on_withdrawn } });
+        .listener = { &player, on_interval, on_incoherence, on_inferred, on_thread, on_withdrawn, on_restored } });
+    gw_tracker_know_settings(tracker, !opts->doubts_settings);
     player.sink = gw_tracker_sink(tracker);
 
     GW_VECTOR(struct line) lines = { 0 };

@@ -19,6 +19,7 @@ struct script_opts {
     bool is_partial;
     const char *kernel_release;
     const struct gw_machine *machine; /* With one, the trace is of user space. */
+    bool doubts_settings;             /* As for a session that cannot be asked about. */
 };
 
 struct script_result {
@@ -26,7 +27,7 @@ struct script_result {
     char findings[1024]; /* `7: blocked cannot take sched_switch; infer sched_wakeup tid=7 at 25` */
     char totals[256];    /* `cpu 10..15..20 latency 3..8` */
     char fault[1024];
-    unsigned withdrawals;
+    unsigned withdrawals, restorations;
 };
 
 void script_play(const struct script_opts *opts, struct script_result *result);

@@ -27,7 +27,7 @@ struct sim_event {
     uint32_t cpu;
     uint32_t tid;    /* On the CPU. 0 when it is idle. */
     uint32_t other;  /* Who is switched in, woken or forked. */
-    uint32_t detail; /* prev_state, the interrupt, or the length of the path. */
+    uint32_t detail; /* prev_state, the interrupt, the length of the path, or a wake-up's CPU plus one, if not `cpu`. */
 };
 
 struct sim_opts {

@@ -52,7 +52,8 @@ char *tracer_metadata(const struct tracer *tracer)
         "typealias integer { size = 32; signed = true; } := i32;\n"
         "typealias integer { size = 64; } := u64;\n"
         "trace { major = 1; minor = 8; byte_order = le; packet.header := struct { integer { size = 32; } magic; }; };\n"
-        "env { hostname = \"simulated\"; trace_name = \"host\"; domain = \"kernel\"; kernel_release = \"6.1.0\"; };\n"
+        "env { hostname = \"simulated\"; trace_name = \"host\"; domain = \"kernel\"; kernel_release = \"6.1.0\";\n"
+        "      tracer_name = \"lttng-modules\"; };\n"
         "clock { name = \"monotonic\"; freq = 1000000000; };\n"
         "stream {\n"
         "  packet.context := struct { u64 timestamp_begin; u64 timestamp_end; u64 content_size; u64 packet_size;\n"
@@ -121,7 +122,7 @@ static void put_fields(struct bytes *out, const struct sim_event *event)
     default:
         put_thread(out, event->other);
         put(out, 20, 4);
-        put(out, event->cpu, 4);
+        put(out, event->detail ? event->detail - 1 : event->cpu, 4);
     }
 }
 
@@ -193,14 +194,20 @@ void tracer_write(struct tracer *tracer, const struct sim_event *event)
     stream->events++;
 }
 
-void tracer_finish(struct tracer *tracer)
+void tracer_stop(struct tracer *tracer)
 {
     tracer->now_ns = GW_MAX(tracer->now_ns, GW_NS_PER_S) + 1;
     for (uint32_t cpu = 0; cpu < tracer->opts.cpus; cpu++) {
         if (!tracer->streams[cpu].used)
             open_packet(tracer, &tracer->streams[cpu]);
         close_packet(tracer, cpu, true);
-        free(tracer->streams[cpu].packet);
     }
+}
+
+void tracer_finish(struct tracer *tracer)
+{
+    tracer_stop(tracer);
+    for (uint32_t cpu = 0; cpu < tracer->opts.cpus; cpu++)
+        free(tracer->streams[cpu].packet);
     free(tracer->streams);
 }

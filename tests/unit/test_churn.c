@@ -156,9 +156,10 @@ static void a_trace_with_more_threads_than_fit_is_not_trusted(void **state)
     (void)state;
     struct gw_tally tally;
     gw_tally_init(&tally);
-    assert_true(gw_tally_close(&tally)->is_trusted);
+    tally.summary.events = 1;
+    assert_true(gw_summary_is_trusted(gw_tally_close(&tally)));
     gw_tally_counters(&tally, &(struct gw_counters){ .of[GW_COUNTER_INSTANCES_DROPPED] = 1 });
-    assert_false(gw_tally_close(&tally)->is_trusted);
+    assert_false(gw_summary_is_trusted(gw_tally_close(&tally)));
     gw_tally_fini(&tally);
 }
 

@@ -1,5 +1,4 @@
 /* The kernel's models under the thesis's repair. tests/support/script.h explains the notation. */
-#include "core/alloc.h"
 #include "tests/support/check.h"
 #include "tests/support/script.h"
 
@@ -42,8 +41,22 @@ static const struct scenario {
       "10 0 switch 0 0 7; 30 0 switch 0 0 8", "running? 10-20, blocked? 20-30",
       "cpu 0: busy cannot take sched_switch (no gap); infer sched_switch prev_tid=7 prev_state=1 next_tid=0 at 20" },
     { "a running or runnable thread can be woken", "thread", 7,
-      "10 0 switch 0 0 7; 15 1 wake 7; 20 0 switch 7 0 8; 25 1 wake 7; 30 0 switch 8 1 7",
+      "10 0 switch 0 0 7; 15 1 wake 7; 20 0 switch 7 256 8; 25 1 wake 7; 30 0 switch 8 1 7",
       "running 10-20, runnable 20-30", "" },
+    { "a thread that leaves with a prev_state of 0 and is then woken was asleep", "thread", 7,
+      "10 0 switch 0 0 7; 20 0 switch 7 0 8; 25 1 wake 7; 30 0 switch 8 1 7",
+      "running 10-20, blocked? 20-25, runnable 25-30", "" },
+    { "a thread that is woken twice has run in between", "thread", 7,
+      "10 0 switch 7 1 0; 20 0 wake 7; 30 0 wake 7; 40 0 switch 0 0 7",
+      "blocked 10-20, blocked? 20-30, runnable? 30-40", "thread 7: runnable cannot take sched_wakeup (no gap)" },
+    { "a second wake-up after a gap raises nothing", "thread", 7,
+      "10 0 switch 7 1 0; 20 0 wake 7; 22 1 lose 25 9; 30 0 wake 7; 40 0 switch 0 0 7",
+      "blocked 10-20, runnable 20-22, runnable? 22-30, runnable 30-40", "" },
+    { "a new thread that is woken from sleep has run", "thread", 7,
+      "-1 0 sched_wakeup_new 7; 5 0 switch 0 0 8; 10 0 sched_process_fork child_tid=7 parent_tid=8; 20 0 wake 7",
+      "blocked? 10-20", "thread 7: new cannot take sched_wakeup (no gap)" },
+    { "an idle CPU makes no system call", "cpu", 0, READ "10 0 switch 7 1 0; 20 0 syscall_entry_read; 30 0 wake 7",
+      "idle? 10-20, unknown 20-30", "cpu 0: idle cannot take syscall_entry_read (no gap)" },
     { "a sleeper can be switched in with no wake-up", "thread", 7, "-1 0 wake 7; 10 0 switch 7 1 0; 30 0 switch 0 0 7",
       "blocked? 10-20, runnable? 20-30", "" },
     { "sched_waking does not end a sleep when sched_wakeup is enabled", "thread", 7,
@@ -102,6 +115,9 @@ static const struct scenario {
     { "a call that seccomp refuses has no entry", "syscall", 7,
       READ "5 0 switch 0 0 7; 10 0 syscall_exit_read ret=0; 20 0 syscall_exit_write ret=-1; 30 0 syscall_entry_read",
       "none? 10-20, none 20-30", "" },
+    { "nor has one that it traps, whose result is positive", "syscall", 7,
+      READ "5 0 switch 0 0 7; 10 0 syscall_exit_read ret=0; 20 0 syscall_exit_write ret=1; 30 0 syscall_entry_read",
+      "none? 10-20, none 20-30", "" },
     { "the context tid names the caller when switches are not enabled", "syscall", 7,
       "10 0 syscall_entry_read $tid=7; 15 0 syscall_entry_read $tid=8; 20 1 syscall_exit_read $tid=7", "syscall 10-20",
       "" },
@@ -144,29 +160,8 @@ static void a_partial_trace_has_no_certainty_and_no_alarm(void **state)
     assert_string_equal(result.findings, "");
 }
 
-static void repeated_unexplained_breaks_withdraw_certainty_once(void **state)
-{
-    (void)state;
-    char *script = gw_strdup("");
-    for (int i = 0; i < 40; i++) {
-        char *longer = gw_format("%s%d 0 switch 0 0 9;", script, 10 + i);
-        free(script);
-        script = longer;
-    }
-    char *whole = gw_format("%s 60 0 switch 9 0 7; 70 0 switch 7 0 9", script);
-    struct script_result result;
-    script_play(&(struct script_opts){ whole, "thread", 7 }, &result);
-    assert_int_equal(result.withdrawals, 1);
-    assert_string_equal(result.timeline, "running? 60-70");
-    free(whole);
-    free(script);
-}
-
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_partial_trace_has_no_certainty_and_no_alarm),
-        cmocka_unit_test(repeated_unexplained_breaks_withdraw_certainty_once),
-    };
+    const struct CMUnitTest tests[] = { cmocka_unit_test(a_partial_trace_has_no_certainty_and_no_alarm) };
     return RUN_ROWS(test_scenario, scenarios) + cmocka_run_group_tests(tests, NULL, NULL);
 }

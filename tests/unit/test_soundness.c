@@ -1,15 +1,22 @@
-/* Simulates a host, loses events as the tracer does, and holds everything that gapwatch calls certain to the truth. */
+/* Simulates a host, loses events as the tracer does or removes them as a session's settings can, and holds everything
+ * that gapwatch calls certain to the truth. */
 #include "fsm/tracker.h"
 #include "tests/support/check.h"
 #include "tests/support/tracer.h"
 #include "transport/trace.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #define CPUS_MAX 4
 #define THREADS 8
 #define IDS (2 * THREADS + 1)
 #define ALL_KINDS UINT32_MAX
+#define EVENTS 6000
+#define SLOWDOWN 500 /* With a removal, so that a trace lasts a few seconds. */
+
+/* Ways for events to go missing that no counter shows. */
+enum removal { NO_REMOVAL, FILTER, TRACKER, DISABLED, PAUSE, MISSING_STREAM, FULL_END };
 
 enum model { THREAD, CPU, SYSCALL, IRQ, MODEL_COUNT };
 static const char *const model_names[] = { "thread", "cpu", "syscall", "irq" };
@@ -30,6 +37,7 @@ static const struct variant {
     const char *name;
     uint32_t kinds, full_one_in, run_max;
     bool overwrites, has_timer, has_tid_context;
+    enum removal removal;
 } variants[] = {
     { "with no loss, nothing is incoherent or inferred", ALL_KINDS, 0, 0, false, true },
     { "short overflows", ALL_KINDS, 3, 4 },
@@ -44,6 +52,16 @@ static const struct variant {
     { "with no scheduler events", ~0U << SIM_IRQ_ENTRY, 3, 60, false, false, true },
 };
 
+static const struct variant removals[] = {
+    { "a filter", ALL_KINDS, .removal = FILTER },
+    { "a process tracker", ALL_KINDS, .removal = TRACKER },
+    { "a filter, and overflows", ALL_KINDS, 5, 40, .removal = FILTER },
+    { "events that are disabled for a while", ALL_KINDS, .removal = DISABLED },
+    { "a pause", ALL_KINDS, .removal = PAUSE },
+    { "a missing stream", ALL_KINDS, .removal = MISSING_STREAM },
+    { "a stream that ends at a full packet", ALL_KINDS, .removal = FULL_END },
+};
+
 struct world {
     uint64_t seed;
     enum gw_strategy strategy;
@@ -54,7 +72,15 @@ struct world {
     struct timeline timelines[MODEL_COUNT][IDS];
     int64_t cpu_given_until_ns[CPUS_MAX];
     GW_VECTOR(struct gw_thread_totals) totals;
-    uint64_t events_lost, packets_lost, findings;
+    uint64_t events_lost, packets_lost, findings, unexplained;
+    enum removal removal;
+    bool is_finished;
+    uint32_t withdrawn;
+    /* What is removed: the threads that are kept, or the kinds that are not, between two numbers of events. */
+    uint32_t chosen;
+    uint64_t events, from, until;
+    bool has_ended_full;
+    int64_t certain_ns, wrong_ns;
 };
 
 #define CHECK(condition, what, id, time_ns)                                                                          \
@@ -71,9 +97,45 @@ static void change(struct world *world, enum model model, uint32_t id, int64_t t
         *GW_PUSH(world->timelines[model][id].truth) = (struct change){ time_ns, state, detail };
 }
 
-static void on_sim_event(void *ctx, const struct sim_event *event)
+static void draw_removal(struct world *world)
+{
+    static const uint32_t groups[] = { 1U << SIM_SWITCH, 1U << SIM_WAKING | 1U << SIM_WAKEUP, ~0U << SIM_READ_ENTRY,
+                                       1U << SIM_IRQ_ENTRY | 1U << SIM_IRQ_EXIT };
+    uint64_t random = world->seed << 32;
+    world->from = EVENTS / 10 + sim_random(&random, EVENTS / 2);
+    world->until = world->from + 100 + sim_random(&random, world->removal == PAUSE ? EVENTS / 4 : EVENTS);
+    world->chosen = world->removal == DISABLED ? groups[sim_random(&random, GW_COUNT(groups))]
+                                               : (sim_random(&random, 1U << IDS) | 1U << 1) & ~1U;
+}
+
+static bool is_removed(struct world *world, const struct sim_event *event)
+{
+    const bool is_during = ++world->events >= world->from && world->events < world->until;
+    if (world->removal == PAUSE && world->events == world->from)
+        tracer_stop(&world->tracer);
+    const uint32_t named = 1U << event->other | (event->kind == SIM_SWITCH ? 1U << event->tid : 0);
+    switch (world->removal) {
+    case FILTER:
+        return event->kind <= SIM_WAKEUP_NEW && !(world->chosen & named);
+    case TRACKER:
+        return !(world->chosen >> event->tid & 1);
+    case DISABLED:
+        return is_during && world->chosen >> event->kind & 1;
+    case PAUSE:
+        return is_during;
+    default:
+        return false;
+    }
+}
+
+static void on_sim_event(void *ctx, const struct sim_event *simulated)
 {
     struct world *world = ctx;
+    struct sim_event copy = *simulated, *event = &copy;
+    if (world->removal)
+        event->time_ns = GW_NS_PER_S + (event->time_ns - GW_NS_PER_S) * SLOWDOWN;
+    if (world->removal && event->kind >= SIM_WAKING && event->kind <= SIM_WAKEUP_NEW)
+        event->detail = 1 + event->other % world->tracer.opts.cpus;
     const int64_t now_ns = event->time_ns;
     const enum sim_kind wake = world->tracer.opts.kinds >> SIM_WAKEUP & 1 ? SIM_WAKEUP : SIM_WAKING;
     if (event->kind == SIM_SWITCH) {
@@ -91,7 +153,8 @@ static void on_sim_event(void *ctx, const struct sim_event *event)
         const int64_t call = event->kind == SIM_READ_ENTRY ? 'r' : event->kind == SIM_OPEN_ENTRY ? 'o' : -1;
         change(world, SYSCALL, event->tid, now_ns, call < 0 ? "none" : "syscall", call);
     }
-    tracer_write(&world->tracer, event);
+    if (!is_removed(world, event))
+        tracer_write(&world->tracer, event);
 }
 
 /* Packets arrive as they would live: each when it closes. */
@@ -99,6 +162,9 @@ static void on_packet(void *ctx, uint32_t cpu, const uint8_t *bytes, size_t len)
 {
     struct world *world = ctx;
     struct gw_error err = { 0 };
+    if (!world->streams[cpu] || (!cpu && world->has_ended_full))
+        return;
+    world->has_ended_full |= world->removal == FULL_END && !cpu && world->events >= world->from;
     struct gw_packet *packet = gw_packet_new(len);
     memcpy(packet->data, bytes, len);
     assert_int_equal(
@@ -142,18 +208,26 @@ static void on_interval(void *ctx, const struct gw_interval *interval)
                            : datum->kind == GW_FIELD_TEXT   ? datum->value.text[0]
                            : datum->kind == GW_FIELD_SIGNED ? datum->value.i
                                                             : -1;
-    const size_t at = change_at(timeline, begin_ns);
-    const struct change *truth = &timeline->truth.at[at];
-    CHECK(truth->state && strcmp(truth->state, interval->state) == 0 && GW_MAX(truth->detail, -1) == detail &&
-              (at + 1 == timeline->truth.len || truth[1].time_ns >= interval->end_ns),
-          model_names[model], id, begin_ns);
+    world->certain_ns += interval->end_ns - begin_ns;
+    for (size_t at = change_at(timeline, begin_ns); at < timeline->truth.len; at++) {
+        const struct change *truth = &timeline->truth.at[at];
+        const int64_t end_ns =
+            at + 1 < timeline->truth.len ? GW_MIN(truth[1].time_ns, interval->end_ns) : interval->end_ns;
+        if (truth->time_ns >= interval->end_ns)
+            break;
+        if (!truth->state || strcmp(truth->state, interval->state) != 0 || GW_MAX(truth->detail, -1) != detail)
+            world->wrong_ns += end_ns - GW_MAX(truth->time_ns, begin_ns);
+    }
+    CHECK(world->removal || !world->wrong_ns, model_names[model], id, begin_ns);
 }
 
 static void on_incoherence(void *ctx, const struct gw_incoherence *incoherence)
 {
     struct world *world = ctx;
     world->findings++;
-    CHECK(incoherence->gap, "an incoherence has no gap", incoherence->subject.tid, incoherence->time_ns);
+    world->unexplained += !incoherence->gap;
+    CHECK(incoherence->gap || (world->removal && world->removal < PAUSE), "an incoherence has no gap",
+          incoherence->subject.tid, incoherence->time_ns);
 }
 
 static void on_inferred(void *ctx, const struct gw_inferred *inferred)
@@ -161,7 +235,7 @@ static void on_inferred(void *ctx, const struct gw_inferred *inferred)
     struct world *world = ctx;
     const struct gw_guess *guess = &inferred->guess;
     world->findings++;
-    CHECK(guess->gap && guess->evidence && guess->confidence > 0 && guess->confidence < 1 &&
+    CHECK((guess->gap || world->removal) && guess->evidence && guess->confidence > 0 && guess->confidence < 1 &&
               guess->earliest_ns <= guess->time_ns && guess->time_ns <= guess->latest_ns,
           inferred->name, inferred->subject.tid, guess->time_ns);
 }
@@ -174,7 +248,7 @@ static void on_thread(void *ctx, const struct gw_thread_totals *totals)
 static void on_withdrawn(void *ctx, const char *model)
 {
     const struct world *world = ctx;
-    CHECK(false, model, 0, 0);
+    CHECK(world->removal, model, 0, 0);
 }
 
 static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)
@@ -183,8 +257,10 @@ static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink 
     world->tracker = gw_tracker_new(&(struct gw_tracker_opts){
         .info = info,
         .strategy = world->strategy,
-        .horizon_ns = world->seed % 3 ? 4 * GW_NS_PER_MS : 0,
-        .period_ns = world->seed % 2 ? 3 * GW_NS_PER_MS : 0,
+        .horizon_ns = world->seed % 3 && !world->removal ? 4 * GW_NS_PER_MS : 0,
+        .period_ns = world->seed % 2 ? 3 * GW_NS_PER_MS * (world->removal ? SLOWDOWN : 1) : 0,
+        .is_finished = world->is_finished,
+        .withdrawn = world->withdrawn,
         .listener = { world, on_interval, on_incoherence, on_inferred, on_thread, on_withdrawn } });
     *sink = gw_tracker_sink(world->tracker);
 }
@@ -248,23 +324,26 @@ static void check_latency(const struct world *world, uint32_t tid)
 
 static void play(struct world *world, const struct variant *variant)
 {
-    const uint32_t cpus = 1 + (uint32_t)(world->seed % CPUS_MAX);
+    const uint32_t cpus = GW_MAX(1 + (uint32_t)(world->seed % CPUS_MAX), variant->removal > PAUSE ? 2 : 1);
+    world->removal = variant->removal;
+    draw_removal(world);
     for (uint32_t id = 0; id < IDS; id++)
         for (enum model model = THREAD; model < MODEL_COUNT; model++)
             change(world, model, id, 0, model == THREAD ? "blocked" : model == CPU ? "idle" : "none", -1);
-    tracer_init(&world->tracer, &(struct tracer_opts){ world->seed, cpus, 2048, variant->kinds, variant->full_one_in,
-                                                       variant->run_max, variant->overwrites, variant->has_timer,
-                                                       variant->has_tid_context, world, on_packet });
+    tracer_init(&world->tracer,
+                &(struct tracer_opts){ world->seed, cpus, world->removal ? 4096 : 2048, variant->kinds,
+                                       variant->full_one_in, variant->run_max, variant->overwrites, variant->has_timer,
+                                       variant->has_tid_context, world, on_packet });
     struct gw_error err = { 0 };
     char *metadata = tracer_metadata(&world->tracer);
     world->trace = gw_trace_new(&(struct gw_trace_opts){ .ctx = world, .on_open = on_open, .on_gaps = on_gaps });
     assert_int_equal(gw_trace_add_metadata(world->trace, metadata, strlen(metadata), &err), 0);
     free(metadata);
-    for (uint32_t cpu = 0; cpu < cpus; cpu++)
+    for (uint32_t cpu = world->removal == MISSING_STREAM; cpu < cpus; cpu++)
         world->streams[cpu] = gw_trace_add_stream(world->trace, &(struct gw_stream_opts){ "stream", "channel", cpu });
-    sim_run(&(struct sim_opts){ world->seed, cpus, THREADS, 6000, world, on_sim_event });
+    sim_run(&(struct sim_opts){ world->seed, cpus, THREADS, EVENTS, world, on_sim_event });
     tracer_finish(&world->tracer);
-    for (uint32_t cpu = 0; cpu < cpus; cpu++)
+    for (uint32_t cpu = world->removal == MISSING_STREAM; cpu < cpus; cpu++)
         gw_stream_end(world->streams[cpu]);
     assert_int_equal(gw_trace_run(world->trace, SIZE_MAX), GW_TRACE_DONE);
     gw_tracker_finish(world->tracker, gw_trace_stats(world->trace)->last_ns);
@@ -287,22 +366,78 @@ static void check_totals(const struct world *world, const struct variant *varian
     assert_true(model->certain_ns > (variant->full_one_in ? 0.15 : 0.999) * model->total_ns);
 }
 
-static void test_variant(void **state)
+static void free_world(struct world *world)
+{
+    for (size_t i = 0; i < (size_t)MODEL_COUNT * IDS; i++)
+        free(world->timelines[i / IDS][i % IDS].truth.at);
+    free(world->totals.at);
+    gw_tracker_free(world->tracker);
+    gw_trace_free(world->trace);
+}
+
+static uint64_t seed_count(void)
 {
     const char *wanted = getenv("GAPWATCH_SEEDS");
-    for (uint64_t run = 0; run < 2 * (wanted ? strtoull(wanted, NULL, 10) : 12); run++) {
+    return wanted ? strtoull(wanted, NULL, 10) : 12;
+}
+
+static void test_variant(void **state)
+{
+    for (uint64_t run = 0; run < 2 * seed_count(); run++) {
         struct world world = { .seed = run / 2, .strategy = run % 2 ? GW_STRATEGY_BEST : GW_STRATEGY_THESIS };
         play(&world, *state);
         check_totals(&world, *state);
-        for (size_t i = 0; i < (size_t)MODEL_COUNT * IDS; i++)
-            free(world.timelines[i / IDS][i % IDS].truth.at);
-        free(world.totals.at);
-        gw_tracker_free(world.tracker);
-        gw_trace_free(world.trace);
+        free_world(&world);
     }
+}
+
+static void check_removal(const struct world *world)
+{
+    const struct gw_doubts of_models = gw_tracker_doubts(world->tracker);
+    if (world->removal == MISSING_STREAM)
+        assert_true(gw_doubts_have(&of_models, GW_DOUBT_CPU_UNOBSERVED));
+    if (world->removal >= PAUSE)
+        assert_true(world->certain_ns > 0);
+    /* A hole needs no contradiction. Anything else that leaves none, or is watched live, can only be measured. */
+    if (world->removal < PAUSE && !(world->is_finished && world->unexplained))
+        return;
+    CHECK(!world->wrong_ns, "a certain interval is wrong", 0, world->wrong_ns);
+    for (size_t i = 0; i < world->totals.len; i++)
+        check_cpu_time(world, &world->totals.at[i]);
+}
+
+/* Each seed is read as `analyze` does it, twice, and once as `watch` does. */
+static void test_removal(void **state)
+{
+    const struct variant *variant = *state;
+    uint64_t noticed = 0;
+    int64_t span_ns = 0, wrong_live_ns = 0, wrong_unnoticed_ns = 0;
+    for (uint64_t seed = 0; seed < seed_count(); seed++) {
+        struct world first = { .seed = seed, .strategy = GW_STRATEGY_THESIS, .is_finished = true };
+        struct world second = { .seed = seed, .is_finished = true }, live = { .seed = seed };
+        play(&first, variant);
+        second.withdrawn = gw_tracker_withdrawn(first.tracker);
+        play(&second, variant);
+        play(&live, variant);
+        check_removal(&second);
+        check_removal(&live);
+        const struct gw_trace_stats *stats = gw_trace_stats(second.trace);
+        noticed += second.unexplained || stats->counters.of[GW_COUNTER_TRACER_PAUSES] || stats->doubts.found ||
+                   gw_tracker_doubts(second.tracker).found;
+        span_ns += second.tracer.now_ns - GW_NS_PER_S;
+        wrong_unnoticed_ns += second.wrong_ns;
+        wrong_live_ns += live.wrong_ns;
+        free_world(&first);
+        free_world(&second);
+        free_world(&live);
+    }
+    assert_true(2 * noticed > seed_count());
+    printf("%s: %" PRIu64 " of %" PRIu64 " noticed; of %.1f s, wrong and certain: %.3f s on disk, %.3f s live\n",
+           variant->name, noticed, seed_count(), (double)span_ns / 1e9, (double)wrong_unnoticed_ns / 1e9,
+           (double)wrong_live_ns / 1e9);
 }
 
 int main(void)
 {
-    return RUN_ROWS(test_variant, variants);
+    return RUN_ROWS(test_variant, variants) + RUN_ROWS(test_removal, removals);
 }

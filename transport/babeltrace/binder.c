@@ -49,6 +49,10 @@ void gw_bt_binder_describe(struct gw_bt_binder *binder, const bt_trace *trace)
                                     .tracer_major = env_number(trace, "tracer_major"),
                                     .tracer_minor = env_number(trace, "tracer_minor"),
                                     .tracer_patch = env_number(trace, "tracer_patchlevel") };
+    if (gw_trace_is_perf(info)) {
+        info->hostname = env_text(binder, trace, "host");
+        info->kernel_release = env_text(binder, trace, "release");
+    }
     const uint8_t *uuid = bt_trace_get_uuid(trace);
     char text[37] = "";
     for (size_t i = 0, at = 0; uuid && i < 16; i++)
@@ -63,8 +67,9 @@ void gw_bt_binder_describe(struct gw_bt_binder *binder, const bt_trace *trace)
 
     const bt_trace_class *cls = bt_trace_borrow_class_const(trace);
     for (uint64_t i = 0; i < bt_trace_class_get_stream_class_count(cls); i++) {
-        const bt_field_class *context = bt_stream_class_borrow_packet_context_field_class_const(
-            bt_trace_class_borrow_stream_class_by_index_const(cls, i));
+        const bt_stream_class *channel = bt_trace_class_borrow_stream_class_by_index_const(cls, i);
+        const bt_field_class *context = bt_stream_class_borrow_packet_context_field_class_const(channel);
+        info->lacks_counter |= !bt_stream_class_supports_discarded_events(channel);
         info->has_cpu |= context && bt_field_class_structure_borrow_member_by_name_const(context, "cpu_id");
     }
 }

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 
 #define PACKET_MAGIC 0xc1fc1fc1u
+#define UUID_BYTES 16
+#define UUID_DAMAGE_BYTES_MAX 4 /* A UUID that differs in no more is taken for the trace's own, damaged. */
 
 void gw_decoder_init(struct gw_decoder *decoder)
 {
@@ -56,6 +58,15 @@ static const struct gw_type *member_type(const struct gw_type *type, const char 
     return NULL;
 }
 
+int64_t gw_clock_offset_ns(const struct gw_clock *clock)
+{
+    const int64_t seconds_max = GW_TIME_MAX / GW_NS_PER_S;
+    const uint64_t cycles = (uint64_t)clock->offset_cycles;
+    return clamp_time(
+        GW_CLAMP(clock->offset_s, -seconds_max, seconds_max) * GW_NS_PER_S +
+        (clock->offset_cycles < 0 ? -cycles_to_ns(clock->frequency, -cycles) : cycles_to_ns(clock->frequency, cycles)));
+}
+
 static void choose_clock(const struct gw_schema *schema, struct gw_channel *channel)
 {
     const struct gw_type *begin = member_type(channel->decl.packet_context, "timestamp_begin");
@@ -63,12 +74,7 @@ static void choose_clock(const struct gw_schema *schema, struct gw_channel *chan
     const struct gw_clock *named = name ? gw_schema_find_clock(schema, name) : NULL;
     struct gw_clock *clock = &channel->clock;
     *clock = named ? *named : schema->clocks.len ? schema->clocks.at[0] : (struct gw_clock){ .frequency = GW_NS_PER_S };
-
-    const int64_t seconds_max = GW_TIME_MAX / GW_NS_PER_S;
-    const uint64_t cycles = (uint64_t)clock->offset_cycles;
-    channel->offset_ns = clamp_time(
-        GW_CLAMP(clock->offset_s, -seconds_max, seconds_max) * GW_NS_PER_S +
-        (clock->offset_cycles < 0 ? -cycles_to_ns(clock->frequency, -cycles) : cycles_to_ns(clock->frequency, cycles)));
+    channel->offset_ns = gw_clock_offset_ns(clock);
 }
 
 /* Recognises `id`, then a variant whose first choice is a lone timestamp, in the compiled header. */
@@ -163,6 +169,7 @@ static int add_channel(struct gw_decoder *decoder, const struct gw_stream_decl *
     channel->short_header = find_short_header(&channel->event_header);
     choose_clock(schema, channel);
     schema->info.has_cpu |= gw_channel_has(channel, GW_PACKET_CPU);
+    schema->info.lacks_counter |= !gw_channel_has(channel, GW_PACKET_DISCARDED);
     gw_map_put(&decoder->channel_of_id, decl->id, channel->index);
     *GW_PUSH(decoder->channels) = channel;
     return 0;
@@ -234,6 +241,37 @@ static void note_size(struct gw_channel *channel, const struct gw_event_decl *de
             channel->model_bits_max[model] = GW_MAX(channel->model_bits_max[model], bits);
 }
 
+/* scopes[0] is the event's header, which only the rare event that refers to it needs. */
+static int compile_event(struct gw_schema *schema, const struct gw_scope *scopes, size_t scope_count,
+                         struct gw_binding binding, struct gw_event_code *code, struct gw_error *err)
+{
+    struct gw_compile_opts opts = { scopes + 1, scope_count - 1, binding.field_of_slot, binding.slot_count, false };
+    struct gw_error without_header = { 0 };
+    if (gw_compile(schema, &opts, &code->program, &without_header) == 0) {
+        find_plain_form(code);
+        return 0;
+    }
+    struct gw_field_list header;
+    gw_fields_list(&header, scopes, 1);
+    for (uint32_t slot = 0; slot < binding.slot_count; slot++)
+        if (binding.field_of_slot[slot] != GW_NONE)
+            binding.field_of_slot[slot] += (uint32_t)header.fields.len;
+    gw_fields_fini(&header);
+    opts.scopes = scopes;
+    opts.scope_count = scope_count;
+    code->rereads_header = true;
+    return gw_compile(schema, &opts, &code->program, err);
+}
+
+/* Regenerated metadata declares everything a second time. */
+static int declare_again(struct gw_event_code *code, const struct gw_event_decl *decl, struct gw_error *err)
+{
+    if (strcmp(code->name, decl->name) == 0)
+        return 0;
+    *code = (struct gw_event_code){ .is_declared = true, .is_ambiguous = true, .name = code->name };
+    return GW_FAIL(err, "its id %" PRIu64 " is also that of the event \"%.256s\"", decl->id, code->name);
+}
+
 static int add_event(struct gw_decoder *decoder, const struct gw_event_decl *decl, const struct gw_sink *sink,
                      struct gw_error *err)
 {
@@ -244,25 +282,27 @@ static int add_event(struct gw_decoder *decoder, const struct gw_event_decl *dec
     if (decl->id >= GW_EVENT_ID_MAX - (decoder->event_ids - channel->events.len))
         return GW_FAIL(err, "its id %" PRIu64 " is past the limit of %u for all channels together", decl->id,
                        GW_EVENT_ID_MAX);
-    /* Regenerated metadata declares everything a second time. */
     if (decl->id < channel->events.len && channel->events.at[decl->id].is_declared)
-        return 0;
+        return declare_again(&channel->events.at[decl->id], decl, err);
 
-    const struct gw_scope scopes[] = { { "stream.event.context", channel->decl.event_context, true },
+    const struct gw_scope scopes[] = { { "stream.event.header", channel->decl.event_header, false },
+                                       { "stream.event.context", channel->decl.event_context, true },
                                        { "event.context", decl->context, true },
                                        { "event.fields", decl->fields, false } };
     struct gw_field_list list;
     struct gw_binding binding = { 0 };
-    gw_fields_list(&list, scopes, GW_COUNT(scopes));
+    gw_fields_list(&list, scopes + 1, GW_COUNT(scopes) - 1);
     decoder->metadata.schema.work += list.fields.len + list.names.bytes / 4;
     sink->bind(sink->ctx, &(struct gw_event_class){ decl->name, index, list.fields.at, list.fields.len }, &binding);
     gw_fields_fini(&list);
 
-    struct gw_event_code code = { .is_declared = true, .wanted = binding.wanted, .handler = binding.handler };
-    const struct gw_compile_opts opts = { scopes, GW_COUNT(scopes), binding.field_of_slot, binding.slot_count, false };
-    if (gw_compile(&decoder->metadata.schema, &opts, &code.program, err) < 0)
+    struct gw_event_code code = {
+        .is_declared = true, .wanted = binding.wanted, .handler = binding.handler, .name = decl->name
+    };
+    if (compile_event(&decoder->metadata.schema, scopes, GW_COUNT(scopes), binding, &code, err) < 0)
         return -1;
-    find_plain_form(&code);
+    /* The short way does not note where a header began. */
+    channel->short_header.bits = code.rereads_header ? 0 : channel->short_header.bits;
     note_size(channel, decl, &binding);
     for (; channel->events.len <= decl->id; decoder->event_ids++)
         *GW_PUSH(channel->events) = (struct gw_event_code){ 0 };
@@ -284,6 +324,37 @@ int gw_decoder_bind(struct gw_decoder *decoder, const struct gw_sink *sink, stru
             decoder->events_done = schema->events.len;
     }
     return rc;
+}
+
+/* In bytes. SIZE_MAX if packets have no UUID at a fixed place. */
+static size_t uuid_offset(const struct gw_type *header)
+{
+    uint64_t bits = 0;
+    for (size_t i = 0; header && i < header->member_count && header->members[i].type->is_fixed; i++) {
+        const struct gw_type *type = header->members[i].type;
+        bits = gw_align_up(bits, type->align_bits);
+        if (strcmp(gw_plain_name(header->members[i].name), "uuid") == 0 && type->bits == 8 * UUID_BYTES)
+            return (size_t)(bits / 8);
+        bits += type->bits;
+    }
+    return SIZE_MAX;
+}
+
+bool gw_decoder_is_foreign(const struct gw_decoder *decoder, const uint8_t *data, size_t len)
+{
+    const struct gw_schema *schema = &decoder->metadata.schema;
+    const size_t offset = uuid_offset(schema->packet_header);
+    const char *text = schema->info.uuid;
+    uint32_t magic;
+    if (!text || strlen(text) != 2 * UUID_BYTES + 4 || len < UUID_BYTES || offset > len - UUID_BYTES)
+        return false;
+    memcpy(&magic, data, sizeof magic);
+    unsigned differing = 0;
+    for (size_t i = 0; i < UUID_BYTES; i++, text += 2) {
+        text += *text == '-' && (i == 4 || i == 6 || i == 8 || i == 10);
+        differing += strtoul((char[]){ text[0], text[1], '\0' }, NULL, 16) != data[offset + i];
+    }
+    return (magic == PACKET_MAGIC || magic == __builtin_bswap32(PACKET_MAGIC)) && differing > UUID_DAMAGE_BYTES_MAX;
 }
 
 static enum gw_run invalid(struct gw_error *err, const char *what, uint64_t value)

@@ -13,11 +13,14 @@
 struct gw_event_code {
     /* A plain event is one block on a byte, and needs only gw_read_plain. */
     bool is_plain, wanted, is_declared;
+    bool is_ambiguous;   /* Two events have its id. */
+    bool rereads_header; /* A length or tag is in the event's header, so the program starts there. */
     uint32_t handler;
     uint32_t read_count;
     uint64_t plain_bits;
     const struct gw_read *reads;
     struct gw_program program;
+    const char *name;
 };
 
 /* LTTng's two usual event headers, little-endian and unpadded, which one load decodes. */
@@ -87,6 +90,9 @@ bool gw_decoder_is_refused(const struct gw_decoder *decoder);
 /* Offers the sink each event class that is new since the last call, and compiles it as the sink binds it. */
 int gw_decoder_bind(struct gw_decoder *decoder, const struct gw_sink *sink, struct gw_error *err);
 
+/* Whether a packet's first len bytes name another trace than the metadata does. */
+bool gw_decoder_is_foreign(const struct gw_decoder *decoder, const uint8_t *data, size_t len);
+
 const struct gw_channel *gw_decoder_channel(const struct gw_decoder *decoder, uint64_t id); /* NULL if undeclared. */
 
 /* Reads the header and context from a packet's first len bytes, which GW_DATA_SLACK_BYTES must follow. A packet that
@@ -94,6 +100,7 @@ const struct gw_channel *gw_decoder_channel(const struct gw_decoder *decoder, ui
 enum gw_run gw_decoder_read_packet(const struct gw_decoder *decoder, const uint8_t *data, size_t len,
                                    uint64_t rest_bytes, struct gw_packet_info *info, struct gw_error *err);
 
+int64_t gw_clock_offset_ns(const struct gw_clock *clock);
 int64_t gw_channel_scale_ns(const struct gw_channel *channel, uint64_t cycles);
 
 GW_INLINE int64_t gw_channel_ns(const struct gw_channel *channel, uint64_t cycles)

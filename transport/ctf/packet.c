@@ -113,5 +113,11 @@ const struct gw_event_code *gw_cursor_body_slow(struct gw_cursor *cursor, struct
         return NULL;
     }
     const struct gw_event_code *code = &channel->events.at[cursor->id];
+    if (code->is_ambiguous) {
+        gw_error_add(cursor->err, "the metadata gives id %" PRIu64 " to two events", cursor->id);
+        return NULL;
+    }
+    if (code->rereads_header)
+        cursor->reader.at_bits = cursor->header_bits;
     return run(cursor, &code->program, registers) < 0 ? NULL : code;
 }

@@ -13,6 +13,8 @@ struct gw_packet {
     const char *path; /* NULL when the content is in `data`. Outlives the packet. */
     uint64_t offset;  /* In the stream's file. */
     bool replayed;
+    bool is_last;       /* Of its stream, where that is known in advance. */
+    bool starts_folder; /* The packet before it is in another chunk or snapshot. */
     uint8_t data[];
 };
 
@@ -44,6 +46,12 @@ static inline bool gw_packet_is_empty(const struct gw_packet *packet)
 static inline bool gw_packet_lacks_room(const struct gw_packet_info *info)
 {
     return info->packet_bits - info->content_bits < info->channel->any_bits_max;
+}
+
+/* A sub-buffer's size is a power of two, and a packet that is closed early is cut short. */
+static inline bool gw_packet_may_be_full(const struct gw_packet_info *info)
+{
+    return !(info->packet_bits & (info->packet_bits - 1)) && gw_packet_lacks_room(info);
 }
 
 /* A cursor starts zeroed and can be opened on one packet after another. Causes of failure go to err. */

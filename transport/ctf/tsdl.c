@@ -83,6 +83,8 @@ static void take_block(struct gw_tsdl *tsdl, enum block block)
         { BLOCK_TRACE, "uuid", .text = &schema->info.uuid },
         { BLOCK_TRACE, "packet.header", .type = &schema->packet_header },
         { BLOCK_ENV, "hostname", .text = &schema->info.hostname },
+        { BLOCK_ENV, "host", .text = &schema->info.hostname }, /* As perf names these two. */
+        { BLOCK_ENV, "release", .text = &schema->info.kernel_release },
         { BLOCK_ENV, "trace_name", .text = &schema->info.session },
         { BLOCK_ENV, "trace_creation_datetime", .text = &schema->info.created },
         { BLOCK_ENV, "repaired_by", .text = &schema->info.repaired_by },

@@ -1,12 +1,16 @@
 #include "transport/folder/files.h"
 
 #include "core/file.h"
+#include "transport/folder/index.h"
 #include "transport/stream_name.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define SEARCH_BYTES 65536
+#define FOREIGN_HEADER_BYTES 64 /* Enough for the magic number and the UUID. */
 
 static const char *base_name(const struct gw_data_file *file)
 {
@@ -49,28 +53,65 @@ bool gw_data_file_seek(const struct gw_data_file *file, const struct gw_decoder 
     return found;
 }
 
+static bool is_foreign(const struct gw_data_file *file, const struct gw_decoder *decoder)
+{
+    uint8_t header[FOREIGN_HEADER_BYTES];
+    struct gw_error reported_by_the_caller = { 0 };
+    const size_t len = (size_t)GW_MIN(sizeof header, file->size);
+    return gw_file_read(file->path, 0, header, len, &reported_by_the_caller) == 0 &&
+           gw_decoder_is_foreign(decoder, header, len);
+}
+
 int gw_data_file_open(struct gw_data_file *file, const struct gw_decoder *decoder, bool searches, struct gw_error *err)
 {
     file->first_offset = 0;
+    file->is_foreign = is_foreign(file, decoder);
+    if (file->is_foreign)
+        return GW_FAIL(err, "it has the UUID of another trace");
     if (read_header(file, decoder, 0, &file->first, err) == GW_RUN_OK)
         return 0;
     file->first_offset = 1;
     return searches && gw_data_file_seek(file, decoder, &file->first_offset, &file->first) ? 0 : -1;
 }
 
+/* The length of a name without the endings that compressing or copying adds, as in `channel0_1.tar.gz`. */
+static size_t stem_len(const char *name)
+{
+    for (size_t len = strlen(name);; len = (size_t)((const char *)memrchr(name, '.', len) - name)) {
+        size_t channel_len = len;
+        if (gw_name_take_number(name, &channel_len) != GW_NONE)
+            return len;
+        if (!memrchr(name, '.', len))
+            return strlen(name);
+    }
+}
+
 static uint32_t last_number(const struct gw_data_file *file)
 {
-    size_t len = strlen(base_name(file));
+    size_t len = stem_len(base_name(file));
     return gw_name_take_number(base_name(file), &len);
 }
 
-void gw_data_file_report(const struct gw_data_file *file, struct gw_trace *trace, struct gw_error *err)
+/* Whether the file is named after a stream, and is not a spare copy beside it. */
+static bool stands_for_stream(const struct gw_data_file *file)
+{
+    const size_t len = (size_t)(base_name(file) - file->path) + stem_len(base_name(file));
+    char *plain = gw_strndup(file->path, len);
+    const bool is_spare = file->path[len] && access(plain, F_OK) == 0;
+    free(plain);
+    return last_number(file) != GW_NONE && !is_spare;
+}
+
+bool gw_data_file_report(const struct gw_data_file *file, struct gw_trace *trace, struct gw_error *err)
 {
     /* People keep notes and tools' indexes beside a trace. */
-    if (last_number(file) == GW_NONE)
-        return;
-    gw_error_add(err, "cannot read the stream \"%s\", so its CPU is unobserved", file->path);
+    if (!stands_for_stream(file))
+        return false;
+    const bool has_ending = base_name(file)[stem_len(base_name(file))];
+    gw_error_add(err, "cannot read the stream \"%s\", so its CPU is unobserved%s", file->path,
+                 has_ending ? "; if it is compressed, unpack it" : "");
     gw_trace_report(trace, err);
+    return true;
 }
 
 void gw_data_file_refuse(const char *path, struct gw_trace *trace)
@@ -115,22 +156,51 @@ uint32_t gw_data_file_number(const struct gw_data_file *file)
     return file->first.cpu == GW_NONE ? 0 : file->first.cpu;
 }
 
-static void add_file(struct gw_data_files *files, struct gw_data_file file, struct gw_trace *trace)
+/* Files that are no stream of the trace. */
+struct passed_over {
+    char *first;
+    size_t count;
+};
+
+struct listing {
+    struct gw_data_files *files;
+    struct gw_trace *trace;
+    struct passed_over foreign, unreadable;
+};
+
+static void pass_over(struct passed_over *passed, const char *path)
+{
+    if (!passed->count++ || strverscmp(path, passed->first) < 0) {
+        free(passed->first);
+        passed->first = gw_strdup(path);
+    }
+}
+
+/* A stream that is known to be there, and cannot be seen. */
+static void add_blank(void *ctx, const char *path)
+{
+    struct listing *listing = ctx;
+    const char *name = strrchr(path, '/') + 1;
+    struct gw_data_file file = { .path = gw_strndup(path, (size_t)(name - path) + stem_len(name)) };
+    file.first.cpu = last_number(&file) < GW_CPUS_MAX ? last_number(&file) : GW_NONE;
+    *GW_PUSH(listing->files->list) = file;
+}
+
+static void add_file(struct listing *listing, struct gw_data_file file)
 {
     struct gw_error err = { 0 };
-    const uint32_t cpu = last_number(&file);
-    if (!file.size || gw_data_file_open(&file, gw_trace_decoder(trace), true, &err) < 0) {
-        if (file.size)
-            gw_data_file_report(&file, trace, &err);
-        if (cpu == GW_NONE) {
-            free(file.path);
-            return;
-        }
-        file.first = (struct gw_packet_info){ .cpu = cpu < GW_CPUS_MAX ? cpu : GW_NONE };
-        file.size = 0;
+    if (file.size && gw_data_file_open(&file, gw_trace_decoder(listing->trace), true, &err) == 0) {
+        listing->files->bytes += file.size;
+        *GW_PUSH(listing->files->list) = file;
+        return;
     }
-    files->bytes += file.size;
-    *GW_PUSH(files->list) = file;
+    if (file.is_foreign)
+        pass_over(&listing->foreign, file.path);
+    else if (file.size && !gw_data_file_report(&file, listing->trace, &err))
+        pass_over(&listing->unreadable, file.path);
+    if (stands_for_stream(&file))
+        add_blank(listing, file.path);
+    free(file.path);
 }
 
 DIR *gw_data_folder_open(const char *folder, struct gw_trace *trace)
@@ -144,20 +214,38 @@ DIR *gw_data_folder_open(const char *folder, struct gw_trace *trace)
     return dir;
 }
 
-static void add_folder(struct gw_data_files *files, const char *folder, struct gw_trace *trace)
+static void add_folder(struct listing *listing, const char *folder)
 {
-    DIR *dir = gw_data_folder_open(folder, trace);
+    DIR *dir = gw_data_folder_open(folder, listing->trace);
     for (const struct dirent *entry; dir && (entry = readdir(dir));) {
         char *path = gw_format("%s/%s", folder, entry->d_name);
         struct stat status;
         if (entry->d_name[0] != '.' && strcmp(entry->d_name, "metadata") != 0 && stat(path, &status) == 0 &&
             S_ISREG(status.st_mode))
-            add_file(files, (struct gw_data_file){ .path = path, .size = (uint64_t)status.st_size }, trace);
+            add_file(listing, (struct gw_data_file){ .path = path, .size = (uint64_t)status.st_size });
         else
             free(path);
     }
     if (dir)
         closedir(dir);
+    gw_indexes_check(folder, listing->trace, add_blank, listing);
+}
+
+/* Beside streams that can be read, such files are no fault. Without any, they are what the user meant to have read. */
+static void tell_passed_over(const struct listing *listing, const struct passed_over *passed, const char *why,
+                             bool is_worth_a_notice)
+{
+    char more[48] = "";
+    if (passed->count > 1)
+        snprintf(more, sizeof more, " and %zu more", passed->count - 1);
+    struct gw_error err = { 0 };
+    if (passed->count)
+        gw_error_add(&err, "passed over \"%s\"%s: %s", passed->first, more, why);
+    if (passed->count && !listing->files->bytes)
+        gw_trace_report(listing->trace, &err);
+    else if (passed->count && is_worth_a_notice)
+        gw_trace_notice(listing->trace, "%s", err.text);
+    free(passed->first);
 }
 
 static int compare_streams(const struct gw_data_file *a, const struct gw_data_file *b)
@@ -220,8 +308,11 @@ static bool starts_stream(const struct gw_data_file *file, const struct gw_data_
 void gw_data_files_list(struct gw_data_files *files, const struct gw_found_trace *found, struct gw_trace *trace)
 {
     *files = (struct gw_data_files){ 0 };
+    struct listing listing = { .files = files, .trace = trace };
     for (size_t i = 0; i < found->folders.len; i++)
-        add_folder(files, found->folders.at[i], trace);
+        add_folder(&listing, found->folders.at[i]);
+    tell_passed_over(&listing, &listing.foreign, "left in the folder by another trace", true);
+    tell_passed_over(&listing, &listing.unreadable, "no stream can be read there", false);
     struct gw_data_file *list = files->list.at;
     if (!list)
         return;

@@ -13,6 +13,7 @@ struct gw_data_file {
     uint64_t first_offset;
     /* Of its first readable packet. A file with none has no channel: its stream is there, but cannot be seen. */
     struct gw_packet_info first;
+    bool is_foreign;
     bool starts_stream; /* The files that follow, up to the next such, continue it. */
     char *channel_name;
 };
@@ -29,11 +30,12 @@ void gw_data_files_fini(struct gw_data_files *files);
 /* NULL if the folder has gone, or cannot be read; the latter is reported to the trace. */
 DIR *gw_data_folder_open(const char *folder, struct gw_trace *trace);
 
-/* Reads the header of the first packet. If `searches`, that may come after damaged bytes. */
+/* Reads the header of the first packet. If `searches`, that may come after damaged bytes. A file that another trace has
+ * left in the folder fails, with is_foreign set. */
 int gw_data_file_open(struct gw_data_file *file, const struct gw_decoder *decoder, bool searches, struct gw_error *err);
 
-/* Reports a file that cannot be opened, if its name is that of a stream. */
-void gw_data_file_report(const struct gw_data_file *file, struct gw_trace *trace, struct gw_error *err);
+/* Reports a file that cannot be opened, if its name is that of a stream, and returns whether it did. */
+bool gw_data_file_report(const struct gw_data_file *file, struct gw_trace *trace, struct gw_error *err);
 void gw_data_file_refuse(const char *path, struct gw_trace *trace); /* Reports one stream too many. */
 
 /* These four are for files that have been opened. */

@@ -2,10 +2,11 @@
 
 #include "core/file.h"
 #include "core/map.h"
-#include "transport/ctf/metadata.h"
+#include "transport/ctf/decoder.h"
 
 #include <dirent.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,8 +32,8 @@ static char *name_source(const struct gw_trace_info *info, const char *folder)
     else if (last && (strcmp(last, "/kernel") == 0 || strcmp(last, "/ust") == 0))
         *last = '\0';
     last = strrchr(path, '/');
-    const char *session = info->session ? info->session : last ? last + 1 : path;
-    char *source = gw_format("%s/%s", info->hostname ? info->hostname : "unknown", session);
+    const char *session = info->session && info->session[0] ? info->session : last ? last + 1 : path;
+    char *source = gw_format("%s/%s", info->hostname && info->hostname[0] ? info->hostname : "unknown", session);
     free(path);
     return source;
 }
@@ -56,6 +57,7 @@ void gw_identity_read(struct gw_identity *identity, const char *path, uint64_t s
     char *folder = gw_strndup(path, (size_t)(strrchr(path, '/') - path));
     identity->uuid = schema->info.uuid ? gw_strdup(schema->info.uuid) : NULL;
     identity->source = name_source(&schema->info, folder);
+    identity->clock_offset_ns = schema->clocks.len ? gw_clock_offset_ns(schema->clocks.at) : 0;
     free(folder);
     gw_metadata_fini(&metadata);
 }
@@ -81,6 +83,40 @@ static struct gw_found_trace *find_trace(struct gw_finder *finder, struct gw_ide
     return trace;
 }
 
+bool gw_folder_is_snapshot(const char *folder)
+{
+    /* Its name is NAME-DATE-TIME-NUMBER, where NAME is snapshot-NUMBER unless the user chose one. */
+    static const char *const patterns[] = { "*/snapshot-[0-9]*", "*-[0-9][0-9][0-9][0-9][0-9][0-9]-+([0-9])/*" };
+    char resolved[PATH_MAX];
+    bool is_snapshot = false;
+    for (size_t i = realpath(folder, resolved) ? GW_COUNT(patterns) : 0; i--;)
+        is_snapshot |= fnmatch(patterns[i], resolved, FNM_EXTMATCH) == 0;
+    return is_snapshot;
+}
+
+/* Chunks and snapshots are named after their time. Of the chunks, only the current one is outside `archives`. */
+static bool is_later(const char *path, const char *other)
+{
+    const bool is_archived = strstr(path, "/archives/"), is_other_archived = strstr(other, "/archives/");
+    return is_archived == is_other_archived ? strverscmp(path, other) > 0 : is_other_archived;
+}
+
+static void choose_metadata(struct gw_found_trace *trace, const char *path, uint64_t bytes, int64_t offset_ns)
+{
+    const bool is_first = !trace->metadata;
+    trace->clock_offset_min_ns = is_first ? offset_ns : GW_MIN(trace->clock_offset_min_ns, offset_ns);
+    trace->clock_offset_max_ns = is_first ? offset_ns : GW_MAX(trace->clock_offset_max_ns, offset_ns);
+    const bool is_better = is_first || (offset_ns == trace->clock_offset_ns && bytes != trace->metadata_bytes
+                                            ? bytes > trace->metadata_bytes
+                                            : is_later(path, trace->metadata));
+    if (!is_better)
+        return;
+    free(trace->metadata);
+    trace->metadata = gw_strdup(path);
+    trace->metadata_bytes = bytes;
+    trace->clock_offset_ns = offset_ns;
+}
+
 static void consider(struct search *search, const char *folder)
 {
     char *path = gw_format("%s/metadata", folder);
@@ -88,13 +124,11 @@ static void consider(struct search *search, const char *folder)
     if (stat(path, &status) == 0 && S_ISREG(status.st_mode)) {
         struct gw_identity identity;
         gw_identity_read(&identity, path, (uint64_t)status.st_size);
+        const bool has_clock = identity.is_known;
+        const int64_t offset_ns = identity.clock_offset_ns;
         struct gw_found_trace *trace = find_trace(search->finder, &identity);
         *GW_PUSH(trace->folders) = gw_strdup(folder);
-        if (!trace->metadata || (uint64_t)status.st_size > trace->metadata_bytes) {
-            free(trace->metadata);
-            trace->metadata = gw_strdup(path);
-            trace->metadata_bytes = (uint64_t)status.st_size;
-        }
+        choose_metadata(trace, path, (uint64_t)status.st_size, has_clock ? offset_ns : trace->clock_offset_ns);
         search->found++;
     }
     free(path);

@@ -11,9 +11,10 @@
 
 /* What the start of a metadata file says. */
 struct gw_identity {
-    char *uuid;    /* NULL if it gives none. */
-    char *source;  /* `hostname/session` */
-    bool is_known; /* It goes far enough for these two to be final. */
+    char *uuid;   /* NULL if it gives none. */
+    char *source; /* `hostname/session` */
+    int64_t clock_offset_ns;
+    bool is_known; /* It goes far enough for these three to be final. */
     struct gw_error fault;
 };
 
@@ -23,11 +24,16 @@ void gw_identity_fini(struct gw_identity *identity);
 struct gw_found_trace {
     /* The chunks of a rotated session and the snapshots of one session share a UUID, and are one trace. */
     GW_VECTOR(char *) folders;
-    char *metadata; /* The path of the longest metadata among them. */
+    char *metadata; /* The path of the longest metadata among those with the newest clock offset. */
     uint64_t metadata_bytes;
+    /* `lttng regenerate metadata` mends the clock's offset. These are its newest value, and its extremes. */
+    int64_t clock_offset_ns, clock_offset_min_ns, clock_offset_max_ns;
     char *uuid;   /* NULL if the metadata gives none. */
     char *source; /* `hostname/session` */
 };
+
+/* Whether a trace's folder is part of a snapshot. Only its name tells. */
+bool gw_folder_is_snapshot(const char *folder);
 
 struct gw_finder {
     GW_VECTOR(struct gw_found_trace) traces;

@@ -5,6 +5,8 @@
 
 #include <stdlib.h>
 
+#define CLOCK_SHIFT_NS_MIN GW_NS_PER_MS /* Each measurement of the offset differs a little. */
+
 struct stream {
     struct gw_pump pump;
     const struct gw_data_file *end;
@@ -56,6 +58,7 @@ static void add_stream(struct gw_folder *folder, const struct gw_data_file *file
     *stream = (struct stream){ { .trace = trace, .file = file }, file + 1 };
     while (stream->end < folder->files.list.at + folder->files.list.len && !stream->end->starts_stream)
         stream->end++;
+    stream->pump.last_file = stream->end - 1;
     stream->pump.stream =
         gw_trace_add_stream(trace, &(struct gw_stream_opts){ file->path, file->channel_name, file->first.cpu,
                                                              file->first.channel, stream, top_up });
@@ -72,6 +75,13 @@ struct gw_folder *gw_folder_open(const struct gw_found_trace *found, struct gw_t
     }
     if (!gw_trace_decoder(trace)->channels.len)
         return folder;
+    const int64_t shift_ns = found->clock_offset_max_ns - found->clock_offset_min_ns;
+    if (shift_ns >= CLOCK_SHIFT_NS_MIN)
+        gw_trace_notice(trace,
+                        "the clock's offset changes by %.3f s between chunks; all times follow the newest, in \"%s\"",
+                        (double)shift_ns / GW_NS_PER_S, found->metadata);
+    if (gw_folder_is_snapshot(found->folders.at[0]))
+        gw_trace_note_snapshot(trace);
     gw_data_files_list(&folder->files, found, trace);
     size_t count = 0;
     for (size_t i = 0; i < folder->files.list.len; i++)

@@ -2,6 +2,7 @@ transport_sources += files(
   'files.c',
   'find.c',
   'folder.c',
+  'index.c',
   'pump.c',
   'shelf.c',
   'tail.c',

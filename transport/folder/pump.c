@@ -169,9 +169,16 @@ static bool give_held(struct gw_pump *pump)
     }
     pump->held = NULL;
     pump->held_at_classes = 0;
+    if (!pump->is_last_here) {
+        const char *path = pump->file->path;
+        const uint64_t folder = gw_hash_bytes(path, (size_t)(strrchr(path, '/') - path));
+        packet->starts_folder = pump->has_last && folder != pump->last_folder;
+        pump->last_folder = folder;
+    }
     pump->has_last = pump->is_last_here = true;
     pump->last = packet->info;
     pump->offset += packet->info.packet_bits / 8;
+    packet->is_last = pump->file == pump->last_file && pump->offset >= pump->file->size;
     gw_stream_push(pump->stream, packet);
     return true;
 }
@@ -185,6 +192,15 @@ static bool has_false_size(struct gw_pump *pump, const struct gw_packet_info *in
         !gw_data_file_seek(pump->file, gw_trace_decoder(pump->trace), &offset, &next))
         return false;
     return next.channel == info->channel && next.instance == info->instance && next.sequence == info->sequence + 1;
+}
+
+/* From lttng-modules 2.14 on, a snapshot can end with an empty packet whose number and counter are too low. It tells
+ * only that nothing came after the last packet. */
+static bool is_snapshot_end(const struct gw_pump *pump, const struct gw_packet_info *info)
+{
+    return pump->has_last && gw_channel_has(info->channel, GW_PACKET_SEQUENCE) &&
+           info->content_bits == info->header_bits && info->sequence <= pump->last.sequence &&
+           info->begin_ns >= pump->last.end_ns && info->end_ns > pump->last.end_ns;
 }
 
 bool gw_pump_step(struct gw_pump *pump)
@@ -207,6 +223,10 @@ bool gw_pump_step(struct gw_pump *pump)
     if (end > pump->file->size)
         report_truncation(pump);
 
+    if (is_snapshot_end(pump, &info)) {
+        info.sequence = pump->last.sequence;
+        info.discarded = pump->last.discarded;
+    }
     /* Snapshots of one session overlap. One may end with an empty packet whose number a later one uses again. */
     const bool is_repeated = pump->has_last && !pump->is_last_here && info.sequence <= pump->last.sequence &&
                              info.begin_ns <= pump->last.begin_ns && info.end_ns <= pump->last.end_ns;

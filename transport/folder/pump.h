@@ -13,6 +13,7 @@ struct gw_pump {
     bool may_change; /* Its files can be moved, replaced or removed while they are read. */
     bool may_grow;   /* What the file lacks, or the metadata, may yet come. */
     bool skips_backlog;
+    const struct gw_data_file *last_file; /* NULL if more may come. */
 
     const struct gw_data_file *file;
     uint64_t offset;
@@ -20,6 +21,7 @@ struct gw_pump {
     struct gw_packet *held;      /* It has an event that the metadata does not declare yet. */
     bool has_last, is_last_here; /* The last packet that was given, and whether it is of this file. */
     struct gw_packet_info last;
+    uint64_t last_folder; /* A hash of its path. */
 
     uint8_t *buffer; /* Holds buffer_len bytes of the file from buffer_offset on. */
     uint64_t buffer_offset;

@@ -1,3 +1,4 @@
+#include "transport/folder/index.h"
 #include "transport/folder/tail_state.h"
 #include "transport/folder/tree.h"
 
@@ -60,6 +61,8 @@ void gw_tail_add_file(struct gw_tail *tail, const char *path)
 
 void gw_tail_add_folder(struct gw_tail *tail, const char *path)
 {
+    if (gw_folder_is_snapshot(path))
+        gw_trace_note_snapshot(tail->opts.trace);
     DIR *dir = gw_data_folder_open(path, tail->opts.trace);
     for (const struct dirent *entry; dir && (entry = readdir(dir));) {
         char *file = gw_format("%s/%s", path, entry->d_name);
@@ -123,8 +126,11 @@ static bool try_blank(struct gw_tail *tail, struct gw_tail_blank *blank)
         gw_tail_place_file(tail, &file);
         return true;
     }
-    if (tail->is_ending)
+    if (tail->is_ending && !file.is_foreign)
         gw_data_file_report(&file, tail->opts.trace, &err);
+    else if (tail->is_ending && !tail->foreign_files++)
+        gw_trace_notice(tail->opts.trace, "passed over \"%s\" and any like it: left in the folder by another trace",
+                        file.path);
     return false;
 }
 
@@ -198,6 +204,16 @@ static bool look(struct gw_tail *tail)
     return false;
 }
 
+static void check_indexes(struct gw_tail *tail)
+{
+    for (size_t i = 0; i < tail->metadata.len; i++) {
+        const char *path = tail->metadata.at[i].path;
+        char *folder = gw_strndup(path, (size_t)(strrchr(path, '/') - path));
+        gw_indexes_check(folder, tail->opts.trace, NULL, NULL);
+        free(folder);
+    }
+}
+
 bool gw_tail_work(struct gw_tail *tail, uint64_t now_ms)
 {
     struct gw_trace *trace = tail->opts.trace;
@@ -210,8 +226,10 @@ bool gw_tail_work(struct gw_tail *tail, uint64_t now_ms)
     const bool is_full = queued_bytes(tail) > QUEUED_BYTES_MAX;
     if (tail->is_final) {
         tail->status.is_done = tail->is_ending && status == GW_TRACE_DONE;
-        if (tail->status.is_done)
+        if (tail->status.is_done) {
             gw_tail_check_metadata(tail);
+            check_indexes(tail);
+        }
         return !tail->status.is_done;
     }
     const bool has_more = status == GW_TRACE_BUSY || is_full || read_streams(tail, true) || gw_tail_infer_beacons(tail);

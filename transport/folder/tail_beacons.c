@@ -26,7 +26,7 @@ static int64_t idle_until_ns(const struct gw_tail *tail, const struct gw_packet_
         return tail->mark.written_ns - tail->opts.flush_ns;
     const struct gw_decoder *decoder = gw_trace_decoder(tail->opts.trace);
     const char *domain = decoder->metadata.schema.info.domain;
-    const bool is_full = !(latest->packet_bits & (latest->packet_bits - 1)) && gw_packet_lacks_room(latest);
+    const bool is_full = gw_packet_may_be_full(latest);
     bool is_idle = domain && strcmp(domain, "ust") == 0 && decoder->channels.len == 1 && !is_full;
     for (size_t i = 0; i < tail->streams.len; i++)
         is_idle &= was_silent(tail->streams.at[i]);

@@ -59,7 +59,7 @@ struct gw_tail {
 
     GW_VECTOR(struct gw_tail_blank) blanks;
     struct gw_map blank_paths;
-    size_t blanks_done;
+    size_t blanks_done, foreign_files;
 
     GW_VECTOR(struct gw_tail_stream *) streams;
     struct gw_map stream_of_key, stream_of_name, channel_names;

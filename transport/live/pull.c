@@ -148,6 +148,8 @@ static bool is_wanted(const struct gw_pull *pull, int64_t end_ns)
 {
     const struct gw_stream_status *status = gw_stream_status(pull->stream);
     const struct gw_viewer *viewer = pull->owner->viewer;
+    if (pull->owner->is_read_elsewhere)
+        return false;
     if (pull->starts_midway && viewer->starts_over && status->packet_ns == GW_TIME_MIN)
         return end_ns > (status->heard_ns != GW_TIME_MIN ? status->heard_ns : viewer->first_heard_ns);
     return end_ns >= gw_stream_wanted_from_ns(pull->stream);

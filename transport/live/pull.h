@@ -34,6 +34,7 @@ struct gw_live_trace {
     /* The relay has said that there is more metadata, and has given none since. It may not have it yet itself. */
     bool is_owed, has_waited_in_vain;
     uint64_t owed_ms;
+    bool is_read_elsewhere;      /* Its streams are only followed so that the relay lets go of them. */
     bool is_exiting, was_active; /* One of a process's streams has hung up; the process had had events just before. */
     uint64_t identity;           /* 0 until its metadata has told. */
     bool is_level;               /* It was waiting for the tracer, at these times. */

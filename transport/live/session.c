@@ -51,7 +51,7 @@ static void update_status(struct gw_session *session)
     for (size_t i = 0; i < session->feeds.len; i++) {
         const struct gw_viewer_status *of_viewer = gw_viewer_status(session->feeds.at[i]->viewer);
         status->lag_ms = GW_MAX(status->lag_ms, of_viewer->lag_ms);
-        status->hides_tails |= of_viewer->hides_tails;
+        status->withholds_processes |= of_viewer->withholds_processes;
         is_caught_up &= of_viewer->is_caught_up;
         is_broken |= session->feeds.at[i]->is_broken || session->feeds.at[i]->is_silent;
     }
@@ -276,15 +276,21 @@ static void on_missed(void *ctx, const struct gw_gap *gap)
     opts->on_missed(opts->ctx, gap);
 }
 
+static bool on_process(void *ctx, const char *path)
+{
+    const struct gw_session_opts *opts = &((struct feed *)ctx)->session->opts;
+    return opts->on_process(opts->ctx, path);
+}
+
 static void add_feed(struct gw_session *session, const struct gw_listed_session *listed, bool from_now)
 {
     struct feed *feed = *GW_PUSH(session->feeds) = GW_NEW(struct feed);
     uv_loop_t *loop = session->opts.loop;
     feed->session = session;
     feed->id = listed->id;
-    feed->viewer = gw_viewer_new(
-        &(struct gw_viewer_opts){ listed->id, session->source, (int64_t)listed->live_timer_us * 1000, from_now,
-                                  session->opts.buffer, feed, on_attached, open_trace, close_trace, on_missed });
+    feed->viewer = gw_viewer_new(&(struct gw_viewer_opts){
+        listed->id, session->source, (int64_t)listed->live_timer_us * 1000, from_now, session->opts.buffer, feed,
+        on_attached, open_trace, close_trace, on_missed, on_process });
     feed->poll.data = feed->retry.data = feed->work.data = feed;
     feed->open_handles = 3;
     uv_idle_init(loop, &feed->work);

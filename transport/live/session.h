@@ -32,9 +32,10 @@ struct gw_session_opts {
     void (*on_caught_up)(void *ctx);
     void (*on_connection)(void *ctx,
                           const struct gw_error *fault); /* It has broken or gone silent, or with NULL, is back. */
-    struct gw_trace *(*open_trace)(void *ctx);           /* See gw_viewer_opts for these three. */
+    struct gw_trace *(*open_trace)(void *ctx);           /* See gw_viewer_opts for these four. */
     void (*close_trace)(void *ctx, struct gw_trace *trace);
     void (*on_missed)(void *ctx, const struct gw_gap *gap);
+    bool (*on_process)(void *ctx, const char *path);
     /* One of its viewers has closed its traces and is gone. */
     void (*on_end)(void *ctx, uint64_t id, enum gw_session_end end, const struct gw_error *err);
     void (*on_close)(void *ctx); /* The last callback, whether or not it was ever open. The session is gone. */

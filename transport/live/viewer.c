@@ -54,6 +54,8 @@ static struct gw_live_trace *trace_of(struct gw_viewer *viewer, const struct gw_
     for (size_t i = 0; i < GW_MIN(viewer->closed_count, GW_CLOSED_TRACES_MAX); i++)
         if (viewer->closed[i] == key)
             return NULL;
+    const bool is_read_elsewhere = listed->is_per_process && viewer->status.withholds_processes &&
+                                   viewer->opts.on_process && viewer->opts.on_process(viewer->opts.ctx, listed->path);
     struct gw_live_trace *trace = GW_NEW(struct gw_live_trace);
     *trace = (struct gw_live_trace){ .viewer = viewer,
                                      .id = listed->trace_id,
@@ -61,10 +63,11 @@ static struct gw_live_trace *trace_of(struct gw_viewer *viewer, const struct gw_
                                      .is_per_process = listed->is_per_process,
                                      .level_ms = viewer->now_ms,
                                      .level_ns = GW_TIME_MIN,
-                                     .trace = viewer->opts.open_trace(viewer->opts.ctx) };
+                                     .is_read_elsewhere = is_read_elsewhere,
+                                     .trace = is_read_elsewhere ? gw_trace_new_unread()
+                                                                : viewer->opts.open_trace(viewer->opts.ctx) };
     gw_trace_tick(trace->trace, viewer->now_ms, UINT64_MAX);
-    viewer->has_processes |= listed->is_per_process;
-    viewer->status.hides_tails = viewer->has_processes && viewer->wire.minor < MINOR_WITH_EAGER_STREAMS;
+    viewer->has_processes |= listed->is_per_process && !is_read_elsewhere;
     return *GW_PUSH(viewer->traces) = trace;
 }
 
@@ -75,6 +78,7 @@ static void note_attached(struct gw_viewer *viewer)
     viewer->state = GW_VIEWER_FOLLOWING;
     viewer->attached_wall_ns = viewer->has_attached ? viewer->attached_wall_ns : viewer->wall_ns;
     viewer->has_attached = true;
+    viewer->status.withholds_processes = viewer->wire.minor < MINOR_WITH_EAGER_STREAMS;
     viewer->opts.on_attached(viewer->opts.ctx);
     gw_viewer_ask_for_streams(viewer);
 }
@@ -151,7 +155,7 @@ static void report_missed(struct gw_viewer *viewer, int64_t since_wall_ns)
 void gw_viewer_cut_off(struct gw_pull *pull)
 {
     struct gw_live_trace *trace = pull->owner;
-    if (!gw_stream_cut_off(pull->stream, latest_ns(trace->viewer)) && !trace->is_missed) {
+    if (!gw_stream_cut_off(pull->stream, latest_ns(trace->viewer)) && !trace->is_missed && !trace->is_read_elsewhere) {
         trace->is_missed = true;
         report_missed(trace->viewer, pull->in_backlog ? 0 : pull->listed_wall_ns);
     }
@@ -352,7 +356,10 @@ void gw_viewer_give_up(struct gw_viewer *viewer)
 static void close_trace(struct gw_viewer *viewer, size_t index)
 {
     struct gw_live_trace *trace = viewer->traces.at[index];
-    viewer->opts.close_trace(viewer->opts.ctx, trace->trace);
+    if (trace->is_read_elsewhere)
+        gw_trace_free(trace->trace);
+    else
+        viewer->opts.close_trace(viewer->opts.ctx, trace->trace);
     for (size_t i = 0; i < trace->pulls.len; i++)
         gw_pull_free(trace->pulls.at[i]);
     free(trace->pulls.at);

@@ -35,12 +35,15 @@ struct gw_viewer_opts {
     struct gw_trace *(*open_trace)(void *ctx);
     void (*close_trace)(void *ctx, struct gw_trace *trace); /* It has run to its end, and is the caller's again. */
     void (*on_missed)(void *ctx, const struct gw_gap *gap); /* Streams that it has never read may have had events. */
+    /* A process has buffers of its own, on a relay that will withhold their unread rest once it exits. Returns whether
+     * the caller reads that trace from the relay's folder instead. May be NULL. */
+    bool (*on_process)(void *ctx, const char *path);
 };
 
 struct gw_viewer_status {
-    bool is_caught_up; /* Everything that the relay had at the first attach has been fetched. */
-    bool is_cut_short; /* One of its traces has ended without being stopped. */
-    bool hides_tails;  /* It has per-process buffers, on a relay that lets go of each as its process exits. */
+    bool is_caught_up;        /* Everything that the relay had at the first attach has been fetched. */
+    bool is_cut_short;        /* One of its traces has ended without being stopped. */
+    bool withholds_processes; /* Known once it has attached. See on_process. */
     uint64_t lag_ms;
     int64_t heard_ns; /* Of its latest packet or beacon. */
 };

@@ -183,6 +183,7 @@ static int give_stream(struct gw_wire *wire, const uint8_t *at)
     struct gw_listed_stream stream = { .id = get64(at), .trace_id = get64(at + 8), .is_metadata = get32(at + 16) };
     char path[PATH_BYTES + 1] = { 0 };
     memcpy(path, at + 20, PATH_BYTES);
+    stream.path = path;
     stream.path_hash = gw_hash_bytes(path, strlen(path));
     stream.is_per_process = strstr(path, "ust/pid/") != NULL;
     memcpy(stream.name, at + 20 + PATH_BYTES, NAME_BYTES);

@@ -45,6 +45,7 @@ struct gw_listed_stream {
     uint64_t path_hash;
     bool is_metadata, is_per_process;
     char name[256];
+    const char *path; /* Of its folder, under the session's. Borrowed for the call to on_stream only. */
 };
 
 struct gw_reply {

@@ -10,14 +10,16 @@
 
 enum gw_loss_pattern {
     GW_PATTERN_NONE,
-    GW_PATTERN_BURST,      /* A larger buffer holds it. */
-    GW_PATTERN_STEADY,     /* The buffer fills again as soon as it is emptied. */
-    GW_PATTERN_READ_TIMER, /* The buffer is emptied only when its timer fires, and fills sooner than that. */
-    GW_PATTERN_LIVE_TIMER, /* The live timer uses up the sub-buffers before they are full. */
-    GW_PATTERN_OVERLOAD,   /* Events keep coming faster than they are taken away. */
-    GW_PATTERN_STALL,      /* For a long while nothing was taken away. */
-    GW_PATTERN_REMOVED,    /* Whole packets were overwritten or removed. */
-    GW_PATTERN_UNKNOWN,    /* Only a counter was seen to rise. */
+    GW_PATTERN_BURST,       /* A larger buffer holds it. */
+    GW_PATTERN_STEADY,      /* The buffer fills again as soon as it is emptied. */
+    GW_PATTERN_READ_TIMER,  /* The buffer is emptied only when its timer fires, and fills sooner than that. */
+    GW_PATTERN_LIVE_TIMER,  /* The live timer uses up the sub-buffers before they are full. */
+    GW_PATTERN_OVERLOAD,    /* Events keep coming faster than they are taken away. */
+    GW_PATTERN_STALL,       /* For a long while nothing was taken away. */
+    GW_PATTERN_REMOVED,     /* Whole packets were overwritten or removed. */
+    GW_PATTERN_UNKNOWN,     /* Only a counter was seen to rise. */
+    GW_PATTERN_OVERWRITTEN, /* Between two snapshots. */
+    GW_PATTERN_UNMEASURED,  /* The count of what was lost is only a lower bound. */
     GW_PATTERN_COUNT,
 };
 

@@ -112,14 +112,17 @@ static struct gw_buffer_settings settings_of(const struct gw_source_adviser *adv
 
 static struct gw_overflow judge(const struct gw_source_adviser *adviser, struct gw_flow *flow,
                                 const struct gw_lossy_channel *channel, const struct gw_gap *gap,
-                                const struct gw_local_session *local)
+                                const struct gw_local_session *local, bool is_snapshot)
 {
     const struct gw_census *census = &channel->census[GW_SPAN_INCIDENT];
     const double event_bytes =
         census->event_count ? (double)census->bytes / (double)census->event_count : EVENT_BYTES_ASSUMED;
     if (gap->cause == GW_GAP_PACKETS_MISSING) {
         const double events = (double)gap->packets_lost * (double)flow->largest_bytes / GW_MAX(event_bytes, 1);
-        return (struct gw_overflow){ .events_of[GW_PATTERN_REMOVED] = (uint64_t)GW_CLAMP(events, 1, 0x1p60) };
+        struct gw_overflow overflow = { 0 };
+        overflow.events_of[is_snapshot ? GW_PATTERN_OVERWRITTEN : GW_PATTERN_REMOVED] =
+            (uint64_t)GW_CLAMP(events, 1, 0x1p60);
+        return overflow;
     }
     const struct gw_local_channel *known = gw_local_channel_find(local, channel->is_kernel, channel->name);
     return gw_flow_loss(flow, &(struct gw_flow_loss){ gap->begin_ns, gap->end_ns, gap->events_lost, event_bytes,
@@ -127,10 +130,16 @@ static struct gw_overflow judge(const struct gw_source_adviser *adviser, struct 
                                                       known != NULL, adviser->was_just_silent });
 }
 
+void gw_adviser_note_doubts(struct gw_source_adviser *adviser, const struct gw_follower *follower)
+{
+    adviser->is_count_short |= gw_doubts_have(&gw_trace_stats(follower->trace)->doubts, GW_DOUBT_ENDED_FULL);
+}
+
 void gw_adviser_gaps(struct gw_source_adviser *adviser, struct gw_trace_adviser *trace,
                      const struct gw_follower *follower, const struct gw_gap *gaps, size_t count,
                      const struct gw_local_session *local)
 {
+    gw_adviser_note_doubts(adviser, follower);
     struct gw_advised_stream *stream = trace->streams.len ? &trace->streams.at[trace->current] : NULL;
     for (const struct gw_gap *gap = gaps; stream && gap < gaps + count; gap++) {
         const bool is_counted = gap->cause == GW_GAP_DISCARDED && gap->events_lost != GW_COUNT_UNKNOWN;
@@ -141,7 +150,8 @@ void gw_adviser_gaps(struct gw_source_adviser *adviser, struct gw_trace_adviser 
         if (!channel)
             return;
         sample(adviser, trace, follower, channel);
-        const struct gw_overflow overflow = judge(adviser, &stream->flow, channel, gap, local);
+        const struct gw_overflow overflow =
+            judge(adviser, &stream->flow, channel, gap, local, follower->info->is_snapshot);
         for (size_t span = 0; span < GW_SPAN_COUNT; span++)
             gw_overflow_add(&channel->overflow[span], &overflow);
     }
@@ -224,7 +234,10 @@ void gw_adviser_advise(const struct gw_source_adviser *adviser, enum gw_advice_s
                                                .buffers = worst[i]->buffers,
                                                .present = settings_of(adviser, local, known) };
         memcpy(channel->name, worst[i]->name, sizeof channel->name);
-        gw_overflow_advise(&worst[i]->overflow[span], channel);
+        if (adviser->is_count_short)
+            channel->pattern = GW_PATTERN_UNMEASURED;
+        else
+            gw_overflow_advise(&worst[i]->overflow[span], channel);
         if (channel->pattern == GW_PATTERN_OVERLOAD || channel->pattern == GW_PATTERN_STEADY)
             choose_event_to_disable(channel, &worst[i]->census[span],
                                     channel->pattern == GW_PATTERN_OVERLOAD ? known : NULL);

@@ -23,6 +23,7 @@ struct gw_source_adviser {
     GW_VECTOR(struct gw_lossy_channel) channels;
     uint64_t live_timer_us; /* These two are for its owner to set. */
     bool was_just_silent;
+    bool is_count_short; /* A buffer was still overflowing when its stream ended. */
     int64_t last_loss_ns;
     uint64_t bytes_seen, bytes_sampled;
     struct gw_census usual; /* Of a recent packet or two, with or without loss. */
@@ -52,6 +53,9 @@ void gw_adviser_packet_done(struct gw_trace_adviser *trace, const struct gw_stre
 /* Now and then, renews the sample of what the source usually holds. */
 void gw_adviser_sample(struct gw_source_adviser *adviser, struct gw_trace_adviser *trace,
                        const struct gw_follower *follower, const struct gw_packet *packet);
+
+/* Learns whether the trace's count of lost events is fit to size a buffer by. */
+void gw_adviser_note_doubts(struct gw_source_adviser *adviser, const struct gw_follower *follower);
 
 /* A rise of one of the daemon's counters, where no packet is read. */
 void gw_adviser_counted(struct gw_source_adviser *adviser, const struct gw_local_channel *known,

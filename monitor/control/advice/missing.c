@@ -72,7 +72,7 @@ static bool is_open(const struct gw_follower *follower)
 
 void gw_advice_add_missing(char enable[GW_ADVICE_ENABLE_BYTES], const struct gw_follower *follower, const char *session)
 {
-    if (!gw_shell_can_name(session) || !gw_trace_stream_count(follower->trace))
+    if (!gw_trace_is_lttng(follower->info) || !gw_shell_can_name(session) || !gw_trace_stream_count(follower->trace))
         return;
     const struct gw_tracker_opts *opts = &follower->source->analysis->tracker;
     const bool is_kernel = gw_is_kernel_trace(follower->info);

@@ -58,7 +58,8 @@ void gw_overflow_advise(const struct gw_overflow *overflow, struct gw_channel_ad
     struct gw_buffer_settings *advised = &channel->advised;
     channel->pattern = main_pattern(overflow);
     channel->stall_ns = overflow->stall_ns;
-    if (channel->pattern == GW_PATTERN_STALL || channel->pattern == GW_PATTERN_REMOVED)
+    if (channel->pattern == GW_PATTERN_STALL || channel->pattern == GW_PATTERN_REMOVED ||
+        channel->pattern == GW_PATTERN_OVERWRITTEN)
         return;
     const uint64_t timer_us = read_timer_us(channel);
     const bool halves_timer = channel->pattern == GW_PATTERN_READ_TIMER && timer_us >= 2 * READ_TIMER_US_MIN;

@@ -6,8 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static const char *const pattern_names[] = { "none",     "burst", "steady",          "read_timer", "live_timer",
-                                             "overload", "stall", "packets_removed", "unknown" };
+static const char *const pattern_names[] = { "none",       "burst",       "steady",    "read_timer",
+                                             "live_timer", "overload",    "stall",     "packets_removed",
+                                             "unknown",    "overwritten", "unmeasured" };
 
 static struct gw_words size_of(uint64_t bytes)
 {
@@ -56,6 +57,18 @@ static void add_cause(struct gw_text *out, const struct gw_channel_advice *chann
         gw_text_printf(out,
                        "Whole packets of channel %s are missing: overwrite mode, trace file rotation or \"lttng "
                        "clear\" removed them. Use --discard, or a larger --tracefile-count.",
+                       channel->name);
+        break;
+    case GW_PATTERN_OVERWRITTEN:
+        gw_text_printf(out,
+                       "Channel %s was overwritten between two snapshots. Take them more often, or give it more "
+                       "sub-buffers.",
+                       channel->name);
+        break;
+    case GW_PATTERN_UNMEASURED:
+        gw_text_printf(out,
+                       "Channel %s overflowed, and how much it lost is not known, so no size can be advised. Record "
+                       "again, and let the load end before \"lttng stop\".",
                        channel->name);
         break;
     case GW_PATTERN_UNKNOWN:
