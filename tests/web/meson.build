@@ -1,1 +1,3 @@
-units += {}
+if 'web' in features
+  units += {'feed': [[], monitor_dep]}
+endif
