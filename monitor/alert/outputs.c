@@ -132,11 +132,10 @@ static void report_destination(struct gw_app *app, struct gw_destination *to)
                                                        .patience_ms = to->settings.timeout_ms + WRITER_PATIENCE_MS });
 }
 
-static void forget(struct gw_outputs *outputs, size_t at)
+static void release(const struct gw_output_state *state)
 {
-    free(outputs->all.at[at].name);
-    free(outputs->all.at[at].cause);
-    outputs->all.at[at] = outputs->all.at[--outputs->all.len];
+    free(state->name);
+    free(state->cause);
 }
 
 void gw_outputs_tick(struct gw_app *app)
@@ -149,7 +148,8 @@ void gw_outputs_tick(struct gw_app *app)
             continue;
         if (state->cause)
             gw_alerts_clear(app, state->kind->rule, state->name, NULL);
-        forget(outputs, i);
+        release(state);
+        outputs->all.at[i] = outputs->all.at[--outputs->all.len];
     }
     outputs->ticks++;
     report_lines(app, GW_OUTPUT_STDOUT, "standard output", gw_writer_status(&app->output.out));
@@ -192,7 +192,7 @@ void gw_outputs_list_faults(struct gw_app *app,
 
 void gw_outputs_fini(struct gw_outputs *outputs)
 {
-    while (outputs->all.len)
-        forget(outputs, 0);
+    for (size_t i = 0; i < outputs->all.len; i++)
+        release(&outputs->all.at[i]);
     free(outputs->all.at);
 }

@@ -12,8 +12,9 @@
 #define QUEUE_BYTES (10u << 20)
 #define CROWDED_BYTES (8u << 20)
 #define WAIT_MS_MAX 1000
-#define SOLE_BYTES_PER_US 2   /* A sole reader that takes 2 MB/s misses nothing. */
-#define SHARED_US_PER_MS 250  /* Any other may have a quarter of the time. */
+#define BYTES_PER_US 20 /* A disk or a reader that takes 20 MB/s misses nothing. */
+#define SOLE_BYTES_PER_US 2
+#define IDLE_US_PER_MS 100    /* Credit also comes back with time. */
 #define STOP_PATIENCE_MS 2000 /* After a signal, a reader that takes nothing for so long is given up on. */
 #define END_PATIENCE_MS 10000
 
@@ -74,8 +75,8 @@ static bool make_room(struct gw_writer *writer)
 {
     const struct gw_pump_status status = gw_pump_status(writer->pump);
     const uint64_t now_ms = gw_monotonic_ms();
-    const uint64_t earned_us = (now_ms - writer->credited_ms) * SHARED_US_PER_MS +
-                               (writer->is_sole ? writer->buffer.len / SOLE_BYTES_PER_US : 0);
+    const uint64_t earned_us = (now_ms - writer->credited_ms) * IDLE_US_PER_MS +
+                               writer->buffer.len / (writer->is_sole ? SOLE_BYTES_PER_US : BYTES_PER_US);
     writer->credit_us = GW_MIN(writer->credit_us + earned_us, WAIT_MS_MAX * 1000);
     writer->credited_ms = now_ms;
     const uint64_t deadline_ms = GW_MIN(now_ms + writer->credit_us / 1000, status.moved_ms + WAIT_MS_MAX);
