@@ -67,6 +67,16 @@ class Recording(DaemonTest):
         (metadata,) = (self.box.folder / "kept").rglob("metadata")
         self.assertIn(b"pid_ns", metadata.read_bytes())
 
+    def test_a_ring_of_files_that_wraps_is_read_in_full(self):
+        """Each batch is less than the ring holds, and is waited for."""
+        run = self.start_recording("--trace-size=1", "--subbuf-size=16k", "--live=20000", "--listen", 0)
+        emitted = 0
+        for _ in range(6):
+            emitted += self.work(100)
+            self.await_metric("gapwatch_events_total", emitted)
+        run.process.terminate()
+        self.assertEqual((run.finish().status, run.summary["events"]), (0, emitted), run.stderr)
+
     def test_a_command_that_fails_gives_status_2_and_keeps_its_umask(self):
         self.box.start_session_daemon()
         for script, status in (("umask", 1), ("umask; exit 1", 2), ("umask; kill -KILL $$", 2)):

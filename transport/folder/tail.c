@@ -232,7 +232,8 @@ bool gw_tail_work(struct gw_tail *tail, uint64_t now_ms)
         }
         return !tail->status.is_done;
     }
-    const bool has_more = status == GW_TRACE_BUSY || is_full || read_streams(tail, true) || gw_tail_infer_beacons(tail);
+    const bool has_more = status == GW_TRACE_BUSY || is_full || read_streams(tail, true) || tail->wants_poll ||
+                          gw_tail_infer_beacons(tail);
     const uint64_t stalls = gw_trace_stats(trace)->counters.of[GW_COUNTER_STREAM_STALLS];
     gw_trace_tick(trace, now_ms, is_full && status == GW_TRACE_WAITING ? 1 : PATIENCE_MS);
     tail->status.awaits_metadata = false;

@@ -20,7 +20,8 @@ struct gw_tail_stream {
     bool is_drained;                        /* Until the next poll. */
     bool is_ended;
     uint64_t held_since_ms;
-    int64_t marked_ns; /* The end of its last packet, at the tail's mark. */
+    uint64_t successor_signature; /* Of the file that its ring would use next. */
+    int64_t marked_ns;            /* The end of its last packet, at the tail's mark. */
 };
 
 /* A file that has not been given to a stream. */

@@ -1,5 +1,6 @@
 /* Sorts a tail's files into streams, and moves each stream from one file to the next. */
 #include "transport/folder/tail_state.h"
+#include "transport/folder/tree.h"
 #include "transport/stream_name.h"
 
 #include <stdlib.h>
@@ -231,6 +232,27 @@ static bool can_skip(const struct gw_tail_stream *stream, const struct gw_tail_f
            (stream->pump.skips_backlog && next->data.backlog_bytes);
 }
 
+/* A ring empties an old file and writes it anew, which does not change their folder. Returns whether that may have
+ * happened to the file that follows this one. */
+static bool look_for_successor(struct gw_tail_stream *stream, const char *path)
+{
+    size_t len = strlen(path);
+    const uint32_t number = gw_name_take_number(path, &len);
+    bool is_there = false, has_changed = false;
+    for (unsigned wraps = 0; number != GW_NONE && wraps < 1U + (number > 0) && !is_there; wraps++) {
+        char *successor = gw_format("%.*s_%u", (int)len, path, wraps ? 0 : number + 1);
+        struct stat status;
+        is_there = stat(successor, &status) == 0;
+        has_changed = is_there && gw_file_signature(&status) != stream->successor_signature;
+        if (has_changed) {
+            stream->successor_signature = gw_file_signature(&status);
+            gw_tail_add_file(stream->tail, successor);
+        }
+        free(successor);
+    }
+    return has_changed;
+}
+
 bool gw_tail_stream_step(struct gw_tail_stream *stream)
 {
     const struct gw_tail *tail = stream->tail;
@@ -250,6 +272,8 @@ bool gw_tail_stream_step(struct gw_tail_stream *stream)
         return true;
     if (!tail->is_ending && !(next && can_leave(stream, next))) {
         stream->is_drained = true;
+        if (tail->opts.flush_ns && look_for_successor(stream, file->data.path))
+            gw_tail_poll(stream->tail);
         return false;
     }
     /* What is left of the file stays unfinished. If the file itself is gone, the next packet's number says so. */
