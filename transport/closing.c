@@ -10,6 +10,7 @@
 #define BEACON_DELAY_NS (2 * GW_NS_PER_MS) /* How late the most punctual of a few beacons is. */
 #define ROTATION_NS (10 * GW_NS_PER_MS)    /* From the flush that ends a chunk to the packet that opens the next. */
 #define RESTART_NS (100 * GW_NS_PER_MS)
+#define SHORT_SILENCE_NS (100 * GW_NS_PER_MS)
 #define BEAT_JITTER_NS GW_NS_PER_MS
 #define BEAT_SCORE_SURE 3
 #define BEAT_SCORE_MAX 7
@@ -127,6 +128,25 @@ void gw_closings_beacon(struct gw_stream *stream, int64_t time_ns)
     closings->sign_ns = time_ns;
 }
 
+/* Whether a silence is no longer than the trace has anyway, so that a timer's tick may merely have fallen in it. Until
+ * a flush has shown that there is a timer, that is only believed of a short one. */
+static bool is_ordinary(const struct gw_trace *trace, int64_t silence_ns)
+{
+    return silence_ns / 2 < trace->longest_silence_ns && (trace->has_shown_timer || silence_ns < SHORT_SILENCE_NS);
+}
+
+/* For the flushes before a time, which were no part of a pause. */
+static void note_ticks(struct gw_trace *trace, int64_t before_ns)
+{
+    for (size_t i = 0; i < trace->streams.len && !trace->has_shown_timer; i++) {
+        const struct gw_closings *closings = &trace->streams.at[i]->closings;
+        const struct gw_flush *flush = closings->flushes;
+        trace->has_shown_timer = closings->flush_count && flush->time_ns < before_ns && !flush->is_commanded &&
+                                 !flush->has_other_cause && !flush->precedes_loss &&
+                                 !trace->decoder.metadata.schema.info.is_snapshot;
+    }
+}
+
 static bool was_stopped(const struct gw_trace *trace, int64_t end_ns)
 {
     bool is_commanded = false, has_scheduler = false, has_loss = false, has_other_cause = false;
@@ -155,14 +175,24 @@ static bool was_stopped(const struct gw_trace *trace, int64_t end_ns)
     /* If nothing else accounts for a flush of every stream, a stop cannot be ruled out. */
     const bool is_unaccounted = first_ns != GW_TIME_MAX && !has_other_cause && gw_trace_is_lttng(info);
     return (has_scheduler && end_ns - first_ns >= PAUSE_NS_MIN) ||
-           (is_unaccounted && end_ns - trace->now_ns >= PAUSE_NS_MIN);
+           (is_unaccounted && end_ns - trace->now_ns >= PAUSE_NS_MIN && !is_ordinary(trace, end_ns - trace->now_ns));
 }
 
 void gw_closings_silence(struct gw_trace *trace, int64_t end_ns)
 {
+    const int64_t silence_ns = trace->now_ns == GW_TIME_MIN ? 0 : end_ns - trace->now_ns;
+    if (!trace->flush_count) {
+        trace->longest_silence_ns = GW_MAX(trace->longest_silence_ns, silence_ns);
+        return;
+    }
+    note_ticks(trace, trace->now_ns);
     for (size_t i = 0; i < trace->streams.len; i++)
         forget_until(trace->streams.at[i], trace->now_ns);
-    const bool is_pause = trace->now_ns != GW_TIME_MIN && was_stopped(trace, end_ns);
+    const bool is_pause = silence_ns && was_stopped(trace, end_ns);
+    if (!is_pause) {
+        note_ticks(trace, end_ns);
+        trace->longest_silence_ns = GW_MAX(trace->longest_silence_ns, silence_ns);
+    }
     trace->stats.counters.of[GW_COUNTER_TRACER_PAUSES] += is_pause;
     for (size_t i = 0; i < trace->streams.len; i++) {
         struct gw_stream *stream = trace->streams.at[i];

@@ -63,7 +63,7 @@ static void note_disorder(struct gw_trace *trace, struct gw_stream *stream, int6
 static bool admit(struct gw_trace *trace, struct gw_stream *stream, int64_t time_ns)
 {
     const bool in_order = time_ns >= trace->now_ns;
-    if (trace->flush_count && time_ns - trace->now_ns >= GW_SILENCE_NS_MIN)
+    if (time_ns - trace->now_ns >= GW_SILENCE_NS_MIN)
         gw_closings_silence(trace, time_ns);
     if (stream->is_blind && in_order)
         gw_stream_unblind(stream, time_ns);

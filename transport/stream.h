@@ -90,7 +90,9 @@ struct gw_trace {
     int64_t resumed_ns;
     int64_t replay_from_ns; /* GW_TIME_MAX unless the sink is given an earlier run's events again. */
     uint64_t now_ms;
-    size_t flush_count; /* Of all its streams. */
+    size_t flush_count;         /* Of all its streams. */
+    int64_t longest_silence_ns; /* That was no pause. */
+    bool has_shown_timer;       /* A stream was flushed, and not by a stop. */
     bool is_abandoned, is_resumed;
     struct gw_decoder decoder;
 };
