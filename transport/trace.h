@@ -60,6 +60,7 @@ struct gw_stream_opts {
     void (*on_taken)(void *ctx); /* A packet has left the queue. May push more. */
     bool starts_midway;          /* Its earlier packets are not wanted, so their absence is no gap. */
     int64_t timer_ns;            /* The live timer's period, or 0. */
+    bool has_switch_timer;       /* It is known to. */
 };
 
 struct gw_trace *gw_trace_new(const struct gw_trace_opts *opts);

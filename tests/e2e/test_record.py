@@ -67,6 +67,11 @@ class Recording(DaemonTest):
         (metadata,) = (self.box.folder / "kept").rglob("metadata")
         self.assertIn(b"pid_ns", metadata.read_bytes())
 
+    def test_a_flush_of_every_stream_between_bursts_is_no_pause(self):
+        self.box.start_session_daemon()
+        run = self.record("--no-kernel", "--model", self.model, "--", "worker-pool", 8, 3, 200, 600).finish()
+        self.assertEqual((run.summary["counters"]["tracer_pauses"], run.summary["certain_share"]), (0, {"worker": 1}))
+
     def test_a_ring_of_files_that_wraps_is_read_in_full(self):
         """Each batch is less than the ring holds, and is waited for."""
         run = self.start_recording("--trace-size=1", "--subbuf-size=16k", "--live=20000", "--listen", 0)

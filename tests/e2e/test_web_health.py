@@ -1,5 +1,6 @@
 """The page shows no health that it does not know."""
 
+import shutil
 import urllib.parse
 
 from harness import RECORDING, Watch, analyze, scratch
@@ -117,3 +118,11 @@ class Health(PageTest):
         self.browser.open(f"{self.recorded.address}#{urllib.parse.urlencode({'last': '1us'})}")
         lost = self.printed.summary["events_lost"]
         self.assertEqual(self.browser.await_text("#verdict h1"), f"{lost:,} events lost on CPU {cpu}")
+
+    def test_an_unverifiable_trace_is_not_shown_as_whole(self):
+        trace = shutil.copytree(RECORDING, scratch() / "trace", ignore=shutil.ignore_patterns("channel0_0"))
+        store = scratch() / "store"
+        self.assertEqual(analyze("--store", store, trace).summary["doubts"], ["cpu_unobserved"])
+        self.browser.open(Server(self.addCleanup, store).address)
+        self.browser.await_text("#verdict h1", "cannot be ruled out")
+        self.browser.await_text("#verdict p", "nothing from a CPU")

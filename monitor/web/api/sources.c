@@ -13,6 +13,7 @@ struct source {
     uint64_t firing, critical;
     bool is_silent, is_losing;
     enum gw_watched watched;
+    const char *doubts; /* Of its latest summary, as JSON. NULL if it has none. */
 };
 
 struct sources {
@@ -79,12 +80,25 @@ static bool note_recent_gap(void *ctx, const struct gw_stored *stored)
     return true;
 }
 
+static bool note_doubts(void *ctx, const struct gw_stored *stored)
+{
+    struct sources *sources = ctx;
+    const char *member = strstr(stored->json, GW_KEY("doubts") "[");
+    const char *list = member ? strchr(member, '[') : NULL, *end = list ? strchr(list, ']') : NULL;
+    find_source(sources, stored->origin->source)->doubts =
+        end ? gw_arena_strndup(sources->arena, list, (size_t)(end + 1 - list)) : NULL;
+    return true;
+}
+
 static int find_health(struct gw_call *call, struct sources *sources, int64_t now_ns)
 {
     const struct gw_filter recent = { .records = 1U << GW_OUT_GAP,
                                       .from_ns = now_ns - LOSING_NS,
                                       .to_ns = GW_TIME_MAX };
     if (call->has_writer && gw_store_read(call->reader, &recent, note_recent_gap, sources, &call->err) < 0)
+        return -1;
+    if (gw_store_read(call->reader, &(struct gw_filter){ .records = 1U << GW_OUT_SUMMARY }, note_doubts, sources,
+                      &call->err) < 0)
         return -1;
     for (size_t i = 0; i < sources->all.len; i++) {
         struct source *source = &sources->all.at[i];
@@ -162,6 +176,7 @@ static void put_source(struct gw_text *out, const struct source *source, int64_t
                 source->watched == GW_WATCHED_UNKNOWN ? NULL
                 : source->watched == GW_WATCHED_YES   ? "true"
                                                       : "false");
+    gw_json_raw(out, GW_KEY("doubts"), source->doubts && sum->state == GW_STORED_ENDED ? source->doubts : "[]");
     gw_json_bool(out, GW_KEY("losing"), source->is_losing);
     gw_json_int(out, GW_KEY("utc_offset_s"),
                 utc_offset_s(source->watched == GW_WATCHED_YES || sum->begin_ns > sum->end_ns ? now_ns : sum->end_ns));

@@ -15,6 +15,7 @@ function badge(source) {
   if (source.alerts_firing) return el("span.badge.bad", counted(source.alerts_firing, "alert"));
   if (source.gaps || source.events_lost) return el("span.badge.warn", "Had loss");
   if (!source.complete) return el("span.badge.warn", "Incomplete");
+  if (source.doubts.length) return el("span.badge.warn", "Unverifiable");
   return source.state === "ended" ? el("span.badge", "Ended") : el("span.badge.good", "No loss");
 }
 

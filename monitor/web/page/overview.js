@@ -15,6 +15,19 @@ const STREAMS_MAX = 64;
 const ALERTS_MAX = 12;
 const LOSS_RULES = ["events_lost", "loss_sustained"];
 const BLIND_RULES = ["host_silent", "stream_stalled", "relay_gone", "session_held"];
+/** @type {Record<string, string>} */
+const DOUBTS = {
+  no_events: "The trace has no events.",
+  input_unread: "Some of it could not be read.",
+  cpu_unobserved: "It has nothing from a CPU that threads ran on.",
+  ended_full: "A stream ended with a full packet, so its last loss was never counted.",
+  time_backwards: "Its time runs backwards.",
+  switches_absent: "sched_switch is enabled, and never occurs.",
+  processes_unread: "The relay may have withheld the end of a process's trace.",
+  loss_uncounted: "Its tracer does not count lost events.",
+  counter_narrow: "Its counter of lost events can wrap unseen.",
+  counters_only: "Only the session daemon's counters were read.",
+};
 const RANGES = [
   ["1m", "1 min"],
   ["15m", "15 min"],
@@ -50,6 +63,7 @@ function judge({ source, isLive, now }, alerts, streams, [first, latest]) {
     since && latest
       ? `The loss began at ${words.moment(since)}. The latest gap was at ${words.clock(latest.end_ns, 0)}${ago}.`
       : "";
+  const doubts = source.doubts.map((name) => DOUBTS[name] || `${name}.`).join(" ");
   const past = lost ? `Before that, ${lost} were lost.` : "Nothing was lost before that.";
   const blind = firing.find((alert) => BLIND_RULES.includes(alert.rule));
   if ((blind && (source.state === "live" || blind.rule === "session_held")) || source.silent) {
@@ -59,9 +73,10 @@ function judge({ source, isLive, now }, alerts, streams, [first, latest]) {
   const cpus = [...losing.flatMap((alert) => alert.cpus || []), ...(latest ? [latest.cpu] : [])];
   if (source.losing || losing.length) return ["bad", `Losing events${onCpus(cpus)}`, when];
   if (lost && isLive) return ["warn", `${lost} lost earlier`, when];
-  if (lost) return ["bad", `${lost} lost${onCpus(lossy)}`, when];
+  if (lost) return ["bad", `${lost} lost${onCpus(lossy)}`, `${when} ${doubts}`.trim()];
   if (source.gaps) return ["warn", `${words.counted(source.gaps, "gap")}, of unknown size`, when];
   if (!source.complete) return ["warn", "No loss found, but not everything could be read", "See gapwatch's own log."];
+  if (doubts) return ["warn", "No loss was seen, but it cannot be ruled out", doubts];
   if (firing.length) return ["warn", `No loss, but ${words.counted(firing.length, "alert")} firing`, firing[0].message];
   if (source.begin_ns === null || source.end_ns === null) return ["", "No events yet", "The session is being watched."];
   const span = `From ${words.moment(source.begin_ns)} to ${words.moment(source.end_ns)}.`;

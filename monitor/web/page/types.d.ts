@@ -9,6 +9,7 @@ export interface Source extends Counts {
   begin_ns: bigint | null; end_ns: bigint | null; updated_ns: bigint | null; detail_from_ns: bigint | null;
   incoherences: number; inferred: number; alerts_firing: number;
   complete: boolean; silent: boolean; watched: boolean | null; losing: boolean; utc_offset_s: number;
+  doubts: string[];
 }
 
 export interface Sources {
