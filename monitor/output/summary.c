@@ -44,7 +44,7 @@ const char *gw_summary_assumption(const struct gw_summary *summary)
     if (!claims_something || !(summary->assumes_unfiltered || summary->assumes_unchanged))
         return NULL;
     return summary->assumes_unfiltered
-               ? "no filter, tracker or disabled event hid anything without leaving a contradiction"
+               ? "no filter, tracker, pause or disabled event hid anything without leaving a sign"
                : "no filter or tracker came and went between two questions to the session daemon";
 }
 
