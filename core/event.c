@@ -24,3 +24,8 @@ bool gw_trace_is_perf(const struct gw_trace_info *info)
 {
     return info->tracer_name && strcmp(info->tracer_name, "perf") == 0;
 }
+
+bool gw_trace_may_be_kernel(const struct gw_trace_info *info)
+{
+    return !info->domain || strcmp(info->domain, "kernel") == 0;
+}

@@ -19,6 +19,7 @@ struct gw_trace_info {
     bool is_snapshot;
 };
 
+bool gw_trace_may_be_kernel(const struct gw_trace_info *info); /* It says so, or names no domain. */
 bool gw_trace_is_lttng(const struct gw_trace_info *info);
 bool gw_trace_is_perf(const struct gw_trace_info *info); /* Made by `perf data convert --to-ctf`. */
 

@@ -16,6 +16,7 @@ fsm_lib = static_library(
     'kernel/occupancy.c',
     'kernel/sched.c',
     'kernel/threads.c',
+    'key.c',
     'machine.c',
     'path.c',
     'repair/cast.c',

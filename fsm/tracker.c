@@ -52,11 +52,11 @@ struct gw_tracker *gw_tracker_new(const struct gw_tracker_opts *opts)
     tracker->next_cut_ns = GW_TIME_MAX;
     context->now_ns = context->begin_ns = context->next_chore_ns = GW_TIME_MIN;
     gw_trust_init(&context->trust, &context->opts);
-    if (!opts->info->domain || strcmp(opts->info->domain, "kernel") == 0)
+    if (gw_trace_may_be_kernel(opts->info))
         tracker->kernel = gw_kernel_new(context);
     for (; tracker->user_count < GW_MIN(opts->machine_count, GW_USER_MODELS_MAX); tracker->user_count++)
         tracker->users[tracker->user_count] =
-            gw_user_new(context, opts->machines[tracker->user_count], (uint32_t)tracker->user_count);
+            gw_user_new(context, tracker->kernel, opts->machines[tracker->user_count], (uint32_t)tracker->user_count);
     return tracker;
 }
 
@@ -210,10 +210,11 @@ GW_APART void on_any_event(struct gw_tracker *tracker, const struct gw_event *ev
     }
     const struct route *route =
         event->handler < ROUTED ? &(struct route){ event->handler } : &tracker->routes.at[event->handler - ROUTED];
-    if (route->kernel_class != GW_NONE)
-        gw_kernel_read(tracker->kernel, route->kernel_class, event);
+    /* Users' models go first, so that the thread of a switch is still the one that leaves. */
     for (uint32_t i = route->first_use; i < route->first_use + route->use_count; i++)
         gw_user_read(tracker->uses.at[i].user, tracker->uses.at[i].cls, event);
+    if (route->kernel_class != GW_NONE)
+        gw_kernel_read(tracker->kernel, route->kernel_class, event);
 }
 
 static void on_event(void *ctx, const struct gw_event *event)

@@ -2,28 +2,26 @@
 
 #include "fsm/engine.h"
 #include "fsm/guard.h"
+#include "fsm/key.h"
 #include "fsm/path.h"
 #include "fsm/recorded.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define INSTANCES_BYTES_MAX (256u << 20)
-#define KEY_TEXT_BYTES_MAX 256 /* Shown. All of a longer text still tells instances apart. */
 
 /* What one event class can do to the machine. */
 struct user_class {
     const char *name;
     uint64_t transitions;
     const struct gw_fitted_guard *guards; /* Those of each transition in turn. */
-    uint32_t key_slots[GW_KEYS_MAX];
-    enum gw_field_kind key_kinds[GW_KEYS_MAX];
-    uint32_t namespace_slot; /* GW_NONE unless the key has an id that is unique only within a PID namespace. */
+    struct gw_fitted_key key;
 };
 
+/* An instance. While an event's thread is not known yet, one with GW_NO_TID in its key holds the key's other parts. */
 struct member {
     struct gw_instance x;
     uint64_t hash;
@@ -32,7 +30,7 @@ struct member {
     int64_t newest_ns;
     bool is_live, has_begun;
     uint8_t silent_periods;
-    struct gw_datum *keys; /* With their texts, and one more for the whole key, in a single allocation. */
+    struct gw_datum *keys; /* See gw_key_copy. */
 };
 
 /* What the model last saw of one CPU. */
@@ -43,6 +41,7 @@ struct stream {
 
 struct gw_user {
     struct gw_context *context;
+    const struct gw_kernel *kernel;
     const struct gw_machine *machine;
     uint32_t index;
     struct gw_engine engine;
@@ -56,7 +55,9 @@ struct gw_user {
     uint64_t text_guards[GW_TRANSITIONS_MAX]; /* Of each transition, those whose field is a text. */
     struct gw_recorded recorded[GW_TRANSITIONS_MAX];
     struct gw_expected_holes expected;
-    bool is_keyed_by_thread, lacks_namespace;
+    size_t thread_part, cpu_part; /* Of the key, or SIZE_MAX. */
+    bool is_thread_named;         /* That part is $thread, and not a field. */
+    bool lacks_namespace, needs_schedule;
     uint64_t first_namespace; /* 0 until one has been seen. */
     GW_VECTOR(struct stream) streams;
     uint64_t neighbours, repeats; /* Events that came straight after another on their CPU, and for the same instance. */
@@ -70,9 +71,13 @@ static void describe(void *ctx, const struct gw_instance *x, struct gw_subject *
 {
     const struct gw_user *user = ctx;
     subject->key = user->members.at[x->id].keys[user->machine->key_count];
-    const struct gw_datum *first = user->members.at[x->id].keys;
-    if (user->is_keyed_by_thread && first->kind <= GW_FIELD_SIGNED)
-        subject->tid = first->value.i;
+    const struct gw_datum *parts = user->members.at[x->id].keys;
+    if (user->thread_part != SIZE_MAX && parts[user->thread_part].kind <= GW_FIELD_SIGNED)
+        subject->tid = parts[user->thread_part].value.i;
+    if (user->kernel && user->is_thread_named)
+        subject->comm = gw_kernel_comm(user->kernel, subject->tid);
+    if (user->cpu_part != SIZE_MAX)
+        subject->cpu = (uint32_t)parts[user->cpu_part].value.i;
 }
 
 /* A filter can test any field, so every way out of the state must have been seen. */
@@ -115,6 +120,8 @@ static void report(void *ctx, const struct gw_instance *x, unsigned index, uint3
     struct gw_inferred inferred = { gw_engine_subject(&user->engine, x), transition->event, 0, *guess, fields, 0 };
     inferred.tid = inferred.subject.tid;
     for (size_t i = 0; i < user->machine->key_count; i++) {
+        if (transition->keys[i].name[0] == '$')
+            continue;
         fields[inferred.field_count] = user->members.at[x->id].keys[i];
         fields[inferred.field_count++].name = transition->keys[i].name;
     }
@@ -128,11 +135,13 @@ static void report(void *ctx, const struct gw_instance *x, unsigned index, uint3
     user->context->opts.listener.on_inferred(user->context->opts.listener.ctx, &inferred);
 }
 
-struct gw_user *gw_user_new(struct gw_context *context, const struct gw_machine *machine, uint32_t index)
+struct gw_user *gw_user_new(struct gw_context *context, const struct gw_kernel *kernel,
+                            const struct gw_machine *machine, uint32_t index)
 {
     static const struct gw_engine_hooks hooks = { .describe = describe, .report = report, .shown_until = shown_until };
     struct gw_user *user = GW_NEW(struct gw_user);
     user->context = context;
+    user->kernel = kernel;
     user->machine = machine;
     user->index = index;
     user->expected.end_ns = GW_TIME_MIN;
@@ -148,8 +157,10 @@ struct gw_user *gw_user_new(struct gw_context *context, const struct gw_machine 
     user->members_max =
         INSTANCES_BYTES_MAX / (sizeof(struct member) + (machine->key_count + 1) * sizeof(struct gw_datum) +
                                user->engine.edge_count * sizeof *user->engine.own_taken);
-    const char *key = machine->key_count == 1 ? machine->transitions[0].keys[0].name : "";
-    user->is_keyed_by_thread = strcmp(key, "vtid") == 0 || strcmp(key, "tid") == 0;
+    const struct gw_field_name *names = machine->transitions[0].keys;
+    user->thread_part = gw_key_find_thread(names, machine->key_count);
+    user->cpu_part = gw_key_find_cpu(names, machine->key_count);
+    user->is_thread_named = user->thread_part != SIZE_MAX && strcmp(names[user->thread_part].name, GW_KEY_THREAD) == 0;
     return user;
 }
 
@@ -168,37 +179,18 @@ void gw_user_free(struct gw_user *user)
     free(user);
 }
 
-/* Containers that run as one user share its buffers, and each numbers its threads from 1. */
-static uint32_t bind_namespace(struct gw_user *user, const struct gw_transition *transition,
-                               const struct gw_event_class *cls, struct gw_binding *binding)
-{
-    bool is_virtual = false;
-    for (size_t i = 0; i < user->machine->key_count; i++)
-        is_virtual |= strcmp(transition->keys[i].name, "vtid") == 0 || strcmp(transition->keys[i].name, "vpid") == 0;
-    const uint32_t field = is_virtual ? gw_event_class_find(cls, "pid_ns", true) : GW_NONE;
-    struct gw_error no_slot_left = { 0 };
-    const uint32_t slot = field != GW_NONE && cls->fields[field].kind <= GW_FIELD_SIGNED
-                              ? gw_bind_field(cls, &(struct gw_field_name){ "pid_ns", true }, binding, &no_slot_left)
-                              : GW_NONE;
-    user->lacks_namespace |= is_virtual && slot == GW_NONE;
-    return slot;
-}
-
 static int fit_transition(struct gw_user *user, const struct gw_transition *transition,
                           const struct gw_event_class *cls, struct gw_binding *binding, struct user_class *fitted,
                           struct gw_fitted_guard *guards)
 {
     struct gw_error err = { 0 };
-    for (size_t i = 0; i < user->machine->key_count && !err.text[0]; i++) {
-        fitted->key_slots[i] = gw_bind_field(cls, &transition->keys[i], binding, &err);
-        if (fitted->key_slots[i] != GW_NONE)
-            fitted->key_kinds[i] = cls->fields[binding->field_of_slot[fitted->key_slots[i]]].kind;
-    }
+    gw_key_fit(&fitted->key, transition->keys, user->machine->key_count, user->context->opts.info, cls, binding, &err);
+    user->lacks_namespace |= fitted->key.lacks_namespace;
+    user->needs_schedule |= fitted->key.needs_schedule;
     for (size_t i = 0; i < transition->guard_count && !err.text[0]; i++)
         if (gw_guard_fit(&transition->guards[i], cls, binding, &user->arena, &guards[i], &err) == 0 &&
             guards[i].kind == GW_FIELD_TEXT)
             user->text_guards[transition - user->machine->transitions] |= GW_BIT(i);
-    fitted->namespace_slot = bind_namespace(user, transition, cls, binding);
     if (err.text[0] && !user->fault.text[0])
         gw_error_add(&user->fault, "%s:%u: %s", user->machine->file, transition->line, err.text);
     return err.text[0] ? -1 : 0;
@@ -234,67 +226,20 @@ uint32_t gw_user_bind(struct gw_user *user, const struct gw_event_class *cls, st
     return (uint32_t)user->classes.len - 1;
 }
 
-/* A key of several fields is shown as their values with slashes between. */
-static size_t join_key(const struct gw_datum *keys, size_t count, char *text, size_t size)
+/* GW_NONE if there is no room for it. */
+static uint32_t find_member(struct gw_user *user, const struct gw_key *key)
 {
-    size_t len = 0;
-    for (size_t i = 0; i < count; i++) {
-        const char *slash = i ? "/" : "";
-        const struct gw_value *value = &keys[i].value;
-        if (keys[i].kind == GW_FIELD_TEXT)
-            len += (size_t)snprintf(text + len, size - len, "%s%.*s", slash, (int)value->len, value->text);
-        else if (keys[i].kind == GW_FIELD_REAL)
-            len += (size_t)snprintf(text + len, size - len, "%s%g", slash, value->real);
-        else if (keys[i].kind == GW_FIELD_SIGNED)
-            len += (size_t)snprintf(text + len, size - len, "%s%" PRId64, slash, value->i);
-        else
-            len += (size_t)snprintf(text + len, size - len, "%s%" PRIu64, slash, value->u);
-    }
-    return len;
-}
-
-static struct gw_datum *copy_key(size_t count, const struct user_class *cls, const struct gw_value *slots,
-                                 uint64_t namespace)
-{
-    struct gw_datum keys[GW_KEYS_MAX + 1] = { [0] = gw_datum_none("key") };
-    char joined[(GW_KEYS_MAX + 1) * (KEY_TEXT_BYTES_MAX + 2)];
-    for (size_t i = 0; i < count; i++) {
-        keys[i] = (struct gw_datum){ "key", cls->key_kinds[i], slots[cls->key_slots[i]], NULL };
-        keys[i].value.len =
-            keys[i].kind == GW_FIELD_TEXT ? GW_MIN(gw_value_text_len(&keys[i].value), KEY_TEXT_BYTES_MAX) : 0;
-    }
-    size_t len = count > 1 || namespace ? join_key(keys, count, joined, sizeof joined) : 0;
-    if (namespace)
-        len += (size_t)snprintf(joined + len, sizeof joined - len, "@%" PRIu64, namespace);
-    keys[count] = count > 1 || namespace ? gw_datum_text("key", joined, len) : keys[0];
-    size_t bytes = (count + 1) * sizeof *keys;
-    for (size_t i = 0; i <= count; i++)
-        bytes += (size_t)keys[i].value.len;
-    struct gw_datum *copy = memcpy(gw_alloc(bytes, 1), keys, (count + 1) * sizeof *keys);
-    char *text = (char *)(copy + count + 1);
-    for (size_t i = 0; i <= count; text += copy[i++].value.len)
-        if (keys[i].kind == GW_FIELD_TEXT && keys[i].value.text)
-            copy[i].value.text = memcpy(text, keys[i].value.text, (size_t)keys[i].value.len);
-    return copy;
-}
-
-static uint32_t find_member(struct gw_user *user, const struct user_class *cls, const struct gw_value *slots)
-{
-    /* Most hosts have one namespace, so the keys of the first are left plain. */
-    uint64_t namespace = cls->namespace_slot == GW_NONE ? 0 : slots[cls->namespace_slot].u;
-    user->first_namespace = user->first_namespace ? user->first_namespace : namespace;
-    namespace = namespace == user->first_namespace ? 0 : namespace;
-    uint64_t hash = namespace ? gw_hash(0, namespace) : 0;
-    for (size_t i = 0; i < user->machine->key_count; i++)
-        hash = gw_value_hash(hash, cls->key_kinds[i], &slots[cls->key_slots[i]]);
+    const uint64_t hash = gw_key_hash(key);
     uint32_t id = gw_map_get(&user->member_of_hash, hash);
-    if (GW_LIKELY(id != GW_NONE) || user->member_of_hash.len >= user->members_max)
+    if (GW_LIKELY(id != GW_NONE))
         return id;
+    if (user->member_of_hash.len >= user->members_max) {
+        user->context->counters.of[GW_COUNTER_INSTANCES_DROPPED]++;
+        return GW_NONE;
+    }
     id = user->free_members.len ? user->free_members.at[--user->free_members.len] : (uint32_t)user->members.len++;
     GW_RESERVE(user->members, user->members.len);
-    user->members.at[id] = (struct member){ .hash = hash,
-                                            .is_live = true,
-                                            .keys = copy_key(user->machine->key_count, cls, slots, namespace) };
+    user->members.at[id] = (struct member){ .hash = hash, .is_live = true, .keys = gw_key_copy(key) };
     gw_map_put(&user->member_of_hash, hash, id);
     return id;
 }
@@ -309,7 +254,7 @@ static void look_ahead(struct gw_user *user, struct member *member, uint64_t tra
         from |= user->machine->transitions[index].from;
         to |= GW_BIT(user->machine->transitions[index].to);
     }
-    if (user->context->opts.is_finished)
+    if (user->context->opts.is_finished || user->needs_schedule)
         return;
     if (GW_UNLIKELY(member->newest_states && !(member->newest_states & from)) &&
         !gw_expected_holes_follow(&user->expected, member->newest_ns))
@@ -337,11 +282,16 @@ void gw_user_read(struct gw_user *user, uint32_t index, const struct gw_event *e
     user->has_other_events |= !transitions;
     if (!transitions)
         return;
-    const uint32_t id = find_member(user, cls, event->slots);
-    if (GW_UNLIKELY(id == GW_NONE)) {
-        user->context->counters.of[GW_COUNTER_INSTANCES_DROPPED]++;
+    struct gw_key key;
+    gw_key_read(&key, &cls->key, event);
+    /* Most hosts have one namespace, so the keys of the first are left plain. */
+    user->first_namespace = user->first_namespace ? user->first_namespace : key.namespace;
+    key.namespace = key.namespace == user->first_namespace ? 0 : key.namespace;
+    /* Every CPU's idle task has the id 0, and none is a thread. */
+    const bool is_idle = user->is_thread_named && key.parts[user->thread_part].value.i == 0;
+    const uint32_t id = is_idle ? GW_NONE : find_member(user, &key);
+    if (GW_UNLIKELY(id == GW_NONE))
         return;
-    }
     struct gw_window *window = &user->context->window;
     look_ahead(user, &user->members.at[id], transitions, event->time_ns);
     user->members.at[id].last_record = window->tail;
@@ -354,17 +304,43 @@ void gw_user_read(struct gw_user *user, uint32_t index, const struct gw_event *e
                                                   .transitions = transitions };
 }
 
-static void end_member(struct gw_user *user, uint32_t id)
+/* Unless a record in the window still names it. */
+static void free_member(struct gw_user *user, uint32_t id)
 {
     struct member *member = &user->members.at[id];
-    gw_engine_forget(&user->engine, &member->x, user->context->now_ns);
-    member->has_begun = false;
     if (member->last_record >= user->context->window.head)
         return;
     gw_map_remove(&user->member_of_hash, member->hash);
     free(member->keys);
     *member = (struct member){ 0 };
     *GW_PUSH(user->free_members) = id;
+}
+
+static void end_member(struct gw_user *user, uint32_t id)
+{
+    gw_engine_forget(&user->engine, &user->members.at[id].x, user->context->now_ns);
+    user->members.at[id].has_begun = false;
+    free_member(user, id);
+}
+
+/* The instance of a record whose thread is the one on its CPU. GW_NONE if there is none. An event whose thread is not
+ * certain could be any instance's, so it is a hole for all of them. */
+static uint32_t find_scheduled(struct gw_user *user, const struct gw_record *record)
+{
+    const struct gw_fitted_key *fitted = &user->classes.at[record->cls].key;
+    struct gw_hole hole = { .begin_ns = record->time_ns, .end_ns = record->time_ns, .cpu = record->cpu };
+    const int64_t tid = gw_kernel_running_tid(user->kernel, record->cpu, &hole.gap);
+    if (tid == GW_NO_TID) {
+        gw_holes_begin(&user->holes, &hole);
+        gw_holes_end(&user->holes, hole.end_ns);
+    }
+    struct gw_key key = { .count = fitted->count };
+    for (size_t i = 0; i < key.count; i++)
+        key.parts[i] = fitted->parts[i].origin == GW_KEY_FROM_SCHEDULE ? gw_datum_int("key", tid)
+                                                                       : user->members.at[record->subject].keys[i];
+    const uint32_t id = tid > 0 ? find_member(user, &key) : GW_NONE;
+    free_member(user, record->subject);
+    return id;
 }
 
 static struct stream *stream_of(struct gw_user *user, uint32_t cpu)
@@ -398,9 +374,13 @@ static void follow_stream(struct gw_user *user, struct member *member, const str
 
 void gw_user_take(struct gw_user *user, const struct gw_record *record)
 {
-    struct member *member = &user->members.at[record->subject];
+    const uint32_t id =
+        user->classes.at[record->cls].key.needs_schedule ? find_scheduled(user, record) : record->subject;
+    if (id == GW_NONE)
+        return;
+    struct member *member = &user->members.at[id];
     if (GW_UNLIKELY(!member->has_begun))
-        gw_engine_start(&user->engine, &member->x, record->subject, &user->holes, record->time_ns);
+        gw_engine_start(&user->engine, &member->x, id, &user->holes, record->time_ns);
     member->has_begun = true;
     member->silent_periods = 0;
     const struct gw_input input = { .time_ns = record->time_ns,
@@ -411,7 +391,7 @@ void gw_user_take(struct gw_user *user, const struct gw_record *record)
         follow_stream(user, member, &input);
     gw_engine_step(&user->engine, &member->x, &input);
     if (member->x.is_sure && user->machine->final >> member->x.state & 1)
-        end_member(user, record->subject);
+        end_member(user, id);
 }
 
 void gw_user_take_edge(struct gw_user *user, const struct gw_edge *edge)
@@ -467,6 +447,9 @@ void gw_user_status(struct gw_user *user, struct gw_model_status *status)
             len += (size_t)snprintf(user->unchecked + len, sizeof user->unchecked - len, "%s %s",
                                     len ? "," : "not enabled:", machine->transitions[i].event);
     }
+    if (user->needs_schedule && !gw_kernel_has_schedule(user->kernel) && len < sizeof user->unchecked)
+        len += (size_t)snprintf(user->unchecked + len, sizeof user->unchecked - len,
+                                "%s sched_switch or the context tid, for " GW_KEY_THREAD, len ? "," : "not enabled:");
     *status = (struct gw_model_status){ .is_used = user->declared != 0,
                                         .lacks_namespace = user->lacks_namespace,
                                         .unchecked = len ? user->unchecked : NULL,

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "core/map.h"
-#include "fsm/context.h"
+#include "fsm/kernel/kernel.h"
 
 struct gw_user;
 
-struct gw_user *gw_user_new(struct gw_context *context, const struct gw_machine *machine, uint32_t index);
+/* kernel is NULL in a trace of user space. */
+struct gw_user *gw_user_new(struct gw_context *context, const struct gw_kernel *kernel,
+                            const struct gw_machine *machine, uint32_t index);
 void gw_user_free(struct gw_user *user);
 
 /* Returns the index that gw_user_read takes, or GW_NONE if the model has no use for the class. */

@@ -303,6 +303,24 @@ void gw_kernel_finish(struct gw_kernel *k)
             gw_thread_restart(k, index);
 }
 
+int64_t gw_kernel_running_tid(const struct gw_kernel *k, uint32_t id, uint64_t *gap)
+{
+    const struct gw_cpu *cpu = gw_kernel_has_cpu(k, id) ? k->cpus.at[id] : NULL;
+    *gap = cpu && cpu->is_dark ? cpu->holes.last_gap.gap : 0;
+    return cpu && cpu->is_clear ? (int64_t)gw_thread_at(k, cpu->current)->tid : GW_NO_TID;
+}
+
+const char *gw_kernel_comm(const struct gw_kernel *k, int64_t tid)
+{
+    const uint32_t index = gw_map_get(&k->thread_of_tid, (uint64_t)tid);
+    return gw_is_thread(index) && gw_thread_at(k, index)->comm[0] ? gw_thread_at(k, index)->comm : NULL;
+}
+
+bool gw_kernel_has_schedule(const struct gw_kernel *k)
+{
+    return k->enabled[GW_REC_SWITCH];
+}
+
 size_t gw_kernel_thread_slots(const struct gw_kernel *k)
 {
     return k->threads.len;

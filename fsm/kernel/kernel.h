@@ -27,6 +27,12 @@ void gw_kernel_start_sweep(struct gw_kernel *kernel);
 bool gw_kernel_sweep(struct gw_kernel *kernel, size_t budget); /* Returns whether the sweep is done. */
 void gw_kernel_finish(struct gw_kernel *kernel);
 
+/* The thread on a CPU as of the last record that was taken: 0 if it is idle, and GW_NO_TID if that is not certain. Then
+ * *gap is the loss that hides it, or 0. */
+int64_t gw_kernel_running_tid(const struct gw_kernel *kernel, uint32_t cpu, uint64_t *gap);
+const char *gw_kernel_comm(const struct gw_kernel *kernel, int64_t tid); /* See gw_subject. */
+bool gw_kernel_has_schedule(const struct gw_kernel *kernel);
+
 struct gw_doubts gw_kernel_doubts(const struct gw_kernel *kernel);
 size_t gw_kernel_thread_slots(const struct gw_kernel *k);
 size_t gw_kernel_cpu_count(const struct gw_kernel *kernel);

@@ -1,6 +1,7 @@
 #include "monitor/model/model.h"
 
 #include "fsm/kernel/machines.h"
+#include "fsm/key.h"
 #include "monitor/config/yaml_file.h"
 #include "monitor/model/guards.h"
 
@@ -88,6 +89,9 @@ static int load_keys(struct loader *loader, const yaml_node_t *node, const struc
         if (!name)
             return -1;
         keys[i] = gw_field_name_parse(name, strlen(name), loader->arena);
+        if (keys[i].name[0] == '$' && strcmp(name, GW_KEY_THREAD) != 0 && strcmp(name, GW_KEY_CPU) != 0)
+            return GW_YAML_FAIL(&loader->yaml, node,
+                                "a key has fields, $ctx.NAME, " GW_KEY_THREAD " or " GW_KEY_CPU ", not \"%s\"", name);
     }
     loader->machine->key_count = count;
     *out = keys;
