@@ -1,6 +1,7 @@
 #include "fsm/tracker.h"
 
 #include "fsm/kernel/kernel.h"
+#include "fsm/repair/plan.h"
 #include "fsm/user.h"
 
 #include <stdlib.h>
@@ -32,7 +33,8 @@ struct gw_tracker {
     uint64_t next_batch; /* The window's tail at which it is next emptied a little. */
     int64_t next_sweep_ns, next_cut_ns;
     int64_t sweep_ns, settled_ns, cut_ns; /* The first is when the last sweep began. */
-    struct gw_kernel *kernel;
+    struct gw_kernel *kernel;             /* NULL in user space. */
+    struct gw_planner *planner;           /* NULL unless there is a kernel, and the strategy is `best`. */
     GW_VECTOR(struct route) routes;
     GW_VECTOR(struct use) uses;
     struct gw_user *users[GW_USER_MODELS_MAX];
@@ -54,6 +56,8 @@ struct gw_tracker *gw_tracker_new(const struct gw_tracker_opts *opts)
     gw_trust_init(&context->trust, &context->opts);
     if (gw_trace_may_be_kernel(opts->info))
         tracker->kernel = gw_kernel_new(context);
+    if (tracker->kernel && opts->strategy == GW_STRATEGY_BEST)
+        tracker->planner = gw_planner_new(tracker->kernel);
     for (; tracker->user_count < GW_MIN(opts->machine_count, GW_USER_MODELS_MAX); tracker->user_count++)
         tracker->users[tracker->user_count] =
             gw_user_new(context, tracker->kernel, opts->machines[tracker->user_count], (uint32_t)tracker->user_count);
@@ -64,6 +68,7 @@ void gw_tracker_free(struct gw_tracker *tracker)
 {
     if (!tracker)
         return;
+    gw_planner_free(tracker->planner);
     gw_kernel_free(tracker->kernel);
     for (size_t i = 0; i < tracker->user_count; i++)
         gw_user_free(tracker->users[i]);
@@ -105,24 +110,26 @@ static void take_edge(struct gw_tracker *tracker)
     edge.hole.begin_ns = GW_MAX(edge.hole.begin_ns, context->begin_ns);
     if (tracker->kernel)
         gw_kernel_take_edge(tracker->kernel, &edge);
+    if (tracker->planner)
+        gw_planner_take_edge(tracker->planner, &edge);
     for (size_t i = 0; i < tracker->user_count; i++)
         gw_user_take_edge(tracker->users[i], &edge);
 }
 
 static int64_t next_due_ns(const struct gw_tracker *tracker)
 {
-    return GW_MIN(gw_window_next_edge_ns(&tracker->context.window), gw_kernel_next_step_ns(tracker->kernel));
+    return GW_MIN(gw_window_next_edge_ns(&tracker->context.window), gw_planner_next_ns(tracker->planner));
 }
 
 static void move_to(struct gw_tracker *tracker, int64_t time_ns)
 {
     struct gw_context *context = &tracker->context;
     for (int64_t due_ns; (due_ns = next_due_ns(tracker)) <= time_ns;) {
-        if (due_ns < gw_kernel_next_step_ns(tracker->kernel)) {
+        if (due_ns < gw_planner_next_ns(tracker->planner)) {
             take_edge(tracker);
         } else {
             context->now_ns = GW_MAX(context->now_ns, due_ns);
-            gw_kernel_step(tracker->kernel);
+            gw_planner_step(tracker->planner);
         }
     }
     context->now_ns = GW_MAX(context->now_ns, time_ns);
@@ -176,9 +183,11 @@ static void release(struct gw_tracker *tracker, int64_t until_ns, uint64_t keep)
             window->head++;
             gw_user_take(tracker->users[record->model], record);
         } else if (window->tail - window->head > keep) {
-            gw_kernel_take(tracker->kernel, window->tail - keep, context->next_chore_ns - 1);
+            gw_kernel_take(tracker->kernel, window->tail - keep, context->next_chore_ns - 1,
+                           gw_planner_next_ns(tracker->planner));
         } else {
-            gw_kernel_take(tracker->kernel, window->tail, GW_MIN(until_ns, context->next_chore_ns - 1));
+            gw_kernel_take(tracker->kernel, window->tail, GW_MIN(until_ns, context->next_chore_ns - 1),
+                           gw_planner_next_ns(tracker->planner));
         }
     }
 }

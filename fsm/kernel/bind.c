@@ -11,6 +11,7 @@
 
 enum slot { SLOT_TID, SLOT_COMM, SLOT_DETAIL, SLOT_TID_2, SLOT_COMM_2, SLOT_ACTOR, SLOT_COUNT };
 
+#define NEEDS(slot) (1U << SLOT_##slot)
 #define SCHEDULER (1U << GW_MODEL_THREAD)
 
 static const struct known_event {
@@ -24,22 +25,22 @@ static const struct known_event {
       GW_REC_SWITCH,
       SCHEDULER | 1U << GW_MODEL_CPU,
       { "next_tid", "next_comm", "prev_state", "prev_tid", "prev_comm" },
-      015 },
-    { "sched_waking", GW_REC_WAKING, SCHEDULER, { "tid", "comm", "target_cpu" }, 1 },
-    { "sched_wakeup", GW_REC_WAKEUP, SCHEDULER, { "tid", "comm", "target_cpu" }, 1 },
-    { "sched_wakeup_new", GW_REC_WAKEUP_NEW, SCHEDULER, { "tid", "comm", "target_cpu" }, 1 },
-    { "sched_migrate_task", GW_REC_MIGRATE, 0, { "tid", "comm", "dest_cpu" }, 5 },
-    { "sched_process_fork", GW_REC_FORK, 0, { "child_tid", "child_comm", "child_pid", "parent_tid" }, 1 },
-    { "sched_process_exec", GW_REC_EXEC, 0, { "tid", NULL, NULL, "old_tid" }, 1 },
-    { "sched_process_exit", GW_REC_EXIT, 0, { "tid", "comm" }, 1 },
-    { "sched_process_free", GW_REC_FREE, 0, { "tid" }, 1 },
-    { "lttng_statedump_process_state", GW_REC_DUMP, 0, { "tid", "name", "status", "pid" }, 5 },
-    { "irq_handler_entry", GW_REC_IRQ_ENTRY, 1U << GW_MODEL_IRQ, { NULL, NULL, "irq" }, 4 },
-    { "irq_handler_exit", GW_REC_IRQ_EXIT, 1U << GW_MODEL_IRQ, { NULL, NULL, "irq" }, 4 },
-    { "irq_softirq_entry", GW_REC_SOFTIRQ_ENTRY, 1U << GW_MODEL_SOFTIRQ, { NULL, NULL, "vec" }, 4 },
-    { "irq_softirq_exit", GW_REC_SOFTIRQ_EXIT, 1U << GW_MODEL_SOFTIRQ, { NULL, NULL, "vec" }, 4 },
-    { "softirq_entry", GW_REC_SOFTIRQ_ENTRY, 1U << GW_MODEL_SOFTIRQ, { NULL, NULL, "vec" }, 4 },
-    { "softirq_exit", GW_REC_SOFTIRQ_EXIT, 1U << GW_MODEL_SOFTIRQ, { NULL, NULL, "vec" }, 4 },
+      NEEDS(TID) | NEEDS(DETAIL) | NEEDS(TID_2) },
+    { "sched_waking", GW_REC_WAKING, SCHEDULER, { "tid", "comm", "target_cpu" }, NEEDS(TID) },
+    { "sched_wakeup", GW_REC_WAKEUP, SCHEDULER, { "tid", "comm", "target_cpu" }, NEEDS(TID) },
+    { "sched_wakeup_new", GW_REC_WAKEUP_NEW, SCHEDULER, { "tid", "comm", "target_cpu" }, NEEDS(TID) },
+    { "sched_migrate_task", GW_REC_MIGRATE, 0, { "tid", "comm", "dest_cpu" }, NEEDS(TID) | NEEDS(DETAIL) },
+    { "sched_process_fork", GW_REC_FORK, 0, { "child_tid", "child_comm", "child_pid", "parent_tid" }, NEEDS(TID) },
+    { "sched_process_exec", GW_REC_EXEC, 0, { "tid", NULL, NULL, "old_tid" }, NEEDS(TID) },
+    { "sched_process_exit", GW_REC_EXIT, 0, { "tid", "comm" }, NEEDS(TID) },
+    { "sched_process_free", GW_REC_FREE, 0, { "tid" }, NEEDS(TID) },
+    { "lttng_statedump_process_state", GW_REC_DUMP, 0, { "tid", "name", "status", "pid" }, NEEDS(TID) | NEEDS(DETAIL) },
+    { "irq_handler_entry", GW_REC_IRQ_ENTRY, 1U << GW_MODEL_IRQ, { NULL, NULL, "irq" }, NEEDS(DETAIL) },
+    { "irq_handler_exit", GW_REC_IRQ_EXIT, 1U << GW_MODEL_IRQ, { NULL, NULL, "irq" }, NEEDS(DETAIL) },
+    { "irq_softirq_entry", GW_REC_SOFTIRQ_ENTRY, 1U << GW_MODEL_SOFTIRQ, { NULL, NULL, "vec" }, NEEDS(DETAIL) },
+    { "irq_softirq_exit", GW_REC_SOFTIRQ_EXIT, 1U << GW_MODEL_SOFTIRQ, { NULL, NULL, "vec" }, NEEDS(DETAIL) },
+    { "softirq_entry", GW_REC_SOFTIRQ_ENTRY, 1U << GW_MODEL_SOFTIRQ, { NULL, NULL, "vec" }, NEEDS(DETAIL) },
+    { "softirq_exit", GW_REC_SOFTIRQ_EXIT, 1U << GW_MODEL_SOFTIRQ, { NULL, NULL, "vec" }, NEEDS(DETAIL) },
 };
 
 static const struct known_event syscall_entry = { "", GW_REC_SYSCALL_ENTRY, 1U << GW_MODEL_SYSCALL, { NULL }, 0 };
@@ -165,29 +166,44 @@ uint32_t gw_kernel_bind(struct gw_kernel *k, const struct gw_event_class *cls, s
     return (uint32_t)k->classes.len - 1;
 }
 
+/* Values of prev_state. A preempted thread's is TASK_STATE_MAX, which has grown with each new state. */
+enum {
+    STATE_RUNNING = 0,
+    STATE_EXIT_DEAD = 16,
+    STATE_EXIT_ZOMBIE = 32,
+    STATE_DEAD_BEFORE_4_14 = 64,
+    STATE_DEAD_RAW = 128,
+    STATE_MAX_REPORTED = 256,
+    STATE_MAX_BEFORE_3_9 = 512,
+    STATE_MAX_BEFORE_4_2 = 1024,
+    STATE_IDLE_RAW = 1026,
+    STATE_MAX_BEFORE_4_8 = 2048,
+    STATE_MAX_RAW = 4096,
+};
+
 /* How a thread leaves its CPU. The meaning of prev_state depends on the kernel and on the tracer. */
 static uint32_t way_out(struct gw_kernel *k, uint64_t state)
 {
     switch (state) {
-    case 0:
-    case 1024:
-    case 2048:
+    case STATE_RUNNING:
+    case STATE_MAX_BEFORE_4_2:
+    case STATE_MAX_BEFORE_4_8:
         return GW_PREEMPT;
-    case 4096:
-    case 1026:
+    case STATE_MAX_RAW:
+    case STATE_IDLE_RAW:
         /* Only a tracer that passes on the kernel's own state gives these, whatever its version says. */
         k->state_encoding = GW_MIN(k->state_encoding, GW_STATES_RAW);
-        return state == 4096 ? GW_PREEMPT : GW_SLEEP;
-    case 512:
+        return state == STATE_MAX_RAW ? GW_PREEMPT : GW_SLEEP;
+    case STATE_MAX_BEFORE_3_9:
         return k->state_encoding == GW_STATES_BEFORE_3_9 ? GW_PREEMPT : GW_SLEEP;
-    case 256:
+    case STATE_MAX_REPORTED:
         return k->state_encoding == GW_STATES_REPORTED ? GW_PREEMPT : GW_SLEEP;
-    case 128:
+    case STATE_DEAD_RAW:
         return k->state_encoding == GW_STATES_RAW ? GW_DIE : GW_SLEEP;
-    case 64:
+    case STATE_DEAD_BEFORE_4_14:
         return k->state_encoding <= GW_STATES_BEFORE_4_14 ? GW_DIE : GW_SLEEP;
-    case 16:
-    case 32:
+    case STATE_EXIT_DEAD:
+    case STATE_EXIT_ZOMBIE:
         return GW_DIE;
     default:
         return GW_SLEEP;
@@ -314,7 +330,7 @@ GW_APART void read_any(struct gw_kernel *k, uint32_t index, const struct gw_even
         if (GW_UNLIKELY(of.subject == GW_NONE || of.other == GW_NONE))
             return;
         gw_evidence_switch(k, k->cpus.at[event->cpu], of.subject, of.other, event->time_ns);
-        push(k, index, event, GW_REC_SWITCH, of, detail == 0);
+        push(k, index, event, GW_REC_SWITCH, of, detail == STATE_RUNNING);
         if (GW_UNLIKELY(!k->is_used[GW_MODEL_CPU]))
             choose_models(k);
         return;

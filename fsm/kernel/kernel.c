@@ -5,7 +5,6 @@
 #include "fsm/kernel/evidence.h"
 #include "fsm/kernel/sched.h"
 #include "fsm/kernel/threads.h"
-#include "fsm/repair/plan.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -60,10 +59,8 @@ struct gw_kernel *gw_kernel_new(struct gw_context *context)
     gw_holes_init(&k->dark, HOLES_PER_TRACE);
     gw_holes_init(&k->syscall_holes, HOLES_PER_TRACE);
     gw_holes_init(&k->unnamed, 4);
-    if (context->opts.strategy == GW_STRATEGY_BEST) {
-        k->planner = gw_planner_new();
+    if (context->opts.strategy == GW_STRATEGY_BEST)
         k->notes = gw_alloc(GW_NOTES, sizeof *k->notes);
-    }
     choose_state_encoding(k);
     gw_kernel_start_sweep(k);
     gw_threads_add(k, GW_IDLE_THREAD);
@@ -124,7 +121,6 @@ void gw_kernel_free(struct gw_kernel *k)
     free(k->syscalls.at);
     free(k->ended);
     free(k->notes);
-    gw_planner_free(k->planner);
     free(k);
 }
 
@@ -206,19 +202,19 @@ GW_INLINE void take(struct gw_kernel *k, const struct gw_record *record)
 }
 
 /* Only the notes from just before a gap are ever read, and the window shows the gaps coming. */
-static bool is_gap_near(const struct gw_kernel *k)
+static bool is_gap_near(const struct gw_kernel *k, int64_t repair_ns)
 {
     const struct gw_window *window = &k->context->window;
     const uint64_t far = window->head + GW_NOTES + NOTES_MARGIN;
     return far >= window->tail ||
-           gw_window_at(window, far)->time_ns >= GW_MIN(gw_window_next_edge_ns(window), gw_kernel_next_step_ns(k));
+           gw_window_at(window, far)->time_ns >= GW_MIN(gw_window_next_edge_ns(window), repair_ns);
 }
 
-void gw_kernel_take(struct gw_kernel *k, uint64_t end, int64_t until_ns)
+void gw_kernel_take(struct gw_kernel *k, uint64_t end, int64_t until_ns, int64_t repair_ns)
 {
     struct gw_context *context = k->context;
     struct gw_window *window = &context->window;
-    k->is_noting = k->notes && is_gap_near(k);
+    k->is_noting = k->notes && is_gap_near(k, repair_ns);
     end = GW_MIN(end, window->head + NOTES_MARGIN / 2);
     const struct gw_record *record = gw_window_at(window, window->head);
     do {
@@ -270,18 +266,6 @@ void gw_kernel_take_edge(struct gw_kernel *k, const struct gw_edge *edge)
         return;
     }
     gw_cpu_hole_begins(k, cpu, &edge->hole);
-    if (k->planner && edge->hole.gap)
-        gw_planner_take_hole(k, cpu, &edge->hole);
-}
-
-int64_t gw_kernel_next_step_ns(const struct gw_kernel *k)
-{
-    return k && k->planner ? gw_planner_next_ns(k->planner) : GW_TIME_MAX;
-}
-
-void gw_kernel_step(struct gw_kernel *k)
-{
-    gw_planner_step(k);
 }
 
 void gw_kernel_finish(struct gw_kernel *k)

@@ -15,13 +15,10 @@ uint32_t gw_kernel_bind(struct gw_kernel *kernel, const struct gw_event_class *c
 /* An event or a hole enters the window, and later leaves it. */
 void gw_kernel_read(struct gw_kernel *kernel, uint32_t index, const struct gw_event *event);
 void gw_kernel_expect_edge(struct gw_kernel *kernel, const struct gw_hole *hole, bool is_end);
-/* Takes the window's first record, and perhaps more: none from number `end` on, past until_ns, or of a user's model. */
-void gw_kernel_take(struct gw_kernel *kernel, uint64_t end, int64_t until_ns);
+/* Takes the window's first record, and perhaps more: none from number `end` on, past until_ns, or of a user's model.
+ * repair_ns is when the next planned event is due. */
+void gw_kernel_take(struct gw_kernel *kernel, uint64_t end, int64_t until_ns, int64_t repair_ns);
 void gw_kernel_take_edge(struct gw_kernel *kernel, const struct gw_edge *edge);
-
-/* Repairs that are planned ahead are played in time order too. The first accepts NULL. */
-int64_t gw_kernel_next_step_ns(const struct gw_kernel *kernel);
-void gw_kernel_step(struct gw_kernel *kernel);
 
 void gw_kernel_start_sweep(struct gw_kernel *kernel);
 bool gw_kernel_sweep(struct gw_kernel *kernel, size_t budget); /* Returns whether the sweep is done. */

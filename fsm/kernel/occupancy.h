@@ -2,7 +2,7 @@
  * the switch that ends one run starts another. */
 #pragma once
 
-#include "fsm/kernel/state.h"
+#include "fsm/kernel/planned.h"
 
 void gw_cpu_expect_hole(struct gw_cpu *cpu, const struct gw_hole *hole); /* It is entering the window. */
 void gw_cpu_hole_begins(struct gw_kernel *k, struct gw_cpu *cpu, const struct gw_hole *hole);
@@ -32,6 +32,3 @@ void gw_thread_evict(struct gw_kernel *k, uint32_t index, uint32_t way_out);
 
 /* A thread that is not its process's leader takes the leader's id when it calls execve. */
 void gw_cpu_swap_ids(struct gw_kernel *k, struct gw_cpu *cpu, uint32_t index);
-
-/* The likelier way for a thread to leave its CPU, by how it has left before. */
-uint32_t gw_thread_usual_way_out(const struct gw_kernel *k, uint32_t index);

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "fsm/engine.h"
+#include "fsm/kernel/history.h"
 #include "fsm/kernel/kernel.h"
 #include "fsm/kernel/machines.h"
 #include "fsm/recorded.h"
-#include "fsm/repair/history.h"
 
 #define GW_THREADS_MAX (1u << 20)
 #define GW_IDLE_THREAD 0 /* Its index, as well as its id. It stands for every CPU's idle task and has no timeline. */
@@ -136,8 +136,7 @@ struct gw_kernel {
     struct gw_map syscall_of_name;
     const char *any_syscall_exit; /* Tracers before 2.6 have one event for all. */
 
-    /* For the strategy `best`. The first two are NULL under another. */
-    struct gw_planner *planner;
+    /* For the strategy `best`. The first is NULL under another. */
     struct gw_note *notes;
     uint64_t note_count;
     bool is_noting;
@@ -194,4 +193,30 @@ static inline int64_t gw_kernel_recorded_until(const struct gw_kernel *k, uint8_
 static inline void gw_kernel_note_quirk(struct gw_kernel *k)
 {
     k->context->counters.of[GW_COUNTER_KERNEL_QUIRKS]++;
+}
+
+GW_INLINE struct gw_who gw_who_is(const struct gw_kernel *k, uint32_t index)
+{
+    const struct gw_thread *thread = gw_thread_at(k, index == GW_NONE ? GW_IDLE_THREAD : index);
+    return (struct gw_who){ thread->tid, thread->program };
+}
+
+/* Notes an event, before the models take it. */
+GW_INLINE void gw_history_note(struct gw_kernel *k, struct gw_cpu *cpu, const struct gw_record *record)
+{
+    struct gw_note *note = &k->notes[k->note_count++ % GW_NOTES];
+    note->record = *record;
+    note->actor = gw_who_is(k, cpu->current);
+    note->target = gw_who_is(k, record->other);
+    note->record.model = cpu->is_clear ? GW_NOTE_CLEAN : GW_NOTE_NEAR_GAP;
+}
+
+/* The current thread's run on a CPU ends, as far as it is known. */
+GW_INLINE void gw_history_end_run(struct gw_kernel *k, struct gw_cpu *cpu, int64_t time_ns)
+{
+    if (cpu->current != GW_NONE && cpu->run_begin_ns < time_ns)
+        cpu->runs[cpu->run_count++ % GW_RUNS_PER_CPU] =
+            (struct gw_run){ cpu->run_begin_ns, time_ns, cpu->current, gw_thread_at(k, cpu->current)->tid,
+                             !cpu->is_clear };
+    cpu->run_begin_ns = time_ns;
 }

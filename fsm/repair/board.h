@@ -6,14 +6,14 @@
 
 #define GW_SLICES 32
 
-/* For one suspect and slice. */
+/* For one candidate and slice. */
 struct gw_weights {
     float before[GW_SLICES], after[GW_SLICES]; /* From its runs on each side. */
     float presence[GW_SLICES];                 /* A factor for what it was doing, by the evidence. */
     float need[GW_SLICES];                     /* From the runs that it must have had. */
     float run_ns;                              /* How long its runs here are. */
     unsigned runs;
-    struct gw_run *spell;
+    struct gw_run *long_run;
 };
 
 struct gw_board {
@@ -23,11 +23,11 @@ struct gw_board {
     double edges[GW_SLICES + 1]; /* From the stretch's start. Slices are thinner at both ends, where more is known. */
     float waiting[GW_SLICES];    /* How sure it is that some thread is waiting for this CPU. */
     struct gw_weights *of;
-    struct gw_run *spells;
-    size_t spell_count;
+    struct gw_run *long_runs;
+    size_t long_run_count;
 };
 
-/* Sets a suspect's presence and need from where it was seen. Its runs must have been weighed. */
+/* Sets a candidate's presence and need from where it was seen. Its runs must have been weighed. */
 void gw_board_weigh_course(struct gw_board *board, size_t index);
 
 /* Gives the runs at the two ends their part of each slice. The shares so far become shares of the rest. */

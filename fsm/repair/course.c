@@ -121,11 +121,11 @@ void gw_board_weigh_course(struct gw_board *board, size_t index)
 {
     const struct gw_survey *survey = board->survey;
     const struct gw_kernel *k = board->k;
-    const struct gw_thread *thread = gw_thread_at(k, survey->suspects.at[index].thread);
+    const struct gw_thread *thread = gw_thread_at(k, survey->candidates.at[index].thread);
     const uint8_t state = thread->life.exists ? thread->life.state : GW_NEW_THREAD;
     struct course course = { survey->begin_ns, state == GW_NO_STATE ? GW_BLOCKED : state, thread->home,
                              k->dark.last_end_ns > thread->life.since_ns };
-    const struct gw_sighting *next = gw_sighting_at(survey, survey->suspects.at[index].first);
+    const struct gw_sighting *next = gw_sighting_at(survey, survey->candidates.at[index].first);
     /* A thread that was never seen has most likely been asleep, unless its id is a fresh one. */
     if (!thread->life.exists && (thread->has_ended || !gw_is_fresh_tid(k, thread->tid)))
         course.state = thread->has_ended ? GW_DEAD : GW_BLOCKED;

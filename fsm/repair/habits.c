@@ -1,7 +1,5 @@
 #include "fsm/repair/habits.h"
 
-#include "fsm/kernel/state.h"
-
 #include <math.h>
 #include <stdlib.h>
 

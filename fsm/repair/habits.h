@@ -3,11 +3,11 @@
  * met. Memory is fixed: rare contexts give way to new ones. */
 #pragma once
 
-#include "fsm/repair/history.h"
+#include "fsm/kernel/planned.h"
+#include "fsm/repair/symbol.h"
 
 #define GW_CHOICES_MAX 48
 
-struct gw_kernel;
 struct gw_habits;
 
 /* Where a CPU is in its stream of events. */

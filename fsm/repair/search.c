@@ -42,7 +42,7 @@ struct guess {
     struct gw_move move;
     uint8_t current, lane;
     struct gw_cpu_context cpu;
-    struct gw_pose poses[GW_CAST_MAX];
+    struct gw_supposed supposed[GW_SHORTLIST_MAX];
 };
 
 struct searcher {
@@ -64,29 +64,29 @@ static const struct gw_kernel_class *class_of(const struct searcher *s, gw_symbo
 
 static struct gw_situation situation_of(const struct searcher *s, const struct guess *guess)
 {
-    return (struct gw_situation){ guess->cpu, s->search->cast.actors[guess->current].who,
-                                  guess->poses[guess->current].own };
+    return (struct gw_situation){ guess->cpu, s->search->shortlist.actors[guess->current].who,
+                                  guess->supposed[guess->current].own };
 }
 
-static unsigned interrupt_debt(uint16_t open, uint16_t needed)
+static unsigned interrupt_shortfall(uint16_t open, uint16_t needed)
 {
     return needed == UINT16_MAX || open == needed ? 0 : (unsigned)(open != 0) + (needed != 0);
 }
 
-static struct gw_debt total_debt(const struct searcher *s, const struct guess *guess)
+static struct gw_shortfall total_shortfall(const struct searcher *s, const struct guess *guess)
 {
-    const struct gw_cast *cast = &s->search->cast;
+    const struct gw_shortlist *shortlist = &s->search->shortlist;
     unsigned events =
-        interrupt_debt(guess->cpu.irq, s->needed_irq) + interrupt_debt(guess->cpu.softirq, s->needed_softirq);
-    const bool has_wrong_thread = cast->last != GW_NO_ACTOR && guess->current != cast->last;
+        interrupt_shortfall(guess->cpu.irq, s->needed_irq) + interrupt_shortfall(guess->cpu.softirq, s->needed_softirq);
+    const bool has_wrong_thread = shortlist->last != GW_NO_ACTOR && guess->current != shortlist->last;
     float penalty = PENALTY_BROKEN * (float)(events + has_wrong_thread);
-    events += has_wrong_thread && !cast->last;
-    for (size_t i = 1; i < cast->count; i++) {
-        const struct gw_debt debt = gw_pose_debt(&guess->poses[i], &cast->actors[i]);
-        penalty += debt.penalty;
-        events += debt.events;
+    events += has_wrong_thread && !shortlist->last;
+    for (size_t i = 1; i < shortlist->count; i++) {
+        const struct gw_shortfall shortfall = gw_supposed_shortfall(&guess->supposed[i], &shortlist->actors[i]);
+        penalty += shortfall.penalty;
+        events += shortfall.events;
     }
-    return (struct gw_debt){ penalty, events };
+    return (struct gw_shortfall){ penalty, events };
 }
 
 static int by_rank(const void *left, const void *right)
@@ -129,26 +129,26 @@ static void thin_pool(struct searcher *s)
 }
 
 /* The phase that an event needs its target in, and the one that it leaves it in. */
-static struct gw_cue effect_of(const struct gw_kernel *k, uint8_t kind)
+static struct gw_demand effect_of(const struct gw_kernel *k, uint8_t kind)
 {
     switch (kind) {
     case GW_REC_SWITCH:
-        return (struct gw_cue){ .needs = k->enabled[k->wake_kind] ? GW_PHASE_READY : GW_PHASE_ANY,
-                                .leaves = GW_PHASE_HERE };
+        return (struct gw_demand){ .needs = k->enabled[k->wake_kind] ? GW_PHASE_READY : GW_PHASE_ANY,
+                                   .leaves = GW_PHASE_HERE };
     case GW_REC_WAKING:
-        return (struct gw_cue){ .needs = GW_PHASE_ASLEEP,
-                                .leaves = kind == k->wake_kind ? GW_PHASE_READY : GW_PHASE_WAKING };
+        return (struct gw_demand){ .needs = GW_PHASE_ASLEEP,
+                                   .leaves = kind == k->wake_kind ? GW_PHASE_READY : GW_PHASE_WAKING };
     case GW_REC_WAKEUP:
-        return (struct gw_cue){ .needs = k->enabled[GW_REC_WAKING] ? GW_PHASE_WAKING : GW_PHASE_ASLEEP,
-                                .leaves = GW_PHASE_READY };
+        return (struct gw_demand){ .needs = k->enabled[GW_REC_WAKING] ? GW_PHASE_WAKING : GW_PHASE_ASLEEP,
+                                   .leaves = GW_PHASE_READY };
     case GW_REC_WAKEUP_NEW:
-        return (struct gw_cue){ .needs = k->enabled[GW_REC_FORK] ? GW_PHASE_FORKED : GW_PHASE_UNBORN,
-                                .leaves = GW_PHASE_READY };
+        return (struct gw_demand){ .needs = k->enabled[GW_REC_FORK] ? GW_PHASE_FORKED : GW_PHASE_UNBORN,
+                                   .leaves = GW_PHASE_READY };
     case GW_REC_FORK:
-        return (struct gw_cue){ .needs = GW_PHASE_UNBORN,
-                                .leaves = k->enabled[GW_REC_WAKEUP_NEW] ? GW_PHASE_FORKED : GW_PHASE_READY };
+        return (struct gw_demand){ .needs = GW_PHASE_UNBORN,
+                                   .leaves = k->enabled[GW_REC_WAKEUP_NEW] ? GW_PHASE_FORKED : GW_PHASE_READY };
     default:
-        return (struct gw_cue){ .needs = GW_PHASE_ANY, .leaves = GW_PHASE_ANY };
+        return (struct gw_demand){ .needs = GW_PHASE_ANY, .leaves = GW_PHASE_ANY };
     }
 }
 
@@ -163,7 +163,7 @@ static bool is_possible(const struct searcher *s, const struct guess *guess, gw_
 {
     const struct gw_kernel_class *cls = class_of(s, symbol);
     const uint32_t detail = gw_symbol_detail(symbol);
-    const uint16_t call = guess->poses[guess->current].call;
+    const uint16_t call = guess->supposed[guess->current].call;
     const bool in_thread = !guess->cpu.irq && !guess->cpu.softirq;
     switch (cls->kind) {
     case GW_REC_SWITCH:
@@ -190,9 +190,9 @@ static void apply(const struct searcher *s, struct guess *guess, gw_symbol symbo
 {
     static const uint8_t after_switch[] = { GW_PHASE_READY, GW_PHASE_READY, GW_PHASE_ASLEEP, GW_PHASE_DEAD };
     const struct gw_kernel_class *cls = class_of(s, symbol);
-    struct gw_pose *actor = &guess->poses[guess->current];
+    struct gw_supposed *actor = &guess->supposed[guess->current];
     struct gw_situation at = situation_of(s, guess);
-    gw_situation_advance(s->k, &at, symbol, target == GW_NO_ACTOR ? 0 : s->search->cast.actors[target].who.tid);
+    gw_situation_advance(s->k, &at, symbol, target == GW_NO_ACTOR ? 0 : s->search->shortlist.actors[target].who.tid);
     guess->cpu = at.cpu;
     actor->has_acted |= actor->own != at.own;
     actor->own = at.own;
@@ -220,28 +220,30 @@ static void add_delay(const struct searcher *s, struct guess *guess, gw_symbol s
     guess->ns_variance += move->stretch;
 }
 
-/* `pose` is the target's, as the recorded events have left it by then. */
-static void offer(struct searcher *s, size_t from, gw_symbol symbol, float score, uint8_t target, struct gw_pose pose)
+/* `supposed` is the target's, as the recorded events have left it by then. */
+static void offer(struct searcher *s, size_t from, gw_symbol symbol, float score, uint8_t target,
+                  struct gw_supposed supposed)
 {
     struct guess *guess = &s->pool[s->pool_len];
     *guess = s->beam[from];
     guess->score = score;
-    guess->move = (struct gw_move){ symbol, guess->current, target, (uint8_t)from, pose.cue };
+    guess->move = (struct gw_move){ symbol, guess->current, target, (uint8_t)from, supposed.demand };
     apply(s, guess, symbol, target);
     if (target != GW_NO_ACTOR) {
         const uint8_t kind = class_of(s, symbol)->kind;
-        pose.phase = effect_of(s->k, kind).leaves;
+        supposed.phase = effect_of(s->k, kind).leaves;
         if (effect_of(s->k, kind).needs == GW_PHASE_ASLEEP)
-            pose.wakes++;
-        pose.is_home = kind == GW_REC_SWITCH || (kind != GW_REC_FORK && gw_symbol_detail(symbol));
-        guess->poses[target] = pose;
+            supposed.wakes++;
+        supposed.is_home = kind == GW_REC_SWITCH || (kind != GW_REC_FORK && gw_symbol_detail(symbol));
+        guess->supposed[target] = supposed;
     }
-    const struct gw_debt debt = total_debt(s, guess);
+    const struct gw_shortfall shortfall = total_shortfall(s, guess);
     /* What is owed costs about this much an event to pay, or its penalty if there is no room to. */
-    const float to_pay = -COST_PER_OWED * (float)debt.events + PENALTY_FORESEEN * debt.penalty;
-    const float short_by = debt.events > s->left ? (float)(debt.events - s->left) / (float)debt.events : 0;
-    guess->rank = score + (!s->left       ? debt.penalty
-                           : short_by > 0 ? GW_MIN(to_pay, debt.penalty * GW_MAX(short_by, 0.5F))
+    const float to_pay = -COST_PER_OWED * (float)shortfall.events + PENALTY_FORESEEN * shortfall.penalty;
+    const float short_by =
+        shortfall.events > s->left ? (float)(shortfall.events - s->left) / (float)shortfall.events : 0;
+    guess->rank = score + (!s->left       ? shortfall.penalty
+                           : short_by > 0 ? GW_MIN(to_pay, shortfall.penalty * GW_MAX(short_by, 0.5F))
                                           : to_pay);
     s->search->work += WORK_PER_MOVE;
     if (guess->rank <= floor_of(s, guess->lane))
@@ -253,44 +255,45 @@ static void offer(struct searcher *s, size_t from, gw_symbol symbol, float score
 }
 
 static float target_weight(const struct searcher *s, const struct guess *guess, gw_symbol symbol, size_t target,
-                           const struct gw_pose *pose, const struct gw_choices *tids, const struct gw_choices *programs)
+                           const struct gw_supposed *supposed, const struct gw_choices *tids,
+                           const struct gw_choices *programs)
 {
-    const struct gw_who who = s->search->cast.actors[target].who;
+    const struct gw_who who = s->search->shortlist.actors[target].who;
     const uint8_t kind = class_of(s, symbol)->kind;
     const float habit = gw_choices_chance(tids, who.tid) + BY_PROGRAM * gw_choices_chance(programs, who.program) +
                         BY_CHANCE + BY_NOVELTY * tids->rest;
     if (kind == GW_REC_SWITCH)
         return (habit + BY_JUST_WOKEN * (who.tid == guess->cpu.last_target)) *
-               (pose->is_home ? 1 : IF_QUEUED_ELSEWHERE);
+               (supposed->is_home ? 1 : IF_QUEUED_ELSEWHERE);
     if (kind == GW_REC_WAKING || !s->k->enabled[GW_REC_WAKING])
-        return habit * (pose->is_home == (gw_symbol_detail(symbol) != 0) ? 1 : IF_SLEEPS_ELSEWHERE);
+        return habit * (supposed->is_home == (gw_symbol_detail(symbol) != 0) ? 1 : IF_SLEEPS_ELSEWHERE);
     return 1;
 }
 
 static void offer_targets(struct searcher *s, size_t from, gw_symbol symbol, float score)
 {
-    const struct gw_cast *cast = &s->search->cast;
+    const struct gw_shortlist *shortlist = &s->search->shortlist;
     const struct guess *guess = &s->beam[from];
     const uint8_t kind = class_of(s, symbol)->kind, needs = effect_of(s->k, kind).needs;
     const struct gw_situation at = situation_of(s, guess);
     struct gw_choices tids, programs;
-    struct gw_pose poses[GW_CAST_MAX];
-    float weights[GW_CAST_MAX], total = 0;
+    struct gw_supposed supposed[GW_SHORTLIST_MAX];
+    float weights[GW_SHORTLIST_MAX], total = 0;
     gw_habits_predict_target(s->habits, &at, symbol, &tids, &programs);
     s->search->work += WORK_PER_PREDICTION;
-    for (size_t i = 1; i < cast->count; i++) {
-        poses[i] = guess->poses[i];
-        const bool fits =
-            i != guess->current && (needs == GW_PHASE_ANY || gw_pose_reach(&poses[i], &cast->actors[i], needs));
-        weights[i] = fits ? target_weight(s, guess, symbol, i, &poses[i], &tids, &programs) : 0;
-        weights[i] *= poses[i].phase == GW_PHASE_ANY && needs != GW_PHASE_ASLEEP ? 0.01F : 1;
+    for (size_t i = 1; i < shortlist->count; i++) {
+        supposed[i] = guess->supposed[i];
+        const bool fits = i != guess->current &&
+                          (needs == GW_PHASE_ANY || gw_supposed_reach(&supposed[i], &shortlist->actors[i], needs));
+        weights[i] = fits ? target_weight(s, guess, symbol, i, &supposed[i], &tids, &programs) : 0;
+        weights[i] *= supposed[i].phase == GW_PHASE_ANY && needs != GW_PHASE_ASLEEP ? 0.01F : 1;
         total += weights[i];
     }
     /* A wake-up is unlikely if its usual target is awake. A switch just takes whoever is ready. */
     total = GW_MAX(total, needs == GW_PHASE_ASLEEP ? WAKE_TOTAL_MIN : SWITCH_TOTAL_MIN);
-    for (uint8_t i = 1; i < cast->count; i++)
+    for (uint8_t i = 1; i < shortlist->count; i++)
         if (weights[i] > 0)
-            offer(s, from, symbol, score + logf(weights[i] / total), i, poses[i]);
+            offer(s, from, symbol, score + logf(weights[i] / total), i, supposed[i]);
 }
 
 static void suggest(struct gw_choices *symbols, uint32_t cls, uint32_t detail)
@@ -303,7 +306,8 @@ static void suggest(struct gw_choices *symbols, uint32_t cls, uint32_t detail)
 static void suggest_needed(const struct searcher *s, const struct guess *guess, struct gw_choices *symbols)
 {
     const struct gw_kernel *k = s->k;
-    const uint16_t calls[] = { guess->poses[guess->current].call, s->search->cast.actors[guess->current].needed_call };
+    const uint16_t calls[] = { guess->supposed[guess->current].call,
+                               s->search->shortlist.actors[guess->current].needed_call };
     for (size_t i = 0; i < GW_COUNT(calls); i++)
         if (calls[i] != GW_NO_CALL && calls[i] != GW_ANY_CALL)
             suggest(symbols, k->syscalls.at[calls[i] - 1].classes[!i], 0);
@@ -324,9 +328,9 @@ static float queue_factor(const struct searcher *s, const struct guess *guess, g
     const uint8_t kind = class_of(s, symbol)->kind;
     if (kind != GW_REC_SWITCH || !(gw_symbol_detail(symbol) & GW_TO_IDLE_FLAG))
         return 1;
-    for (size_t i = 1; i < s->search->cast.count; i++)
-        if (guess->poses[i].phase == GW_PHASE_READY && guess->poses[i].is_home &&
-            guess->poses[i].cue == s->search->cast.actors[i].inside_count)
+    for (size_t i = 1; i < s->search->shortlist.count; i++)
+        if (guess->supposed[i].phase == GW_PHASE_READY && guess->supposed[i].is_home &&
+            guess->supposed[i].demand == s->search->shortlist.actors[i].inside_count)
             return IDLE_IF_QUEUED;
     return IDLE_IF_FREE;
 }
@@ -348,14 +352,14 @@ static void expand(struct searcher *s, size_t from)
         if (has_target(s, choice->value))
             offer_targets(s, from, choice->value, score);
         else
-            offer(s, from, choice->value, score, GW_NO_ACTOR, (struct gw_pose){ 0 });
+            offer(s, from, choice->value, score, GW_NO_ACTOR, (struct gw_supposed){ 0 });
     }
 }
 
 static uint8_t actor_of(const struct searcher *s, uint32_t thread)
 {
-    for (uint8_t i = 0; i < s->search->cast.count; i++)
-        if (s->survey->suspects.at[s->search->cast.actors[i].suspect].thread == thread)
+    for (uint8_t i = 0; i < s->search->shortlist.count; i++)
+        if (s->survey->candidates.at[s->search->shortlist.actors[i].candidate].thread == thread)
             return i;
     return GW_NO_ACTOR;
 }
@@ -381,15 +385,15 @@ static float score_following(const struct searcher *s, struct guess *guess)
 /* The same for the next calls of a thread that is not on the CPU then, against how usual they would have been. */
 static float score_later_calls(const struct searcher *s, size_t index, uint64_t own)
 {
-    const struct gw_actor *actor = &s->search->cast.actors[index];
-    const struct gw_suspect *suspect = &s->survey->suspects.at[actor->suspect];
-    uint64_t unchanged = s->search->cast.poses[index].own;
+    const struct gw_actor *actor = &s->search->shortlist.actors[index];
+    const struct gw_candidate *candidate = &s->survey->candidates.at[actor->candidate];
+    uint64_t unchanged = s->search->shortlist.supposed[index].own;
     float score = 0;
-    for (size_t i = 0; suspect->calls_are_next && i < suspect->call_count; i++) {
-        score += logf(GW_MAX(gw_habits_own_chance(s->habits, actor->who, own, suspect->calls[i]), 0.01F) /
-                      GW_MAX(gw_habits_own_chance(s->habits, actor->who, unchanged, suspect->calls[i]), 0.01F));
-        own = gw_own_advance(own, suspect->calls[i]);
-        unchanged = gw_own_advance(unchanged, suspect->calls[i]);
+    for (size_t i = 0; candidate->calls_are_next && i < candidate->call_count; i++) {
+        score += logf(GW_MAX(gw_habits_own_chance(s->habits, actor->who, own, candidate->calls[i]), 0.01F) /
+                      GW_MAX(gw_habits_own_chance(s->habits, actor->who, unchanged, candidate->calls[i]), 0.01F));
+        own = gw_own_advance(own, candidate->calls[i]);
+        unchanged = gw_own_advance(unchanged, candidate->calls[i]);
     }
     return score;
 }
@@ -408,11 +412,11 @@ static void conclude(struct searcher *s)
     float best = -INFINITY, total = 0;
     for (size_t i = 0; i < s->beam_len; i++) {
         struct guess *guess = &s->beam[i];
-        search->unmet[i] = total_debt(s, guess).penalty;
+        search->unmet[i] = total_shortfall(s, guess).penalty;
         float score = guess->score + search->unmet[i];
-        for (size_t actor = 1; actor < search->cast.count; actor++)
-            if (guess->poses[actor].has_acted && actor != guess->current)
-                score += score_later_calls(s, actor, guess->poses[actor].own);
+        for (size_t actor = 1; actor < search->shortlist.count; actor++)
+            if (guess->supposed[actor].has_acted && actor != guess->current)
+                score += score_later_calls(s, actor, guess->supposed[actor].own);
         search->closing[i] = (struct gw_move){ .delay_ns = 1, .stretch = 1 };
         if (s->survey->following_count)
             add_delay(s, guess, gw_symbol_of(s->survey->following[0]), &search->closing[i]);
@@ -450,8 +454,8 @@ void gw_search_run(struct gw_search *search, const struct gw_kernel *k, struct g
     s->survey = survey;
     s->needed_irq = find_open(survey, GW_REC_IRQ_ENTRY);
     s->needed_softirq = find_open(survey, GW_REC_SOFTIRQ_ENTRY);
-    s->beam[0] = (struct guess){ .current = search->cast.first, .cpu = gw_habits_cpu(habits, survey->cpu->id) };
-    memcpy(s->beam[0].poses, search->cast.poses, sizeof search->cast.poses);
+    s->beam[0] = (struct guess){ .current = search->shortlist.first, .cpu = gw_habits_cpu(habits, survey->cpu->id) };
+    memcpy(s->beam[0].supposed, search->shortlist.supposed, sizeof search->shortlist.supposed);
     s->beam_len = 1;
     for (size_t step = 0; step < search->length; step++) {
         s->left = search->length - step - 1;

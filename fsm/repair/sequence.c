@@ -93,16 +93,16 @@ static void set_times(const struct gw_search *search, const struct gw_survey *su
     int64_t limit_ns = survey->end_ns - 1;
     for (size_t step = search->length; step--; limit_ns = times[step] - 1) {
         const struct gw_move *move = &story->moves[step];
-        const struct gw_actor *target = move->target == GW_NO_ACTOR ? NULL : &search->cast.actors[move->target];
-        if (target && move->cue < target->inside_count)
-            limit_ns = GW_MIN(limit_ns, target->cues[move->cue].time_ns - 1);
+        const struct gw_actor *target = move->target == GW_NO_ACTOR ? NULL : &search->shortlist.actors[move->target];
+        if (target && move->demand < target->inside_count)
+            limit_ns = GW_MIN(limit_ns, target->demands[move->demand].time_ns - 1);
         times[step] = GW_MIN(times[step], limit_ns);
     }
     limit_ns = survey->begin_ns;
     for (size_t step = 0; step < search->length; limit_ns = times[step++] + 1) {
         const struct gw_move *move = &story->moves[step];
-        if (move->target != GW_NO_ACTOR && move->cue)
-            limit_ns = GW_MAX(limit_ns, search->cast.actors[move->target].cues[move->cue - 1].time_ns + 1);
+        if (move->target != GW_NO_ACTOR && move->demand)
+            limit_ns = GW_MAX(limit_ns, search->shortlist.actors[move->target].demands[move->demand - 1].time_ns + 1);
         times[step] = GW_MIN(GW_MAX(times[step], limit_ns), survey->end_ns - 1);
     }
 }
@@ -116,7 +116,7 @@ static struct gw_record record_of(const struct gw_kernel *k, const struct gw_sea
                                 .other = GW_NONE,
                                 .detail = gw_symbol_detail(move->symbol) };
     if (move->target != GW_NO_ACTOR)
-        record.other = survey->suspects.at[search->cast.actors[move->target].suspect].thread;
+        record.other = survey->candidates.at[search->shortlist.actors[move->target].candidate].thread;
     if (cls->kind == GW_REC_SWITCH) {
         record.other = record.other == GW_NONE ? GW_IDLE_THREAD : record.other;
         record.detail &= ~(uint32_t)GW_TO_IDLE_FLAG;
@@ -131,13 +131,14 @@ static struct gw_record record_of(const struct gw_kernel *k, const struct gw_sea
 static unsigned evidence_for(const struct gw_search *search, const struct gw_move *move)
 {
     const uint8_t about = move->target != GW_NO_ACTOR ? move->target : move->actor;
-    const bool is_needed = gw_pose_debt(&search->cast.poses[about], &search->cast.actors[about]).penalty < 0;
-    return GW_EVIDENCE_COUNT | GW_EVIDENCE_HABIT | (search->cast.actors[about].wakes ? GW_EVIDENCE_PERIOD : 0) |
+    const bool is_needed =
+        gw_supposed_shortfall(&search->shortlist.supposed[about], &search->shortlist.actors[about]).penalty < 0;
+    return GW_EVIDENCE_COUNT | GW_EVIDENCE_HABIT | (search->shortlist.actors[about].wakes ? GW_EVIDENCE_PERIOD : 0) |
            (is_needed ? GW_EVIDENCE_CONTRADICTION : 0) |
-           (move->target != GW_NO_ACTOR && search->cast.actors[about].inside_count ? GW_EVIDENCE_OTHER_CPU : 0);
+           (move->target != GW_NO_ACTOR && search->shortlist.actors[about].inside_count ? GW_EVIDENCE_OTHER_CPU : 0);
 }
 
-static void write_plan(struct gw_kernel *k, const struct gw_search *search, const struct gw_survey *survey,
+static void write_plan(const struct gw_kernel *k, const struct gw_search *search, const struct gw_survey *survey,
                        struct gw_plan *plan)
 {
     struct tallies tallies = { 0 };
@@ -165,12 +166,13 @@ static void write_plan(struct gw_kernel *k, const struct gw_search *search, cons
     free(tallies.chances.at);
 }
 
-size_t gw_plan_sequence(struct gw_kernel *k, struct gw_habits *habits, struct gw_survey *survey, struct gw_plan *plan)
+size_t gw_plan_sequence(const struct gw_kernel *k, struct gw_habits *habits, struct gw_survey *survey,
+                        struct gw_plan *plan)
 {
     struct gw_search *search = gw_resize(NULL, 1, sizeof *search);
     search->length = (size_t)survey->hole.events_lost;
     search->count = search->work = 0;
-    if (gw_cast_choose(&search->cast, k, habits, survey))
+    if (gw_shortlist_choose(&search->shortlist, k, habits, survey))
         gw_search_run(search, k, habits, survey);
     if (search->count)
         write_plan(k, search, survey, plan);

@@ -1,7 +1,6 @@
 /* Repairs a gap that holds too many events to list. It is cut into slices, and each slice is shared out among the
  * threads: by who ran near it in time, by who cannot have been here, and by who must have run somewhere unseen. The
  * timeline names the likeliest thread of each slice. CPU time is credited by the shares. */
-#include "fsm/kernel/occupancy.h"
 #include "fsm/repair/board.h"
 
 #include <math.h>
@@ -43,7 +42,7 @@ static void weigh_runs(struct gw_board *board)
 /* Turns the weights into shares, which it leaves in `need`. */
 static void share_out(struct gw_board *board)
 {
-    const size_t count = board->survey->suspects.len;
+    const size_t count = board->survey->candidates.len;
     float middle = 1e-9F;
     for (size_t s = 0; s < count; s++)
         middle += board->of[s].before[GW_SLICES / 2] + board->of[s].after[GW_SLICES / 2];
@@ -64,7 +63,7 @@ static void share_out(struct gw_board *board)
 static uint32_t likeliest(const struct gw_board *board, size_t slice, uint32_t holder)
 {
     uint32_t best = holder;
-    for (uint32_t s = 0; s < board->survey->suspects.len; s++)
+    for (uint32_t s = 0; s < board->survey->candidates.len; s++)
         if (board->of[s].need[slice] > board->of[best].need[slice] * (best == holder ? 1.05F : 1))
             best = s;
     return best;
@@ -74,10 +73,10 @@ static uint32_t likeliest(const struct gw_board *board, size_t slice, uint32_t h
 static uint32_t way_out(const struct gw_board *board, uint32_t index, int64_t time_ns, bool is_last_run)
 {
     const struct gw_survey *survey = board->survey;
-    const struct gw_sighting *next = gw_sighting_at(survey, survey->suspects.at[index].first);
+    const struct gw_sighting *next = gw_sighting_at(survey, survey->candidates.at[index].first);
     while (next && (next->time_ns < time_ns || next->kind == GW_REC_MIGRATE))
         next = gw_sighting_at(survey, next->next);
-    const uint32_t usual = gw_thread_usual_way_out(board->k, survey->suspects.at[index].thread);
+    const uint32_t usual = gw_thread_usual_way_out(board->k, survey->candidates.at[index].thread);
     if (!is_last_run)
         return usual == GW_SLEEP ? GW_SLEEP : GW_PREEMPT;
     if (!next || next->kind == GW_REC_FREE || next->kind == GW_REC_FORK)
@@ -85,7 +84,7 @@ static uint32_t way_out(const struct gw_board *board, uint32_t index, int64_t ti
     return next->kind == GW_REC_WAKING || next->kind == GW_REC_WAKEUP ? GW_SLEEP : GW_PREEMPT;
 }
 
-static void write_plan(struct gw_kernel *k, const struct gw_board *board, const uint32_t named[GW_SLICES],
+static void write_plan(const struct gw_kernel *k, const struct gw_board *board, const uint32_t named[GW_SLICES],
                        struct gw_plan *plan)
 {
     const struct gw_survey *survey = board->survey;
@@ -107,7 +106,7 @@ static void write_plan(struct gw_kernel *k, const struct gw_board *board, const 
                             (struct gw_record){ .time_ns = time_ns,
                                                 .kind = GW_REC_SWITCH,
                                                 .cls = GW_NONE,
-                                                .other = survey->suspects.at[index].thread,
+                                                .other = survey->candidates.at[index].thread,
                                                 .detail = way_out(board, named[first - 1], time_ns, is_last_run) });
             step->guess.confidence = GW_CLAMP(sqrtf(before * confidence), 0.01F, 0.9F);
             step->guess.evidence =
@@ -119,9 +118,9 @@ static void write_plan(struct gw_kernel *k, const struct gw_board *board, const 
     }
 }
 
-void gw_plan_shares(struct gw_kernel *k, const struct gw_survey *survey, struct gw_plan *plan)
+void gw_plan_shares(const struct gw_kernel *k, const struct gw_survey *survey, struct gw_plan *plan)
 {
-    const size_t count = survey->suspects.len;
+    const size_t count = survey->candidates.len;
     struct gw_board board = { k, survey, (double)(survey->end_ns - survey->begin_ns), 1,
                               .of = gw_alloc(count, sizeof *board.of) };
     for (size_t i = 0; i <= GW_SLICES; i++)
@@ -141,9 +140,9 @@ void gw_plan_shares(struct gw_kernel *k, const struct gw_survey *survey, struct 
         double correction_ns = 0;
         for (size_t i = 0; i < GW_SLICES; i++)
             correction_ns += ((double)board.of[s].need[i] - (named[i] == s)) * (board.edges[i + 1] - board.edges[i]);
-        struct gw_account *account = &gw_thread_at(k, survey->suspects.at[s].thread)->account;
+        struct gw_account *account = &gw_thread_at(k, survey->candidates.at[s].thread)->account;
         account->guessed_ns = gw_add_ns(account->guessed_ns, gw_whole_ns(correction_ns));
     }
     free(board.of);
-    free(board.spells);
+    free(board.long_runs);
 }

@@ -9,48 +9,48 @@
 #define RUNS_AFTER_MAX 128
 #define HOLES_READ_PER_CPU 8
 
-uint32_t gw_survey_suspect(struct gw_survey *survey, uint32_t thread)
+uint32_t gw_survey_candidate(struct gw_survey *survey, uint32_t thread)
 {
-    uint32_t index = thread == GW_NONE ? GW_NONE : gw_map_get(&survey->suspect_of_thread, thread);
-    if (index != GW_NONE || thread == GW_NONE || survey->suspects.len == GW_SUSPECTS_MAX)
+    uint32_t index = thread == GW_NONE ? GW_NONE : gw_map_get(&survey->candidate_of_thread, thread);
+    if (index != GW_NONE || thread == GW_NONE || survey->candidates.len == GW_CANDIDATES_MAX)
         return index;
-    index = (uint32_t)survey->suspects.len;
-    gw_map_put(&survey->suspect_of_thread, thread, index);
-    *GW_PUSH(survey->suspects) = (struct gw_suspect){ .thread = thread, .first = GW_NONE, .last = GW_NONE };
+    index = (uint32_t)survey->candidates.len;
+    gw_map_put(&survey->candidate_of_thread, thread, index);
+    *GW_PUSH(survey->candidates) = (struct gw_candidate){ .thread = thread, .first = GW_NONE, .last = GW_NONE };
     return index;
 }
 
 static void sight(struct gw_survey *survey, uint32_t thread, const struct gw_record *record, uint8_t kind,
                   uint32_t way_out, uint32_t cpu)
 {
-    const uint32_t index = gw_is_thread(thread) ? gw_survey_suspect(survey, thread) : GW_NONE;
-    if (index == GW_NONE || survey->suspects.at[index].later_count == LATER_SIGHTINGS_MAX)
+    const uint32_t index = gw_is_thread(thread) ? gw_survey_candidate(survey, thread) : GW_NONE;
+    if (index == GW_NONE || survey->candidates.at[index].later_count == LATER_SIGHTINGS_MAX)
         return;
-    struct gw_suspect *suspect = &survey->suspects.at[index];
+    struct gw_candidate *candidate = &survey->candidates.at[index];
     const uint32_t at = (uint32_t)survey->sightings.len;
     *GW_PUSH(survey->sightings) =
         (struct gw_sighting){ record->time_ns, GW_NONE, (uint16_t)cpu, kind, (uint8_t)way_out };
-    *(suspect->last == GW_NONE ? &suspect->first : &survey->sightings.at[suspect->last].next) = at;
-    suspect->last = at;
-    suspect->later_count += record->time_ns >= survey->end_ns;
+    *(candidate->last == GW_NONE ? &candidate->first : &survey->sightings.at[candidate->last].next) = at;
+    candidate->last = at;
+    candidate->later_count += record->time_ns >= survey->end_ns;
 }
 
 static void note_own(struct gw_survey *survey, uint32_t thread, const struct gw_record *record)
 {
-    const uint32_t index = gw_is_thread(thread) ? gw_survey_suspect(survey, thread) : GW_NONE;
+    const uint32_t index = gw_is_thread(thread) ? gw_survey_candidate(survey, thread) : GW_NONE;
     if (index == GW_NONE)
         return;
-    struct gw_suspect *suspect = &survey->suspects.at[index];
+    struct gw_candidate *candidate = &survey->candidates.at[index];
     const bool is_call = gw_is_syscall(record->kind);
-    if (is_call && !suspect->call_count) {
-        suspect->first_call_ns = record->time_ns;
-        suspect->first_call_cpu = record->cpu;
-        suspect->calls_are_next = !suspect->has_acted;
-        suspect->has_acted = false;
+    if (is_call && !candidate->call_count) {
+        candidate->first_call_ns = record->time_ns;
+        candidate->first_call_cpu = record->cpu;
+        candidate->calls_are_next = !candidate->has_acted;
+        candidate->has_acted = false;
     }
-    if (is_call && suspect->call_count < GW_OWN_AHEAD && !suspect->has_acted)
-        suspect->calls[suspect->call_count++] = gw_symbol_of(record);
-    suspect->has_acted |= !is_call;
+    if (is_call && candidate->call_count < GW_OWN_AHEAD && !candidate->has_acted)
+        candidate->calls[candidate->call_count++] = gw_symbol_of(record);
+    candidate->has_acted |= !is_call;
 }
 
 static void read_record(struct gw_survey *survey, const struct gw_record *record)
@@ -92,7 +92,7 @@ static void read_record(struct gw_survey *survey, const struct gw_record *record
 
 static void add_run(struct gw_survey *survey, uint32_t thread, int64_t begin_ns, int64_t end_ns, bool is_cut)
 {
-    const uint32_t index = gw_survey_suspect(survey, thread);
+    const uint32_t index = gw_survey_candidate(survey, thread);
     if (index != GW_NONE && begin_ns < end_ns)
         *GW_PUSH(survey->runs) = (struct gw_run){ begin_ns, end_ns, index, .is_cut = is_cut };
 }
@@ -160,13 +160,13 @@ static uint32_t find_last(const struct gw_survey *survey, const struct gw_window
 
 static void reset(struct gw_survey *survey, const struct gw_kernel *k)
 {
-    for (size_t i = 0; i < survey->suspects.len; i++)
-        gw_map_remove(&survey->suspect_of_thread, survey->suspects.at[i].thread);
-    survey->suspects.len = survey->sightings.len = survey->runs.len = survey->following_count = 0;
+    for (size_t i = 0; i < survey->candidates.len; i++)
+        gw_map_remove(&survey->candidate_of_thread, survey->candidates.at[i].thread);
+    survey->candidates.len = survey->sightings.len = survey->runs.len = survey->following_count = 0;
     GW_RESERVE(survey->currents, k->cpus.len);
     for (size_t i = 0; i < k->cpus.len; i++)
         survey->currents.at[i] = k->cpus.at[i] ? k->cpus.at[i]->current : GW_NONE;
-    gw_survey_suspect(survey, GW_IDLE_THREAD);
+    gw_survey_candidate(survey, GW_IDLE_THREAD);
 }
 
 size_t gw_survey_take(struct gw_survey *survey, const struct gw_kernel *k)
@@ -180,8 +180,8 @@ size_t gw_survey_take(struct gw_survey *survey, const struct gw_kernel *k)
     size_t work = 0;
     reset(survey, k);
     sequel.current = survey->currents.at[cpu->id] = find_last(survey, window, &sequel, &work);
-    survey->first = gw_survey_suspect(survey, cpu->current);
-    survey->last = gw_survey_suspect(survey, sequel.current);
+    survey->first = gw_survey_candidate(survey, cpu->current);
+    survey->last = gw_survey_candidate(survey, sequel.current);
     add_past_runs(survey, k);
 
     uint64_t number = window->head;
@@ -247,9 +247,9 @@ int64_t gw_survey_other_dark_ns(const struct gw_survey *survey, const struct gw_
 
 void gw_survey_fini(struct gw_survey *survey)
 {
-    free(survey->suspects.at);
+    free(survey->candidates.at);
     free(survey->sightings.at);
     free(survey->runs.at);
     free(survey->currents.at);
-    gw_map_fini(&survey->suspect_of_thread);
+    gw_map_fini(&survey->candidate_of_thread);
 }

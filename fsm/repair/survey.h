@@ -1,9 +1,10 @@
 /* Gathers the evidence about one stretch in which a CPU recorded nothing: who was seen where during it and after it. */
 #pragma once
 
-#include "fsm/kernel/state.h"
+#include "fsm/kernel/planned.h"
+#include "fsm/repair/symbol.h"
 
-#define GW_SUSPECTS_MAX 512
+#define GW_CANDIDATES_MAX 512
 #define GW_FOLLOWING_MAX 10
 #define GW_OWN_AHEAD 3
 
@@ -16,7 +17,7 @@ struct gw_sighting {
     uint8_t way_out; /* Of a switch: GW_SWITCH_IN, or how it leaves. */
 };
 
-struct gw_suspect {
+struct gw_candidate {
     uint32_t thread;
     uint32_t first, last; /* Sightings. */
     uint32_t later_count; /* Of those after the stretch. */
@@ -30,19 +31,19 @@ struct gw_suspect {
 };
 
 struct gw_survey {
-    struct gw_cpu *cpu;
+    const struct gw_cpu *cpu;
     int64_t begin_ns, end_ns;
     int64_t seen_until_ns;
     struct gw_hole hole;
-    uint32_t first, last;                  /* Suspects: who runs at each end. `last` is GW_NONE if that is not known. */
-    GW_VECTOR(struct gw_suspect) suspects; /* The first is the idle task. */
+    uint32_t first, last; /* Candidates: who runs at each end. `last` is GW_NONE if that is not known. */
+    GW_VECTOR(struct gw_candidate) candidates; /* The first is the idle task. */
     GW_VECTOR(struct gw_sighting) sightings;
-    GW_VECTOR(struct gw_run) runs;                       /* On this CPU, around the stretch. `thread` is a suspect. */
+    GW_VECTOR(struct gw_run) runs;                       /* On this CPU, around the stretch. `thread` is a candidate. */
     const struct gw_record *following[GW_FOLLOWING_MAX]; /* This CPU's next events, before any other hole. */
     size_t following_count;
     double switch_share; /* Of this CPU's events around the stretch. */
     GW_VECTOR(uint32_t) currents;
-    struct gw_map suspect_of_thread;
+    struct gw_map candidate_of_thread;
 };
 
 /* The survey's cpu, times and hole must be set. Returns how many records it read. */
@@ -50,7 +51,7 @@ size_t gw_survey_take(struct gw_survey *survey, const struct gw_kernel *k);
 void gw_survey_fini(struct gw_survey *survey);
 
 /* Adds the thread if need be. GW_NONE when there is no room. */
-uint32_t gw_survey_suspect(struct gw_survey *survey, uint32_t thread);
+uint32_t gw_survey_candidate(struct gw_survey *survey, uint32_t thread);
 
 /* How long other holes, which could hold the same events, last between two times. */
 int64_t gw_survey_other_dark_ns(const struct gw_survey *survey, const struct gw_kernel *k, int64_t from_ns,

@@ -1,7 +1,7 @@
 #include "transport/babeltrace/writer.h"
 
 #include "core/gap.h"
-#include "transport/babeltrace/forge.h"
+#include "transport/babeltrace/filler.h"
 #include "transport/babeltrace/graph.h"
 
 #include <stdlib.h>
@@ -37,7 +37,7 @@ struct track {
 struct writer {
     struct gw_bt_graph graph;
     struct gw_bt_copier copier;
-    struct gw_bt_forge forge;
+    struct gw_bt_filler filler;
     const struct gw_insertion *insertions;
     size_t insertion_count;
     struct track *tracks;
@@ -174,11 +174,11 @@ static bt_message *insert_event(struct writer *writer, struct track *track)
     struct kind *kind = &writer->kinds.at[placed->kind];
     if (!kind->inferred)
         kind->inferred = gw_bt_copy_event_class(&writer->copier, kind->original, bt_stream_borrow_class(track->stream),
-                                                kind->inferred_id, gw_bt_forge_mark);
+                                                kind->inferred_id, gw_bt_filler_mark);
     bt_message *message = gw_bt_made(bt_message_event_create_with_packet_and_default_clock_snapshot(
         writer->graph.iterator, kind->inferred, track->packet, cycles));
     bt_event *event = bt_message_event_borrow_event(message);
-    gw_bt_forge_fill(&writer->forge, &writer->copier, placed->insertion, event);
+    gw_bt_filler_fill(&writer->filler, &writer->copier, placed->insertion, event);
     if (kind->is_switch)
         follow_switch(writer, track, bt_event_borrow_payload_field(event));
     writer->totals->inferred++;
@@ -208,7 +208,7 @@ static bt_message *copy_event(struct writer *writer, struct track *track, const 
     gw_bt_copy_field(payload, bt_event_borrow_payload_field(to));
     if (kind->is_switch) {
         follow_switch(writer, track, payload);
-        gw_bt_forge_learn(&writer->forge, payload);
+        gw_bt_filler_learn(&writer->filler, payload);
     }
     writer->totals->recorded++;
     return message;
@@ -369,7 +369,7 @@ int gw_babeltrace_rewrite(const struct gw_found_trace *found, const struct gw_in
     }
     gw_bt_copier_fini(&writer.copier);
     gw_bt_graph_fini(&writer.graph);
-    gw_bt_forge_fini(&writer.forge);
+    gw_bt_filler_fini(&writer.filler);
     free(writer.tracks);
     free(writer.kinds.at);
     gw_map_fini(&writer.kind_of_class);

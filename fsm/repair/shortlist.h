@@ -4,8 +4,8 @@
 #include "fsm/repair/habits.h"
 #include "fsm/repair/survey.h"
 
-#define GW_CAST_MAX 16
-#define GW_CUES_MAX 8
+#define GW_SHORTLIST_MAX 16
+#define GW_DEMANDS_MAX 8
 #define GW_NO_CALL 0
 #define GW_ANY_CALL UINT16_MAX
 
@@ -24,7 +24,7 @@ enum gw_phase {
 };
 
 /* A recorded event that needs a thread in one phase, and leaves it in another. */
-struct gw_cue {
+struct gw_demand {
     int64_t time_ns;
     uint8_t needs, leaves;
     bool is_for_here; /* It leaves the thread bound for this CPU. */
@@ -32,18 +32,18 @@ struct gw_cue {
     float wake_penalty, run_penalty;
 };
 
-/* What a thread still needs, from some cue and phase on, if nothing more is inferred for it. */
-struct gw_debt {
+/* What a thread still needs, from some demand and phase on, if nothing more is inferred for it. */
+struct gw_shortfall {
     float penalty;
     unsigned events;
 };
 
 struct gw_actor {
-    uint32_t suspect;
+    uint32_t candidate;
     struct gw_who who;
-    struct gw_cue cues[GW_CUES_MAX];
-    uint8_t cue_count, inside_count; /* Of those, how many fall within the gap. */
-    struct gw_debt debts[GW_CUES_MAX + 1][GW_PHASE_COUNT];
+    struct gw_demand demands[GW_DEMANDS_MAX];
+    uint8_t demand_count, inside_count; /* Of those, how many fall within the gap. */
+    struct gw_shortfall shortfalls[GW_DEMANDS_MAX + 1][GW_PHASE_COUNT];
     uint16_t needed_call; /* The system call, plus 1, that it must be left in. */
     float call_penalty;
     unsigned wakes; /* How often its period says that it was woken. */
@@ -51,26 +51,26 @@ struct gw_actor {
 };
 
 /* The part of an actor that inferred events change. */
-struct gw_pose {
+struct gw_supposed {
     uint64_t own;
     uint16_t call;
-    uint8_t phase, cue, wakes;
+    uint8_t phase, demand, wakes;
     bool is_home; /* This is its CPU. */
     bool has_acted;
 };
 
 /* The first actor is the idle task. */
-struct gw_cast {
-    struct gw_actor actors[GW_CAST_MAX];
-    struct gw_pose poses[GW_CAST_MAX];
+struct gw_shortlist {
+    struct gw_actor actors[GW_SHORTLIST_MAX];
+    struct gw_supposed supposed[GW_SHORTLIST_MAX];
     uint8_t count, first, last; /* `last` is UINT8_MAX if it is not known who runs at the end. */
 };
 
 /* Returns false if the threads at the two ends are too busy elsewhere to be followed. */
-bool gw_cast_choose(struct gw_cast *cast, const struct gw_kernel *k, const struct gw_habits *habits,
-                    struct gw_survey *survey);
+bool gw_shortlist_choose(struct gw_shortlist *shortlist, const struct gw_kernel *k, const struct gw_habits *habits,
+                         struct gw_survey *survey);
 
 /* Lets the recorded events within the gap play until the actor is in a phase. Returns whether it gets there. */
-bool gw_pose_reach(struct gw_pose *pose, const struct gw_actor *actor, uint8_t phase);
+bool gw_supposed_reach(struct gw_supposed *supposed, const struct gw_actor *actor, uint8_t phase);
 
-struct gw_debt gw_pose_debt(const struct gw_pose *pose, const struct gw_actor *actor);
+struct gw_shortfall gw_supposed_shortfall(const struct gw_supposed *supposed, const struct gw_actor *actor);

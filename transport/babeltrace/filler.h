@@ -5,16 +5,16 @@
 #include "transport/babeltrace/copy.h"
 #include "transport/babeltrace/writer.h"
 
-struct gw_bt_forge {
+struct gw_bt_filler {
     GW_VECTOR(struct gw_bt_thread) threads;
     struct gw_map thread_of_tid;
 };
 
-void gw_bt_forge_fini(struct gw_bt_forge *forge);
-void gw_bt_forge_learn(struct gw_bt_forge *forge, const bt_field *switch_payload);
+void gw_bt_filler_fini(struct gw_bt_filler *filler);
+void gw_bt_filler_learn(struct gw_bt_filler *filler, const bt_field *switch_payload);
 
 /* Adds the members that mark an event as inferred to the class of its payload. */
-void gw_bt_forge_mark(bt_trace_class *trace_class, bt_field_class *payload);
+void gw_bt_filler_mark(bt_trace_class *trace_class, bt_field_class *payload);
 
-void gw_bt_forge_fill(const struct gw_bt_forge *forge, const struct gw_bt_copier *copier,
-                      const struct gw_insertion *insertion, bt_event *event);
+void gw_bt_filler_fill(const struct gw_bt_filler *filler, const struct gw_bt_copier *copier,
+                       const struct gw_insertion *insertion, bt_event *event);

@@ -1,12 +1,9 @@
-/* What has just happened, kept as cheaply as can be. Nothing is learned from it until a gap needs it. */
+/* What habits are learned about: an event without its time and threads. */
 #pragma once
 
 #include "fsm/window.h"
 
-#define GW_NOTES 4096 /* So no gap has more than this to learn from anew. */
-#define GW_RUNS_PER_CPU 128
-
-/* An event without its time and threads: its class, and a detail that depends on its kind. */
+/* Its class, and a detail that depends on its kind. */
 typedef uint32_t gw_symbol;
 
 #define GW_TO_IDLE_FLAG 4 /* In a switch's detail, beside the way out. */
@@ -36,22 +33,3 @@ static inline gw_symbol gw_symbol_of(const struct gw_record *record)
     const bool is_interrupt = record->kind >= GW_REC_IRQ_ENTRY && record->kind <= GW_REC_SOFTIRQ_EXIT;
     return gw_symbol_make(record->cls, is_interrupt ? record->detail : 0);
 }
-
-/* Who a thread is, and what program it runs. */
-struct gw_who {
-    uint32_t tid, program;
-};
-
-struct gw_note {
-    struct gw_record record;
-    struct gw_who actor, target;
-};
-
-/* In a note's record, `model` says how the event is known. */
-enum { GW_NOTE_CLEAN, GW_NOTE_NEAR_GAP, GW_NOTE_BREAK };
-
-struct gw_run {
-    int64_t begin_ns, end_ns;
-    uint32_t thread, tid;
-    bool is_cut; /* By a gap, so it was longer. */
-};

@@ -1,4 +1,4 @@
-#include "transport/babeltrace/forge.h"
+#include "transport/babeltrace/filler.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,42 +12,42 @@ struct gw_bt_thread {
 };
 
 struct job {
-    const struct gw_bt_forge *forge;
+    const struct gw_bt_filler *filler;
     const struct gw_bt_copier *copier;
     const struct gw_insertion *insertion;
     bt_field *unknown;
     bool is_context;
 };
 
-void gw_bt_forge_fini(struct gw_bt_forge *forge)
+void gw_bt_filler_fini(struct gw_bt_filler *filler)
 {
-    free(forge->threads.at);
-    gw_map_fini(&forge->thread_of_tid);
+    free(filler->threads.at);
+    gw_map_fini(&filler->thread_of_tid);
 }
 
-static void learn(struct gw_bt_forge *forge, const bt_field *tid, const bt_field *comm, const bt_field *prio)
+static void learn(struct gw_bt_filler *filler, const bt_field *tid, const bt_field *comm, const bt_field *prio)
 {
     if (!tid || !prio || !comm || !GW_BT_IS(bt_field_get_class_type(comm), STRING))
         return;
     const uint64_t key = (uint64_t)gw_bt_integer(tid, 0);
-    if (gw_map_get(&forge->thread_of_tid, key) == GW_NONE) {
-        gw_map_put(&forge->thread_of_tid, key, (uint32_t)forge->threads.len);
-        *GW_PUSH(forge->threads) = (struct gw_bt_thread){ 0 };
+    if (gw_map_get(&filler->thread_of_tid, key) == GW_NONE) {
+        gw_map_put(&filler->thread_of_tid, key, (uint32_t)filler->threads.len);
+        *GW_PUSH(filler->threads) = (struct gw_bt_thread){ 0 };
     }
-    struct gw_bt_thread *thread = &forge->threads.at[gw_map_get(&forge->thread_of_tid, key)];
+    struct gw_bt_thread *thread = &filler->threads.at[gw_map_get(&filler->thread_of_tid, key)];
     snprintf(thread->comm, sizeof thread->comm, "%.16s", gw_bt_text(comm));
     thread->prio = gw_bt_integer(prio, 0);
 }
 
-void gw_bt_forge_learn(struct gw_bt_forge *forge, const bt_field *switch_payload)
+void gw_bt_filler_learn(struct gw_bt_filler *filler, const bt_field *switch_payload)
 {
-    learn(forge, gw_bt_member(switch_payload, "prev_tid"), gw_bt_member(switch_payload, "prev_comm"),
+    learn(filler, gw_bt_member(switch_payload, "prev_tid"), gw_bt_member(switch_payload, "prev_comm"),
           gw_bt_member(switch_payload, "prev_prio"));
-    learn(forge, gw_bt_member(switch_payload, "next_tid"), gw_bt_member(switch_payload, "next_comm"),
+    learn(filler, gw_bt_member(switch_payload, "next_tid"), gw_bt_member(switch_payload, "next_comm"),
           gw_bt_member(switch_payload, "next_prio"));
 }
 
-void gw_bt_forge_mark(bt_trace_class *trace_class, bt_field_class *payload)
+void gw_bt_filler_mark(bt_trace_class *trace_class, bt_field_class *payload)
 {
     const struct {
         const char *name;
@@ -150,10 +150,10 @@ static bool set_from_thread(const struct job *job, const char *name, bt_field *f
         snprintf(idle, sizeof idle, "swapper/%u", job->insertion->cpu);
         return set_text(field, idle);
     }
-    const uint32_t index = gw_map_get(&job->forge->thread_of_tid, (uint64_t)tid);
+    const uint32_t index = gw_map_get(&job->filler->thread_of_tid, (uint64_t)tid);
     if (index == GW_NONE)
         return false;
-    const struct gw_bt_thread *thread = &job->forge->threads.at[index];
+    const struct gw_bt_thread *thread = &job->filler->threads.at[index];
     return is_comm ? set_text(field, thread->comm) : strcmp(what, "prio") == 0 && set_integer(field, thread->prio);
 }
 
@@ -191,8 +191,8 @@ static void fill(const struct job *job, bt_field *structure, const char *outer, 
     }
 }
 
-void gw_bt_forge_fill(const struct gw_bt_forge *forge, const struct gw_bt_copier *copier,
-                      const struct gw_insertion *insertion, bt_event *event)
+void gw_bt_filler_fill(const struct gw_bt_filler *filler, const struct gw_bt_copier *copier,
+                       const struct gw_insertion *insertion, bt_event *event)
 {
     bt_field *payload = bt_event_borrow_payload_field(event), *marks[MARK_COUNT];
     const uint64_t first = bt_field_class_structure_get_member_count(bt_field_borrow_class_const(payload)) - MARK_COUNT;
@@ -204,7 +204,7 @@ void gw_bt_forge_fill(const struct gw_bt_forge *forge, const struct gw_bt_copier
     set_integer(marks[MARK_LATEST], insertion->latest_ns);
     set_text(marks[MARK_UNKNOWN], "");
 
-    struct job job = { forge, copier, insertion, marks[MARK_UNKNOWN], .is_context = true };
+    struct job job = { filler, copier, insertion, marks[MARK_UNKNOWN], .is_context = true };
     fill(&job, bt_event_borrow_common_context_field(event), "", 0);
     fill(&job, bt_event_borrow_specific_context_field(event), "", 0);
     job.is_context = false;
