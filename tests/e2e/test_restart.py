@@ -1,5 +1,6 @@
 """What receivers, the log and the store are told when gapwatch is stopped or killed, and started again."""
 
+import bisect
 import json
 import signal
 import socket
@@ -52,14 +53,23 @@ class Restarts(AlertTest):
         return alerts
 
     def timeline(self, run):
-        """How long each thread was in each state. No two of a thread's intervals may overlap."""
+        """How much time each thread's intervals cover. No two of a thread's intervals may overlap."""
         lengths, ends = {}, {}
         for interval in run.of("interval"):
             self.assertGreaterEqual(interval["begin_ns"], ends.get(interval["tid"], 0))
             ends[interval["tid"]] = interval["end_ns"]
-            key = (interval["tid"], interval["state"])
-            lengths[key] = lengths.get(key, 0) + interval["end_ns"] - interval["begin_ns"]
+            lengths[interval["tid"]] = lengths.get(interval["tid"], 0) + interval["end_ns"] - interval["begin_ns"]
         return lengths
+
+    def assert_agrees_where_certain(self, run, whole):
+        found = sorted((each["tid"], each["begin_ns"], each["state"]) for each in run.of("interval"))
+        starts = [(tid, begin_ns) for tid, begin_ns, _ in found]
+        certain = [each for each in whole.of("interval") if each["certainty"] == "certain"]
+        self.assertTrue(certain)
+        for each in certain:
+            first = bisect.bisect_right(starts, (each["tid"], each["begin_ns"])) - 1
+            end = bisect.bisect_left(starts, (each["tid"], each["end_ns"]))
+            self.assertEqual({state for _, _, state in found[first:end]}, {each["state"]})
 
     def test_after_kills_the_timeline_the_log_and_the_alerts_are_those_of_one_run(self):
         self.start_session()
@@ -72,25 +82,31 @@ class Restarts(AlertTest):
             time.sleep(0.25 + 0.17 * kills)  # So that they fall at different moments between two commits.
             kill(watch)
             self.await_no_viewer()
-        watch = self.start_watch(*arguments, rules=UNHURRIED).await_notice("watching")
-        watch.await_record("gap")
         pool.send_signal(signal.SIGUSR1)
-        pool.stdout.readline()
+        emitted = int(pool.stdout.readline())
+        self.box.lttng("stop", "s")
+        # The relay's folder will not do for the timeline: there, a tick of the live timer can pass for a pause.
+        whole = self.start_watch("--model", MODEL, "--records", "all").await_notice("watching")
+        counts = ("gapwatch_events_total", "gapwatch_events_lost_total")
+        whole.wait_for(lambda: sum(map(self.metric, counts)) == emitted, "one run to read every packet")
+        whole.close()
+        self.await_no_viewer()
+        watch = self.start_watch(*arguments, rules=UNHURRIED).await_notice("watching")
         self.box.lttng("destroy", "s")
         watch.finish()
         pool.communicate()
 
-        whole = analyze("--model", MODEL, "--records", "all", self.box.traces)
         lines = log.read_text().splitlines(keepends=True)
         # A kill can cut a line short.
-        for run in (query(self.store), Output([line for line in lines if line.endswith("}\n")])):
-            # On disk, an early tick of the timer can be taken for a pause, which moves the guesses a little.
-            lengths, wanted = self.timeline(run), self.timeline(whole)
-            self.assertEqual((lengths.keys(), sum(lengths.values())), (wanted.keys(), sum(wanted.values())))
-            self.assertLess(sum(abs(lengths[key] - wanted[key]) for key in wanted), sum(wanted.values()) / 50)
+        stored, logged = query(self.store), Output([line for line in lines if line.endswith("}\n")])
+        # A relay keeps no beacons, so a run that was there as they came can know more than one that reads the backlog.
+        for run in (stored, logged):
+            self.assertEqual(self.timeline(run), self.timeline(whole))
             self.assertEqual((run.gaps, run.totals), (whole.gaps, whole.totals))
-            for kind in ("incoherence", "inferred"):
-                self.assertEqual(len(run.of(kind)), len(whole.of(kind)))
+            self.assert_agrees_where_certain(run, whole)
+            found, wanted = ([(it["time_ns"], it["tid"]) for it in each.of("incoherence")] for each in (run, whole))
+            self.assertEqual(len(found), len(set(found)))
+            self.assertLessEqual(set(wanted), set(found))
         self.assertTrue(whole.of("incoherence"))
         alerts = told(self.hook, "events_lost")
         ends = [alert for alert in alerts if alert["status"] == "resolved"]
