@@ -19,15 +19,9 @@ GAPWATCH = ROOT / "build/gapwatch"
 STRATEGIES = ("best", "thesis")
 TWINS = ("database", "forks", "overwrite", "periodic", "pipes", "scheduler-only")
 CUT_TWINS = ("database", "forks", "periodic", "pipes")
-MUST_BE_ZERO = (
-    "miscounted",
-    "uncovered",
-    "unexplained",
-    "certain_wrong_ns",
-    "overlaps",
-    "bounds_broken",
-    "latency_broken",
-)
+FAULTS = ("miscounted", "uncovered", "unexplained", "certain_wrong_ns", "overlaps", "latency_broken")
+# The scorer judges CPU time in an overflow, and the inferred events in a cut.
+MUST_BE_ZERO = {"overflow": (*FAULTS, "bounds_broken"), "cut": FAULTS}
 OVERFLOW_FIGURES = (
     "who_ran",
     "cpu_time_error",
@@ -121,17 +115,22 @@ def measure(lines: Sequence[str], twin: Path) -> Figures:
     return figures | {"latency_broken": latencies_out_of_bounds(lines, twin / "truth.json")}
 
 
+def faults(figures: Figures, kind: str) -> Figures:
+    """The figures that this kind of recording must have as 0, and that are anything else or missing."""
+    return {name: figures.get(name) for name in MUST_BE_ZERO[kind] if figures.get(name) != 0}
+
+
 def analyze(folder: Path, *options: str) -> list[str]:
     command: list[str | Path] = [GAPWATCH, "analyze", "--json", *options, folder]
     return subprocess.run(command, stdout=subprocess.PIPE, encoding="utf-8").stdout.splitlines(keepends=True)
 
 
-def score(twin: Path, strategy: str) -> Figures:
+def score(twin: Path, kind: str, strategy: str) -> Figures:
     lines = analyze(twin / "lossy", "--records", "all", "--strategy", strategy)
     figures = measure(lines, twin)
     if (twin / "full").exists():
         figures |= syscall_scores.measure(lines, analyze(twin / "full", "--records", "interval"))
-    if broken := {name: figures[name] for name in MUST_BE_ZERO if figures.get(name)}:
+    if broken := faults(figures, kind):
         sys.exit(f"{twin.name}, {strategy}: {broken} must be zero")
     return figures
 
@@ -140,7 +139,7 @@ def print_row(*cells: object) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
-def print_table(twins: Sequence[Path], names: Sequence[str]) -> None:
+def print_table(twins: Sequence[Path], kind: str, names: Sequence[str]) -> None:
     """Each cell gives best, and thesis in brackets."""
 
     def cell(rows: Sequence[Sequence[Figures]], name: str) -> str:
@@ -148,7 +147,7 @@ def print_table(twins: Sequence[Path], names: Sequence[str]) -> None:
         return "{} ({})".format(*(f"{statistics.mean(column):.3f}" if column else "-" for column in columns))
 
     with ThreadPoolExecutor(2) as pool:
-        rows = list(pool.map(lambda twin: [score(twin, strategy) for strategy in STRATEGIES], twins))
+        rows = list(pool.map(lambda twin: [score(twin, kind, strategy) for strategy in STRATEGIES], twins))
     print()
     print_row("Recording", *(f"`{name}`" for name in names))
     print_row(*["---"] * (len(names) + 1))
@@ -165,9 +164,10 @@ def main() -> None:
         sys.exit(f"There are no recordings in {SHARED}. Set GAPWATCH_SHARED to their folder.")
     INPUTS.mkdir(exist_ok=True)
     twins = [record(name) for name in HELD_OUT] if options.held_out else [unpack("twins", name) for name in TWINS]
-    print_table(twins, OVERFLOW_FIGURES + syscall_scores.FIGURES)
+    print_table(twins, "overflow", OVERFLOW_FIGURES + syscall_scores.FIGURES)
     for count in (1, 3, 10):
-        print_table([cut(twin, count) for twin in twins if options.held_out or twin.name in CUT_TWINS], CUT_FIGURES)
+        cuts = [cut(twin, count) for twin in twins if options.held_out or twin.name in CUT_TWINS]
+        print_table(cuts, "cut", CUT_FIGURES)
     if not options.held_out:
         print()
         for count in (1, 2, 3):

@@ -11,7 +11,7 @@ from ctf2 import as_ctf2, printed_events
 from harness import GAPWATCH, analyze, assert_decoders_agree, gapwatch, needs_shared, scratch, unpack
 from replay import Replay
 from sandbox import SHARED
-from scores import MUST_BE_ZERO, OVERFLOW_FIGURES, TWINS, measure
+from scores import OVERFLOW_FIGURES, TWINS, faults, measure
 
 
 def public_traces(*versions):
@@ -79,9 +79,9 @@ class Public(unittest.TestCase):
 
 @needs_shared
 class Twins(unittest.TestCase):
-    def assert_sound(self, run, twin):
+    def assert_sound(self, run, twin, kind="overflow"):
         figures = measure(run.lines, twin)
-        self.assertEqual({name: figures[name] for name in MUST_BE_ZERO}, dict.fromkeys(MUST_BE_ZERO, 0))
+        self.assertEqual(faults(figures, kind), {})
         self.assertGreaterEqual(figures["certain_share"], 0.99)
         self.assertLessEqual(figures["gap_width"], 1.2)
         return figures
@@ -115,7 +115,7 @@ class Twins(unittest.TestCase):
                 subprocess.run(
                     [SHARED / "tools/cut-events", unpack("twins", "forks") / "full", cut, str(count)], check=True
                 )
-                figures = self.assert_sound(analyze("--records", "all", cut / "lossy"), cut)
+                figures = self.assert_sound(analyze("--records", "all", cut / "lossy"), cut, "cut")
                 self.assertGreaterEqual(min(figures["precision"], figures["recall"]), floor)
                 self.assertLessEqual(figures["event_calibration"], 0.1)
 
