@@ -45,32 +45,39 @@ static bool waits_for_metadata(const struct gw_pull *pull)
     return trace->is_owed;
 }
 
+static void ask_for_index(struct gw_pull *pull)
+{
+    struct gw_viewer *viewer = pull->owner->viewer;
+    if (pull->index_request == GW_INDEX_REQUEST_SENT || pull->index_request == GW_INDEX_REQUEST_HELD)
+        return;
+    pull->asked_ms = viewer->now_ms;
+    pull->index_request = has_room(pull) ? GW_INDEX_REQUEST_SENT : GW_INDEX_REQUEST_PAUSED;
+    if (pull->index_request == GW_INDEX_REQUEST_SENT)
+        gw_wire_send(&viewer->wire,
+                     (struct gw_request){ .command = GW_CMD_NEXT_INDEX, .id = pull->listed.id, .owner = pull });
+}
+
 void gw_pull_ask(struct gw_pull *pull)
 {
     struct gw_wire *wire = &pull->owner->viewer->wire;
-    if (pull->is_ended || !pull->is_listed)
+    if (pull->state == GW_PULL_UNLISTED || pull->state == GW_PULL_ENDED)
         return;
-    if (pull->has_fetch && !pull->is_fetching) {
+    if (pull->packet_request == GW_PACKET_REQUEST_DUE) {
         if (pull->owner->is_fetching_metadata || waits_for_metadata(pull))
             return;
-        pull->is_fetching = true;
+        pull->packet_request = GW_PACKET_REQUEST_SENT;
         gw_wire_send(wire, pull->fetch);
     }
     /* The next index can move the relay on to another file, so it follows the request for the packet. */
-    if (pull->is_asking || pull->has_next || (pull->has_fetch && wire->minor < MINOR_WITHOUT_PACKET_RETRY))
-        return;
-    pull->is_asking = has_room(pull);
-    pull->is_paused = !pull->is_asking;
-    pull->asked_ms = pull->owner->viewer->now_ms;
-    if (pull->is_asking)
-        gw_wire_send(wire, (struct gw_request){ .command = GW_CMD_NEXT_INDEX, .id = pull->listed.id, .owner = pull });
+    if (pull->packet_request == GW_PACKET_REQUEST_NONE || wire->minor >= MINOR_WITHOUT_PACKET_RETRY)
+        ask_for_index(pull);
 }
 
 static void on_taken(void *ctx)
 {
     struct gw_pull *pull = ctx;
     charge(pull, gw_stream_queued_bytes(pull->stream));
-    if (pull->is_paused)
+    if (pull->index_request == GW_INDEX_REQUEST_PAUSED)
         gw_pull_ask(pull);
 }
 
@@ -80,7 +87,7 @@ struct gw_pull *gw_pull_new(struct gw_live_trace *trace, const struct gw_listed_
     struct gw_pull *pull = GW_NEW(struct gw_pull);
     *pull = (struct gw_pull){ .owner = trace,
                               .listed = *listed,
-                              .is_listed = true,
+                              .state = GW_PULL_LISTED,
                               .listed_wall_ns = viewer->listed_wall_ns,
                               .in_backlog = !viewer->is_settled && !viewer->opts.from_now,
                               .starts_midway = !viewer->is_settled && viewer->opts.from_now };
@@ -117,16 +124,25 @@ static void leave_backlog(struct gw_pull *pull)
 
 void gw_pull_end(struct gw_pull *pull)
 {
-    pull->is_ended = true;
+    pull->state = GW_PULL_ENDED;
     leave_backlog(pull);
     gw_stream_end(pull->stream);
 }
 
 void gw_pull_disconnect(struct gw_pull *pull)
 {
-    pull->is_level = pull->has_answered = pull->is_closing = false;
-    pull->is_listed = pull->is_paused = pull->is_asking = pull->has_fetch = pull->is_fetching = pull->has_next = false;
+    if (pull->state != GW_PULL_ENDED)
+        pull->state = GW_PULL_UNLISTED;
+    pull->index_request = GW_INDEX_REQUEST_NONE;
+    pull->packet_request = GW_PACKET_REQUEST_NONE;
+    pull->is_level = false;
     gw_stream_rejoin(pull->stream);
+}
+
+void gw_pull_relist(struct gw_pull *pull)
+{
+    if (pull->state == GW_PULL_UNLISTED)
+        pull->state = GW_PULL_LISTED;
 }
 
 static void hear(struct gw_viewer *viewer, int64_t time_ns)
@@ -158,10 +174,15 @@ static bool is_wanted(const struct gw_pull *pull, int64_t end_ns)
 static void take_packet_index(struct gw_pull *pull, const struct gw_reply *reply)
 {
     const uint64_t len = reply->content_bits / 8 + (reply->content_bits % 8 != 0);
-    pull->fetch = (struct gw_request){ GW_CMD_GET_PACKET, pull->listed.id, reply->offset, (uint32_t)len, false, pull };
+    pull->fetch = (struct gw_request){ .command = GW_CMD_GET_PACKET,
+                                       .id = pull->listed.id,
+                                       .offset = reply->offset,
+                                       .len = (uint32_t)len,
+                                       .owner = pull };
     pull->channel_id = reply->channel_id;
-    pull->has_fetch = len && len <= GW_PACKET_BYTES_MAX;
-    if (!pull->has_fetch) {
+    if (len && len <= GW_PACKET_BYTES_MAX) {
+        pull->packet_request = GW_PACKET_REQUEST_DUE;
+    } else {
         struct gw_error err = { 0 };
         gw_error_add(&err, "the relay says that it has %" PRIu64 " bytes", len);
         skip_packet(pull, &err);
@@ -207,18 +228,21 @@ static void take_index(struct gw_pull *pull, const struct gw_reply *reply)
     const bool is_end = reply->status == GW_INDEX_HUP || reply->status == GW_INDEX_EOF;
     const bool wants_all = !pull->starts_midway || pull->owner->viewer->starts_over;
     /* A relay lists a stream for a moment after it has let go of its files. */
-    if (is_end && ((!pull->has_answered && wants_all) || pull->is_closing)) {
+    if (is_end && ((pull->state == GW_PULL_LISTED && wants_all) || pull->state == GW_PULL_CLOSING)) {
         gw_viewer_cut_off(pull);
         return;
     }
-    /* It forgets a stream that it has given in full, and hangs up again on any other. */
-    const bool is_forgotten = pull->is_closing && reply->status == GW_INDEX_ERROR;
-    pull->is_closing = is_end && may_have_hung_up_early(pull);
-    if (pull->is_closing) {
+    if (is_end && may_have_hung_up_early(pull)) {
+        pull->state = GW_PULL_CLOSING;
         gw_pull_ask(pull);
         return;
     }
-    pull->has_answered |= reply->status != GW_INDEX_RETRY || gw_stream_status(pull->stream)->packet_ns == GW_TIME_MIN;
+    /* It forgets a stream that it has given in full, and hangs up again on any other. */
+    const bool is_forgotten = pull->state == GW_PULL_CLOSING && reply->status == GW_INDEX_ERROR;
+    const bool shows_files =
+        reply->status != GW_INDEX_RETRY || gw_stream_status(pull->stream)->packet_ns == GW_TIME_MIN;
+    if (shows_files || pull->state == GW_PULL_CLOSING)
+        pull->state = GW_PULL_OPEN;
     pull->is_level = reply->status != GW_STATUS_OK;
     if (reply->status == GW_STATUS_OK) {
         gw_pace_note_activity(&pull->owner->viewer->pace, pull->owner->viewer->now_ms);
@@ -260,12 +284,13 @@ void gw_pull_index(struct gw_pull *pull, const struct gw_reply *reply)
     follow_flags(pull->owner, reply->flags);
     if (reply->flags & GW_FLAG_NEW_METADATA && reply->status == GW_STATUS_OK)
         expect_metadata(pull->owner);
-    pull->is_asking = false;
-    pull->has_next = pull->has_fetch;
-    if (pull->has_next)
-        pull->next = *reply;
-    else
+    if (pull->packet_request == GW_PACKET_REQUEST_NONE) {
+        pull->index_request = GW_INDEX_REQUEST_NONE;
         take_index(pull, reply);
+    } else {
+        pull->index_request = GW_INDEX_REQUEST_HELD;
+        pull->next = *reply;
+    }
 }
 
 static int read_header(const struct gw_pull *pull, const struct gw_reply *reply, struct gw_packet *packet,
@@ -291,10 +316,11 @@ void gw_pull_packet(struct gw_pull *pull, const struct gw_reply *reply, struct g
     struct gw_error err;
     err.text[0] = '\0';
     follow_flags(pull->owner, reply->flags);
-    pull->is_fetching = false;
-    if (!packet && (reply->status == GW_PACKET_RETRY || reply->flags))
+    if (!packet && (reply->status == GW_PACKET_RETRY || reply->flags)) {
+        pull->packet_request = GW_PACKET_REQUEST_DUE;
         return;
-    pull->has_fetch = false;
+    }
+    pull->packet_request = GW_PACKET_REQUEST_NONE;
     if (read_header(pull, reply, packet, &err) < 0) {
         gw_packet_unref(packet);
         skip_packet(pull, &err);
@@ -309,8 +335,8 @@ void gw_pull_packet(struct gw_pull *pull, const struct gw_reply *reply, struct g
         gw_stream_push(pull->stream, packet);
         charge(pull, gw_stream_queued_bytes(pull->stream));
     }
-    if (pull->has_next) {
-        pull->has_next = false;
+    if (pull->index_request == GW_INDEX_REQUEST_HELD) {
+        pull->index_request = GW_INDEX_REQUEST_NONE;
         take_index(pull, &pull->next);
     } else {
         gw_pull_ask(pull);

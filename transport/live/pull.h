@@ -7,22 +7,43 @@
 
 #define GW_CLOSED_TRACES_MAX 256
 
+/* What the relay has said of a stream. A lost connection takes it back to UNLISTED, unless it has ended. */
+enum gw_pull_state {
+    GW_PULL_UNLISTED, /* To LISTED when the new connection lists it, or to ENDED when that does not. */
+    GW_PULL_LISTED,   /* To OPEN with an answer that shows that the relay still has its files. */
+    GW_PULL_OPEN,     /* To ENDED when the relay hangs up, or to CLOSING if that may have been early. */
+    GW_PULL_CLOSING,  /* The relay is being asked whether it had given everything. To ENDED, or back to OPEN. */
+    GW_PULL_ENDED,
+};
+
+/* The next index is asked for while the last one's packet is on its way, so each request has a state of its own. */
+enum gw_index_request {
+    GW_INDEX_REQUEST_NONE,
+    GW_INDEX_REQUEST_PAUSED, /* Until the stream's queue has room. */
+    GW_INDEX_REQUEST_SENT,
+    GW_INDEX_REQUEST_HELD, /* Its reply waits in `next` until that packet has come. */
+};
+
+enum gw_packet_request {
+    GW_PACKET_REQUEST_NONE,
+    GW_PACKET_REQUEST_DUE, /* It waits for metadata, or to be tried again. */
+    GW_PACKET_REQUEST_SENT,
+};
+
+/* Reads one stream. Only pull.c changes its states. */
 struct gw_pull {
     struct gw_live_trace *owner;
     struct gw_stream *stream;
     struct gw_listed_stream listed;
-    bool is_listed, has_answered; /* On this connection. */
-    bool is_ended, in_backlog, starts_midway;
+    enum gw_pull_state state;
+    enum gw_index_request index_request;
+    enum gw_packet_request packet_request;
+    bool in_backlog, starts_midway;
     bool is_level;               /* The relay has said that it has no more for now. */
-    bool is_paused;              /* Its queue is full. */
-    bool is_asking;              /* For an index. */
     uint64_t asked_ms, level_ms; /* When it last asked, and when it asked what the relay had no more for. */
-    bool is_closing;             /* The relay has hung up, and is being asked whether it had given everything. */
-    bool has_fetch, is_fetching;
-    struct gw_request fetch; /* For the packet of the last index. */
+    struct gw_request fetch;     /* For the packet of the last index. */
     uint64_t channel_id;
-    bool has_next;
-    struct gw_reply next; /* An index that came while that packet was still to be had. */
+    struct gw_reply next;
     size_t charged_bytes;
     int64_t listed_wall_ns; /* When the relay last did not have it. */
 };
@@ -80,4 +101,5 @@ void gw_pull_ask(struct gw_pull *pull); /* For whatever it needs next, unless th
 void gw_pull_index(struct gw_pull *pull, const struct gw_reply *reply);
 void gw_pull_packet(struct gw_pull *pull, const struct gw_reply *reply, struct gw_packet *packet); /* May be NULL. */
 void gw_pull_disconnect(struct gw_pull *pull);
+void gw_pull_relist(struct gw_pull *pull);
 void gw_pull_end(struct gw_pull *pull);

@@ -108,7 +108,7 @@ static int on_stream(void *ctx, const struct gw_listed_stream *listed)
     }
     const uint32_t index = gw_map_get(&trace->pull_of_id, listed->id);
     if (index < trace->pulls.len) {
-        trace->pulls.at[index]->is_listed = true;
+        gw_pull_relist(trace->pulls.at[index]);
         return 0;
     }
     struct gw_pull *pull = gw_pull_new(trace, listed);
@@ -168,7 +168,7 @@ static void cut_off_unlisted(struct gw_viewer *viewer, bool may_hide_streams)
     for (size_t i = 0; i < viewer->traces.len; i++) {
         const struct gw_live_trace *trace = viewer->traces.at[i];
         for (size_t k = 0; k < trace->pulls.len; k++)
-            if (!trace->pulls.at[k]->is_listed && !trace->pulls.at[k]->is_ended)
+            if (trace->pulls.at[k]->state == GW_PULL_UNLISTED)
                 gw_viewer_cut_off(trace->pulls.at[k]);
     }
     if (may_hide_streams)
@@ -228,7 +228,7 @@ static int on_metadata(struct gw_live_trace *trace, const struct gw_packet *byte
     if (!bytes) {
         gw_trace_metadata_done(trace->trace);
         for (size_t i = 0; i < trace->pulls.len; i++)
-            if (trace->pulls.at[i]->has_fetch)
+            if (trace->pulls.at[i]->packet_request != GW_PACKET_REQUEST_NONE)
                 gw_pull_ask(trace->pulls.at[i]);
         return 0;
     }
