@@ -2,7 +2,7 @@
 
 #include "core/clock.h"
 #include "monitor/commands/relay.h"
-#include "transport/folder/shelf.h"
+#include "transport/folder/scanner.h"
 #include "transport/status.h"
 
 #include <stdlib.h>
@@ -18,7 +18,7 @@ struct session {
 struct gw_follow {
     struct gw_follow_opts opts;
     char *path;
-    struct gw_shelf *shelf; /* NULL once it has been stopped. */
+    struct gw_scanner *scanner; /* NULL once it has been stopped. */
     uv_timer_t pause;
     uv_idle_t work;
     GW_VECTOR(struct session *) sessions;
@@ -95,27 +95,27 @@ static void on_gone(void *owner)
     finish(session, GW_LIVE_ENDED);
 }
 
-static void on_notice(void *ctx, enum gw_shelf_notice notice, const char *folder)
+static void on_notice(void *ctx, enum gw_scanner_notice notice, const char *folder)
 {
     struct gw_follow *follow = ctx;
     if (follow->notices_said >> notice & 1)
         return;
     follow->notices_said |= 1U << notice;
-    if (notice == GW_SHELF_LATE_METADATA)
+    if (notice == GW_SCANNER_LATE_METADATA)
         gw_say(
             "waiting for the metadata of \"%s\"; unless a session is live, LTTng writes that of user space only when "
             "a traced program exits, or at \"lttng stop\" or \"lttng rotate\"",
             folder);
-    else if (notice == GW_SHELF_SILENT_STREAM && !follow->opts.own_source)
+    else if (notice == GW_SCANNER_SILENT_STREAM && !follow->opts.own_source)
         gw_say(
             "a stream of \"%s\" is silent, and a folder cannot tell idle from late; loss is still counted exactly, but "
             "what depends on that stream is not certain until it writes. --switch-timer on the channel helps",
             folder);
-    else if (notice == GW_SHELF_WRITER_UNKNOWN && follow->opts.options->until_end && !follow->opts.own_source)
+    else if (notice == GW_SCANNER_WRITER_UNKNOWN && follow->opts.options->until_end && !follow->opts.own_source)
         gw_say(
             "cannot tell whether \"%s\" is still being written, which takes root or the owner of its files, on a local "
             "file system; a trace will count as ended after %d s without a change",
-            folder, GW_SHELF_SILENCE_S);
+            folder, GW_SCANNER_SILENCE_S);
 }
 
 static void on_error(void *ctx, const struct gw_error *err)
@@ -147,7 +147,7 @@ static void on_work(uv_idle_t *work)
 {
     struct gw_follow *follow = work->data;
     uv_update_time(work->loop);
-    const uint64_t pause_ms = gw_shelf_work(follow->shelf, uv_now(work->loop), gw_wall_clock_ns());
+    const uint64_t pause_ms = gw_scanner_work(follow->scanner, uv_now(work->loop), gw_wall_clock_ns());
     if (!pause_ms)
         return;
     note_idle(follow);
@@ -170,10 +170,10 @@ struct gw_follow *gw_follow_new(const struct gw_follow_opts *opts, const char *p
         len--;
     follow->opts = *opts;
     follow->path = gw_strndup(path, len);
-    follow->shelf = gw_shelf_new(
-        &(struct gw_shelf_opts){ opts->is_final, opts->options->from_now && !opts->is_final && !opts->own_source,
-                                 follow, on_found, open_trace, close_trace, on_gone, on_notice, on_error,
-                                 opts->flush_ns },
+    follow->scanner = gw_scanner_new(
+        &(struct gw_scanner_opts){ opts->is_final, opts->options->from_now && !opts->is_final && !opts->own_source,
+                                   follow, on_found, open_trace, close_trace, on_gone, on_notice, on_error,
+                                   opts->flush_ns },
         follow->path);
     follow->pause.data = follow->work.data = follow;
     uv_timer_init(opts->loop, &follow->pause);
@@ -197,7 +197,7 @@ void gw_follow_finish(struct gw_follow *follow, const struct gw_error *fault)
         gw_source_fail(session->source, &cause);
     }
     follow->opts.is_final = true;
-    gw_shelf_finish(follow->shelf);
+    gw_scanner_finish(follow->scanner);
 }
 
 void gw_follow_tick(struct gw_follow *follow)
@@ -213,33 +213,33 @@ void gw_follow_tick(struct gw_follow *follow)
 
 static bool has_ended(const struct gw_follow *follow)
 {
-    const struct gw_shelf_status *status = gw_shelf_status(follow->shelf);
+    const struct gw_scanner_status *status = gw_scanner_status(follow->scanner);
     return status->is_surveyed && !status->unfinished;
 }
 
 bool gw_follow_was_closed(const struct gw_follow *follow)
 {
-    return follow->has_found && has_ended(follow) && gw_shelf_status(follow->shelf)->is_calm &&
-           !(follow->notices_said >> GW_SHELF_WRITER_UNKNOWN & 1);
+    return follow->has_found && has_ended(follow) && gw_scanner_status(follow->scanner)->is_calm &&
+           !(follow->notices_said >> GW_SCANNER_WRITER_UNKNOWN & 1);
 }
 
 bool gw_follow_is_done(const struct gw_follow *follow)
 {
     const bool has_seen_any = follow->has_found || follow->status == GW_EXIT_FAILED;
-    return !follow->shelf ||
+    return !follow->scanner ||
            (has_ended(follow) && (follow->opts.is_final || (follow->opts.options->until_end && has_seen_any &&
-                                                            gw_shelf_status(follow->shelf)->is_calm)));
+                                                            gw_scanner_status(follow->scanner)->is_calm)));
 }
 
 void gw_follow_stop(struct gw_follow *follow)
 {
-    if (!follow->shelf)
+    if (!follow->scanner)
         return;
     if (!gw_follow_is_done(follow))
-        gw_shelf_catch_up(follow->shelf, uv_now(follow->opts.loop), gw_wall_clock_ns());
+        gw_scanner_catch_up(follow->scanner, uv_now(follow->opts.loop), gw_wall_clock_ns());
     const bool is_over = has_ended(follow);
-    gw_shelf_free(follow->shelf);
-    follow->shelf = NULL;
+    gw_scanner_free(follow->scanner);
+    follow->scanner = NULL;
     for (size_t i = 0; i < follow->sessions.len; i++)
         finish(follow->sessions.at[i], is_over ? GW_LIVE_ENDED : GW_LIVE_FOLLOWING);
     follow->sessions.len = 0;

@@ -15,7 +15,7 @@ struct gw_follow_opts {
     void *ctx;
     /* May be NULL. Is asked once about each trace, in place of --include and --exclude. uuid may be NULL. */
     bool (*wants)(void *ctx, const char *source, const char *uuid);
-    /* For the folder of one session that the caller runs: the name of its source, and gw_shelf_opts' flush_ns. */
+    /* For the folder of one session that the caller runs: the name of its source, and gw_scanner_opts' flush_ns. */
     const char *own_source;
     int64_t flush_ns;
 };

@@ -1,7 +1,7 @@
 #include "monitor/commands/processes.h"
 
 #include "core/clock.h"
-#include "transport/folder/shelf.h"
+#include "transport/folder/scanner.h"
 #include "transport/status.h"
 
 #include <dirent.h>
@@ -24,7 +24,7 @@ struct gw_processes {
     bool is_out_of_reach; /* Some process has been left to the relay, so all are. */
     int64_t opened_s;
     uint64_t next_search_ms;
-    struct gw_shelf *shelf; /* NULL until there is a process to read. */
+    struct gw_scanner *scanner; /* NULL until there is a process to read. */
 };
 
 /* Where a relay that `lttng create --live` has started writes. */
@@ -66,7 +66,7 @@ static void ignore_gone(void *owner)
     (void)owner;
 }
 
-static void ignore_notice(void *ctx, enum gw_shelf_notice notice, const char *folder)
+static void ignore_notice(void *ctx, enum gw_scanner_notice notice, const char *folder)
 {
     (void)ctx, (void)notice, (void)folder;
 }
@@ -81,17 +81,17 @@ static void follow(struct gw_processes *processes, const char *folder, bool from
     if (access(folder, R_OK | X_OK) < 0)
         return;
     gw_say("%s has per-process buffers, which are read from \"%s\"", processes->source->name, folder);
-    processes->shelf =
-        gw_shelf_new(&(struct gw_shelf_opts){ .from_now = from_now,
-                                              .ctx = processes,
-                                              .on_found = on_found,
-                                              .open_trace = open_trace,
-                                              .close_trace = close_trace,
-                                              .on_gone = ignore_gone,
-                                              .on_notice = ignore_notice,
-                                              .on_error = on_error,
-                                              .flush_ns = processes->source->live->timer_us * INT64_C(1000) },
-                     folder);
+    processes->scanner =
+        gw_scanner_new(&(struct gw_scanner_opts){ .from_now = from_now,
+                                                  .ctx = processes,
+                                                  .on_found = on_found,
+                                                  .open_trace = open_trace,
+                                                  .close_trace = close_trace,
+                                                  .on_gone = ignore_gone,
+                                                  .on_notice = ignore_notice,
+                                                  .on_error = on_error,
+                                                  .flush_ns = processes->source->live->timer_us * INT64_C(1000) },
+                       folder);
 }
 
 /* The relay writes to HOST/SESSION-DATE-TIME. Returns the folder of processes in the newest, or NULL. */
@@ -115,8 +115,8 @@ static char *find_newest(const struct gw_processes *processes)
 
 bool gw_processes_take(struct gw_processes *processes, const char *path)
 {
-    if (processes->shelf || processes->is_out_of_reach)
-        return processes->shelf != NULL;
+    if (processes->scanner || processes->is_out_of_reach)
+        return processes->scanner != NULL;
     /* A process's folder is named after its id and its time, so finding it there settles which session that is. */
     char *folder = processes->root ? find_newest(processes) : NULL;
     char *own = folder ? gw_format("%s%s", folder, strstr(path, PROCESSES) + strlen(PROCESSES)) : NULL;
@@ -124,7 +124,7 @@ bool gw_processes_take(struct gw_processes *processes, const char *path)
         follow(processes, folder, processes->from_now);
     free(own);
     free(folder);
-    processes->is_out_of_reach = !processes->shelf;
+    processes->is_out_of_reach = !processes->scanner;
     if (processes->is_out_of_reach) {
         gw_doubts_note(&processes->source->tally.summary.doubts, GW_DOUBT_PROCESSES_UNREAD);
         gw_say("%s has per-process buffers, and a relay before LTTng 2.14 withholds what a process records just before "
@@ -137,7 +137,7 @@ bool gw_processes_take(struct gw_processes *processes, const char *path)
 /* For processes that the relay never lists. A folder that has not changed since may be an earlier session's. */
 static void search(struct gw_processes *processes)
 {
-    if (processes->shelf || processes->is_out_of_reach || !processes->root)
+    if (processes->scanner || processes->is_out_of_reach || !processes->root)
         return;
     char *folder = find_newest(processes);
     struct stat status;
@@ -154,7 +154,8 @@ void gw_processes_tick(struct gw_processes *processes, uint64_t now_ms)
         processes->next_search_ms = now_ms + SEARCH_PERIOD_MS;
     }
     const uint64_t until_ns = uv_hrtime() + WORK_NS_PER_TICK;
-    while (processes->shelf && !gw_shelf_work(processes->shelf, now_ms, gw_wall_clock_ns()) && uv_hrtime() < until_ns)
+    while (processes->scanner && !gw_scanner_work(processes->scanner, now_ms, gw_wall_clock_ns()) &&
+           uv_hrtime() < until_ns)
         continue;
 }
 
@@ -163,18 +164,18 @@ void gw_processes_free(struct gw_processes *processes, uint64_t now_ms)
     if (!processes)
         return;
     search(processes);
-    if (processes->shelf && processes->source->live->state >= GW_LIVE_ENDED) {
-        const struct gw_shelf_status *status = gw_shelf_status(processes->shelf);
-        gw_shelf_finish(processes->shelf);
+    if (processes->scanner && processes->source->live->state >= GW_LIVE_ENDED) {
+        const struct gw_scanner_status *status = gw_scanner_status(processes->scanner);
+        gw_scanner_finish(processes->scanner);
         /* Nothing more will be written, so its pauses need not be waited out. */
         do
-            now_ms += gw_shelf_work(processes->shelf, now_ms, gw_wall_clock_ns());
+            now_ms += gw_scanner_work(processes->scanner, now_ms, gw_wall_clock_ns());
         while (!status->is_surveyed || status->unfinished);
-    } else if (processes->shelf) {
-        gw_shelf_catch_up(processes->shelf, now_ms, gw_wall_clock_ns());
+    } else if (processes->scanner) {
+        gw_scanner_catch_up(processes->scanner, now_ms, gw_wall_clock_ns());
     }
-    if (processes->shelf)
-        gw_shelf_free(processes->shelf);
+    if (processes->scanner)
+        gw_scanner_free(processes->scanner);
     free(processes->root);
     free(processes);
 }

@@ -22,7 +22,7 @@ struct name {
 };
 
 struct gw_daemon_link {
-    struct gw_job visit, farewell;
+    struct gw_job visit, teardown;
     struct gw_control_service *service; /* NULL once unlinked. */
     bool is_busy, is_hurried;
     uint64_t visit_ms, survey_ms, quiet_ms; /* The last of each. */
@@ -367,9 +367,9 @@ void gw_link_to_daemon(struct gw_control_service *service)
     gw_worker_wait(service->worker, FIRST_SURVEY_PATIENCE_MS);
 }
 
-static struct gw_daemon_link *link_of_farewell(struct gw_job *job)
+static struct gw_daemon_link *link_of_teardown(struct gw_job *job)
 {
-    return (struct gw_daemon_link *)((char *)job - offsetof(struct gw_daemon_link, farewell));
+    return (struct gw_daemon_link *)((char *)job - offsetof(struct gw_daemon_link, teardown));
 }
 
 static void end_helper(struct gw_job *job)
@@ -380,7 +380,7 @@ static void end_helper(struct gw_job *job)
 
 static void free_link(struct gw_job *job)
 {
-    struct gw_daemon_link *link = link_of_farewell(job);
+    struct gw_daemon_link *link = link_of_teardown(job);
     gw_local_survey_fini(&link->survey);
     for (size_t i = 0; i < link->closed.len; i++)
         free(link->closed.at[i]);
@@ -393,7 +393,7 @@ static void free_link(struct gw_job *job)
 void gw_daemon_unlink(struct gw_control_service *service)
 {
     service->link->service = NULL;
-    service->link->farewell = (struct gw_job){ end_helper, free_link };
-    gw_worker_submit(service->worker, &service->link->farewell);
+    service->link->teardown = (struct gw_job){ end_helper, free_link };
+    gw_worker_submit(service->worker, &service->link->teardown);
     service->link = NULL;
 }

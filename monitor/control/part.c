@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-#define FAREWELL_PATIENCE_MS 3000
+#define SHUTDOWN_PATIENCE_MS 3000
 #define TIMER_US_MAX 60000000
 
 static const struct gw_command commands[] = {
@@ -213,7 +213,7 @@ static bool finish(struct gw_app *app)
     struct gw_control_service *service = app->control;
     if (!service)
         return true;
-    if (service->worker && gw_worker_wait(service->worker, FAREWELL_PATIENCE_MS))
+    if (service->worker && gw_worker_wait(service->worker, SHUTDOWN_PATIENCE_MS))
         gw_worker_free(service->worker);
     else if (service->worker)
         gw_say("the session daemon does not answer; gapwatch's triggers will be removed once it does");

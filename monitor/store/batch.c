@@ -17,23 +17,23 @@ struct walk {
     int64_t session;
 };
 
-void gw_batch_make(struct gw_squeezer *squeezer, const struct gw_text *rows, struct gw_text *batch)
+void gw_batch_make(struct gw_compressor *compressor, const struct gw_text *rows, struct gw_text *batch)
 {
-    struct gw_text squeezed = { 0 };
-    gw_squeeze(squeezer, rows, &squeezed);
+    struct gw_text compressed = { 0 };
+    gw_compress(compressor, rows, &compressed);
     batch->len = 0;
     gw_put_unsigned(batch, GW_STORE_FORMAT);
-    gw_text_add(batch, squeezed.at, squeezed.len);
-    free(squeezed.at);
+    gw_text_add(batch, compressed.at, compressed.len);
+    free(compressed.at);
 }
 
-static int unpack(struct gw_squeezer *squeezer, const void *bytes, size_t len, struct gw_text *rows,
+static int unpack(struct gw_compressor *compressor, const void *bytes, size_t len, struct gw_text *rows,
                   struct gw_error *err)
 {
     struct gw_scan in = gw_scan_of(bytes, len);
     if (gw_get_unsigned(&in) > GW_STORE_FORMAT)
         return GW_FAIL(err, "it has a newer format than this gapwatch knows, or is no batch");
-    if (!gw_unsqueeze(squeezer, in.at, (size_t)(in.end - in.at), GW_BATCH_BYTES_MAX, rows))
+    if (!gw_decompress(compressor, in.at, (size_t)(in.end - in.at), GW_BATCH_BYTES_MAX, rows))
         return GW_FAIL(err, "it cannot be decompressed");
     return 0;
 }
@@ -54,10 +54,10 @@ static bool check_level(struct gw_level *level)
         struct gw_lane_run run;
         struct gw_scan chunk = gw_level_chunk(level, i, &run);
         skim(&run, &chunk);
-        if (!gw_level_check(level, &chunk) || level->unsqueezed_bytes > CHUNK_BYTES_MAX)
+        if (!gw_level_check(level, &chunk) || level->decompressd_bytes > CHUNK_BYTES_MAX)
             return false;
     }
-    return level->unsqueezed_bytes <= CHUNK_BYTES_MAX;
+    return level->decompressd_bytes <= CHUNK_BYTES_MAX;
 }
 
 static bool walk_segment(struct walk *walk, const struct gw_row *row)
@@ -70,7 +70,7 @@ static bool walk_segment(struct walk *walk, const struct gw_row *row)
     if ((gw_sieve_wants(&walk->sieve, GW_OUT_INTERVAL) || gw_sieve_wants(&walk->sieve, GW_OUT_INFERRED)) &&
         gw_level_open_row(level, row, 0))
         gw_sieve_level(&walk->sieve, &walk->origin, level);
-    return !level->db->code && level->unsqueezed_bytes <= CHUNK_BYTES_MAX;
+    return !level->db->code && level->decompressd_bytes <= CHUNK_BYTES_MAX;
 }
 
 static void give_totals(const struct walk *walk, const struct gw_row *row)
@@ -120,25 +120,25 @@ static int walk_rows(struct walk *walk, const struct gw_text *rows, struct gw_er
     return is_sound && !in.is_bad ? 0 : GW_FAIL(err, "its contents are damaged");
 }
 
-int gw_batch_open(struct gw_squeezer *squeezer, const void *bytes, size_t len, struct gw_text *rows,
+int gw_batch_open(struct gw_compressor *compressor, const void *bytes, size_t len, struct gw_text *rows,
                   struct gw_error *err)
 {
-    if (unpack(squeezer, bytes, len, rows, err) < 0)
+    if (unpack(compressor, bytes, len, rows, err) < 0)
         return -1;
-    return walk_rows(&(struct walk){ .level.squeezer = squeezer, .checks_chunks = true }, rows, err);
+    return walk_rows(&(struct walk){ .level.compressor = compressor, .checks_chunks = true }, rows, err);
 }
 
 int gw_batch_read(const void *bytes, size_t len, unsigned records, gw_stored_fn *on_record,
                   void (*on_trace)(void *ctx, const struct gw_stored_trace *trace), void *ctx, struct gw_error *err)
 {
-    struct gw_squeezer squeezer = { 0 };
+    struct gw_compressor compressor = { 0 };
     struct gw_text rows = { 0 };
-    struct walk walk = { .level.squeezer = &squeezer,
+    struct walk walk = { .level.compressor = &compressor,
                          .sieve = gw_sieve_of(NULL, on_record, ctx),
                          .on_trace = on_trace };
     walk.sieve.filter.records = on_record ? records : 0;
-    const int rc = unpack(&squeezer, bytes, len, &rows, err) < 0 ? -1 : walk_rows(&walk, &rows, err);
-    gw_squeezer_fini(&squeezer);
+    const int rc = unpack(&compressor, bytes, len, &rows, err) < 0 ? -1 : walk_rows(&walk, &rows, err);
+    gw_compressor_fini(&compressor);
     free(rows.at);
     return rc;
 }

@@ -1,9 +1,9 @@
 monitor_sources += files(
   'batch.c',
+  'chunk/compress.c',
   'chunk/encoder.c',
   'chunk/pack.c',
   'chunk/run.c',
-  'chunk/squeeze.c',
   'chunk/summary.c',
   'db/db.c',
   'db/file.c',

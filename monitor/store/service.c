@@ -7,7 +7,7 @@
 #include "monitor/store/log_tail.h"
 #include "monitor/store/running.h"
 #include "monitor/store/settle.h"
-#include "monitor/store/write/ink.h"
+#include "monitor/store/write/transaction.h"
 
 #include <stdlib.h>
 

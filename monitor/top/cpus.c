@@ -71,28 +71,28 @@ static const char *spark(double value, double most)
 static void draw_cpu(struct gw_pen *pen, const struct cpu *cpu, double seconds, double most_events, double most_lost)
 {
     const int width = gw_sparkline_columns(pen->width);
-    const enum gw_ink ink = cpu->flow.gaps ? GW_INK_BAD : GW_INK_FAINT;
+    const enum gw_attr attr = cpu->flow.gaps ? GW_ATTR_BAD : GW_ATTR_FAINT;
     char number[24] = "-";
     if (cpu->number != UINT64_MAX)
         snprintf(number, sizeof number, "%ju", (uintmax_t)cpu->number);
     gw_pen_line(pen);
-    gw_pen_cell(pen, GW_INK_STRONG, 4, number);
-    gw_pen_cell(pen, GW_INK_PLAIN, 8, brief((double)cpu->flow.events / seconds).text);
+    gw_pen_cell(pen, GW_ATTR_STRONG, 4, number);
+    gw_pen_cell(pen, GW_ATTR_PLAIN, 8, brief((double)cpu->flow.events / seconds).text);
     for (int x = 0; x < width; x++)
-        gw_pen_print(pen, GW_INK_DATA, "%s", cpu->events[x] > 0 ? spark(cpu->events[x], most_events) : " ");
+        gw_pen_print(pen, GW_ATTR_DATA, "%s", cpu->events[x] > 0 ? spark(cpu->events[x], most_events) : " ");
 
     const struct gw_words share = gw_flow_lost_share(&cpu->flow);
     const bool is_counted = cpu->flow.events_lost || !cpu->flow.gaps;
-    gw_pen_cell(pen, ink, 8, is_counted ? brief((double)cpu->flow.events_lost / seconds).text : "?");
+    gw_pen_cell(pen, attr, 8, is_counted ? brief((double)cpu->flow.events_lost / seconds).text : "?");
     for (int x = 0; x < width; x++) {
         if (cpu->uncounted[x] > 0 || (cpu->gaps[x] > 0 && !is_counted))
-            gw_pen_print(pen, GW_INK_BAD, "?");
+            gw_pen_print(pen, GW_ATTR_BAD, "?");
         else if (cpu->lost[x] > 0 || cpu->gaps[x] > 0)
-            gw_pen_print(pen, GW_INK_BAD, "%s", spark(cpu->lost[x], most_lost));
+            gw_pen_print(pen, GW_ATTR_BAD, "%s", spark(cpu->lost[x], most_lost));
         else
-            gw_pen_print(pen, GW_INK_FAINT, "%s", gw_glyph("·", "."));
+            gw_pen_print(pen, GW_ATTR_FAINT, "%s", gw_glyph("·", "."));
     }
-    gw_pen_cell(pen, ink, 8, share.text[0] ? gw_words_tight(share).text : "?");
+    gw_pen_cell(pen, attr, 8, share.text[0] ? gw_words_tight(share).text : "?");
 }
 
 static int order_by_need(const void *left, const void *right)
@@ -114,16 +114,16 @@ static void draw_heading(struct gw_pen *pen, const json_t *rates)
 {
     const int width = gw_sparkline_columns(pen->width);
     gw_pen_line(pen);
-    gw_pen_cell(pen, GW_INK_BAR, 4, "CPU");
-    gw_pen_cell(pen, GW_INK_BAR, 8, "EVENTS/s");
+    gw_pen_cell(pen, GW_ATTR_BAR, 4, "CPU");
+    gw_pen_cell(pen, GW_ATTR_BAR, 8, "EVENTS/s");
     const struct gw_words start = gw_words_when(gw_member_ns(rates, "from_ns"));
     char axis[sizeof start + 8] = "";
     if (json_array_size(json_object_get(rates, "streams")) && strlen(start.text) + 6 <= (size_t)width)
         snprintf(axis, sizeof axis, "from %s", start.text);
-    gw_pen_cell(pen, GW_INK_BAR, 1 - width, axis);
-    gw_pen_cell(pen, GW_INK_BAR, 8, "LOST/s");
-    gw_pen_cell(pen, GW_INK_BAR, width + 8, "LOSS");
-    gw_pen_finish(pen, GW_INK_BAR, "");
+    gw_pen_cell(pen, GW_ATTR_BAR, 1 - width, axis);
+    gw_pen_cell(pen, GW_ATTR_BAR, 8, "LOST/s");
+    gw_pen_cell(pen, GW_ATTR_BAR, width + 8, "LOSS");
+    gw_pen_finish(pen, GW_ATTR_BAR, "");
 }
 
 void gw_pane_cpus(struct gw_pane *pane)
@@ -159,7 +159,7 @@ void gw_pane_cpus(struct gw_pane *pane)
         draw_cpu(&pane->rows, &cpus.at[i], seconds, most_events, most_lost);
     if (!cpus.len) {
         gw_pen_line(&pane->rows);
-        gw_pen_print(&pane->rows, GW_INK_FAINT, " No events yet.");
+        gw_pen_print(&pane->rows, GW_ATTR_FAINT, " No events yet.");
     }
     free(cpus.at);
 }

@@ -57,11 +57,11 @@ static void draw_bounds(struct gw_pen *pen, const json_t *cpu_ns, int64_t full_n
     for (int x = 0; x < width; x++) {
         const double here_ns = (x + 0.5) * (double)full_ns / width;
         if (here_ns <= (double)gw_member_ns(cpu_ns, "min"))
-            gw_pen_print(pen, GW_INK_DATA, "%s", gw_glyph("■", "#"));
+            gw_pen_print(pen, GW_ATTR_DATA, "%s", gw_glyph("■", "#"));
         else if (here_ns <= (double)gw_member_ns(cpu_ns, "estimate"))
-            gw_pen_print(pen, GW_INK_DOUBT, "%s", gw_glyph("□", "~"));
+            gw_pen_print(pen, GW_ATTR_DOUBT, "%s", gw_glyph("□", "~"));
         else if (here_ns <= (double)gw_member_ns(cpu_ns, "max"))
-            gw_pen_print(pen, GW_INK_FAINT, "%s", gw_glyph("─", "-"));
+            gw_pen_print(pen, GW_ATTR_FAINT, "%s", gw_glyph("─", "-"));
     }
 }
 
@@ -76,15 +76,15 @@ static void draw_thread(struct gw_pen *pen, const json_t *thread, int64_t span_n
     char text[sizeof(struct gw_words) + 1];
     gw_pen_line(pen);
     snprintf(text, sizeof text, "%ju", (uintmax_t)gw_member_count(thread, "tid"));
-    gw_pen_cell(pen, GW_INK_PLAIN, 7, text);
-    gw_pen_cell(pen, GW_INK_STRONG, -15, gw_member_text(thread, "comm"));
+    gw_pen_cell(pen, GW_ATTR_PLAIN, 7, text);
+    gw_pen_cell(pen, GW_ATTR_STRONG, -15, gw_member_text(thread, "comm"));
     snprintf(text, sizeof text, "%s%.1f", mark, 100 * (double)estimate_ns / (double)span_ns);
-    gw_pen_cell(pen, GW_INK_PLAIN, 6, text);
-    gw_pen_cell(pen, GW_INK_PLAIN, 9, gw_words_duration(min_ns).text);
+    gw_pen_cell(pen, GW_ATTR_PLAIN, 6, text);
+    gw_pen_cell(pen, GW_ATTR_PLAIN, 9, gw_words_duration(min_ns).text);
     snprintf(text, sizeof text, "%s%s", mark, gw_words_duration(estimate_ns).text);
-    gw_pen_cell(pen, mark[0] ? GW_INK_DOUBT : GW_INK_PLAIN, 9, text);
-    gw_pen_cell(pen, GW_INK_PLAIN, 9, is_gone ? "?" : gw_words_duration(max_ns).text);
-    gw_pen_cell(pen, GW_INK_PLAIN, 7, gw_words_tight(gw_words_percent(certain)).text);
+    gw_pen_cell(pen, mark[0] ? GW_ATTR_DOUBT : GW_ATTR_PLAIN, 9, text);
+    gw_pen_cell(pen, GW_ATTR_PLAIN, 9, is_gone ? "?" : gw_words_duration(max_ns).text);
+    gw_pen_cell(pen, GW_ATTR_PLAIN, 7, gw_words_tight(gw_words_percent(certain)).text);
     draw_bounds(pen, cpu_ns, full_ns);
 }
 
@@ -101,8 +101,8 @@ void gw_pane_threads(struct gw_pane *pane)
     snprintf(note, sizeof note, "in %s ", gw_words_stretch(span_ns).text);
     gw_pen_line(&pane->head);
     for (size_t i = 0; i < GW_COUNT(columns); i++)
-        gw_pen_cell(&pane->head, GW_INK_BAR, columns[i].width, columns[i].name);
-    gw_pen_finish(&pane->head, GW_INK_BAR, json_array_size(threads) ? note : "");
+        gw_pen_cell(&pane->head, GW_ATTR_BAR, columns[i].width, columns[i].name);
+    gw_pen_finish(&pane->head, GW_ATTR_BAR, json_array_size(threads) ? note : "");
 
     int64_t full_ns = 1;
     for (size_t i = 0; i < json_array_size(threads); i++)
@@ -111,7 +111,7 @@ void gw_pane_threads(struct gw_pane *pane)
         draw_thread(&pane->rows, json_array_get(threads, i), span_ns, full_ns);
     if (!json_array_size(threads)) {
         gw_pen_line(&pane->rows);
-        gw_pen_print(&pane->rows, GW_INK_FAINT,
+        gw_pen_print(&pane->rows, GW_ATTR_FAINT,
                      " No threads. Their CPU time comes from the kernel's sched_switch events.");
     }
 }
@@ -134,8 +134,8 @@ static void draw_paragraphs(struct gw_pen *pen, const char *title, const char *t
     for (const char *at = text; *at; at += strspn(at, "\n")) {
         char *paragraph = gw_strndup(at, strcspn(at, "\n"));
         gw_pen_line(pen);
-        gw_pen_cell(pen, GW_INK_STRONG, 8, at == text ? title : "");
-        gw_pen_wrap(pen, GW_INK_PLAIN, paragraph, INT_MAX);
+        gw_pen_cell(pen, GW_ATTR_STRONG, 8, at == text ? title : "");
+        gw_pen_wrap(pen, GW_ATTR_PLAIN, paragraph, INT_MAX);
         at += strlen(paragraph);
         free(paragraph);
     }
@@ -144,18 +144,18 @@ static void draw_paragraphs(struct gw_pen *pen, const char *title, const char *t
 static void draw_alert_heading(struct gw_pen *pen)
 {
     gw_pen_line(pen);
-    gw_pen_cell(pen, GW_INK_BAR, 8, "RAISED");
-    gw_pen_cell(pen, GW_INK_BAR, -8, "STATE");
-    gw_pen_print(pen, GW_INK_BAR, "ALERT");
-    gw_pen_finish(pen, GW_INK_BAR, "");
+    gw_pen_cell(pen, GW_ATTR_BAR, 8, "RAISED");
+    gw_pen_cell(pen, GW_ATTR_BAR, -8, "STATE");
+    gw_pen_print(pen, GW_ATTR_BAR, "ALERT");
+    gw_pen_finish(pen, GW_ATTR_BAR, "");
 }
 
 static void draw_advice(struct gw_pane *pane, const json_t *advice)
 {
     struct gw_pen *pen = &pane->rows;
     gw_pen_line(&pane->head);
-    gw_pen_print(&pane->head, GW_INK_BAR, "  ADVICE");
-    gw_pen_finish(&pane->head, GW_INK_BAR, gw_advice_has_commands(advice) ? "to copy the commands, press r " : "");
+    gw_pen_print(&pane->head, GW_ATTR_BAR, "  ADVICE");
+    gw_pen_finish(&pane->head, GW_ATTR_BAR, gw_advice_has_commands(advice) ? "to copy the commands, press r " : "");
     draw_paragraphs(pen, "", gw_member_text(advice, "message"));
     draw_paragraphs(pen, "Run", gw_member_text(advice, "recipe"));
     if (json_is_true(json_object_get(advice, "interrupts_tracing")))
@@ -175,15 +175,16 @@ void gw_pane_alerts(struct gw_pane *pane)
     for (size_t i = 0; i < json_array_size(alerts); i++) {
         const json_t *alert = json_array_get(alerts, i);
         const bool is_firing = gw_member_is(alert, "status", "firing");
-        const enum gw_ink ink = gw_member_is(alert, "severity", "critical") ? GW_INK_BAD : GW_INK_DOUBT;
+        const enum gw_attr attr = gw_member_is(alert, "severity", "critical") ? GW_ATTR_BAD : GW_ATTR_DOUBT;
         gw_pen_line(pen);
-        gw_pen_cell(pen, is_firing ? GW_INK_PLAIN : GW_INK_FAINT, 8, raised(alert).text);
-        gw_pen_cell(pen, is_firing ? ink : GW_INK_FAINT, -8, gw_member_text(alert, is_firing ? "severity" : "status"));
-        gw_pen_wrap(pen, GW_INK_PLAIN, gw_member_text(alert, "message"), pane->is_alone ? INT_MAX : i ? 1 : 2);
+        gw_pen_cell(pen, is_firing ? GW_ATTR_PLAIN : GW_ATTR_FAINT, 8, raised(alert).text);
+        gw_pen_cell(pen, is_firing ? attr : GW_ATTR_FAINT, -8,
+                    gw_member_text(alert, is_firing ? "severity" : "status"));
+        gw_pen_wrap(pen, GW_ATTR_PLAIN, gw_member_text(alert, "message"), pane->is_alone ? INT_MAX : i ? 1 : 2);
     }
     if (!json_array_size(alerts)) {
         gw_pen_line(pen);
-        gw_pen_print(pen, GW_INK_FAINT, " No alerts.");
+        gw_pen_print(pen, GW_ATTR_FAINT, " No alerts.");
     }
 }
 
@@ -205,12 +206,12 @@ void gw_pane_help(struct gw_pane *pane)
         { "CERTAIN", "The share of the thread's time in which it is known whether it ran" },
     };
     gw_pen_line(&pane->head);
-    gw_pen_print(&pane->head, GW_INK_BAR, " KEYS AND SIGNS");
-    gw_pen_finish(&pane->head, GW_INK_BAR, "");
+    gw_pen_print(&pane->head, GW_ATTR_BAR, " KEYS AND SIGNS");
+    gw_pen_finish(&pane->head, GW_ATTR_BAR, "");
     for (size_t i = 0; i < GW_COUNT(rows); i++) {
         gw_pen_line(&pane->rows);
-        gw_pen_print(&pane->rows, GW_INK_PLAIN, " ");
-        gw_pen_cell(&pane->rows, GW_INK_STRONG, -13, rows[i][0]);
-        gw_pen_wrap(&pane->rows, GW_INK_PLAIN, rows[i][1], INT_MAX);
+        gw_pen_print(&pane->rows, GW_ATTR_PLAIN, " ");
+        gw_pen_cell(&pane->rows, GW_ATTR_STRONG, -13, rows[i][0]);
+        gw_pen_wrap(&pane->rows, GW_ATTR_PLAIN, rows[i][1], INT_MAX);
     }
 }

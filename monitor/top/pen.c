@@ -13,14 +13,14 @@
 static const struct {
     attr_t attributes;
     short colour;
-} inks[] = {
-    [GW_INK_FAINT] = { A_DIM },
-    [GW_INK_STRONG] = { A_BOLD },
-    [GW_INK_BAR] = { A_REVERSE },
-    [GW_INK_GOOD] = { A_BOLD, COLOR_GREEN },
-    [GW_INK_DOUBT] = { A_NORMAL, COLOR_YELLOW },
-    [GW_INK_BAD] = { A_BOLD, COLOR_RED },
-    [GW_INK_DATA] = { A_NORMAL, COLOR_CYAN },
+} attrs[] = {
+    [GW_ATTR_FAINT] = { A_DIM },
+    [GW_ATTR_STRONG] = { A_BOLD },
+    [GW_ATTR_BAR] = { A_REVERSE },
+    [GW_ATTR_GOOD] = { A_BOLD, COLOR_GREEN },
+    [GW_ATTR_DOUBT] = { A_NORMAL, COLOR_YELLOW },
+    [GW_ATTR_BAD] = { A_BOLD, COLOR_RED },
+    [GW_ATTR_DATA] = { A_NORMAL, COLOR_CYAN },
 };
 
 static bool has_colour, has_utf8;
@@ -30,9 +30,9 @@ void gw_pen_setup(void)
     const char *refusal = getenv("NO_COLOR");
     has_utf8 = strcmp(nl_langinfo(CODESET), "UTF-8") == 0;
     has_colour = !(refusal && refusal[0]) && has_colors() && start_color() == OK && use_default_colors() == OK;
-    for (size_t i = 0; has_colour && i < GW_COUNT(inks); i++)
-        if (inks[i].colour)
-            init_pair((short)i, inks[i].colour, -1);
+    for (size_t i = 0; has_colour && i < GW_COUNT(attrs); i++)
+        if (attrs[i].colour)
+            init_pair((short)i, attrs[i].colour, -1);
 }
 
 const char *gw_glyph(const char *unicode, const char *ascii)
@@ -71,10 +71,10 @@ static size_t fit(const char *text, int columns, int *width)
     return len;
 }
 
-static void draw(struct gw_pen *pen, enum gw_ink ink, const char *text, size_t len)
+static void draw(struct gw_pen *pen, enum gw_attr attr, const char *text, size_t len)
 {
     const int row = pen->lines - 1 - pen->skipped;
-    attr_set(inks[ink].attributes, (short)(has_colour && inks[ink].colour ? ink : 0), NULL);
+    attr_set(attrs[attr].attributes, (short)(has_colour && attrs[attr].colour ? attr : 0), NULL);
     for (const char *at = text; at < text + len;) {
         const struct letter letter = letter_at(at);
         if (row >= 0 && row < pen->height && pen->x + letter.width <= pen->width)
@@ -84,19 +84,19 @@ static void draw(struct gw_pen *pen, enum gw_ink ink, const char *text, size_t l
     }
 }
 
-static void pad(struct gw_pen *pen, enum gw_ink ink, int x)
+static void pad(struct gw_pen *pen, enum gw_attr attr, int x)
 {
     while (pen->x < x)
-        draw(pen, ink, " ", 1);
+        draw(pen, attr, " ", 1);
 }
 
-static void draw_within(struct gw_pen *pen, enum gw_ink ink, const char *text, int columns)
+static void draw_within(struct gw_pen *pen, enum gw_attr attr, const char *text, int columns)
 {
     int width;
     const size_t len = fit(text, columns, &width);
     const char *mark = text[len] && columns > 0 ? gw_glyph("…", ">") : "";
-    draw(pen, ink, text, mark[0] ? fit(text, columns - 1, &width) : len);
-    draw(pen, ink, mark, strlen(mark));
+    draw(pen, attr, text, mark[0] ? fit(text, columns - 1, &width) : len);
+    draw(pen, attr, mark, strlen(mark));
 }
 
 static char *printable(const char *text, size_t len_max)
@@ -113,7 +113,7 @@ void gw_pen_line(struct gw_pen *pen)
     pen->x = 0;
 }
 
-void gw_pen_print(struct gw_pen *pen, enum gw_ink ink, const char *format, ...)
+void gw_pen_print(struct gw_pen *pen, enum gw_attr attr, const char *format, ...)
 {
     char text[LINE_BYTES];
     va_list args;
@@ -121,23 +121,23 @@ void gw_pen_print(struct gw_pen *pen, enum gw_ink ink, const char *format, ...)
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
     char *clean = printable(text, sizeof text);
-    draw_within(pen, ink, clean, pen->width - pen->x);
+    draw_within(pen, attr, clean, pen->width - pen->x);
     free(clean);
 }
 
-void gw_pen_cell(struct gw_pen *pen, enum gw_ink ink, int width, const char *text)
+void gw_pen_cell(struct gw_pen *pen, enum gw_attr attr, int width, const char *text)
 {
     char *clean = printable(text, LINE_BYTES);
     const int end = pen->x + abs(width);
     int taken;
     fit(clean, abs(width), &taken);
-    pad(pen, ink, width > 0 ? end - taken : 0);
-    draw_within(pen, ink, clean, GW_MIN(end, pen->width) - pen->x);
-    pad(pen, ink, end + 1);
+    pad(pen, attr, width > 0 ? end - taken : 0);
+    draw_within(pen, attr, clean, GW_MIN(end, pen->width) - pen->x);
+    pad(pen, attr, end + 1);
     free(clean);
 }
 
-void gw_pen_wrap(struct gw_pen *pen, enum gw_ink ink, const char *text, int lines_max)
+void gw_pen_wrap(struct gw_pen *pen, enum gw_attr attr, const char *text, int lines_max)
 {
     char *clean = printable(text, SIZE_MAX);
     const int indent = pen->x, columns = pen->width - indent;
@@ -145,21 +145,21 @@ void gw_pen_wrap(struct gw_pen *pen, enum gw_ink ink, const char *text, int line
     int width;
     for (size_t len; --lines_max > 0 && (len = fit(rest, columns, &width)) && rest[len];) {
         const char *space = memrchr(rest + 1, ' ', len);
-        draw(pen, ink, rest, space ? (size_t)(space - rest) : len);
+        draw(pen, attr, rest, space ? (size_t)(space - rest) : len);
         rest = space ? space + 1 : rest + len;
         gw_pen_line(pen);
         pen->x = indent;
     }
-    draw_within(pen, ink, rest, columns);
+    draw_within(pen, attr, rest, columns);
     free(clean);
 }
 
-void gw_pen_finish(struct gw_pen *pen, enum gw_ink ink, const char *text)
+void gw_pen_finish(struct gw_pen *pen, enum gw_attr attr, const char *text)
 {
     char *clean = printable(text, LINE_BYTES);
     int width;
     const size_t len = fit(clean, pen->width - pen->x - 1, &width);
-    pad(pen, ink, pen->width - (clean[len] ? 0 : width));
-    draw(pen, ink, clean, clean[len] ? 0 : len);
+    pad(pen, attr, pen->width - (clean[len] ? 0 : width));
+    draw(pen, attr, clean, clean[len] ? 0 : len);
     free(clean);
 }

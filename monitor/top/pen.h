@@ -4,15 +4,15 @@
 #include "core/base.h"
 
 /* Nothing depends on colour alone. */
-enum gw_ink {
-    GW_INK_PLAIN,
-    GW_INK_FAINT,
-    GW_INK_STRONG,
-    GW_INK_BAR,
-    GW_INK_GOOD,
-    GW_INK_DOUBT,
-    GW_INK_BAD,
-    GW_INK_DATA
+enum gw_attr {
+    GW_ATTR_PLAIN,
+    GW_ATTR_FAINT,
+    GW_ATTR_STRONG,
+    GW_ATTR_BAR,
+    GW_ATTR_GOOD,
+    GW_ATTR_DOUBT,
+    GW_ATTR_BAD,
+    GW_ATTR_DATA
 };
 
 /* Lines outside the band are counted and not drawn, so a pen with no height measures. */
@@ -26,16 +26,16 @@ struct gw_pen {
 void gw_pen_setup(void); /* Once curses has started. */
 
 void gw_pen_line(struct gw_pen *pen); /* Begins one. */
-void gw_pen_print(struct gw_pen *pen, enum gw_ink ink, const char *format, ...) GW_PRINTF(3, 4);
+void gw_pen_print(struct gw_pen *pen, enum gw_attr attr, const char *format, ...) GW_PRINTF(3, 4);
 
 /* A column, and the space after it. As in printf, a negative width aligns to the left. */
-void gw_pen_cell(struct gw_pen *pen, enum gw_ink ink, int width, const char *text);
+void gw_pen_cell(struct gw_pen *pen, enum gw_attr attr, int width, const char *text);
 
 /* Goes on over further lines, which begin under where it began. The last of lines_max is cut. */
-void gw_pen_wrap(struct gw_pen *pen, enum gw_ink ink, const char *text, int lines_max);
+void gw_pen_wrap(struct gw_pen *pen, enum gw_attr attr, const char *text, int lines_max);
 
 /* Fills the line, and ends it with the text if that fits. */
-void gw_pen_finish(struct gw_pen *pen, enum gw_ink ink, const char *text);
+void gw_pen_finish(struct gw_pen *pen, enum gw_attr attr, const char *text);
 
 /* The first where the terminal takes UTF-8, and else the second. */
 const char *gw_glyph(const char *unicode, const char *ascii);

@@ -31,10 +31,10 @@ static void draw_title(struct gw_pen *pen, const struct gw_screen *screen)
                    : is_stored             ? "stored"
                                            : gw_member_text(report->source, "state"));
     gw_pen_line(pen);
-    gw_pen_print(pen, GW_INK_BAR, " gapwatch  ");
-    gw_pen_cell(pen, GW_INK_BAR, -GW_MAX(pen->width - pen->x - (int)right.len - 2, 12),
+    gw_pen_print(pen, GW_ATTR_BAR, " gapwatch  ");
+    gw_pen_cell(pen, GW_ATTR_BAR, -GW_MAX(pen->width - pen->x - (int)right.len - 2, 12),
                 report->source ? gw_member_text(report->source, "source") : screen->server);
-    gw_pen_finish(pen, GW_INK_BAR, gw_text_string(&right));
+    gw_pen_finish(pen, GW_ATTR_BAR, gw_text_string(&right));
     free(right.at);
 }
 
@@ -53,11 +53,11 @@ static void add_loss(struct gw_text *text, const struct gw_flow *flow)
 }
 
 /* Takes the text, and leaves it empty. */
-static void draw_fact(struct gw_pen *pen, enum gw_ink ink, const char *label, struct gw_text *text)
+static void draw_fact(struct gw_pen *pen, enum gw_attr attr, const char *label, struct gw_text *text)
 {
     gw_pen_line(pen);
-    gw_pen_cell(pen, ink, 8, label);
-    gw_pen_wrap(pen, GW_INK_PLAIN, gw_text_string(text), pen->height >= 40 ? 3 : pen->height >= 20 ? 2 : 1);
+    gw_pen_cell(pen, attr, 8, label);
+    gw_pen_wrap(pen, GW_ATTR_PLAIN, gw_text_string(text), pen->height >= 40 ? 3 : pen->height >= 20 ? 2 : 1);
     text->len = 0;
 }
 
@@ -75,11 +75,11 @@ static void draw_verdict(struct gw_pen *pen, const struct gw_report *report, str
 
     if (json_is_true(json_object_get(source, "silent"))) {
         gw_text_put(text, "this host has stopped reporting, so what follows is old");
-        draw_fact(pen, GW_INK_BAD, "SILENT", text);
+        draw_fact(pen, GW_ATTR_BAD, "SILENT", text);
     }
     if (!all.events && !recent.gaps) {
         gw_text_put(text, "no event has been read yet");
-        draw_fact(pen, GW_INK_DOUBT, "EMPTY", text);
+        draw_fact(pen, GW_ATTR_DOUBT, "EMPTY", text);
         return;
     }
     if (recent.gaps)
@@ -89,7 +89,7 @@ static void draw_verdict(struct gw_pen *pen, const struct gw_report *report, str
     const int64_t age_ns = gw_member_ns(report->answers[GW_API_SOURCES], "now_ns") - gw_member_ns(source, "end_ns");
     if (gw_member_is(source, "state", "live") && age_ns > QUIET_NS)
         gw_text_printf(text, "; no event for %s", gw_words_stretch(age_ns).text);
-    draw_fact(pen, recent.gaps ? GW_INK_BAD : GW_INK_GOOD, recent.gaps ? "LOSS" : "NO LOSS", text);
+    draw_fact(pen, recent.gaps ? GW_ATTR_BAD : GW_ATTR_GOOD, recent.gaps ? "LOSS" : "NO LOSS", text);
 
     gw_text_printf(text, "%s read", gw_words_counted(all.events, "event").text);
     if (all.gaps > recent.gaps) {
@@ -100,7 +100,7 @@ static void draw_verdict(struct gw_pen *pen, const struct gw_report *report, str
                    gw_words_counted(gw_member_count(source, "incoherences"), "incoherence").text,
                    gw_words_count(gw_member_count(source, "inferred")).text,
                    json_is_false(json_object_get(source, "complete")) ? "; incomplete" : "");
-    draw_fact(pen, GW_INK_STRONG, "In all", text);
+    draw_fact(pen, GW_ATTR_STRONG, "In all", text);
 }
 
 static void draw_header(struct gw_pen *pen, const struct gw_screen *screen)
@@ -111,7 +111,7 @@ static void draw_header(struct gw_pen *pen, const struct gw_screen *screen)
         if (screen->updated_ns)
             gw_text_printf(&text, "this is as of %s; ", gw_words_when(screen->updated_ns).text);
         gw_text_printf(&text, "trying %s again: %s", screen->server, screen->fault.text);
-        draw_fact(pen, GW_INK_BAD, "STALE", &text);
+        draw_fact(pen, GW_ATTR_BAD, "STALE", &text);
     }
     if (screen->report.source) {
         draw_verdict(pen, &screen->report, &text);
@@ -120,11 +120,11 @@ static void draw_header(struct gw_pen *pen, const struct gw_screen *screen)
                        !screen->updated_ns ? "the server's answer"
                        : screen->wanted    ? screen->wanted
                                            : "a session: the server has seen none yet");
-        draw_fact(pen, GW_INK_DOUBT, "WAITING", &text);
+        draw_fact(pen, GW_ATTR_DOUBT, "WAITING", &text);
     }
     gw_text_put(&text, gw_member_text(gw_report_advice(&screen->report), "message"));
     if (text.len && screen->page == GW_PAGE_ALL)
-        draw_fact(pen, GW_INK_STRONG, "Advice", &text);
+        draw_fact(pen, GW_ATTR_STRONG, "Advice", &text);
     free(text.at);
 }
 
@@ -150,11 +150,11 @@ static void draw_keys(const struct gw_screen *screen, const char *note)
     struct gw_pen pen = { LINES - 1, 1, COLS, .lines = 1 };
     for (size_t i = 0; i < GW_COUNT(keys); i++) {
         if (keys[i][1] && pen.x + (int)strlen(keys[i][1]) + 5 <= pen.width) {
-            gw_pen_print(&pen, GW_INK_STRONG, " %s", keys[i][0]);
-            gw_pen_print(&pen, GW_INK_FAINT, " %s ", keys[i][1]);
+            gw_pen_print(&pen, GW_ATTR_STRONG, " %s", keys[i][0]);
+            gw_pen_print(&pen, GW_ATTR_FAINT, " %s ", keys[i][1]);
         }
     }
-    gw_pen_finish(&pen, GW_INK_PLAIN, note);
+    gw_pen_finish(&pen, GW_ATTR_PLAIN, note);
 }
 
 static int count_rows(const struct gw_screen *screen, size_t which)
@@ -207,9 +207,9 @@ static void draw_together(const struct gw_screen *screen, int top)
         top += spacing + 1 + given[i];
         struct gw_pen pen = { top - 1, 1, COLS, .lines = 1 };
         if (rows < given[i] && i == CPUS)
-            gw_pen_print(&pen, GW_INK_FAINT, " and %d more CPUs, none worse: press c", wanted[i] - rows);
+            gw_pen_print(&pen, GW_ATTR_FAINT, " and %d more CPUs, none worse: press c", wanted[i] - rows);
         else if (rows < given[i])
-            gw_pen_print(&pen, GW_INK_FAINT, " and more: press a");
+            gw_pen_print(&pen, GW_ATTR_FAINT, " and more: press a");
     }
     draw_keys(screen, "");
 }
@@ -220,7 +220,7 @@ void gw_screen_draw(struct gw_screen *screen)
     erase();
     if (COLS < COLUMNS_MIN || LINES < LINES_MIN) {
         gw_pen_line(&pen);
-        gw_pen_wrap(&pen, GW_INK_PLAIN, "The terminal is too small: top needs 40 by 12.", LINES);
+        gw_pen_wrap(&pen, GW_ATTR_PLAIN, "The terminal is too small: top needs 40 by 12.", LINES);
     } else {
         draw_header(&pen, screen);
         if (screen->page != GW_PAGE_ALL)

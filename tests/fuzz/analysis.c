@@ -1,7 +1,7 @@
 /* The targets that read files: with the whole of `analyze`, and as `watch` follows a folder. */
 #include "monitor/commands/commands.h"
 #include "tests/fuzz/fuzz.h"
-#include "transport/folder/shelf.h"
+#include "transport/folder/scanner.h"
 #include "transport/position.h"
 
 #include <stdio.h>
@@ -63,7 +63,7 @@ static struct gw_trace *reopen_trace(void *owner, const void *position, size_t l
     return trace;
 }
 
-static void on_notice(void *ctx, enum gw_shelf_notice notice, const char *folder)
+static void on_notice(void *ctx, enum gw_scanner_notice notice, const char *folder)
 {
     (void)ctx, (void)notice, (void)folder;
 }
@@ -87,19 +87,20 @@ static void put_trace(const char *folder, const uint8_t *data, size_t size, size
 /* The files grow once: while their trace is open, or after it has ended. Whatever they hold, following must end. */
 static void follow(char *folder, const uint8_t *data, size_t size)
 {
-    struct gw_shelf *shelf = gw_shelf_new(&(struct gw_shelf_opts){ false, size % 5 == 0, folder, on_found, reopen_trace,
-                                                                   fuzz_close_trace, fuzz_ignore, on_notice, on_error },
-                                          folder);
+    struct gw_scanner *scanner =
+        gw_scanner_new(&(struct gw_scanner_opts){ false, size % 5 == 0, folder, on_found, reopen_trace,
+                                                  fuzz_close_trace, fuzz_ignore, on_notice, on_error },
+                       folder);
     put_trace(folder, data, size, 9 + size % 7);
     uint64_t pauses = 0;
-    for (unsigned turns = 0; pauses < 8 || gw_shelf_status(shelf)->unfinished; turns++) {
+    for (unsigned turns = 0; pauses < 8 || gw_scanner_status(scanner)->unfinished; turns++) {
         const uint64_t now_ms = 1 + pauses * pauses * 1000;
         if (turns == TURNS_MAX)
             abort();
-        if (gw_shelf_work(shelf, now_ms, pauses < 8 ? 0 : GW_TIME_MAX) && ++pauses == (size % 3 ? 1 : 6))
+        if (gw_scanner_work(scanner, now_ms, pauses < 8 ? 0 : GW_TIME_MAX) && ++pauses == (size % 3 ? 1 : 6))
             put_trace(folder, data, size, 16);
     }
-    gw_shelf_free(shelf);
+    gw_scanner_free(scanner);
 }
 
 /* An input is the files of a trace, with separators between them. */

@@ -3,7 +3,7 @@
 #include "monitor/store/batch.h"
 #include "monitor/store/db/file.h"
 #include "monitor/store/sketch.h"
-#include "monitor/store/write/ink.h"
+#include "monitor/store/write/transaction.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stdlib.h>
@@ -43,33 +43,33 @@ static void read_back(bool reads_records, struct gw_text *line)
     gw_store_close(reader);
 }
 
-static void store(struct gw_ink *ink, const struct gw_text *rows, size_t repeats, struct gw_text *line)
+static void store(struct gw_txn *txn, const struct gw_text *rows, size_t repeats, struct gw_text *line)
 {
-    if (gw_store_file_open_writer(&ink->db, GW_STORE_IN_MEMORY, &(struct gw_error){ 0 }) < 0)
+    if (gw_store_file_open_writer(&txn->db, GW_STORE_IN_MEMORY, &(struct gw_error){ 0 }) < 0)
         abort();
-    gw_db_script(&ink->db, "BEGIN");
+    gw_db_script(&txn->db, "BEGIN");
     for (size_t i = 0; i < repeats; i++)
-        gw_ink_apply(ink, rows, 1, 0);
-    gw_db_script(&ink->db, "COMMIT");
-    if (ink->db.code)
+        gw_txn_apply(txn, rows, 1, 0);
+    gw_db_script(&txn->db, "COMMIT");
+    if (txn->db.code)
         abort();
     read_back(repeats == 1, line);
-    gw_db_close(&ink->db);
+    gw_db_close(&txn->db);
 }
 
 void fuzz_store(const uint8_t *data, size_t size)
 {
     const struct gw_store_settings settings = { .size_max_bytes = size & 4 ? 1 : UINT32_MAX };
-    struct gw_ink ink = { .settings = &settings };
+    struct gw_txn txn = { .settings = &settings };
     struct gw_text line = { 0 }, rows = { 0 };
     struct gw_error err = { 0 };
     const bool is_read = gw_batch_read(data, size, GW_ALL_RECORDS, print, NULL, &line, &err) == 0;
-    if (gw_batch_open(&ink.squeezer, data, size, &rows, &err) == 0) {
+    if (gw_batch_open(&txn.compressor, data, size, &rows, &err) == 0) {
         if (!is_read)
             abort();
-        store(&ink, &rows, size % 4 || rows.len > REPEATED_BYTES_MAX ? 1 : REPEATS, &line);
+        store(&txn, &rows, size % 4 || rows.len > REPEATED_BYTES_MAX ? 1 : REPEATS, &line);
     }
-    gw_squeezer_fini(&ink.squeezer);
+    gw_compressor_fini(&txn.compressor);
     free(line.at);
     free(rows.at);
 }

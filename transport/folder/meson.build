@@ -4,7 +4,7 @@ transport_sources += files(
   'folder.c',
   'index.c',
   'pump.c',
-  'shelf.c',
+  'scanner.c',
   'tail.c',
   'tail_beacons.c',
   'tail_metadata.c',

@@ -13,7 +13,7 @@ struct gw_tail_opts {
     struct gw_map *backlog; /* Starts zeroed, and tells a later tail of the same trace what was skipped. */
     bool has_backlog;       /* What the first folders hold was there before reading began. */
     bool skips_backlog;
-    int64_t flush_ns; /* See gw_shelf_opts. */
+    int64_t flush_ns; /* See gw_scanner_opts. */
 };
 
 struct gw_tail_status {

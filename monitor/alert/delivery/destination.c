@@ -12,7 +12,7 @@
 #define FIRST_RETRY_MS 250
 #define RETRY_MS_MAX 30000
 #define PROBE_MS 10000 /* After a failure that left nothing to try again. */
-#define FAREWELL_MS 2500
+#define SHUTDOWN_MS 2500
 
 /* An item of `waiting`. */
 struct parcel {
@@ -356,6 +356,6 @@ void gw_destination_end(struct gw_destination *destination, bool is_removed)
     }
     destination->is_ending = true;
     destination->retry_ms = 0;
-    destination->deadline_ms = uv_now(destination->loop) + FAREWELL_MS;
+    destination->deadline_ms = uv_now(destination->loop) + SHUTDOWN_MS;
     plan(destination);
 }

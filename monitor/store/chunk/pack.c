@@ -8,8 +8,8 @@
 #define SUMMARY_WORTH_BYTES 4096 /* A level that is smaller is read as fast as its summary would be. */
 
 struct packer {
-    struct gw_squeezer *squeezer;
-    struct gw_text plain, squeezed, entries, chunks;
+    struct gw_compressor *compressor;
+    struct gw_text plain, compressed, entries, chunks;
     uint32_t chunk_count;
     struct gw_chunk_entry entry;
     int64_t entry_before_ns, run_before_ns;
@@ -51,9 +51,9 @@ static void end_chunk(struct packer *packer)
     gw_put_unsigned(&packer->entries, (uint64_t)(entry->end_ns - entry->begin_ns));
     gw_put_unsigned(&packer->entries, entry->models);
     packer->entry_before_ns = entry->begin_ns;
-    gw_squeeze(packer->squeezer, &packer->plain, &packer->squeezed);
-    gw_put_unsigned(&packer->entries, packer->squeezed.len);
-    gw_text_add(&packer->chunks, packer->squeezed.at, packer->squeezed.len);
+    gw_compress(packer->compressor, &packer->plain, &packer->compressed);
+    gw_put_unsigned(&packer->entries, packer->compressed.len);
+    gw_text_add(&packer->chunks, packer->compressed.at, packer->compressed.len);
     packer->chunk_count++;
     packer->plain.len = 0;
 }
@@ -96,15 +96,15 @@ static struct gw_text pack_level(struct packer *packer, const struct gw_encoder 
         gw_text_add(&packer->plain, encoder->form_bytes.at, encoder->form_bytes.len);
     gw_put_unsigned(&packer->plain, packer->chunk_count);
     gw_text_add(&packer->plain, packer->entries.at, packer->entries.len);
-    gw_squeeze(packer->squeezer, &packer->plain, &packer->squeezed);
+    gw_compress(packer->compressor, &packer->plain, &packer->compressed);
 
     struct gw_text level = { 0 };
-    gw_text_room(&level, GW_HEAD_AT + packer->squeezed.len + packer->chunks.len);
+    gw_text_room(&level, GW_HEAD_AT + packer->compressed.len + packer->chunks.len);
     while (level.len < GW_HEAD_AT) {
-        level.at[level.len] = (char)(packer->squeezed.len >> 8 * level.len);
+        level.at[level.len] = (char)(packer->compressed.len >> 8 * level.len);
         level.len++;
     }
-    gw_text_add(&level, packer->squeezed.at, packer->squeezed.len);
+    gw_text_add(&level, packer->compressed.at, packer->compressed.len);
     gw_text_add(&level, packer->chunks.at, packer->chunks.len);
     return level;
 }
@@ -117,7 +117,7 @@ static size_t plain_bytes(const struct gw_encoder *encoder)
     return bytes;
 }
 
-void gw_pack_segment(struct gw_encoder *encoder, struct gw_squeezer *squeezer, struct gw_text *rows)
+void gw_pack_segment(struct gw_encoder *encoder, struct gw_compressor *compressor, struct gw_text *rows)
 {
     struct gw_encoder *levels[GW_LEVELS_MAX] = { encoder };
     unsigned count = 1;
@@ -136,7 +136,7 @@ void gw_pack_segment(struct gw_encoder *encoder, struct gw_squeezer *squeezer, s
         end_ns = GW_MAX(end_ns, encoder->runs.at[i].end_ns);
     }
 
-    struct packer packer = { squeezer };
+    struct packer packer = { compressor };
     struct gw_item items[GW_SEGMENT_LEVEL + GW_LEVELS_MAX] = { GW_INT(begin_ns), GW_INT(end_ns) };
     struct gw_text packed[GW_LEVELS_MAX] = { 0 };
     for (unsigned level = encoder->has_cells; level < count; level++) {
@@ -149,7 +149,7 @@ void gw_pack_segment(struct gw_encoder *encoder, struct gw_squeezer *squeezer, s
         free(packed[level].at);
     }
     free(packer.plain.at);
-    free(packer.squeezed.at);
+    free(packer.compressed.at);
     free(packer.entries.at);
     free(packer.chunks.at);
 }

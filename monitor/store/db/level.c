@@ -13,21 +13,21 @@ static const char *fetch(struct gw_level *level, uint64_t offset, size_t len)
     sqlite3_stmt *query = gw_db_query(level->db, "SELECT data FROM slabs WHERE id BETWEEN ? AND ?",
                                       GW_ITEMS(GW_INT(gw_slab_id(level->segment, level->number, offset)),
                                                GW_INT(gw_slab_id(level->segment, level->number, offset + len - 1))));
-    level->squeezed.len = 0;
+    level->compressed.len = 0;
     while (gw_db_next(level->db, query, row))
         if (row[0].len)
-            gw_text_add(&level->squeezed, row[0].at, row[0].len);
+            gw_text_add(&level->compressed, row[0].at, row[0].len);
     const size_t skipped = offset % GW_SLAB_BYTES;
-    return len && skipped + len <= level->squeezed.len ? level->squeezed.at + skipped : NULL;
+    return len && skipped + len <= level->compressed.len ? level->compressed.at + skipped : NULL;
 }
 
 static bool load(struct gw_level *level, uint64_t offset, size_t len, struct gw_text *into)
 {
     const char *bytes = len < GW_CHUNK_BYTES_MAX ? fetch(level, offset, len) : NULL;
-    const bool is_whole = bytes && gw_unsqueeze(level->squeezer, bytes, len, GW_CHUNK_BYTES_MAX, into);
+    const bool is_whole = bytes && gw_decompress(level->compressor, bytes, len, GW_CHUNK_BYTES_MAX, into);
     if (!is_whole)
         gw_db_damaged(level->db, WHAT);
-    level->unsqueezed_bytes += into->len;
+    level->decompressd_bytes += into->len;
     return is_whole;
 }
 
@@ -61,7 +61,7 @@ bool gw_level_open_row(struct gw_level *level, const struct gw_row *segment, uns
 void gw_level_fini(struct gw_level *level)
 {
     gw_head_fini(&level->head);
-    free(level->squeezed.at);
+    free(level->compressed.at);
     free(level->head_bytes.at);
     free(level->chunk_bytes.at);
 }

@@ -1,19 +1,19 @@
 /* One level of one segment, in a store or in a row. Either way, a fault goes to the connection. */
 #pragma once
 
-#include "monitor/store/chunk/squeeze.h"
+#include "monitor/store/chunk/compress.h"
 #include "monitor/store/db/schema.h"
 
 /* Zero it, and set the first two. It can be opened again and again. */
 struct gw_level {
     struct gw_db *db;
-    struct gw_squeezer *squeezer;
+    struct gw_compressor *compressor;
     int64_t segment;
     unsigned number;
     struct gw_head head;
     struct gw_item blob; /* Of a row. */
-    uint64_t chunks_at, unsqueezed_bytes;
-    struct gw_text squeezed, head_bytes, chunk_bytes;
+    uint64_t chunks_at, decompressd_bytes;
+    struct gw_text compressed, head_bytes, chunk_bytes;
 };
 
 bool gw_level_open(struct gw_level *level, int64_t segment, unsigned number);

@@ -30,7 +30,7 @@ void gw_store_close(struct gw_store_reader *reader)
     if (!reader)
         return;
     gw_db_close(&reader->db);
-    gw_squeezer_fini(&reader->squeezer);
+    gw_compressor_fini(&reader->compressor);
     free(reader->path);
     free(reader);
 }
@@ -142,7 +142,7 @@ static void read_timeline(struct gw_store_reader *reader, struct gw_sieve *sieve
 {
     if (!gw_sieve_wants(sieve, GW_OUT_INTERVAL) && !gw_sieve_wants(sieve, GW_OUT_INFERRED))
         return;
-    struct gw_level level = { &reader->db, &reader->squeezer };
+    struct gw_level level = { &reader->db, &reader->compressor };
     struct gw_item row[GW_ROW_ITEMS_MAX];
     for (size_t i = 0; i < origins->list.len; i++) {
         const struct gw_stored_origin *stored = &origins->list.at[i];

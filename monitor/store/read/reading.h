@@ -7,7 +7,7 @@
 
 struct gw_store_reader {
     struct gw_db db;
-    struct gw_squeezer squeezer;
+    struct gw_compressor compressor;
     char *path;
     unsigned holds;
     bool is_frozen;

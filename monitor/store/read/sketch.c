@@ -140,7 +140,7 @@ int gw_store_sketch(struct gw_store_reader *reader, const struct gw_filter *filt
                     struct gw_sketch *sketch, struct gw_error *err)
 {
     *sketch = (struct gw_sketch){ .column_count = column_count, .memory = GW_NEW(struct gw_sketch_memory) };
-    struct walk walk = { { &reader->db, &reader->squeezer }, gw_sieve_of(filter, NULL, NULL) };
+    struct walk walk = { { &reader->db, &reader->compressor }, gw_sieve_of(filter, NULL, NULL) };
     const int64_t from_ns = walk.sieve.filter.from_ns, to_ns = walk.sieve.filter.to_ns;
     if (from_ns >= to_ns || !column_count || column_count > GW_SKETCH_CELLS_MAX)
         return GW_FAIL(err, "a sketch needs a window and from 1 to %d columns", GW_SKETCH_CELLS_MAX);

@@ -1,5 +1,5 @@
 /* Puts rows in their tables. */
-#include "monitor/store/write/ink.h"
+#include "monitor/store/write/transaction.h"
 
 static const struct {
     const char *insert, *forget;
@@ -11,7 +11,7 @@ static const struct {
 };
 
 struct application {
-    struct gw_ink *ink;
+    struct gw_txn *txn;
     uint64_t sender;
     int64_t batch, trace_id;
     int64_t longest_ns[GW_TABLE_COUNT];
@@ -25,13 +25,13 @@ static struct gw_item own(const struct application *at, const struct gw_item *id
 
 static void set_origin(struct application *at, const struct gw_item *items)
 {
-    struct gw_db *db = &at->ink->db;
+    struct gw_db *db = &at->txn->db;
     const struct gw_item key = own(at, &items[GW_ORIGIN_KEY]);
     gw_db_run(db,
               "INSERT INTO traces (key, session, source, trace, sender, stored_ms) VALUES (?, ?, ?, ?, ?, ?)"
               " ON CONFLICT (key) DO UPDATE SET stored_ms = excluded.stored_ms",
               GW_ITEMS(key, own(at, &items[GW_ORIGIN_SESSION]), items[GW_ORIGIN_SOURCE], items[GW_ORIGIN_TRACE],
-                       at->sender ? GW_INT(at->sender) : GW_NULL, GW_INT(at->ink->stored_ms)));
+                       at->sender ? GW_INT(at->sender) : GW_NULL, GW_INT(at->txn->stored_ms)));
     at->trace_id = gw_db_number(db, 0, "SELECT id FROM traces WHERE key = ?", GW_ITEMS(key));
 }
 
@@ -39,35 +39,35 @@ static void set_totals(const struct application *at, const struct gw_row *row)
 {
     struct gw_item items[GW_TOTALS_ITEMS + 2] = { [GW_TOTALS_ITEMS] = GW_INT(at->batch), GW_INT(at->trace_id) };
     memcpy(items, row->items, GW_TOTALS_ITEMS * sizeof *items);
-    gw_db_run(&at->ink->db,
+    gw_db_run(&at->txn->db,
               "UPDATE traces SET state = ?, complete = ?, events = ?, events_lost = ?, packets_lost = ?, gaps = ?,"
               " incoherences = ?, unexplained = ?, inferred = ?, dropped = ?, begin_ns = ?, end_ns = ?,"
               " updated_ns = ?, serial = ?14, batch = ?15 WHERE id = ?16 AND serial <= ?14",
               items, GW_COUNT(items));
 }
 
-static void forget_one(struct gw_ink *ink, int64_t trace_id)
+static void forget_one(struct gw_txn *txn, int64_t trace_id)
 {
     const struct gw_item id = GW_INT(trace_id);
     for (enum gw_table table = GW_TABLE_SOURCE; table <= GW_TABLE_SUMMARY; table++)
-        gw_db_run(&ink->db, tables[table].forget, &id, 1);
-    for (int64_t segment; (segment = gw_db_number(&ink->db, 0, "SELECT id FROM segments WHERE trace_id = ?", &id, 1));)
-        gw_ink_remove_segment(ink, segment);
-    gw_db_run(&ink->db, "DELETE FROM positions WHERE trace_id = ?", &id, 1);
-    gw_db_run(&ink->db, "DELETE FROM traces WHERE id = ?", &id, 1);
+        gw_db_run(&txn->db, tables[table].forget, &id, 1);
+    for (int64_t segment; (segment = gw_db_number(&txn->db, 0, "SELECT id FROM segments WHERE trace_id = ?", &id, 1));)
+        gw_txn_remove_segment(txn, segment);
+    gw_db_run(&txn->db, "DELETE FROM positions WHERE trace_id = ?", &id, 1);
+    gw_db_run(&txn->db, "DELETE FROM traces WHERE id = ?", &id, 1);
 }
 
 /* A session's alerts and summary go with its last trace. */
 static void forget(struct application *at)
 {
     const int64_t session_id =
-        gw_db_number(&at->ink->db, 0,
+        gw_db_number(&at->txn->db, 0,
                      "SELECT min(id) FROM traces WHERE session = (SELECT session FROM traces WHERE id = ?1)"
                      " AND id != ?1 GROUP BY session HAVING count(trace) = 0",
                      GW_ITEMS(GW_INT(at->trace_id)));
-    forget_one(at->ink, at->trace_id);
+    forget_one(at->txn, at->trace_id);
     if (session_id)
-        forget_one(at->ink, session_id);
+        forget_one(at->txn, session_id);
     at->trace_id = 0;
 }
 
@@ -75,12 +75,12 @@ static void add_record(struct application *at, const struct gw_row *row)
 {
     struct gw_item items[GW_COLUMN_ITEMS + GW_ROW_ITEMS_MAX];
     items[GW_COLUMN_TRACE] = GW_INT(at->trace_id);
-    items[GW_COLUMN_STORED] = GW_INT(at->ink->stored_ms);
+    items[GW_COLUMN_STORED] = GW_INT(at->txn->stored_ms);
     memcpy(items + GW_COLUMN_ITEMS, row->items, sizeof row->items);
     /* A session's summary covers all the runs that have watched it. */
     if (row->table == GW_TABLE_SUMMARY)
-        gw_db_run(&at->ink->db, tables[row->table].forget, items, 1);
-    gw_db_run(&at->ink->db, tables[row->table].insert, items, GW_COUNT(items));
+        gw_db_run(&at->txn->db, tables[row->table].forget, items, 1);
+    gw_db_run(&at->txn->db, tables[row->table].insert, items, GW_COUNT(items));
     if (row->table == GW_TABLE_GAP || row->table == GW_TABLE_THREAD)
         at->longest_ns[row->table] = GW_MAX(at->longest_ns[row->table], row->items[1].i - row->items[0].i);
 }
@@ -93,16 +93,16 @@ static void note_longest(struct gw_db *db, const char *name, int64_t ns)
                   GW_ITEMS(GW_TEXT(name), GW_INT(ns)));
 }
 
-void gw_ink_apply(struct gw_ink *ink, const struct gw_text *rows, uint64_t sender, int64_t batch)
+void gw_txn_apply(struct gw_txn *txn, const struct gw_text *rows, uint64_t sender, int64_t batch)
 {
-    struct application at = { ink, sender, batch };
+    struct application at = { txn, sender, batch };
     struct gw_scan in = gw_scan_of(rows->at, rows->len);
     struct gw_row row;
-    while (!ink->db.code && gw_row_next(&in, &row)) {
+    while (!txn->db.code && gw_row_next(&in, &row)) {
         if (row.table == GW_TABLE_ORIGIN)
             set_origin(&at, row.items);
         else if (row.table == GW_TABLE_FACT)
-            gw_db_run(&ink->db,
+            gw_db_run(&txn->db,
                       row.items[1].type ? "REPLACE INTO facts VALUES (?, ?)" : "DELETE FROM facts WHERE name = ?",
                       row.items, 2);
         else if (!at.trace_id)
@@ -110,15 +110,15 @@ void gw_ink_apply(struct gw_ink *ink, const struct gw_text *rows, uint64_t sende
         else if (row.table == GW_TABLE_TOTALS)
             set_totals(&at, &row);
         else if (row.table == GW_TABLE_POSITION)
-            gw_db_run(&ink->db, "REPLACE INTO positions VALUES (?, ?, ?)",
+            gw_db_run(&txn->db, "REPLACE INTO positions VALUES (?, ?, ?)",
                       GW_ITEMS(GW_INT(at.trace_id), row.items[0], row.items[1]));
         else if (row.table == GW_TABLE_SEGMENT)
-            gw_ink_add_segment(ink, at.trace_id, &row);
+            gw_txn_add_segment(txn, at.trace_id, &row);
         else if (row.table == GW_TABLE_FORGET)
             forget(&at);
         else if (tables[row.table].insert)
             add_record(&at, &row);
     }
-    note_longest(&ink->db, "longest_in_gaps", at.longest_ns[GW_TABLE_GAP]);
-    note_longest(&ink->db, "longest_in_threads", at.longest_ns[GW_TABLE_THREAD]);
+    note_longest(&txn->db, "longest_in_gaps", at.longest_ns[GW_TABLE_GAP]);
+    note_longest(&txn->db, "longest_in_threads", at.longest_ns[GW_TABLE_THREAD]);
 }

@@ -1,7 +1,7 @@
 /* Keeps a store within its size and age. What it holds falls into grades. Whenever one grade loses what was stored up
  * to some moment, so do all the lower ones: nothing outlasts a gap or an alert of its own age. */
 #include "core/clock.h"
-#include "monitor/store/write/ink.h"
+#include "monitor/store/write/transaction.h"
 
 #define PAGE_BYTES 4096
 #define STEPS 128           /* A step removes about one part in so many of a grade. */
@@ -62,10 +62,10 @@ static void remove_rows(struct gw_db *db, enum gw_table table, int64_t until_ms,
     gw_db_run(db, tables[table].remove, &kept, 1);
 }
 
-static void remove_segments(struct gw_ink *ink, enum grade grade, int64_t until_ms)
+static void remove_segments(struct gw_txn *txn, enum grade grade, int64_t until_ms)
 {
     enum { TRACE, END, ID, HAS_DETAIL, GOES };
-    struct gw_db *db = &ink->db;
+    struct gw_db *db = &txn->db;
     struct gw_item row[GW_ROW_ITEMS_MAX];
     sqlite3_stmt *query = gw_db_query(
         db,
@@ -76,18 +76,18 @@ static void remove_segments(struct gw_ink *ink, enum grade grade, int64_t until_
         if (row[HAS_DETAIL].i)
             gw_db_run(db, MARK("detail_from_ns"), row, 2);
         if (row[GOES].i) {
-            gw_ink_remove_segment(ink, row[ID].i);
+            gw_txn_remove_segment(txn, row[ID].i);
         } else {
-            gw_ink_remove_chunks(ink, row[ID].i, 1);
+            gw_txn_remove_chunks(txn, row[ID].i, 1);
             gw_db_run(db, "UPDATE segments SET detail_bytes = 0 WHERE id = ?", &row[ID], 1);
         }
     }
 }
 
-static void remove_until(struct gw_ink *ink, enum grade grade, int64_t until_ms)
+static void remove_until(struct gw_txn *txn, enum grade grade, int64_t until_ms)
 {
-    struct gw_db *db = &ink->db;
-    remove_segments(ink, grade, until_ms);
+    struct gw_db *db = &txn->db;
+    remove_segments(txn, grade, until_ms);
     if (grade < GRADE_FINDINGS)
         return;
     remove_rows(db, GW_TABLE_INCOHERENCE, until_ms, MARK("findings_from_ns"));
@@ -99,90 +99,90 @@ static void remove_until(struct gw_ink *ink, enum grade grade, int64_t until_ms)
     remove_rows(db, GW_TABLE_SUMMARY, until_ms, NULL);
     /* A trace that is still being imported was written to by this very commit. */
     gw_db_run(db, "DELETE FROM traces WHERE " IS_OVER " AND stored_ms <= ?",
-              GW_ITEMS(GW_INT(GW_MIN(until_ms, ink->stored_ms - 1))));
+              GW_ITEMS(GW_INT(GW_MIN(until_ms, txn->stored_ms - 1))));
     if (!sqlite3_changes(db->handle))
         return;
     gw_db_run(db, "DELETE FROM sources WHERE trace_id NOT IN (SELECT id FROM traces)", GW_NO_ITEMS);
     gw_db_run(db, "DELETE FROM positions WHERE trace_id NOT IN (SELECT id FROM traces)", GW_NO_ITEMS);
 }
 
-uint64_t gw_ink_file_bytes(struct gw_ink *ink)
+uint64_t gw_txn_file_bytes(struct gw_txn *txn)
 {
-    return PAGE_BYTES * (uint64_t)gw_db_number(&ink->db, 0, "PRAGMA page_count", GW_NO_ITEMS);
+    return PAGE_BYTES * (uint64_t)gw_db_number(&txn->db, 0, "PRAGMA page_count", GW_NO_ITEMS);
 }
 
-static uint64_t used_bytes(struct gw_ink *ink)
+static uint64_t used_bytes(struct gw_txn *txn)
 {
-    return gw_ink_file_bytes(ink) -
-           PAGE_BYTES * (uint64_t)gw_db_number(&ink->db, 0, "PRAGMA freelist_count", GW_NO_ITEMS);
+    return gw_txn_file_bytes(txn) -
+           PAGE_BYTES * (uint64_t)gw_db_number(&txn->db, 0, "PRAGMA freelist_count", GW_NO_ITEMS);
 }
 
-static bool is_over_share(struct gw_ink *ink, const char *bytes_query, unsigned share)
+static bool is_over_share(struct gw_txn *txn, const char *bytes_query, unsigned share)
 {
-    return (uint64_t)gw_db_number(&ink->db, 0, bytes_query, GW_NO_ITEMS) > ink->settings->size_max_bytes / 100 * share;
+    return (uint64_t)gw_db_number(&txn->db, 0, bytes_query, GW_NO_ITEMS) > txn->settings->size_max_bytes / 100 * share;
 }
 
 /* Returns false if there was nothing to remove. Grades keep their shares only while a higher one has something to give.
  */
-static bool take_step(struct gw_ink *ink)
+static bool take_step(struct gw_txn *txn)
 {
     for (int has_shares = 1; has_shares >= 0; has_shares--) {
         for (enum grade grade = 0; grade < GRADE_COUNT; grade++) {
-            if (!is_over_share(ink, grades[grade].bytes, has_shares ? shares[grade] : 0))
+            if (!is_over_share(txn, grades[grade].bytes, has_shares ? shares[grade] : 0))
                 continue;
-            const int64_t until_ms = gw_db_number(&ink->db, NEVER, grades[grade].step, GW_ITEMS(GW_INT(STEPS)));
-            const int changes = sqlite3_total_changes(ink->db.handle);
-            if (until_ms != NEVER && (until_ms < ink->stored_ms || !has_shares))
-                remove_until(ink, grade, until_ms);
-            if (sqlite3_total_changes(ink->db.handle) != changes)
+            const int64_t until_ms = gw_db_number(&txn->db, NEVER, grades[grade].step, GW_ITEMS(GW_INT(STEPS)));
+            const int changes = sqlite3_total_changes(txn->db.handle);
+            if (until_ms != NEVER && (until_ms < txn->stored_ms || !has_shares))
+                remove_until(txn, grade, until_ms);
+            if (sqlite3_total_changes(txn->db.handle) != changes)
                 return true;
         }
     }
     return false;
 }
 
-static void trim_spool(struct gw_ink *ink)
+static void trim_spool(struct gw_txn *txn)
 {
     struct gw_item row[GW_ROW_ITEMS_MAX];
     sqlite3_stmt *query =
-        gw_db_query(&ink->db, "SELECT number, length(data) FROM spool ORDER BY number DESC", GW_NO_ITEMS);
+        gw_db_query(&txn->db, "SELECT number, length(data) FROM spool ORDER BY number DESC", GW_NO_ITEMS);
     int64_t last = 0;
-    for (uint64_t bytes = 0; !last && gw_db_next(&ink->db, query, row);) {
-        last = bytes > ink->settings->size_max_bytes / 100 * SPOOL_SHARE ? row[0].i : 0;
+    for (uint64_t bytes = 0; !last && gw_db_next(&txn->db, query, row);) {
+        last = bytes > txn->settings->size_max_bytes / 100 * SPOOL_SHARE ? row[0].i : 0;
         bytes += (uint64_t)row[1].i;
     }
     gw_db_end(query);
     if (last)
-        gw_ink_drop_batches(ink, last);
+        gw_txn_drop_batches(txn, last);
 }
 
-void gw_ink_expire(struct gw_ink *ink)
+void gw_txn_expire(struct gw_txn *txn)
 {
-    const struct gw_store_settings *settings = ink->settings;
+    const struct gw_store_settings *settings = txn->settings;
     const int64_t now_ns = gw_wall_clock_ns();
     if (settings->detail_age_max_ns)
-        remove_until(ink, GRADE_DETAIL, (now_ns - settings->detail_age_max_ns) / GW_NS_PER_MS);
+        remove_until(txn, GRADE_DETAIL, (now_ns - settings->detail_age_max_ns) / GW_NS_PER_MS);
     if (settings->age_max_ns)
-        remove_until(ink, GRADE_GAPS, (now_ns - settings->age_max_ns) / GW_NS_PER_MS);
+        remove_until(txn, GRADE_GAPS, (now_ns - settings->age_max_ns) / GW_NS_PER_MS);
 }
 
-bool gw_ink_retain(struct gw_ink *ink)
+bool gw_txn_retain(struct gw_txn *txn)
 {
-    const uint64_t limit = ink->settings->size_max_bytes;
-    const bool is_full = used_bytes(ink) > limit;
+    const uint64_t limit = txn->settings->size_max_bytes;
+    const bool is_full = used_bytes(txn) > limit;
     if (is_full)
-        trim_spool(ink);
-    while (is_full && used_bytes(ink) > limit - limit / SLACK_SHARE && take_step(ink))
+        trim_spool(txn);
+    while (is_full && used_bytes(txn) > limit - limit / SLACK_SHARE && take_step(txn))
         continue;
     return is_full;
 }
 
-bool gw_ink_shrink(struct gw_ink *ink)
+bool gw_txn_shrink(struct gw_txn *txn)
 {
-    const uint64_t limit = ink->settings->size_max_bytes, before = gw_ink_file_bytes(ink);
+    const uint64_t limit = txn->settings->size_max_bytes, before = gw_txn_file_bytes(txn);
     if (before <= limit)
         return false;
-    gw_db_script(&ink->db, "PRAGMA incremental_vacuum(" SHRINK_PAGES ")");
-    const uint64_t after = gw_ink_file_bytes(ink);
+    gw_db_script(&txn->db, "PRAGMA incremental_vacuum(" SHRINK_PAGES ")");
+    const uint64_t after = gw_txn_file_bytes(txn);
     return after > limit && after < before;
 }

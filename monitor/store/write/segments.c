@@ -3,7 +3,7 @@
  * commit every second costs little room, and a view of weeks reads few segments. */
 #include "monitor/store/chunk/pack.h"
 #include "monitor/store/chunk/summary.h"
-#include "monitor/store/write/ink.h"
+#include "monitor/store/write/transaction.h"
 
 #include <stdlib.h>
 
@@ -19,20 +19,20 @@ struct group {
     bool is_small;
 };
 
-void gw_ink_remove_chunks(struct gw_ink *ink, int64_t segment, unsigned levels)
+void gw_txn_remove_chunks(struct gw_txn *txn, int64_t segment, unsigned levels)
 {
-    gw_db_run(&ink->db, "DELETE FROM slabs WHERE id >= ? AND id < ?",
+    gw_db_run(&txn->db, "DELETE FROM slabs WHERE id >= ? AND id < ?",
               GW_ITEMS(GW_INT(gw_slab_id(segment, 0, 0)), GW_INT(gw_slab_id(segment, levels, 0))));
 }
 
-void gw_ink_remove_segment(struct gw_ink *ink, int64_t segment)
+void gw_txn_remove_segment(struct gw_txn *txn, int64_t segment)
 {
-    gw_ink_remove_chunks(ink, segment, GW_LEVELS_MAX);
-    gw_db_run(&ink->db,
+    gw_txn_remove_chunks(txn, segment, GW_LEVELS_MAX);
+    gw_db_run(&txn->db,
               "UPDATE segments SET children_from_ns = max(children_from_ns, (SELECT end_ns + 1 FROM segments"
               " WHERE id = ?1)) WHERE id = (SELECT parent FROM segments WHERE id = ?1)",
               GW_ITEMS(GW_INT(segment)));
-    gw_db_run(&ink->db, "DELETE FROM segments WHERE id = ?", GW_ITEMS(GW_INT(segment)));
+    gw_db_run(&txn->db, "DELETE FROM segments WHERE id = ?", GW_ITEMS(GW_INT(segment)));
 }
 
 static int64_t insert(struct gw_db *db, const struct group *group, const struct gw_row *segment)
@@ -57,22 +57,22 @@ static int64_t insert(struct gw_db *db, const struct group *group, const struct 
     return id;
 }
 
-static bool find_group(struct gw_ink *ink, struct group *group)
+static bool find_group(struct gw_txn *txn, struct group *group)
 {
     struct gw_item row[GW_ROW_ITEMS_MAX];
-    sqlite3_stmt *query = gw_db_query(&ink->db,
+    sqlite3_stmt *query = gw_db_query(&txn->db,
                                       "SELECT id, levels, tier, detail_bytes FROM segments"
                                       " WHERE trace_id = ? AND parent IS NULL ORDER BY id DESC",
                                       GW_ITEMS(GW_INT(group->trace_id)));
     size_t left = FANOUT;
     uint64_t bytes = 0;
-    while (left && gw_db_next(&ink->db, query, row) && row[2].i == group->tier) {
+    while (left && gw_db_next(&txn->db, query, row) && row[2].i == group->tier) {
         group->members[--left].id = row[0].i;
         group->members[left].levels = row[1].i;
         bytes = gw_add_saturated(bytes, row[3].i ? (uint64_t)row[3].i : UINT64_MAX);
     }
     gw_db_end(query);
-    group->is_small = bytes <= 2 * gw_segment_bytes(ink->settings);
+    group->is_small = bytes <= 2 * gw_segment_bytes(txn->settings);
     return !left;
 }
 
@@ -119,49 +119,49 @@ static void copy_level(struct gw_encoder *encoder, struct gw_level *level)
 }
 
 /* Returns the row of the segment that stands for the group, or none if there can be none. */
-static struct gw_text combine(struct gw_ink *ink, const struct group *group)
+static struct gw_text combine(struct gw_txn *txn, const struct group *group)
 {
-    struct gw_level level = { &ink->db, &ink->squeezer };
+    struct gw_level level = { &txn->db, &txn->compressor };
     struct gw_encoder *encoder = gw_encoder_new();
     encoder->has_cells = !group->is_small;
     for (size_t i = 0; i < FANOUT; i++)
         if (gw_level_open(&level, group->members[i].id, encoder->has_cells && group->members[i].levels > 1))
             copy_level(encoder, &level);
     struct gw_text rows = { 0 };
-    if (!ink->db.code && encoder->count && encoder->bytes <= PARENT_BYTES_MAX)
-        gw_pack_segment(encoder, &ink->squeezer, &rows);
+    if (!txn->db.code && encoder->count && encoder->bytes <= PARENT_BYTES_MAX)
+        gw_pack_segment(encoder, &txn->compressor, &rows);
     /* Old damage must not keep new records out. */
-    if (ink->db.code == SQLITE_CORRUPT)
-        gw_db_take_fault(&ink->db, &(struct gw_error){ 0 });
+    if (txn->db.code == SQLITE_CORRUPT)
+        gw_db_take_fault(&txn->db, &(struct gw_error){ 0 });
     gw_encoder_free(encoder);
     gw_level_fini(&level);
     return rows;
 }
 
-static bool promote(struct gw_ink *ink, struct group *group)
+static bool promote(struct gw_txn *txn, struct group *group)
 {
-    struct gw_text rows = combine(ink, group);
+    struct gw_text rows = combine(txn, group);
     struct gw_scan in = gw_scan_of(rows.at, rows.len);
     struct gw_row segment;
     group->tier++;
-    const int64_t id = gw_row_next(&in, &segment) ? insert(&ink->db, group, &segment) : 0;
+    const int64_t id = gw_row_next(&in, &segment) ? insert(&txn->db, group, &segment) : 0;
     for (size_t i = 0; i < FANOUT; i++) {
         const struct gw_item member = GW_INT(group->members[i].id);
         if (!id)
-            gw_db_run(&ink->db, "UPDATE segments SET tier = ? WHERE id = ?", GW_ITEMS(GW_INT(NO_TIER), member));
+            gw_db_run(&txn->db, "UPDATE segments SET tier = ? WHERE id = ?", GW_ITEMS(GW_INT(NO_TIER), member));
         else if (group->is_small)
-            gw_ink_remove_segment(ink, member.i);
+            gw_txn_remove_segment(txn, member.i);
         else
-            gw_db_run(&ink->db, "UPDATE segments SET parent = ? WHERE id = ?", GW_ITEMS(GW_INT(id), member));
+            gw_db_run(&txn->db, "UPDATE segments SET parent = ? WHERE id = ?", GW_ITEMS(GW_INT(id), member));
     }
     free(rows.at);
     return id;
 }
 
-void gw_ink_add_segment(struct gw_ink *ink, int64_t trace_id, const struct gw_row *segment)
+void gw_txn_add_segment(struct gw_txn *txn, int64_t trace_id, const struct gw_row *segment)
 {
-    struct group group = { trace_id, 0, ink->stored_ms };
-    insert(&ink->db, &group, segment);
-    while (find_group(ink, &group) && promote(ink, &group))
+    struct group group = { trace_id, 0, txn->stored_ms };
+    insert(&txn->db, &group, segment);
+    while (find_group(txn, &group) && promote(txn, &group))
         continue;
 }

@@ -1,7 +1,7 @@
 /* The batches that wait to leave a store, and the account of those that have come to it. */
 #include "monitor/cli/patterns.h"
 #include "monitor/store/batch.h"
-#include "monitor/store/write/ink.h"
+#include "monitor/store/write/transaction.h"
 
 #include <stdlib.h>
 
@@ -16,9 +16,9 @@ static bool sends_timeline(const struct gw_store_settings *settings, const char 
 }
 
 /* Makes a batch of the rows, which it frees, and of the totals that last went with a batch in the range. */
-static int64_t add_batch(struct gw_ink *ink, struct gw_text *rows, int64_t first, int64_t last)
+static int64_t add_batch(struct gw_txn *txn, struct gw_text *rows, int64_t first, int64_t last)
 {
-    struct gw_db *db = &ink->db;
+    struct gw_db *db = &txn->db;
     const struct gw_item range[] = { GW_INT(first), GW_INT(last) };
     struct gw_item row[GW_ROW_ITEMS_MAX];
     sqlite3_stmt *query =
@@ -30,9 +30,9 @@ static int64_t add_batch(struct gw_ink *ink, struct gw_text *rows, int64_t first
     if (!rows->len)
         return 0;
     struct gw_text batch = { 0 };
-    gw_batch_make(&ink->squeezer, rows, &batch);
+    gw_batch_make(&txn->compressor, rows, &batch);
     gw_db_run(db, "INSERT INTO spool (stored_ms, data) VALUES (?, ?)",
-              GW_ITEMS(GW_INT(ink->stored_ms), GW_BLOB(batch.at, batch.len)));
+              GW_ITEMS(GW_INT(txn->stored_ms), GW_BLOB(batch.at, batch.len)));
     free(batch.at);
     free(rows->at);
     const int64_t number = sqlite3_last_insert_rowid(db->handle);
@@ -46,9 +46,9 @@ static bool can_wait(const struct gw_row *row)
     return row->table == GW_TABLE_ORIGIN || (row->table == GW_TABLE_TOTALS && row->items[0].i == GW_STORED_LIVE);
 }
 
-int64_t gw_ink_spool(struct gw_ink *ink, const struct gw_text *rows)
+int64_t gw_txn_spool(struct gw_txn *txn, const struct gw_text *rows)
 {
-    const unsigned records = ink->settings->spool_records;
+    const unsigned records = txn->settings->spool_records;
     if (!records)
         return 0;
     struct gw_text chosen = { 0 };
@@ -58,7 +58,7 @@ int64_t gw_ink_spool(struct gw_ink *ink, const struct gw_text *rows)
     for (const uint8_t *start = in.at; gw_row_next(&in, &row); start = in.at) {
         const enum gw_record_type type = gw_table_type(row.table);
         if (row.table == GW_TABLE_ORIGIN)
-            has_timeline = sends_timeline(ink->settings, row.items[GW_ORIGIN_SOURCE].at);
+            has_timeline = sends_timeline(txn->settings, row.items[GW_ORIGIN_SOURCE].at);
         const bool is_wanted = type == GW_OUT_TYPE_COUNT ? gw_table_travels(row.table) : records >> type & 1;
         if (row.table == GW_TABLE_SEGMENT ? has_timeline : is_wanted) {
             gw_text_add(&chosen, (const char *)start, (size_t)(in.at - start));
@@ -66,26 +66,26 @@ int64_t gw_ink_spool(struct gw_ink *ink, const struct gw_text *rows)
         }
     }
     if (has_news)
-        return add_batch(ink, &chosen, OWED, OWED);
+        return add_batch(txn, &chosen, OWED, OWED);
     free(chosen.at);
-    ink->owes_totals = true;
+    txn->owes_totals = true;
     return OWED;
 }
 
-void gw_ink_spool_totals(struct gw_ink *ink)
+void gw_txn_spool_totals(struct gw_txn *txn)
 {
-    add_batch(ink, &(struct gw_text){ 0 }, OWED, OWED);
+    add_batch(txn, &(struct gw_text){ 0 }, OWED, OWED);
 }
 
 /* The totals that no later batch carries go into a new one. */
-void gw_ink_drop_batches(struct gw_ink *ink, int64_t last)
+void gw_txn_drop_batches(struct gw_txn *txn, int64_t last)
 {
-    add_batch(ink, &(struct gw_text){ 0 }, gw_db_number(&ink->db, 1, "SELECT min(number) FROM spool", GW_NO_ITEMS),
+    add_batch(txn, &(struct gw_text){ 0 }, gw_db_number(&txn->db, 1, "SELECT min(number) FROM spool", GW_NO_ITEMS),
               last);
-    gw_db_run(&ink->db, "DELETE FROM spool WHERE number <= ?", GW_ITEMS(GW_INT(last)));
+    gw_db_run(&txn->db, "DELETE FROM spool WHERE number <= ?", GW_ITEMS(GW_INT(last)));
 }
 
-void gw_ink_keep_findings(struct gw_ink *ink, const struct gw_text *rows, const char *name)
+void gw_txn_keep_findings(struct gw_txn *txn, const struct gw_text *rows, const char *name)
 {
     struct gw_text chosen = { 0 }, batch = { 0 };
     struct gw_scan in = gw_scan_of(rows->at, rows->len);
@@ -99,17 +99,17 @@ void gw_ink_keep_findings(struct gw_ink *ink, const struct gw_text *rows, const 
         has_any |= is_finding;
     }
     if (has_any) {
-        gw_batch_make(&ink->squeezer, &chosen, &batch);
-        gw_db_run(&ink->db, "REPLACE INTO facts VALUES (?, ?)", GW_ITEMS(GW_TEXT(name), GW_BLOB(batch.at, batch.len)));
+        gw_batch_make(&txn->compressor, &chosen, &batch);
+        gw_db_run(&txn->db, "REPLACE INTO facts VALUES (?, ?)", GW_ITEMS(GW_TEXT(name), GW_BLOB(batch.at, batch.len)));
     }
     free(batch.at);
     free(chosen.at);
 }
 
 /* What has come is kept as ranges of numbers, and is mostly one range for each sender. */
-bool gw_ink_receive(struct gw_ink *ink, uint64_t sender, uint64_t number, uint64_t *previous)
+bool gw_txn_receive(struct gw_txn *txn, uint64_t sender, uint64_t number, uint64_t *previous)
 {
-    struct gw_db *db = &ink->db;
+    struct gw_db *db = &txn->db;
     const struct gw_item both[] = { GW_INT(sender), GW_INT(number) };
     *previous =
         (uint64_t)gw_db_number(db, 0, "SELECT last FROM received WHERE sender = ? ORDER BY first DESC", both, 1);

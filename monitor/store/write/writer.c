@@ -7,7 +7,7 @@
 #include "monitor/store/batch.h"
 #include "monitor/store/chunk/pack.h"
 #include "monitor/store/db/file.h"
-#include "monitor/store/write/ink.h"
+#include "monitor/store/write/transaction.h"
 
 #include <stdlib.h>
 #include <time.h>
@@ -26,7 +26,7 @@
 
 struct gw_store_writer {
     /* The thread's own. */
-    struct gw_ink ink;
+    struct gw_txn txn;
     struct gw_store_settings settings; /* A copy, since a thread that is stuck outlives its owner. */
     struct gw_arena texts;
     bool is_configured, is_oversized;
@@ -73,46 +73,46 @@ static void release_job(void *job)
     gw_job_free(job);
 }
 
-static void open_delivery(struct gw_ink *ink, struct gw_job *job)
+static void open_delivery(struct gw_txn *txn, struct gw_job *job)
 {
     struct gw_text batch = job->rows;
     struct gw_error err = { 0 };
     job->rows = (struct gw_text){ 0 };
     if (!job->delivery.store_id || !job->delivery.number || job->delivery.number > INT64_MAX)
         job->why = gw_strdup("its number or its store's id is out of range");
-    else if (gw_batch_open(&ink->squeezer, batch.at, batch.len, &job->rows, &err) < 0)
+    else if (gw_batch_open(&txn->compressor, batch.at, batch.len, &job->rows, &err) < 0)
         job->why = gw_strdup(err.text);
     free(batch.at);
 }
 
 /* Turns the job into rows, once. */
-static void make_ready(struct gw_ink *ink, struct gw_job *job)
+static void make_ready(struct gw_txn *txn, struct gw_job *job)
 {
     if (job->is_delivery && !job->is_ready)
-        open_delivery(ink, job);
+        open_delivery(txn, job);
     for (struct gw_job_part *part = job->parts.at; job->parts.len && part < job->parts.at + job->parts.len; part++) {
         if (part->rows.len)
             gw_text_add(&job->rows, part->rows.at, part->rows.len);
         if (part->segment)
-            gw_pack_segment(part->segment, &ink->squeezer, &job->rows);
+            gw_pack_segment(part->segment, &txn->compressor, &job->rows);
     }
     free_parts(job);
     job->is_ready = true;
 }
 
-static void apply(struct gw_ink *ink, struct gw_job *job)
+static void apply(struct gw_txn *txn, struct gw_job *job)
 {
     GW_ASSERT(job->is_ready);
     if (!job->is_delivery) {
         if (job->rows.len)
-            gw_ink_apply(ink, &job->rows, 0, gw_ink_spool(ink, &job->rows));
+            gw_txn_apply(txn, &job->rows, 0, gw_txn_spool(txn, &job->rows));
     } else if (job->why) {
         job->result = GW_APPLY_INVALID;
-    } else if (gw_ink_receive(ink, job->delivery.store_id, job->delivery.number, &job->previous)) {
+    } else if (gw_txn_receive(txn, job->delivery.store_id, job->delivery.number, &job->previous)) {
         job->result = GW_APPLIED;
-        gw_ink_apply(ink, &job->rows, job->delivery.store_id, 0);
+        gw_txn_apply(txn, &job->rows, job->delivery.store_id, 0);
         if (job->kept_as)
-            gw_ink_keep_findings(ink, &job->rows, job->kept_as);
+            gw_txn_keep_findings(txn, &job->rows, job->kept_as);
     } else {
         job->result = GW_APPLIED_BEFORE;
     }
@@ -122,12 +122,12 @@ static void apply(struct gw_ink *ink, struct gw_job *job)
  * last few commits, which a restart then reads again. */
 static void configure(struct gw_store_writer *writer)
 {
-    struct gw_ink *ink = &writer->ink;
-    gw_db_script(&ink->db, ink->settings->is_durable ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL");
-    gw_db_script(&ink->db, "PRAGMA secure_delete = OFF; PRAGMA journal_size_limit = 8388608; PRAGMA cache_size = -512");
-    ink->stored_ms = gw_db_number(&ink->db, 0, "SELECT max(stored_ms) FROM traces", GW_NO_ITEMS);
-    ink->stored_ms = GW_CLAMP(ink->stored_ms, 0, GW_TIME_MAX);
-    writer->is_configured = !ink->db.code;
+    struct gw_txn *txn = &writer->txn;
+    gw_db_script(&txn->db, txn->settings->is_durable ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL");
+    gw_db_script(&txn->db, "PRAGMA secure_delete = OFF; PRAGMA journal_size_limit = 8388608; PRAGMA cache_size = -512");
+    txn->stored_ms = gw_db_number(&txn->db, 0, "SELECT max(stored_ms) FROM traces", GW_NO_ITEMS);
+    txn->stored_ms = GW_CLAMP(txn->stored_ms, 0, GW_TIME_MAX);
+    writer->is_configured = !txn->db.code;
 }
 
 static uint64_t expiry_period_ms(const struct gw_store_settings *settings)
@@ -139,27 +139,27 @@ static uint64_t expiry_period_ms(const struct gw_store_settings *settings)
 /* One transaction, of so many jobs from the queue's head. Updates the state. */
 static void commit(struct gw_store_writer *writer, size_t count, uint64_t forgettable, struct gw_writer_state *state)
 {
-    struct gw_ink *ink = &writer->ink;
-    struct gw_db *db = &ink->db;
+    struct gw_txn *txn = &writer->txn;
+    struct gw_db *db = &txn->db;
     if (!writer->is_configured)
         configure(writer);
     const int changes = sqlite3_total_changes(db->handle);
     const int64_t wall_ms = gw_wall_clock_ns() / GW_NS_PER_MS;
-    ink->stored_ms = GW_MAX(ink->stored_ms + 1, wall_ms);
+    txn->stored_ms = GW_MAX(txn->stored_ms + 1, wall_ms);
     gw_db_check_in_place(db);
     gw_db_run(db, "BEGIN IMMEDIATE", GW_NO_ITEMS);
     if (forgettable > writer->forgotten)
         gw_db_run(db, "DELETE FROM spool WHERE number <= ?", GW_ITEMS(GW_INT(forgettable)));
     const bool is_expiring = gw_monotonic_ms() >= writer->expiry_ms;
     if (is_expiring)
-        gw_ink_expire(ink);
+        gw_txn_expire(txn);
     for (size_t i = 0; i < count; i++)
-        apply(ink, gw_queue_peek(&writer->waiting, i));
+        apply(txn, gw_queue_peek(&writer->waiting, i));
     const bool is_paying = gw_monotonic_ms() >= writer->totals_ms;
-    if (is_paying && ink->settings->spool_records)
-        gw_ink_spool_totals(ink);
-    const bool has_trimmed = gw_ink_retain(ink), is_oversized = gw_ink_shrink(ink);
-    const uint64_t size_bytes = gw_ink_file_bytes(ink);
+    if (is_paying && txn->settings->spool_records)
+        gw_txn_spool_totals(txn);
+    const bool has_trimmed = gw_txn_retain(txn), is_oversized = gw_txn_shrink(txn);
+    const uint64_t size_bytes = gw_txn_file_bytes(txn);
     const int64_t spooled = gw_db_number(db, 0, "SELECT seq FROM sqlite_sequence WHERE name = 'spool'", GW_NO_ITEMS);
     gw_db_run(db, "COMMIT", GW_NO_ITEMS);
 
@@ -173,12 +173,12 @@ static void commit(struct gw_store_writer *writer, size_t count, uint64_t forget
     }
     writer->forgotten = forgettable;
     writer->is_oversized = is_oversized;
-    if (is_paying || ink->owes_totals)
+    if (is_paying || txn->owes_totals)
         writer->totals_ms = is_paying ? GW_NEVER : GW_MIN(writer->totals_ms, gw_monotonic_ms() + TOTALS_MS);
-    ink->owes_totals = false;
+    txn->owes_totals = false;
     if (is_expiring)
         writer->expiry_ms =
-            expiry_period_ms(ink->settings) ? gw_monotonic_ms() + expiry_period_ms(ink->settings) : GW_NEVER;
+            expiry_period_ms(txn->settings) ? gw_monotonic_ms() + expiry_period_ms(txn->settings) : GW_NEVER;
     state->has_trimmed |= has_trimmed;
     state->status.commits += sqlite3_total_changes(db->handle) != changes;
     state->status.size_bytes = size_bytes;
@@ -191,11 +191,11 @@ static size_t choose_jobs(struct gw_store_writer *writer, bool is_failing)
 {
     size_t count = 0, bytes = 0, at = 0;
     for (struct gw_job *job; (job = gw_queue_peek(&writer->waiting, at)); at++) {
-        const bool is_taken = bytes < gw_segment_bytes(writer->ink.settings) / 2;
+        const bool is_taken = bytes < gw_segment_bytes(writer->txn.settings) / 2;
         if (!is_taken && !is_failing)
             break;
         if (!job->is_ready) {
-            make_ready(&writer->ink, job);
+            make_ready(&writer->txn, job);
             gw_queue_set_size(&writer->waiting, at, sizeof *job + job->rows.cap);
         }
         count += is_taken;
@@ -269,7 +269,7 @@ static void *run(void *arg)
          (gw_store_writer_queued(writer) || writer->is_oversized || writer->forgettable > writer->forgotten);)
         work(writer);
     pthread_mutex_unlock(&writer->lock);
-    gw_db_close(&writer->ink.db); /* This writes too. */
+    gw_db_close(&writer->txn.db); /* This writes too. */
     return NULL;
 }
 
@@ -280,7 +280,7 @@ static void copy_settings(struct gw_store_writer *writer, const struct gw_store_
         sources[i] = gw_arena_strdup(&writer->texts, settings->spool_sources[i]);
     writer->settings = *settings;
     writer->settings.spool_sources = sources;
-    writer->ink.settings = &writer->settings;
+    writer->txn.settings = &writer->settings;
 }
 
 struct gw_store_writer *gw_store_writer_new(const char *path, const struct gw_store_settings *settings,
@@ -294,12 +294,12 @@ struct gw_store_writer *gw_store_writer_new(const char *path, const struct gw_st
     gw_queue_init(&writer->delivered, &jobs);
     pthread_mutex_init(&writer->lock, NULL);
     if ((path[0] && (writer->fd = gw_store_file_claim(path, err)) < 0) ||
-        gw_store_file_open_writer(&writer->ink.db, path, err) < 0) {
+        gw_store_file_open_writer(&writer->txn.db, path, err) < 0) {
         gw_store_writer_free(writer, GW_NEVER, err);
         return NULL;
     }
     if (on_delivered && path[0])
-        sqlite3_busy_timeout(writer->ink.db.handle, BUSY_MS_LIVE);
+        sqlite3_busy_timeout(writer->txn.db.handle, BUSY_MS_LIVE);
     return writer;
 }
 
@@ -347,8 +347,8 @@ int gw_store_writer_free(struct gw_store_writer *writer, uint64_t deadline_ms, s
         return rc;
     gw_queue_fini(&writer->waiting);
     gw_queue_fini(&writer->delivered);
-    gw_db_close(&writer->ink.db);
-    gw_squeezer_fini(&writer->ink.squeezer);
+    gw_db_close(&writer->txn.db);
+    gw_compressor_fini(&writer->txn.compressor);
     if (writer->fd >= 0)
         close(writer->fd);
     gw_arena_fini(&writer->texts);

@@ -52,12 +52,12 @@ export function groupByLook(states) {
 }
 
 /** @type {Map<string, string | CanvasPattern>} */
-const inks = new Map();
+const styles = new Map();
 /** @type {Map<string, HTMLCanvasElement>} */
 const stamps = new Map();
 
-export function forgetInks() {
-  inks.clear();
+export function forgetStyles() {
+  styles.clear();
   stamps.clear();
 }
 
@@ -65,12 +65,12 @@ export function forgetInks() {
  * @param {string} name A colour of the theme, "hatch" or "dots".
  * @returns {string | CanvasPattern}
  */
-function ink(name) {
-  let found = inks.get(name);
+function styleOf(name) {
+  let found = styles.get(name);
   if (!found) {
     const isPattern = name === "hatch" || name === "dots";
     found = isPattern ? pattern(name) : getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
-    inks.set(name, found);
+    styles.set(name, found);
   }
   return found;
 }
@@ -80,7 +80,7 @@ function pattern(name) {
   const tile = document.createElement("canvas");
   const side = name === "hatch" ? 6 : 4;
   const pen = prepare(tile, side, side);
-  pen.fillStyle = pen.strokeStyle = ink(name === "hatch" ? "inferred" : "unknown");
+  pen.fillStyle = pen.strokeStyle = styleOf(name === "hatch" ? "inferred" : "unknown");
   pen.lineWidth = 1.1;
   if (name === "hatch") pen.stroke(new Path2D("M-1 7L7-1M-1 1L1-1M5 7L7 5"));
   else pen.fillRect(1, 1, 1.5, 1.5);
@@ -109,7 +109,7 @@ function prepare(canvas, width, height) {
 /** @param {Pen} pen @param {string} name @param {number[]} box */
 function fill(pen, name, [x, y, width, height], alpha = 1) {
   pen.globalAlpha = alpha;
-  pen.fillStyle = ink(name);
+  pen.fillStyle = styleOf(name);
   pen.fillRect(x, y, width, height);
   pen.globalAlpha = 1;
 }
@@ -120,8 +120,8 @@ function makeStamp(kind) {
   const pen = prepare(stamp, STAMP_SIDE, STAMP_SIDE);
   const isInferred = kind === "inferred";
   const shape = new Path2D(isInferred ? "M6.5 1l4 4.5l-4 4.5l-4-4.5z" : "M2 2h9l-4.5 8z");
-  pen.strokeStyle = ink("card");
-  pen.fillStyle = ink(isInferred ? "inferred" : "bad");
+  pen.strokeStyle = styleOf("card");
+  pen.fillStyle = styleOf(isInferred ? "inferred" : "bad");
   pen.lineWidth = 1.5;
   pen.stroke(shape);
   pen.fill(shape);
@@ -174,10 +174,10 @@ export function paintAxis(canvas, view, width, highlight) {
     const below = fraction ? `.${fraction.replace(/(\d{3})(?=\d)/g, "$1 ")}` : whole;
     if (x + 5 + pen.measureText(below).width > width) break;
     fill(pen, "line", [x, above === heading ? 21 : 4, 1, 39]);
-    pen.fillStyle = ink("text");
+    pen.fillStyle = styleOf("text");
     if (above !== heading) pen.fillText(above, x + 5, 15);
     heading = above;
-    pen.fillStyle = ink("quiet");
+    pen.fillStyle = styleOf("quiet");
     pen.fillText(below, x + 5, 32);
   }
   if (highlight) fill(pen, "accent", across(view, width, highlight, 36, 3));
@@ -203,7 +203,7 @@ function addBox(list, x, y, width, height) {
 }
 
 /**
- * Stacks the states of each span by their shares. Rectangles are gathered by ink, which is much faster to draw.
+ * Stacks the states of each span by their shares. Rectangles are gathered by fill, which is much faster to draw.
  * @param {Pen} pen @param {import("./types").Drawn} row @param {(column: number) => number} at @param {number} top
  */
 function paintSpans(pen, row, at, top) {
@@ -235,7 +235,7 @@ function paintSpans(pen, row, at, top) {
     addBox(certainty === INFERRED ? hatches : dots, x, floor - height, width, height);
   }
   boxes.forEach((list, i) => {
-    pen.fillStyle = ink(names[i]);
+    pen.fillStyle = styleOf(names[i]);
     pen.globalAlpha = list === veils ? 0.25 : 1;
     for (let k = 0; k < list.length; k += 4) pen.fillRect(list[k], list[k + 1], list[k + 2], list[k + 3]);
   });
@@ -260,7 +260,7 @@ function paintLabels(pen, row, at, top, names) {
     if (!text) continue;
     // A pattern under the letters would make them hard to read.
     fill(pen, colourName(state), [left + 3, top + BAR_TOP + 2, pen.measureText(text).width + 4, BAR_HEIGHT - 4]);
-    pen.fillStyle = ink("on-bar");
+    pen.fillStyle = styleOf("on-bar");
     pen.fillText(text, left + 5, top + BAR_TOP + 12);
   }
 }
@@ -318,7 +318,7 @@ export function paintRows(canvas, { view, width, height, ids, picture, highlight
     Math.max(0, index * ROW_HEIGHT),
     index < 0 ? bottom : ROW_HEIGHT - 1
   );
-  pen.strokeStyle = ink("accent");
+  pen.strokeStyle = styleOf("accent");
   pen.lineWidth = index < 0 ? 1 : 2;
   if (index >= 0 || !highlight.row)
     pen.strokeRect(Math.round(x) - 0.5, y - (index < 0 ? 1 : 0), Math.round(wide) + 1, tall);

@@ -4,7 +4,7 @@ import { get, oneAtATime, records } from "./api.js";
 import { explain, gapPlace, jump, placeOfClick, placeOfLoss, repairPlace } from "./details.js";
 import { byId, el, show, tag } from "./dom.js";
 import { watchGestures } from "./gestures.js";
-import { ROW_HEIGHT, forgetInks, groupByLook, paintAxis, paintRows, paintSwatch, setStates, xOf } from "./paint.js";
+import { ROW_HEIGHT, forgetStyles, groupByLook, paintAxis, paintRows, paintSwatch, setStates, xOf } from "./paint.js";
 import { move, place } from "./place.js";
 import * as words from "./words.js";
 
@@ -196,7 +196,7 @@ function paint() {
 }
 
 export function repaint() {
-  forgetInks();
+  forgetStyles();
   paint();
 }
 
