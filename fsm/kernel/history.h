@@ -19,7 +19,7 @@ struct gw_note {
 /* In a note's record, `model` says how the event is known. */
 enum { GW_NOTE_CLEAN, GW_NOTE_NEAR_GAP, GW_NOTE_BREAK };
 
-struct gw_run {
+struct gw_cpu_run {
     int64_t begin_ns, end_ns;
     uint32_t thread, tid;
     bool is_cut; /* By a gap, so it was longer. */

@@ -78,7 +78,7 @@ struct gw_cpu {
     size_t coming_at;
     int64_t run_begin_ns; /* Since when `current` is known to have run. */
     uint64_t run_count;
-    struct gw_run runs[GW_RUNS_PER_CPU];
+    struct gw_cpu_run runs[GW_RUNS_PER_CPU];
 };
 
 struct gw_kernel_class {
@@ -216,7 +216,7 @@ GW_INLINE void gw_history_end_run(struct gw_kernel *k, struct gw_cpu *cpu, int64
 {
     if (cpu->current != GW_NONE && cpu->run_begin_ns < time_ns)
         cpu->runs[cpu->run_count++ % GW_RUNS_PER_CPU] =
-            (struct gw_run){ cpu->run_begin_ns, time_ns, cpu->current, gw_thread_at(k, cpu->current)->tid,
-                             !cpu->is_clear };
+            (struct gw_cpu_run){ cpu->run_begin_ns, time_ns, cpu->current, gw_thread_at(k, cpu->current)->tid,
+                                 !cpu->is_clear };
     cpu->run_begin_ns = time_ns;
 }

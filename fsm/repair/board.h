@@ -13,7 +13,7 @@ struct gw_weights {
     float need[GW_SLICES];                     /* From the runs that it must have had. */
     float run_ns;                              /* How long its runs here are. */
     unsigned runs;
-    struct gw_run *long_run;
+    struct gw_cpu_run *long_run;
 };
 
 struct gw_board {
@@ -23,7 +23,7 @@ struct gw_board {
     double edges[GW_SLICES + 1]; /* From the stretch's start. Slices are thinner at both ends, where more is known. */
     float waiting[GW_SLICES];    /* How sure it is that some thread is waiting for this CPU. */
     struct gw_weights *of;
-    struct gw_run *long_runs;
+    struct gw_cpu_run *long_runs;
     size_t long_run_count;
 };
 

@@ -25,8 +25,8 @@ static void find_long_runs(struct gw_board *board)
 {
     const struct gw_survey *survey = board->survey;
     board->long_runs = gw_alloc(survey->runs.len, sizeof *board->long_runs);
-    for (const struct gw_run *run = survey->runs.at; run < survey->runs.at + survey->runs.len; run++) {
-        struct gw_run *long_run = board->of[run->thread].long_run;
+    for (const struct gw_cpu_run *run = survey->runs.at; run < survey->runs.at + survey->runs.len; run++) {
+        struct gw_cpu_run *long_run = board->of[run->thread].long_run;
         const int64_t apart_ns =
             long_run ? GW_MAX(run->begin_ns - long_run->end_ns, long_run->begin_ns - run->end_ns) : 0;
         const int64_t shorter_ns =
@@ -47,7 +47,7 @@ static struct edge_run find_edge_run(const struct gw_board *board, bool is_last)
 {
     const struct gw_survey *survey = board->survey;
     struct edge_run edge = { is_last ? survey->last : survey->first, 0, (double)(survey->end_ns - survey->begin_ns) };
-    for (const struct gw_run *run = board->long_runs; run < board->long_runs + board->long_run_count; run++)
+    for (const struct gw_cpu_run *run = board->long_runs; run < board->long_runs + board->long_run_count; run++)
         if (is_last ? run->begin_ns == survey->end_ns : run->end_ns == survey->begin_ns)
             edge.age_ns = (double)(run->end_ns - run->begin_ns);
     for (uint32_t s = 1; s < survey->candidates.len; s++) {
@@ -74,7 +74,7 @@ static float survival(const struct gw_board *board, const struct edge_run *edge,
     const double scale_ns = SCALE_PER_AGE * edge->age_ns + SCALE_PER_MEAN * board->span_ns / (switches + 1);
     const uint32_t program = gw_who_is(board->k, survey->candidates.at[edge->candidate].thread).program;
     double all = 1, lasting = pow(scale_ns / (scale_ns + more_ns), SURVIVAL_POWER);
-    for (const struct gw_run *run = board->long_runs; run < board->long_runs + board->long_run_count; run++) {
+    for (const struct gw_cpu_run *run = board->long_runs; run < board->long_runs + board->long_run_count; run++) {
         const double len_ns = (double)(run->end_ns - run->begin_ns);
         if (len_ns <= edge->age_ns || !run->thread != !edge->candidate)
             continue;

@@ -23,7 +23,7 @@ static float nearness(double distance_ns, double len_ns, double span_ns)
 static void weigh_runs(struct gw_board *board)
 {
     const struct gw_survey *survey = board->survey;
-    for (const struct gw_run *run = survey->runs.at; run < survey->runs.at + survey->runs.len; run++) {
+    for (const struct gw_cpu_run *run = survey->runs.at; run < survey->runs.at + survey->runs.len; run++) {
         struct gw_weights *weights = &board->of[run->thread];
         const bool is_after = run->begin_ns >= survey->end_ns;
         const double away_ns = (double)(is_after ? run->begin_ns - survey->end_ns : survey->begin_ns - run->end_ns);

@@ -94,7 +94,7 @@ static void add_run(struct gw_survey *survey, uint32_t thread, int64_t begin_ns,
 {
     const uint32_t index = gw_survey_candidate(survey, thread);
     if (index != GW_NONE && begin_ns < end_ns)
-        *GW_PUSH(survey->runs) = (struct gw_run){ begin_ns, end_ns, index, .is_cut = is_cut };
+        *GW_PUSH(survey->runs) = (struct gw_cpu_run){ begin_ns, end_ns, index, .is_cut = is_cut };
 }
 
 static void add_past_runs(struct gw_survey *survey, const struct gw_kernel *k)
@@ -102,7 +102,7 @@ static void add_past_runs(struct gw_survey *survey, const struct gw_kernel *k)
     const struct gw_cpu *cpu = survey->cpu;
     add_run(survey, cpu->current, cpu->run_begin_ns, survey->begin_ns, true);
     for (uint64_t i = cpu->run_count; i > cpu->run_count - GW_MIN(cpu->run_count, GW_RUNS_PER_CPU); i--) {
-        const struct gw_run *run = &cpu->runs[(i - 1) % GW_RUNS_PER_CPU];
+        const struct gw_cpu_run *run = &cpu->runs[(i - 1) % GW_RUNS_PER_CPU];
         const struct gw_thread *thread = gw_thread_at(k, run->thread);
         if (thread->is_live && thread->tid == run->tid && (!run->thread || thread->life.exists))
             add_run(survey, run->thread, run->begin_ns, run->end_ns, run->is_cut);

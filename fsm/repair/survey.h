@@ -38,7 +38,7 @@ struct gw_survey {
     uint32_t first, last; /* Candidates: who runs at each end. `last` is GW_NONE if that is not known. */
     GW_VECTOR(struct gw_candidate) candidates; /* The first is the idle task. */
     GW_VECTOR(struct gw_sighting) sightings;
-    GW_VECTOR(struct gw_run) runs;                       /* On this CPU, around the stretch. `thread` is a candidate. */
+    GW_VECTOR(struct gw_cpu_run) runs;                   /* On this CPU, around the stretch. `thread` is a candidate. */
     const struct gw_record *following[GW_FOLLOWING_MAX]; /* This CPU's next events, before any other hole. */
     size_t following_count;
     double switch_share; /* Of this CPU's events around the stretch. */

@@ -29,7 +29,7 @@ struct record {
     struct gw_job job;
     struct gw_recording_plan plan;
     GW_VECTOR(const char *) user_events;
-    struct gw_recording recording; /* These two are the worker's while the step is CREATING or ENDING. */
+    struct gw_recording_session recording; /* These two are the worker's while the step is CREATING or ENDING. */
     struct gw_error err;
 
     struct gw_app *app;

@@ -13,7 +13,7 @@
 
 void gw_outbox_fini(struct gw_outbox *outbox)
 {
-    gw_job_free(outbox->job);
+    gw_store_job_free(outbox->job);
     free(outbox->rows.at);
     gw_facts_fini(&outbox->facts);
     free(outbox->news.at);
@@ -29,8 +29,8 @@ static struct gw_text *rows_of(struct gw_outbox *outbox, const struct gw_entry *
 
 static void end_part(struct gw_outbox *outbox, struct gw_encoder *segment)
 {
-    outbox->job = outbox->job ? outbox->job : GW_NEW(struct gw_job);
-    *GW_PUSH(outbox->job->parts) = (struct gw_job_part){ outbox->rows, segment };
+    outbox->job = outbox->job ? outbox->job : GW_NEW(struct gw_store_job);
+    *GW_PUSH(outbox->job->parts) = (struct gw_store_job_part){ outbox->rows, segment };
     outbox->job->bytes += outbox->rows.cap + (segment ? segment->bytes * GW_MEMORY_PER_BYTE / 2 : 0);
     outbox->rows = (struct gw_text){ 0 };
 }

@@ -12,7 +12,7 @@ struct gw_outbox {
     bool is_resumable; /* Positions are worth keeping. */
     size_t segment_bytes;
     size_t queue_bytes; /* Of memory that may wait for the writer before anything is dropped. */
-    struct gw_job *job;
+    struct gw_store_job *job;
     struct gw_text rows;
     struct gw_facts facts;             /* Those that have changed. */
     const struct gw_entry *origin;     /* Of the last row. */

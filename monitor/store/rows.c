@@ -29,12 +29,12 @@ static const struct {
     [GW_TABLE_FACT] = { "sS", GW_OUT_TYPE_COUNT },
 };
 
-enum gw_record_type gw_table_type(enum gw_table table)
+enum gw_record_type gw_table_type(enum gw_store_table table)
 {
     return tables[table].type;
 }
 
-void gw_row_put(struct gw_text *out, enum gw_table table, const struct gw_item *items, size_t count)
+void gw_row_put(struct gw_text *out, enum gw_store_table table, const struct gw_item *items, size_t count)
 {
     gw_put_unsigned(out, table);
     gw_put_unsigned(out, count);
@@ -69,7 +69,7 @@ bool gw_row_next(struct gw_scan *in, struct gw_row *row)
                 row->items[i] = item;
         }
         if (table < GW_TABLE_COUNT) {
-            row->table = (enum gw_table)table;
+            row->table = (enum gw_store_table)table;
             return !in->is_bad;
         }
     }
@@ -337,9 +337,9 @@ static void describe_summary(struct gw_item *items, struct gw_text *text, const 
 /* These three keep their JSON, so that they can gain fields freely. */
 static void put_note(struct gw_text *out, enum gw_record_type type, const struct gw_origin *origin, const void *record)
 {
-    const enum gw_table table = type == GW_OUT_ALERT     ? GW_TABLE_ALERT
-                                : type == GW_OUT_SUMMARY ? GW_TABLE_SUMMARY
-                                                         : GW_TABLE_SOURCE;
+    const enum gw_store_table table = type == GW_OUT_ALERT     ? GW_TABLE_ALERT
+                                      : type == GW_OUT_SUMMARY ? GW_TABLE_SUMMARY
+                                                               : GW_TABLE_SOURCE;
     struct gw_item items[NOTE_ITEMS] = { 0 };
     struct gw_text json = { 0 }, text = { 0 };
     char id[17];

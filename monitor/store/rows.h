@@ -8,7 +8,7 @@
 #define GW_ROW_ITEMS_MAX 24
 
 /* These numbers are part of the format. */
-enum gw_table {
+enum gw_store_table {
     GW_TABLE_ORIGIN, /* Whom the rows after it are about. */
     GW_TABLE_TOTALS,
     GW_TABLE_POSITION, /* What the trace is known by, and how far it has been read. */
@@ -53,7 +53,7 @@ static inline struct gw_item gw_item_text(const char *text, size_t len_max)
 }
 
 struct gw_row {
-    enum gw_table table;
+    enum gw_store_table table;
     struct gw_item items[GW_ROW_ITEMS_MAX];
 };
 
@@ -62,7 +62,7 @@ enum { GW_ORIGIN_KEY, GW_ORIGIN_SESSION, GW_ORIGIN_SOURCE, GW_ORIGIN_TRACE };
 enum { GW_SEGMENT_BEGIN, GW_SEGMENT_END, GW_SEGMENT_LEVEL }; /* The further levels follow. */
 enum { GW_TOTALS_ITEMS = 14 };
 
-void gw_row_put(struct gw_text *out, enum gw_table table, const struct gw_item *items, size_t count);
+void gw_row_put(struct gw_text *out, enum gw_store_table table, const struct gw_item *items, size_t count);
 
 /* Returns false at the end, and after a fault, which leaves the scan bad. The row borrows the bytes. */
 bool gw_row_next(struct gw_scan *in, struct gw_row *row);
@@ -71,10 +71,10 @@ bool gw_row_next(struct gw_scan *in, struct gw_row *row);
 bool gw_row_is_valid(const struct gw_row *row);
 
 /* The type of record that a table holds, or GW_OUT_TYPE_COUNT. */
-enum gw_record_type gw_table_type(enum gw_table table);
+enum gw_record_type gw_table_type(enum gw_store_table table);
 
 /* Whether a batch may hold it. */
-static inline bool gw_table_travels(enum gw_table table)
+static inline bool gw_table_travels(enum gw_store_table table)
 {
     return table != GW_TABLE_POSITION && table != GW_TABLE_FACT;
 }

@@ -48,9 +48,9 @@ static void on_delivered(uv_async_t *handle)
         return;
     service->wants_commit = false;
     gw_store_flush(service);
-    struct gw_job *marker = GW_NEW(struct gw_job);
-    *marker = (struct gw_job){ .delivery = { .ctx = service, .on_done = on_committed },
-                               .previous = ++service->commits_asked };
+    struct gw_store_job *marker = GW_NEW(struct gw_store_job);
+    *marker = (struct gw_store_job){ .delivery = { .ctx = service, .on_done = on_committed },
+                                     .previous = ++service->commits_asked };
     gw_store_writer_add(service->writer, marker);
 }
 
@@ -98,7 +98,7 @@ int gw_store_start(struct gw_app *app, struct gw_error *err)
 static void judge(struct gw_store_service *service)
 {
     const struct gw_outbox *outbox = &service->recorder.outbox;
-    struct gw_writer_state state;
+    struct gw_store_writer_state state;
     gw_store_writer_state(service->writer, &state);
     struct gw_error fault = { 0 };
     if (state.status.is_failing || outbox->keeps != GW_KEEP_ALL)
@@ -156,7 +156,7 @@ bool gw_store_finish(struct gw_app *app)
     if (!service)
         return true;
     struct gw_error err = { 0 };
-    struct gw_writer_state state;
+    struct gw_store_writer_state state;
     const uint64_t deadline_ms = gw_app_deadline_ms(app);
     sync_until(service, deadline_ms);
     gw_store_writer_state(service->writer, &state);
@@ -186,7 +186,7 @@ const char *gw_store_path(const struct gw_store_service *service)
 
 struct gw_store_status gw_store_status(struct gw_store_service *service)
 {
-    struct gw_writer_state state;
+    struct gw_store_writer_state state;
     gw_store_writer_state(service->writer, &state);
     state.status.dropped = service->recorder.outbox.dropped;
     return state.status;
@@ -265,8 +265,8 @@ bool gw_store_apply(struct gw_store_service *service, const struct gw_delivery *
 {
     if (service->is_stopped || gw_store_writer_queued(service->writer) > DELIVERY_BYTES_MAX)
         return false;
-    struct gw_job *job = GW_NEW(struct gw_job);
-    *job = (struct gw_job){ .bytes = delivery->len, .is_delivery = true, .delivery = *delivery };
+    struct gw_store_job *job = GW_NEW(struct gw_store_job);
+    *job = (struct gw_store_job){ .bytes = delivery->len, .is_delivery = true, .delivery = *delivery };
     job->kept_as = delivery->kept_as ? gw_strdup(delivery->kept_as) : NULL;
     if (delivery->len)
         gw_text_add(&job->rows, delivery->bytes, delivery->len);

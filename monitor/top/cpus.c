@@ -10,7 +10,7 @@
 
 struct cpu {
     uint64_t number; /* UINT64_MAX for streams that belong to none. */
-    struct gw_flow flow;
+    struct gw_counts totals;
     double events[SPARK_COLUMNS_MAX], lost[SPARK_COLUMNS_MAX], uncounted[SPARK_COLUMNS_MAX], gaps[SPARK_COLUMNS_MAX];
 };
 
@@ -19,20 +19,20 @@ int gw_sparkline_columns(int screen_width)
     return GW_CLAMP((screen_width - FIGURE_COLUMNS) / 2, 1, SPARK_COLUMNS_MAX);
 }
 
-void gw_flow_add(struct gw_flow *flow, const json_t *counts)
+void gw_counts_add(struct gw_counts *totals, const json_t *counts)
 {
-    flow->events = gw_add_saturated(flow->events, gw_member_count(counts, "events"));
-    flow->events_lost = gw_add_saturated(flow->events_lost, gw_member_count(counts, "events_lost"));
-    flow->packets_lost = gw_add_saturated(flow->packets_lost, gw_member_count(counts, "packets_lost"));
-    flow->gaps = gw_add_saturated(flow->gaps, gw_member_count(counts, "gaps"));
+    totals->events = gw_add_saturated(totals->events, gw_member_count(counts, "events"));
+    totals->events_lost = gw_add_saturated(totals->events_lost, gw_member_count(counts, "events_lost"));
+    totals->packets_lost = gw_add_saturated(totals->packets_lost, gw_member_count(counts, "packets_lost"));
+    totals->gaps = gw_add_saturated(totals->gaps, gw_member_count(counts, "gaps"));
 }
 
-struct gw_words gw_flow_lost_share(const struct gw_flow *flow)
+struct gw_words gw_counts_lost_share(const struct gw_counts *totals)
 {
-    const double lost = (double)flow->events_lost;
-    if (flow->packets_lost || (flow->gaps && !flow->events_lost))
+    const double lost = (double)totals->events_lost;
+    if (totals->packets_lost || (totals->gaps && !totals->events_lost))
         return (struct gw_words){ "" };
-    return gw_words_percent(flow->events_lost ? lost / (lost + (double)flow->events) : 0);
+    return gw_words_percent(totals->events_lost ? lost / (lost + (double)totals->events) : 0);
 }
 
 /* There are as many buckets as columns, except just after a resize. No bucket may be skipped even then. */
@@ -71,19 +71,19 @@ static const char *spark(double value, double most)
 static void draw_cpu(struct gw_pen *pen, const struct cpu *cpu, double seconds, double most_events, double most_lost)
 {
     const int width = gw_sparkline_columns(pen->width);
-    const enum gw_attr attr = cpu->flow.gaps ? GW_ATTR_BAD : GW_ATTR_FAINT;
+    const enum gw_attr attr = cpu->totals.gaps ? GW_ATTR_BAD : GW_ATTR_FAINT;
     char number[24] = "-";
     if (cpu->number != UINT64_MAX)
         snprintf(number, sizeof number, "%ju", (uintmax_t)cpu->number);
     gw_pen_line(pen);
     gw_pen_cell(pen, GW_ATTR_STRONG, 4, number);
-    gw_pen_cell(pen, GW_ATTR_PLAIN, 8, brief((double)cpu->flow.events / seconds).text);
+    gw_pen_cell(pen, GW_ATTR_PLAIN, 8, brief((double)cpu->totals.events / seconds).text);
     for (int x = 0; x < width; x++)
         gw_pen_print(pen, GW_ATTR_DATA, "%s", cpu->events[x] > 0 ? spark(cpu->events[x], most_events) : " ");
 
-    const struct gw_words share = gw_flow_lost_share(&cpu->flow);
-    const bool is_counted = cpu->flow.events_lost || !cpu->flow.gaps;
-    gw_pen_cell(pen, attr, 8, is_counted ? brief((double)cpu->flow.events_lost / seconds).text : "?");
+    const struct gw_words share = gw_counts_lost_share(&cpu->totals);
+    const bool is_counted = cpu->totals.events_lost || !cpu->totals.gaps;
+    gw_pen_cell(pen, attr, 8, is_counted ? brief((double)cpu->totals.events_lost / seconds).text : "?");
     for (int x = 0; x < width; x++) {
         if (cpu->uncounted[x] > 0 || (cpu->gaps[x] > 0 && !is_counted))
             gw_pen_print(pen, GW_ATTR_BAD, "?");
@@ -99,10 +99,10 @@ static int order_by_need(const void *left, const void *right)
 {
     const struct cpu *a = left, *b = right;
     const int orders[] = {
-        GW_ORDER(b->flow.packets_lost, a->flow.packets_lost),
-        GW_ORDER(b->flow.events_lost, a->flow.events_lost),
-        GW_ORDER(b->flow.gaps, a->flow.gaps),
-        GW_ORDER(b->flow.events, a->flow.events),
+        GW_ORDER(b->totals.packets_lost, a->totals.packets_lost),
+        GW_ORDER(b->totals.events_lost, a->totals.events_lost),
+        GW_ORDER(b->totals.gaps, a->totals.gaps),
+        GW_ORDER(b->totals.events, a->totals.events),
     };
     for (size_t i = 0; i < GW_COUNT(orders); i++)
         if (orders[i])
@@ -140,7 +140,7 @@ void gw_pane_cpus(struct gw_pane *pane)
         if (!cpus.len || cpus.at[cpus.len - 1].number != number)
             *GW_PUSH(cpus) = (struct cpu){ number };
         struct cpu *cpu = &cpus.at[cpus.len - 1];
-        gw_flow_add(&cpu->flow, stream);
+        gw_counts_add(&cpu->totals, stream);
         add_series(cpu->events, width, stream, "events");
         add_series(cpu->lost, width, stream, "events_lost");
         add_series(cpu->uncounted, width, stream, "packets_lost");

@@ -19,12 +19,12 @@ void gw_pane_help(struct gw_pane *pane);
 int gw_sparkline_columns(int screen_width);
 
 /* What was read and what was lost. */
-struct gw_flow {
+struct gw_counts {
     uint64_t events, events_lost, packets_lost, gaps;
 };
 
-void gw_flow_add(struct gw_flow *flow, const json_t *counts);
-struct gw_words gw_flow_lost_share(const struct gw_flow *flow); /* Empty if not every lost event is counted. */
+void gw_counts_add(struct gw_counts *totals, const json_t *counts);
+struct gw_words gw_counts_lost_share(const struct gw_counts *totals); /* Empty if not every lost event is counted. */
 
 /* To the second, in local time. With the date unless it is within half a day of now. */
 struct gw_words gw_words_when(int64_t time_ns);

@@ -38,18 +38,18 @@ static void draw_title(struct gw_pen *pen, const struct gw_screen *screen)
     free(right.at);
 }
 
-static void add_loss(struct gw_text *text, const struct gw_flow *flow)
+static void add_loss(struct gw_text *text, const struct gw_counts *totals)
 {
-    const struct gw_words share = gw_flow_lost_share(flow);
-    if (flow->events_lost)
-        gw_text_printf(text, "%s ", gw_words_counted(flow->events_lost, "event").text);
-    if (flow->events_lost && share.text[0])
+    const struct gw_words share = gw_counts_lost_share(totals);
+    if (totals->events_lost)
+        gw_text_printf(text, "%s ", gw_words_counted(totals->events_lost, "event").text);
+    if (totals->events_lost && share.text[0])
         gw_text_printf(text, "(%s) ", gw_words_tight(share).text);
-    if (flow->packets_lost)
-        gw_text_printf(text, "%s%s ", flow->events_lost ? "and " : "",
-                       gw_words_counted(flow->packets_lost, "packet").text);
-    gw_text_printf(text, "%s%s", flow->events_lost || flow->packets_lost ? "lost in " : "",
-                   gw_words_counted(flow->gaps, "gap").text);
+    if (totals->packets_lost)
+        gw_text_printf(text, "%s%s ", totals->events_lost ? "and " : "",
+                       gw_words_counted(totals->packets_lost, "packet").text);
+    gw_text_printf(text, "%s%s", totals->events_lost || totals->packets_lost ? "lost in " : "",
+                   gw_words_counted(totals->gaps, "gap").text);
 }
 
 /* Takes the text, and leaves it empty. */
@@ -65,10 +65,10 @@ static void draw_verdict(struct gw_pen *pen, const struct gw_report *report, str
 {
     const json_t *source = report->source, *rates = report->answers[GW_API_RATES];
     const json_t *streams = gw_report_list(report, GW_API_RATES);
-    struct gw_flow recent = { 0 }, all = { 0 };
+    struct gw_counts recent = { 0 }, all = { 0 };
     for (size_t i = 0; i < json_array_size(streams); i++)
-        gw_flow_add(&recent, json_array_get(streams, i));
-    gw_flow_add(&all, source);
+        gw_counts_add(&recent, json_array_get(streams, i));
+    gw_counts_add(&all, source);
     /* Events are counted only roughly at the edges of a stretch. */
     if (gw_member_ns(rates, "from_ns") <= gw_member_ns(source, "begin_ns") && all.gaps == recent.gaps)
         recent.events = all.events;

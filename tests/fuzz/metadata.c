@@ -25,7 +25,7 @@ static void decode(const struct gw_channel *channel, uint64_t seed)
         struct gw_reader reader = { packet->data, .limit_bits = 8 * packet->len };
         gw_program_run(id % 2 ? &channel->event_header : &channel->packet, &reader, registers);
         reader.at_bits = id;
-        if (gw_program_run(&code->program, &reader, registers) == GW_RUN_OK)
+        if (gw_program_run(&code->program, &reader, registers) == GW_DECODE_OK)
             sink.on_event(NULL, &(struct gw_event){ .handler = code->handler, .slots = registers });
     }
     gw_packet_unref(packet);

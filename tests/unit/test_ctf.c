@@ -191,7 +191,7 @@ static void test_layout(void **state)
     struct gw_packet *packet = gw_packet_new(layout->len);
     memcpy(packet->data, layout->data, layout->len);
     assert_int_equal(gw_decoder_read_packet(&decoder, packet->data, packet->len, packet->len, &packet->info, &err),
-                     GW_RUN_OK);
+                     GW_DECODE_OK);
 
     struct gw_text events = { 0 };
     struct gw_cursor cursor = { 0 };

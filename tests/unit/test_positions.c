@@ -108,7 +108,7 @@ static void give(struct world *world, size_t index)
     memcpy(packet->data, stored->bytes, stored->len);
     assert_int_equal(gw_decoder_read_packet(gw_trace_decoder(world->trace), packet->data, stored->len, stored->len,
                                             &packet->info, &err),
-                     GW_RUN_OK);
+                     GW_DECODE_OK);
     if (gw_hash(2, index) % FALSE_ZERO_ONE_IN == 0)
         packet->info.discarded = 0;
     if (packet->info.end_ns >= gw_stream_wanted_from_ns(world->streams[stored->cpu]))

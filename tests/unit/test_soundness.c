@@ -168,7 +168,8 @@ static void on_packet(void *ctx, uint32_t cpu, const uint8_t *bytes, size_t len)
     struct gw_packet *packet = gw_packet_new(len);
     memcpy(packet->data, bytes, len);
     assert_int_equal(
-        gw_decoder_read_packet(gw_trace_decoder(world->trace), packet->data, len, len, &packet->info, &err), GW_RUN_OK);
+        gw_decoder_read_packet(gw_trace_decoder(world->trace), packet->data, len, len, &packet->info, &err),
+        GW_DECODE_OK);
     gw_stream_push(world->streams[cpu], packet);
     gw_trace_run(world->trace, SIZE_MAX);
 }

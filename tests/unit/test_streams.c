@@ -216,7 +216,7 @@ static struct gw_packet *make_packet(const struct gw_trace *trace, uint32_t cpu,
     put(data + 28, cpu, 4);
     struct gw_error err = { 0 };
     assert_int_equal(gw_decoder_read_packet(gw_trace_decoder(trace), data, PACKET_BYTES, 0, &packet->info, &err),
-                     GW_RUN_OK);
+                     GW_DECODE_OK);
     return packet;
 }
 

@@ -55,7 +55,7 @@ int gw_lttng_fail(struct gw_error *err, int code)
     }
 }
 
-void gw_message_add(struct gw_message *message, const void *bytes, size_t len)
+void gw_helper_message_add(struct gw_helper_message *message, const void *bytes, size_t len)
 {
     if (!len)
         return;
@@ -92,7 +92,7 @@ static bool send_message(int fd, const struct header *header, const void *bytes)
     return send_all(fd, header, sizeof *header) && send_all(fd, bytes, header->len);
 }
 
-static bool receive_message(int fd, struct header *header, struct gw_message *message)
+static bool receive_message(int fd, struct header *header, struct gw_helper_message *message)
 {
     if (!receive_all(fd, header, sizeof *header))
         return false;
@@ -119,7 +119,7 @@ int gw_helper_main(const char *group)
     lttng_opt_quiet = 1;
     if (group)
         lttng_set_tracing_group(group);
-    struct gw_message request = { 0 }, reply = { 0 };
+    struct gw_helper_message request = { 0 }, reply = { 0 };
     for (struct header header; receive_message(STDIN_FILENO, &header, &request);) {
         reply.bytes.len = 0;
         header.rc = servers[header.call](request.bytes.at, request.bytes.len, &reply, &header.err);
@@ -175,13 +175,13 @@ static int start(struct gw_error *err)
     return GW_FAIL(err, "cannot start a process to talk to the session daemon: %s", strerror(fault));
 }
 
-int gw_helper_call(enum gw_helper_call call, const void *request, size_t len, struct gw_message *reply,
+int gw_helper_call(enum gw_helper_call call, const void *request, size_t len, struct gw_helper_message *reply,
                    struct gw_error *err)
 {
     if (!helper.pid && start(err) < 0)
         return -1;
     struct header header = { .call = call, .len = len };
-    struct gw_message unwanted = { 0 };
+    struct gw_helper_message unwanted = { 0 };
     const bool is_answered =
         send_message(helper.fd, &header, request) && receive_message(helper.fd, &header, reply ? reply : &unwanted);
     free(unwanted.bytes.at);

@@ -9,11 +9,11 @@
 /* The helper is this program, run under this name. */
 #define GW_HELPER_NAME "gw-lttng-ctl"
 
-struct gw_message {
+struct gw_helper_message {
     GW_VECTOR(char) bytes;
 };
 
-void gw_message_add(struct gw_message *message, const void *bytes, size_t len);
+void gw_helper_message_add(struct gw_helper_message *message, const void *bytes, size_t len);
 
 /* What the helper can be asked, and the function that serves it there. Each returns 0, or -1 with a cause. */
 #define GW_HELPER_CALLS(X)         \
@@ -32,7 +32,8 @@ enum gw_helper_call {
 #undef X
 };
 
-#define X(id, function) int function(const void *request, size_t len, struct gw_message *reply, struct gw_error *err);
+#define X(id, function) \
+    int function(const void *request, size_t len, struct gw_helper_message *reply, struct gw_error *err);
 GW_HELPER_CALLS(X)
 #undef X
 
@@ -41,7 +42,7 @@ void gw_helper_set_group(const char *group);
 
 /* These two block: they belong on the worker. A call starts the helper if there is none. reply may be NULL. Otherwise
  * it starts zeroed, and the caller frees its bytes, even after a failure. */
-int gw_helper_call(enum gw_helper_call call, const void *request, size_t len, struct gw_message *reply,
+int gw_helper_call(enum gw_helper_call call, const void *request, size_t len, struct gw_helper_message *reply,
                    struct gw_error *err);
 void gw_helper_end(void); /* Returns once it has cleaned up. */
 

@@ -41,14 +41,14 @@ static bool has_daemon_ended(bool has_answered)
     return has_ended;
 }
 
-int gw_serve_list(const void *request, size_t len, struct gw_message *reply, struct gw_error *err)
+int gw_serve_list(const void *request, size_t len, struct gw_helper_message *reply, struct gw_error *err)
 {
     (void)request, (void)len;
     struct lttng_session *sessions = NULL;
     const int count = lttng_list_sessions(&sessions);
     static unsigned long lists;
     const struct gw_list_header header = { has_daemon_ended(count >= 0), lists++ == 0 };
-    gw_message_add(reply, &header, sizeof header);
+    gw_helper_message_add(reply, &header, sizeof header);
     for (int i = 0; i < count; i++) {
         uint64_t created_s = 0;
         lttng_session_get_creation_time(&sessions[i], &created_s);
@@ -57,7 +57,7 @@ int gw_serve_list(const void *request, size_t len, struct gw_message *reply, str
                                       .is_active = sessions[i].enabled,
                                       .is_snapshot = sessions[i].snapshot_mode };
         snprintf(row.name, sizeof row.name, "%s", sessions[i].name);
-        gw_message_add(reply, &row, sizeof row);
+        gw_helper_message_add(reply, &row, sizeof row);
     }
     free(sessions);
     return count < 0 ? gw_lttng_fail(err, count) : 0;
@@ -75,7 +75,7 @@ static int save(const char *session, const char *folder, struct gw_error *err)
     return rc < 0 ? gw_lttng_fail(err, rc) : 0;
 }
 
-int gw_serve_save(const void *request, size_t len, struct gw_message *reply, struct gw_error *err)
+int gw_serve_save(const void *request, size_t len, struct gw_helper_message *reply, struct gw_error *err)
 {
     const struct gw_session_row *session = request;
     /* A service's /tmp is often its own. */
@@ -91,7 +91,7 @@ int gw_serve_save(const void *request, size_t len, struct gw_message *reply, str
         if (rc == 0 && !(xml = gw_file_load(path, (size_t)status.st_size, &len, err)))
             rc = GW_FAIL(err, "cannot read \"%s\", where the session daemon was to save it", path);
         if (xml)
-            gw_message_add(reply, xml, len);
+            gw_helper_message_add(reply, xml, len);
         unlink(path);
         rmdir(folder);
         free(xml);
@@ -101,7 +101,7 @@ int gw_serve_save(const void *request, size_t len, struct gw_message *reply, str
     return rc < 0 && gw_query_created_s(session->name) == session->created_s ? -1 : 0;
 }
 
-static int count_domain(const char *session, struct lttng_domain *domain, struct gw_message *reply)
+static int count_domain(const char *session, struct lttng_domain *domain, struct gw_helper_message *reply)
 {
     struct lttng_handle *handle = lttng_create_handle(session, domain);
     struct lttng_channel *channels = NULL;
@@ -119,14 +119,14 @@ static int count_domain(const char *session, struct lttng_domain *domain, struct
         lttng_channel_get_lost_packet_count(&channels[i], &row.packets_lost);
         /* The consumer takes a counter that is falsely 0 for one that wrapped, and adds 2^63. */
         row.events_discarded &= GW_BIT(63) - 1;
-        gw_message_add(reply, &row, sizeof row);
+        gw_helper_message_add(reply, &row, sizeof row);
     }
     free(channels);
     lttng_destroy_handle(handle);
     return count;
 }
 
-int gw_serve_count(const void *request, size_t len, struct gw_message *reply, struct gw_error *err)
+int gw_serve_count(const void *request, size_t len, struct gw_helper_message *reply, struct gw_error *err)
 {
     (void)len;
     const struct gw_session_row *session = request;
@@ -140,7 +140,7 @@ int gw_serve_count(const void *request, size_t len, struct gw_message *reply, st
     return rc < 0 ? gw_lttng_fail(err, rc) : 0;
 }
 
-int gw_serve_dump(const void *request, size_t len, struct gw_message *reply, struct gw_error *err)
+int gw_serve_dump(const void *request, size_t len, struct gw_helper_message *reply, struct gw_error *err)
 {
     (void)len, (void)reply;
     const struct gw_session_row *session = request;

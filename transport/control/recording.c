@@ -30,7 +30,7 @@ struct start_request {
 /* The helper's, for a gapwatch that is killed. */
 static struct {
     struct gw_recording_plan plan;
-    struct gw_recording recording;
+    struct gw_recording_session recording;
 } made;
 
 struct channel {
@@ -138,7 +138,8 @@ static int probe_kernel(void)
     return rc;
 }
 
-static int add_kernel(struct gw_recording *recording, const struct gw_recording_plan *plan, struct gw_error *err)
+static int add_kernel(struct gw_recording_session *recording, const struct gw_recording_plan *plan,
+                      struct gw_error *err)
 {
     /* Apart from the rest, so that a flood of system calls cannot cost the schedule. */
     const struct channel scheduler = { "scheduler", true, scheduler_events, GW_COUNT(scheduler_events) };
@@ -185,7 +186,7 @@ static int add_user_space(const struct start_request *request, struct gw_error *
     return GW_FAIL(err, "cannot trace user space");
 }
 
-static int create(struct gw_recording *recording, const struct gw_recording_plan *plan, struct gw_error *err)
+static int create(struct gw_recording_session *recording, const struct gw_recording_plan *plan, struct gw_error *err)
 {
     char url[64];
     snprintf(url, sizeof url, "net://127.0.0.1:%u:%u", plan->control_port, plan->data_port);
@@ -204,7 +205,7 @@ static int create(struct gw_recording *recording, const struct gw_recording_plan
     return 0;
 }
 
-static int end(struct gw_recording *recording, struct gw_error *err)
+static int end(struct gw_recording_session *recording, struct gw_error *err)
 {
     const char *name = recording->name;
     recording->was_there = recording->exists && gw_query_created_s(name) == recording->created_s;
@@ -228,7 +229,7 @@ static int end(struct gw_recording *recording, struct gw_error *err)
     return GW_FAIL(err, "cannot destroy the session \"%s\"", name);
 }
 
-static int start(struct gw_recording *recording, const struct start_request *request, struct gw_error *err)
+static int start(struct gw_recording_session *recording, const struct start_request *request, struct gw_error *err)
 {
     const struct gw_recording_plan *plan = &request->plan;
     if (create(recording, plan, err) < 0)
@@ -245,21 +246,21 @@ static int start(struct gw_recording *recording, const struct start_request *req
     return -1;
 }
 
-int gw_serve_start(const void *request, size_t len, struct gw_message *reply, struct gw_error *err)
+int gw_serve_start(const void *request, size_t len, struct gw_helper_message *reply, struct gw_error *err)
 {
     (void)len;
     made.plan = ((const struct start_request *)request)->plan;
     const int rc = start(&made.recording, request, err);
-    gw_message_add(reply, &made.recording, sizeof made.recording);
+    gw_helper_message_add(reply, &made.recording, sizeof made.recording);
     return rc;
 }
 
-int gw_serve_end(const void *request, size_t len, struct gw_message *reply, struct gw_error *err)
+int gw_serve_end(const void *request, size_t len, struct gw_helper_message *reply, struct gw_error *err)
 {
     (void)len;
-    made.recording = *(const struct gw_recording *)request;
+    made.recording = *(const struct gw_recording_session *)request;
     const int rc = end(&made.recording, err);
-    gw_message_add(reply, &made.recording, sizeof made.recording);
+    gw_helper_message_add(reply, &made.recording, sizeof made.recording);
     return rc;
 }
 
@@ -270,10 +271,10 @@ void gw_recording_abandon(void)
         gw_folder_remove(made.plan.folder);
 }
 
-static int call(enum gw_helper_call which, const void *request, size_t len, struct gw_recording *recording,
+static int call(enum gw_helper_call which, const void *request, size_t len, struct gw_recording_session *recording,
                 struct gw_error *err)
 {
-    struct gw_message reply = { 0 };
+    struct gw_helper_message reply = { 0 };
     const int rc = gw_helper_call(which, request, len, &reply, err);
     if (reply.bytes.len)
         memcpy(recording, reply.bytes.at, sizeof *recording);
@@ -281,7 +282,7 @@ static int call(enum gw_helper_call which, const void *request, size_t len, stru
     return rc;
 }
 
-int gw_recording_start(struct gw_recording *recording, const struct gw_recording_plan *plan,
+int gw_recording_start(struct gw_recording_session *recording, const struct gw_recording_plan *plan,
                        const char *const *user_events, struct gw_error *err)
 {
     const size_t len = sizeof(struct start_request) + plan->user_event_count * GW_LTTNG_NAME_BYTES;
@@ -294,7 +295,7 @@ int gw_recording_start(struct gw_recording *recording, const struct gw_recording
     return rc;
 }
 
-int gw_recording_end(struct gw_recording *recording, struct gw_error *err)
+int gw_recording_end(struct gw_recording_session *recording, struct gw_error *err)
 {
     return call(GW_CALL_END, recording, sizeof *recording, recording, err);
 }

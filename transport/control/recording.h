@@ -19,7 +19,7 @@ struct gw_recording_plan {
 
 #define GW_RECORDING_READ_TIMER_US 50000 /* The kernel's default. */
 
-struct gw_recording {
+struct gw_recording_session {
     char name[GW_LTTNG_NAME_BYTES];
     bool exists;                    /* Only a session that was made here is ever destroyed. */
     bool was_there, is_daemon_gone; /* When it was to be ended. */
@@ -29,10 +29,10 @@ struct gw_recording {
 };
 
 /* user_events are patterns. A session that fails half way is destroyed. */
-int gw_recording_start(struct gw_recording *recording, const struct gw_recording_plan *plan,
+int gw_recording_start(struct gw_recording_session *recording, const struct gw_recording_plan *plan,
                        const char *const *user_events, struct gw_error *err);
 
 /* Returns once everything has been written, or has been waited for long enough. */
-int gw_recording_end(struct gw_recording *recording, struct gw_error *err);
+int gw_recording_end(struct gw_recording_session *recording, struct gw_error *err);
 
 void gw_recording_abandon(void); /* In the helper, once gapwatch has gone. */

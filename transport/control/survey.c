@@ -12,7 +12,7 @@
 /* Fails only for a session that has been destroyed meanwhile. Of any other, the cause is what there is to know. */
 static int read_settings(struct gw_local_session *session, const struct gw_session_row *row)
 {
-    struct gw_message xml = { 0 };
+    struct gw_helper_message xml = { 0 };
     const int rc = gw_helper_call(GW_CALL_SAVE, row, sizeof *row, &xml, &session->without_rules);
     const bool has_gone = rc == 0 && !xml.bytes.len;
     if (rc == 0 && !has_gone)
@@ -23,7 +23,7 @@ static int read_settings(struct gw_local_session *session, const struct gw_sessi
 
 static int read_counters(struct gw_local_session *session, const struct gw_session_row *row)
 {
-    struct gw_message reply = { 0 };
+    struct gw_helper_message reply = { 0 };
     const int rc = gw_helper_call(GW_CALL_COUNT, row, sizeof *row, &reply, &(struct gw_error){ 0 });
     for (size_t i = 0; i < reply.bytes.len / sizeof(struct gw_channel_row); i++) {
         const struct gw_channel_row *found = (const struct gw_channel_row *)reply.bytes.at + i;
@@ -56,7 +56,7 @@ static void describe(struct gw_local_session *session, const struct gw_session_r
 
 void gw_local_survey_take(struct gw_local_survey *survey, const struct gw_local_survey_opts *opts)
 {
-    struct gw_message reply = { 0 };
+    struct gw_helper_message reply = { 0 };
     *survey = (struct gw_local_survey){ 0 };
     /* A helper that has been killed says nothing of the daemon. The second try starts another. */
     for (int tries = 0; tries < 2 && !reply.bytes.len; tries++) {

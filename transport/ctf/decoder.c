@@ -357,21 +357,21 @@ bool gw_decoder_is_foreign(const struct gw_decoder *decoder, const uint8_t *data
     return (magic == PACKET_MAGIC || magic == __builtin_bswap32(PACKET_MAGIC)) && differing > UUID_DAMAGE_BYTES_MAX;
 }
 
-static enum gw_run invalid(struct gw_error *err, const char *what, uint64_t value)
+static enum gw_decode_status invalid(struct gw_error *err, const char *what, uint64_t value)
 {
     gw_error_add(err, "the packet's %s is %#" PRIx64, what, value);
-    return GW_RUN_INVALID;
+    return GW_DECODE_INVALID;
 }
 
-enum gw_run gw_decoder_read_packet(const struct gw_decoder *decoder, const uint8_t *data, size_t len,
-                                   uint64_t rest_bytes, struct gw_packet_info *info, struct gw_error *err)
+enum gw_decode_status gw_decoder_read_packet(const struct gw_decoder *decoder, const uint8_t *data, size_t len,
+                                             uint64_t rest_bytes, struct gw_packet_info *info, struct gw_error *err)
 {
     struct gw_value slots[GW_REGISTERS_MAX] = { [GW_PACKET_MAGIC].u = PACKET_MAGIC, [GW_PACKET_CPU].u = GW_NONE };
     struct gw_reader reader = { .data = data, .limit_bits = 8 * (uint64_t)len };
     slots[GW_PACKET_STREAM_ID].u = decoder->channels.len ? decoder->channels.at[0]->decl.id : 0;
     slots[GW_PACKET_SIZE].u = 8 * rest_bytes;
-    enum gw_run result = gw_program_run(&decoder->packet_header, &reader, slots);
-    if (result == GW_RUN_SHORT)
+    enum gw_decode_status result = gw_program_run(&decoder->packet_header, &reader, slots);
+    if (result == GW_DECODE_SHORT)
         return result;
     if ((uint32_t)slots[GW_PACKET_MAGIC].u != PACKET_MAGIC)
         return invalid(err, "magic number", slots[GW_PACKET_MAGIC].u);
@@ -380,8 +380,8 @@ enum gw_run gw_decoder_read_packet(const struct gw_decoder *decoder, const uint8
         return invalid(err, "stream id, which the metadata does not declare,", slots[GW_PACKET_STREAM_ID].u);
     reader.at_bits = 0;
     result = gw_program_run(&channel->packet, &reader, slots);
-    if (result != GW_RUN_OK)
-        return result == GW_RUN_SHORT ? result : invalid(err, "invalid variant tag, at bit offset,", reader.at_bits);
+    if (result != GW_DECODE_OK)
+        return result == GW_DECODE_SHORT ? result : invalid(err, "invalid variant tag, at bit offset,", reader.at_bits);
 
     const uint64_t cpu = slots[GW_PACKET_CPU].u;
     *info = (struct gw_packet_info){
@@ -403,5 +403,5 @@ enum gw_run gw_decoder_read_packet(const struct gw_decoder *decoder, const uint8
         return invalid(err, "size in bits, which must be whole bytes and at most 1 GiB,", info->packet_bits);
     if (info->content_bits < info->header_bits || info->content_bits > info->packet_bits)
         return invalid(err, "content size in bits", info->content_bits);
-    return GW_RUN_OK;
+    return GW_DECODE_OK;
 }

@@ -96,9 +96,9 @@ bool gw_decoder_is_foreign(const struct gw_decoder *decoder, const uint8_t *data
 const struct gw_channel *gw_decoder_channel(const struct gw_decoder *decoder, uint64_t id); /* NULL if undeclared. */
 
 /* Reads the header and context from a packet's first len bytes, which GW_DATA_SLACK_BYTES must follow. A packet that
- * does not give its size is taken to have rest_bytes. GW_RUN_SHORT leaves err untouched. */
-enum gw_run gw_decoder_read_packet(const struct gw_decoder *decoder, const uint8_t *data, size_t len,
-                                   uint64_t rest_bytes, struct gw_packet_info *info, struct gw_error *err);
+ * does not give its size is taken to have rest_bytes. GW_DECODE_SHORT leaves err untouched. */
+enum gw_decode_status gw_decoder_read_packet(const struct gw_decoder *decoder, const uint8_t *data, size_t len,
+                                             uint64_t rest_bytes, struct gw_packet_info *info, struct gw_error *err);
 
 int64_t gw_clock_offset_ns(const struct gw_clock *clock);
 int64_t gw_channel_scale_ns(const struct gw_channel *channel, uint64_t cycles);

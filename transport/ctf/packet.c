@@ -72,12 +72,12 @@ static int run(struct gw_cursor *cursor, const struct gw_program *program, struc
 {
     for (;;) {
         struct gw_reader attempt = cursor->reader;
-        const enum gw_run result = gw_program_run(program, &attempt, registers);
-        if (result == GW_RUN_OK) {
+        const enum gw_decode_status result = gw_program_run(program, &attempt, registers);
+        if (result == GW_DECODE_OK) {
             cursor->reader = attempt;
             return 0;
         }
-        if (result == GW_RUN_INVALID)
+        if (result == GW_DECODE_INVALID)
             return GW_FAIL(cursor->err, "an event has an impossible length or variant tag");
         if (attempt.limit_bits >= cursor->end_bits)
             return GW_FAIL(cursor->err, "an event runs past the end of its packet");

@@ -58,10 +58,11 @@ struct gw_reader {
     uint64_t clock;
 };
 
-enum gw_run { GW_RUN_OK, GW_RUN_SHORT, GW_RUN_INVALID };
+enum gw_decode_status { GW_DECODE_OK, GW_DECODE_SHORT, GW_DECODE_INVALID };
 
 /* Decodes one value into the registers, and moves the reader past it. After a failure the position means nothing. */
-enum gw_run gw_program_run(const struct gw_program *program, struct gw_reader *reader, struct gw_value *registers);
+enum gw_decode_status gw_program_run(const struct gw_program *program, struct gw_reader *reader,
+                                     struct gw_value *registers);
 
 GW_INLINE uint64_t gw_load_le64(const uint8_t *at)
 {

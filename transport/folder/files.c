@@ -17,15 +17,15 @@ static const char *base_name(const struct gw_data_file *file)
     return strrchr(file->path, '/') + 1;
 }
 
-static enum gw_run read_header(const struct gw_data_file *file, const struct gw_decoder *decoder, uint64_t offset,
-                               struct gw_packet_info *info, struct gw_error *err)
+static enum gw_decode_status read_header(const struct gw_data_file *file, const struct gw_decoder *decoder,
+                                         uint64_t offset, struct gw_packet_info *info, struct gw_error *err)
 {
     uint8_t header[GW_PACKET_HEADER_BYTES_MAX + GW_DATA_SLACK_BYTES] = { 0 };
     const size_t len = (size_t)GW_MIN(GW_PACKET_HEADER_BYTES_MAX, file->size - offset);
     if (gw_file_read(file->path, offset, header, len, err) < 0)
-        return GW_RUN_INVALID;
-    const enum gw_run result = gw_decoder_read_packet(decoder, header, len, file->size - offset, info, err);
-    if (result == GW_RUN_SHORT)
+        return GW_DECODE_INVALID;
+    const enum gw_decode_status result = gw_decoder_read_packet(decoder, header, len, file->size - offset, info, err);
+    if (result == GW_DECODE_SHORT)
         gw_error_add(err, "it is truncated inside its first packet's header");
     return result;
 }
@@ -46,7 +46,7 @@ bool gw_data_file_seek(const struct gw_data_file *file, const struct gw_decoder 
         for (const char *at = chunk; !found && (at = memmem(at, (size_t)(chunk + len - at), magic, 4)); at++) {
             *offset = base + (uint64_t)(at - chunk);
             ignored.text[0] = '\0';
-            found = read_header(file, decoder, *offset, info, &ignored) == GW_RUN_OK;
+            found = read_header(file, decoder, *offset, info, &ignored) == GW_DECODE_OK;
         }
     }
     free(chunk);
@@ -68,7 +68,7 @@ int gw_data_file_open(struct gw_data_file *file, const struct gw_decoder *decode
     file->is_foreign = is_foreign(file, decoder);
     if (file->is_foreign)
         return GW_FAIL(err, "it has the UUID of another trace");
-    if (read_header(file, decoder, 0, &file->first, err) == GW_RUN_OK)
+    if (read_header(file, decoder, 0, &file->first, err) == GW_DECODE_OK)
         return 0;
     file->first_offset = 1;
     return searches && gw_data_file_seek(file, decoder, &file->first_offset, &file->first) ? 0 : -1;
@@ -133,7 +133,7 @@ bool gw_data_file_is_there(const struct gw_data_file *file, const struct gw_deco
     struct gw_error ignored;
     ignored.text[0] = '\0';
     return file->first_offset < file->size &&
-           read_header(file, decoder, file->first_offset, &now.first, &ignored) == GW_RUN_OK &&
+           read_header(file, decoder, file->first_offset, &now.first, &ignored) == GW_DECODE_OK &&
            now.first.channel == file->first.channel && gw_data_file_order(file, &now) == 0;
 }
 

@@ -8,7 +8,7 @@
 #define CLOCK_SHIFT_NS_MIN GW_NS_PER_MS /* Each measurement of the offset differs a little. */
 
 struct stream {
-    struct gw_pump pump;
+    struct gw_file_pump pump;
     const struct gw_data_file *end;
 };
 
@@ -21,11 +21,11 @@ struct gw_folder {
 static void top_up(void *ctx)
 {
     struct stream *stream = ctx;
-    struct gw_pump *pump = &stream->pump;
+    struct gw_file_pump *pump = &stream->pump;
     while (pump->file < stream->end && gw_stream_queued_packets(pump->stream) < GW_PACKETS_AHEAD) {
-        if (gw_pump_step(pump))
+        if (gw_file_pump_step(pump))
             continue;
-        gw_pump_open(pump, pump->file + 1);
+        gw_file_pump_open(pump, pump->file + 1);
         if (pump->file == stream->end)
             gw_stream_end(pump->stream);
     }
@@ -107,7 +107,7 @@ void gw_folder_free(struct gw_folder *folder)
     if (!folder)
         return;
     for (size_t i = 0; i < folder->stream_count; i++)
-        gw_pump_fini(&folder->streams[i].pump);
+        gw_file_pump_fini(&folder->streams[i].pump);
     free(folder->streams);
     gw_data_files_fini(&folder->files);
     free(folder);

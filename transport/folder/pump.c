@@ -10,7 +10,7 @@
 #define COPY_BYTES_MAX (64 << 20)
 #define NEW_IDS_MAX 4096 /* Tracers number their events in order, so an id further ahead than this is damage. */
 
-void gw_pump_open(struct gw_pump *pump, const struct gw_data_file *file)
+void gw_file_pump_open(struct gw_file_pump *pump, const struct gw_data_file *file)
 {
     gw_packet_unref(pump->held);
     pump->held = NULL;
@@ -19,14 +19,14 @@ void gw_pump_open(struct gw_pump *pump, const struct gw_data_file *file)
     pump->is_last_here = false;
 }
 
-void gw_pump_fini(struct gw_pump *pump)
+void gw_file_pump_fini(struct gw_file_pump *pump)
 {
     gw_packet_unref(pump->held);
     gw_arena_fini(&pump->paths);
     free(pump->buffer);
 }
 
-static int read_here(struct gw_pump *pump, void *into, size_t len, struct gw_error *err)
+static int read_here(struct gw_file_pump *pump, void *into, size_t len, struct gw_error *err)
 {
     pump->bytes_read += len;
     if (gw_file_read(pump->file->path, pump->offset, into, len, err) < 0)
@@ -38,7 +38,7 @@ static int read_here(struct gw_pump *pump, void *into, size_t len, struct gw_err
 }
 
 /* Buffers at least `len` bytes from the current offset on, or all that the file has left. Returns how many it holds. */
-static long fetch(struct gw_pump *pump, size_t len, size_t ahead, struct gw_error *err)
+static long fetch(struct gw_file_pump *pump, size_t len, size_t ahead, struct gw_error *err)
 {
     const uint64_t rest = pump->file->size - pump->offset;
     if (pump->offset + GW_MIN(len, rest) > pump->buffer_offset + pump->buffer_len) {
@@ -53,12 +53,12 @@ static long fetch(struct gw_pump *pump, size_t len, size_t ahead, struct gw_erro
     return (long)GW_MIN(pump->buffer_offset + pump->buffer_len - pump->offset, rest);
 }
 
-static const uint8_t *buffered(const struct gw_pump *pump)
+static const uint8_t *buffered(const struct gw_file_pump *pump)
 {
     return pump->buffer + (pump->offset - pump->buffer_offset);
 }
 
-static void report(struct gw_pump *pump, struct gw_error *err, const char *what)
+static void report(struct gw_file_pump *pump, struct gw_error *err, const char *what)
 {
     gw_error_add(err, "the stream \"%s\" is %s at byte %" PRIu64, pump->file->path, what, pump->offset);
     if (!pump->has_failed)
@@ -66,7 +66,7 @@ static void report(struct gw_pump *pump, struct gw_error *err, const char *what)
     pump->has_failed = true;
 }
 
-static void report_truncation(struct gw_pump *pump)
+static void report_truncation(struct gw_file_pump *pump)
 {
     struct gw_error err = { 0 };
     gw_error_add(&err, "the file ends inside a packet; what comes before is reported. If the session is still running, "
@@ -75,7 +75,7 @@ static void report_truncation(struct gw_pump *pump)
 }
 
 /* Moves on to the next packet that the file may have. */
-static void skip_damage(struct gw_pump *pump)
+static void skip_damage(struct gw_file_pump *pump)
 {
     struct gw_packet_info info;
     const uint64_t from = pump->offset++;
@@ -87,7 +87,7 @@ static void skip_damage(struct gw_pump *pump)
 
 enum header { HEADER_READ, HEADER_AWAITED, HEADER_SKIPPED };
 
-static enum header read_info(struct gw_pump *pump, struct gw_packet_info *info)
+static enum header read_info(struct gw_file_pump *pump, struct gw_packet_info *info)
 {
     const struct gw_decoder *decoder = gw_trace_decoder(pump->trace);
     struct gw_error err;
@@ -95,18 +95,18 @@ static enum header read_info(struct gw_pump *pump, struct gw_packet_info *info)
     const bool are_small = pump->last.packet_bits / 8 <= BUFFER_BYTES / 2;
     const long len =
         fetch(pump, GW_PACKET_HEADER_BYTES_MAX, are_small ? BUFFER_BYTES : GW_PACKET_HEADER_BYTES_MAX, &err);
-    enum gw_run result = GW_RUN_INVALID;
+    enum gw_decode_status result = GW_DECODE_INVALID;
     if (len >= 0)
         result =
             gw_decoder_read_packet(decoder, buffered(pump), (size_t)len, pump->file->size - pump->offset, info, &err);
-    if (result == GW_RUN_OK && info->channel == pump->file->first.channel)
+    if (result == GW_DECODE_OK && info->channel == pump->file->first.channel)
         return HEADER_READ;
-    if (pump->may_grow && (len < 0 || (result == GW_RUN_SHORT && len < GW_PACKET_HEADER_BYTES_MAX)))
+    if (pump->may_grow && (len < 0 || (result == GW_DECODE_SHORT && len < GW_PACKET_HEADER_BYTES_MAX)))
         return HEADER_AWAITED;
 
-    if (result == GW_RUN_OK)
+    if (result == GW_DECODE_OK)
         gw_error_add(&err, "the packet belongs to another channel");
-    if (result == GW_RUN_SHORT)
+    if (result == GW_DECODE_SHORT)
         report_truncation(pump);
     else
         report(pump, &err, "damaged");
@@ -115,7 +115,7 @@ static enum header read_info(struct gw_pump *pump, struct gw_packet_info *info)
 }
 
 /* NULL if the content cannot be read for now. */
-static struct gw_packet *load(struct gw_pump *pump, const struct gw_packet_info *info)
+static struct gw_packet *load(struct gw_file_pump *pump, const struct gw_packet_info *info)
 {
     const size_t len = (size_t)GW_MIN((info->content_bits + 7) / 8, pump->file->size - pump->offset);
     struct gw_error retried_by_the_cursor;
@@ -159,7 +159,7 @@ static bool is_ahead_of_metadata(const struct gw_packet *packet)
            (id >= channel->events.len || !channel->events.at[id].is_declared);
 }
 
-static bool give_held(struct gw_pump *pump)
+static bool give_held(struct gw_file_pump *pump)
 {
     struct gw_packet *packet = pump->held;
     const size_t classes = gw_trace_decoder(pump->trace)->events_done + 1;
@@ -184,7 +184,7 @@ static bool give_held(struct gw_pump *pump)
 }
 
 /* A packet that seems to run past the end of its file is still being written, unless the next one has begun. */
-static bool has_false_size(struct gw_pump *pump, const struct gw_packet_info *info)
+static bool has_false_size(struct gw_file_pump *pump, const struct gw_packet_info *info)
 {
     struct gw_packet_info next;
     uint64_t offset = pump->offset + 1;
@@ -196,14 +196,14 @@ static bool has_false_size(struct gw_pump *pump, const struct gw_packet_info *in
 
 /* From lttng-modules 2.14 on, a snapshot can end with an empty packet whose number and counter are too low. It tells
  * only that nothing came after the last packet. */
-static bool is_snapshot_end(const struct gw_pump *pump, const struct gw_packet_info *info)
+static bool is_snapshot_end(const struct gw_file_pump *pump, const struct gw_packet_info *info)
 {
     return pump->has_last && gw_channel_has(info->channel, GW_PACKET_SEQUENCE) &&
            info->content_bits == info->header_bits && info->sequence <= pump->last.sequence &&
            info->begin_ns >= pump->last.end_ns && info->end_ns > pump->last.end_ns;
 }
 
-bool gw_pump_step(struct gw_pump *pump)
+bool gw_file_pump_step(struct gw_file_pump *pump)
 {
     struct gw_packet_info info;
     if (pump->held)

@@ -7,7 +7,7 @@
 #define GW_PACKETS_AHEAD (GW_LOSS_LOOKBACK + 1) /* So that every hole is known before the merge reaches it. */
 
 /* Starts zeroed, with its trace and stream set. */
-struct gw_pump {
+struct gw_file_pump {
     struct gw_trace *trace;
     struct gw_stream *stream;
     bool may_change; /* Its files can be moved, replaced or removed while they are read. */
@@ -31,10 +31,10 @@ struct gw_pump {
     struct gw_arena paths;
 };
 
-void gw_pump_open(struct gw_pump *pump, const struct gw_data_file *file);
+void gw_file_pump_open(struct gw_file_pump *pump, const struct gw_data_file *file);
 
 /* Gives or skips one packet. Returns false if the file has none, at least for now. What cannot be read is reported to
  * the trace. */
-bool gw_pump_step(struct gw_pump *pump);
+bool gw_file_pump_step(struct gw_file_pump *pump);
 
-void gw_pump_fini(struct gw_pump *pump); /* Only once the trace will not run again. */
+void gw_file_pump_fini(struct gw_file_pump *pump); /* Only once the trace will not run again. */

@@ -106,12 +106,12 @@ static uint64_t age_ms(const struct gw_scanner *scanner, int64_t changed_ns)
 static void await(struct gw_scanner *scanner, struct gw_tree_folder *folder, const char *path, int64_t changed_ns,
                   struct gw_error *fault)
 {
-    const enum gw_writer writer = gw_writer_of(path);
+    const enum gw_file_writer writer = gw_file_writer_of(path);
     const uint64_t age = age_ms(scanner, changed_ns);
-    set_awaited(
-        scanner, folder,
-        !scanner->opts.is_final &&
-            (writer == GW_WRITER_OPEN || age < (writer == GW_WRITER_NONE ? APPENDED_MS : 1000 * GW_SCANNER_SILENCE_S)));
+    set_awaited(scanner, folder,
+                !scanner->opts.is_final &&
+                    (writer == GW_FILE_WRITER_OPEN ||
+                     age < (writer == GW_FILE_WRITER_NONE ? APPENDED_MS : 1000 * GW_SCANNER_SILENCE_S)));
     if (folder->is_awaited && age >= LATE_METADATA_MS)
         scanner->opts.on_notice(scanner->opts.ctx, GW_SCANNER_LATE_METADATA, folder->path);
     if (!folder->is_awaited && fault->text[0]) {
@@ -178,19 +178,19 @@ static void notify(const struct gw_scanner *scanner, const struct entry *entry, 
 /* Finishes a trace that nothing writes. Where the writer had only just gone, a new chunk gets time to be found. */
 static void probe(struct gw_scanner *scanner, struct entry *entry)
 {
-    const enum gw_writer writer = scanner->opts.is_final ? GW_WRITER_NONE : gw_tail_writer(entry->tail);
+    const enum gw_file_writer writer = scanner->opts.is_final ? GW_FILE_WRITER_NONE : gw_tail_writer(entry->tail);
     const uint64_t quiet_ms =
         scanner->now_ms - entry->changed_ms + (entry->has_grown ? 0 : age_ms(scanner, entry->seen_ns));
-    const uint64_t needed_ms = scanner->opts.is_final        ? 0
-                               : writer == GW_WRITER_UNKNOWN ? 1000 * GW_SCANNER_SILENCE_S
-                               : entry->had_writer           ? CLOSED_MS
-                               : entry->has_grown            ? APPENDED_MS
-                                                             : SETTLE_MS;
+    const uint64_t needed_ms = scanner->opts.is_final             ? 0
+                               : writer == GW_FILE_WRITER_UNKNOWN ? 1000 * GW_SCANNER_SILENCE_S
+                               : entry->had_writer                ? CLOSED_MS
+                               : entry->has_grown                 ? APPENDED_MS
+                                                                  : SETTLE_MS;
     entry->probed_ms = scanner->now_ms;
-    entry->had_writer |= writer == GW_WRITER_OPEN;
-    if (writer == GW_WRITER_OPEN || quiet_ms < needed_ms) {
+    entry->had_writer |= writer == GW_FILE_WRITER_OPEN;
+    if (writer == GW_FILE_WRITER_OPEN || quiet_ms < needed_ms) {
         entry->closing_pass = 0;
-        if (writer == GW_WRITER_UNKNOWN)
+        if (writer == GW_FILE_WRITER_UNKNOWN)
             notify(scanner, entry, GW_SCANNER_WRITER_UNKNOWN);
         return;
     }

@@ -40,7 +40,7 @@ void gw_tail_poll(struct gw_tail *tail); /* Makes the next work look at its file
 bool gw_tail_work(struct gw_tail *tail, uint64_t now_ms);
 
 const struct gw_tail_status *gw_tail_status(const struct gw_tail *tail);
-enum gw_writer gw_tail_writer(const struct gw_tail *tail);
+enum gw_file_writer gw_tail_writer(const struct gw_tail *tail);
 
 /* Nothing more will be written: work reads what there is, and ends the trace. */
 void gw_tail_finish(struct gw_tail *tail);

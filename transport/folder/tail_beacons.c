@@ -11,7 +11,7 @@ static int64_t written_ns(const struct gw_tail_stream *stream)
 /* Whether its files have grown by no byte since the mark. */
 static bool was_silent(const struct gw_tail_stream *stream)
 {
-    const struct gw_pump *pump = &stream->pump;
+    const struct gw_file_pump *pump = &stream->pump;
     return stream->is_drained && !pump->held && written_ns(stream) == stream->marked_ns &&
            (!stream->files.len || (stream->files.len == 1 && pump->file && pump->offset >= pump->file->size));
 }

@@ -114,11 +114,11 @@ void gw_tail_check_metadata(struct gw_tail *tail)
         report(tail, tail->metadata.at[0].path, &err);
 }
 
-enum gw_writer gw_tail_writer(const struct gw_tail *tail)
+enum gw_file_writer gw_tail_writer(const struct gw_tail *tail)
 {
-    enum gw_writer writer = GW_WRITER_NONE;
-    for (size_t i = 0; i < tail->metadata.len && writer != GW_WRITER_OPEN; i++) {
-        const enum gw_writer of_copy = gw_writer_of(tail->metadata.at[i].path);
+    enum gw_file_writer writer = GW_FILE_WRITER_NONE;
+    for (size_t i = 0; i < tail->metadata.len && writer != GW_FILE_WRITER_OPEN; i++) {
+        const enum gw_file_writer of_copy = gw_file_writer_of(tail->metadata.at[i].path);
         writer = GW_MAX(writer, of_copy);
     }
     return writer;

@@ -14,7 +14,7 @@ struct gw_tail_file {
 
 struct gw_tail_stream {
     struct gw_tail *tail;
-    struct gw_pump pump;
+    struct gw_file_pump pump;
     GW_VECTOR(struct gw_tail_file *) files; /* In order. The first is being read. */
     bool is_blank;                          /* It is known only by a file that has no packet yet. */
     bool is_drained;                        /* Until the next poll. */

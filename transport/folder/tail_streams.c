@@ -194,20 +194,20 @@ static bool has_waited_for_metadata(struct gw_tail_stream *stream)
 
 static bool step_in_file(struct gw_tail_stream *stream, struct gw_tail_file *file)
 {
-    struct gw_pump *pump = &stream->pump;
+    struct gw_file_pump *pump = &stream->pump;
     if (!pump->file)
-        gw_pump_open(pump, &file->data);
+        gw_file_pump_open(pump, &file->data);
     pump->may_grow = !has_waited_for_metadata(stream);
-    if (gw_pump_step(pump))
+    if (gw_file_pump_step(pump))
         return true;
     const uint64_t size = file->data.size;
-    return measure(stream, &file->data) && file->data.size != size && gw_pump_step(pump);
+    return measure(stream, &file->data) && file->data.size != size && gw_file_pump_step(pump);
 }
 
 /* Whether no packet can still turn up before the next file. */
 static bool can_leave(const struct gw_tail_stream *stream, const struct gw_tail_file *next)
 {
-    const struct gw_pump *pump = &stream->pump;
+    const struct gw_file_pump *pump = &stream->pump;
     const struct gw_packet_info *first = &next->data.first;
     /* A copy of a file does not show that the file itself is finished. */
     if (pump->held || (pump->offset < pump->file->size && gw_data_file_order(pump->file, &next->data) == 0))
@@ -221,7 +221,7 @@ static void drop_first_file(struct gw_tail_stream *stream)
 {
     free_file(stream->files.at[0]);
     memmove(stream->files.at, stream->files.at + 1, --stream->files.len * sizeof(void *));
-    gw_pump_open(&stream->pump, NULL);
+    gw_file_pump_open(&stream->pump, NULL);
 }
 
 /* Whether all of the first file lies before what is wanted. */
@@ -280,7 +280,7 @@ bool gw_tail_stream_step(struct gw_tail_stream *stream)
     /* What is left of the file stays unfinished. If the file itself is gone, the next packet's number says so. */
     stream->pump.may_grow = false;
     const bool is_there = gw_data_file_is_there(&file->data, gw_trace_decoder(stream->pump.trace));
-    if ((stream->pump.held || is_there) && gw_pump_step(&stream->pump))
+    if ((stream->pump.held || is_there) && gw_file_pump_step(&stream->pump))
         return true;
     if (!is_there)
         gw_stream_removed(stream->pump.stream);
@@ -295,6 +295,6 @@ void gw_tail_stream_free(struct gw_tail_stream *stream)
     for (size_t i = 0; i < stream->files.len; i++)
         free_file(stream->files.at[i]);
     free(stream->files.at);
-    gw_pump_fini(&stream->pump);
+    gw_file_pump_fini(&stream->pump);
     free(stream);
 }

@@ -19,15 +19,17 @@ static bool is_remote(int fd)
 }
 
 /* The kernel refuses a read lease on a file that is open for writing. One that is granted ends with the close. */
-enum gw_writer gw_writer_of(const char *path)
+enum gw_file_writer gw_file_writer_of(const char *path)
 {
     const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
-        return errno == ENOENT ? GW_WRITER_NONE : GW_WRITER_UNKNOWN;
-    enum gw_writer writer = GW_WRITER_UNKNOWN;
+        return errno == ENOENT ? GW_FILE_WRITER_NONE : GW_FILE_WRITER_UNKNOWN;
+    enum gw_file_writer writer = GW_FILE_WRITER_UNKNOWN;
     /* A writer that came in that instant would raise SIGIO, which is fatal. SIGURG is ignored. */
     if (!is_remote(fd) && fcntl(fd, F_SETSIG, SIGURG) == 0)
-        writer = fcntl(fd, F_SETLEASE, F_RDLCK) == 0 ? GW_WRITER_NONE : errno == EAGAIN ? GW_WRITER_OPEN : writer;
+        writer = fcntl(fd, F_SETLEASE, F_RDLCK) == 0 ? GW_FILE_WRITER_NONE
+                 : errno == EAGAIN                   ? GW_FILE_WRITER_OPEN
+                                                     : writer;
     close(fd);
     return writer;
 }

@@ -298,10 +298,10 @@ static int read_header(const struct gw_pull *pull, const struct gw_reply *reply,
 {
     if (!packet || reply->len != reply->request.len)
         return GW_FAIL(err, "the relay cannot read it; see its log");
-    const enum gw_run result = gw_decoder_read_packet(gw_trace_decoder(pull->owner->trace), packet->data, packet->len,
-                                                      packet->len, &packet->info, err);
-    if (result != GW_RUN_OK)
-        return result == GW_RUN_SHORT ? GW_FAIL(err, "it is shorter than its header") : -1;
+    const enum gw_decode_status result = gw_decoder_read_packet(gw_trace_decoder(pull->owner->trace), packet->data,
+                                                                packet->len, packet->len, &packet->info, err);
+    if (result != GW_DECODE_OK)
+        return result == GW_DECODE_SHORT ? GW_FAIL(err, "it is shorter than its header") : -1;
     const struct gw_channel *channel = gw_stream_channel(pull->stream);
     if (channel && channel != packet->info.channel)
         return GW_FAIL(err, "it belongs to another channel");

@@ -110,7 +110,8 @@ static const char *const queries[GW_TABLE_COUNT] = {
     [GW_TABLE_SUMMARY] = AS_MADE("summaries"),
 };
 
-static void read_table(struct gw_db *db, struct gw_sieve *sieve, const struct gw_origins *origins, enum gw_table table)
+static void read_table(struct gw_db *db, struct gw_sieve *sieve, const struct gw_origins *origins,
+                       enum gw_store_table table)
 {
     const struct gw_filter *filter = &sieve->filter;
     if (!gw_sieve_wants(sieve, gw_table_type(table)))
@@ -165,7 +166,7 @@ int gw_store_read(struct gw_store_reader *reader, const struct gw_filter *filter
     struct gw_sieve sieve = gw_sieve_of(filter, on_record, ctx);
     struct gw_origins origins;
     gw_origins_load(&origins, &reader->db, &sieve);
-    for (enum gw_table table = GW_TABLE_SOURCE; table <= GW_TABLE_SUMMARY && origins.list.len; table++) {
+    for (enum gw_store_table table = GW_TABLE_SOURCE; table <= GW_TABLE_SUMMARY && origins.list.len; table++) {
         if (table == GW_TABLE_THREAD)
             read_timeline(reader, &sieve, &origins);
         read_table(&reader->db, &sieve, &origins, table);

@@ -49,7 +49,7 @@ static void set_totals(const struct application *at, const struct gw_row *row)
 static void forget_one(struct gw_txn *txn, int64_t trace_id)
 {
     const struct gw_item id = GW_INT(trace_id);
-    for (enum gw_table table = GW_TABLE_SOURCE; table <= GW_TABLE_SUMMARY; table++)
+    for (enum gw_store_table table = GW_TABLE_SOURCE; table <= GW_TABLE_SUMMARY; table++)
         gw_db_run(&txn->db, tables[table].forget, &id, 1);
     for (int64_t segment; (segment = gw_db_number(&txn->db, 0, "SELECT id FROM segments WHERE trace_id = ?", &id, 1));)
         gw_txn_remove_segment(txn, segment);

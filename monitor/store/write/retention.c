@@ -52,7 +52,7 @@ static const struct {
 #define MARK(column) "UPDATE traces SET " column " = max(ifnull(" column ", ?2), ?2) WHERE id = ?1"
 
 /* `mark`, if there is one, notes for each trace where what is left begins. */
-static void remove_rows(struct gw_db *db, enum gw_table table, int64_t until_ms, const char *mark)
+static void remove_rows(struct gw_db *db, enum gw_store_table table, int64_t until_ms, const char *mark)
 {
     const struct gw_item kept = GW_INT(gw_db_number(db, NEVER, tables[table].first_kept, GW_ITEMS(GW_INT(until_ms))));
     struct gw_item row[GW_ROW_ITEMS_MAX];

@@ -40,14 +40,14 @@ struct gw_store_writer {
     struct gw_queue waiting, delivered;
 
     pthread_mutex_t lock; /* For all that follows, for taking a job off `waiting`, and for a job's on_done. */
-    struct gw_writer_state state;
+    struct gw_store_writer_state state;
     uint64_t forgettable, forget_ms, retry_ms, failures;
     bool is_stopping;
     void (*on_delivered)(void *ctx);
     void *ctx;
 };
 
-static void free_parts(struct gw_job *job)
+static void free_parts(struct gw_store_job *job)
 {
     for (size_t i = 0; i < job->parts.len; i++) {
         free(job->parts.at[i].rows.at);
@@ -56,7 +56,7 @@ static void free_parts(struct gw_job *job)
     job->parts.len = 0;
 }
 
-void gw_job_free(struct gw_job *job)
+void gw_store_job_free(struct gw_store_job *job)
 {
     if (!job)
         return;
@@ -70,10 +70,10 @@ void gw_job_free(struct gw_job *job)
 
 static void release_job(void *job)
 {
-    gw_job_free(job);
+    gw_store_job_free(job);
 }
 
-static void open_delivery(struct gw_txn *txn, struct gw_job *job)
+static void open_delivery(struct gw_txn *txn, struct gw_store_job *job)
 {
     struct gw_text batch = job->rows;
     struct gw_error err = { 0 };
@@ -86,11 +86,12 @@ static void open_delivery(struct gw_txn *txn, struct gw_job *job)
 }
 
 /* Turns the job into rows, once. */
-static void make_ready(struct gw_txn *txn, struct gw_job *job)
+static void make_ready(struct gw_txn *txn, struct gw_store_job *job)
 {
     if (job->is_delivery && !job->is_ready)
         open_delivery(txn, job);
-    for (struct gw_job_part *part = job->parts.at; job->parts.len && part < job->parts.at + job->parts.len; part++) {
+    for (struct gw_store_job_part *part = job->parts.at; job->parts.len && part < job->parts.at + job->parts.len;
+         part++) {
         if (part->rows.len)
             gw_text_add(&job->rows, part->rows.at, part->rows.len);
         if (part->segment)
@@ -100,7 +101,7 @@ static void make_ready(struct gw_txn *txn, struct gw_job *job)
     job->is_ready = true;
 }
 
-static void apply(struct gw_txn *txn, struct gw_job *job)
+static void apply(struct gw_txn *txn, struct gw_store_job *job)
 {
     GW_ASSERT(job->is_ready);
     if (!job->is_delivery) {
@@ -137,7 +138,8 @@ static uint64_t expiry_period_ms(const struct gw_store_settings *settings)
 }
 
 /* One transaction, of so many jobs from the queue's head. Updates the state. */
-static void commit(struct gw_store_writer *writer, size_t count, uint64_t forgettable, struct gw_writer_state *state)
+static void commit(struct gw_store_writer *writer, size_t count, uint64_t forgettable,
+                   struct gw_store_writer_state *state)
 {
     struct gw_txn *txn = &writer->txn;
     struct gw_db *db = &txn->db;
@@ -190,7 +192,7 @@ static void commit(struct gw_store_writer *writer, size_t count, uint64_t forget
 static size_t choose_jobs(struct gw_store_writer *writer, bool is_failing)
 {
     size_t count = 0, bytes = 0, at = 0;
-    for (struct gw_job *job; (job = gw_queue_peek(&writer->waiting, at)); at++) {
+    for (struct gw_store_job *job; (job = gw_queue_peek(&writer->waiting, at)); at++) {
         const bool is_taken = bytes < gw_segment_bytes(writer->txn.settings) / 2;
         if (!is_taken && !is_failing)
             break;
@@ -207,7 +209,7 @@ static size_t choose_jobs(struct gw_store_writer *writer, bool is_failing)
 /* These two are called with the lock held. */
 static void work(struct gw_store_writer *writer)
 {
-    struct gw_writer_state state = writer->state;
+    struct gw_store_writer_state state = writer->state;
     const uint64_t forgettable = writer->forgettable;
     unsigned attempts = state.status.is_failing ? 1 : ATTEMPTS;
     pthread_mutex_unlock(&writer->lock);
@@ -222,13 +224,13 @@ static void work(struct gw_store_writer *writer)
     writer->retry_ms = gw_monotonic_ms() + RETRY_MS;
     bool has_answers = false;
     for (; count && !state.status.is_failing; count--) {
-        struct gw_job *job = gw_queue_pop(&writer->waiting);
+        struct gw_store_job *job = gw_queue_pop(&writer->waiting);
         GW_ASSERT(job && job->is_ready);
         has_answers |= job->delivery.on_done != NULL;
         if (job->delivery.on_done)
             gw_queue_push(&writer->delivered, job, sizeof *job + job->rows.cap);
         else
-            gw_job_free(job);
+            gw_store_job_free(job);
     }
     if (has_answers && writer->on_delivered)
         writer->on_delivered(writer->ctx);
@@ -336,7 +338,7 @@ int gw_store_writer_free(struct gw_store_writer *writer, uint64_t deadline_ms, s
     if (!writer)
         return 0;
     const bool has_ended = !writer->has_thread || end_thread(writer, deadline_ms);
-    struct gw_writer_state state;
+    struct gw_store_writer_state state;
     gw_store_writer_state(writer, &state);
     const int rc =
         state.status.queued_bytes
@@ -357,7 +359,7 @@ int gw_store_writer_free(struct gw_store_writer *writer, uint64_t deadline_ms, s
     return rc;
 }
 
-void gw_store_writer_add(struct gw_store_writer *writer, struct gw_job *job)
+void gw_store_writer_add(struct gw_store_writer *writer, struct gw_store_job *job)
 {
     const bool is_taken = gw_queue_push(&writer->waiting, job, sizeof *job + job->bytes);
     GW_ASSERT(is_taken);
@@ -372,7 +374,7 @@ void gw_store_writer_forget(struct gw_store_writer *writer, uint64_t batch)
     gw_queue_wake_consumer(&writer->waiting);
 }
 
-void gw_store_writer_state(struct gw_store_writer *writer, struct gw_writer_state *state)
+void gw_store_writer_state(struct gw_store_writer *writer, struct gw_store_writer_state *state)
 {
     pthread_mutex_lock(&writer->lock);
     *state = writer->state;
@@ -403,18 +405,18 @@ bool gw_store_writer_wait(struct gw_store_writer *writer, size_t queued_bytes, u
 void gw_store_writer_answer(struct gw_store_writer *writer, bool is_last)
 {
     pthread_mutex_lock(&writer->lock);
-    struct gw_job *job;
+    struct gw_store_job *job;
     for (size_t at = 0; is_last && (job = gw_queue_peek(&writer->waiting, at)); at++) {
         if (!job->delivery.on_done)
             continue;
-        struct gw_job *notice = GW_NEW(struct gw_job);
-        *notice = (struct gw_job){ .delivery = job->delivery, .result = GW_APPLY_ABANDONED };
+        struct gw_store_job *notice = GW_NEW(struct gw_store_job);
+        *notice = (struct gw_store_job){ .delivery = job->delivery, .result = GW_APPLY_ABANDONED };
         gw_queue_push(&writer->delivered, notice, sizeof *notice);
         job->delivery.on_done = NULL;
     }
     writer->on_delivered = is_last ? NULL : writer->on_delivered;
     pthread_mutex_unlock(&writer->lock);
-    for (size_t count = gw_queue_status(&writer->delivered).len; count--; gw_job_free(job)) {
+    for (size_t count = gw_queue_status(&writer->delivered).len; count--; gw_store_job_free(job)) {
         job = gw_queue_pop(&writer->delivered);
         job->delivery.on_done(job->delivery.ctx, job->result, job->previous, job->why);
     }

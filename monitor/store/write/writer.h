@@ -9,14 +9,14 @@
 
 struct gw_store_writer;
 
-struct gw_job_part {
+struct gw_store_job_part {
     struct gw_text rows;
     struct gw_encoder *segment;
 };
 
-struct gw_job {
+struct gw_store_job {
     /* Some rows, and then perhaps a segment of the origin that they end with. */
-    GW_VECTOR(struct gw_job_part) parts;
+    GW_VECTOR(struct gw_store_job_part) parts;
     size_t bytes; /* About what it takes in memory. */
 
     /* A delivery has no parts, and its batch is in `rows`. */
@@ -30,9 +30,9 @@ struct gw_job {
     bool is_ready;
 };
 
-void gw_job_free(struct gw_job *job); /* Accepts NULL. */
+void gw_store_job_free(struct gw_store_job *job); /* Accepts NULL. */
 
-struct gw_writer_state {
+struct gw_store_writer_state {
     struct gw_store_status status; /* Without `dropped`. */
     struct gw_error fault;         /* While it is failing. */
     bool has_trimmed;              /* Records have had to make room. */
@@ -47,9 +47,9 @@ int gw_store_writer_start(struct gw_store_writer *writer, struct gw_error *err);
 /* Commits what it can first, until about the deadline. Returns -1 if anything is left. Accepts NULL. */
 int gw_store_writer_free(struct gw_store_writer *writer, uint64_t deadline_ms, struct gw_error *err);
 
-void gw_store_writer_add(struct gw_store_writer *writer, struct gw_job *job); /* Takes it. */
+void gw_store_writer_add(struct gw_store_writer *writer, struct gw_store_job *job); /* Takes it. */
 void gw_store_writer_forget(struct gw_store_writer *writer, uint64_t batch);
-void gw_store_writer_state(struct gw_store_writer *writer, struct gw_writer_state *state);
+void gw_store_writer_state(struct gw_store_writer *writer, struct gw_store_writer_state *state);
 size_t gw_store_writer_queued(struct gw_store_writer *writer);
 
 /* Blocks until at most so many bytes are queued. Returns false if writing fails again, or the deadline passes. */
