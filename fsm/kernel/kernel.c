@@ -287,9 +287,9 @@ void gw_kernel_finish(struct gw_kernel *k)
             gw_thread_restart(k, index);
 }
 
-int64_t gw_kernel_running_tid(const struct gw_kernel *k, uint32_t id, uint64_t *gap)
+int64_t gw_kernel_running_tid(const struct gw_kernel *k, uint32_t cpu_id, uint64_t *gap)
 {
-    const struct gw_cpu *cpu = gw_kernel_has_cpu(k, id) ? k->cpus.at[id] : NULL;
+    const struct gw_cpu *cpu = gw_kernel_has_cpu(k, cpu_id) ? k->cpus.at[cpu_id] : NULL;
     *gap = cpu && cpu->is_dark ? cpu->holes.last_gap.gap : 0;
     return cpu && cpu->is_clear ? (int64_t)gw_thread_at(k, cpu->current)->tid : GW_NO_TID;
 }

@@ -19,7 +19,7 @@ bool gw_kernel_can_plan(const struct gw_kernel *k, uint32_t cpu);
 
 /* A plan covers a CPU from begin_ns to end_ns. `confidence` is in the run that is under way. has_every_event says that
  * it has as many events as were lost, so that what follows it can be learned from. */
-void gw_kernel_begin_plan(struct gw_kernel *k, uint32_t cpu, int64_t begin_ns, int64_t end_ns, float confidence,
+void gw_kernel_begin_plan(struct gw_kernel *k, uint32_t id, int64_t begin_ns, int64_t end_ns, float confidence,
                           bool has_every_event);
 
 /* Plays an event among the recorded ones, unless those have overtaken it. */

@@ -120,7 +120,7 @@ void gw_help_print_overview(FILE *to)
             fprintf(to, "  gapwatch %s %-*s %s\n", command->name, (int)(22 - strlen(command->name)), command->operands,
                     command->summary);
     fputs("\n\"gapwatch COMMAND --help\" has more examples, and the command's options.\n"
-          "Exit status: 0 nothing lost or incoherent; 1 something was; 2 bad usage or unreadable input.\n",
+          "Exit status: 0 clean; 1 damaged or unverifiable; 2 bad usage or unreadable input.\n",
           to);
 }
 

@@ -134,12 +134,12 @@ static void describe_damage(struct gw_text *line, const struct gw_style *style, 
 static void describe_doubt(struct gw_text *line, const struct gw_doubts *doubts, enum gw_doubt doubt)
 {
     static const char *const sentences[GW_DOUBT_COUNT] = {
-        [GW_DOUBT_NO_EVENTS] = "It has no events. Check the names of the enabled events, any filter, and that the "
-                               "session was started.",
+        [GW_DOUBT_NO_EVENTS] = ("It has no events. Check the names of the enabled events, any filter, and that the "
+                               "session was started."),
         [GW_DOUBT_LOSS_UNCOUNTED] = "Its tracer does not record what it loses, so nothing is called certain.",
         [GW_DOUBT_SWITCHES_ABSENT] = "sched_switch is enabled but never occurs, so threads and CPUs were not followed.",
-        [GW_DOUBT_PROCESSES_UNREAD] = "The relay may have withheld the last events of processes with buffers of their "
-                                      "own; pass --relay-dir.",
+        [GW_DOUBT_PROCESSES_UNREAD] = ("The relay may have withheld the last events of processes with buffers of their "
+                                      "own; pass --relay-dir."),
         [GW_DOUBT_COUNTER_NARROW] = "Its counter of lost events is so narrow that it may have wrapped unseen.",
     };
     if (doubt == GW_DOUBT_CPU_UNOBSERVED) {

@@ -49,4 +49,4 @@ def measure(lossy: Iterable[str], full: Iterable[str]) -> dict[str, float | None
         excess[int(guess["confidence"] * BINS)] += guess["confidence"] * known - right
     if not total:
         return dict.fromkeys(FIGURES)
-    return {"syscall_right": total_right / total, "syscall_calibration": sum(map(abs, excess)) / total}
+    return {"syscall_right": total_right / total, "syscall_calibration": sum(abs(part) for part in excess) / total}

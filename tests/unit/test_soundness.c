@@ -128,14 +128,8 @@ static bool is_removed(struct world *world, const struct sim_event *event)
     }
 }
 
-static void on_sim_event(void *ctx, const struct sim_event *simulated)
+static void note_truth(struct world *world, const struct sim_event *event)
 {
-    struct world *world = ctx;
-    struct sim_event copy = *simulated, *event = &copy;
-    if (world->removal)
-        event->time_ns = GW_NS_PER_S + (event->time_ns - GW_NS_PER_S) * SLOWDOWN;
-    if (world->removal && event->kind >= SIM_WAKING && event->kind <= SIM_WAKEUP_NEW)
-        event->detail = 1 + event->other % world->tracer.opts.cpus;
     const int64_t now_ns = event->time_ns;
     const enum sim_kind wake = world->tracer.opts.kinds >> SIM_WAKEUP & 1 ? SIM_WAKEUP : SIM_WAKING;
     if (event->kind == SIM_SWITCH) {
@@ -153,6 +147,17 @@ static void on_sim_event(void *ctx, const struct sim_event *simulated)
         const int64_t call = event->kind == SIM_READ_ENTRY ? 'r' : event->kind == SIM_OPEN_ENTRY ? 'o' : -1;
         change(world, SYSCALL, event->tid, now_ns, call < 0 ? "none" : "syscall", call);
     }
+}
+
+static void on_sim_event(void *ctx, const struct sim_event *simulated)
+{
+    struct world *world = ctx;
+    struct sim_event copy = *simulated, *event = &copy;
+    if (world->removal)
+        event->time_ns = GW_NS_PER_S + (event->time_ns - GW_NS_PER_S) * SLOWDOWN;
+    if (world->removal && event->kind >= SIM_WAKING && event->kind <= SIM_WAKEUP_NEW)
+        event->detail = 1 + event->other % world->tracer.opts.cpus;
+    note_truth(world, event);
     if (!is_removed(world, event))
         tracer_write(&world->tracer, event);
 }

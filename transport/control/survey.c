@@ -66,7 +66,7 @@ void gw_local_survey_take(struct gw_local_survey *survey, const struct gw_local_
     const struct gw_list_header *header = reply.bytes.len ? (const struct gw_list_header *)reply.bytes.at : NULL;
     survey->has_daemon_ended = header && header->has_daemon_ended;
     survey->has_new_helper = !header || header->is_first;
-    for (size_t at = sizeof(struct gw_list_header); at < reply.bytes.len; at += sizeof(struct gw_session_row)) {
+    for (size_t at = sizeof *header; header && at < reply.bytes.len; at += sizeof(struct gw_session_row)) {
         const struct gw_session_row *row = (const struct gw_session_row *)(reply.bytes.at + at);
         struct gw_local_session *session = GW_PUSH(survey->sessions);
         *session = (struct gw_local_session){ .created_s = row->created_s,

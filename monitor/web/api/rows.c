@@ -139,10 +139,10 @@ static bool matches(const char *word, const struct gw_subject *subject, const ch
     if (!*end)
         return number == subject->tid || has_field(key, word);
     /* A row as it is printed. */
-    char *printed = subject->tid >= 0 ? gw_format("%s (%" PRId64 ")", name[0] ? name : "thread", subject->tid)
-                                      : gw_format("%s %s", subject->model, key);
-    const bool is_printed =
-        subject->tid >= 0 ? strchr(word, '(') && strcasestr(printed, word) : strcasestr(printed, word) != NULL;
+    const bool is_thread = subject->tid >= 0 && (!key[0] || (strtoll(key, &end, 10) == subject->tid && !*end));
+    char *printed = is_thread ? gw_format("%s (%" PRId64 ")", name[0] ? name : "thread", subject->tid)
+                              : gw_format("%s %s", subject->model, key);
+    const bool is_printed = strcasestr(printed, word) && (!is_thread || strchr(word, '('));
     free(printed);
     return is_printed || strcasestr(name, word) || strcasestr(key, word) || strcasecmp(word, subject->model) == 0;
 }
