@@ -10,6 +10,7 @@ core_lib = static_library(
     'invariant.c',
     'map.c',
     'queue.c',
+    'text.c',
     'thread.c',
   ),
   include_directories: root,

@@ -1,7 +1,7 @@
 #include "monitor/cli/help.h"
 #include "monitor/cli/options.h"
 #include "monitor/output/diagnostics.h"
-#include "monitor/spawn.h"
+#include "monitor/process/spawn.h"
 #include "transport/control/helper.h"
 
 #include <fcntl.h>

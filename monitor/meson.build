@@ -4,18 +4,11 @@ monitor_sources = files(
   'app.c',
   'cli/help.c',
   'cli/options.c',
-  'cli/spelling.c',
-  'cli/values.c',
   'loop.c',
   'parts.c',
-  'presence.c',
-  'source/first_pass.c',
-  'source/replay.c',
-  'source/source.c',
-  'source/tally.c',
-  'spawn.c',
 )
-foreach part : ['commands', 'config', 'model', 'output', 'store', 'query', 'export', 'alert', 'control', 'manual'] + features
+foreach part : ['settings', 'process', 'records', 'format', 'model', 'analysis', 'output', 'store', 'advice', 'answers',
+  'notify', 'alert', 'session', 'export', 'config', 'commands', 'manual'] + features
   subdir(part)
 endforeach
 monitor_lib = static_library('monitor', monitor_sources, include_directories: root, dependencies: monitor_needs)

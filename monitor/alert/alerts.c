@@ -2,8 +2,8 @@
 
 #include "core/clock.h"
 #include "core/invariant.h"
-#include "monitor/cli/patterns.h"
-#include "monitor/output/words.h"
+#include "monitor/format/words.h"
+#include "monitor/records/patterns.h"
 
 #include <stdio.h>
 

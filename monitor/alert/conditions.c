@@ -1,7 +1,7 @@
 #include "monitor/alert/conditions.h"
 
 #include "core/clock.h"
-#include "monitor/output/words.h"
+#include "monitor/format/words.h"
 
 #include <stdlib.h>
 

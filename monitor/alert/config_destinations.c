@@ -1,7 +1,7 @@
 #include "monitor/alert/config.h"
-#include "monitor/alert/delivery/destination.h"
-#include "monitor/alert/delivery/paging.h"
-#include "monitor/cli/spelling.h"
+#include "monitor/notify/destination.h"
+#include "monitor/notify/paging.h"
+#include "monitor/settings/spelling.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 #include "monitor/alert/config.h"
-#include "monitor/cli/spelling.h"
+#include "monitor/settings/spelling.h"
 
 #include <stdlib.h>
 

@@ -1,10 +1,10 @@
 /* Carries the alerts that are open from one run to the next, through the store. They keep their ids and their counts,
  * and resolve when the new run sees that they are over. */
 #include "core/clock.h"
-#include "monitor/alert/delivery/kept.h"
-#include "monitor/alert/parse.h"
 #include "monitor/alert/state.h"
-#include "monitor/output/words.h"
+#include "monitor/format/parsed_alert.h"
+#include "monitor/format/words.h"
+#include "monitor/notify/kept.h"
 #include "transport/status.h"
 
 #include <inttypes.h>

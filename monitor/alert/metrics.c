@@ -1,6 +1,6 @@
 /* The text of /metrics. docs/alerts.md lists the families. */
-#include "monitor/alert/exposition.h"
 #include "monitor/alert/state.h"
+#include "monitor/records/exposition.h"
 #include "monitor/store/service.h"
 #include "transport/status.h"
 

@@ -1,9 +1,9 @@
 #include "monitor/alert/outputs.h"
 
-#include "monitor/alert/exposition.h"
 #include "monitor/alert/state.h"
+#include "monitor/format/words.h"
 #include "monitor/output/diagnostics.h"
-#include "monitor/output/words.h"
+#include "monitor/records/exposition.h"
 
 #include <stdlib.h>
 

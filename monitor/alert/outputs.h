@@ -2,7 +2,7 @@
  * fault, while it makes no progress with what waits for it, and for a moment after it has dropped something. */
 #pragma once
 
-#include "monitor/output/text.h"
+#include "core/text.h"
 
 struct gw_app;
 

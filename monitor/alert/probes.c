@@ -1,7 +1,7 @@
 /* The conditions that are found by looking: at streams, sources, relays and disks. */
 #include "core/clock.h"
 #include "monitor/alert/state.h"
-#include "monitor/output/words.h"
+#include "monitor/format/words.h"
 #include "transport/status.h"
 
 #include <inttypes.h>

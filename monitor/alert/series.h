@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/map.h"
-#include "monitor/output/record.h"
+#include "monitor/records/record.h"
 
 #define GW_SERIES_MAX 262144 /* Streams, over all sources. */
 #define GW_SERIES_KEPT_MS 300000

@@ -2,7 +2,7 @@
  * first part's start until the parts finish. */
 #pragma once
 
-#include "monitor/output/record.h"
+#include "monitor/records/record.h"
 
 struct gw_app;
 struct gw_source;

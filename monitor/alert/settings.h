@@ -1,6 +1,6 @@
 #pragma once
 
-#include "monitor/alert/rules.h"
+#include "monitor/records/rules.h"
 
 #define GW_DESTINATION_TYPES(X)     \
     X(TERMINAL, "terminal")         \

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "monitor/alert/conditions.h"
-#include "monitor/alert/delivery/dispatch.h"
 #include "monitor/alert/outputs.h"
 #include "monitor/alert/series.h"
 #include "monitor/app.h"
+#include "monitor/notify/dispatch.h"
 
 struct gw_metrics_writer {
     void (*write)(void *ctx, struct gw_text *out);

@@ -1,6 +1,6 @@
 #include "monitor/cli/options.h"
 
-#include "monitor/cli/spelling.h"
+#include "monitor/settings/spelling.h"
 
 #include <stdlib.h>
 

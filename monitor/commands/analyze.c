@@ -1,6 +1,6 @@
 #include "monitor/app.h"
 #include "monitor/commands/commands.h"
-#include "monitor/output/words.h"
+#include "monitor/format/words.h"
 #include "transport/babeltrace/reader.h"
 #include "transport/folder/folder.h"
 

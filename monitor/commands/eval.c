@@ -1,6 +1,6 @@
 #include "monitor/commands/commands.h"
 #include "monitor/commands/trial.h"
-#include "monitor/output/words.h"
+#include "monitor/format/words.h"
 #include "transport/folder/folder.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 #include "monitor/app.h"
 #include "monitor/commands/commands.h"
-#include "monitor/output/words.h"
+#include "monitor/format/words.h"
 #include "transport/live/lister.h"
 
 #include <inttypes.h>

@@ -1,8 +1,8 @@
 /* The commands that read traces, and the options of every analysis. */
 #include "core/clock.h"
 #include "monitor/app.h"
-#include "monitor/cli/spelling.h"
 #include "monitor/commands/commands.h"
+#include "monitor/settings/spelling.h"
 
 #include <stdlib.h>
 

@@ -1,10 +1,10 @@
 #include "monitor/commands/relay.h"
 
 #include "monitor/alert/service.h"
-#include "monitor/cli/patterns.h"
 #include "monitor/commands/commands.h"
 #include "monitor/commands/processes.h"
-#include "monitor/control/commands.h"
+#include "monitor/records/patterns.h"
+#include "monitor/session/commands.h"
 #include "transport/live/lister.h"
 #include "transport/live/session.h"
 

@@ -3,7 +3,7 @@
 #include "monitor/commands/commands.h"
 #include "monitor/commands/follow.h"
 #include "monitor/commands/relay.h"
-#include "monitor/control/commands.h"
+#include "monitor/session/commands.h"
 #include "monitor/store/service.h"
 #include "transport/live/viewer.h"
 

@@ -1,6 +1,6 @@
 #include "monitor/config/load.h"
 
-#include "monitor/cli/spelling.h"
+#include "monitor/settings/spelling.h"
 
 #include <stdlib.h>
 

@@ -1,1 +1,1 @@
-monitor_sources += files('load.c', 'part.c', 'yaml_file.c')
+monitor_sources += files('load.c', 'part.c')

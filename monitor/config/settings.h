@@ -1,7 +1,7 @@
 #pragma once
 
-#include "monitor/config/yaml_file.h"
 #include "monitor/part.h"
+#include "monitor/settings/yaml_file.h"
 
 /* An option and its value, from the command line or from the file. */
 struct gw_given {

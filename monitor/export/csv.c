@@ -1,6 +1,6 @@
 /* Records as one table, by RFC 4180. A cell that does not apply, or is not known, is empty. */
 #include "monitor/export/format.h"
-#include "monitor/output/format.h"
+#include "monitor/format/format.h"
 
 #include <inttypes.h>
 #include <stdio.h>

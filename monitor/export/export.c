@@ -1,8 +1,8 @@
 #include "monitor/export/export.h"
 
+#include "monitor/answers/filter.h"
 #include "monitor/export/format.h"
-#include "monitor/output/words.h"
-#include "monitor/query/filter.h"
+#include "monitor/format/words.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 /* Records as a Perfetto trace. Its scheduler tracks cannot say how sure they are, so tracks beside them do. */
+#include "monitor/answers/filter.h"
 #include "monitor/export/protobuf.h"
 #include "monitor/export/schedule.h"
-#include "monitor/output/words.h"
-#include "monitor/query/filter.h"
+#include "monitor/format/words.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* The wire format of Protocol Buffers, as far as a Perfetto trace needs it. */
 #pragma once
 
-#include "monitor/output/text.h"
+#include "core/text.h"
 
 void gw_proto_number(struct gw_text *out, unsigned field, uint64_t value); /* Any integer, or an enumeration. */
 void gw_proto_real(struct gw_text *out, unsigned field, double value);

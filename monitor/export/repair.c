@@ -1,6 +1,6 @@
 /* `repair` reads each trace twice: natively, to infer what is missing, and through libbabeltrace2, to copy it. */
 #include "monitor/export/export.h"
-#include "monitor/output/words.h"
+#include "monitor/format/words.h"
 #include "transport/babeltrace/writer.h"
 #include "transport/folder/folder.h"
 

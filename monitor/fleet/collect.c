@@ -1,12 +1,12 @@
 #include "monitor/fleet/collect.h"
 
-#include "monitor/alert/exposition.h"
 #include "monitor/alert/service.h"
+#include "monitor/analysis/presence.h"
 #include "monitor/fleet/forward.h"
 #include "monitor/fleet/intake.h"
 #include "monitor/fleet/roster.h"
-#include "monitor/output/words.h"
-#include "monitor/presence.h"
+#include "monitor/format/words.h"
+#include "monitor/records/exposition.h"
 #include "monitor/store/spool.h"
 
 #include <inttypes.h>

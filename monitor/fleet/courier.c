@@ -2,9 +2,9 @@
 
 #include "core/clock.h"
 #include "core/thread.h"
-#include "monitor/alert/exposition.h"
 #include "monitor/alert/outputs.h"
 #include "monitor/alert/service.h"
+#include "monitor/records/exposition.h"
 
 #define PAUSE_MS_MIN 100
 #define PAUSE_DOUBLINGS_MAX 5

@@ -1,6 +1,6 @@
 #include "monitor/fleet/forward.h"
 
-#include "monitor/alert/parse.h"
+#include "monitor/format/parsed_alert.h"
 #include "monitor/store/spool.h"
 
 #define FORWARDED (GW_ALL_RECORDS & ~(1U << GW_OUT_SOURCE | 1U << GW_OUT_SUMMARY))

@@ -3,8 +3,8 @@
 
 #include "core/error.h"
 #include "core/map.h"
+#include "monitor/analysis/presence.h"
 #include "monitor/output/output.h"
-#include "monitor/presence.h"
 
 /* Zeroed but for its output, it is ready. */
 struct gw_forwarder {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/error.h"
-#include "monitor/output/text.h"
+#include "core/text.h"
 
 #define GW_STREAM_NAME "GAPWATCH"
 #define GW_SUBJECT_ROOT "gapwatch"

@@ -1,6 +1,6 @@
 #include "monitor/manual/manual.h"
-#include "monitor/output/record.h"
 #include "monitor/part.h"
+#include "monitor/records/record.h"
 
 #include <stdio.h>
 

@@ -1,4 +1,1 @@
-monitor_sources += files(
-  'guards.c',
-  'model.c',
-)
+monitor_sources += files('guards.c', 'model.c')

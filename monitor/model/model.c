@@ -2,8 +2,8 @@
 
 #include "fsm/kernel/machines.h"
 #include "fsm/key.h"
-#include "monitor/config/yaml_file.h"
 #include "monitor/model/guards.h"
+#include "monitor/settings/yaml_file.h"
 
 #include <string.h>
 #include <strings.h>

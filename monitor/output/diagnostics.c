@@ -1,6 +1,7 @@
 #include "monitor/output/diagnostics.h"
 
 #include "core/clock.h"
+#include "core/text.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -16,6 +17,7 @@ int gw_diagnostics_start(struct gw_error *err)
     struct gw_line_file file = { .fd = STDERR_FILENO };
     gw_line_file_open(&file);
     pump = pump ? pump : gw_pump_new(&file, QUEUE_BYTES, err);
+    gw_say_through(gw_diagnostics_write);
     return pump ? 0 : -1;
 }
 

@@ -2,7 +2,7 @@
 
 #include "core/file.h"
 #include "core/invariant.h"
-#include "monitor/output/text.h"
+#include "core/text.h"
 
 #include <errno.h>
 #include <fcntl.h>

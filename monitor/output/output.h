@@ -1,7 +1,7 @@
 /* Sends each record to standard output and to the log file, as each has asked. */
 #pragma once
 
-#include "monitor/output/format.h"
+#include "monitor/format/format.h"
 #include "monitor/output/writer.h"
 
 struct gw_output_opts {

@@ -2,7 +2,7 @@
 
 #include "core/clock.h"
 #include "core/queue.h"
-#include "monitor/output/words.h"
+#include "monitor/format/words.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -2,8 +2,8 @@
  * the background it holds up its caller only briefly, and drops and counts what its reader has no room for. */
 #pragma once
 
+#include "core/text.h"
 #include "monitor/output/pump.h"
-#include "monitor/output/text.h"
 
 struct gw_writer {
     struct gw_text buffer; /* Append whole lines, then call gw_writer_added. */

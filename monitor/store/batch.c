@@ -1,6 +1,6 @@
 #include "monitor/store/batch.h"
 
-#include "monitor/output/format.h"
+#include "monitor/format/format.h"
 #include "monitor/store/db/schema.h"
 #include "monitor/store/read/reading.h"
 

@@ -1,7 +1,7 @@
 /* The numbers and texts that chunks and batches are made of. Numbers are LEB128, and signed ones are zigzagged. */
 #pragma once
 
-#include "monitor/output/text.h"
+#include "core/text.h"
 
 #include <endian.h>
 

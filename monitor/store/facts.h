@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/map.h"
-#include "monitor/output/text.h"
+#include "core/text.h"
 
 struct gw_fact {
     char *name;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/map.h"
-#include "monitor/source/replay.h"
+#include "monitor/analysis/replay.h"
 #include "monitor/store/chunk/encoder.h"
 #include "monitor/store/facts.h"
 #include "monitor/store/reader.h"

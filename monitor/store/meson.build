@@ -11,7 +11,6 @@ monitor_sources += files(
   'db/schema.c',
   'facts.c',
   'ledger.c',
-  'log_tail.c',
   'outbox.c',
   'part.c',
   'read/canvas.c',

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/error.h"
-#include "monitor/output/record.h"
+#include "monitor/records/record.h"
 
 struct gw_store_reader;
 

@@ -1,6 +1,6 @@
 #include "monitor/store/resume.h"
 
-#include "monitor/source/source.h"
+#include "monitor/analysis/source.h"
 #include "monitor/store/read/reading.h"
 #include "transport/position.h"
 

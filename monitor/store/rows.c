@@ -1,8 +1,8 @@
 #include "monitor/store/rows.h"
 
 #include "core/clock.h"
-#include "monitor/output/format.h"
-#include "monitor/output/words.h"
+#include "monitor/format/format.h"
+#include "monitor/format/words.h"
 #include "monitor/store/chunk/run.h"
 
 #include <jansson.h>

@@ -1,6 +1,6 @@
 #include "monitor/top/client.h"
 
-#include "monitor/alert/delivery/destination.h"
+#include "monitor/notify/destination.h"
 
 #include <curl/curl.h>
 #include <stdlib.h>

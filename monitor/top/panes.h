@@ -1,7 +1,7 @@
 /* The lists on the screen. Each draws its heading with one pen and its rows with another, so the rows can scroll. */
 #pragma once
 
-#include "monitor/output/words.h"
+#include "monitor/format/words.h"
 #include "monitor/top/pen.h"
 #include "monitor/top/report.h"
 

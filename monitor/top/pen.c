@@ -1,6 +1,6 @@
 #include "monitor/top/pen.h"
 
-#include "monitor/output/text.h"
+#include "core/text.h"
 
 #include <curses.h>
 #include <langinfo.h>

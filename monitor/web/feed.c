@@ -2,7 +2,7 @@
 
 #include "core/clock.h"
 #include "core/invariant.h"
-#include "monitor/output/format.h"
+#include "monitor/format/format.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

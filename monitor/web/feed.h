@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/queue.h"
-#include "monitor/output/record.h"
+#include "monitor/records/record.h"
 
 #define GW_FEED_RECORDS 256
 #define GW_FEED_CLIENTS_MAX 24

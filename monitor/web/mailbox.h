@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/queue.h"
-#include "monitor/output/text.h"
+#include "core/text.h"
 
 enum gw_topic { GW_TOPIC_METRICS, GW_TOPIC_HEALTH, GW_TOPIC_ADVICE, GW_TOPIC_COUNT };
 

@@ -1,10 +1,10 @@
 /* --listen, and the command serve. */
 #include "core/file.h"
+#include "monitor/advice/advice.h"
 #include "monitor/alert/outputs.h"
 #include "monitor/alert/service.h"
+#include "monitor/analysis/presence.h"
 #include "monitor/app.h"
-#include "monitor/control/advice/advice.h"
-#include "monitor/presence.h"
 #include "monitor/store/service.h"
 #include "monitor/web/access.h"
 #include "monitor/web/api/api.h"

@@ -1,7 +1,7 @@
 /* How few alerts an incident makes, on a clock of the test's own. */
 #include "monitor/alert/alerts.h"
 #include "monitor/alert/conditions.h"
-#include "monitor/alert/parse.h"
+#include "monitor/format/parsed_alert.h"
 #include "tests/support/check.h"
 
 /* Records stay in the output's buffer, which is never flushed. */

@@ -1,5 +1,5 @@
 /* The strategy `best`, after a few rounds of a steady workload. tests/support/script.h explains the notation. */
-#include "monitor/output/text.h"
+#include "core/text.h"
 #include "tests/support/check.h"
 #include "tests/support/script.h"
 

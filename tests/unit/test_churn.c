@@ -1,6 +1,6 @@
 /* A fork storm with loss: what is remembered of threads must not grow with it. */
 #include "fsm/tracker.h"
-#include "monitor/source/tally.h"
+#include "monitor/analysis/tally.h"
 #include "tests/support/check.h"
 #include "tests/support/tracer.h"
 #include "transport/trace.h"

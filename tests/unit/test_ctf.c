@@ -1,5 +1,5 @@
 /* The metadata parser and the decoder, on layouts that the recordings do not have. */
-#include "monitor/output/words.h"
+#include "monitor/format/words.h"
 #include "tests/support/check.h"
 #include "transport/ctf/packet.h"
 

@@ -1,5 +1,5 @@
 /* What the clients of /api/events are given. */
-#include "monitor/output/format.h"
+#include "monitor/format/format.h"
 #include "monitor/web/feed.h"
 #include "tests/support/check.h"
 

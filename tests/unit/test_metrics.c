@@ -1,6 +1,6 @@
 /* The metrics, and a collector's rules, fed from records alone. The loop never runs: the test sets its clock. */
-#include "monitor/alert/exposition.h"
 #include "monitor/alert/state.h"
+#include "monitor/records/exposition.h"
 #include "tests/support/check.h"
 
 #include <stdio.h>

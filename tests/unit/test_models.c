@@ -1,6 +1,6 @@
 /* Users' models: how they load, and what they find. tests/support/script.h explains the notation. */
+#include "core/text.h"
 #include "monitor/model/model.h"
-#include "monitor/output/text.h"
 #include "tests/support/check.h"
 #include "tests/support/script.h"
 

@@ -1,5 +1,5 @@
 /* A simulated host that loses events is watched by runs that are killed or stopped, and by one that is not. */
-#include "monitor/source/replay.h"
+#include "monitor/analysis/replay.h"
 #include "tests/store/run.h"
 #include "tests/support/check.h"
 

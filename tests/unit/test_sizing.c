@@ -1,5 +1,5 @@
 /* Advice on a simulated ring buffer: it must name the cause, and its settings must stop the loss without waste. */
-#include "monitor/control/advice/flow.h"
+#include "monitor/advice/flow.h"
 #include "tests/support/check.h"
 
 #define STEP_US 100

@@ -6,7 +6,7 @@
  *   0 tick MILLISECONDS
  *
  * A packet has room for 60 bytes of events: 10 for each small one, and 30 for a scheduler's. */
-#include "monitor/output/text.h"
+#include "core/text.h"
 #include "tests/support/check.h"
 #include "transport/trace.h"
 

@@ -1,7 +1,7 @@
 /* Small things that turn text into values and back. */
 #include "core/map.h"
-#include "monitor/cli/values.h"
-#include "monitor/output/words.h"
+#include "monitor/format/words.h"
+#include "monitor/settings/values.h"
 #include "tests/support/check.h"
 #include "tests/support/simulator.h"
 #include "transport/live/url.h"

@@ -1,7 +1,7 @@
 /* Compression. The first byte says whether the rest is plain (0) or one zstd frame with a checksum (1). */
 #pragma once
 
-#include "monitor/output/text.h"
+#include "core/text.h"
 
 /* A zeroed one is ready. It serves one thread. */
 struct gw_compressor {

@@ -5,7 +5,7 @@
  * did under one name. */
 #pragma once
 
-#include "monitor/output/record.h"
+#include "monitor/records/record.h"
 #include "monitor/store/bytes.h"
 
 #define GW_LEVELS_MAX 3

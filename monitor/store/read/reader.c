@@ -1,4 +1,4 @@
-#include "monitor/output/format.h"
+#include "monitor/format/format.h"
 #include "monitor/store/db/file.h"
 #include "monitor/store/read/reading.h"
 

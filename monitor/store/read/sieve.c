@@ -1,6 +1,6 @@
 #include "monitor/store/read/sieve.h"
 
-#include "monitor/cli/patterns.h"
+#include "monitor/records/patterns.h"
 
 #include <stdlib.h>
 

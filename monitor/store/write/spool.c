@@ -1,5 +1,5 @@
 /* The batches that wait to leave a store, and the account of those that have come to it. */
-#include "monitor/cli/patterns.h"
+#include "monitor/records/patterns.h"
 #include "monitor/store/batch.h"
 #include "monitor/store/write/transaction.h"
 

@@ -1,6 +1,6 @@
 #include "monitor/web/api/api.h"
 
-#include "monitor/cli/values.h"
+#include "monitor/settings/values.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 /* The JSON API, as docs/web.md describes it. It knows nothing of HTTP, and runs on the clients' threads. */
 #pragma once
 
-#include "monitor/output/json.h"
-#include "monitor/presence.h"
+#include "monitor/analysis/presence.h"
+#include "monitor/format/json.h"
 #include "monitor/store/reader.h"
 
 struct gw_call {

@@ -1,5 +1,5 @@
 /* Stored records, as `--json` printed them. */
-#include "monitor/cli/values.h"
+#include "monitor/settings/values.h"
 #include "monitor/web/api/rows.h"
 
 #include <stdlib.h>

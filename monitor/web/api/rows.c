@@ -1,7 +1,7 @@
 #include "monitor/web/api/rows.h"
 
 #include "core/map.h"
-#include "monitor/output/words.h"
+#include "monitor/format/words.h"
 #include "monitor/store/sketch.h"
 
 #include <inttypes.h>

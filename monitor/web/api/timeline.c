@@ -1,6 +1,6 @@
 /* Some rows of the timeline, reduced to the columns that a client has room for. */
 #include "core/map.h"
-#include "monitor/output/words.h"
+#include "monitor/format/words.h"
 #include "monitor/store/sketch.h"
 #include "monitor/web/api/rows.h"
 

@@ -1,0 +1,81 @@
+/* Gathers, for one source, what advice is made from. It works on whole packets and on gaps, never on single events. */
+#pragma once
+
+#include "monitor/advice/census.h"
+#include "monitor/advice/flow.h"
+#include "monitor/analysis/source.h"
+#include "transport/control/survey.h"
+
+#define GW_ADVISER_CHANNELS_MAX 64
+
+enum gw_advice_span { GW_SPAN_INCIDENT, GW_SPAN_WHOLE, GW_SPAN_COUNT };
+
+struct gw_lossy_channel {
+    char name[GW_ADVICE_NAME_BYTES];
+    bool is_kernel;
+    uint32_t buffers;
+    struct gw_overflow overflow[GW_SPAN_COUNT];
+    struct gw_census census[GW_SPAN_COUNT];
+};
+
+/* A zeroed one has seen nothing. */
+struct gw_source_adviser {
+    GW_VECTOR(struct gw_lossy_channel) channels;
+    uint64_t live_timer_us; /* These two are for its owner to set. */
+    bool was_just_silent;
+    bool is_count_short; /* A buffer was still overflowing when its stream ended. */
+    int64_t last_loss_ns;
+    uint64_t bytes_seen, bytes_sampled;
+    struct gw_census usual; /* Of a recent packet or two, with or without loss. */
+    int64_t usual_ns;
+    char enable[GW_ADVICE_ENABLE_BYTES]; /* For the traces that have closed. */
+};
+
+struct gw_advised_stream {
+    struct gw_flow flow;
+    struct gw_packet *latest, *before; /* The last two that held events. */
+    const char *channel;
+};
+
+/* A zeroed one has seen nothing. */
+struct gw_trace_adviser {
+    GW_VECTOR(struct gw_advised_stream) streams;
+    uint32_t current; /* The stream whose packet came last. */
+    struct gw_sampler sampler;
+};
+
+void gw_adviser_packet(struct gw_source_adviser *adviser, struct gw_trace_adviser *trace,
+                       const struct gw_stream_status *stream, struct gw_packet *packet);
+
+/* Lets go of the older packet, so that a stream at rest holds none but the one that loss accounting holds too. */
+void gw_adviser_packet_done(struct gw_trace_adviser *trace, const struct gw_stream_status *stream);
+
+/* Now and then, renews the sample of what the source usually holds. */
+void gw_adviser_sample(struct gw_source_adviser *adviser, struct gw_trace_adviser *trace,
+                       const struct gw_follower *follower, const struct gw_packet *packet);
+
+/* Learns whether the trace's count of lost events is fit to size a buffer by. */
+void gw_adviser_note_doubts(struct gw_source_adviser *adviser, const struct gw_follower *follower);
+
+/* A rise of one of the daemon's counters, where no packet is read. */
+void gw_adviser_counted(struct gw_source_adviser *adviser, const struct gw_local_channel *known,
+                        const struct gw_gap *gap);
+
+/* In both, local is NULL unless the session is the local daemon's. */
+void gw_adviser_gaps(struct gw_source_adviser *adviser, struct gw_trace_adviser *trace,
+                     const struct gw_follower *follower, const struct gw_gap *gaps, size_t count,
+                     const struct gw_local_session *local);
+void gw_adviser_advise(const struct gw_source_adviser *adviser, enum gw_advice_span span,
+                       const struct gw_local_session *local, struct gw_advice *advice);
+
+/* Adds the commands that would enable what the trace's models lack, unless they are there already. */
+void gw_advice_add_missing(char enable[GW_ADVICE_ENABLE_BYTES], const struct gw_follower *follower,
+                           const char *session);
+
+void gw_trace_adviser_fini(struct gw_trace_adviser *trace);
+void gw_source_adviser_fini(struct gw_source_adviser *adviser);
+
+static inline bool gw_is_kernel_trace(const struct gw_trace_info *info)
+{
+    return info->domain && strcmp(info->domain, "kernel") == 0;
+}

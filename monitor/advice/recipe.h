@@ -1,0 +1,10 @@
+/* Names from a trace, made safe for the commands that advice prints. */
+#pragma once
+
+#include "core/text.h"
+
+/* Whether a name can be printed in a command: it has no control character, and cannot be taken for an option. */
+bool gw_shell_can_name(const char *name);
+
+/* Adds a word, in quotes if it needs them. */
+void gw_shell_word(struct gw_text *out, const char *word);

@@ -1,0 +1,455 @@
+#include "monitor/analysis/source.h"
+
+#include "monitor/format/words.h"
+#include "transport/position.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define TELL(source, callback, ...)                                                                      \
+    for (const struct gw_observer *observer = (source)->analysis->observers.at,                          \
+                                  *end = observer ? observer + (source)->analysis->observers.len : NULL; \
+         observer != end; observer++)                                                                    \
+        if (observer->callback)                                                                          \
+    observer->callback(observer->ctx, __VA_ARGS__)
+
+static void emit(const struct gw_follower *follower, enum gw_record_type type, const void *record)
+{
+    gw_output_record(follower->source->analysis->output, type, &follower->origin, record);
+}
+
+/* An empty stretch touches the window if its instant lies in it. */
+static bool touches(const struct gw_source *source, int64_t begin_ns, int64_t end_ns)
+{
+    return begin_ns < source->analysis->to_ns && GW_MAX(end_ns, begin_ns + 1) > source->analysis->from_ns;
+}
+
+void gw_source_fail(struct gw_source *source, const struct gw_error *err)
+{
+    gw_output_flush(source->analysis->output);
+    gw_say("%s: %s", source->name, err->text);
+    source->tally.summary.is_complete = false;
+}
+
+GW_APART void emit_new_part(const struct gw_follower *follower, const struct gw_interval *interval)
+{
+    struct gw_interval part;
+    if ((interval = gw_replay_interval(follower->replay, follower->tracker, interval, &part)))
+        emit(follower, GW_OUT_INTERVAL, interval);
+}
+
+static void on_interval(void *ctx, const struct gw_interval *interval)
+{
+    struct gw_follower *follower = ctx;
+    struct gw_source *source = follower->source;
+    if (source->tally.summary.has_window) {
+        const int64_t ns =
+            GW_MIN(interval->end_ns, source->analysis->to_ns) - GW_MAX(interval->begin_ns, source->analysis->from_ns);
+        if (ns <= 0)
+            return;
+        gw_tally_time(&source->tally, interval->subject.model, interval->certainty == GW_CERTAIN ? (double)ns : 0,
+                      (double)ns);
+    }
+    if (follower->replay)
+        emit_new_part(follower, interval);
+    else
+        emit(follower, GW_OUT_INTERVAL, interval);
+}
+
+static unsigned domain_bit(const char *domain)
+{
+    return domain && strcmp(domain, "kernel") == 0 ? 1 : 2;
+}
+
+static void on_incoherence(void *ctx, const struct gw_incoherence *incoherence)
+{
+    struct gw_follower *follower = ctx;
+    struct gw_source *source = follower->source;
+    if (!touches(source, incoherence->time_ns, incoherence->time_ns) ||
+        gw_replay_is_repeat(follower->replay, follower->tracker))
+        return;
+    source->tally.summary.incoherences++;
+    source->tally.summary.unexplained += !incoherence->gap;
+    if (!incoherence->gap)
+        source->unexplained_domains |= domain_bit(follower->info->domain);
+    gw_tally_repair(&source->tally, &incoherence->subject);
+    emit(follower, GW_OUT_INCOHERENCE, incoherence);
+    gw_alerts_incoherence(&source->alerts, incoherence);
+}
+
+static void on_inferred(void *ctx, const struct gw_inferred *inferred)
+{
+    struct gw_follower *follower = ctx;
+    struct gw_source *source = follower->source;
+    if (!touches(source, inferred->guess.time_ns, inferred->guess.time_ns) ||
+        gw_replay_is_repeat(follower->replay, follower->tracker))
+        return;
+    source->tally.summary.inferred++;
+    gw_tally_repair(&source->tally, &inferred->subject);
+    emit(follower, GW_OUT_INFERRED, inferred);
+    gw_alerts_inferred(&source->alerts, inferred);
+}
+
+static void on_thread(void *ctx, const struct gw_thread_totals *totals)
+{
+    struct gw_follower *follower = ctx;
+    struct gw_source *source = follower->source;
+    struct gw_thread_totals part;
+    if (follower->replay)
+        totals = gw_replay_thread(follower->replay, follower->tracker, totals, &part);
+    if (!totals || !touches(source, totals->begin_ns, totals->end_ns))
+        return;
+    if (source->analysis->output->opts.style.has_tables)
+        gw_tally_thread(&source->tally, totals);
+    emit(follower, GW_OUT_THREAD, totals);
+}
+
+static void describe(void *ctx)
+{
+    struct gw_follower *follower = ctx;
+    struct gw_source *source = follower->source;
+    struct gw_model_status models[GW_MODELS_MAX];
+    const struct gw_source_record record = { follower->info, models, gw_tracker_models(follower->tracker, models) };
+    struct gw_text line = { 0 };
+    gw_format_json(&line, GW_OUT_SOURCE, &follower->origin, &record);
+    const uint64_t hash = gw_hash_bytes(line.at, line.len);
+    free(line.at);
+    if (hash != follower->described)
+        emit(follower, GW_OUT_SOURCE, &record);
+    follower->described = hash;
+
+    for (size_t i = 0; i < record.model_count; i++) {
+        const uint32_t bit = 1U << (record.model_count - 1 - i); /* Users' models come last in every trace. */
+        struct gw_error err = { 0 };
+        if (!models[i].fault || source->faulty_models & bit)
+            continue;
+        source->faulty_models |= bit;
+        gw_error_add(&err, "%s", models[i].fault);
+        gw_source_fail(source, &err);
+    }
+}
+
+static bool lacks_namespace(struct gw_tracker *tracker, const char *model)
+{
+    struct gw_model_status models[GW_MODELS_MAX];
+    for (size_t i = 0, count = gw_tracker_models(tracker, models); i < count; i++)
+        if (models[i].name == model)
+            return models[i].lacks_namespace;
+    return false;
+}
+
+static void on_withdrawn(void *ctx, const char *model)
+{
+    struct gw_follower *follower = ctx;
+    const char *name = follower->source->name;
+    char until[96] = "in this trace";
+    if (!follower->is_finished)
+        snprintf(until, sizeof until, "until the events have agreed for %d minutes",
+                 (int)(GW_AGREEMENT_NS / GW_NS_PER_S / 60));
+    if (gw_tracker_counters(follower->tracker)->of[GW_COUNTER_INSTANCES_DROPPED])
+        gw_say(
+            "%s: there are more threads than gapwatch can follow, or has memory for, so it will call nothing certain",
+            name);
+    else if (!follower->has_told_withdrawn)
+        gw_say("%s: the model \"%s\" misses events that no gap explains, so it and the models that rest on it call "
+               "nothing certain %s. If the session has filters or trackers, --partial silences this%s",
+               name, model, until,
+               lacks_namespace(follower->tracker, model)
+                   ? ". If it traces containers, their threads share ids: run \"lttng add-context -u -t pid_ns\""
+                   : "");
+    follower->has_told_withdrawn = true;
+    if (follower->described)
+        describe(follower);
+}
+
+static void on_restored(void *ctx)
+{
+    struct gw_follower *follower = ctx;
+    gw_say("%s: the events have agreed with the models for long enough, so certainty is given back",
+           follower->source->name);
+    follower->has_told_withdrawn = false;
+    describe(follower);
+}
+
+void gw_source_set_partial(struct gw_source *source, const char *domain)
+{
+    source->partial_domains |= domain_bit(domain);
+    if (!(source->unexplained_domains & ~source->partial_domains))
+        gw_alerts_events_hidden(&source->alerts);
+    for (size_t i = 0; i < source->followers.len; i++) {
+        struct gw_follower *follower = source->followers.at[i];
+        if (follower->tracker && domain_bit(follower->info->domain) == domain_bit(domain)) {
+            gw_tracker_withdraw(follower->tracker);
+            if (follower->described)
+                describe(follower);
+        }
+    }
+}
+
+void gw_source_know_settings(struct gw_source *source, const char *domain, bool are_known)
+{
+    source->known_domains = (source->known_domains & ~domain_bit(domain)) | (are_known ? domain_bit(domain) : 0);
+    for (size_t i = 0; i < source->followers.len; i++) {
+        const struct gw_follower *follower = source->followers.at[i];
+        if (follower->tracker && domain_bit(follower->info->domain) == domain_bit(domain))
+            gw_tracker_know_settings(follower->tracker, are_known);
+    }
+}
+
+static bool needs_intervals(const struct gw_source *source)
+{
+    return source->tally.summary.has_window || gw_output_wants(source->analysis->output, GW_OUT_INTERVAL);
+}
+
+static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)
+{
+    struct gw_follower *follower = ctx;
+    const struct gw_source *source = follower->source;
+    struct gw_tracker_opts opts = source->analysis->tracker;
+    opts.is_finished = follower->is_finished;
+    opts.withdrawn = follower->withdrawn;
+    opts.is_partial |= source->partial_domains & domain_bit(info->domain);
+    opts.is_partial |= info->repaired_by != NULL;
+    if (info->repaired_by)
+        gw_say("%s: this copy holds events that %s inferred, so nothing in it is called certain; analyse the original "
+               "for that",
+               source->name, info->repaired_by);
+    opts.info = follower->info = info;
+    opts.listener = (struct gw_listener){ .ctx = follower,
+                                          .on_interval = needs_intervals(source) ? on_interval : NULL,
+                                          .on_incoherence = on_incoherence,
+                                          .on_inferred = on_inferred,
+                                          .on_thread = on_thread,
+                                          .on_withdrawn = on_withdrawn,
+                                          .on_restored = on_restored };
+    gw_origin_init(&follower->origin, source->name, info->id);
+    follower->tracker = gw_tracker_new(&opts);
+    gw_tracker_know_settings(follower->tracker, source->known_domains & domain_bit(info->domain));
+    *sink = gw_tracker_sink(follower->tracker);
+    TELL(source, on_trace_open, follower);
+}
+
+static void on_packet_in(void *ctx, const struct gw_stream_status *stream, struct gw_packet *packet)
+{
+    struct gw_follower *follower = ctx;
+    TELL(follower->source, on_packet_in, follower, stream, packet);
+}
+
+static void on_packet_done(void *ctx, const struct gw_stream_status *stream, const struct gw_packet_info *packet,
+                           uint64_t events)
+{
+    struct gw_follower *follower = ctx;
+    TELL(follower->source, on_packet_done, follower, stream, packet, events);
+}
+
+static void note_short_count(struct gw_source *source, const struct gw_follower *follower)
+{
+    const struct gw_doubts *doubts = &gw_trace_stats(follower->trace)->doubts;
+    source->alerts.is_count_short |=
+        gw_doubts_have(doubts, GW_DOUBT_ENDED_FULL) || gw_doubts_have(doubts, GW_DOUBT_COUNTER_NARROW);
+}
+
+static void on_gaps(void *ctx, const struct gw_gap *gaps, size_t count)
+{
+    struct gw_follower *follower = ctx;
+    struct gw_source *source = follower->source;
+    /* The windows of one rise share a count, so they are in the window together or not at all. */
+    bool is_inside = false, is_nearby = false;
+    for (size_t i = 0; i < count; i++) {
+        is_inside |= touches(source, gaps[i].begin_ns, gaps[i].end_ns);
+        is_nearby |= touches(source, gaps[i].outer_begin_ns, gaps[i].outer_end_ns);
+    }
+    source->tally.summary.nearby_gaps += is_nearby && !is_inside;
+    if (!is_inside)
+        return;
+    struct gw_gap *told = memcpy(gw_alloc(count, sizeof *told), gaps, count * sizeof *told);
+    TELL(source, on_gaps, follower, told, count);
+    size_t losses = 0;
+    for (size_t i = 0; i < count; i++) {
+        emit(follower, GW_OUT_GAP, &told[i]);
+        if (told[i].cause != GW_GAP_CLEARED) {
+            gw_tally_gap(&source->tally, &told[i]);
+            told[losses++] = told[i];
+        }
+    }
+    note_short_count(source, follower);
+    if (losses)
+        gw_alerts_gaps(&source->alerts, told, losses);
+    free(told);
+}
+
+static void on_error(void *ctx, const struct gw_error *err)
+{
+    gw_source_fail(((struct gw_follower *)ctx)->source, err);
+}
+
+static void on_notice(void *ctx, const char *text)
+{
+    gw_say("%s: %s", ((struct gw_follower *)ctx)->source->name, text);
+}
+
+void gw_source_gap(struct gw_source *source, const struct gw_gap *gap)
+{
+    gw_tally_gap(&source->tally, gap);
+    gw_output_record(source->analysis->output, GW_OUT_GAP, &source->origin, gap);
+    gw_alerts_gaps(&source->alerts, gap, 1);
+}
+
+struct gw_source *gw_source_new(struct gw_analysis *analysis, const char *name)
+{
+    return gw_source_new_live(analysis, name, NULL);
+}
+
+struct gw_source *gw_source_new_live(struct gw_analysis *analysis, const char *name, const struct gw_live_status *live)
+{
+    struct gw_source *source = GW_NEW(struct gw_source);
+    source->analysis = analysis;
+    source->live = live;
+    source->name = gw_strdup(name);
+    gw_origin_init(&source->origin, source->name, NULL);
+    gw_tally_init(&source->tally);
+    source->tally.keeps_all = analysis->output->opts.style.comm_count || analysis->output->opts.style.tid_count;
+    source->tally.summary.has_window = analysis->from_ns != GW_TIME_MIN || analysis->to_ns != GW_TIME_MAX;
+    source->tally.summary.loss_max = analysis->loss_max;
+    source->alerts.output = analysis->output;
+    source->alerts.origin = &source->origin;
+    *GW_PUSH(analysis->sources) = source;
+    TELL(source, on_source_open, source);
+    return source;
+}
+
+struct gw_trace *gw_source_open_trace(struct gw_source *source)
+{
+    struct gw_follower *follower = *GW_PUSH(source->followers) = GW_NEW(struct gw_follower);
+    follower->source = source;
+    follower->trace =
+        gw_trace_new(&(struct gw_trace_opts){ source->analysis->from_ns, source->analysis->to_ns, follower, on_open,
+                                              describe, on_gaps, on_error, on_packet_in, on_packet_done, on_notice });
+    return follower->trace;
+}
+
+struct gw_trace *gw_source_resume_trace(struct gw_source *source, const void *position, size_t len)
+{
+    struct gw_trace *trace = gw_source_open_trace(source);
+    struct gw_error err = { 0 };
+    if (position && gw_position_resume(trace, position, len, &err) < 0)
+        gw_source_fail(source, &err);
+    return trace;
+}
+
+struct gw_trace *gw_source_open_finished_trace(struct gw_source *source, gw_feed *feed, void *ctx)
+{
+    const bool claims_early = needs_intervals(source) || gw_output_wants(source->analysis->output, GW_OUT_THREAD);
+    const uint32_t withdrawn = claims_early ? gw_first_pass_run(&source->analysis->tracker, feed, ctx) : 0;
+    struct gw_trace *trace = gw_source_open_trace(source);
+    struct gw_follower *follower = source->followers.at[source->followers.len - 1];
+    follower->is_finished = true;
+    follower->withdrawn = withdrawn;
+    return trace;
+}
+
+static void add_up(struct gw_source *source, const struct gw_follower *follower)
+{
+    const struct gw_trace_stats *stats = gw_trace_stats(follower->trace);
+    struct gw_summary *summary = &source->tally.summary;
+    summary->events += stats->events;
+    if (stats->first_ns <= stats->last_ns && touches(source, stats->first_ns, stats->last_ns + 1)) {
+        summary->begin_ns = GW_MIN(summary->begin_ns, GW_MAX(stats->first_ns, source->analysis->from_ns));
+        summary->end_ns = GW_MAX(summary->end_ns, GW_MIN(stats->last_ns, source->analysis->to_ns));
+    }
+    gw_tally_counters(&source->tally, &stats->counters);
+    gw_doubts_add(&summary->doubts, &stats->doubts);
+    note_short_count(source, follower);
+    if (!follower->tracker)
+        return;
+    gw_tracker_finish(follower->tracker, GW_MAX(stats->last_ns, stats->unread_until_ns));
+    const struct gw_doubts doubts = gw_tracker_doubts(follower->tracker);
+    gw_doubts_add(&summary->doubts, &doubts);
+    const unsigned domain = domain_bit(follower->info->domain);
+    if (!(source->partial_domains & domain) && !source->analysis->tracker.is_partial)
+        *(source->known_domains & domain ? &summary->assumes_unchanged : &summary->assumes_unfiltered) = true;
+    const struct gw_counters *counters = gw_tracker_counters(follower->tracker);
+    gw_tally_counters(&source->tally, counters);
+    if (counters->of[GW_COUNTER_INSTANCES_DROPPED])
+        gw_say("%s: %s of threads or instances past the limit went unchecked", source->name,
+               gw_words_counted(counters->of[GW_COUNTER_INSTANCES_DROPPED], "event").text);
+    struct gw_model_status models[GW_MODELS_MAX];
+    const size_t count = summary->has_window ? 0 : gw_tracker_models(follower->tracker, models);
+    for (size_t i = 0; i < count; i++) {
+        gw_tally_time(&source->tally, models[i].name, models[i].certain_ns, models[i].total_ns);
+        if (follower->is_finished && models[i].is_used && models[i].is_withdrawn && models[i].bounds_threads)
+            gw_tally_unbound_threads(&source->tally);
+    }
+}
+
+void gw_source_close_trace(struct gw_source *source, struct gw_trace *trace)
+{
+    size_t at = 0;
+    while (source->followers.at[at]->trace != trace)
+        at++;
+    struct gw_follower *follower = source->followers.at[at];
+    source->followers.at[at] = source->followers.at[--source->followers.len];
+    add_up(source, follower);
+    if (follower->tracker)
+        TELL(source, on_trace_close, follower);
+    gw_alerts_forget_names(&source->alerts);
+    gw_tracker_free(follower->tracker);
+    gw_trace_free(trace);
+    gw_origin_fini(&follower->origin);
+    free(follower);
+}
+
+bool gw_source_meets_window(const struct gw_source *source)
+{
+    return !gw_summary_is_outside(&source->tally.summary);
+}
+
+enum gw_exit_status gw_source_finish(struct gw_source *source)
+{
+    TELL(source, on_source_close, source);
+    gw_alerts_finish(&source->alerts);
+    size_t at = 0;
+    while (source->analysis->sources.at[at] != source)
+        at++;
+    source->analysis->sources.at[at] = source->analysis->sources.at[--source->analysis->sources.len];
+    const struct gw_summary *summary = gw_tally_close(&source->tally);
+    gw_output_record(source->analysis->output, GW_OUT_SUMMARY, &source->origin, summary);
+    const enum gw_exit_status status = !summary->is_complete ? GW_EXIT_FAILED
+                                       : gw_summary_is_trusted(summary) || gw_summary_is_outside(summary)
+                                           ? GW_EXIT_CLEAN
+                                           : GW_EXIT_FOUND;
+    gw_tally_fini(&source->tally);
+    gw_origin_fini(&source->origin);
+    free(source->followers.at);
+    free(source->name);
+    free(source);
+    return status;
+}
+
+void gw_analysis_fini(struct gw_analysis *analysis)
+{
+    free(analysis->observers.at);
+    free(analysis->sources.at);
+    free(analysis->relays.at);
+}
+
+void gw_source_caught_up(struct gw_source *source)
+{
+    gw_alerts_caught_up(&source->alerts);
+}
+
+void gw_source_tick(struct gw_source *source, uint64_t now_ms)
+{
+    /* Beacons move the window on in a quiet session. This is for one that has gone silent altogether. */
+    for (size_t i = 0; i < source->followers.len; i++) {
+        struct gw_follower *follower = source->followers.at[i];
+        const int64_t last_ns = gw_trace_stats(follower->trace)->last_ns;
+        if (last_ns != follower->last_ns_at_tick)
+            follower->moved_ms = now_ms;
+        else if (follower->tracker &&
+                 (int64_t)(now_ms - follower->moved_ms) * GW_NS_PER_MS >= source->analysis->tracker.horizon_ns * 3 / 4)
+            gw_tracker_drain(follower->tracker);
+        follower->last_ns_at_tick = last_ns;
+    }
+    gw_alerts_tick(&source->alerts, now_ms);
+}

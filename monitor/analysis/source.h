@@ -1,0 +1,105 @@
+/* One tracing session, live or on disk: runs the models over each of its traces, and gives out its records. */
+#pragma once
+
+#include "monitor/alert/alerts.h"
+#include "monitor/analysis/first_pass.h"
+#include "monitor/analysis/replay.h"
+#include "monitor/analysis/tally.h"
+#include "monitor/part.h"
+#include "transport/trace.h"
+
+struct gw_live_status;
+struct gw_relay_status;
+
+/* One trace, and the models that follow it. */
+struct gw_follower {
+    struct gw_source *source;
+    struct gw_trace *trace;
+    /* These three are set once the metadata has said what the trace is. */
+    struct gw_tracker *tracker;
+    const struct gw_trace_info *info;
+    struct gw_origin origin;
+    const struct gw_replay *replay; /* NULL unless its models are given an earlier run's events again. */
+    uint64_t described;             /* A hash of its last `source` record. */
+    uint32_t withdrawn;             /* By a first pass. */
+    bool is_finished, has_told_withdrawn;
+    int64_t last_ns_at_tick;
+    uint64_t moved_ms;
+};
+
+struct gw_source {
+    struct gw_analysis *analysis;
+    char *name;
+    const struct gw_live_status *live; /* NULL unless the source is followed as it grows. */
+    struct gw_origin origin;
+    GW_VECTOR(struct gw_follower *) followers;
+    unsigned partial_domains, unexplained_domains; /* The latter have had an incoherence with no gap. */
+    unsigned known_domains; /* The session's settings are known to hide nothing from the models there. */
+    uint32_t faulty_models; /* Those whose fault has been told. */
+    struct gw_tally tally;
+    struct gw_alerts alerts;
+};
+
+/* Is told how sources and their traces come, go on and end. Any callback may be NULL. */
+struct gw_observer {
+    void *ctx;
+    void (*on_source_open)(void *ctx, struct gw_source *source);
+    void (*on_source_close)(void *ctx, struct gw_source *source);    /* Before its last alerts and its summary. */
+    void (*on_trace_open)(void *ctx, struct gw_follower *follower);  /* Before its first record. */
+    void (*on_trace_close)(void *ctx, struct gw_follower *follower); /* After its last. */
+    /* See gw_trace_opts. */
+    void (*on_packet_in)(void *ctx, struct gw_follower *follower, const struct gw_stream_status *stream,
+                         struct gw_packet *packet);
+    void (*on_packet_done)(void *ctx, struct gw_follower *follower, const struct gw_stream_status *stream,
+                           const struct gw_packet_info *packet, uint64_t events);
+    /* Before the gaps are counted, given out or alerted on. It may correct their cause. */
+    void (*on_gaps)(void *ctx, struct gw_follower *follower, struct gw_gap *gaps, size_t count);
+};
+
+/* Shared by all sources, and outlives them. */
+struct gw_analysis {
+    struct gw_output *output;
+    struct gw_tracker_opts tracker; /* Without info and listener. */
+    int64_t from_ns, to_ns;         /* Only what touches this half-open window is reported. */
+    double loss_max;
+    GW_VECTOR(struct gw_observer) observers;          /* Add them before any source is opened. */
+    GW_VECTOR(struct gw_source *) sources;            /* Those that are open. */
+    GW_VECTOR(const struct gw_relay_status *) relays; /* Those being watched. */
+};
+
+void gw_analysis_fini(struct gw_analysis *analysis);
+
+struct gw_source *gw_source_new(struct gw_analysis *analysis, const char *name);
+struct gw_source *gw_source_new_live(struct gw_analysis *analysis, const char *name, const struct gw_live_status *live);
+
+/* Gives out the summary, and frees the source. Its traces must have been closed. */
+enum gw_exit_status gw_source_finish(struct gw_source *source);
+
+struct gw_trace *gw_source_open_trace(struct gw_source *source);
+/* The same, from where gw_position_save left off, unless the position is NULL. */
+struct gw_trace *gw_source_resume_trace(struct gw_source *source, const void *position, size_t len);
+
+/* For a trace that will not grow, whose contradictions count against all of it. Records that have left cannot be taken
+ * back, so if any that claim certainty are wanted, it is first read once with `feed`. */
+struct gw_trace *gw_source_open_finished_trace(struct gw_source *source, gw_feed *feed, void *ctx);
+
+void gw_source_close_trace(struct gw_source *source, struct gw_trace *trace); /* Gives out the rest, and frees it. */
+
+/* The session has filters or trackers in a domain, "kernel" or "ust": its traces call nothing certain from now on. */
+void gw_source_set_partial(struct gw_source *source, const char *domain);
+
+/* Says whether the session's settings in a domain are known, and let every event of the models through. */
+void gw_source_know_settings(struct gw_source *source, const char *domain, bool are_known);
+
+/* Reports a gap of the whole source, which belongs to none of its traces. */
+void gw_source_gap(struct gw_source *source, const struct gw_gap *gap);
+
+/* Says that something could not be read. */
+void gw_source_fail(struct gw_source *source, const struct gw_error *err);
+
+/* Whether any of its events so far lie on both sides of, or within, the window. */
+bool gw_source_meets_window(const struct gw_source *source);
+
+/* For a live source. */
+void gw_source_caught_up(struct gw_source *source);
+void gw_source_tick(struct gw_source *source, uint64_t now_ms);

@@ -1,0 +1,73 @@
+#include "monitor/answers/filter.h"
+
+#include "core/clock.h"
+#include "monitor/format/words.h"
+
+#define HOUR_NS (3600 * GW_NS_PER_S)
+
+struct extent {
+    size_t traces;
+    int64_t begin_ns, end_ns;
+};
+
+static void widen(void *ctx, const struct gw_stored_trace *trace)
+{
+    struct extent *extent = ctx;
+    extent->traces++;
+    if (trace->begin_ns <= trace->end_ns) {
+        extent->begin_ns = GW_MIN(extent->begin_ns, trace->begin_ns);
+        extent->end_ns = GW_MAX(extent->end_ns, trace->end_ns);
+    }
+}
+
+/* A time of day is the first at or after earliest_ns. */
+static int64_t resolve(const struct gw_moment *moment, const struct extent *extent, int64_t earliest_ns)
+{
+    return gw_moment_resolve(moment, moment->kind == GW_MOMENT_TIME_OF_DAY ? earliest_ns + HOUR_NS : extent->begin_ns);
+}
+
+static int set_window(const struct gw_options *options, const struct extent *extent, struct gw_filter *filter,
+                      struct gw_error *err)
+{
+    const struct gw_moment *from = &options->from, *to = &options->to;
+    const int64_t last_day_ns = extent->end_ns - 24 * HOUR_NS + 1;
+    filter->from_ns = from->kind ? resolve(from, extent, last_day_ns) : GW_TIME_MIN;
+    const int64_t to_earliest_ns = GW_MAX(from->kind ? filter->from_ns : extent->begin_ns,
+                                          from->kind == GW_MOMENT_TIME_OF_DAY ? GW_TIME_MIN : last_day_ns);
+    filter->to_ns = to->kind ? resolve(to, extent, to_earliest_ns) : GW_TIME_MAX;
+    if (filter->from_ns > filter->to_ns)
+        return GW_FAIL(err, "--from %s is after --to %s", gw_words_date(filter->from_ns).text,
+                       gw_words_date(filter->to_ns).text);
+    filter->to_ns += filter->to_ns == filter->from_ns; /* An instant. */
+    if (filter->from_ns > extent->end_ns || filter->to_ns <= extent->begin_ns)
+        gw_say("that time lies outside the stored events, which are from %s to %s",
+               gw_words_date(extent->begin_ns).text, gw_words_date(extent->end_ns).text);
+    return 0;
+}
+
+int gw_query_filter(const struct gw_options *options, struct gw_store_reader *store, struct gw_filter *filter,
+                    struct gw_error *err)
+{
+    const struct gw_query_settings *settings = &options->query;
+    *filter = (struct gw_filter){ .certainties = settings->certainties,
+                                  .source = settings->source,
+                                  .trace = settings->trace,
+                                  .model = settings->model,
+                                  .tids = options->tids.at,
+                                  .comms = options->comms.at,
+                                  .cpus = settings->cpus.at,
+                                  .tid_count = options->tids.len,
+                                  .comm_count = options->comms.len,
+                                  .cpu_count = settings->cpus.len };
+    struct extent extent = { .begin_ns = GW_TIME_MAX, .end_ns = GW_TIME_MIN };
+    if (gw_store_traces(store, filter, widen, &extent, err) < 0)
+        return -1;
+    if (!extent.traces && (filter->source || filter->trace))
+        return GW_FAIL(err, "no stored trace matches %s; \"gapwatch query STORE --totals\" lists them",
+                       !filter->trace    ? "--source"
+                       : !filter->source ? "--trace"
+                                         : "--source and --trace");
+    if (extent.begin_ns > extent.end_ns)
+        extent.begin_ns = extent.end_ns = gw_wall_clock_ns();
+    return options->from.kind || options->to.kind ? set_window(options, &extent, filter, err) : 0;
+}

@@ -1,0 +1,33 @@
+/* One run of `query`, and the questions that it answers. */
+#pragma once
+
+#include "core/map.h"
+#include "monitor/answers/filter.h"
+#include "monitor/answers/spans.h"
+#include "monitor/output/writer.h"
+
+struct gw_query {
+    const struct gw_options *options;
+    struct gw_store_reader *store; /* Held. */
+    struct gw_filter filter;
+    struct gw_span window;                    /* All of time, if the filter has none. */
+    GW_VECTOR(struct gw_stored_trace) traces; /* Those that the filter takes. */
+    bool has_sources;                         /* They are of more than one source. */
+    struct gw_map trace_of_origin;
+    struct gw_arena texts;
+    struct gw_writer out;
+};
+
+enum gw_exit_status gw_query(struct gw_options *options);
+
+/* Starts a line of JSON. trace may be NULL. */
+void gw_query_open_record(struct gw_query *query, const char *type, const char *source, const char *trace);
+bool gw_query_close_record(struct gw_query *query); /* Returns whether anybody is still reading. */
+
+/* Its index among the query's traces, or GW_NONE. Stretches of one trace that were stored apart share the first's. */
+uint32_t gw_query_find(const struct gw_query *query, const char *source, const char *trace);
+
+int gw_answer_records(struct gw_query *query, struct gw_error *err);
+int gw_answer_threads(struct gw_query *query, struct gw_error *err); /* By CPU time, or by latency. */
+int gw_answer_stretches(struct gw_query *query, struct gw_error *err);
+int gw_answer_totals(struct gw_query *query, struct gw_error *err);

@@ -1,0 +1,123 @@
+/* The threads that used the most CPU, or that waited longest for one. */
+#include "monitor/answers/accounts.h"
+#include "monitor/answers/table.h"
+#include "monitor/format/json.h"
+#include "monitor/format/words.h"
+#include "monitor/records/patterns.h"
+
+#include <stdlib.h>
+
+#define THREADS_DEFAULT 10
+
+static int compare_ids(const struct gw_thread_account *a, const struct gw_thread_account *b)
+{
+    return a->trace != b->trace             ? GW_ORDER(a->trace, b->trace)
+           : a->totals.tid != b->totals.tid ? GW_ORDER(a->totals.tid, b->totals.tid)
+                                            : GW_ORDER(a->exit_ns, b->exit_ns);
+}
+
+static int compare_cpu(const void *left, const void *right)
+{
+    const struct gw_thread_account *a = left, *b = right;
+    const int order = GW_ORDER(b->totals.cpu_estimate_ns, a->totals.cpu_estimate_ns);
+    return order ? order : compare_ids(a, b);
+}
+
+static int compare_latency(const void *left, const void *right)
+{
+    const struct gw_thread_account *a = left, *b = right;
+    const int order = GW_ORDER(b->totals.latency_certain_ns, a->totals.latency_certain_ns);
+    return order ? order : compare_ids(a, b);
+}
+
+static bool is_wanted(const struct gw_filter *filter, const struct gw_thread_account *account, bool by_cpu)
+{
+    bool is_named = false;
+    for (size_t i = 0; i < filter->tid_count; i++)
+        is_named |= filter->tids[i] == account->totals.tid;
+    for (size_t i = 0; i < filter->comm_count; i++)
+        is_named |= gw_comm_matches(filter->comms[i], account->comm);
+    if (filter->tid_count || filter->comm_count)
+        return is_named;
+    return (by_cpu ? account->totals.cpu_estimate_ns : account->totals.latency_certain_ns) > 0;
+}
+
+static void print_json(struct gw_query *query, const struct gw_thread_account *account, bool by_cpu, int64_t woken_ns)
+{
+    const struct gw_thread_totals *totals = &account->totals;
+    struct gw_text *out = &query->out.buffer;
+    gw_query_open_record(query, by_cpu ? "cpu_time" : "latency", account->trace->source, account->trace->trace);
+    gw_json_int(out, GW_KEY("tid"), totals->tid);
+    gw_json_name(out, GW_KEY("comm"), account->comm[0] ? account->comm : NULL);
+    if (by_cpu) {
+        gw_json_int(out, GW_KEY("cpu_ns") "{\"min\":", totals->cpu_min_ns);
+        gw_json_int(out, GW_KEY("estimate"), totals->cpu_estimate_ns);
+        gw_json_int(out, GW_KEY("max"), totals->cpu_max_ns);
+    } else {
+        gw_json_unless_negative(out, GW_KEY("time_ns"), woken_ns);
+        gw_json_unless_negative(out, GW_KEY("wakeup_latency_ns") "{\"certain\":", totals->latency_certain_ns);
+        gw_json_unless_negative(out, GW_KEY("possible"), totals->latency_possible_ns);
+    }
+    gw_json_bool(out, "}" GW_KEY("presumed_gone"), totals->is_presumed_gone);
+    gw_query_close_record(query);
+}
+
+static void add_time(struct gw_table *table, int64_t ns)
+{
+    gw_table_cell(table, ns < 0 ? "not traced" : gw_words_duration(ns).text);
+}
+
+static void add_row(struct gw_table *table, const struct gw_query *query, const struct gw_thread_account *account,
+                    bool by_cpu, int64_t woken_ns)
+{
+    const struct gw_thread_totals *totals = &account->totals;
+    gw_table_cell(table, query->has_sources ? account->trace->source : "");
+    gw_table_cell(table, gw_words_subject("thread", totals->tid, account->comm, "").text);
+    add_time(table, by_cpu ? totals->cpu_min_ns : totals->latency_certain_ns);
+    add_time(table, by_cpu ? totals->cpu_estimate_ns : totals->latency_possible_ns);
+    if (by_cpu)
+        add_time(table, totals->cpu_max_ns);
+    else
+        gw_table_cell(table, woken_ns == GW_TIME_MIN ? "" : gw_words_date(woken_ns).text);
+    gw_table_cell(table, totals->is_presumed_gone ? "only until it seems to end, in a gap" : "");
+}
+
+/* Keeps the wanted ones, best first, up to the limit. */
+static void rank(const struct gw_query *query, struct gw_thread_accounts *accounts, bool by_cpu)
+{
+    const struct gw_filter *filter = &query->filter;
+    const uint64_t limit = query->options->query.limit               ? query->options->query.limit
+                           : filter->tid_count || filter->comm_count ? UINT64_MAX
+                                                                     : THREADS_DEFAULT;
+    size_t kept = 0;
+    for (size_t i = 0; i < accounts->len; i++)
+        if (is_wanted(filter, &accounts->at[i], by_cpu))
+            accounts->at[kept++] = accounts->at[i];
+    if (kept)
+        qsort(accounts->at, kept, sizeof *accounts->at, by_cpu ? compare_cpu : compare_latency);
+    accounts->len = (size_t)GW_MIN(kept, limit);
+}
+
+int gw_answer_threads(struct gw_query *query, struct gw_error *err)
+{
+    const bool by_cpu = query->options->query.question == GW_ASK_TOP_CPU;
+    struct gw_table table =
+        by_cpu ? (struct gw_table){ { "SOURCE", "THREAD", ">AT LEAST", ">EXPECTED", ">AT MOST", "BUT" } }
+               : (struct gw_table){ { "SOURCE", "THREAD", ">CERTAIN", ">POSSIBLE", "WOKEN AT", "BUT" } };
+    struct gw_thread_accounts accounts = { 0 };
+    int rc = gw_accounts_add(query, &accounts, err);
+    rank(query, &accounts, by_cpu);
+    for (size_t i = 0; i < accounts.len && rc == 0; i++) {
+        int64_t woken_ns = GW_TIME_MIN;
+        rc = by_cpu ? 0 : gw_account_find_wait(query, &accounts.at[i], &woken_ns, err);
+        if (query->options->output.is_json)
+            print_json(query, &accounts.at[i], by_cpu, woken_ns);
+        else
+            add_row(&table, query, &accounts.at[i], by_cpu, woken_ns);
+    }
+    gw_table_close(&table, &query->out.buffer);
+    if (rc == 0 && !accounts.len)
+        gw_say("the store knows of no such thread that %s then", by_cpu ? "ran" : "was woken");
+    free(accounts.at);
+    return rc;
+}

@@ -1,0 +1,172 @@
+#include "monitor/format/format.h"
+#include "monitor/format/words.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+void gw_format_line(struct gw_text *out, const struct gw_style *style, const char *colour, const char *label,
+                    const char *format, ...)
+{
+    char rest[8192];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(rest, sizeof rest, format, args);
+    va_end(args);
+    const bool is_coloured = style->has_colour && colour[0];
+    if (is_coloured)
+        gw_text_printf(out, "\033[%sm", colour);
+    gw_text_printable(out, label, SIZE_MAX);
+    gw_text_put(out, is_coloured ? "\033[0m" : "");
+    gw_text_printable(out, rest, SIZE_MAX);
+    gw_text_put(out, "\n");
+}
+
+void gw_format_advice(struct gw_text *out, const struct gw_style *style, const struct gw_advice_text *advice)
+{
+    for (const char *line = advice->words; line && *line;) {
+        const size_t len = strcspn(line, "\n");
+        gw_format_line(out, style, GW_PLAIN, "  ", "%.*s", (int)len, line);
+        line += len + (line[len] != 0);
+    }
+}
+
+static struct gw_words name_of(const struct gw_subject *subject)
+{
+    return gw_words_subject(subject->model, subject->tid, subject->comm, gw_words_datum(&subject->key).text);
+}
+
+static void add_cpu(struct gw_text *line, uint32_t cpu)
+{
+    if (cpu != GW_NONE)
+        gw_text_printf(line, " on CPU %" PRIu32, cpu);
+}
+
+static void describe_source(struct gw_text *line, const struct gw_source_record *record)
+{
+    const struct gw_trace_info *info = record->info;
+    gw_text_printf(line, "%s trace %s", info->domain ? info->domain : "CTF", info->id);
+    if (info->kernel_release)
+        gw_text_printf(line, ", Linux %s", info->kernel_release);
+    size_t used = 0;
+    for (size_t i = 0; i < record->model_count; i++)
+        if (record->models[i].is_used)
+            gw_text_printf(line, "%s%s", used++ ? ", " : "; models: ", record->models[i].name);
+    for (size_t i = 0, withdrawn = 0; i < record->model_count; i++)
+        if (record->models[i].is_used && record->models[i].is_withdrawn)
+            gw_text_printf(line, "%s%s", withdrawn++ ? ", " : "; nothing is certain in: ", record->models[i].name);
+    gw_text_put(line, used ? "" : "; no model applies, so only loss is counted");
+}
+
+static void add_unchecked(struct gw_text *out, const struct gw_style *style, const struct gw_source_record *record)
+{
+    for (const struct gw_model_status *model = record->models; model < record->models + record->model_count; model++)
+        if (model->unchecked && !model->fault)
+            gw_format_line(out, style, GW_PLAIN, "  ", "%s is %s (%s)", model->name,
+                           model->is_used ? "partly checked" : "not checked", model->unchecked);
+}
+
+static void describe_gap(struct gw_text *line, const struct gw_gap *gap)
+{
+    gw_text_printf(line, "%s for %s%s%s", gw_words_clock(gap->begin_ns).text,
+                   gw_words_duration(gap->end_ns - gap->begin_ns).text, gap->channel ? " in " : "",
+                   gap->channel ? gap->channel : "");
+    add_cpu(line, gap->cpu);
+    if (gap->events_lost != GW_COUNT_UNKNOWN)
+        gw_text_printf(line, ": %s discarded", gw_words_counted(gap->events_lost, "event").text);
+    else if (gap->cause == GW_GAP_PACKETS_MISSING)
+        gw_text_printf(line, ": %s missing", gw_words_counted(gap->packets_lost, "packet").text);
+    else
+        gw_text_printf(line, ": %s",
+                       gap->cause == GW_GAP_DISCARDED ? "shares a neighbour's count" : gw_cause_name(gap->cause));
+}
+
+static void describe_incoherence(struct gw_text *line, const struct gw_incoherence *found)
+{
+    gw_text_printf(line, "%s %s: believed %s, saw %s", gw_words_clock(found->time_ns).text,
+                   name_of(&found->subject).text, gw_words_state(found->state, &found->detail).text, found->event);
+    add_cpu(line, found->cpu);
+    gw_text_put(line, found->gap ? ", after a gap" : ", with no gap to explain it");
+}
+
+static void describe_inferred(struct gw_text *line, const struct gw_inferred *inferred)
+{
+    gw_text_printf(line, "%s %s", gw_words_clock(inferred->guess.time_ns).text, inferred->name);
+    add_cpu(line, inferred->guess.cpu);
+    for (size_t i = 0; i < inferred->field_count; i++)
+        if (inferred->fields[i].kind != GW_FIELD_OTHER)
+            gw_text_printf(line, " %s=%s", inferred->fields[i].name, gw_words_datum(&inferred->fields[i]).text);
+    gw_text_printf(line, ", confidence %.2f", GW_MIN((double)inferred->guess.confidence, 0.99));
+}
+
+static void describe_interval(struct gw_text *line, const struct gw_interval *interval)
+{
+    gw_text_printf(line, "%s %s: %s", gw_words_clock(interval->begin_ns).text, name_of(&interval->subject).text,
+                   gw_words_state(interval->state, &interval->detail).text);
+    add_cpu(line, interval->subject.key.kind == GW_FIELD_OTHER ? interval->subject.cpu : GW_NONE);
+    gw_text_printf(line, " for %s, %s", gw_words_duration(interval->end_ns - interval->begin_ns).text,
+                   gw_certainty_name(interval->certainty));
+    if (interval->certainty == GW_INFERRED)
+        gw_text_printf(line, " (%.2f)", GW_MIN((double)interval->confidence, 0.99));
+}
+
+static void describe_thread(struct gw_text *line, const struct gw_thread_totals *totals)
+{
+    gw_text_printf(line, "%s %s: about %s of CPU, from %s to %s", gw_words_clock(totals->begin_ns).text,
+                   gw_words_subject("thread", totals->tid, totals->comm, "").text,
+                   gw_words_duration(totals->cpu_estimate_ns).text, gw_words_duration(totals->cpu_min_ns).text,
+                   gw_words_duration(totals->cpu_max_ns).text);
+}
+
+static void add_alert(struct gw_text *out, const struct gw_style *style, const struct gw_origin *origin,
+                      const struct gw_alert *alert, struct gw_text *line)
+{
+    const bool is_mild = alert->severity == GW_SEVERITY_INFO;
+    const char *label = alert->is_resolved ? "ended" : alert->updates ? "update" : is_mild ? "notice" : "ALERT";
+    const char *colour = alert->is_resolved ? GW_GREEN : alert->updates || is_mild ? GW_YELLOW : GW_RED;
+    gw_words_alert(line, alert);
+    /* The others give their times in the trace. */
+    if (!gw_rule_counts_findings(alert->rule))
+        gw_text_printf(line, " (raised at %.8s)", gw_words_clock(alert->raised_ns).text);
+    /* The name leads to its entry in the runbook. */
+    if (alert->rule != GW_RULE_EVENTS_LOST || alert->severity == GW_SEVERITY_CRITICAL)
+        gw_text_printf(line, " [%s%s]", gw_rule_name(alert->rule),
+                       alert->severity == GW_SEVERITY_CRITICAL ? ", critical" : "");
+    gw_format_line(out, style, colour, label, " %s: %s", origin->source, gw_text_string(line));
+    for (size_t i = alert->cases_shown; i < alert->case_count; i++) {
+        line->len = 0;
+        gw_words_case(line, &alert->cases[i]);
+        gw_format_line(out, style, GW_PLAIN, "  ", "%s", gw_text_string(line));
+    }
+    if (!alert->is_advice_shown)
+        gw_format_advice(out, style, &alert->advice);
+}
+
+void gw_format_human(struct gw_text *out, const struct gw_style *style, enum gw_record_type type,
+                     const struct gw_origin *origin, const void *record)
+{
+    struct gw_text line = { 0 };
+    if (type == GW_OUT_SUMMARY)
+        gw_format_verdict(out, style, origin, record);
+    else if (type == GW_OUT_ALERT)
+        add_alert(out, style, origin, record, &line);
+    else if (type == GW_OUT_SOURCE)
+        describe_source(&line, record);
+    else if (type == GW_OUT_GAP)
+        describe_gap(&line, record);
+    else if (type == GW_OUT_INCOHERENCE)
+        describe_incoherence(&line, record);
+    else if (type == GW_OUT_INFERRED)
+        describe_inferred(&line, record);
+    else if (type == GW_OUT_INTERVAL)
+        describe_interval(&line, record);
+    else
+        describe_thread(&line, record);
+    if (type < GW_OUT_ALERT)
+        gw_format_line(out, style, GW_BOLD, gw_record_type_name(type), " %s: %s", origin->source,
+                       gw_text_string(&line));
+    if (type == GW_OUT_SOURCE)
+        add_unchecked(out, style, record);
+    free(line.at);
+}

@@ -1,0 +1,245 @@
+/* The closing verdict on a source, for a person. */
+#include "monitor/format/format.h"
+#include "monitor/format/words.h"
+#include "monitor/records/patterns.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define TOP_THREADS 5
+#define NAMED_THREADS 3
+
+enum ranking { BY_REPAIRS, BY_CPU, BY_LATENCY };
+
+struct ranked {
+    int64_t score;
+    const struct gw_thread_row *row;
+};
+
+static int compare_ranked(const void *left, const void *right)
+{
+    const struct ranked *a = left, *b = right;
+    if (a->score != b->score)
+        return a->score > b->score ? -1 : 1;
+    return (a->row->totals.tid > b->row->totals.tid) - (a->row->totals.tid < b->row->totals.tid);
+}
+
+static bool is_named(const struct gw_style *style, const struct gw_thread_row *row)
+{
+    for (size_t i = 0; i < style->tid_count; i++)
+        if (style->tids[i] == row->totals.tid)
+            return true;
+    for (size_t i = 0; i < style->comm_count; i++)
+        if (gw_comm_matches(style->comms[i], row->comm))
+            return true;
+    return false;
+}
+
+static struct ranked *rank(const struct gw_style *style, const struct gw_summary *summary, enum ranking by,
+                           size_t *count)
+{
+    const bool has_names = by != BY_REPAIRS && (style->comm_count || style->tid_count);
+    struct ranked *list = gw_alloc(summary->thread_count, sizeof *list);
+    *count = 0;
+    for (const struct gw_thread_row *row = summary->threads; row < summary->threads + summary->thread_count; row++) {
+        const int64_t score = by == BY_REPAIRS ? (int64_t)row->repairs
+                              : by == BY_CPU   ? row->totals.cpu_estimate_ns
+                                               : row->totals.latency_certain_ns;
+        if (has_names ? score >= 0 && row->totals.end_ns && is_named(style, row) : score > 0)
+            list[(*count)++] = (struct ranked){ score, row };
+    }
+    qsort(list, *count, sizeof *list, compare_ranked);
+    *count = has_names ? *count : GW_MIN(*count, by == BY_REPAIRS ? NAMED_THREADS : TOP_THREADS);
+    return list;
+}
+
+static struct gw_words name_of(const struct gw_thread_row *row)
+{
+    return gw_words_subject("thread", row->totals.tid, row->comm, "");
+}
+
+static const char *caveat(const struct gw_thread_totals *totals)
+{
+    return totals->is_presumed_gone ? "  until it seems to end, in a gap" : "";
+}
+
+static void add_tables(struct gw_text *out, const struct gw_style *style, const struct gw_summary *summary)
+{
+    size_t count;
+    struct ranked *list = rank(style, summary, BY_CPU, &count);
+    if (count)
+        gw_format_line(out, style, GW_BOLD, "  CPU time                    at least   expected    at most", "%s", "");
+    else if (style->comm_count || style->tid_count)
+        gw_format_line(out, style, GW_PLAIN, "  ", "No thread that --comm or --tid names has run.");
+    for (size_t i = 0; i < count; i++) {
+        const struct gw_thread_totals *totals = &list[i].row->totals;
+        gw_format_line(out, style, GW_PLAIN, "  ", "%-25s %10s %10s %10s%s", name_of(list[i].row).text,
+                       gw_words_duration(totals->cpu_min_ns).text, gw_words_duration(totals->cpu_estimate_ns).text,
+                       gw_words_duration(totals->cpu_max_ns).text, caveat(totals));
+    }
+    free(list);
+    list = rank(style, summary, BY_LATENCY, &count);
+    if (count)
+        gw_format_line(out, style, GW_BOLD, "  Worst wake-up latency        certain   possible", "%s", "");
+    for (size_t i = 0; i < count; i++)
+        gw_format_line(out, style, GW_PLAIN, "  ", "%-25s %10s %10s%s", name_of(list[i].row).text,
+                       gw_words_duration(list[i].row->totals.latency_certain_ns).text,
+                       gw_words_duration(list[i].row->totals.latency_possible_ns).text, caveat(&list[i].row->totals));
+    free(list);
+}
+
+static void describe_loss(struct gw_text *line, const struct gw_summary *summary)
+{
+    if (summary->is_from_counters)
+        gw_text_put(line, "by the session daemon's counters, ");
+    else
+        gw_text_printf(line, "%s read, ", gw_words_counted(summary->events, "event").text);
+    const bool is_exact = gw_summary_is_exact(summary);
+    if (!summary->gaps) {
+        gw_text_put(line, is_exact ? "none lost" : "loss unknown");
+        return;
+    }
+    if (summary->events_lost) {
+        gw_text_printf(line, "%s%s lost",
+                       !is_exact             ? "at least "
+                       : summary->has_window ? "up to "
+                                             : "",
+                       gw_words_count(summary->events_lost).text);
+        if (!summary->is_from_counters && is_exact)
+            gw_text_printf(line, " (%s)", gw_words_percent(gw_summary_lost_share(summary)).text);
+        gw_text_put(line, summary->uncounted_gaps ? " and " : "");
+    }
+    if (summary->packets_lost)
+        gw_text_printf(line, "%s of unknown content lost", gw_words_counted(summary->packets_lost, "packet").text);
+    else if (summary->uncounted_gaps)
+        gw_text_put(line, "an unknown number unreadable");
+    gw_text_printf(line, " in %s", gw_words_counted(summary->gaps, "gap").text);
+}
+
+static void describe_damage(struct gw_text *line, const struct gw_style *style, const struct gw_summary *summary)
+{
+    gw_text_put(line, gw_words_counted(summary->incoherences, "incoherence").text);
+    if (summary->unexplained)
+        gw_text_printf(line, " (%s unexplained)", gw_words_count(summary->unexplained).text);
+    gw_text_printf(line, ", %s inferred, %s affected", gw_words_counted(summary->inferred, "event").text,
+                   gw_words_counted(summary->threads_affected, "thread").text);
+    size_t count;
+    struct ranked *list = rank(style, summary, BY_REPAIRS, &count);
+    for (size_t i = 0; i < count; i++)
+        gw_text_printf(line, "%s%s", i ? ", " : ": ", name_of(list[i].row).text);
+    gw_text_put(line, count && summary->threads_affected > count ? ", ..." : "");
+    free(list);
+}
+
+static void describe_doubt(struct gw_text *line, const struct gw_doubts *doubts, enum gw_doubt doubt)
+{
+    static const char *const sentences[GW_DOUBT_COUNT] = {
+        [GW_DOUBT_NO_EVENTS] = ("It has no events. Check the names of the enabled events, any filter, and that the "
+                                "session was started."),
+        [GW_DOUBT_LOSS_UNCOUNTED] = "Its tracer does not record what it loses, so nothing is called certain.",
+        [GW_DOUBT_SWITCHES_ABSENT] = "sched_switch is enabled but never occurs, so threads and CPUs were not followed.",
+        [GW_DOUBT_PROCESSES_UNREAD] = ("The relay may have withheld the last events of processes with buffers of their "
+                                       "own; pass --relay-dir."),
+        [GW_DOUBT_COUNTER_NARROW] = "Its counter of lost events is so narrow that it may have wrapped unseen.",
+    };
+    if (doubt == GW_DOUBT_CPU_UNOBSERVED) {
+        gw_text_printf(line, "Threads are sent to CPU %" PRIu32 ", and the trace has nothing from that CPU.",
+                       doubts->unobserved_cpu);
+    } else if (doubt == GW_DOUBT_ENDED_FULL) {
+        gw_text_put(line, "A buffer");
+        if (doubts->full_cpu != GW_NONE)
+            gw_text_printf(line, " of CPU %" PRIu32, doubts->full_cpu);
+        gw_text_printf(line, " was full at %s and wrote nothing more. What it lost after that is in no count.",
+                       gw_words_clock(doubts->full_ns).text);
+    } else if (doubt == GW_DOUBT_TIME_BACKWARDS) {
+        gw_text_printf(line, "Time went back by up to %s, so %s could not be placed.",
+                       gw_words_duration(doubts->backwards_ns).text,
+                       gw_words_counted(doubts->backwards_events, "event").text);
+    } else if (sentences[doubt]) {
+        gw_text_put(line, sentences[doubt]);
+    }
+}
+
+static void add_doubts(struct gw_text *out, const struct gw_style *style, const struct gw_summary *summary)
+{
+    const struct gw_doubts doubts = gw_summary_doubts(summary);
+    struct gw_text line = { 0 };
+    for (uint32_t left = gw_summary_is_outside(summary) ? 0 : doubts.found; left; left &= left - 1) {
+        const enum gw_doubt doubt = (enum gw_doubt)__builtin_ctz(left);
+        line.len = 0;
+        if (doubt != GW_DOUBT_NO_EVENTS || summary->is_complete)
+            describe_doubt(&line, &doubts, doubt);
+        if (line.len)
+            gw_format_line(out, style, GW_PLAIN, "  ", "%s", gw_text_string(&line));
+    }
+    free(line.at);
+}
+
+static void describe_trust(struct gw_text *line, const struct gw_summary *summary)
+{
+    const char *what = summary->has_window ? "This window" : "This trace";
+    const bool is_trusted = gw_summary_is_trusted(summary);
+    if (!summary->is_complete)
+        gw_text_printf(line, "%s could not be read in full, so these figures cover only a part.", what);
+    else if (summary->is_from_counters)
+        gw_text_put(line, summary->gaps ? "This session has lost events."
+                                        : "The counters show no loss; no event was checked.");
+    else if (gw_summary_is_outside(summary))
+        gw_text_put(line, "This window lies outside this trace.");
+    else if (gw_summary_verdict(summary) == GW_VERDICT_UNVERIFIABLE)
+        gw_text_printf(line, "%s cannot be trusted: no loss was seen, but it cannot show that there was none.", what);
+    else if (is_trusted && summary->gaps)
+        gw_text_printf(line, "%s can be trusted: its loss is within the %g%% allowed.", what, 100 * summary->loss_max);
+    else if (is_trusted)
+        gw_text_printf(line, "%s can be trusted: nothing was lost and nothing is incoherent.", what);
+    else if (summary->unexplained)
+        gw_text_printf(line, "%s cannot be trusted: events are missing that no counter shows.", what);
+    else if (summary->loss_max > 0 && !gw_summary_is_exact(summary))
+        gw_text_printf(line, "%s cannot be trusted: how many events are missing is not known.", what);
+    else if (summary->loss_max > 0 && gw_summary_lost_share(summary) > summary->loss_max)
+        gw_text_printf(line, "%s cannot be trusted: its loss is over the %g%% allowed.", what, 100 * summary->loss_max);
+    else
+        gw_text_printf(line, "%s cannot be trusted as recorded: rely only on what is marked certain.", what);
+}
+
+void gw_format_verdict(struct gw_text *out, const struct gw_style *style, const struct gw_origin *origin,
+                       const struct gw_summary *summary)
+{
+    struct gw_text line = { 0 };
+    gw_text_printf(&line, ": %s", gw_verdict_name(gw_summary_verdict(summary)));
+    if (summary->begin_ns <= summary->end_ns)
+        gw_text_printf(&line, ", %s from %s", gw_words_duration(summary->end_ns - summary->begin_ns).text,
+                       gw_words_date(summary->begin_ns).text);
+    gw_format_line(out, style, GW_BOLD, "verdict", " %s%s", origin->source, gw_text_string(&line));
+    line.len = 0;
+    describe_loss(&line, summary);
+    gw_format_line(out, style, GW_PLAIN, "  ", "%s", gw_text_string(&line));
+    if (summary->incoherences || summary->inferred) {
+        line.len = 0;
+        describe_damage(&line, style, summary);
+        gw_format_line(out, style, GW_PLAIN, "  ", "%s", gw_text_string(&line));
+    }
+    const struct gw_model_share *timeline = gw_summary_timeline(summary);
+    if (timeline)
+        gw_format_line(out, style, GW_PLAIN, "  ", "%s of the timeline is certain (%s)",
+                       gw_words_percent(timeline->certain_ns / timeline->total_ns).text,
+                       strcmp(timeline->name, "cpu") == 0 ? "what each CPU ran" : timeline->name);
+    if (summary->nearby_gaps)
+        gw_format_line(out, style, GW_PLAIN, "  ",
+                       "a loss nearby may include an unusually large event from this window");
+    if (summary->counters.of[GW_COUNTER_HOLES_LATE])
+        gw_format_line(out, style, GW_PLAIN, "  ",
+                       "Word of %s came too late: what was called certain there may be wrong. Raise --horizon.",
+                       gw_words_counted(summary->counters.of[GW_COUNTER_HOLES_LATE], "gap").text);
+    add_doubts(out, style, summary);
+    line.len = 0;
+    gw_text_put(&line, "  ");
+    describe_trust(&line, summary);
+    gw_format_line(out, style, gw_summary_is_trusted(summary) ? GW_GREEN : GW_RED, gw_text_string(&line), "%s", "");
+    free(line.at);
+    if (gw_summary_assumption(summary))
+        gw_format_line(out, style, GW_PLAIN, "  ", "Assumed: %s.", gw_summary_assumption(summary));
+    gw_format_advice(out, style, &summary->advice);
+    if (style->has_tables)
+        add_tables(out, style, summary);
+}

@@ -1,0 +1,173 @@
+#include "monitor/format/words.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <time.h>
+
+static GW_PRINTF(1, 2) struct gw_words words(const char *format, ...)
+{
+    struct gw_words result;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(result.text, sizeof result.text, format, args);
+    va_end(args);
+    return result;
+}
+
+struct gw_words gw_words_count(uint64_t count)
+{
+    return count < 1000 ? words("%" PRIu64, count)
+                        : words("%s,%03u", gw_words_count(count / 1000).text, (unsigned)(count % 1000));
+}
+
+struct gw_words gw_words_counted(uint64_t count, const char *noun)
+{
+    return words("%s %s%s", gw_words_count(count).text, noun, count == 1 ? "" : "s");
+}
+
+struct gw_words gw_words_duration(int64_t ns)
+{
+    if (ns < 1000)
+        return words("%" PRId64 " ns", ns);
+    const double value = (double)ns / (ns < GW_NS_PER_MS ? 1e3 : ns < GW_NS_PER_S ? 1e6 : 1e9);
+    return words("%.*f %s", value < 100 ? 2 : 0, value, ns < GW_NS_PER_MS ? "us" : ns < GW_NS_PER_S ? "ms" : "s");
+}
+
+struct gw_words gw_words_span(uint64_t ms)
+{
+    const uint64_t seconds = ms / 1000, minutes = seconds / 60;
+    if (seconds < 10)
+        return ms < 1000 ? words("%" PRIu64 " ms", ms) : words("%.1f s", (double)ms / 1000);
+    if (minutes < 2)
+        return words("%" PRIu64 " s", seconds);
+    return minutes < 60 ? words("%" PRIu64 " min %" PRIu64 " s", minutes, seconds % 60)
+                        : words("%" PRIu64 " h %" PRIu64 " min", minutes / 60, minutes % 60);
+}
+
+struct gw_words gw_words_percent(double share)
+{
+    if (share <= 0 || share >= 1)
+        return words(share <= 0 ? "0%%" : "100%%");
+    if (share < 0.0001 || share > 0.9999)
+        return words(share < 0.5 ? "under 0.01%%" : "over 99.99%%");
+    return words("%.*f%%", share < 0.01 || share > 0.99 ? 2 : 1, 100 * share);
+}
+
+static struct gw_words stamp(int64_t time_ns, bool is_utc, bool has_date)
+{
+    const int64_t fraction_ns = (time_ns % GW_NS_PER_S + GW_NS_PER_S) % GW_NS_PER_S;
+    const time_t seconds = (time_t)((time_ns - fraction_ns) / GW_NS_PER_S);
+    struct tm at = { 0 };
+    (is_utc ? gmtime_r : localtime_r)(&seconds, &at);
+    const struct gw_words date =
+        words("%04d-%02d-%02d%c", at.tm_year + 1900, at.tm_mon + 1, at.tm_mday, is_utc ? 'T' : ' ');
+    return words("%s%02d:%02d:%02d.%0*d%s", has_date ? date.text : "", at.tm_hour, at.tm_min, at.tm_sec, is_utc ? 3 : 6,
+                 (int)(fraction_ns / (is_utc ? GW_NS_PER_MS : 1000)), is_utc ? "Z" : "");
+}
+
+struct gw_words gw_words_clock(int64_t time_ns)
+{
+    return stamp(time_ns, false, false);
+}
+
+struct gw_words gw_words_date(int64_t time_ns)
+{
+    return stamp(time_ns, false, true);
+}
+
+struct gw_words gw_words_rfc3339(int64_t time_ns)
+{
+    return stamp(time_ns, true, true);
+}
+
+struct gw_words gw_words_datum(const struct gw_datum *datum)
+{
+    switch (datum->kind) {
+    case GW_FIELD_UNSIGNED:
+        return words("%" PRIu64, datum->value.u);
+    case GW_FIELD_SIGNED:
+        return words("%" PRId64, datum->value.i);
+    case GW_FIELD_REAL:
+        return words("%g", datum->value.real);
+    case GW_FIELD_TEXT:
+        return words("%.*s", (int)GW_MIN(datum->value.len, 128), datum->value.text);
+    default:
+        return words("%s", "");
+    }
+}
+
+struct gw_words gw_words_state(const char *state, const struct gw_datum *detail)
+{
+    const struct gw_words value = gw_words_datum(detail);
+    return words("%s%s%s", state ? state : "unknown", value.text[0] ? " " : "", value.text);
+}
+
+struct gw_words gw_words_subject(const char *model, int64_t tid, const char *comm, const char *key)
+{
+    if (key[0])
+        return words(strcmp(model, "irq") == 0 || strcmp(model, "softirq") == 0 ? "%s on CPU %s" : "%s %s", model, key);
+    return comm && comm[0] ? words("%.*s (%" PRId64 ")", GW_COMM_BYTES, comm, tid) : words("thread %" PRId64, tid);
+}
+
+static void add_cpus(struct gw_text *text, const struct gw_alert *alert)
+{
+    const size_t shown = GW_MIN(alert->cpu_count, 4);
+    for (size_t i = 0; i < shown; i++)
+        gw_text_printf(text, "%s%" PRIu32, i ? ", " : shown > 1 ? " on CPUs " : " on CPU ", alert->cpus[i]);
+    gw_text_put(text, alert->cpu_count > shown ? " and more" : "");
+}
+
+void gw_words_alert(struct gw_text *text, const struct gw_alert *alert)
+{
+    if (alert->message) {
+        gw_text_put(text, alert->message);
+        return;
+    }
+    gw_text_put(text, alert->is_stopped ? GW_STILL_FIRING : "");
+    if (alert->rule == GW_RULE_INCOHERENCE) {
+        gw_text_printf(text, "%s that no counted loss explains, from %s",
+                       gw_words_counted(alert->incoherences, "incoherence").text, gw_words_clock(alert->begin_ns).text);
+        return;
+    }
+    if (alert->rule == GW_RULE_STATE_CORRUPTED) {
+        gw_text_printf(text, "loss corrupted %s, from %s", gw_words_counted(alert->incoherences, "state").text,
+                       gw_words_clock(alert->begin_ns).text);
+        return;
+    }
+    gw_text_put(text, alert->is_replayed ? "before attaching, " : "");
+    if (alert->rule == GW_RULE_LOSS_SUSTAINED)
+        gw_text_printf(text, "loss %s on for %s: ", alert->is_resolved ? "went" : "has gone",
+                       gw_words_span((uint64_t)((alert->end_ns - alert->begin_ns) / GW_NS_PER_MS)).text);
+    if (alert->events_lost)
+        gw_text_printf(text, "%s%s%s", alert->is_count_short ? "at least " : "",
+                       gw_words_counted(alert->events_lost, "event").text, alert->packets_lost ? " and " : "");
+    if (alert->packets_lost)
+        gw_text_put(text, gw_words_counted(alert->packets_lost, "packet").text);
+    gw_text_put(text, alert->events_lost || alert->packets_lost ? "" : "events");
+    gw_text_put(text, alert->rule == GW_RULE_EVENTS_UNREAD ? " not read by gapwatch" : " lost");
+    add_cpus(text, alert);
+    gw_text_printf(text, " in %s, %s to %s", gw_words_counted(alert->gap_count, "gap").text,
+                   gw_words_clock(alert->begin_ns).text, gw_words_clock(alert->end_ns).text);
+    if (alert->incoherences)
+        gw_text_printf(text, "; %s corrupted, %s inferred", gw_words_counted(alert->incoherences, "state").text,
+                       gw_words_counted(alert->inferred, "event").text);
+}
+
+void gw_words_case(struct gw_text *text, const struct gw_case *found)
+{
+    gw_text_printf(text, "%s: believed %s, saw %s",
+                   gw_words_subject(found->model, found->tid, found->comm, found->key).text, found->believed,
+                   found->seen);
+    for (size_t i = 0; i < found->inferred_count; i++)
+        gw_text_printf(text, "%s%s", i ? " then " : ", inferred ", found->inferred[i]);
+}
+
+void gw_words_message(struct gw_text *text, const struct gw_alert *alert)
+{
+    gw_words_alert(text, alert);
+    if (alert->case_count && !alert->message) {
+        gw_text_put(text, "; ");
+        gw_words_case(text, alert->cases);
+    }
+}

@@ -1,0 +1,10 @@
+monitor_sources += files(
+  'command.c',
+  'destination.c',
+  'dispatch.c',
+  'http.c',
+  'kept.c',
+  'local.c',
+  'notice.c',
+  'paging.c',
+)

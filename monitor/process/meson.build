@@ -1,0 +1,1 @@
+monitor_sources += files('spawn.c')

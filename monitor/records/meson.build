@@ -1,0 +1,1 @@
+monitor_sources += files('exposition.c', 'rules.c', 'summary.c')

@@ -1,0 +1,181 @@
+/* The records that gapwatch gives out. docs/records.md describes each field. */
+#pragma once
+
+#include "core/gap.h"
+#include "core/text.h"
+#include "fsm/tracker.h"
+#include "monitor/records/rules.h"
+
+#define GW_RECORD_FORMAT 1
+#define GW_ALERT_LIST_MAX 16
+#define GW_ALERT_CASES_MAX 5
+#define GW_CASE_EVENTS_MAX 4
+
+#define GW_RECORD_TYPES(X)        \
+    X(SOURCE, "source")           \
+    X(GAP, "gap")                 \
+    X(INCOHERENCE, "incoherence") \
+    X(INFERRED, "inferred")       \
+    X(INTERVAL, "interval")       \
+    X(THREAD, "thread")           \
+    X(ALERT, "alert")             \
+    X(SUMMARY, "summary")
+
+enum gw_record_type {
+#define X(id, name) GW_OUT_##id,
+    GW_RECORD_TYPES(X)
+#undef X
+        GW_OUT_TYPE_COUNT
+};
+
+#define GW_ALL_RECORDS ((1U << GW_OUT_TYPE_COUNT) - 1)
+
+/* Whom a record is about. */
+struct gw_origin {
+    const char *source, *trace; /* trace is NULL in a record about the whole source. */
+    struct gw_text json;        /* Its `source` and `trace` members, ready to copy. */
+    bool is_collected;          /* It came from another host, and is in the store already. */
+};
+
+struct gw_source_record {
+    const struct gw_trace_info *info;
+    const struct gw_model_status *models;
+    size_t model_count;
+};
+
+/* One instance whose state was wrong. Texts are cut to fit. */
+struct gw_case {
+    uint64_t subject, gap;
+    int64_t tid, time_ns;
+    char model[64], comm[GW_COMM_BYTES + 1], key[64];
+    char believed[96], seen[128];
+    char inferred[GW_CASE_EVENTS_MAX][128];
+    size_t inferred_count;
+};
+
+/* What to change so that the loss stops. Both texts are borrowed, and are NULL when there is no advice. */
+struct gw_advice_text {
+    const char *words; /* For a person: one sentence, then any further lines. */
+    const char *json;  /* One object, on one line. */
+    uint64_t gist;     /* Changes only when the advice is worth showing again. */
+};
+
+#define GW_STILL_FIRING "still firing when gapwatch stopped: " /* Starts the message of an alert that is_stopped. */
+
+struct gw_alert {
+    uint64_t id;
+    enum gw_rule rule;
+    enum gw_severity severity;
+    /* These are borrowed, and may be NULL. Without a message, one is made from the counts. */
+    const char *subject, *message;
+    const char *host; /* Whose gapwatch raised it. */
+    struct gw_advice_text advice;
+    bool is_count_short;  /* More was lost than the tracer could count. */
+    bool is_advice_shown; /* An earlier record had the same gist. */
+    bool is_resolved, is_replayed;
+    bool is_stopped;          /* It was still firing when gapwatch stopped. */
+    unsigned updates;         /* Records that it has had before. */
+    int64_t raised_ns;        /* On the wall clock. */
+    int64_t resolved_ns;      /* The same, or 0. */
+    int64_t begin_ns, end_ns; /* In the trace. A condition has neither, nor any of what follows. */
+    uint64_t events_lost, packets_lost, gap_count, incoherences, inferred;
+    uint64_t gaps[GW_ALERT_LIST_MAX];
+    int64_t tids[GW_ALERT_LIST_MAX];
+    uint32_t cpus[GW_ALERT_LIST_MAX];
+    size_t tid_count, cpu_count;
+    struct gw_case cases[GW_ALERT_CASES_MAX];
+    size_t case_count, cases_shown;
+};
+
+struct gw_thread_row {
+    struct gw_thread_totals totals; /* Summed over its records. comm is not set. */
+    char comm[GW_COMM_BYTES + 1];
+    int64_t span_ns; /* That its records cover. */
+    uint64_t repairs;
+};
+
+struct gw_model_share {
+    const char *name;
+    double certain_ns, total_ns;
+};
+
+struct gw_summary {
+    uint64_t events, events_lost, packets_lost, gaps, incoherences, inferred;
+    uint64_t unexplained, threads_affected;
+    uint64_t uncounted_gaps;  /* Those that do not say how many events they hold. */
+    uint64_t nearby_gaps;     /* Outside the window, but for events larger than the scheduler's. */
+    int64_t begin_ns, end_ns; /* Of the events, within the window. begin_ns > end_ns if there were none. */
+    bool is_complete;         /* Everything could be read. */
+    bool is_from_counters;    /* No event was read: only the loss is known. */
+    bool has_window;
+    bool continues_run;      /* An earlier run has read the session's first events. */
+    bool assumes_unfiltered; /* The settings of some trace's session are not known. */
+    bool assumes_unchanged;  /* Those of some trace's are, as often as they were asked for. */
+    struct gw_doubts doubts; /* Without those that the other fields tell: see gw_summary_doubts. */
+    double loss_max;         /* The share of events that may be lost in a trusted window. */
+    struct gw_model_share models[GW_MODELS_MAX];
+    size_t model_count;
+    struct gw_counters counters;
+    const struct gw_thread_row *threads;
+    size_t thread_count;
+    struct gw_advice_text advice;
+};
+
+static inline double gw_summary_lost_share(const struct gw_summary *summary)
+{
+    const double lost = (double)summary->events_lost;
+    return summary->events_lost ? lost / (lost + (double)summary->events) : 0;
+}
+
+/* The source was not being traced at any time in the window. */
+static inline bool gw_summary_is_outside(const struct gw_summary *summary)
+{
+    return summary->has_window && summary->begin_ns > summary->end_ns && !summary->gaps;
+}
+
+enum gw_verdict { GW_VERDICT_CLEAN, GW_VERDICT_DAMAGED, GW_VERDICT_UNVERIFIABLE };
+
+struct gw_doubts gw_summary_doubts(const struct gw_summary *summary);
+bool gw_summary_is_exact(const struct gw_summary *summary); /* If not, events_lost is a lower bound. */
+enum gw_verdict gw_summary_verdict(const struct gw_summary *summary);
+bool gw_summary_is_trusted(const struct gw_summary *summary);
+const char *gw_summary_assumption(const struct gw_summary *summary); /* NULL if there is none. */
+const char *gw_verdict_name(enum gw_verdict verdict);
+
+/* The model that stands for "the timeline": what the CPUs ran, or else the first with any time. NULL if none has. */
+static inline const struct gw_model_share *gw_summary_timeline(const struct gw_summary *summary)
+{
+    const struct gw_model_share *found = NULL;
+    for (const struct gw_model_share *model = summary->models; model < summary->models + summary->model_count; model++)
+        if (model->total_ns > 0 && (!found || strcmp(model->name, "cpu") == 0))
+            found = model;
+    return found;
+}
+
+/* Never rounds a guess up to 1 or down to 0. */
+static inline int gw_confidence_thousandths(float confidence)
+{
+    return GW_CLAMP((int)(confidence * 1000 + 0.5F), 1, 999);
+}
+
+static inline uint64_t gw_known_count(uint64_t count)
+{
+    return count == GW_COUNT_UNKNOWN ? 0 : count;
+}
+
+/* The events were gone before gapwatch could read them. In any other gap, it is gapwatch that did not read them. */
+static inline bool gw_gap_is_tracers(const struct gw_gap *gap)
+{
+    return gap->cause == GW_GAP_DISCARDED || gap->cause == GW_GAP_PACKETS_MISSING;
+}
+
+static inline const char *gw_certainty_name(enum gw_certainty certainty)
+{
+    return certainty == GW_CERTAIN ? "certain" : certainty == GW_INFERRED ? "inferred" : "unknown";
+}
+
+static inline const char *gw_cause_name(enum gw_gap_cause cause)
+{
+    static const char *const names[] = { "discarded", "packets_missing", "detached", "undecodable", "cleared" };
+    return names[cause];
+}

@@ -1,0 +1,1 @@
+monitor_sources += files('spelling.c', 'values.c', 'yaml_file.c')
