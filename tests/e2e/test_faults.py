@@ -14,7 +14,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 from ctf2 import as_ctf2
-from harness import GAPWATCH, MODEL, RECORDING, ROOT, Output, analyze, gapwatch, needs_mounts, scratch, with_mounts
+from harness import GAPWATCH, MODEL, RECORDING, ROOT, TOTALS, Output
+from harness import analyze, gapwatch, needs_mounts, scratch, with_mounts
 from limits import LIMITS, cap_memory, prepare
 from replay import Replay
 
@@ -22,18 +23,37 @@ RUNS_ALL = os.environ.get("GAPWATCH_FAULTS") == "all"
 POOL = ROOT / "tests/fuzz/pool"
 PER_CHANNEL = ROOT / "tests/formats/per-channel"
 PACKET_BYTES, HEADER_BYTES = 8192, 84
+WHOLE = {"events": 6786, "events_lost": 574, "packets_lost": 0, "gaps": 3}  # Of RECORDING.
+
+
+def totals(summary):
+    return {key: summary[key] for key in TOTALS}
+
+
+def assert_gaps_add_up(test, run):
+    for summary in run.of("summary"):
+        gaps = [gap for gap in run.gaps if gap["source"] == summary["source"]]
+        test.assertEqual(summary["gaps"], len(gaps))
+        for key in ("events_lost", "packets_lost"):
+            test.assertEqual(summary[key] or 0, sum(gap[key] or 0 for gap in gaps), key)
 
 
 class Limits(unittest.TestCase):
-    def test_each_refusal_names_its_limit(self):
+    def test_each_refusal_names_its_limit_and_costs_another_trace_nothing(self):
         for limit in LIMITS:
             if RUNS_ALL or not limit.is_large:
                 with self.subTest(limit.name):
                     folder = scratch()
-                    run = gapwatch(*prepare(limit, folder))
+                    run = gapwatch(*prepare(limit, folder), "--json", RECORDING)
+                    has_models = any(folder.glob("*.yaml"))
                     shutil.rmtree(folder)
                     self.assertEqual(run.status, 2)
                     self.assertIn(limit.message, run.stderr)
+                    found = sorted((row["complete"], row["events"]) for row in run.of("summary"))
+                    # A bad model is bad usage, so nothing is read.
+                    self.assertEqual(found, [] if has_models else [(False, 0), (True, WHOLE["events"])])
+                    for summary in run.of("summary"):
+                        self.assertTrue(totals(summary) == WHOLE or summary["verdict"] == "unverifiable", summary)
 
     def test_threads_that_memory_has_no_room_for_cost_certainty_and_no_count(self):
         trace = scratch() / "trace"
@@ -96,25 +116,33 @@ def read_damaged(trace, name, count, *others):
     side_by_side(shutil.rmtree, copies)
 
 
+def losses(run, cpu):
+    return [(gap["id"], gap["events_lost"], gap["packets_lost"]) for gap in run.gaps if gap["cpu"] == cpu]
+
+
 class Damage(unittest.TestCase):
     def test_the_other_stream_is_still_reported(self):
         whole = analyze(RECORDING)
         for cpu in (0, 1):
             name = f"channel0_{cpu}"
             alone = analyze(shutil.copytree(RECORDING, scratch() / "trace", ignore=shutil.ignore_patterns(name)))
-            others = {gap["id"] for gap in whole.gaps if gap["cpu"] != cpu}
+            others = losses(whole, 1 - cpu)
             for number, run in enumerate(read_damaged(RECORDING, name, 150 if RUNS_ALL else 4)):
                 with self.subTest(name, number=number):
                     self.assertGreaterEqual(run.summary["events"], alone.summary["events"])
-                    self.assertLessEqual(others, {gap["id"] for gap in run.gaps})
+                    self.assertEqual(losses(run, 1 - cpu), others)
+                    assert_gaps_add_up(self, run)
+                    if run.summary["complete"] and run.summary["events_lost_exact"]:
+                        self.assertEqual(run.totals, WHOLE)
 
     def test_the_other_trace_is_still_reported(self):
-        events = analyze(POOL).summary["events"]
+        expected = analyze(POOL).totals
         for version, trace in enumerate((RECORDING, as_ctf2(RECORDING)), 1):
             for number, run in enumerate(read_damaged(trace, "metadata", 100 if RUNS_ALL else 3, POOL)):
                 with self.subTest(version=version, number=number):
                     (summary,) = (row for row in run.of("summary") if row["source"] == "vm/pool")
-                    self.assertEqual((summary["events"], summary["complete"]), (events, True))
+                    self.assertEqual((totals(summary), summary["complete"]), (expected, True))
+                    assert_gaps_add_up(self, run)
 
     def test_a_false_size_costs_one_packet(self):
         trace = shutil.copytree(RECORDING, scratch() / "trace")
@@ -124,6 +152,10 @@ class Damage(unittest.TestCase):
         run = analyze(trace)
         self.assertIn("is damaged at byte 16384: the packet's size", run.stderr)
         self.assertEqual([gap["packets_lost"] for gap in run.gaps if gap["cause"] == "undecodable"], [1])
+        (trace / "channel0_1").write_bytes(data[: 2 * PACKET_BYTES] + data[3 * PACKET_BYTES :])
+        events = len(subprocess.run(["babeltrace2", trace], check=True, capture_output=True).stdout.splitlines())
+        self.assertLess(events, WHOLE["events"])
+        self.assertEqual(run.totals, WHOLE | {"events": events, "packets_lost": 1, "gaps": 4})
 
 
 def resolve(arguments, cleanups):
@@ -138,13 +170,15 @@ class Descriptors(unittest.TestCase):
     """Under each limit on open files, a command does its work or says what it lacks."""
 
     def outcome(self, limit, arguments):
+        """Either "told", or the exit status and the totals of each summary."""
+        printed = scratch() / "printed"
         with ExitStack() as cleanups:
             process = subprocess.Popen(
                 ["prlimit", f"--nofile={limit}", GAPWATCH, *resolve(arguments, cleanups)],
                 env=os.environ | {"ASAN_OPTIONS": "exitcode=99:detect_leaks=0"},
                 cwd=scratch(),
                 stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
+                stdout=cleanups.enter_context(printed.open("w")),
                 stderr=subprocess.PIPE,
                 text=True,
             )
@@ -153,24 +187,28 @@ class Descriptors(unittest.TestCase):
             watchdog = threading.Timer(60, process.kill)
             watchdog.start()
             cleanups.callback(watchdog.cancel)
-            return "told" if any("open files" in line for line in process.stderr) else process.wait()
+            if any("open files" in line for line in process.stderr):
+                return "told"
+            return process.wait(), [totals(row) for row in Output(printed.read_text().splitlines()).of("summary")]
 
-    def check(self, status, *arguments):
+    def check(self, expected, *arguments):
         outcomes = side_by_side(lambda limit: self.outcome(limit, arguments), range(4, 24))
-        self.assertEqual(set(outcomes), {"told", status}, outcomes)
+        self.assertEqual(outcomes, ["told" if outcome == "told" else expected for outcome in outcomes])
+        self.assertIn("told", outcomes)
+        self.assertIn(expected, outcomes)
 
     def test_list(self):
-        self.check(0, "list", replayed_url)
+        self.check((0, []), "list", replayed_url)
 
     def test_watch_of_a_relay(self):
-        self.check(1, "watch", "--until-end", "--store=store", replayed_url)
+        self.check((1, [WHOLE]), "watch", "--json", "--until-end", "--store=store", replayed_url)
 
     def test_watch_of_a_folder(self):
-        self.check(1, "watch", "--until-end", "--listen=127.0.0.1:0", RECORDING)
+        self.check((1, [WHOLE]), "watch", "--json", "--until-end", "--listen=127.0.0.1:0", RECORDING)
 
 
 class Allocations(unittest.TestCase):
-    """Each failure must end in an error that names its cause, or change nothing."""
+    """Each failure must end in an error that names its cause, or change nothing. It never makes a total false."""
 
     def run_failing(self, number, arguments):
         environment = {
@@ -196,8 +234,19 @@ class Allocations(unittest.TestCase):
             printed = re.findall(r'{"type":"(?:summary|gap)".*', printed)
         return done, (done.returncode, printed, stored, exported)
 
+    def assert_totals_hold(self, summaries, whole):
+        """After an error, a summary has the true totals, or says that it is incomplete and has no more than those."""
+        for summary in summaries:
+            if summary["complete"]:
+                self.assertEqual(totals(summary), totals(whole))
+            else:
+                self.assertFalse(summary["trusted"])
+                self.assertLessEqual(summary["events"], whole["events"])
+                self.assertLessEqual(summary["events_lost"] or 0, whole["events_lost"])
+
     def check(self, *arguments, repeats_max=None, is_quick=False):
         done, expected = self.run_failing(0, arguments)
+        whole = Output(done.stdout.splitlines())
         self.assertIn(done.returncode, (0, 1), done.stderr[-2000:])
         self.assertNotIn(0, expected[2])
         calls = re.findall(r"^allocation (\d+) (\w+)$", done.stderr, re.MULTILINE)
@@ -215,6 +264,8 @@ class Allocations(unittest.TestCase):
                 if outcome != expected:
                     self.assertEqual(done.returncode, 2, done.stderr[-2000:])
                     self.assertRegex(done.stderr, "memory|cannot start a thread")
+                    if arguments[0] in ("analyze", "watch"):
+                        self.assert_totals_hold(Output(done.stdout.splitlines()).of("summary"), whole.summary)
                     errors += 1
         self.assertGreater(errors, len(numbers) / 4)
         if RUNS_ALL:
