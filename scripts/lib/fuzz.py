@@ -34,7 +34,7 @@ def fuzz(target: str, seconds: int) -> bool:
     write_seeds(target, BUILD, folder / "corpus")
     write_dictionary(target, folder / "words")
     command = [
-        shutil.copy(BUILD / "tests/formats/fuzz", folder),
+        shutil.copy(BUILD / "tests/fuzz/fuzz", folder),
         f"-max_total_time={seconds}",
         *"-dict=words -max_len=16384 -timeout=30 -close_fd_mask=3 -print_final_stats=1 corpus".split(),
         *FAILED_ONCE.glob(target),

@@ -13,7 +13,7 @@ from sandbox import ROOT
 
 POOL = ROOT / "tests/fuzz/pool"
 POOL_MODEL = ROOT / "configs/models/worker-pool.yaml"
-PER_CHANNEL = ROOT / "tests/formats/per-channel"
+PER_CHANNEL = ROOT / "tests/data/per-channel"
 RECORDING = ROOT / "recordings/hackbench"
 SEPARATOR = b"\n--8<--\n"
 SIMULATED_HEADER = struct.Struct("<I6Q")
@@ -39,7 +39,7 @@ def unindented(text: bytes) -> bytes:
 
 
 def in_ctf2(build: Path, metadata: bytes) -> bytes:
-    return unindented(subprocess.check_output([build / "tests/formats/to-ctf2", "/dev/stdin"], input=metadata))
+    return unindented(subprocess.check_output([build / "tests/to-ctf2", "/dev/stdin"], input=metadata))
 
 
 def simulated_trace(build: Path) -> list[bytes]:
@@ -136,7 +136,7 @@ def model(_: Path) -> list[bytes]:
 
 def store(build: Path) -> list[bytes]:
     batches: list[list[object]] = [[40], [300], [1500], [60, RECORDING], [100, POOL, POOL_MODEL]]
-    return [subprocess.check_output([build / "tests/store/batch-of", *map(str, batch)]) for batch in batches]
+    return [subprocess.check_output([build / "tests/batch-of", *map(str, batch)]) for batch in batches]
 
 
 TARGETS: dict[str, Callable[[Path], list[bytes]]] = {

@@ -9,7 +9,7 @@ from harness import ROOT, scratch
 def as_ctf2(folder):
     copy = shutil.copytree(folder, scratch() / folder.name)
     for metadata in copy.rglob("metadata"):
-        metadata.write_bytes(subprocess.check_output([ROOT / "build-test/tests/formats/to-ctf2", metadata]))
+        metadata.write_bytes(subprocess.check_output([ROOT / "build-test/tests/to-ctf2", metadata]))
     return copy
 
 

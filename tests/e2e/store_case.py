@@ -10,7 +10,7 @@ from pathlib import Path
 from harness import GAPWATCH, Output, gapwatch, scratch
 from sandbox import ROOT
 
-FIXTURES = ROOT / "tests/store/fixtures"
+FIXTURES = ROOT / "tests/data/stores"
 
 
 def query(store, *arguments, records="all"):

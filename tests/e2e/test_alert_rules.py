@@ -187,7 +187,7 @@ class Stalls(AlertTest):
 class Prometheus(AlertTest):
     def test_the_shipped_rules_pass_their_cases(self):
         promtool("check", "rules", RULES)
-        promtool("test", "rules", ROOT / "tests/alert/prometheus-rules-test.yaml")
+        promtool("test", "rules", ROOT / "tests/data/prometheus-rules-test.yaml")
 
     def test_an_overflow_fires_and_resolves_both_directly_and_through_prometheus(self):
         pager = Receiver(self)

@@ -233,7 +233,7 @@ class Recorded(unittest.TestCase):
     def test_a_per_channel_buffer_in_ctf_2(self):
         """LTTng 2.16 wrote it. The pool emitted 2,285 events, and `lttng destroy` said that 1,687 were discarded."""
         for command in (["analyze"], ["watch", "--until-end"]):
-            run = gapwatch(*command, "--json", "--model", MODEL, ROOT / "tests/formats/per-channel")
+            run = gapwatch(*command, "--json", "--model", MODEL, ROOT / "tests/data/per-channel")
             self.assertEqual([run.summary[key] for key in ("events", "events_lost", "unexplained")], [598, 1687, 0])
             self.assertEqual({(gap["channel"], gap["cpu"]) for gap in run.gaps}, {("jobs", None)})
             self.assertEqual((run.status, run.of("source")[-1]["models"]), (1, ["worker"]))

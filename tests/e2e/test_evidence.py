@@ -17,7 +17,7 @@ MS = 1_000_000
 @functools.cache
 def traces():
     folder = scratch()
-    subprocess.run(["tar", "--zstd", "-xf", ROOT / "tests/evidence/traces.tar.zst", "-C", folder], check=True)
+    subprocess.run(["tar", "--zstd", "-xf", ROOT / "tests/data/evidence.tar.zst", "-C", folder], check=True)
     return folder
 
 

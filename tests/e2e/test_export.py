@@ -39,7 +39,7 @@ def decode(path):
     """A message is a dictionary from each field's name to the list of its values."""
     with path.open("rb") as trace:
         text = subprocess.check_output(
-            ["protoc", "--decode=Trace", "perfetto.proto"], stdin=trace, cwd=ROOT / "tests/export", text=True
+            ["protoc", "--decode=Trace", "perfetto.proto"], stdin=trace, cwd=ROOT / "tests/data", text=True
         )
     stack = [{}]
     for line in map(str.strip, text.splitlines()):

@@ -21,7 +21,7 @@ from replay import Replay
 
 RUNS_ALL = os.environ.get("GAPWATCH_FAULTS") == "all"
 POOL = ROOT / "tests/fuzz/pool"
-PER_CHANNEL = ROOT / "tests/formats/per-channel"
+PER_CHANNEL = ROOT / "tests/data/per-channel"
 PACKET_BYTES, HEADER_BYTES = 8192, 84
 WHOLE = {"events": 6786, "events_lost": 574, "packets_lost": 0, "gaps": 3}  # Of RECORDING.
 
@@ -212,7 +212,7 @@ class Allocations(unittest.TestCase):
 
     def run_failing(self, number, arguments):
         environment = {
-            "LD_PRELOAD": str(ROOT / "build-test/tests/formats/libfailing-malloc.so"),
+            "LD_PRELOAD": str(ROOT / "build-test/tests/libfailing-malloc.so"),
             "ASAN_OPTIONS": "exitcode=99:verify_asan_link_order=0:detect_leaks=0",
             "GAPWATCH_FAIL_AT": str(number),
         }

@@ -18,7 +18,7 @@ class Replay(unittest.TestCase):
                 write_seeds(target, ROOT / "build-test", seeds)
                 inputs = [*seeds.iterdir(), *FAILED_ONCE.glob(f"{target}/*")]
                 done = subprocess.run(
-                    [ROOT / "build-test/tests/formats/fuzz", *inputs],
+                    [ROOT / "build-test/tests/fuzz/fuzz", *inputs],
                     env=os.environ | {"GAPWATCH_FUZZ": target, "TMPDIR": str(seeds)},
                     capture_output=True,
                     errors="replace",

@@ -78,7 +78,7 @@ class Watched(DaemonTest):
         self.work(1)
         pause = self.box.folder / "pause"
         self.box.environment |= {
-            "LD_PRELOAD": str(shutil.copy(ROOT / "build-test/tests/control/libpausing-connect.so", self.box.folder)),
+            "LD_PRELOAD": str(shutil.copy(ROOT / "build-test/tests/libpausing-connect.so", self.box.folder)),
             "GAPWATCH_PAUSE_FILE": str(pause),
         }
         self.attach()

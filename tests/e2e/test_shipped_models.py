@@ -93,7 +93,7 @@ class Mutexes(unittest.TestCase):
         box.lttng("add-context", "-u", "-t", "vtid")
         box.lttng("enable-event", "-u", "-c", "locks", "lttng_ust_pthread:*")
         box.lttng("start")
-        program = shutil.copy(ROOT / "build-test/tests/fleet/lockers", box.folder)
+        program = shutil.copy(ROOT / "build-test/tests/lockers", box.folder)
         command = ["env", "LD_PRELOAD=liblttng-ust-pthread-wrapper.so.1", program, str(rounds)]
         address = box.start_private(command, stdout=subprocess.PIPE).communicate(timeout=120)[0].strip()
         box.lttng("destroy")

@@ -1,1 +1,0 @@
-units += {'metrics': [[], monitor_dep]}

@@ -1,2 +1,0 @@
-units += {'positions': [simulator, transport_dep], 'viewer': [[], transport_dep]}
-units += { 'pace': [[], transport_dep] }

@@ -1,3 +1,0 @@
-if 'web' in features
-  units += {'feed': [[], monitor_dep]}
-endif
