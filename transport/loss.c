@@ -4,6 +4,7 @@
 
 #define SUBBUFFER_BYTES_MIN 4096
 #define GAP_TIER GW_MODELS_MAX /* The window that is reported, beside each model's own. */
+#define MINOR_WITH_FALSE_ZEROS 13
 
 enum place { PLACE_HEAD = 1, PLACE_TAIL, PLACE_MISSING, PLACE_UNREAD, PLACE_RISE };
 
@@ -23,7 +24,7 @@ struct claim {
 struct gw_counter_faults gw_counter_faults_of(const struct gw_trace_info *info)
 {
     const bool is_ust = info->tracer_name && strcmp(info->tracer_name, "lttng-ust") == 0;
-    const bool reads_early = info->tracer_major > 2 || info->tracer_minor >= 13;
+    const bool reads_early = info->tracer_major > 2 || info->tracer_minor >= MINOR_WITH_FALSE_ZEROS;
     return (struct gw_counter_faults){ .zero_can_be_false = reads_early,
                                        .zero_is_often_false = is_ust,
                                        .can_be_stale = reads_early && is_ust };

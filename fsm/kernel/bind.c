@@ -166,44 +166,29 @@ uint32_t gw_kernel_bind(struct gw_kernel *k, const struct gw_event_class *cls, s
     return (uint32_t)k->classes.len - 1;
 }
 
-/* Values of prev_state. A preempted thread's is TASK_STATE_MAX, which has grown with each new state. */
-enum {
-    STATE_RUNNING = 0,
-    STATE_EXIT_DEAD = 16,
-    STATE_EXIT_ZOMBIE = 32,
-    STATE_DEAD_BEFORE_4_14 = 64,
-    STATE_DEAD_RAW = 128,
-    STATE_MAX_REPORTED = 256,
-    STATE_MAX_BEFORE_3_9 = 512,
-    STATE_MAX_BEFORE_4_2 = 1024,
-    STATE_IDLE_RAW = 1026,
-    STATE_MAX_BEFORE_4_8 = 2048,
-    STATE_MAX_RAW = 4096,
-};
-
 /* How a thread leaves its CPU. The meaning of prev_state depends on the kernel and on the tracer. */
 static uint32_t way_out(struct gw_kernel *k, uint64_t state)
 {
     switch (state) {
-    case STATE_RUNNING:
-    case STATE_MAX_BEFORE_4_2:
-    case STATE_MAX_BEFORE_4_8:
+    case GW_PREV_RUNNING:
+    case GW_PREV_MAX_BEFORE_4_2:
+    case GW_PREV_MAX_BEFORE_4_8:
         return GW_PREEMPT;
-    case STATE_MAX_RAW:
-    case STATE_IDLE_RAW:
+    case GW_PREV_MAX_RAW:
+    case GW_PREV_IDLE_RAW:
         /* Only a tracer that passes on the kernel's own state gives these, whatever its version says. */
         k->state_encoding = GW_MIN(k->state_encoding, GW_STATES_RAW);
-        return state == STATE_MAX_RAW ? GW_PREEMPT : GW_SLEEP;
-    case STATE_MAX_BEFORE_3_9:
+        return state == GW_PREV_MAX_RAW ? GW_PREEMPT : GW_SLEEP;
+    case GW_PREV_MAX_BEFORE_3_9:
         return k->state_encoding == GW_STATES_BEFORE_3_9 ? GW_PREEMPT : GW_SLEEP;
-    case STATE_MAX_REPORTED:
+    case GW_PREV_MAX_REPORTED:
         return k->state_encoding == GW_STATES_REPORTED ? GW_PREEMPT : GW_SLEEP;
-    case STATE_DEAD_RAW:
+    case GW_PREV_DEAD_RAW:
         return k->state_encoding == GW_STATES_RAW ? GW_DIE : GW_SLEEP;
-    case STATE_DEAD_BEFORE_4_14:
+    case GW_PREV_DEAD_BEFORE_4_14:
         return k->state_encoding <= GW_STATES_BEFORE_4_14 ? GW_DIE : GW_SLEEP;
-    case STATE_EXIT_DEAD:
-    case STATE_EXIT_ZOMBIE:
+    case GW_PREV_EXIT_DEAD:
+    case GW_PREV_EXIT_ZOMBIE:
         return GW_DIE;
     default:
         return GW_SLEEP;
@@ -330,7 +315,7 @@ GW_APART void read_any(struct gw_kernel *k, uint32_t index, const struct gw_even
         if (GW_UNLIKELY(of.subject == GW_NONE || of.other == GW_NONE))
             return;
         gw_evidence_switch(k, k->cpus.at[event->cpu], of.subject, of.other, event->time_ns);
-        push(k, index, event, GW_REC_SWITCH, of, detail == STATE_RUNNING);
+        push(k, index, event, GW_REC_SWITCH, of, detail == GW_PREV_RUNNING);
         if (GW_UNLIKELY(!k->is_used[GW_MODEL_CPU]))
             choose_models(k);
         return;

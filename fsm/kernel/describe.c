@@ -85,7 +85,9 @@ static void report(struct gw_kernel *k, enum gw_kernel_model model, uint32_t abo
 
 void gw_report_switch(struct gw_kernel *k, uint32_t prev, uint32_t way_out, uint32_t next, const struct gw_guess *guess)
 {
-    const int64_t dead = k->state_encoding == GW_STATES_REPORTED ? 16 : k->state_encoding == GW_STATES_RAW ? 128 : 64;
+    const int64_t dead = k->state_encoding == GW_STATES_REPORTED ? GW_PREV_EXIT_DEAD
+                         : k->state_encoding == GW_STATES_RAW    ? GW_PREV_DEAD_RAW
+                                                                 : GW_PREV_DEAD_BEFORE_4_14;
     const struct gw_datum fields[] = {
         comm_field(k, "prev_comm", prev),
         gw_datum_int("prev_tid", tid_of(k, prev)),

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define EXEC_LOOKAHEAD_RECORDS 4096
+#define EVENTS_LOST_IF_UNCOUNTED 1000
 
 static struct gw_engine *engine_of(struct gw_kernel *k, enum gw_kernel_model model)
 {
@@ -132,7 +133,7 @@ static struct gw_guess place_on(struct gw_kernel *k, struct gw_cpu *cpu, int64_t
         after_ns = GW_MAX(after_ns, cpu->last_event_ns);
     struct gw_guess guess = gw_engine_place(engine_of(k, GW_MODEL_CPU), &cpu->occupant, after_ns, now_ns);
     /* One switch straight to the next thread gets less likely with every event that was lost. */
-    const float lost = !loss->gap ? 1 : loss->events_lost ? (float)loss->events_lost : 1000;
+    const float lost = !loss->gap ? 1 : loss->events_lost ? (float)loss->events_lost : EVENTS_LOST_IF_UNCOUNTED;
     guess.confidence = GW_MAX(0.9F * 8 / (7 + lost), 0.05F);
     return guess;
 }

@@ -9,6 +9,7 @@
 
 #define GW_THREADS_MAX (1u << 20)
 #define GW_IDLE_THREAD 0 /* Its index, as well as its id. It stands for every CPU's idle task and has no timeline. */
+#define GW_FRESH_TIDS 256
 
 /* A thread's sums since its last report. */
 struct gw_account {
@@ -109,6 +110,21 @@ struct gw_reaping {
     int64_t next_ns;
 };
 
+/* Values of prev_state. A preempted thread's is TASK_STATE_MAX, which has grown with each new state. */
+enum {
+    GW_PREV_RUNNING = 0,
+    GW_PREV_EXIT_DEAD = 16,
+    GW_PREV_EXIT_ZOMBIE = 32,
+    GW_PREV_DEAD_BEFORE_4_14 = 64,
+    GW_PREV_DEAD_RAW = 128,
+    GW_PREV_MAX_REPORTED = 256,
+    GW_PREV_MAX_BEFORE_3_9 = 512,
+    GW_PREV_MAX_BEFORE_4_2 = 1024,
+    GW_PREV_IDLE_RAW = 1026,
+    GW_PREV_MAX_BEFORE_4_8 = 2048,
+    GW_PREV_MAX_RAW = 4096,
+};
+
 struct gw_kernel {
     struct gw_context *context;
     GW_VECTOR(struct gw_kernel_class) classes;
@@ -164,7 +180,7 @@ GW_INLINE bool gw_is_thread(uint32_t index)
 /* Ids are given out in order, so one just past the last that was seen forked belongs to a thread that is new. */
 static inline bool gw_is_fresh_tid(const struct gw_kernel *k, uint32_t tid)
 {
-    return k->newest_tid && tid - k->newest_tid - 1 < 256;
+    return k->newest_tid && tid - k->newest_tid - 1 < GW_FRESH_TIDS;
 }
 
 GW_INLINE const char *gw_record_name(const struct gw_kernel *k, const struct gw_record *record)

@@ -11,6 +11,7 @@
 #define OTHER_WEIGHT 0.03F /* and of any other. */
 #define CUT_POWER 2.0F     /* How a long run that a gap cut may have gone on. */
 #define RETURN_POWER 0.4F  /* Turns a share into the chance of being back at the end. */
+#define SWITCHES_IF_UNCOUNTED 100
 
 /* The run that is under way at one end of the stretch. */
 struct edge_run {
@@ -70,7 +71,8 @@ static float survival(const struct gw_board *board, const struct edge_run *edge,
     const struct gw_survey *survey = board->survey;
     if (edge->candidate == GW_NONE || more_ns > edge->reach_ns)
         return 0;
-    const double switches = survey->hole.events_lost ? (double)survey->hole.events_lost * survey->switch_share : 100;
+    const double switches =
+        survey->hole.events_lost ? (double)survey->hole.events_lost * survey->switch_share : SWITCHES_IF_UNCOUNTED;
     const double scale_ns = SCALE_PER_AGE * edge->age_ns + SCALE_PER_MEAN * board->span_ns / (switches + 1);
     const uint32_t program = gw_who_is(board->k, survey->candidates.at[edge->candidate].thread).program;
     double all = 1, lasting = pow(scale_ns / (scale_ns + more_ns), SURVIVAL_POWER);

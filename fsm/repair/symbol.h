@@ -7,20 +7,22 @@
 typedef uint32_t gw_symbol;
 
 #define GW_TO_IDLE_FLAG 4 /* In a switch's detail, beside the way out. */
+#define GW_DETAIL_BITS 12
+#define GW_DETAIL_MASK ((1U << GW_DETAIL_BITS) - 1)
 
 static inline gw_symbol gw_symbol_make(uint32_t cls, uint32_t detail)
 {
-    return (cls + 1) << 12 | (detail & 0xfff);
+    return (cls + 1) << GW_DETAIL_BITS | (detail & GW_DETAIL_MASK);
 }
 
 static inline uint32_t gw_symbol_class(gw_symbol symbol)
 {
-    return (symbol >> 12) - 1;
+    return (symbol >> GW_DETAIL_BITS) - 1;
 }
 
 static inline uint32_t gw_symbol_detail(gw_symbol symbol)
 {
-    return symbol & 0xfff;
+    return symbol & GW_DETAIL_MASK;
 }
 
 /* The detail is how a switch ends a run, whether a wake-up is for this CPU, or an interrupt's number. */

@@ -20,6 +20,8 @@
 #define STREAM_BYTES (20 + PATH_BYTES + NAME_BYTES)
 #define ITEMS_MAX (1u << 20)
 
+enum { SEEK_BEGINNING = 1, SEEK_LAST = 2 };
+
 static const struct {
     uint8_t request_bytes, reply_bytes;
 } sizes[] = {
@@ -58,7 +60,8 @@ void gw_wire_send(struct gw_wire *wire, struct gw_request request)
         put(wire, 1, 4); /* A command connection. */
     } else if (request.command == GW_CMD_ATTACH || request.command == GW_CMD_GET_PACKET) {
         put(wire, request.offset, 8);
-        put(wire, request.command == GW_CMD_GET_PACKET ? request.len : request.from_now ? 2 : 1, 4);
+        const uint32_t seek = request.from_now ? SEEK_LAST : SEEK_BEGINNING;
+        put(wire, request.command == GW_CMD_GET_PACKET ? request.len : seek, 4);
     }
     if (wire->answered > wire->sent.len / 2) {
         wire->sent.len -= wire->answered;

@@ -17,7 +17,8 @@ static void check(struct gw_db *db, int code)
         return;
     db->code = code;
     const int number = sqlite3_system_errno(db->handle);
-    if (number && ((code & 0xff) == SQLITE_IOERR || (code & 0xff) == SQLITE_CANTOPEN))
+    const int primary = code & 0xff; /* The rest makes it an extended code. */
+    if (number && (primary == SQLITE_IOERR || primary == SQLITE_CANTOPEN))
         gw_error_add(&db->fault, "%s", strerror(number));
     gw_error_add(&db->fault, "%s", code == SQLITE_FULL ? "the disk is full" : sqlite3_errmsg(db->handle));
 }
