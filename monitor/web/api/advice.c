@@ -11,27 +11,9 @@ void gw_api_advice_line(struct gw_text *out, const char *source, const char *adv
     gw_text_put(out, "}\n");
 }
 
-/* The length of the JSON object at the start of the text. */
-static size_t object_len(const char *json)
-{
-    size_t depth = 0;
-    bool is_quoted = false;
-    for (const char *at = json; *at; at++) {
-        if (is_quoted && *at == '\\' && at[1])
-            at++;
-        else if (*at == '"')
-            is_quoted = !is_quoted;
-        else if (!is_quoted && *at == '{')
-            depth++;
-        else if (!is_quoted && *at == '}' && !--depth)
-            return (size_t)(at + 1 - json);
-    }
-    return 0;
-}
-
 struct advice {
-    struct gw_text prefix; /* Of the lines that are wanted. */
-    GW_VECTOR(char *) lines;
+    struct gw_text prefix;   /* Of the lines that are wanted. */
+    GW_VECTOR(char *) lines; /* One from the store still has the rest of its record after the advice. */
     struct gw_map index_of_source;
 };
 
@@ -64,13 +46,10 @@ static bool keep_stored_advice(void *ctx, const struct gw_stored *stored)
     const char *member = strstr(stored->json, GW_KEY("advice") "{");
     if (!member)
         return true;
-    member = strchr(member, '{');
-    char *json = gw_strndup(member, object_len(member));
     struct gw_text line = { 0 };
-    gw_api_advice_line(&line, stored->origin->source, json[0] ? json : NULL);
+    gw_api_advice_line(&line, stored->origin->source, strchr(member, '{'));
     keep_line(ctx, gw_text_string(&line));
     free(line.at);
-    free(json);
     return true;
 }
 
@@ -86,8 +65,11 @@ int gw_api_advice(struct gw_call *call)
         keep_line(&advice, line);
     gw_text_put(&call->out, "{\"advice\":[");
     for (size_t i = 0; i < advice.lines.len; i++) {
-        gw_json_raw(&call->out, i ? "," : "", advice.lines.at[i]);
-        free(advice.lines.at[i]);
+        char *line = advice.lines.at[i];
+        gw_text_printf(&call->out, "%s%.*s", i ? "," : "", (int)(strstr(line, GW_KEY("advice")) - line), line);
+        gw_json_raw(&call->out, GW_KEY("advice"), gw_api_member(&call->arena, line, GW_KEY("advice")));
+        gw_text_put(&call->out, "}");
+        free(line);
     }
     gw_text_put(&call->out, "]}");
     free(advice.lines.at);

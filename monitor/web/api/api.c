@@ -2,6 +2,7 @@
 
 #include "monitor/settings/values.h"
 
+#include <jansson.h>
 #include <stdlib.h>
 
 #define PAGE_MAX 100000
@@ -134,6 +135,17 @@ void gw_call_put_range(struct gw_call *call, const struct gw_filter *filter)
 {
     gw_json_int(&call->out, "{\"from_ns\":", filter->from_ns);
     gw_json_int(&call->out, GW_KEY("to_ns"), filter->to_ns);
+}
+
+const char *gw_api_member(struct gw_arena *arena, const char *record, const char *key)
+{
+    const char *member = strstr(record, key), *start = member ? member + strlen(key) : "";
+    json_error_t end;
+    /* jansson only finds the end. It has no integers past INT64_MAX, so the text is kept as it is. */
+    json_t *value = json_loads(start, JSON_DISABLE_EOF_CHECK | JSON_DECODE_INT_AS_REAL, &end);
+    const char *text = value ? gw_arena_strndup(arena, start, (size_t)end.position) : NULL;
+    json_decref(value);
+    return text;
 }
 
 double gw_column_of(const struct gw_filter *filter, size_t columns, int64_t time_ns)

@@ -83,10 +83,8 @@ static bool note_recent_gap(void *ctx, const struct gw_stored *stored)
 static bool note_doubts(void *ctx, const struct gw_stored *stored)
 {
     struct sources *sources = ctx;
-    const char *member = strstr(stored->json, GW_KEY("doubts") "[");
-    const char *list = member ? strchr(member, '[') : NULL, *end = list ? strchr(list, ']') : NULL;
     find_source(sources, stored->origin->source)->doubts =
-        end ? gw_arena_strndup(sources->arena, list, (size_t)(end + 1 - list)) : NULL;
+        gw_api_member(sources->arena, stored->json, GW_KEY("doubts"));
     return true;
 }
 
