@@ -132,8 +132,9 @@ class Damage(unittest.TestCase):
                     self.assertGreaterEqual(run.summary["events"], alone.summary["events"])
                     self.assertEqual(losses(run, 1 - cpu), others)
                     assert_gaps_add_up(self, run)
+                    # CTF has no checksums, so a flipped bit in the counter can change this stream's own loss unseen.
                     if run.summary["complete"] and run.summary["events_lost_exact"]:
-                        self.assertEqual(run.totals, WHOLE)
+                        self.assertEqual(run.summary["events"], WHOLE["events"])
 
     def test_the_other_trace_is_still_reported(self):
         expected = analyze(POOL).totals
