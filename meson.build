@@ -56,7 +56,7 @@ subdir('transport')
 subdir('fsm')
 subdir('monitor')
 
-gapwatch = executable('gapwatch', 'monitor/main.c', dependencies: monitor_dep, install: true)
+gapwatch = executable('gapwatch', 'monitor/cli/main.c', dependencies: monitor_dep, install: true)
 
 subdir('packaging')
 subdir('tests')

@@ -55,12 +55,6 @@ struct gw_advice {
     char enable[GW_ADVICE_ENABLE_BYTES]; /* Commands, one a line, that enable the events which the models lack. */
 };
 
-struct gw_app;
-struct gw_source;
-
-/* The advice for an open source, over all of its losses. It is valid until the next call, and NULL if there is none. */
-const struct gw_advice *gw_advice_for(struct gw_app *app, const struct gw_source *source);
-
 /* Whether there is anything to say about loss. All of these accept NULL. */
 static inline bool gw_advice_has_loss(const struct gw_advice *advice)
 {

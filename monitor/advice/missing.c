@@ -74,7 +74,7 @@ void gw_advice_add_missing(char enable[GW_ADVICE_ENABLE_BYTES], const struct gw_
 {
     if (!gw_trace_is_lttng(follower->info) || !gw_shell_can_name(session) || !gw_trace_stream_count(follower->trace))
         return;
-    const struct gw_tracker_opts *opts = &follower->source->analysis->tracker;
+    const struct gw_tracker_opts *opts = &follower->source->analysis->settings->tracker;
     const bool is_kernel = gw_is_kernel_trace(follower->info);
     struct gw_model_status models[GW_MODELS_MAX];
     const size_t count = gw_tracker_models(follower->tracker, models);

@@ -24,7 +24,7 @@ static const struct gw_rules *rules_of(const struct gw_alerts *alerts)
     return alerts->rules ? alerts->rules : gw_rules_default();
 }
 
-static void send(struct gw_alerts *alerts, struct gw_incident *incident)
+static void tell(struct gw_alerts *alerts, struct gw_incident *incident)
 {
     struct gw_alert *alert = &incident->alert;
     const uint64_t gist = alert->advice.gist;
@@ -35,7 +35,7 @@ static void send(struct gw_alerts *alerts, struct gw_incident *incident)
         alerts->adviser->advise(alerts->adviser->ctx, alerts->source, alert, &alert->advice);
     alert->is_count_short = alerts->is_count_short;
     alert->is_advice_shown &= alert->advice.gist == gist;
-    gw_output_record(alerts->output, GW_OUT_ALERT, alerts->origin, alert);
+    gw_emit(alerts->subscribers, GW_OUT_ALERT, alerts->origin, alert);
     alert->is_advice_shown |= alert->advice.words != NULL;
     alert->advice.words = alert->advice.json = NULL;
     incident->has_news = false;
@@ -68,10 +68,10 @@ static void resolve(struct gw_alerts *alerts, struct gw_incident *incident)
     if (!is_ripe(alerts, incident))
         return;
     if (!incident->alert.updates)
-        send(alerts, incident);
+        tell(alerts, incident);
     incident->alert.is_resolved = true;
     incident->alert.resolved_ns = gw_wall_clock_ns();
-    send(alerts, incident);
+    tell(alerts, incident);
 }
 
 /* Since the cause of its last alert, or UINT64_MAX. */
@@ -157,7 +157,7 @@ static void add_gaps(struct gw_alerts *alerts, enum gw_incident_kind kind, const
         add_cpu(alert, gap->cpu);
     }
     if (incident && !incident->alert.updates && alerts->now_ms >= incident->due_ms && is_ripe(alerts, incident))
-        send(alerts, incident);
+        tell(alerts, incident);
 }
 
 /* Loss is sustained when it has gone on for the hold time, at the threshold's rate and with no long pause. The trace's
@@ -358,7 +358,7 @@ void gw_alerts_caught_up(struct gw_alerts *alerts)
     struct gw_incident *backlog = &alerts->incidents[GW_INCIDENT_BACKLOG];
     alerts->is_resuming = false;
     if (backlog->is_open && !backlog->alert.updates && is_ripe(alerts, backlog))
-        send(alerts, backlog);
+        tell(alerts, backlog);
 }
 
 static void drop_if_untold(struct gw_incident *incident)
@@ -401,7 +401,7 @@ static void visit(struct gw_alerts *alerts, bool is_ending)
             alerts->now_ms - incident->last_cause_ms >= gw_relapses_quiet_ms(&incident->relapses, rule))
             resolve(alerts, incident);
         else if (incident->has_news && alerts->now_ms >= incident->due_ms && is_ripe(alerts, incident))
-            send(alerts, incident);
+            tell(alerts, incident);
     }
 }
 
@@ -418,7 +418,7 @@ void gw_alerts_finish(struct gw_alerts *alerts)
         struct gw_incident *incident = &alerts->incidents[i];
         incident->alert.is_stopped = true;
         if (incident->is_open && is_ripe(alerts, incident))
-            send(alerts, incident);
+            tell(alerts, incident);
     }
     if (!alerts->is_stopped)
         visit(alerts, true);

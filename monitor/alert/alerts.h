@@ -2,7 +2,8 @@
 #pragma once
 
 #include "monitor/alert/service.h"
-#include "monitor/output/output.h"
+#include "monitor/format/format.h"
+#include "monitor/records/subscribers.h"
 
 #define GW_RECENT_INFERRED 256
 
@@ -25,7 +26,7 @@ enum gw_incident_kind {
 };
 
 struct gw_alerts {
-    struct gw_output *output;
+    const struct gw_subscribers *subscribers;
     const struct gw_origin *origin;
     const char *host;
     const struct gw_rules *rules;     /* NULL means the defaults. */

@@ -38,7 +38,7 @@ struct gw_alerts *gw_collected_alerts(struct gw_alert_service *service, const ch
     struct gw_collected *source = *GW_PUSH(service->collected) = GW_NEW(struct gw_collected);
     source->name = gw_strdup(name);
     gw_origin_init(&source->origin, source->name, NULL);
-    source->alerts.output = &service->app->output;
+    source->alerts.subscribers = service->opts.analysis->subscribers;
     source->alerts.origin = &source->origin;
     source->alerts.host = service->host;
     source->alerts.rules = &service->collector_rules;

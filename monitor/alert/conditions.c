@@ -18,18 +18,18 @@ static void send(struct gw_conditions *conditions, struct gw_condition *conditio
 {
     struct gw_origin origin;
     gw_origin_init(&origin, condition->source, NULL);
-    gw_output_record(conditions->output, GW_OUT_ALERT, &origin,
-                     &(struct gw_alert){ .id = condition->id,
-                                         .rule = condition->rule,
-                                         .severity = condition->severity,
-                                         .subject = condition->subject,
-                                         .message = message,
-                                         .is_resolved = !condition->is_firing,
-                                         .host = condition->host,
-                                         .is_stopped = is_stopped,
-                                         .updates = condition->updates++,
-                                         .resolved_ns = condition->is_firing ? 0 : gw_wall_clock_ns(),
-                                         .raised_ns = condition->raised_ns });
+    gw_emit(conditions->subscribers, GW_OUT_ALERT, &origin,
+            &(struct gw_alert){ .id = condition->id,
+                                .rule = condition->rule,
+                                .severity = condition->severity,
+                                .subject = condition->subject,
+                                .message = message,
+                                .is_resolved = !condition->is_firing,
+                                .host = condition->host,
+                                .is_stopped = is_stopped,
+                                .updates = condition->updates++,
+                                .resolved_ns = condition->is_firing ? 0 : gw_wall_clock_ns(),
+                                .raised_ns = condition->raised_ns });
     gw_origin_fini(&origin);
     free(message);
 }

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "core/map.h"
-#include "monitor/output/output.h"
+#include "monitor/format/format.h"
+#include "monitor/records/subscribers.h"
 
 #define GW_CONDITIONS_MAX 262144
 #define GW_UNWATCHED_MS 600000 /* How long an earlier run's alert waits for this run to look at its cause. */
@@ -26,7 +27,7 @@ struct gw_condition {
 
 /* Zeroed but for the first two members, it is empty. */
 struct gw_conditions {
-    struct gw_output *output;
+    const struct gw_subscribers *subscribers;
     const struct gw_rules *rules;
     /* May be NULL. A condition does not fire while another alert tells the same thing. */
     bool (*is_covered)(void *ctx, const struct gw_condition *condition);

@@ -20,17 +20,16 @@ static void add_fault(void *ctx, const char *kind, const char *name, const char 
     gw_text_put(faults->out, "\n");
 }
 
-bool gw_health_write(struct gw_app *app, struct gw_text *out)
+bool gw_health_write(struct gw_alert_service *service, struct gw_text *out)
 {
-    const struct gw_alert_service *service = gw_alert_service_of(app);
     struct faults faults = { out };
-    for (size_t i = 0; service && i < service->conditions.all.len; i++) {
+    for (size_t i = 0; i < service->conditions.all.len; i++) {
         const struct gw_condition *condition = service->conditions.all.at[i];
         const enum gw_rule rule = condition->rule;
         if (condition->is_firing && condition->holds && (rule == GW_RULE_RELAY_GONE || rule == GW_RULE_MONITOR_BEHIND))
             add_fault(&faults, gw_rule_name(rule), condition->source, condition->message);
     }
-    gw_outputs_list_faults(app, add_fault, &faults);
+    gw_outputs_list_faults(service, add_fault, &faults);
     gw_text_put(out, faults.count ? "" : "ok\n");
     return !faults.count;
 }

@@ -4,7 +4,7 @@
 #include "monitor/alert/state.h"
 #include "monitor/format/parsed_alert.h"
 #include "monitor/format/words.h"
-#include "monitor/notify/kept.h"
+#include "monitor/store/service.h"
 #include "transport/status.h"
 
 #include <inttypes.h>
@@ -15,13 +15,13 @@ static void keep(struct gw_alert_service *service, uint64_t id, const char *line
 {
     char name[32];
     snprintf(name, sizeof name, "incident/%016" PRIx64, id);
-    gw_store_keep(service->dispatch.shared.store, name, line);
+    gw_store_keep(service->store, name, line);
 }
 
 /* An incident's last record is not enough: its counts must be those of the commit's positions. */
 void gw_inherit_save(struct gw_alert_service *service, struct gw_alerts *alerts)
 {
-    for (size_t i = 0; service->dispatch.shared.store && i < GW_INCIDENT_COUNT; i++) {
+    for (size_t i = 0; service->store && i < GW_INCIDENT_COUNT; i++) {
         struct gw_incident *incident = &alerts->incidents[i];
         const struct gw_alert *alert = &incident->alert;
         const uint64_t id = incident->is_open ? alert->id : 0;
@@ -39,13 +39,12 @@ void gw_inherit_save(struct gw_alert_service *service, struct gw_alerts *alerts)
     }
 }
 
-void gw_alerts_save(struct gw_app *app)
+void gw_alerts_save(struct gw_alert_service *service)
 {
-    struct gw_alert_service *service = gw_alert_service_of(app);
-    if (!service || !service->dispatch.shared.store)
+    if (!service->store)
         return;
-    for (size_t i = 0; i < app->analysis.sources.len; i++)
-        gw_inherit_save(service, &app->analysis.sources.at[i]->alerts);
+    for (size_t i = 0; i < service->sources.len; i++)
+        gw_inherit_save(service, service->sources.at[i]);
     for (size_t i = 0; i < service->collected.len; i++)
         gw_inherit_save(service, &service->collected.at[i]->alerts);
 }
@@ -87,19 +86,18 @@ static void on_firing(void *ctx, const char *key, const struct gw_text *line)
     inherit(ctx, line->at, true);
 }
 
-void gw_alerts_resume(struct gw_app *app, const char *const *last_records, size_t count)
+void gw_alerts_resume(struct gw_alert_service *service, struct gw_store_service *store)
 {
-    struct gw_alert_service *service = gw_alert_service_of(app);
     struct gw_heritage *heritage = &service->heritage;
-    gw_dispatch_recall(&service->dispatch, app->store);
-    gw_store_recall(app->store, "incident/", on_incident, service);
-    gw_store_recall(app->store, "firing/", on_firing, service);
-    for (size_t i = 0; i < count; i++)
-        inherit(service, last_records[i], true);
+    service->store = store;
+    gw_store_recall(store, "incident/", on_incident, service);
+    gw_store_recall(store, "firing/", on_firing, service);
+    for (size_t i = 0; gw_store_firing(store, i); i++)
+        inherit(service, gw_store_firing(store, i), true);
     gw_map_fini(&heritage->ids);
     heritage->ids = (struct gw_map){ 0 };
     heritage->until_ms = gw_alert_service_now_ms(service) + GW_UNWATCHED_MS;
-    for (size_t i = heritage->incidents.len; app->options->command == GW_FOR_COLLECT && i--;)
+    for (size_t i = heritage->incidents.len; service->opts.is_collector && i--;)
         if (i < heritage->incidents.len)
             gw_collected_alerts(service, heritage->incidents.at[i].source);
 }
@@ -126,7 +124,7 @@ static void end_unwatched(struct gw_alert_service *service, struct gw_inherited 
     alert->resolved_ns = gw_wall_clock_ns();
     gw_origin_init(&origin, inherited->source, NULL);
     if (alert->updates)
-        gw_output_record(&service->app->output, GW_OUT_ALERT, &origin, alert);
+        gw_emit(service->opts.analysis->subscribers, GW_OUT_ALERT, &origin, alert);
     keep(service, alert->id, NULL);
     gw_origin_fini(&origin);
     free(message.at);
@@ -136,8 +134,8 @@ void gw_inherit_tick(struct gw_alert_service *service, uint64_t now_ms)
 {
     struct gw_heritage *heritage = &service->heritage;
     /* A session may well be there, behind a relay that is out of reach. */
-    for (size_t i = 0; heritage->incidents.len && i < service->app->analysis.relays.len; i++)
-        if (service->app->analysis.relays.at[i]->is_away)
+    for (size_t i = 0; heritage->incidents.len && i < service->opts.analysis->relays.len; i++)
+        if (service->opts.analysis->relays.at[i]->is_away)
             heritage->until_ms = now_ms + GW_UNWATCHED_MS;
     while (heritage->incidents.len && now_ms >= heritage->until_ms)
         end_unwatched(service, &heritage->incidents.at[--heritage->incidents.len]);

@@ -1,7 +1,6 @@
 /* The text of /metrics. docs/alerts.md lists the families. */
 #include "monitor/alert/state.h"
 #include "monitor/records/exposition.h"
-#include "monitor/store/service.h"
 #include "transport/status.h"
 
 #include <inttypes.h>
@@ -50,7 +49,7 @@ static void add_follower(struct gw_series *series, struct gw_source_series *of_s
 static void take_views(struct scrape *scrape)
 {
     struct gw_series *series = &scrape->service->series;
-    const struct gw_analysis *analysis = &scrape->service->app->analysis;
+    const struct gw_analysis *analysis = scrape->service->opts.analysis;
     scrape->view_count = series->sources.len;
     scrape->views = gw_alloc(scrape->view_count + 1, sizeof *scrape->views);
     for (size_t i = 0; i < scrape->view_count; i++) {
@@ -203,8 +202,8 @@ static void write_surroundings(struct scrape *scrape)
 {
     const struct gw_alert_service *service = scrape->service;
     begin(scrape, "gapwatch_relay_up", "1 while the relay answers.");
-    for (size_t i = 0; i < service->app->analysis.relays.len; i++) {
-        const struct gw_relay_status *relay = service->app->analysis.relays.at[i];
+    for (size_t i = 0; i < service->opts.analysis->relays.len; i++) {
+        const struct gw_relay_status *relay = service->opts.analysis->relays.at[i];
         gw_metric_count(scrape->out, scrape->family, GW_LABELS("relay", relay->url),
                         relay->has_answered && !relay->is_away);
     }
@@ -220,79 +219,29 @@ static void write_surroundings(struct scrape *scrape)
     }
 }
 
-static void write_store(struct scrape *scrape)
-{
-    if (!scrape->service->app->store)
-        return;
-    const struct gw_store_status status = gw_store_status(scrape->service->app->store);
-    begin(scrape, "gapwatch_store_size_bytes", "Size of the store.");
-    gw_metric_count(scrape->out, scrape->family, NULL, status.size_bytes);
-    begin(scrape, "gapwatch_store_queued_bytes", "Records that wait to be stored.");
-    gw_metric_count(scrape->out, scrape->family, NULL, status.queued_bytes);
-    begin(scrape, "gapwatch_store_dropped_total", "Records that could not be stored. No loss in the tracer.");
-    gw_metric_count(scrape->out, scrape->family, NULL, status.dropped);
-}
-
-static void write_alerts(struct scrape *scrape)
+static void write_drops(struct scrape *scrape)
 {
     const struct gw_alert_service *service = scrape->service;
-    const struct gw_dispatch *dispatch = &service->dispatch;
-    begin(scrape, "gapwatch_alerts_total", "Alerts that have fired.");
-    for (enum gw_rule rule = 0; rule < GW_RULE_COUNT; rule++)
-        gw_metric_count(scrape->out, scrape->family, GW_LABELS("rule", gw_rule_name(rule)), dispatch->raised[rule]);
-    begin(scrape, "gapwatch_alert_firing", "1 for each alert that is firing.");
-    for (size_t i = 0; i < dispatch->shared.firing.len; i++) {
-        const struct gw_notice *notice = dispatch->shared.firing.at[i];
-        gw_metric_count(scrape->out, scrape->family,
-                        GW_LABELS("rule", gw_rule_name(notice->rule), "severity", gw_severity_name(notice->severity),
-                                  "host", notice->host, "source", notice->source, "subject", notice->subject,
-                                  "replayed", notice->is_replayed ? "true" : NULL),
-                        1);
-    }
     begin(scrape, "gapwatch_table_drops_total", "Alerts and counts for metrics that found their table full.");
     gw_metric_count(scrape->out, scrape->family, GW_LABELS("table", "alerts"), service->conditions.dropped);
     gw_metric_count(scrape->out, scrape->family, GW_LABELS("table", "series"), service->series.dropped);
 }
 
-static void write_destinations(struct scrape *scrape)
+void gw_metrics_write(struct gw_alert_service *service, struct gw_text *out)
 {
-    static const char *const families[][2] = {
-        { "gapwatch_notifications_sent_total", "Notifications that the destination took, without repeats." },
-        { "gapwatch_notifications_dropped_total", "Notifications that were refused, or found the backlog full." },
-        { "gapwatch_notification_failures_total", "Attempts to notify that failed." },
-        { "gapwatch_notifications_waiting", "Notifications in the destination's backlog." },
-    };
-    const struct gw_dispatch *dispatch = &scrape->service->dispatch;
-    for (size_t i = 0; i < GW_COUNT(families); i++) {
-        begin(scrape, families[i][0], families[i][1]);
-        for (size_t k = 0; k < dispatch->destinations.len; k++) {
-            struct gw_destination *to = dispatch->destinations.at[k];
-            const uint64_t counts[GW_COUNT(families)] = { to->sent, to->dropped, to->failed_attempts,
-                                                          gw_destination_backlog(to) };
-            gw_metric_count(scrape->out, scrape->family, GW_LABELS("destination", to->settings.name), counts[i]);
-        }
-    }
-}
-
-void gw_metrics_write(struct gw_app *app, struct gw_text *out)
-{
-    struct scrape scrape = { gw_alert_service_of(app), out };
+    struct scrape scrape = { service, out };
     begin(&scrape, "gapwatch_build_info", "Always 1.");
     gw_metric_count(out, scrape.family, GW_LABELS("version", GW_VERSION), 1);
-    if (!scrape.service)
-        return;
-    if (scrape.service->has_series) {
+    if (service->opts.has_series) {
         take_views(&scrape);
         write_streams(&scrape);
         write_sources(&scrape);
         write_surroundings(&scrape);
-        write_store(&scrape);
-        write_alerts(&scrape);
-        write_destinations(&scrape);
-        gw_outputs_write_metrics(&scrape.service->outputs, out);
+        write_drops(&scrape);
+        gw_outputs_write_metrics(&service->outputs, out);
     }
-    for (size_t i = 0; i < scrape.service->writers.len; i++)
-        scrape.service->writers.at[i].write(scrape.service->writers.at[i].ctx, out);
+    for (size_t i = 0; i < service->writers.len; i++)
+        service->writers.at[i].write(service->writers.at[i].ctx, out);
     for (size_t i = 0; i < scrape.view_count; i++)
         free(scrape.views[i].findings);
     free(scrape.views);

@@ -2,15 +2,12 @@
 
 #include "monitor/alert/state.h"
 #include "monitor/format/words.h"
-#include "monitor/output/diagnostics.h"
 #include "monitor/records/exposition.h"
 
 #include <stdlib.h>
 
-#define WRITER_PATIENCE_MS 3000
 #define DROPPING_MS 3000 /* How long a drop counts as a failure. Longer than output_failing holds, so each is told. */
 #define STEP_MS_MAX 500  /* A longer step between two reports is gapwatch's own pause, and not the output's. */
-#define FAILURES_TOLERATED 3
 
 static const struct kind {
     const char *label; /* In metrics. */
@@ -73,11 +70,8 @@ static char *find_cause(struct gw_output_state *state, const struct gw_output_re
                      gw_words_counted(state->dropped - state->dropped_before, state->kind->unit).text);
 }
 
-void gw_outputs_report(struct gw_app *app, const struct gw_output_report *report)
+void gw_outputs_report(struct gw_alert_service *service, const struct gw_output_report *report)
 {
-    struct gw_alert_service *service = gw_alert_service_of(app);
-    if (!service)
-        return;
     const uint64_t now_ms = gw_alert_service_now_ms(service);
     struct gw_output_state *state = state_of(&service->outputs, report);
     const struct kind *kind = state->kind;
@@ -93,43 +87,17 @@ void gw_outputs_report(struct gw_app *app, const struct gw_output_report *report
     free(state->cause);
     state->cause = cause;
     if (cause)
-        gw_alerts_raise(app, kind->rule, state->name, NULL, "%s: %s", kind->lead, cause);
+        gw_alerts_raise(service, kind->rule, state->name, NULL, "%s: %s", kind->lead, cause);
     else if (kind->rule != GW_RULE_COUNT)
-        gw_alerts_clear(app, kind->rule, state->name, NULL);
+        gw_alerts_clear(service, kind->rule, state->name, NULL);
 }
 
-bool gw_outputs_is_failing(struct gw_app *app, enum gw_output_kind kind)
+bool gw_outputs_is_failing(struct gw_alert_service *service, enum gw_output_kind kind)
 {
-    const struct gw_alert_service *service = gw_alert_service_of(app);
-    for (size_t i = 0; service && i < service->outputs.all.len; i++)
+    for (size_t i = 0; i < service->outputs.all.len; i++)
         if (service->outputs.all.at[i].kind == &kinds[kind] && service->outputs.all.at[i].cause)
             return true;
     return false;
-}
-
-static void report_lines(struct gw_app *app, enum gw_output_kind kind, const char *name, struct gw_pump_status status)
-{
-    gw_outputs_report(app, &(struct gw_output_report){ .kind = kind,
-                                                       .name = name,
-                                                       .fault = status.fault ? gw_writer_explain(status.fault) : NULL,
-                                                       .dropped = status.dropped,
-                                                       .has_backlog = status.waiting,
-                                                       .progress = status.written,
-                                                       .patience_ms = WRITER_PATIENCE_MS });
-}
-
-/* One failure is no news, unless it was an attempt that hung or that lost a notification. */
-static void report_destination(struct gw_app *app, struct gw_destination *to)
-{
-    const bool has_backlog = gw_destination_backlog(to);
-    const bool is_failing = to->failures >= FAILURES_TOLERATED || (to->failures && !has_backlog);
-    gw_outputs_report(app, &(struct gw_output_report){ .kind = GW_OUTPUT_DESTINATION,
-                                                       .name = to->settings.name,
-                                                       .fault = is_failing ? to->fault.text : NULL,
-                                                       .dropped = to->dropped,
-                                                       .has_backlog = has_backlog,
-                                                       .progress = to->sent,
-                                                       .patience_ms = to->settings.timeout_ms + WRITER_PATIENCE_MS });
 }
 
 static void release(const struct gw_output_state *state)
@@ -138,26 +106,19 @@ static void release(const struct gw_output_state *state)
     free(state->cause);
 }
 
-void gw_outputs_tick(struct gw_app *app)
+void gw_outputs_tick(struct gw_alert_service *service)
 {
-    struct gw_alert_service *service = gw_alert_service_of(app);
     struct gw_outputs *outputs = &service->outputs;
     for (size_t i = outputs->all.len; i--;) {
         const struct gw_output_state *state = &outputs->all.at[i];
         if (state->tick == outputs->ticks)
             continue;
         if (state->cause)
-            gw_alerts_clear(app, state->kind->rule, state->name, NULL);
+            gw_alerts_clear(service, state->kind->rule, state->name, NULL);
         release(state);
         outputs->all.at[i] = outputs->all.at[--outputs->all.len];
     }
     outputs->ticks++;
-    report_lines(app, GW_OUTPUT_STDOUT, "standard output", gw_writer_status(&app->output.out));
-    report_lines(app, GW_OUTPUT_STDERR, "standard error", gw_diagnostics_status());
-    if (app->output.log.name)
-        report_lines(app, GW_OUTPUT_LOG, app->output.log.name, gw_writer_status(&app->output.log));
-    for (size_t i = 0; i < service->dispatch.destinations.len; i++)
-        report_destination(app, service->dispatch.destinations.at[i]);
 }
 
 void gw_outputs_write_metrics(const struct gw_outputs *outputs, struct gw_text *out)
@@ -176,15 +137,14 @@ void gw_outputs_write_metrics(const struct gw_outputs *outputs, struct gw_text *
     }
 }
 
-void gw_outputs_list_faults(struct gw_app *app,
+void gw_outputs_list_faults(struct gw_alert_service *service,
                             void (*add)(void *ctx, const char *kind, const char *name, const char *cause), void *ctx)
 {
-    const struct gw_alert_service *service = gw_alert_service_of(app);
-    for (size_t i = 0; service && i < service->outputs.all.len; i++) {
+    for (size_t i = 0; i < service->outputs.all.len; i++) {
         const struct gw_output_state *state = &service->outputs.all.at[i];
         /* Nothing is missed while the bus elects a leader, so it has the time that its rule allows. */
         const enum gw_rule rule = state->kind->rule;
-        const uint64_t grace_ms = rule == GW_RULE_BUS_UNREACHABLE ? gw_alerts_rule(app, rule)->hold_ms : 0;
+        const uint64_t grace_ms = rule == GW_RULE_BUS_UNREACHABLE ? gw_alerts_rule(service, rule)->hold_ms : 0;
         if (state->cause && state->reported_ms - state->failed_ms >= grace_ms)
             add(ctx, state->kind->word, state->name, state->cause);
     }

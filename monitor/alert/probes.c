@@ -57,10 +57,11 @@ static struct gw_words name_of(const struct gw_stream_status *stream)
     return words;
 }
 
-static bool is_relay_away(const struct gw_app *app, const struct gw_live_status *live)
+static bool is_relay_away(const struct gw_alert_service *service, const struct gw_live_status *live)
 {
-    for (size_t i = 0; live->relay && i < app->analysis.relays.len; i++)
-        if (app->analysis.relays.at[i]->is_away && strcmp(app->analysis.relays.at[i]->url, live->relay) == 0)
+    for (size_t i = 0; live->relay && i < service->opts.analysis->relays.len; i++)
+        if (service->opts.analysis->relays.at[i]->is_away &&
+            strcmp(service->opts.analysis->relays.at[i]->url, live->relay) == 0)
             return true;
     return live->state == GW_LIVE_RECONNECTING;
 }
@@ -68,25 +69,24 @@ static bool is_relay_away(const struct gw_app *app, const struct gw_live_status 
 /* A live stream with nothing to say still sends a beacon at each tick of its timer, so silence is never idleness. A
  * folder has no beacons. Nor does silence mean anything while gapwatch has more to read, and is not asking, or
  * while the relay does not answer, which has an alert of its own. */
-static void probe_streams(struct gw_app *app, struct gw_source *source, uint64_t now_ms)
+static void probe_streams(struct gw_alert_service *service, struct gw_source *source, uint64_t now_ms)
 {
     const struct gw_live_status *live = source->live;
     const uint64_t patience_ms = GW_MAX((uint64_t)live->timer_us * TIMER_PERIODS_MISSED / 1000, SILENCE_MS_MIN);
-    const bool is_away = is_relay_away(app, live);
+    const bool is_away = is_relay_away(service, live);
     const bool is_listening =
         live->timer_us && !is_away && live->state == GW_LIVE_FOLLOWING && live->lag_ms < patience_ms;
     const struct silence silence = is_listening ? find_silence(source, now_ms, patience_ms) : (struct silence){ 0 };
     const struct gw_alert_name name = { GW_RULE_STREAM_STALLED, source->name };
-    source->alerts.is_blind = silence.longest || is_away;
+    gw_alerts_of(service, source)->is_blind = silence.longest || is_away;
     if (!silence.longest) {
         /* Only the streams themselves can say that a stall is over. */
-        if (!gw_conditions_is_firing(&app->alerts->conditions, &name) ||
-            !find_silence(source, now_ms, patience_ms).silent)
-            gw_alerts_clear(app, name.rule, name.source, NULL);
+        if (!gw_conditions_is_firing(&service->conditions, &name) || !find_silence(source, now_ms, patience_ms).silent)
+            gw_alerts_clear(service, name.rule, name.source, NULL);
         return;
     }
     const int64_t heard_ns = gw_wall_clock_ns() - (int64_t)(now_ms - silence.longest->heard_ms) * GW_NS_PER_MS;
-    gw_alerts_raise(app, GW_RULE_STREAM_STALLED, source->name, NULL,
+    gw_alerts_raise(service, GW_RULE_STREAM_STALLED, source->name, NULL,
                     "no packet and no beacon from %zu of %s, since %.8s in %s; any loss stays hidden meanwhile",
                     silence.silent, gw_words_counted(silence.streams, "stream").text, gw_words_clock(heard_ns).text,
                     name_of(silence.longest).text);
@@ -112,55 +112,56 @@ static const struct gw_stream_status *find_stopped(const struct gw_source *sourc
     return NULL;
 }
 
-static void probe_full_streams(struct gw_app *app, const struct gw_source *source, uint64_t now_ms)
+static void probe_full_streams(struct gw_alert_service *service, const struct gw_source *source, uint64_t now_ms)
 {
     const bool is_level = !source->live->timer_us && source->live->lag_ms < SILENCE_MS_MIN;
     const struct gw_stream_status *stream = is_level ? find_stopped(source, now_ms) : NULL;
     if (!stream) {
-        gw_alerts_clear(app, GW_RULE_STREAM_STOPPED, source->name, NULL);
+        gw_alerts_clear(service, GW_RULE_STREAM_STOPPED, source->name, NULL);
         return;
     }
-    gw_alerts_raise(app, GW_RULE_STREAM_STOPPED, source->name, NULL,
+    gw_alerts_raise(service, GW_RULE_STREAM_STOPPED, source->name, NULL,
                     "%s has written nothing since a full packet at %.8s, so any loss since is not counted yet; "
                     "\"lttng rotate\" brings it out",
                     name_of(stream).text, gw_words_clock(stream->packet_ns).text);
 }
 
 /* A backlog is no lag for as long as it is read faster than it was written. */
-static void probe_lag(struct gw_app *app, const struct gw_source *source)
+static void probe_lag(struct gw_alert_service *service, const struct gw_source *source)
 {
     const struct gw_live_status *live = source->live;
-    if ((double)live->lag_ms > 1000 * gw_alerts_rule(app, GW_RULE_MONITOR_BEHIND)->threshold)
-        gw_alerts_raise(app, GW_RULE_MONITOR_BEHIND, source->name, NULL,
+    if ((double)live->lag_ms > 1000 * gw_alerts_rule(service, GW_RULE_MONITOR_BEHIND)->threshold)
+        gw_alerts_raise(service, GW_RULE_MONITOR_BEHIND, source->name, NULL,
                         "gapwatch is %s behind the session, so its alerts are late; this is no loss in the tracer",
                         gw_words_span(live->lag_ms).text);
     else
-        gw_alerts_clear(app, GW_RULE_MONITOR_BEHIND, source->name, NULL);
+        gw_alerts_clear(service, GW_RULE_MONITOR_BEHIND, source->name, NULL);
 }
 
-static void probe_relay(struct gw_app *app, const struct gw_relay_status *relay, uint64_t now_ms)
+static void probe_relay(struct gw_alert_service *service, const struct gw_relay_status *relay, uint64_t now_ms)
 {
-    const uint64_t grace_ms = FIRST_ANSWER_HOLDS * gw_alerts_rule(app, GW_RULE_RELAY_GONE)->hold_ms;
+    const uint64_t grace_ms = FIRST_ANSWER_HOLDS * gw_alerts_rule(service, GW_RULE_RELAY_GONE)->hold_ms;
     if (relay->is_away && (relay->has_answered || now_ms - relay->since_ms >= grace_ms))
-        gw_alerts_raise(app, GW_RULE_RELAY_GONE, relay->url, NULL, "the relay %s, so its sessions are not watched: %s",
+        gw_alerts_raise(service, GW_RULE_RELAY_GONE, relay->url, NULL,
+                        "the relay %s, so its sessions are not watched: %s",
                         relay->has_answered ? "is out of reach" : "has never been reached", relay->fault.text);
     else if (relay->has_answered)
-        gw_alerts_clear(app, GW_RULE_RELAY_GONE, relay->url, NULL);
+        gw_alerts_clear(service, GW_RULE_RELAY_GONE, relay->url, NULL);
 }
 
 /* As df has it: what is kept for root counts as neither used nor free. */
 static void judge_disk(struct gw_disk *disk, const uv_statfs_t *found)
 {
-    struct gw_app *app = disk->service->app;
+    struct gw_alert_service *service = disk->service;
     disk->free_bytes = found->f_bavail * found->f_bsize;
     disk->size_bytes = (found->f_blocks - found->f_bfree) * found->f_bsize + disk->free_bytes;
     const double used = disk->size_bytes ? 1 - (double)disk->free_bytes / (double)disk->size_bytes : 0;
-    if (used >= gw_alerts_rule(app, GW_RULE_RELAY_DISK_FILLING)->threshold)
-        gw_alerts_raise(app, GW_RULE_RELAY_DISK_FILLING, disk->path, NULL,
+    if (used >= gw_alerts_rule(service, GW_RULE_RELAY_DISK_FILLING)->threshold)
+        gw_alerts_raise(service, GW_RULE_RELAY_DISK_FILLING, disk->path, NULL,
                         "the disk that the traces go to is %s full, with %s MiB left", gw_words_percent(used).text,
                         gw_words_count(disk->free_bytes >> 20).text);
     else
-        gw_alerts_clear(app, GW_RULE_RELAY_DISK_FILLING, disk->path, NULL);
+        gw_alerts_clear(service, GW_RULE_RELAY_DISK_FILLING, disk->path, NULL);
 }
 
 static void on_disk(uv_fs_t *request)
@@ -175,28 +176,27 @@ static void on_disk(uv_fs_t *request)
 
 void gw_probes_tick(struct gw_alert_service *service, uint64_t now_ms)
 {
-    struct gw_app *app = service->app;
-    for (size_t i = 0; i < app->analysis.sources.len; i++) {
-        struct gw_source *source = app->analysis.sources.at[i];
+    for (size_t i = 0; i < service->opts.analysis->sources.len; i++) {
+        struct gw_source *source = service->opts.analysis->sources.at[i];
         if (source->live) {
-            probe_streams(app, source, now_ms);
-            probe_full_streams(app, source, now_ms);
-            probe_lag(app, source);
+            probe_streams(service, source, now_ms);
+            probe_full_streams(service, source, now_ms);
+            probe_lag(service, source);
         }
     }
-    for (size_t i = 0; i < app->analysis.relays.len; i++)
-        probe_relay(app, app->analysis.relays.at[i], now_ms);
+    for (size_t i = 0; i < service->opts.analysis->relays.len; i++)
+        probe_relay(service, service->opts.analysis->relays.at[i], now_ms);
     for (size_t i = 0; i < service->disks.len; i++) {
         struct gw_disk *disk = &service->disks.at[i];
         if (disk->is_asking || now_ms < disk->due_ms)
             continue;
         disk->due_ms = now_ms + DISK_PERIOD_MS;
         disk->request.data = disk;
-        disk->is_asking = uv_fs_statfs(app->loop, &disk->request, disk->path, on_disk) == 0;
+        disk->is_asking = uv_fs_statfs(service->opts.loop, &disk->request, disk->path, on_disk) == 0;
     }
 }
 
-static void add_disk(struct gw_alert_service *service, const char *path)
+void gw_alerts_watch_disk(struct gw_alert_service *service, const char *path)
 {
     for (size_t i = 0; i < service->disks.len; i++)
         if (strcmp(service->disks.at[i].path, path) == 0)
@@ -204,22 +204,10 @@ static void add_disk(struct gw_alert_service *service, const char *path)
     *GW_PUSH(service->disks) = (struct gw_disk){ service, path };
 }
 
-void gw_probes_start(struct gw_alert_service *service)
-{
-    const struct gw_options *options = service->app->options;
-    struct stat status;
-    service->started_ns = gw_wall_clock_ns();
-    if (options->store.relay_dir)
-        add_disk(service, options->store.relay_dir);
-    for (size_t i = 0; options->command == GW_FOR_WATCH && i < options->operands.len; i++)
-        if (stat(options->operands.at[i], &status) == 0 && S_ISDIR(status.st_mode))
-            add_disk(service, options->operands.at[i]);
-}
-
 void gw_probes_source_opened(struct gw_alert_service *service, struct gw_source *source)
 {
     if (service->started_ns)
-        source->alerts.news_ns = GW_MAX(service->started_ns, gw_wall_clock_ns() - ATTACH_DELAY_NS);
+        gw_alerts_of(service, source)->news_ns = GW_MAX(service->started_ns, gw_wall_clock_ns() - ATTACH_DELAY_NS);
     gw_conditions_end(&service->conditions, &(struct gw_alert_name){ GW_RULE_SESSION_GONE, source->name },
                       "a session of this name is watched again");
     gw_conditions_clear(&service->conditions, &(struct gw_alert_name){ GW_RULE_SESSION_HELD, source->name },
@@ -228,13 +216,14 @@ void gw_probes_source_opened(struct gw_alert_service *service, struct gw_source 
 
 void gw_probes_source_closing(struct gw_alert_service *service, struct gw_source *source)
 {
-    source->alerts.is_stopped = service->app->is_stopping && !(source->live && source->live->state >= GW_LIVE_ENDED);
-    if (source->alerts.is_stopped)
+    gw_alerts_of(service, source)->is_stopped =
+        service->opts.analysis->is_stopping && !(source->live && source->live->state >= GW_LIVE_ENDED);
+    if (gw_alerts_of(service, source)->is_stopped)
         return;
     gw_conditions_end_source(&service->conditions, source->name, gw_alert_service_now_ms(service));
     if (!source->live || source->live->state != GW_LIVE_GONE || !service->rules.of[GW_RULE_SESSION_GONE].is_enabled)
         return;
-    gw_alerts_session_gone(&source->alerts);
-    GW_ALERTS_PULSE(service->app, GW_RULE_SESSION_GONE, source->name, NULL, "the session is gone%s%s",
+    gw_alerts_session_gone(gw_alerts_of(service, source));
+    GW_ALERTS_PULSE(service, GW_RULE_SESSION_GONE, source->name, NULL, "the session is gone%s%s",
                     source->live->fault.text[0] ? ": " : "", source->live->fault.text);
 }

@@ -1,11 +1,11 @@
 /* The inside of the alert service, shared by the files of this folder. */
 #pragma once
 
+#include "monitor/alert/alerts.h"
 #include "monitor/alert/conditions.h"
 #include "monitor/alert/outputs.h"
 #include "monitor/alert/series.h"
-#include "monitor/app.h"
-#include "monitor/notify/dispatch.h"
+#include "monitor/analysis/source.h"
 
 struct gw_metrics_writer {
     void (*write)(void *ctx, struct gw_text *out);
@@ -40,16 +40,18 @@ struct gw_heritage {
 };
 
 struct gw_alert_service {
-    struct gw_app *app;
+    struct gw_alert_opts opts;
+    struct gw_store_service *store; /* NULL unless alerts outlive the run. */
     const char *host;
     struct gw_arena texts;
     struct gw_heritage heritage;
-    bool is_stopped, has_series;
+    bool is_stopped;
     int64_t started_ns; /* On the wall clock. 0 unless it watches live. */
     struct gw_rules rules;
     struct gw_adviser adviser;
     struct gw_conditions conditions;
-    struct gw_dispatch dispatch;
+    GW_VECTOR(struct gw_alerts *) sources;
+    struct gw_map index_of_source; /* By its address. */
     struct gw_series series;
     struct gw_outputs outputs;
     GW_VECTOR(struct gw_metrics_writer) writers;
@@ -59,20 +61,14 @@ struct gw_alert_service {
     struct gw_map collected_index;
 };
 
-/* Makes the service when it is first wanted, which may be before its part starts. NULL once the part has finished. */
-struct gw_alert_service *gw_alert_service_of(struct gw_app *app);
-void gw_alert_service_free(struct gw_app *app);
-
-const char *gw_alert_host(const struct gw_options *options,
-                          struct gw_arena *texts); /* What alerts call this machine. */
+void gw_alerts_observe(struct gw_alert_service *service);
 
 static inline uint64_t gw_alert_service_now_ms(const struct gw_alert_service *service)
 {
-    return service->app->loop ? uv_now(service->app->loop) : 0;
+    return service->opts.loop ? uv_now(service->opts.loop) : 0;
 }
 
 /* probes.c: the conditions that are found by looking. */
-void gw_probes_start(struct gw_alert_service *service);
 void gw_probes_tick(struct gw_alert_service *service, uint64_t now_ms);
 void gw_probes_source_opened(struct gw_alert_service *service, struct gw_source *source);
 void gw_probes_source_closing(struct gw_alert_service *service, struct gw_source *source);

@@ -1,5 +1,6 @@
 #include "monitor/analysis/source.h"
 
+#include "monitor/format/format.h"
 #include "monitor/format/words.h"
 #include "transport/position.h"
 
@@ -15,18 +16,19 @@
 
 static void emit(const struct gw_follower *follower, enum gw_record_type type, const void *record)
 {
-    gw_output_record(follower->source->analysis->output, type, &follower->origin, record);
+    gw_emit(follower->source->analysis->subscribers, type, &follower->origin, record);
 }
 
 /* An empty stretch touches the window if its instant lies in it. */
 static bool touches(const struct gw_source *source, int64_t begin_ns, int64_t end_ns)
 {
-    return begin_ns < source->analysis->to_ns && GW_MAX(end_ns, begin_ns + 1) > source->analysis->from_ns;
+    return begin_ns < source->analysis->settings->to_ns &&
+           GW_MAX(end_ns, begin_ns + 1) > source->analysis->settings->from_ns;
 }
 
 void gw_source_fail(struct gw_source *source, const struct gw_error *err)
 {
-    gw_output_flush(source->analysis->output);
+    gw_subscribers_flush(source->analysis->subscribers);
     gw_say("%s: %s", source->name, err->text);
     source->tally.summary.is_complete = false;
 }
@@ -43,8 +45,8 @@ static void on_interval(void *ctx, const struct gw_interval *interval)
     struct gw_follower *follower = ctx;
     struct gw_source *source = follower->source;
     if (source->tally.summary.has_window) {
-        const int64_t ns =
-            GW_MIN(interval->end_ns, source->analysis->to_ns) - GW_MAX(interval->begin_ns, source->analysis->from_ns);
+        const int64_t ns = GW_MIN(interval->end_ns, source->analysis->settings->to_ns) -
+                           GW_MAX(interval->begin_ns, source->analysis->settings->from_ns);
         if (ns <= 0)
             return;
         gw_tally_time(&source->tally, interval->subject.model, interval->certainty == GW_CERTAIN ? (double)ns : 0,
@@ -74,7 +76,7 @@ static void on_incoherence(void *ctx, const struct gw_incoherence *incoherence)
         source->unexplained_domains |= domain_bit(follower->info->domain);
     gw_tally_repair(&source->tally, &incoherence->subject);
     emit(follower, GW_OUT_INCOHERENCE, incoherence);
-    gw_alerts_incoherence(&source->alerts, incoherence);
+    TELL(source, on_findings, source, GW_OUT_INCOHERENCE, incoherence, 1);
 }
 
 static void on_inferred(void *ctx, const struct gw_inferred *inferred)
@@ -87,7 +89,7 @@ static void on_inferred(void *ctx, const struct gw_inferred *inferred)
     source->tally.summary.inferred++;
     gw_tally_repair(&source->tally, &inferred->subject);
     emit(follower, GW_OUT_INFERRED, inferred);
-    gw_alerts_inferred(&source->alerts, inferred);
+    TELL(source, on_findings, source, GW_OUT_INFERRED, inferred, 1);
 }
 
 static void on_thread(void *ctx, const struct gw_thread_totals *totals)
@@ -99,7 +101,7 @@ static void on_thread(void *ctx, const struct gw_thread_totals *totals)
         totals = gw_replay_thread(follower->replay, follower->tracker, totals, &part);
     if (!totals || !touches(source, totals->begin_ns, totals->end_ns))
         return;
-    if (source->analysis->output->opts.style.has_tables)
+    if (source->analysis->tallies_threads)
         gw_tally_thread(&source->tally, totals);
     emit(follower, GW_OUT_THREAD, totals);
 }
@@ -175,7 +177,7 @@ void gw_source_set_partial(struct gw_source *source, const char *domain)
 {
     source->partial_domains |= domain_bit(domain);
     if (!(source->unexplained_domains & ~source->partial_domains))
-        gw_alerts_events_hidden(&source->alerts);
+        TELL(source, on_news, source, GW_SOURCE_HIDES_EVENTS);
     for (size_t i = 0; i < source->followers.len; i++) {
         struct gw_follower *follower = source->followers.at[i];
         if (follower->tracker && domain_bit(follower->info->domain) == domain_bit(domain)) {
@@ -198,14 +200,14 @@ void gw_source_know_settings(struct gw_source *source, const char *domain, bool 
 
 static bool needs_intervals(const struct gw_source *source)
 {
-    return source->tally.summary.has_window || gw_output_wants(source->analysis->output, GW_OUT_INTERVAL);
+    return source->tally.summary.has_window || gw_is_wanted(source->analysis->subscribers, GW_OUT_INTERVAL);
 }
 
 static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)
 {
     struct gw_follower *follower = ctx;
     const struct gw_source *source = follower->source;
-    struct gw_tracker_opts opts = source->analysis->tracker;
+    struct gw_tracker_opts opts = source->analysis->settings->tracker;
     opts.is_finished = follower->is_finished;
     opts.withdrawn = follower->withdrawn;
     opts.is_partial |= source->partial_domains & domain_bit(info->domain);
@@ -245,7 +247,7 @@ static void on_packet_done(void *ctx, const struct gw_stream_status *stream, con
 static void note_short_count(struct gw_source *source, const struct gw_follower *follower)
 {
     const struct gw_doubts *doubts = &gw_trace_stats(follower->trace)->doubts;
-    source->alerts.is_count_short |=
+    source->is_count_short |=
         gw_doubts_have(doubts, GW_DOUBT_ENDED_FULL) || gw_doubts_have(doubts, GW_DOUBT_COUNTER_NARROW);
 }
 
@@ -274,7 +276,7 @@ static void on_gaps(void *ctx, const struct gw_gap *gaps, size_t count)
     }
     note_short_count(source, follower);
     if (losses)
-        gw_alerts_gaps(&source->alerts, told, losses);
+        TELL(source, on_findings, source, GW_OUT_GAP, told, losses);
     free(told);
 }
 
@@ -291,8 +293,8 @@ static void on_notice(void *ctx, const char *text)
 void gw_source_gap(struct gw_source *source, const struct gw_gap *gap)
 {
     gw_tally_gap(&source->tally, gap);
-    gw_output_record(source->analysis->output, GW_OUT_GAP, &source->origin, gap);
-    gw_alerts_gaps(&source->alerts, gap, 1);
+    gw_emit(source->analysis->subscribers, GW_OUT_GAP, &source->origin, gap);
+    TELL(source, on_findings, source, GW_OUT_GAP, gap, 1);
 }
 
 struct gw_source *gw_source_new(struct gw_analysis *analysis, const char *name)
@@ -308,11 +310,10 @@ struct gw_source *gw_source_new_live(struct gw_analysis *analysis, const char *n
     source->name = gw_strdup(name);
     gw_origin_init(&source->origin, source->name, NULL);
     gw_tally_init(&source->tally);
-    source->tally.keeps_all = analysis->output->opts.style.comm_count || analysis->output->opts.style.tid_count;
-    source->tally.summary.has_window = analysis->from_ns != GW_TIME_MIN || analysis->to_ns != GW_TIME_MAX;
-    source->tally.summary.loss_max = analysis->loss_max;
-    source->alerts.output = analysis->output;
-    source->alerts.origin = &source->origin;
+    source->tally.keeps_all = analysis->tallies_all_threads;
+    source->tally.summary.has_window =
+        analysis->settings->from_ns != GW_TIME_MIN || analysis->settings->to_ns != GW_TIME_MAX;
+    source->tally.summary.loss_max = analysis->settings->loss_max;
     *GW_PUSH(analysis->sources) = source;
     TELL(source, on_source_open, source);
     return source;
@@ -322,9 +323,9 @@ struct gw_trace *gw_source_open_trace(struct gw_source *source)
 {
     struct gw_follower *follower = *GW_PUSH(source->followers) = GW_NEW(struct gw_follower);
     follower->source = source;
-    follower->trace =
-        gw_trace_new(&(struct gw_trace_opts){ source->analysis->from_ns, source->analysis->to_ns, follower, on_open,
-                                              describe, on_gaps, on_error, on_packet_in, on_packet_done, on_notice });
+    follower->trace = gw_trace_new(
+        &(struct gw_trace_opts){ source->analysis->settings->from_ns, source->analysis->settings->to_ns, follower,
+                                 on_open, describe, on_gaps, on_error, on_packet_in, on_packet_done, on_notice });
     return follower->trace;
 }
 
@@ -339,8 +340,8 @@ struct gw_trace *gw_source_resume_trace(struct gw_source *source, const void *po
 
 struct gw_trace *gw_source_open_finished_trace(struct gw_source *source, gw_feed *feed, void *ctx)
 {
-    const bool claims_early = needs_intervals(source) || gw_output_wants(source->analysis->output, GW_OUT_THREAD);
-    const uint32_t withdrawn = claims_early ? gw_first_pass_run(&source->analysis->tracker, feed, ctx) : 0;
+    const bool claims_early = needs_intervals(source) || gw_is_wanted(source->analysis->subscribers, GW_OUT_THREAD);
+    const uint32_t withdrawn = claims_early ? gw_first_pass_run(&source->analysis->settings->tracker, feed, ctx) : 0;
     struct gw_trace *trace = gw_source_open_trace(source);
     struct gw_follower *follower = source->followers.at[source->followers.len - 1];
     follower->is_finished = true;
@@ -354,8 +355,8 @@ static void add_up(struct gw_source *source, const struct gw_follower *follower)
     struct gw_summary *summary = &source->tally.summary;
     summary->events += stats->events;
     if (stats->first_ns <= stats->last_ns && touches(source, stats->first_ns, stats->last_ns + 1)) {
-        summary->begin_ns = GW_MIN(summary->begin_ns, GW_MAX(stats->first_ns, source->analysis->from_ns));
-        summary->end_ns = GW_MAX(summary->end_ns, GW_MIN(stats->last_ns, source->analysis->to_ns));
+        summary->begin_ns = GW_MIN(summary->begin_ns, GW_MAX(stats->first_ns, source->analysis->settings->from_ns));
+        summary->end_ns = GW_MAX(summary->end_ns, GW_MIN(stats->last_ns, source->analysis->settings->to_ns));
     }
     gw_tally_counters(&source->tally, &stats->counters);
     gw_doubts_add(&summary->doubts, &stats->doubts);
@@ -366,7 +367,7 @@ static void add_up(struct gw_source *source, const struct gw_follower *follower)
     const struct gw_doubts doubts = gw_tracker_doubts(follower->tracker);
     gw_doubts_add(&summary->doubts, &doubts);
     const unsigned domain = domain_bit(follower->info->domain);
-    if (!(source->partial_domains & domain) && !source->analysis->tracker.is_partial)
+    if (!(source->partial_domains & domain) && !source->analysis->settings->tracker.is_partial)
         *(source->known_domains & domain ? &summary->assumes_unchanged : &summary->assumes_unfiltered) = true;
     const struct gw_counters *counters = gw_tracker_counters(follower->tracker);
     gw_tally_counters(&source->tally, counters);
@@ -392,7 +393,6 @@ void gw_source_close_trace(struct gw_source *source, struct gw_trace *trace)
     add_up(source, follower);
     if (follower->tracker)
         TELL(source, on_trace_close, follower);
-    gw_alerts_forget_names(&source->alerts);
     gw_tracker_free(follower->tracker);
     gw_trace_free(trace);
     gw_origin_fini(&follower->origin);
@@ -407,13 +407,13 @@ bool gw_source_meets_window(const struct gw_source *source)
 enum gw_exit_status gw_source_finish(struct gw_source *source)
 {
     TELL(source, on_source_close, source);
-    gw_alerts_finish(&source->alerts);
+    TELL(source, on_news, source, GW_SOURCE_ENDED);
     size_t at = 0;
     while (source->analysis->sources.at[at] != source)
         at++;
     source->analysis->sources.at[at] = source->analysis->sources.at[--source->analysis->sources.len];
     const struct gw_summary *summary = gw_tally_close(&source->tally);
-    gw_output_record(source->analysis->output, GW_OUT_SUMMARY, &source->origin, summary);
+    gw_emit(source->analysis->subscribers, GW_OUT_SUMMARY, &source->origin, summary);
     const enum gw_exit_status status = !summary->is_complete ? GW_EXIT_FAILED
                                        : gw_summary_is_trusted(summary) || gw_summary_is_outside(summary)
                                            ? GW_EXIT_CLEAN
@@ -435,7 +435,7 @@ void gw_analysis_fini(struct gw_analysis *analysis)
 
 void gw_source_caught_up(struct gw_source *source)
 {
-    gw_alerts_caught_up(&source->alerts);
+    TELL(source, on_news, source, GW_SOURCE_CAUGHT_UP);
 }
 
 void gw_source_tick(struct gw_source *source, uint64_t now_ms)
@@ -446,10 +446,10 @@ void gw_source_tick(struct gw_source *source, uint64_t now_ms)
         const int64_t last_ns = gw_trace_stats(follower->trace)->last_ns;
         if (last_ns != follower->last_ns_at_tick)
             follower->moved_ms = now_ms;
-        else if (follower->tracker &&
-                 (int64_t)(now_ms - follower->moved_ms) * GW_NS_PER_MS >= source->analysis->tracker.horizon_ns * 3 / 4)
+        else if (follower->tracker && (int64_t)(now_ms - follower->moved_ms) * GW_NS_PER_MS >=
+                                          source->analysis->settings->tracker.horizon_ns * 3 / 4)
             gw_tracker_drain(follower->tracker);
         follower->last_ns_at_tick = last_ns;
     }
-    gw_alerts_tick(&source->alerts, now_ms);
+    TELL(source, on_tick, source, now_ms);
 }

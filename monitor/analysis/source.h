@@ -1,11 +1,12 @@
 /* One tracing session, live or on disk: runs the models over each of its traces, and gives out its records. */
 #pragma once
 
-#include "monitor/alert/alerts.h"
 #include "monitor/analysis/first_pass.h"
 #include "monitor/analysis/replay.h"
+#include "monitor/analysis/settings.h"
 #include "monitor/analysis/tally.h"
-#include "monitor/part.h"
+#include "monitor/records/exit_status.h"
+#include "monitor/records/subscribers.h"
 #include "transport/trace.h"
 
 struct gw_live_status;
@@ -37,7 +38,14 @@ struct gw_source {
     unsigned known_domains; /* The session's settings are known to hide nothing from the models there. */
     uint32_t faulty_models; /* Those whose fault has been told. */
     struct gw_tally tally;
-    struct gw_alerts alerts;
+    bool is_count_short; /* More was lost than the tracer could count. */
+    int64_t resumed_ns;  /* The earliest time from which a trace went on after an earlier run, or 0. */
+};
+
+enum gw_source_news {
+    GW_SOURCE_HIDES_EVENTS, /* Filters or trackers explain all its incoherences so far. */
+    GW_SOURCE_CAUGHT_UP,    /* It has read what was there when it was attached. */
+    GW_SOURCE_ENDED,        /* Every observer has had on_source_close, and only its summary is left. */
 };
 
 /* Is told how sources and their traces come, go on and end. Any callback may be NULL. */
@@ -54,14 +62,19 @@ struct gw_observer {
                            const struct gw_packet_info *packet, uint64_t events);
     /* Before the gaps are counted, given out or alerted on. It may correct their cause. */
     void (*on_gaps)(void *ctx, struct gw_follower *follower, struct gw_gap *gaps, size_t count);
+    /* After the subscribers have had them: the gaps of one loss, an incoherence or an inferred event. */
+    void (*on_findings)(void *ctx, struct gw_source *source, enum gw_record_type type, const void *records,
+                        size_t count);
+    void (*on_news)(void *ctx, struct gw_source *source, enum gw_source_news news);
+    void (*on_tick)(void *ctx, struct gw_source *source, uint64_t now_ms);
 };
 
 /* Shared by all sources, and outlives them. */
 struct gw_analysis {
-    struct gw_output *output;
-    struct gw_tracker_opts tracker; /* Without info and listener. */
-    int64_t from_ns, to_ns;         /* Only what touches this half-open window is reported. */
-    double loss_max;
+    const struct gw_analysis_settings *settings;
+    struct gw_subscribers *subscribers;
+    bool tallies_threads, tallies_all_threads;        /* For the summary: the top ones, or every one. */
+    bool is_stopping;                                 /* Sources now close because gapwatch ends, and not they. */
     GW_VECTOR(struct gw_observer) observers;          /* Add them before any source is opened. */
     GW_VECTOR(struct gw_source *) sources;            /* Those that are open. */
     GW_VECTOR(const struct gw_relay_status *) relays; /* Those being watched. */

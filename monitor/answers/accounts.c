@@ -298,7 +298,7 @@ int gw_accounts_add(const struct gw_query *query, struct gw_thread_accounts *acc
     for (struct ledger *ledger = ledgers; ledger < end; ledger++)
         gw_spans_invert(&ledger->unreported, gw_span_within(ledger->extent, query->window));
     filter.tid_count = query->filter.comm_count ? 0 : query->filter.tid_count;
-    if (query->options->query.question == GW_ASK_LATENCY && gw_filter_has_window(&filter))
+    if (query->settings->question == GW_ASK_LATENCY && gw_filter_has_window(&filter))
         filter.to_ns = GW_TIME_MAX;
     rc = rc < 0 ? rc : gw_store_read(query->store, &filter, take_record, ledgers, err);
     for (struct ledger *ledger = ledgers; ledger < end; ledger++) {

@@ -26,10 +26,10 @@ static int64_t resolve(const struct gw_moment *moment, const struct extent *exte
     return gw_moment_resolve(moment, moment->kind == GW_MOMENT_TIME_OF_DAY ? earliest_ns + HOUR_NS : extent->begin_ns);
 }
 
-static int set_window(const struct gw_options *options, const struct extent *extent, struct gw_filter *filter,
+static int set_window(const struct gw_selection *selection, const struct extent *extent, struct gw_filter *filter,
                       struct gw_error *err)
 {
-    const struct gw_moment *from = &options->from, *to = &options->to;
+    const struct gw_moment *from = &selection->from, *to = &selection->to;
     const int64_t last_day_ns = extent->end_ns - 24 * HOUR_NS + 1;
     filter->from_ns = from->kind ? resolve(from, extent, last_day_ns) : GW_TIME_MIN;
     const int64_t to_earliest_ns = GW_MAX(from->kind ? filter->from_ns : extent->begin_ns,
@@ -45,20 +45,19 @@ static int set_window(const struct gw_options *options, const struct extent *ext
     return 0;
 }
 
-int gw_query_filter(const struct gw_options *options, struct gw_store_reader *store, struct gw_filter *filter,
+int gw_query_filter(const struct gw_selection *selection, struct gw_store_reader *store, struct gw_filter *filter,
                     struct gw_error *err)
 {
-    const struct gw_query_settings *settings = &options->query;
-    *filter = (struct gw_filter){ .certainties = settings->certainties,
-                                  .source = settings->source,
-                                  .trace = settings->trace,
-                                  .model = settings->model,
-                                  .tids = options->tids.at,
-                                  .comms = options->comms.at,
-                                  .cpus = settings->cpus.at,
-                                  .tid_count = options->tids.len,
-                                  .comm_count = options->comms.len,
-                                  .cpu_count = settings->cpus.len };
+    *filter = (struct gw_filter){ .certainties = selection->certainties,
+                                  .source = selection->source,
+                                  .trace = selection->trace,
+                                  .model = selection->model,
+                                  .tids = selection->tids.at,
+                                  .comms = selection->comms.at,
+                                  .cpus = selection->cpus.at,
+                                  .tid_count = selection->tids.len,
+                                  .comm_count = selection->comms.len,
+                                  .cpu_count = selection->cpus.len };
     struct extent extent = { .begin_ns = GW_TIME_MAX, .end_ns = GW_TIME_MIN };
     if (gw_store_traces(store, filter, widen, &extent, err) < 0)
         return -1;
@@ -69,5 +68,5 @@ int gw_query_filter(const struct gw_options *options, struct gw_store_reader *st
                                          : "--source and --trace");
     if (extent.begin_ns > extent.end_ns)
         extent.begin_ns = extent.end_ns = gw_wall_clock_ns();
-    return options->from.kind || options->to.kind ? set_window(options, &extent, filter, err) : 0;
+    return selection->from.kind || selection->to.kind ? set_window(selection, &extent, filter, err) : 0;
 }

@@ -1,9 +1,10 @@
 monitor_sources += files(
   'accounts.c',
   'filter.c',
-  'part.c',
   'query.c',
   'records.c',
+  'selection.c',
+  'settings.c',
   'spans.c',
   'stretches.c',
   'table.c',

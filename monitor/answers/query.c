@@ -45,7 +45,7 @@ static void keep_trace(void *ctx, const struct gw_stored_trace *trace)
 /* An answer must not pass for whole when the store is not. */
 static void warn_of_holes(const struct gw_query *query)
 {
-    const enum gw_question question = query->options->query.question;
+    const enum gw_question question = query->settings->question;
     const unsigned records = query->filter.records;
     int64_t removed_until_ns = GW_TIME_MIN;
     uint64_t dropped = 0;
@@ -80,39 +80,37 @@ static int answer(struct gw_query *query, struct gw_error *err)
         [GW_ASK_LATENCY] = gw_answer_threads, [GW_ASK_LOSS_FREE] = gw_answer_stretches,
         [GW_ASK_TOTALS] = gw_answer_totals,
     };
-    const struct gw_options *options = query->options;
     struct gw_filter *filter = &query->filter;
-    if (gw_query_filter(options, query->store, filter, err) < 0 ||
+    if (gw_query_filter(query->selection, query->store, filter, err) < 0 ||
         gw_store_traces(query->store, filter, keep_trace, query, err) < 0)
         return -1;
     query->window = gw_filter_has_window(filter) ? (struct gw_span){ filter->from_ns, filter->to_ns }
                                                  : (struct gw_span){ GW_TIME_MIN, GW_TIME_MAX };
-    if (options->query.question == GW_ASK_RECORDS)
-        filter->records = options->output.records ? options->output.records : default_records(filter);
-    if (options->query.question != GW_ASK_TOTALS)
+    if (query->settings->question == GW_ASK_RECORDS)
+        filter->records = query->output->records ? query->output->records : default_records(filter);
+    if (query->settings->question != GW_ASK_TOTALS)
         warn_of_holes(query);
-    return answers[options->query.question](query, err);
+    return answers[query->settings->question](query, err);
 }
 
-enum gw_exit_status gw_query(struct gw_options *options)
+enum gw_exit_status gw_query_run(struct gw_query *query, const char *path)
 {
     struct gw_error err = { 0 };
-    struct gw_query query = { .options = options };
-    int rc = options->operands.len == 1 ? 0 : GW_FAIL(&err, "query reads one store at a time");
+    int rc = gw_query_check(query->settings, query->selection, query->output->records, &err);
     if (rc == 0)
-        rc = (query.store = gw_store_open(options->operands.at[0], &err)) ? 0 : -1;
+        rc = (query->store = gw_store_open(path, &err)) ? 0 : -1;
     if (rc == 0)
-        rc = gw_writer_open(&query.out, NULL, false, &err);
-    if (rc == 0 && (rc = gw_store_hold(query.store, &err)) == 0) {
-        rc = answer(&query, &err);
-        gw_store_release(query.store);
+        rc = gw_writer_open(&query->out, NULL, false, &err);
+    if (rc == 0 && (rc = gw_store_hold(query->store, &err)) == 0) {
+        rc = answer(query, &err);
+        gw_store_release(query->store);
     }
-    const bool is_written = gw_writer_close(&query.out);
+    const bool is_written = gw_writer_close(&query->out);
     if (rc < 0)
         gw_say("%s", err.text);
-    gw_store_close(query.store);
-    gw_arena_fini(&query.texts);
-    gw_map_fini(&query.trace_of_origin);
-    free(query.traces.at);
+    gw_store_close(query->store);
+    gw_arena_fini(&query->texts);
+    gw_map_fini(&query->trace_of_origin);
+    free(query->traces.at);
     return rc < 0 || !is_written ? GW_EXIT_FAILED : GW_EXIT_CLEAN;
 }

@@ -3,11 +3,16 @@
 
 #include "core/map.h"
 #include "monitor/answers/filter.h"
+#include "monitor/answers/settings.h"
 #include "monitor/answers/spans.h"
+#include "monitor/output/settings.h"
 #include "monitor/output/writer.h"
+#include "monitor/records/exit_status.h"
 
 struct gw_query {
-    const struct gw_options *options;
+    const struct gw_query_settings *settings;
+    const struct gw_selection *selection;
+    const struct gw_output_opts *output;
     struct gw_store_reader *store; /* Held. */
     struct gw_filter filter;
     struct gw_span window;                    /* All of time, if the filter has none. */
@@ -18,7 +23,8 @@ struct gw_query {
     struct gw_writer out;
 };
 
-enum gw_exit_status gw_query(struct gw_options *options);
+/* Only the query's first three members are set. Says on standard error what went wrong. */
+enum gw_exit_status gw_query_run(struct gw_query *query, const char *path);
 
 /* Starts a line of JSON. trace may be NULL. */
 void gw_query_open_record(struct gw_query *query, const char *type, const char *source, const char *trace);

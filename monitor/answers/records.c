@@ -173,8 +173,8 @@ static void print_table(struct listing *listing)
 
 int gw_answer_records(struct gw_query *query, struct gw_error *err)
 {
-    struct listing listing = { query, query->options->query.limit, .cut_ns = INT64_MAX };
-    if (query->options->output.is_json)
+    struct listing listing = { query, query->settings->limit, .cut_ns = INT64_MAX };
+    if (query->output->is_json)
         return gw_store_read(query->store, &query->filter, print_json, &listing, err);
     listing.limit = listing.limit ? listing.limit : ROWS_DEFAULT;
     const int rc = gw_store_read(query->store, &query->filter, add_row, &listing, err);

@@ -88,11 +88,11 @@ static bool note_incoherence(void *ctx, const struct gw_stored *stored)
 static void print(struct search *search, const char *source, struct gw_span stretch, uint64_t unexplained)
 {
     struct gw_query *query = search->query;
-    const struct gw_query_settings *settings = &query->options->query;
+    const struct gw_query_settings *settings = query->settings;
     if (gw_span_ns(stretch) < settings->length_min_ns || (settings->limit && search->count == settings->limit))
         return;
     search->count++;
-    if (query->options->output.is_json) {
+    if (query->output->is_json) {
         gw_query_open_record(query, "loss_free", source, NULL);
         gw_json_int(&query->out.buffer, GW_KEY("begin_ns"), stretch.begin_ns);
         gw_json_int(&query->out.buffer, GW_KEY("end_ns"), stretch.end_ns);

@@ -86,7 +86,7 @@ static void add_row(struct gw_table *table, const struct gw_query *query, const 
 static void rank(const struct gw_query *query, struct gw_thread_accounts *accounts, bool by_cpu)
 {
     const struct gw_filter *filter = &query->filter;
-    const uint64_t limit = query->options->query.limit               ? query->options->query.limit
+    const uint64_t limit = query->settings->limit                    ? query->settings->limit
                            : filter->tid_count || filter->comm_count ? UINT64_MAX
                                                                      : THREADS_DEFAULT;
     size_t kept = 0;
@@ -100,7 +100,7 @@ static void rank(const struct gw_query *query, struct gw_thread_accounts *accoun
 
 int gw_answer_threads(struct gw_query *query, struct gw_error *err)
 {
-    const bool by_cpu = query->options->query.question == GW_ASK_TOP_CPU;
+    const bool by_cpu = query->settings->question == GW_ASK_TOP_CPU;
     struct gw_table table =
         by_cpu ? (struct gw_table){ { "SOURCE", "THREAD", ">AT LEAST", ">EXPECTED", ">AT MOST", "BUT" } }
                : (struct gw_table){ { "SOURCE", "THREAD", ">CERTAIN", ">POSSIBLE", "WOKEN AT", "BUT" } };
@@ -110,7 +110,7 @@ int gw_answer_threads(struct gw_query *query, struct gw_error *err)
     for (size_t i = 0; i < accounts.len && rc == 0; i++) {
         int64_t woken_ns = GW_TIME_MIN;
         rc = by_cpu ? 0 : gw_account_find_wait(query, &accounts.at[i], &woken_ns, err);
-        if (query->options->output.is_json)
+        if (query->output->is_json)
             print_json(query, &accounts.at[i], by_cpu, woken_ns);
         else
             add_row(&table, query, &accounts.at[i], by_cpu, woken_ns);

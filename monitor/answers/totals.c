@@ -44,7 +44,7 @@ int gw_answer_totals(struct gw_query *query, struct gw_error *err)
     struct gw_table table = { { "SOURCE", "TRACE", "FROM", ">LENGTH", ">EVENTS", ">LOST", ">PACKETS LOST", ">GAPS",
                                 "STATE", "BUT" } };
     for (size_t i = 0; i < query->traces.len; i++) {
-        if (query->options->output.is_json)
+        if (query->output->is_json)
             print_json(query, &query->traces.at[i]);
         else
             add_row(&table, &query->traces.at[i]);

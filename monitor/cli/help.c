@@ -87,8 +87,8 @@ static const struct group *group_of(const struct gw_option *option, enum gw_comm
 static bool print_group(const struct group *group, enum gw_command_bit command, const char *heading)
 {
     bool has_any = false;
-    for (const struct gw_part *const *part = gw_parts; *part; part++) {
-        for (const struct gw_option *option = (*part)->options; option && option->name; option++) {
+    for (const struct gw_owner *owner = gw_owners; owner->declaration; owner++) {
+        for (const struct gw_option *option = owner->declaration->options; option && option->name; option++) {
             if (!(option->commands & command) || group_of(option, command) != group)
                 continue;
             if (!has_any)
@@ -115,10 +115,9 @@ void gw_help_print_overview(FILE *to)
     fputs("gapwatch counts what an LTTng session lost, and repairs its timeline.\n", to);
     print_examples(to, 0);
     fputs("\nCommands:\n", to);
-    for (const struct gw_part *const *part = gw_parts; *part; part++)
-        for (const struct gw_command *command = (*part)->commands; command && command->name; command++)
-            fprintf(to, "  gapwatch %s %-*s %s\n", command->name, (int)(22 - strlen(command->name)), command->operands,
-                    command->summary);
+    for (const struct gw_command *command = gw_commands; command->name; command++)
+        fprintf(to, "  gapwatch %s %-*s %s\n", command->name, (int)(22 - strlen(command->name)), command->operands,
+                command->summary);
     fputs("\n\"gapwatch COMMAND --help\" has more examples, and the command's options.\n"
           "Exit status: 0 clean; 1 damaged or unverifiable; 2 bad usage or unreadable input.\n",
           to);

@@ -1,7 +1,7 @@
 /* The text of --help: examples first, and then the options in groups. */
 #pragma once
 
-#include "monitor/part.h"
+#include "monitor/cli/commands.h"
 
 #include <stdio.h>
 

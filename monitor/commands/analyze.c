@@ -1,4 +1,4 @@
-#include "monitor/app.h"
+#include "monitor/app/app.h"
 #include "monitor/commands/commands.h"
 #include "monitor/format/words.h"
 #include "transport/babeltrace/reader.h"
@@ -47,11 +47,13 @@ static int64_t find_start(const struct gw_finder *finder)
 
 static int choose_window(struct run *run, struct gw_options *options, int64_t *start_ns, struct gw_error *err)
 {
-    if (!options->from.kind && !options->to.kind)
+    if (!options->selection.from.kind && !options->selection.to.kind)
         return 0;
     *start_ns = find_start(&run->finder);
-    options->analysis.from_ns = options->from.kind ? gw_moment_resolve(&options->from, *start_ns) : GW_TIME_MIN;
-    options->analysis.to_ns = options->to.kind ? gw_moment_resolve(&options->to, *start_ns) : GW_TIME_MAX;
+    options->analysis.from_ns =
+        options->selection.from.kind ? gw_moment_resolve(&options->selection.from, *start_ns) : GW_TIME_MIN;
+    options->analysis.to_ns =
+        options->selection.to.kind ? gw_moment_resolve(&options->selection.to, *start_ns) : GW_TIME_MAX;
     return options->analysis.from_ns < options->analysis.to_ns ? 0 : GW_FAIL(err, "--from must be earlier than --to");
 }
 
@@ -78,7 +80,7 @@ static void feed_natively(void *ctx, struct gw_trace *trace, const struct gw_fir
     run->folder = gw_folder_open(&run->finder.traces.at[run->index], trace);
     while (goes_on(run, pass) && gw_trace_run(trace, EVENTS_PER_TURN) == GW_TRACE_BUSY) {
         if (run->shows_progress)
-            gw_output_flush(&run->app.output);
+            gw_subscribers_flush(&run->app.subscribers);
         show_progress(run, trace, pass ? "checking" : "reading");
     }
 }
@@ -95,16 +97,16 @@ static void on_crash(int signal_number)
 static void feed_with_babeltrace(void *ctx, struct gw_trace *trace, const struct gw_first_pass *pass)
 {
     struct run *run = ctx;
-    gw_output_flush(&run->app.output);
+    gw_subscribers_flush(&run->app.subscribers);
     gw_babeltrace_free(run->reader);
     run->reader = gw_babeltrace_open(&run->finder.traces.at[run->index], trace);
     while (goes_on(run, pass) && gw_babeltrace_run(run->reader, EVENTS_PER_TURN) == GW_TRACE_BUSY)
-        gw_output_flush(&run->app.output);
+        gw_subscribers_flush(&run->app.subscribers);
 }
 
 static void read_trace(struct run *run, struct gw_source *source, size_t index)
 {
-    const bool uses_babeltrace = run->app.options->exports.uses_babeltrace;
+    const bool uses_babeltrace = run->app.options->uses_babeltrace;
     gw_feed *feed = uses_babeltrace ? feed_with_babeltrace : feed_natively;
     /* The library asserts much of what it expects of a trace. */
     const sighandler_t previous = uses_babeltrace ? signal(SIGABRT, on_crash) : SIG_ERR;
@@ -162,8 +164,8 @@ static bool read_all(struct run *run, struct gw_options *options)
 enum gw_exit_status gw_analyze(struct gw_options *options)
 {
     struct run run = { .finder = { .ctx = &run, .on_error = fail } };
-    for (size_t i = 0; i < options->operands.len; i++) {
-        const char *path = options->operands.at[i];
+    for (size_t i = 0; i < options->args.operands.len; i++) {
+        const char *path = options->args.operands.at[i];
         struct gw_error err = { 0 };
         if (strncmp(path, "net", 3) == 0 && strstr(path, "://"))
             gw_error_add(&err, "\"%s\" is a relay, and analyze reads folders; use \"gapwatch watch\"", path);
@@ -173,7 +175,7 @@ enum gw_exit_status gw_analyze(struct gw_options *options)
 
     struct gw_error err = { 0 };
     int64_t start_ns = 0;
-    const bool has_window = options->from.kind || options->to.kind;
+    const bool has_window = options->selection.from.kind || options->selection.to.kind;
     options->output.style.has_tables = !options->output.is_json && !has_window;
     if (choose_window(&run, options, &start_ns, &err) < 0) {
         fail(&run, &err);

@@ -1,10 +1,11 @@
 /* `watch --counters`: loss from the session daemon's counters alone, for sessions that have no relay. */
 #include "core/clock.h"
 #include "monitor/alert/service.h"
+#include "monitor/app/app.h"
+#include "monitor/commands/commands.h"
 #include "monitor/commands/relay.h"
 #include "monitor/format/words.h"
 #include "monitor/records/patterns.h"
-#include "monitor/session/commands.h"
 #include "monitor/session/service.h"
 
 #include <stdlib.h>
@@ -28,9 +29,9 @@ static char *name_source(const struct gw_local_session *session)
 static bool is_wanted(const struct gw_options *options, const struct gw_local_session *session)
 {
     bool is_named = false;
-    for (size_t i = 0; i < options->operands.len; i++)
-        is_named |= strcmp(options->operands.at[i], session->name) == 0 ||
-                    gw_name_matches(options->operands.at[i], session->name);
+    for (size_t i = 0; i < options->args.operands.len; i++)
+        is_named |= strcmp(options->args.operands.at[i], session->name) == 0 ||
+                    gw_name_matches(options->args.operands.at[i], session->name);
     char *source = name_source(session);
     is_named &= gw_source_is_selected(options, source);
     free(source);
@@ -133,10 +134,10 @@ static int start(void *ctx, struct gw_app *app, struct gw_error *err)
     counters->app = app;
     if (!app->control->link)
         return GW_FAIL(err, "--counters needs the session daemon, which GAPWATCH_NO_SESSIOND forbids");
-    for (size_t i = 0; i < app->options->operands.len; i++)
-        if (strchr(app->options->operands.at[i], '/'))
+    for (size_t i = 0; i < app->options->args.operands.len; i++)
+        if (strchr(app->options->args.operands.at[i], '/'))
             return GW_FAIL(err, "--counters takes names of local sessions, and \"%s\" is not one",
-                           app->options->operands.at[i]);
+                           app->options->args.operands.at[i]);
     app->control->on_survey = on_survey;
     app->control->ctx = counters;
     gw_daemon_hurry(app->control);
@@ -153,11 +154,11 @@ static void tick(void *ctx)
         /* The session daemon asks the consumer for the counters, and waits for it. */
         if (awaited_ms >= ANSWER_PATIENCE_MS)
             gw_alerts_raise(
-                app, GW_RULE_STREAM_STALLED, source->name, NULL,
+                app->alerts, GW_RULE_STREAM_STALLED, source->name, NULL,
                 "the session daemon or its consumer has not answered for %s; any loss stays hidden meanwhile",
                 gw_words_duration((int64_t)awaited_ms * GW_NS_PER_MS).text);
         else
-            gw_alerts_clear(app, GW_RULE_STREAM_STALLED, source->name, NULL);
+            gw_alerts_clear(app->alerts, GW_RULE_STREAM_STALLED, source->name, NULL);
     }
 }
 

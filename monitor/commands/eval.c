@@ -1,6 +1,7 @@
 #include "monitor/commands/commands.h"
 #include "monitor/commands/trial.h"
 #include "monitor/format/words.h"
+#include "monitor/output/writer.h"
 #include "transport/folder/folder.h"
 
 #include <inttypes.h>
@@ -111,8 +112,8 @@ enum gw_exit_status gw_eval(struct gw_options *options)
     struct evaluation evaluation = { options, { .ctx = &evaluation, .on_error = on_error }, options->analysis.tracker };
     struct gw_writer out = { 0 };
     int rc = gw_writer_open(&out, NULL, false, &evaluation.err);
-    for (size_t i = 0; i < options->operands.len && rc == 0; i++)
-        rc = gw_finder_search(&evaluation.finder, options->operands.at[i], &evaluation.err);
+    for (size_t i = 0; i < options->args.operands.len && rc == 0; i++)
+        rc = gw_finder_search(&evaluation.finder, options->args.operands.at[i], &evaluation.err);
     if (rc < 0 || evaluate(&evaluation, &out) < 0)
         gw_say("%s", evaluation.err.text);
     gw_finder_fini(&evaluation.finder);

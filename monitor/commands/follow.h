@@ -1,7 +1,8 @@
 /* Watches one folder: reads the traces under it as they appear and grow. */
 #pragma once
 
-#include "monitor/cli/options.h"
+#include "monitor/analysis/source.h"
+#include "monitor/app/options.h"
 
 #include <uv.h>
 

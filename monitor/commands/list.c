@@ -1,4 +1,4 @@
-#include "monitor/app.h"
+#include "monitor/app/app.h"
 #include "monitor/commands/commands.h"
 #include "monitor/format/words.h"
 #include "transport/live/lister.h"
@@ -81,9 +81,9 @@ enum gw_exit_status gw_list(struct gw_options *options)
 {
     struct listing listing = { .is_json = options->output.is_json };
     struct gw_error err = { 0 };
-    if (options->operands.len > 1)
+    if (options->args.operands.len > 1)
         gw_error_add(&err, "list takes one URL");
-    if (err.text[0] || gw_url_parse(options->operands.at[0], &listing.url, &err) < 0 ||
+    if (err.text[0] || gw_url_parse(options->args.operands.at[0], &listing.url, &err) < 0 ||
         gw_writer_open(&listing.out, NULL, false, &err) < 0) {
         gw_say("%s", err.text);
         return GW_EXIT_FAILED;

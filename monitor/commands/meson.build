@@ -1,10 +1,10 @@
 monitor_sources += files(
   'analyze.c',
+  'check_config.c',
   'counters.c',
   'eval.c',
   'follow.c',
   'list.c',
-  'part.c',
   'processes.c',
   'record.c',
   'relay.c',
@@ -12,3 +12,6 @@ monitor_sources += files(
   'trial.c',
   'watch.c',
 )
+if 'fleet' in features
+  monitor_sources += files('collect.c')
+endif

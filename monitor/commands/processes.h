@@ -3,7 +3,8 @@
  * traces of processes are read from there. Where it is not, the source cannot show that nothing is missing. */
 #pragma once
 
-#include "monitor/cli/options.h"
+#include "monitor/analysis/source.h"
+#include "monitor/app/options.h"
 
 struct gw_processes;
 

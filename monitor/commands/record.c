@@ -2,11 +2,12 @@
  */
 #include "core/file.h"
 #include "monitor/alert/service.h"
+#include "monitor/app/app.h"
+#include "monitor/commands/commands.h"
 #include "monitor/commands/follow.h"
 #include "monitor/commands/watch.h"
 #include "monitor/format/words.h"
 #include "monitor/process/spawn.h"
-#include "monitor/session/commands.h"
 #include "monitor/session/own_relay.h"
 #include "monitor/session/service.h"
 #include "monitor/session/trace_folder.h"
@@ -152,7 +153,7 @@ static void on_session_created(struct gw_job *job)
 static void on_command_exit(uv_process_t *command, int64_t status, int signal)
 {
     struct record *record = command->data;
-    const char *name = record->app->options->operands.at[0];
+    const char *name = record->app->options->args.operands.at[0];
     if (signal && !record->is_signalled)
         gw_say("%s was ended by signal %d", name, signal);
     else if (status)
@@ -166,8 +167,8 @@ static void on_command_exit(uv_process_t *command, int64_t status, int signal)
 static void run_command(struct record *record)
 {
     const struct gw_options *options = record->app->options;
-    char **argv = memcpy(gw_alloc(options->operands.len + 1, sizeof *argv), options->operands.at,
-                         options->operands.len * sizeof *argv);
+    char **argv = memcpy(gw_alloc(options->args.operands.len + 1, sizeof *argv), options->args.operands.at,
+                         options->args.operands.len * sizeof *argv);
     /* With --json, standard output holds only records. */
     uv_stdio_container_t files[] = { { UV_INHERIT_FD, .data.fd = STDIN_FILENO },
                                      { UV_INHERIT_FD,
@@ -213,8 +214,8 @@ static void await_viewer(struct record *record, bool is_late)
     if (record->follow || gw_watcher_attached(record->watcher)) {
         go_to(record, RECORDING);
         gw_say("recording the session %s%s%s%s", record->plan.name, record->follow ? " in " : "", record->plan.folder,
-               record->app->options->operands.len ? "" : "; Ctrl-C ends it");
-        if (record->app->options->operands.len && !record->is_leaving)
+               record->app->options->args.operands.len ? "" : "; Ctrl-C ends it");
+        if (record->app->options->args.operands.len && !record->is_leaving)
             run_command(record);
     } else if (is_late) {
         gw_error_add(&record->err, "the session %s has not appeared on its relay", record->plan.name);
@@ -238,11 +239,11 @@ static void check_kernel(const struct record *record)
     }
     const uint64_t silent_ms = packet_ms ? uv_now(record->app->loop) - packet_ms : 0;
     if (session && session->is_active && silent_ms >= patience_ms && source->live->lag_ms < patience_ms)
-        gw_alerts_raise(record->app, GW_RULE_STREAM_STALLED, source->name, "kernel",
+        gw_alerts_raise(record->app->alerts, GW_RULE_STREAM_STALLED, source->name, "kernel",
                         "the consumer daemon has written no packet for %s; any loss stays hidden meanwhile",
                         gw_words_span(silent_ms).text);
     else
-        gw_alerts_clear(record->app, GW_RULE_STREAM_STALLED, source->name, "kernel");
+        gw_alerts_clear(record->app->alerts, GW_RULE_STREAM_STALLED, source->name, "kernel");
 }
 
 /* Whether someone else has destroyed the session, or one of its daemons has died. */
@@ -314,10 +315,10 @@ static void plan(struct record *record, const struct gw_options *options)
     const struct gw_control_settings *settings = &options->control;
     for (size_t i = 0; i < settings->user_events.len; i++)
         *GW_PUSH(record->user_events) = settings->user_events.at[i];
-    for (size_t i = 0; i < options->models.count; i++)
-        for (size_t k = 0; k < options->models.machines[i]->transition_count; k++)
-            if (strchr(options->models.machines[i]->transitions[k].event, ':'))
-                *GW_PUSH(record->user_events) = options->models.machines[i]->transitions[k].event;
+    for (size_t i = 0; i < options->analysis.models.count; i++)
+        for (size_t k = 0; k < options->analysis.models.machines[i]->transition_count; k++)
+            if (strchr(options->analysis.models.machines[i]->transitions[k].event, ':'))
+                *GW_PUSH(record->user_events) = options->analysis.models.machines[i]->transitions[k].event;
     if (settings->without_kernel && !record->user_events.len)
         *GW_PUSH(record->user_events) = "*";
     record->plan = (struct gw_recording_plan){ .control_port = settings->ports[GW_PORT_CONTROL],

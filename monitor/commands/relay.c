@@ -4,7 +4,7 @@
 #include "monitor/commands/commands.h"
 #include "monitor/commands/processes.h"
 #include "monitor/records/patterns.h"
-#include "monitor/session/commands.h"
+#include "monitor/session/service.h"
 #include "transport/live/lister.h"
 #include "transport/live/session.h"
 
@@ -102,11 +102,11 @@ static bool fail_if_named(struct gw_relay *relay, const char *source)
 static void alert_held(const struct gw_relay *relay, struct known *known, bool is_held)
 {
     if (is_held)
-        gw_alerts_raise(relay->app, GW_RULE_SESSION_HELD, known->listed.source, NULL,
+        gw_alerts_raise(relay->app->alerts, GW_RULE_SESSION_HELD, known->listed.source, NULL,
                         "another viewer holds the session on %s, so it is not watched, and any loss stays hidden",
                         relay->url.relay);
     else if (known->is_alerted)
-        gw_alerts_clear(relay->app, GW_RULE_SESSION_HELD, known->listed.source, NULL);
+        gw_alerts_clear(relay->app->alerts, GW_RULE_SESSION_HELD, known->listed.source, NULL);
     known->is_alerted = is_held;
 }
 
@@ -117,14 +117,15 @@ static bool gives_up_on_held(const struct gw_relay *relay, const char *source)
     bool is_named = false;
     for (const struct target *target = relay->targets.at; target < relay->targets.at + relay->targets.len; target++)
         is_named |= target->source[0] && is_for(relay, target, source);
-    return is_named && (options->until_end || options->operands.len <= 1);
+    return is_named && (options->until_end || options->args.operands.len <= 1);
 }
 
 static void note_held(struct gw_relay *relay, struct known *known)
 {
     const uint64_t now_ms = uv_now(relay->app->loop);
     const bool gives_up = gives_up_on_held(relay, known->listed.source);
-    const uint64_t alert_ms = GW_MIN(gw_alerts_rule(relay->app, GW_RULE_SESSION_HELD)->hold_ms, HELD_ALERT_MS_MAX);
+    const uint64_t alert_ms =
+        GW_MIN(gw_alerts_rule(relay->app->alerts, GW_RULE_SESSION_HELD)->hold_ms, HELD_ALERT_MS_MAX);
     known->held_since_ms = known->held_since_ms ? known->held_since_ms : now_ms;
     alert_held(relay, known, true);
     if (known->has_said_held || now_ms - known->held_since_ms < HELD_GRACE_MS + (gives_up ? alert_ms : 0))
@@ -471,7 +472,7 @@ bool gw_relay_is_done(const struct gw_relay *relay)
     for (struct target *target = relay->targets.at; target < relay->targets.at + relay->targets.len; target++)
         if (!target->has_failed && !(target->is_over && relay->app->options->until_end))
             return false;
-    return !relay->sessions.len && !gw_control_is_checking(relay->app);
+    return !relay->sessions.len && !gw_control_is_checking(relay->app->control);
 }
 
 void gw_relay_stop(struct gw_relay *relay)

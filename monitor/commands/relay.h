@@ -1,7 +1,7 @@
 /* Watches one relay: takes the sessions that the URLs ask for as they appear, and says once what it is waiting for. */
 #pragma once
 
-#include "monitor/app.h"
+#include "monitor/app/app.h"
 #include "transport/live/url.h"
 
 struct gw_relay;

@@ -1,7 +1,7 @@
-#include "monitor/alert/test_alert.h"
-
 #include "core/clock.h"
-#include "monitor/alert/state.h"
+#include "monitor/app/app.h"
+#include "monitor/commands/commands.h"
+#include "monitor/notify/dispatch.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,30 +33,28 @@ static void offer(struct gw_dispatch *dispatch, struct gw_destination *destinati
 
 enum gw_exit_status gw_test_alert(struct gw_options *options)
 {
-    if (options->operands.len) {
+    if (options->args.operands.len) {
         gw_say("test-alert takes no \"%s\"; name a destination with a flag, such as --webhook URL",
-               options->operands.at[0]);
+               options->args.operands.at[0]);
         return GW_EXIT_FAILED;
     }
-    if (!options->alerts.destinations.len) {
+    if (!options->notify.destinations.len) {
         gw_say("there is no destination to test; give one with a flag, such as --slack URL, or with --config FILE");
         return GW_EXIT_FAILED;
     }
     enum gw_exit_status status = GW_EXIT_CLEAN;
-    struct gw_arena texts = { 0 };
     struct gw_dispatch dispatch = { .loop = gw_app_loop(), .shared = { .on_answer = on_answer, .ctx = &status } };
     const int64_t now_ns = gw_wall_clock_ns();
     const struct gw_alert alert = { .id = gw_hash((uint64_t)now_ns, GW_RULE_TEST) | 1,
                                     .rule = GW_RULE_TEST,
                                     .message = "this is a test from \"gapwatch test-alert\", and nothing is wrong",
-                                    .host = gw_alert_host(options, &texts),
+                                    .host = options->host,
                                     .raised_ns = now_ns };
-    gw_dispatch_configure(&dispatch, &options->alerts);
+    gw_dispatch_configure(&dispatch, &options->notify);
     for (size_t i = 0; i < dispatch.destinations.len; i++)
         offer(&dispatch, dispatch.destinations.at[i], alert);
     uv_run(dispatch.loop, UV_RUN_DEFAULT);
     uv_loop_close(dispatch.loop);
     gw_dispatch_fini(&dispatch);
-    gw_arena_fini(&texts);
     return status;
 }

@@ -3,7 +3,6 @@
 #include "monitor/commands/commands.h"
 #include "monitor/commands/follow.h"
 #include "monitor/commands/relay.h"
-#include "monitor/session/commands.h"
 #include "monitor/store/service.h"
 #include "transport/live/viewer.h"
 
@@ -126,8 +125,8 @@ static struct gw_watcher *watcher_of(void *ctx)
 static int start(void *ctx, struct gw_app *app, struct gw_error *err)
 {
     *(struct gw_watcher **)ctx = gw_watcher_new(app);
-    for (size_t i = 0; i < app->options->operands.len; i++)
-        if (gw_watcher_add(watcher_of(ctx), app->options->operands.at[i], err) < 0)
+    for (size_t i = 0; i < app->options->args.operands.len; i++)
+        if (gw_watcher_add(watcher_of(ctx), app->options->args.operands.at[i], err) < 0)
             return -1;
     return 0;
 }

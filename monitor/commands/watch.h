@@ -1,7 +1,7 @@
 /* Follows relays and folders on an application's loop. The calls match those of a gw_work. */
 #pragma once
 
-#include "monitor/app.h"
+#include "monitor/app/app.h"
 
 struct gw_watcher;
 

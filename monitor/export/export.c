@@ -88,13 +88,14 @@ static int open_output(const char *path, const char *store, char **staging, stru
     return fd >= 0 ? fd : GW_FAIL(err, "cannot write \"%s\": %s", path, strerror(errno));
 }
 
-static int write_output(const struct gw_options *options, struct gw_export_job *job, struct gw_error *err)
+static int write_output(const struct gw_export_settings *settings, const char *store, struct gw_export_job *job,
+                        struct gw_error *err)
 {
-    const char *path = options->exports.output;
+    const char *path = settings->output;
     char *staging = NULL;
-    int rc = job->fd = open_output(path, options->operands.at[0], &staging, err);
+    int rc = job->fd = open_output(path, store, &staging, err);
     if (rc >= 0) {
-        rc = options->exports.format == GW_EXPORT_CSV ? gw_export_csv(job, err) : gw_export_perfetto(job, err);
+        rc = settings->format == GW_EXPORT_CSV ? gw_export_csv(job, err) : gw_export_perfetto(job, err);
         if (rc == 0)
             flush(job);
         if (close(job->fd) < 0 && !job->fault)
@@ -118,30 +119,32 @@ static void warn_of_retention(void *ctx, const struct gw_stored_trace *trace)
                gw_words_date(trace->detail_from_ns).text);
 }
 
-static int check_usage(const struct gw_options *options, struct gw_error *err)
+static int check_usage(const struct gw_export_settings *settings, unsigned records, const char *store,
+                       struct gw_error *err)
 {
-    const bool is_csv = options->exports.format == GW_EXPORT_CSV;
-    if (options->operands.len != 1 || !options->exports.format || !options->exports.output)
+    const bool is_csv = settings->format == GW_EXPORT_CSV;
+    if (!store || !settings->format || !settings->output)
         return GW_FAIL(err, "usage: gapwatch export STORE --format csv|perfetto --output PATH");
-    if (options->output.records && !(options->output.records & (is_csv ? TABULAR : TIMELINE)))
+    if (records && !(records & (is_csv ? TABULAR : TIMELINE)))
         return GW_FAIL(err, "--records: this format takes gap, incoherence, inferred%s",
                        is_csv ? ", interval, thread and alert" : " and interval");
-    if (!is_csv && strcmp(options->exports.output, "-") == 0 && isatty(STDOUT_FILENO))
+    if (!is_csv && strcmp(settings->output, "-") == 0 && isatty(STDOUT_FILENO))
         return GW_FAIL(err, "a Perfetto trace is binary; give --output a file");
     return 0;
 }
 
-enum gw_exit_status gw_export(struct gw_options *options)
+enum gw_exit_status gw_export(const struct gw_export_settings *settings, const struct gw_selection *selection,
+                              unsigned records, const char *store)
 {
     struct gw_error err = { 0 };
     struct gw_export_job job = { 0 };
-    if (check_usage(options, &err) == 0 && (job.store = gw_store_open(options->operands.at[0], &err)) &&
+    if (check_usage(settings, records, store, &err) == 0 && (job.store = gw_store_open(store, &err)) &&
         gw_store_hold(job.store, &err) == 0) {
-        if (gw_query_filter(options, job.store, &job.filter, &err) == 0 &&
+        if (gw_query_filter(selection, job.store, &job.filter, &err) == 0 &&
             gw_store_traces(job.store, &job.filter, warn_of_retention, &job.filter, &err) == 0) {
-            job.filter.records = options->output.records ? options->output.records : TIMELINE;
-            job.filter.records &= options->exports.format == GW_EXPORT_CSV ? TABULAR : TIMELINE;
-            if (write_output(options, &job, &err) == 0 && !job.records)
+            job.filter.records = records ? records : TIMELINE;
+            job.filter.records &= settings->format == GW_EXPORT_CSV ? TABULAR : TIMELINE;
+            if (write_output(settings, store, &job, &err) == 0 && !job.records)
                 gw_say("no stored record matches, so the export is empty");
         }
         gw_store_release(job.store);

@@ -1,7 +1,13 @@
-/* The commands that write for other tools. */
+/* The commands that write for other tools. Each says on standard error what went wrong. */
 #pragma once
 
-#include "monitor/cli/options.h"
+#include "fsm/tracker.h"
+#include "monitor/answers/selection.h"
+#include "monitor/export/settings.h"
+#include "monitor/records/exit_status.h"
 
-enum gw_exit_status gw_repair(struct gw_options *options);
-enum gw_exit_status gw_export(struct gw_options *options);
+/* The input of either is NULL unless exactly one was given. */
+enum gw_exit_status gw_repair(const struct gw_export_settings *settings, const struct gw_tracker_opts *tracker,
+                              const char *trace);
+enum gw_exit_status gw_export(const struct gw_export_settings *settings, const struct gw_selection *selection,
+                              unsigned records, const char *store);

@@ -1,1 +1,1 @@
-monitor_sources += files('csv.c', 'export.c', 'part.c', 'perfetto.c', 'protobuf.c', 'repair.c', 'schedule.c')
+monitor_sources += files('csv.c', 'export.c', 'perfetto.c', 'protobuf.c', 'repair.c', 'schedule.c', 'settings.c')

@@ -18,7 +18,8 @@
 
 /* One trace's repair. */
 struct repair {
-    const struct gw_options *options;
+    const struct gw_export_settings *settings;
+    const struct gw_tracker_opts *tracker_opts;
     struct gw_tracker *tracker;
     struct gw_sink sink;
     GW_VECTOR(struct gw_insertion) insertions;
@@ -39,7 +40,7 @@ static void on_inferred(void *ctx, const struct gw_inferred *inferred)
     struct repair *repair = ctx;
     const struct gw_guess *guess = &inferred->guess;
     const float confidence = (float)gw_confidence_thousandths(guess->confidence) / 1000;
-    if (confidence < (float)repair->options->exports.confidence_min) {
+    if (confidence < (float)repair->settings->confidence_min) {
         repair->left_out++;
         return;
     }
@@ -79,7 +80,7 @@ static void on_withdrawn(void *ctx, const char *model)
 static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)
 {
     struct repair *repair = ctx;
-    struct gw_tracker_opts opts = repair->options->analysis.tracker;
+    struct gw_tracker_opts opts = *repair->tracker_opts;
     opts.info = info;
     opts.listener = (struct gw_listener){ repair, NULL, ignore_incoherence, on_inferred, ignore_thread, on_withdrawn };
     repair->tracker = gw_tracker_new(&opts);
@@ -142,7 +143,7 @@ static int write_apart(const struct repair *repair, const struct gw_found_trace 
     if (child < 0 || waitpid(child, &status, 0) < 0)
         gw_error_add(repair->err, "cannot run a process: %s", strerror(errno));
     else if (!outcome->is_written && (fault = find_write_fault(folder)))
-        gw_error_add(repair->err, "cannot write in \"%s\": %s", repair->options->exports.output, strerror(fault));
+        gw_error_add(repair->err, "cannot write in \"%s\": %s", repair->settings->output, strerror(fault));
     else if (outcome->err.text[0])
         *repair->err = outcome->err;
     else if (!outcome->is_written)
@@ -210,15 +211,16 @@ static void report(const struct repair *repair, const char *folder, const struct
 }
 
 /* Adds to *inferred. A trace keeps its place under the operand. */
-static int repair_trace(const struct gw_options *options, const struct gw_found_trace *found, uint64_t *inferred,
+static int repair_trace(const struct gw_export_settings *settings, const struct gw_tracker_opts *tracker,
+                        const char *operand, const struct gw_found_trace *found, uint64_t *inferred,
                         struct gw_error *err)
 {
-    const char *operand = options->operands.at[0], *first = found->folders.at[0];
+    const char *first = found->folders.at[0];
     const char *below = strncmp(first, operand, strlen(operand)) == 0 ? first + strlen(operand) : "";
     below += strspn(below, "/");
-    char *folder = gw_format("%s%s%s", options->exports.output, below[0] ? "/" : "", below);
-    char *staging = gw_format("%s/.unfinished", options->exports.output);
-    struct repair repair = { options, .err = err };
+    char *folder = gw_format("%s%s%s", settings->output, below[0] ? "/" : "", below);
+    char *staging = gw_format("%s/.unfinished", settings->output);
+    struct repair repair = { settings, tracker, .err = err };
     struct gw_trace *trace =
         gw_trace_new(&(struct gw_trace_opts){ .ctx = &repair, .on_open = on_open, .on_error = on_error });
     struct gw_folder *files = gw_folder_open(found, trace);
@@ -300,21 +302,22 @@ static void on_search_error(void *ctx, const struct gw_error *err)
     *(enum gw_exit_status *)ctx = GW_EXIT_FAILED;
 }
 
-enum gw_exit_status gw_repair(struct gw_options *options)
+enum gw_exit_status gw_repair(const struct gw_export_settings *settings, const struct gw_tracker_opts *tracker,
+                              const char *trace)
 {
     enum gw_exit_status status = GW_EXIT_CLEAN;
     struct gw_finder finder = { .ctx = &status, .on_error = on_search_error };
     struct gw_error err = { 0 };
     uint64_t inferred = 0;
-    if (options->operands.len != 1 || !options->exports.output)
+    if (!trace || !settings->output)
         gw_error_add(&err, "usage: gapwatch repair TRACE --output DIR");
-    else if (gw_finder_search(&finder, options->operands.at[0], &err) == 0)
-        prepare_output(options->exports.output, &finder, options->operands.at[0], &err);
+    else if (gw_finder_search(&finder, trace, &err) == 0)
+        prepare_output(settings->output, &finder, trace, &err);
     if (err.text[0])
         on_search_error(&status, &err);
     for (size_t i = 0; !err.text[0] && i < finder.traces.len; i++) {
         struct gw_error cause = { 0 };
-        if (repair_trace(options, &finder.traces.at[i], &inferred, &cause) < 0)
+        if (repair_trace(settings, tracker, trace, &finder.traces.at[i], &inferred, &cause) < 0)
             on_search_error(&status, &cause);
     }
     if (inferred)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/base.h"
+#include "monitor/settings/declaration.h"
 
 enum gw_export_format { GW_EXPORT_UNSET, GW_EXPORT_CSV, GW_EXPORT_PERFETTO };
 
@@ -8,5 +8,6 @@ struct gw_export_settings {
     const char *output;
     enum gw_export_format format;
     double confidence_min;
-    bool uses_babeltrace; /* To read traces. */
 };
+
+extern const struct gw_declaration gw_export_declaration;

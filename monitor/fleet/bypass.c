@@ -1,7 +1,7 @@
 #include "monitor/fleet/bypass.h"
 
 #include "core/clock.h"
-#include "monitor/alert/outputs.h"
+#include "monitor/format/format.h"
 
 #include <stdlib.h>
 
@@ -25,17 +25,16 @@ static void on_alert(void *ctx, enum gw_record_type type, const struct gw_origin
     put(&bypass->recent, alert);
 }
 
-void gw_bypass_init(struct gw_bypass *bypass, struct gw_app *app)
+void gw_bypass_init(struct gw_bypass *bypass, struct gw_subscribers *subscribers)
 {
     const struct gw_queue_opts opts = { QUEUE_BYTES, GW_FULL_DROPS_OLDEST, free };
     gw_queue_init(&bypass->recent, &opts);
     gw_queue_init(&bypass->leaving, &opts);
-    gw_output_add_tap(&app->output, &(struct gw_tap){ 1U << GW_OUT_ALERT, bypass, on_alert });
+    gw_subscribe(subscribers, &(struct gw_subscriber){ 1U << GW_OUT_ALERT, bypass, on_alert });
 }
 
-bool gw_bypass_tick(struct gw_bypass *bypass, struct gw_app *app)
+bool gw_bypass_tick(struct gw_bypass *bypass, bool is_needed)
 {
-    const bool is_needed = gw_outputs_is_failing(app, GW_OUTPUT_STORE);
     bool has_more = false;
     for (const struct gw_bypass_alert *alert; (alert = gw_queue_peek(&bypass->recent, 0)); has_more = is_needed) {
         if (is_needed)
@@ -46,11 +45,6 @@ bool gw_bypass_tick(struct gw_bypass *bypass, struct gw_app *app)
             break;
     }
     return has_more;
-}
-
-void gw_bypass_detach(struct gw_bypass *bypass, struct gw_app *app)
-{
-    gw_output_remove_taps(&app->output, bypass);
 }
 
 void gw_bypass_fini(struct gw_bypass *bypass)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/queue.h"
-#include "monitor/app.h"
+#include "monitor/records/subscribers.h"
 
 struct gw_bypass_alert {
     uint64_t made_ms;
@@ -15,7 +15,6 @@ struct gw_bypass {
     struct gw_queue leaving; /* For the thread, which pops and frees them. */
 };
 
-void gw_bypass_init(struct gw_bypass *bypass, struct gw_app *app);
-bool gw_bypass_tick(struct gw_bypass *bypass, struct gw_app *app); /* Returns whether more are leaving. */
-void gw_bypass_detach(struct gw_bypass *bypass, struct gw_app *app);
+void gw_bypass_init(struct gw_bypass *bypass, struct gw_subscribers *subscribers);
+bool gw_bypass_tick(struct gw_bypass *bypass, bool is_needed); /* Returns whether more are leaving. */
 void gw_bypass_fini(struct gw_bypass *bypass);

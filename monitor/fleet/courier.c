@@ -28,16 +28,15 @@ static void write_metrics(void *ctx, struct gw_text *out)
     }
 }
 
-int gw_courier_start(struct gw_courier *courier, struct gw_app *app, const char *urls, const char *client,
+int gw_courier_start(struct gw_courier *courier, const struct gw_fleet_opts *opts, const char *urls, const char *client,
                      struct gw_error *err)
 {
-    *courier = (struct gw_courier){ .app = app };
+    *courier = (struct gw_courier){ .opts = *opts };
     pthread_mutex_init(&courier->lock, NULL);
     gw_queue_init(&courier->wakings, &(struct gw_queue_opts){ 1, GW_FULL_DROPS_NEWEST });
-    gw_metrics_add_writer(app, write_metrics, courier);
-    return gw_bus_init(&courier->bus, urls, &app->options->fleet, client, err) < 0
-               ? GW_FAIL(err, "cannot set up the bus")
-               : 0;
+    gw_metrics_add_writer(opts->alerts, write_metrics, courier);
+    return gw_bus_init(&courier->bus, urls, opts->settings, client, err) < 0 ? GW_FAIL(err, "cannot set up the bus")
+                                                                             : 0;
 }
 
 int gw_courier_run(struct gw_courier *courier, void *(*work)(void *ctx), void *ctx, struct gw_error *err)
@@ -59,7 +58,7 @@ void gw_courier_tick(struct gw_courier *courier)
     if (fault.text[0] && !courier->was_down)
         gw_say("the bus at %s: %s; trying again", name, fault.text);
     if (is_up || fault.text[0]) /* Until the first exchange, nothing is known. */
-        gw_outputs_report(courier->app, &(struct gw_output_report){ GW_OUTPUT_BUS, name, fault.text });
+        gw_outputs_report(courier->opts.alerts, &(struct gw_output_report){ GW_OUTPUT_BUS, name, fault.text });
     courier->was_up = is_up;
     courier->was_down = fault.text[0] != 0;
 }

@@ -2,17 +2,26 @@
 #pragma once
 
 #include "core/queue.h"
-#include "monitor/app.h"
+#include "monitor/alert/service.h"
 #include "monitor/fleet/bus.h"
+#include "monitor/records/subscribers.h"
 
 #include <pthread.h>
+
+/* All of it outlives whatever it is given to. */
+struct gw_fleet_opts {
+    const struct gw_fleet_settings *settings;
+    struct gw_store_service *store;
+    struct gw_alert_service *alerts;
+    struct gw_subscribers *subscribers;
+};
 
 struct gw_traffic {
     uint64_t messages, bytes;
 };
 
 struct gw_courier {
-    struct gw_app *app;
+    struct gw_fleet_opts opts;
     struct gw_bus bus; /* The thread's, but for its name. */
     pthread_t thread;
     bool has_thread, is_given_up;
@@ -27,7 +36,7 @@ struct gw_courier {
 };
 
 /* For the loop. gw_courier_fini must follow a start, even one that failed. */
-int gw_courier_start(struct gw_courier *courier, struct gw_app *app, const char *urls, const char *client,
+int gw_courier_start(struct gw_courier *courier, const struct gw_fleet_opts *opts, const char *urls, const char *client,
                      struct gw_error *err);
 int gw_courier_run(struct gw_courier *courier, void *(*work)(void *ctx), void *ctx, struct gw_error *err);
 void gw_courier_tick(struct gw_courier *courier); /* Says when the bus comes and goes, and keeps its alert. */

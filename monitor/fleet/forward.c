@@ -50,7 +50,7 @@ static bool forward_alert(struct gw_forwarder *forwarder, const char *host, cons
         struct gw_origin own;
         gw_origin_init(&own, parsed.source, NULL);
         own.is_collected = true;
-        gw_output_record(forwarder->output, GW_OUT_ALERT, origin ? origin : &own, &parsed.alert);
+        gw_emit(forwarder->subscribers, GW_OUT_ALERT, origin ? origin : &own, &parsed.alert);
         gw_origin_fini(&own);
     }
     gw_parsed_alert_fini(&parsed);
@@ -74,7 +74,7 @@ static bool forward_record(void *ctx, const struct gw_stored *stored)
     struct gw_origin origin = *stored->origin;
     origin.is_collected = true;
     if (stored->type != GW_OUT_ALERT)
-        gw_output_record(forwarding->forwarder->output, stored->type, &origin, stored->record);
+        gw_emit(forwarding->forwarder->subscribers, stored->type, &origin, stored->record);
     else if (!forward_alert(forwarding->forwarder, forwarding->host, &origin, stored->json))
         gw_say("%s sent an alert that this gapwatch cannot read; it is in the store", forwarding->host);
     return true;
@@ -89,10 +89,7 @@ static void note_publisher(void *ctx, const struct gw_stored_trace *trace)
 int gw_forward_batch(struct gw_forwarder *forwarder, const char *host, const struct gw_text *batch,
                      struct gw_error *err)
 {
-    const struct gw_output *output = forwarder->output;
-    /* The store's tap asks for everything, and has these already. */
-    const unsigned printed = output->opts.records | (output->opts.log_path ? output->opts.log_records : 0);
-    const unsigned wanted = printed | 1U << GW_OUT_GAP | 1U << GW_OUT_INCOHERENCE | 1U << GW_OUT_ALERT;
+    const unsigned wanted = forwarder->printed | 1U << GW_OUT_GAP | 1U << GW_OUT_INCOHERENCE | 1U << GW_OUT_ALERT;
     return gw_batch_read(batch->at, batch->len, wanted & FORWARDED, forward_record,
                          forwarder->presence ? note_publisher : NULL, &(struct forwarding){ forwarder, host }, err);
 }

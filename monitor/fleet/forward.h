@@ -4,11 +4,13 @@
 #include "core/error.h"
 #include "core/map.h"
 #include "monitor/analysis/presence.h"
-#include "monitor/output/output.h"
+#include "monitor/format/format.h"
+#include "monitor/records/subscribers.h"
 
 /* Zeroed but for its output, it is ready. */
 struct gw_forwarder {
-    struct gw_output *output;
+    const struct gw_subscribers *subscribers;
+    unsigned printed; /* What the terminal and the log want. The store subscribes to everything, but has it already. */
     struct gw_presence *presence; /* May be NULL. */
     struct gw_map passed[2];      /* The latest alert records and those before, each with whether it came early. */
 };

@@ -143,15 +143,15 @@ static void *take_in(void *ctx)
     return NULL;
 }
 
-int gw_intake_start(struct gw_intake *intake, struct gw_app *app, const char *urls, uv_async_t *on_round,
+int gw_intake_start(struct gw_intake *intake, const struct gw_fleet_opts *opts, const char *urls, uv_async_t *on_round,
                     struct gw_error *err)
 {
-    const struct gw_fleet_settings *settings = &app->options->fleet;
+    const struct gw_fleet_settings *settings = opts->settings;
     *intake = (struct gw_intake){ .on_round = on_round, .lock = PTHREAD_MUTEX_INITIALIZER };
     gw_queue_init(&intake->lent, &(struct gw_queue_opts){ 1, GW_FULL_WAITS });
-    gw_consumer_init(&intake->consumer, &intake->courier.bus, gw_store_id(app->store), settings->share,
+    gw_consumer_init(&intake->consumer, &intake->courier.bus, gw_store_id(opts->store), settings->share,
                      settings->shares);
-    if (gw_courier_start(&intake->courier, app, urls, intake->consumer.name, err) < 0)
+    if (gw_courier_start(&intake->courier, opts, urls, intake->consumer.name, err) < 0)
         return -1;
     return gw_courier_run(&intake->courier, take_in, intake, err);
 }

@@ -40,7 +40,7 @@ struct gw_intake {
 };
 
 /* For the loop. gw_intake_fini must follow a start, even one that failed. */
-int gw_intake_start(struct gw_intake *intake, struct gw_app *app, const char *urls, uv_async_t *on_round,
+int gw_intake_start(struct gw_intake *intake, const struct gw_fleet_opts *opts, const char *urls, uv_async_t *on_round,
                     struct gw_error *err);
 struct gw_round *gw_intake_borrow(struct gw_intake *intake); /* NULL while there is none. */
 void gw_intake_give_back(struct gw_intake *intake);          /* All of it is stored, or never can be. */

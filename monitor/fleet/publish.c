@@ -1,8 +1,8 @@
 #include "monitor/fleet/publish.h"
 
 #include "core/clock.h"
+#include "monitor/alert/outputs.h"
 #include "monitor/fleet/bypass.h"
-#include "monitor/fleet/courier.h"
 #include "monitor/store/spool.h"
 
 #include <stdlib.h>
@@ -10,6 +10,7 @@
 
 #define DRAIN_MS 10000 /* How long an exit waits for the bus, unless a signal allows less. */
 #define DRAIN_FAILURES_MAX 3
+#define LAST_TURN_MS 300 /* For the bus, even if the store has used up the time. */
 
 struct gw_fleet_service {
     struct gw_courier courier;
@@ -133,49 +134,48 @@ static void *publish(void *ctx)
     return NULL;
 }
 
-int gw_publish_start(struct gw_app *app, struct gw_error *err)
+int gw_publish_start(struct gw_fleet_service **service, const struct gw_fleet_opts *opts, struct gw_error *err)
 {
-    const struct gw_fleet_settings *settings = &app->options->fleet;
-    if (!settings->publish_url || !(app->options->command & GW_FOR_LIVE))
-        return 0;
-    struct gw_fleet_service *fleet = app->fleet = GW_NEW(struct gw_fleet_service);
+    const struct gw_fleet_settings *settings = opts->settings;
+    struct gw_fleet_service *fleet = *service = GW_NEW(struct gw_fleet_service);
     pthread_mutex_init(&fleet->store_lock, NULL);
-    gw_bypass_init(&fleet->bypass, app);
+    gw_bypass_init(&fleet->bypass, opts->subscribers);
     if (settings->host)
         memcpy(fleet->host, settings->host, strlen(settings->host));
     else
         gethostname(fleet->host, GW_HOST_BYTES_MAX);
-    if (gw_courier_start(&fleet->courier, app, settings->publish_url, fleet->host, err) < 0)
+    if (gw_courier_start(&fleet->courier, opts, settings->publish_url, fleet->host, err) < 0)
         return -1;
     if (!gw_host_is_valid(fleet->host))
         return GW_FAIL(err, "this machine's name, \"%s\", cannot be used on the bus; give --host-name", fleet->host);
-    fleet->store = app->store;
+    fleet->store = opts->store;
     fleet->blank = (struct gw_message){ .host = fleet->host,
                                         .heartbeat_ms = settings->heartbeat_ms,
-                                        .origin = gw_store_id(app->store) };
+                                        .origin = gw_store_id(opts->store) };
     return gw_courier_run(&fleet->courier, publish, fleet, err);
 }
 
-void gw_publish_tick(struct gw_app *app, uint64_t now_ms)
+static bool tick_bypass(struct gw_fleet_service *fleet)
 {
-    (void)now_ms;
-    struct gw_fleet_service *fleet = app->fleet;
-    if (!fleet)
-        return;
-    const uint64_t spooled = gw_store_status(app->store).spooled;
-    if (gw_bypass_tick(&fleet->bypass, app) || spooled != fleet->spooled)
+    return gw_bypass_tick(&fleet->bypass, gw_outputs_is_failing(fleet->courier.opts.alerts, GW_OUTPUT_STORE));
+}
+
+void gw_publish_tick(struct gw_fleet_service *fleet)
+{
+    const uint64_t spooled = gw_store_status(fleet->courier.opts.store).spooled;
+    if (tick_bypass(fleet) || spooled != fleet->spooled)
         gw_courier_wake(&fleet->courier);
     fleet->spooled = spooled;
     gw_courier_tick(&fleet->courier);
 }
 
-static void stop_thread(struct gw_app *app, struct gw_fleet_service *fleet)
+static void stop_thread(struct gw_fleet_service *fleet, uint64_t deadline_ms)
 {
     struct gw_courier *courier = &fleet->courier;
-    if (gw_bypass_tick(&fleet->bypass, app))
+    if (tick_bypass(fleet))
         gw_courier_wake(courier);
-    gw_store_sync(app->store);
-    if (!gw_courier_join(courier, gw_app_deadline_ms(app)) || !fleet->has_left) {
+    gw_store_sync(courier->opts.store, deadline_ms);
+    if (!gw_courier_join(courier, GW_MAX(deadline_ms, gw_monotonic_ms() + LAST_TURN_MS)) || !fleet->has_left) {
         pthread_mutex_lock(&courier->lock);
         gw_say("the bus at %s: %s; what it has not taken stays in the store, and the next run will publish it",
                courier->bus.name, courier->fault.text[0] ? courier->fault.text : "it is too slow");
@@ -188,16 +188,12 @@ static void stop_thread(struct gw_app *app, struct gw_fleet_service *fleet)
     pthread_mutex_unlock(&fleet->store_lock);
 }
 
-bool gw_publish_finish(struct gw_app *app)
+void gw_publish_finish(struct gw_fleet_service *fleet, uint64_t deadline_ms)
 {
     static struct gw_fleet_service *volatile given_up; /* Keeps it in reach, so that it does not count as a leak. */
-    struct gw_fleet_service *fleet = app->fleet;
-    if (!fleet)
-        return true;
-    app->fleet = NULL;
     if (fleet->courier.has_thread)
-        stop_thread(app, fleet);
-    gw_bypass_detach(&fleet->bypass, app);
+        stop_thread(fleet, deadline_ms);
+    gw_unsubscribe(fleet->courier.opts.subscribers, &fleet->bypass);
     given_up = gw_courier_fini(&fleet->courier) ? NULL : fleet;
     if (!given_up) {
         pthread_mutex_destroy(&fleet->store_lock);
@@ -206,5 +202,4 @@ bool gw_publish_finish(struct gw_app *app)
         free(fleet->batch.at);
         free(fleet);
     }
-    return true;
 }

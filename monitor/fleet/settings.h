@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/alloc.h"
+#include "monitor/settings/declaration.h"
 
 struct gw_fleet_settings {
     const char *publish_url; /* NULL unless watch publishes. */
@@ -12,3 +12,5 @@ struct gw_fleet_settings {
     const char *ca_path, *cert_path, *key_path;
     const char *credentials_path, *password_path, *token_path;
 };
+
+extern const struct gw_declaration gw_fleet_declaration;

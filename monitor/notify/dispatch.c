@@ -46,7 +46,7 @@ static void end_destinations(struct gw_dispatch *dispatch, bool are_removed)
     dispatch->destinations.len = 0;
 }
 
-void gw_dispatch_configure(struct gw_dispatch *dispatch, const struct gw_alert_settings *settings)
+void gw_dispatch_configure(struct gw_dispatch *dispatch, const struct gw_notify_settings *settings)
 {
     const size_t count = settings->destinations.len;
     struct gw_destination **next = gw_alloc(count + 1, sizeof(struct gw_destination *));

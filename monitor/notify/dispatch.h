@@ -16,7 +16,7 @@ struct gw_dispatch {
 };
 
 /* A destination that stays keeps its backlog and its counts. A new one is told what is firing. */
-void gw_dispatch_configure(struct gw_dispatch *dispatch, const struct gw_alert_settings *settings);
+void gw_dispatch_configure(struct gw_dispatch *dispatch, const struct gw_notify_settings *settings);
 
 /* One that `is_remote` may never be resolved, should its host die, so it lapses after a long silence. */
 void gw_dispatch_alert(struct gw_dispatch *dispatch, const struct gw_origin *origin, const struct gw_alert *alert,

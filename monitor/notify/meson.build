@@ -7,4 +7,6 @@ monitor_sources += files(
   'local.c',
   'notice.c',
   'paging.c',
+  'settings.c',
+  'status.c',
 )

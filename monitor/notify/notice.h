@@ -1,7 +1,7 @@
 /* One record of an alert, kept for as long as a destination needs it, and the forms in which it leaves. */
 #pragma once
 
-#include "monitor/alert/settings.h"
+#include "monitor/notify/settings.h"
 #include "monitor/records/record.h"
 
 struct gw_notice {

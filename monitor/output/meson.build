@@ -1,1 +1,10 @@
-monitor_sources += files('diagnostics.c', 'line_file.c', 'log_tail.c', 'output.c', 'pump.c', 'rotation.c', 'writer.c')
+monitor_sources += files(
+  'diagnostics.c',
+  'line_file.c',
+  'log_tail.c',
+  'output.c',
+  'pump.c',
+  'rotation.c',
+  'settings.c',
+  'writer.c',
+)

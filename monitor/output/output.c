@@ -13,6 +13,7 @@ static bool wants_colour(void)
 int gw_output_open(struct gw_output *output, const struct gw_output_opts *opts, struct gw_error *err)
 {
     *output = (struct gw_output){ .opts = *opts };
+    output->opts.records = gw_output_printed_records(opts);
     output->opts.style.has_colour = wants_colour();
     output->opts.log_records = opts->log_path ? opts->log_records : 0;
     if (opts->log_path &&
@@ -25,27 +26,9 @@ int gw_output_open(struct gw_output *output, const struct gw_output_opts *opts, 
 
 bool gw_output_close(struct gw_output *output, uint64_t deadline_ms)
 {
-    free(output->taps.at);
     gw_output_flush(output); /* So that neither waits for the other. */
     const bool is_logged = gw_writer_close_by(&output->log, deadline_ms);
     return gw_writer_close_by(&output->out, deadline_ms) && is_logged;
-}
-
-void gw_output_add_tap(struct gw_output *output, const struct gw_tap *tap)
-{
-    if (tap->records >> GW_OUT_INTERVAL & 1)
-        output->sole_interval_tap = gw_output_wants(output, GW_OUT_INTERVAL) ? (struct gw_tap){ 0 } : *tap;
-    *GW_PUSH(output->taps) = *tap;
-    output->tapped_records |= tap->records;
-}
-
-void gw_output_remove_taps(struct gw_output *output, const void *ctx)
-{
-    for (size_t i = 0; i < output->taps.len; i++)
-        if (output->taps.at[i].ctx == ctx)
-            output->taps.at[i].records = 0;
-    if (output->sole_interval_tap.ctx == ctx)
-        output->sole_interval_tap = (struct gw_tap){ 0 };
 }
 
 static bool has_room(struct gw_writer *writer, enum gw_record_type type)
@@ -55,20 +38,21 @@ static bool has_room(struct gw_writer *writer, enum gw_record_type type)
     return !is_skipped;
 }
 
-GW_APART void send_to_all(struct gw_output *output, enum gw_record_type type, const struct gw_origin *origin,
-                          const void *record)
+static void log_record(void *ctx, enum gw_record_type type, const struct gw_origin *origin, const void *record)
 {
-    for (size_t i = 0; i < output->taps.len; i++)
-        if (output->taps.at[i].records >> type & 1)
-            output->taps.at[i].on_record(output->taps.at[i].ctx, type, origin, record);
-    const void *logged = output->opts.log_records >> type & 1 ? record : NULL;
-    if (logged && output->log_filter.admit)
-        logged = output->log_filter.admit(output->log_filter.ctx, type, origin, record);
-    if (logged && has_room(&output->log, type)) {
-        gw_format_json(&output->log.buffer, type, origin, logged);
-        gw_writer_added(&output->log);
-    }
-    if (!(output->opts.records >> type & 1) || !has_room(&output->out, type))
+    struct gw_output *output = ctx;
+    if (output->log_filter.admit)
+        record = output->log_filter.admit(output->log_filter.ctx, type, origin, record);
+    if (!record || !has_room(&output->log, type))
+        return;
+    gw_format_json(&output->log.buffer, type, origin, record);
+    gw_writer_added(&output->log);
+}
+
+static void print_record(void *ctx, enum gw_record_type type, const struct gw_origin *origin, const void *record)
+{
+    struct gw_output *output = ctx;
+    if (!has_room(&output->out, type))
         return;
     if (output->opts.is_json)
         gw_format_json(&output->out.buffer, type, origin, record);
@@ -77,14 +61,15 @@ GW_APART void send_to_all(struct gw_output *output, enum gw_record_type type, co
     gw_writer_added(&output->out);
 }
 
-void gw_output_record(struct gw_output *output, enum gw_record_type type, const struct gw_origin *origin,
-                      const void *record)
+static void flush(void *ctx)
 {
-    const struct gw_tap *tap = &output->sole_interval_tap;
-    if (type == GW_OUT_INTERVAL && tap->on_record)
-        tap->on_record(tap->ctx, type, origin, record);
-    else
-        send_to_all(output, type, origin, record);
+    gw_output_flush(ctx);
+}
+
+void gw_output_subscribe(struct gw_output *output, struct gw_subscribers *subscribers)
+{
+    gw_subscribe(subscribers, &(struct gw_subscriber){ output->opts.log_records, output, log_record });
+    gw_subscribe(subscribers, &(struct gw_subscriber){ output->opts.records, output, print_record, flush });
 }
 
 void gw_output_flush(struct gw_output *output)

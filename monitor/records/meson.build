@@ -1,1 +1,1 @@
-monitor_sources += files('exposition.c', 'rules.c', 'summary.c')
+monitor_sources += files('exposition.c', 'record.c', 'rules.c', 'subscribers.c', 'summary.c')

@@ -1,6 +1,7 @@
 /* The records that gapwatch gives out. docs/records.md describes each field. */
 #pragma once
 
+#include "core/error.h"
 #include "core/gap.h"
 #include "core/text.h"
 #include "fsm/tracker.h"
@@ -29,6 +30,9 @@ enum gw_record_type {
 };
 
 #define GW_ALL_RECORDS ((1U << GW_OUT_TYPE_COUNT) - 1)
+
+/* `all`, or names of record types with commas between. */
+int gw_parse_records(const char *text, unsigned *records, struct gw_error *err);
 
 /* Whom a record is about. */
 struct gw_origin {

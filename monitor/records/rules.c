@@ -1,5 +1,7 @@
 #include "monitor/records/rules.h"
 
+#include "monitor/settings/spelling.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -86,4 +88,12 @@ enum gw_severity gw_severity_find(const char *name)
     while (severity < GW_SEVERITY_COUNT && strcmp(gw_severity_name(severity), name) != 0)
         severity++;
     return severity;
+}
+
+int gw_parse_severity(const char *text, enum gw_severity *severity, struct gw_error *err)
+{
+    for (*severity = 0; *severity < GW_SEVERITY_COUNT; ++*severity)
+        if (gw_spelling_is(text, gw_severity_name(*severity)))
+            return 0;
+    return GW_FAIL(err, "\"%s\" is not info, warning or critical", text);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/alloc.h"
+#include "core/error.h"
 
 /* Name, severity, seconds that it must hold before it fires, and seconds without its cause before it resolves. */
 #define GW_RULES(X)                                               \
@@ -83,3 +84,5 @@ const char *gw_severity_name(enum gw_severity severity);
 /* Each returns its enum's _COUNT for a name that it does not know. */
 enum gw_rule gw_rule_find(const char *name);
 enum gw_severity gw_severity_find(const char *name);
+
+int gw_parse_severity(const char *text, enum gw_severity *severity, struct gw_error *err);

@@ -1,6 +1,5 @@
 /* Visits the session daemon now and then, one visit at a time, and acts on what each brings back. */
 #include "monitor/alert/service.h"
-#include "monitor/session/commands.h"
 #include "monitor/session/service.h"
 #include "transport/control/helper.h"
 #include "transport/control/triggers.h"
@@ -81,7 +80,7 @@ static void report(struct gw_control_service *service, const struct gw_daemon_li
     for (const struct gw_filling *found = link->fillings; found < link->fillings + link->filling_count; found++) {
         const struct gw_controlled *controlled = source_named(service, found->session);
         if (controlled)
-            GW_ALERTS_PULSE(service->app, GW_RULE_BUFFERS_FILLING, controlled->source->name, found->channel,
+            GW_ALERTS_PULSE(service->opts.alerts, GW_RULE_BUFFERS_FILLING, controlled->source->name, found->channel,
                             "a buffer of channel %s was %.0f%% full", found->channel, 100 * found->share);
     }
     const struct gw_controlled *dumped = link->to_dump.text[0] ? source_named(service, link->to_dump.text) : NULL;
@@ -89,7 +88,7 @@ static void report(struct gw_control_service *service, const struct gw_daemon_li
         gw_say("%s: cannot regenerate the state dump: %s", dumped->source->name, link->dump_err.text);
     } else if (dumped) {
         service->statedumps++;
-        GW_ALERTS_PULSE(service->app, GW_RULE_STATEDUMP_REGENERATED, dumped->source->name, NULL, "%s",
+        GW_ALERTS_PULSE(service->opts.alerts, GW_RULE_STATEDUMP_REGENERATED, dumped->source->name, NULL, "%s",
                         "the state dump was regenerated after a loss");
     }
 }
@@ -129,7 +128,7 @@ static void keep_what_was_known(struct gw_control_service *service, struct gw_lo
 
 static void alert_gone(struct gw_control_service *service, const char *source)
 {
-    GW_ALERTS_PULSE(service->app, GW_RULE_SESSION_GONE, source, NULL, "%s",
+    GW_ALERTS_PULSE(service->opts.alerts, GW_RULE_SESSION_GONE, source, NULL, "%s",
                     "the session is gone: its session daemon has ended");
 }
 
@@ -176,7 +175,7 @@ static void come_back(struct gw_job *job)
             struct gw_controlled *controlled = service->sources.at[i];
             gw_local_review(service, controlled);
             if (controlled->is_in_question)
-                gw_alerts_daemon_answered(&controlled->source->alerts);
+                gw_alerts_daemon_answered(gw_alerts_of(service->opts.alerts, controlled->source));
         }
         if (service->on_survey)
             service->on_survey(service->ctx);
@@ -188,7 +187,7 @@ static void come_back(struct gw_job *job)
 static bool is_due_a_statedump(const struct gw_control_service *service, const struct gw_controlled *controlled,
                                uint64_t now_ms)
 {
-    const struct gw_control_settings *settings = &service->app->options->control;
+    const struct gw_control_settings *settings = service->opts.settings;
     const struct gw_local_session *session = gw_local_session_of(service, controlled);
     /* A dump can itself overflow the buffers, and must not call for another. */
     const uint64_t covered_ms = controlled->statedump_ms ? controlled->statedump_ms + STATEDUMP_QUIET_MS : 0;
@@ -232,7 +231,7 @@ static void choose_sessions(struct gw_control_service *service, uint64_t now_ms)
     service->link->wanted.len = 0;
     for (size_t i = 0; i < service->sources.len; i++) {
         struct gw_controlled *controlled = service->sources.at[i];
-        controlled->is_in_question = gw_alerts_await_daemon(&controlled->source->alerts);
+        controlled->is_in_question = gw_alerts_await_daemon(gw_alerts_of(service->opts.alerts, controlled->source));
         if (session_of(controlled) && has_news(controlled, now_ms))
             want(service->link, controlled, now_ms);
     }
@@ -256,7 +255,7 @@ static void choose_sessions(struct gw_control_service *service, uint64_t now_ms)
 static void choose_triggers(struct gw_control_service *service)
 {
     struct gw_daemon_link *link = service->link;
-    const struct gw_rule_settings *rule = gw_alerts_rule(service->app, GW_RULE_BUFFERS_FILLING);
+    const struct gw_rule_settings *rule = gw_alerts_rule(service->opts.alerts, GW_RULE_BUFFERS_FILLING);
     uint64_t hash = gw_hash(1, (uint64_t)(1e9 * rule->threshold));
     link->targets.len = 0;
     for (size_t i = 0; rule->is_enabled && rule->threshold > 0 && i < service->sources.len; i++) {
@@ -294,7 +293,7 @@ static void choose_statedump(struct gw_control_service *service, uint64_t now_ms
 static void set_out(struct gw_control_service *service, uint64_t now_ms, bool needs_survey)
 {
     struct gw_daemon_link *link = service->link;
-    const struct gw_control_settings *settings = &service->app->options->control;
+    const struct gw_control_settings *settings = service->opts.settings;
     choose_sessions(service, now_ms);
     choose_triggers(service);
     choose_statedump(service, now_ms);
@@ -315,7 +314,7 @@ void gw_daemon_hurry(struct gw_control_service *service)
 {
     service->link->is_hurried = true;
     if (!service->link->is_busy)
-        set_out(service, uv_now(service->app->loop), true);
+        set_out(service, uv_now(service->opts.loop), true);
 }
 
 void gw_daemon_note_closing(struct gw_control_service *service, const struct gw_controlled *controlled)
@@ -323,14 +322,14 @@ void gw_daemon_note_closing(struct gw_control_service *service, const struct gw_
     if (!gw_local_is_listed(service, controlled))
         return;
     *GW_PUSH(service->link->closed) = gw_strdup(controlled->source->name);
-    service->link->closed_ms = uv_now(service->app->loop);
+    service->link->closed_ms = uv_now(service->opts.loop);
     gw_daemon_hurry(service);
 }
 
-bool gw_control_is_checking(const struct gw_app *app)
+bool gw_control_is_checking(const struct gw_control_service *service)
 {
-    const struct gw_daemon_link *link = app->control ? app->control->link : NULL;
-    return link && link->closed.len && uv_now(app->loop) - link->closed_ms < CHECK_PATIENCE_MS;
+    const struct gw_daemon_link *link = service ? service->link : NULL;
+    return link && link->closed.len && uv_now(service->opts.loop) - link->closed_ms < CHECK_PATIENCE_MS;
 }
 
 void gw_daemon_tick(struct gw_control_service *service, uint64_t now_ms)
@@ -338,7 +337,7 @@ void gw_daemon_tick(struct gw_control_service *service, uint64_t now_ms)
     const struct gw_daemon_link *link = service->link;
     if (link->is_busy)
         return;
-    const bool counts = service->app->options->control.counters;
+    const bool counts = service->opts.settings->counters;
     /* With nothing local to watch, one more visit takes the triggers away, and then the daemon is left in peace. */
     bool has_work = counts || link->targets.len;
     bool is_urgent = false;
@@ -346,7 +345,7 @@ void gw_daemon_tick(struct gw_control_service *service, uint64_t now_ms)
         const struct gw_controlled *controlled = service->sources.at[i];
         has_work = has_work || controlled->is_local || gw_local_is_listed(service, controlled);
         is_urgent |= is_young(controlled, now_ms) && service->survey.has_daemon;
-        is_urgent |= gw_alerts_await_daemon(&controlled->source->alerts);
+        is_urgent |= gw_alerts_await_daemon(gw_alerts_of(service->opts.alerts, controlled->source));
     }
     if (is_urgent || (has_work && now_ms - link->visit_ms >= VISIT_PERIOD_MS))
         set_out(service, now_ms, counts || is_urgent);
@@ -354,7 +353,7 @@ void gw_daemon_tick(struct gw_control_service *service, uint64_t now_ms)
 
 uint64_t gw_daemon_awaited_ms(const struct gw_control_service *service)
 {
-    return service->link->is_busy ? uv_now(service->app->loop) - service->link->visit_ms : 0;
+    return service->link->is_busy ? uv_now(service->opts.loop) - service->link->visit_ms : 0;
 }
 
 void gw_link_to_daemon(struct gw_control_service *service)

@@ -75,7 +75,7 @@ void gw_local_identify(struct gw_control_service *service, struct gw_controlled 
         return;
     controlled->created_s = created_s;
     controlled->described_ms = 0;
-    controlled->sought_ms = created_s ? uv_now(service->app->loop) : 0;
+    controlled->sought_ms = created_s ? uv_now(service->opts.loop) : 0;
     gw_local_review(service, controlled);
     gw_daemon_hurry(service);
 }
@@ -90,7 +90,7 @@ void gw_local_tell_hidden(const struct gw_control_service *service, struct gw_co
         return;
     if (service->survey.has_daemon && geteuid() != 0)
         gw_say("%s: its filters and settings are unknown: " GW_OWN_SESSIONS_ONLY, controlled->source->name);
-    else if (service->app->options->control.regenerates_statedump)
+    else if (service->opts.settings->regenerates_statedump)
         gw_say("%s: cannot regenerate its state dump: %s", controlled->source->name,
                service->survey.has_daemon ? "the session daemon does not list it" : service->survey.err.text);
 }
@@ -131,7 +131,7 @@ static const struct gw_event_rule *rule_hiding_from_models(const struct gw_local
 
 static void learn_filters(struct gw_controlled *controlled, const struct gw_local_channel *channel)
 {
-    const struct gw_tracker_opts *models = &controlled->source->analysis->tracker;
+    const struct gw_tracker_opts *models = &controlled->source->analysis->settings->tracker;
     if (controlled->is_partial[channel->is_kernel] || models->is_partial ||
         !(channel->is_kernel || models->machine_count))
         return;
@@ -213,12 +213,12 @@ static void compare_counters(const struct gw_controlled *controlled, struct gw_c
 void gw_local_review(struct gw_control_service *service, struct gw_controlled *controlled)
 {
     const struct gw_local_session *session = gw_local_session_of(service, controlled);
-    if (!session || service->app->options->control.counters)
+    if (!session || service->opts.settings->counters)
         return;
-    controlled->is_local = controlled->source->alerts.has_daemon = true;
+    controlled->is_local = gw_alerts_of(service->opts.alerts, controlled->source)->has_daemon = true;
     /* Each tick of record's switch timer uses up a sub-buffer, as a live timer's does, and --live sets either. */
-    if (service->app->options->command == GW_FOR_RECORD)
-        ((struct gw_local_session *)session)->live_timer_us = service->app->options->control.live_timer_us;
+    if (service->opts.command == GW_FOR_RECORD)
+        ((struct gw_local_session *)session)->live_timer_us = service->opts.settings->live_timer_us;
     if (session->without_rules.text[0] && !controlled->has_told_without_rules) {
         controlled->has_told_without_rules = true;
         gw_say("%s: cannot learn its filters and settings: %s; if it has any filter, pass --partial",
@@ -228,8 +228,8 @@ void gw_local_review(struct gw_control_service *service, struct gw_controlled *c
         const struct gw_local_channel *channel = &session->channels.at[i];
         learn_filters(controlled, channel);
         struct gw_counter_pair *pair = find_pair(controlled, channel->is_kernel, channel->name);
-        if (pair && service->app->options->control.compares_counters)
-            compare_counters(controlled, pair, channel->events_discarded, uv_now(service->app->loop));
+        if (pair && service->opts.settings->compares_counters)
+            compare_counters(controlled, pair, channel->events_discarded, uv_now(service->opts.loop));
     }
     for (int is_kernel = 0; is_kernel < 2; is_kernel++)
         gw_source_know_settings(controlled->source, is_kernel ? "kernel" : "ust",
@@ -249,7 +249,7 @@ void gw_local_gaps(struct gw_control_service *service, struct gw_controlled *con
             gap->packets_lost = GW_COUNT_UNKNOWN;
         }
         if (!gap->replayed && gw_gap_is_tracers(gap))
-            controlled->loss_ms = uv_now(service->app->loop);
+            controlled->loss_ms = uv_now(service->opts.loop);
     }
 }
 
@@ -257,7 +257,7 @@ void gw_local_write_metrics(void *ctx, struct gw_text *out)
 {
     const struct gw_control_service *service = ctx;
     static const char discarded[] = "gapwatch_daemon_events_discarded_total", dumps[] = "gapwatch_statedumps_total";
-    const struct gw_control_settings *settings = &service->app->options->control;
+    const struct gw_control_settings *settings = service->opts.settings;
     gw_metric_family(out, discarded, "Events discarded, as the local session daemon counts them.");
     for (size_t i = 0; (settings->counters || settings->compares_counters) && i < service->sources.len; i++) {
         const struct gw_controlled *controlled = service->sources.at[i];

@@ -40,7 +40,7 @@ static const struct gw_advice *advise(struct gw_control_service *service, const 
 {
     gw_adviser_advise(&controlled->adviser, span, gw_local_session_of(service, controlled), &service->advice);
     /* Recreating the session would end the recording, which takes the same settings as options. */
-    if (service->app->options->command == GW_FOR_RECORD)
+    if (service->opts.command == GW_FOR_RECORD)
         return &service->advice;
     memcpy(service->advice.session, controlled->session, sizeof service->advice.session);
     if (span == GW_SPAN_WHOLE) {
@@ -50,10 +50,10 @@ static const struct gw_advice *advise(struct gw_control_service *service, const 
     return &service->advice;
 }
 
-const struct gw_advice *gw_advice_for(struct gw_app *app, const struct gw_source *source)
+const struct gw_advice *gw_advice_for(struct gw_control_service *service, const struct gw_source *source)
 {
-    const struct gw_controlled *controlled = app->control ? gw_controlled_of(app->control, source) : NULL;
-    return controlled ? advise(app->control, controlled, GW_SPAN_WHOLE) : NULL;
+    const struct gw_controlled *controlled = service ? gw_controlled_of(service, source) : NULL;
+    return controlled ? advise(service, controlled, GW_SPAN_WHOLE) : NULL;
 }
 
 static struct gw_advice_text put_in_words(struct gw_control_service *service, const struct gw_controlled *controlled,
@@ -64,7 +64,7 @@ static struct gw_advice_text put_in_words(struct gw_control_service *service, co
     words->len = json->len = 0;
     gw_advice_json(json, advice);
     /* On disk the verdict is a moment away, and its recipe covers all of the loss. */
-    if (span == GW_SPAN_INCIDENT && !service->app->loop)
+    if (span == GW_SPAN_INCIDENT && !service->opts.loop)
         service->advice.session[0] = '\0';
     gw_advice_lines(words, advice);
     if (!words->len)
@@ -101,7 +101,7 @@ static void on_source_open(void *ctx, struct gw_source *source)
     controlled->source = source;
     controlled->adviser.live_timer_us = source->live ? source->live->timer_us : 0;
     if (service->link && source->live && gw_local_name_of(source)) {
-        controlled->opened_ms = uv_now(service->app->loop);
+        controlled->opened_ms = uv_now(service->opts.loop);
         gw_daemon_hurry(service);
     }
 }
@@ -131,8 +131,8 @@ static void on_trace_open(void *ctx, struct gw_follower *follower)
     struct gw_controlled_trace *trace = service->traces.at[at] = GW_NEW(struct gw_controlled_trace);
     gw_map_put(&service->trace_of_follower, (uintptr_t)follower, (uint32_t)at);
     trace->owner = gw_controlled_of(service, follower->source);
-    if (service->app->loop)
-        trace->owner->traced_ms = uv_now(service->app->loop);
+    if (service->opts.loop)
+        trace->owner->traced_ms = uv_now(service->opts.loop);
     gw_local_identify(service, trace->owner, follower->info);
 }
 
@@ -140,7 +140,7 @@ static void on_trace_close(void *ctx, struct gw_follower *follower)
 {
     struct gw_control_service *service = ctx;
     struct gw_controlled_trace *trace = trace_of(service, follower);
-    if (service->app->options->command != GW_FOR_RECORD)
+    if (service->opts.command != GW_FOR_RECORD)
         gw_advice_add_missing(trace->owner->adviser.enable, follower, trace->owner->session);
     gw_adviser_note_doubts(&trace->owner->adviser, follower);
     gw_trace_adviser_fini(&trace->adviser);
@@ -158,7 +158,7 @@ static void on_packet_in(void *ctx, struct gw_follower *follower, const struct g
     if (!trace)
         return;
     gw_adviser_packet(&trace->owner->adviser, &trace->adviser, stream, packet);
-    if (service->app->web)
+    if (service->opts.samples_always)
         gw_adviser_sample(&trace->owner->adviser, &trace->adviser, follower, packet);
     if (trace->owner->created_s)
         gw_local_count(trace, follower, stream, &packet->info);
@@ -186,15 +186,15 @@ static void on_gaps(void *ctx, struct gw_follower *follower, struct gw_gap *gaps
 
 void gw_control_observe(struct gw_control_service *service)
 {
-    *GW_PUSH(service->app->analysis.observers) = (struct gw_observer){ .ctx = service,
-                                                                       .on_source_open = on_source_open,
-                                                                       .on_source_close = on_source_close,
-                                                                       .on_trace_open = on_trace_open,
-                                                                       .on_trace_close = on_trace_close,
-                                                                       .on_packet_in = on_packet_in,
-                                                                       .on_packet_done = on_packet_done,
-                                                                       .on_gaps = on_gaps };
-    gw_alerts_set_adviser(service->app, &(struct gw_adviser){ service, on_alert });
+    *GW_PUSH(service->opts.analysis->observers) = (struct gw_observer){ .ctx = service,
+                                                                        .on_source_open = on_source_open,
+                                                                        .on_source_close = on_source_close,
+                                                                        .on_trace_open = on_trace_open,
+                                                                        .on_trace_close = on_trace_close,
+                                                                        .on_packet_in = on_packet_in,
+                                                                        .on_packet_done = on_packet_done,
+                                                                        .on_gaps = on_gaps };
+    gw_alerts_set_adviser(service->opts.alerts, &(struct gw_adviser){ service, on_alert });
 }
 
 /* A watch may never come to its verdict. */
@@ -215,12 +215,13 @@ void gw_control_tick(struct gw_control_service *service, uint64_t now_ms)
     for (size_t i = 0; i < service->sources.len; i++) {
         struct gw_controlled *controlled = service->sources.at[i];
         const struct gw_live_status *live = controlled->source->live;
-        if (controlled->source->alerts.is_blind && live && live->state == GW_LIVE_FOLLOWING)
+        if (gw_alerts_of(service->opts.alerts, controlled->source)->is_blind && live &&
+            live->state == GW_LIVE_FOLLOWING)
             controlled->silent_ms = now_ms;
         controlled->adviser.was_just_silent =
             controlled->silent_ms &&
             now_ms - controlled->silent_ms < AFTERMATH_MS + controlled->adviser.live_timer_us / 1000;
-        if (service->app->options->command == GW_FOR_WATCH) {
+        if (service->opts.command == GW_FOR_WATCH) {
             tell_missing(controlled, now_ms);
             gw_local_tell_hidden(service, controlled, now_ms);
         }

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "monitor/advice/adviser.h"
-#include "monitor/app.h"
+#include "monitor/alert/alerts.h"
+#include "monitor/session/settings.h"
 #include "transport/control/worker.h"
 
 #define GW_NEWS_BYTES (UINT64_C(512) << 10) /* Enough to call for a survey. */
@@ -46,8 +47,18 @@ struct gw_controlled_trace {
     GW_VECTOR(struct gw_counted_stream) streams;
 };
 
+/* All of it outlives the service. */
+struct gw_control_opts {
+    const struct gw_control_settings *settings;
+    enum gw_command_bit command;
+    uv_loop_t *loop; /* NULL for `analyze`. */
+    struct gw_analysis *analysis;
+    struct gw_alert_service *alerts;
+    bool samples_always; /* Advice may be asked for at any time, and not only with an alert. */
+};
+
 struct gw_control_service {
-    struct gw_app *app;
+    struct gw_control_opts opts;
     GW_VECTOR(struct gw_controlled *) sources;
     GW_VECTOR(struct gw_controlled_trace *) traces; /* NULL in a free place. */
     struct gw_map trace_of_follower;
@@ -68,7 +79,12 @@ void gw_control_observe(struct gw_control_service *service);
 void gw_control_tick(struct gw_control_service *service, uint64_t now_ms);
 void gw_control_forget(struct gw_control_service *service);
 
+/* The advice for an open source, over all of its losses. It is valid until the next call, and NULL if there is none. */
+const struct gw_advice *gw_advice_for(struct gw_control_service *service, const struct gw_source *source);
+
 /* link.c: keeps the survey fresh. */
+/* Whether the session daemon is being asked why a session has ended. An alert may follow. */
+bool gw_control_is_checking(const struct gw_control_service *service);
 void gw_link_to_daemon(struct gw_control_service *service);
 void gw_daemon_hurry(struct gw_control_service *service); /* Asks for a survey now. */
 /* A trace does not say whether its session was destroyed or went with its daemon, so the daemon is asked. */

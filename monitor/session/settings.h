@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/alloc.h"
+#include "monitor/settings/declaration.h"
 
 struct gw_control_settings {
     bool without_daemon, counters, compares_counters, regenerates_statedump;
@@ -14,3 +14,5 @@ struct gw_control_settings {
     uint16_t ports[3]; /* Control, data and live. 0 when not given. */
     uint64_t subbuf_bytes, subbuf_count, read_timer_us, live_timer_us, disk_bytes;
 };
+
+extern const struct gw_declaration gw_control_declaration;

@@ -1,1 +1,1 @@
-monitor_sources += files('spelling.c', 'values.c', 'yaml_file.c')
+monitor_sources += files('arguments.c', 'config.c', 'spelling.c', 'values.c', 'yaml_file.c')

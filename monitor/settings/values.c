@@ -1,10 +1,9 @@
 #include "monitor/settings/values.h"
 
-#include "monitor/records/record.h"
-
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 #include <time.h>
 
@@ -190,26 +189,15 @@ int gw_parse_share(const char *text, double *share, struct gw_error *err)
     return 0;
 }
 
-int gw_parse_records(const char *text, unsigned *records, struct gw_error *err)
+#define DURATION_MS_MAX (UINT64_C(7) * 86400 * 1000)
+
+int gw_parse_ms(const char *text, uint64_t min_ms, uint64_t *ms, struct gw_error *err)
 {
-    static const char *const names[] = {
-#define X(id, name) name,
-        GW_RECORD_TYPES(X) "all"
-#undef X
-    };
-    *records = 0;
-    for (const char *at = text; *at || !*records;) {
-        const size_t len = strcspn(at, ", ");
-        size_t type = 0;
-        while (type < GW_COUNT(names) && (strlen(names[type]) != len || strncasecmp(names[type], at, len) != 0))
-            type++;
-#define X(id, name) name ", "
-        if (type == GW_COUNT(names))
-            return GW_FAIL(err, "\"%.*s\" is not a type of record; choose from " GW_RECORD_TYPES(X) "or all", (int)len,
-                           at);
-#undef X
-        *records |= type == GW_OUT_TYPE_COUNT ? GW_ALL_RECORDS : 1U << type;
-        at += len + strspn(at + len, ", ");
-    }
-    return 0;
+    int64_t ns = 0;
+    if (strcmp(text, "0") != 0 && gw_parse_duration(text, &ns, err) < 0)
+        return -1;
+    *ms = (uint64_t)(ns / GW_NS_PER_MS);
+    if (*ms < min_ms)
+        return GW_FAIL(err, "%s is less than the least, %gs", text, (double)min_ms / 1000);
+    return *ms <= DURATION_MS_MAX ? 0 : GW_FAIL(err, "%s is more than the most, 7d", text);
 }

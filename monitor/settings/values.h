@@ -31,5 +31,5 @@ int gw_parse_bool(const char *text, bool *value, struct gw_error *err);
 /* 1% or 0.01. */
 int gw_parse_share(const char *text, double *share, struct gw_error *err);
 
-/* `all`, or names of record types with commas between. */
-int gw_parse_records(const char *text, unsigned *records, struct gw_error *err);
+/* A duration of at most a week, or a bare 0. */
+int gw_parse_ms(const char *text, uint64_t min_ms, uint64_t *ms, struct gw_error *err);

@@ -53,8 +53,8 @@ static void update_totals(const struct gw_outbox *outbox, struct gw_entry *entry
     totals->events = entry->events_before + stats->events;
     totals->is_complete &= follower->source->tally.summary.is_complete;
     if (stats->events) {
-        totals->begin_ns = GW_MIN(totals->begin_ns, GW_MAX(stats->first_ns, analysis->from_ns));
-        totals->end_ns = GW_MAX(totals->end_ns, GW_MIN(stats->last_ns, analysis->to_ns));
+        totals->begin_ns = GW_MIN(totals->begin_ns, GW_MAX(stats->first_ns, analysis->settings->from_ns));
+        totals->end_ns = GW_MAX(totals->end_ns, GW_MIN(stats->last_ns, analysis->settings->to_ns));
     }
     /* An import is sent at any moment, and so has a position only at its end. */
     if (outbox->is_resumable && totals->state != GW_STORED_IMPORTING) {

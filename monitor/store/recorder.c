@@ -191,7 +191,8 @@ static void on_packet_done(void *ctx, struct gw_follower *follower, const struct
         GW_MIN(GW_MAX(packet->begin_ns, stats->first_ns), stats->last_ns),
         stats->last_ns,
     };
-    if (events && stats->events && rate.begin_ns < analysis->to_ns && rate.end_ns >= analysis->from_ns)
+    if (events && stats->events && rate.begin_ns < analysis->settings->to_ns &&
+        rate.end_ns >= analysis->settings->from_ns)
         gw_outbox_interval(&recorder->outbox, entry_of(recorder, &follower->origin), GW_RUN_RATES, &rate);
     if (gw_outbox_is_large(&recorder->outbox))
         gw_recorder_send(recorder);
@@ -311,26 +312,25 @@ void gw_recorder_send(struct gw_recorder *recorder)
     }
     /* After a kill, what the log has and the store lacks is mended, but not the other way round. */
     if (!recorder->is_import)
-        gw_output_flush(&recorder->app->output);
-    gw_alerts_save(recorder->app);
+        gw_subscribers_flush(recorder->opts->analysis->subscribers);
+    recorder->opts->before_commit(recorder->opts->ctx);
     gw_outbox_send(&recorder->outbox);
 }
 
-void gw_recorder_attach(struct gw_recorder *recorder, struct gw_app *app)
+void gw_recorder_attach(struct gw_recorder *recorder)
 {
-    recorder->app = app;
-    *GW_PUSH(app->analysis.observers) = (struct gw_observer){ recorder,
-                                                              on_source_open,
-                                                              on_source_close,
-                                                              .on_trace_open = on_trace_open,
-                                                              .on_trace_close = on_trace_close,
-                                                              .on_packet_done = on_packet_done };
-    gw_output_add_tap(&app->output, &(struct gw_tap){ GW_ALL_RECORDS, recorder, on_record });
+    *GW_PUSH(recorder->opts->analysis->observers) = (struct gw_observer){ recorder,
+                                                                          on_source_open,
+                                                                          on_source_close,
+                                                                          .on_trace_open = on_trace_open,
+                                                                          .on_trace_close = on_trace_close,
+                                                                          .on_packet_done = on_packet_done };
+    gw_subscribe(recorder->opts->analysis->subscribers, &(struct gw_subscriber){ GW_ALL_RECORDS, recorder, on_record });
 }
 
-void gw_recorder_detach(struct gw_recorder *recorder, struct gw_app *app)
+void gw_recorder_detach(struct gw_recorder *recorder)
 {
-    gw_output_remove_taps(&app->output, recorder);
+    gw_unsubscribe(recorder->opts->analysis->subscribers, recorder);
     gw_outbox_fini(&recorder->outbox);
     gw_ledger_fini(&recorder->ledger);
     gw_map_fini(&recorder->index_of_origin);

@@ -12,7 +12,7 @@ struct gw_recording {
 };
 
 struct gw_recorder {
-    struct gw_app *app;
+    const struct gw_store_opts *opts;
     struct gw_ledger ledger;
     struct gw_outbox outbox;
     bool is_import;
@@ -23,9 +23,9 @@ struct gw_recorder {
     struct gw_entry *last_entry;
 };
 
-/* Its ledger must be loaded, and its outbox have a writer. */
-void gw_recorder_attach(struct gw_recorder *recorder, struct gw_app *app);
-void gw_recorder_detach(struct gw_recorder *recorder, struct gw_app *app); /* And frees what it holds. */
+/* Its opts must be set, its ledger loaded, and its outbox have a writer. */
+void gw_recorder_attach(struct gw_recorder *recorder);
+void gw_recorder_detach(struct gw_recorder *recorder); /* And frees what it holds. */
 
 void gw_recorder_send(struct gw_recorder *recorder); /* Between events. */
 

@@ -10,7 +10,6 @@
 
 /* New loss goes untold while old events are read, so of a longer trace only the last periods are. */
 #define WHOLE_EVENTS_MAX 20000000
-#define NEWS_MARGIN_NS (5 * GW_NS_PER_S) /* A loss is revealed by the packet after it. */
 #define NAME_BYTES 32
 
 static const char *name_of(const struct gw_entry *entry, char name[NAME_BYTES])
@@ -113,7 +112,7 @@ int gw_resume_load(struct gw_ledger *ledger, struct gw_store_reader *reader, str
 static void replay(struct gw_entry *entry, struct gw_follower *follower)
 {
     const struct gw_stored_trace *totals = &entry->totals;
-    const int64_t chosen_ns = follower->source->analysis->tracker.period_ns;
+    const int64_t chosen_ns = follower->source->analysis->settings->tracker.period_ns;
     const int64_t period_ns = chosen_ns ? chosen_ns : GW_PERIOD_NS_DEFAULT;
     struct gw_progress *progress = &entry->replay.progress;
     int64_t from_ns = totals->events ? totals->begin_ns : GW_TIME_MIN;
@@ -136,10 +135,9 @@ int gw_resume_trace(struct gw_entry *entry, struct gw_follower *follower, struct
         return -1;
     if (entry->has_progress)
         replay(entry, follower);
-    /* A run that had not stopped would have told of this loss as it came. */
-    int64_t *news_ns = &follower->source->alerts.news_ns;
-    if (entry->totals.events && *news_ns)
-        *news_ns = GW_MIN(*news_ns, GW_MAX(entry->totals.end_ns - NEWS_MARGIN_NS, 1));
+    int64_t *resumed_ns = &follower->source->resumed_ns;
+    if (entry->totals.events && (!*resumed_ns || entry->totals.end_ns < *resumed_ns))
+        *resumed_ns = entry->totals.end_ns;
     return 0;
 }
 

@@ -1,11 +1,9 @@
 /* The store of a running command. */
-#include "monitor/alert/service.h"
+#include "monitor/store/service.h"
 #include "core/invariant.h"
-#include "monitor/alert/outputs.h"
 #include "monitor/format/words.h"
-#include "monitor/output/log_tail.h"
+#include "monitor/records/exposition.h"
 #include "monitor/store/db/file.h"
-#include "monitor/store/running.h"
 #include "monitor/store/settle.h"
 #include "monitor/store/write/transaction.h"
 
@@ -17,12 +15,12 @@
 #define DELIVERY_BYTES_MAX (64 << 20)
 
 struct gw_store_service {
-    struct gw_app *app;
+    struct gw_store_opts opts;
     const char *path, *name;
     struct gw_store_writer *writer;
     struct gw_recorder recorder;
     struct gw_settling *settling;
-    struct gw_log_tail log_tail;
+    struct gw_error fault;
     uv_async_t delivered;
     uint64_t sent_ms, commits_asked;
     bool is_stopped, has_settled, wants_commit;
@@ -36,8 +34,9 @@ static void wake(void *ctx)
 static void on_committed(void *ctx, enum gw_applied result, uint64_t commit, const char *why)
 {
     (void)why;
+    const struct gw_store_opts *opts = &((struct gw_store_service *)ctx)->opts;
     if (result != GW_APPLY_ABANDONED)
-        gw_alerts_committed(((struct gw_store_service *)ctx)->app, commit);
+        opts->on_committed(opts->ctx, commit);
 }
 
 static void on_delivered(uv_async_t *handle)
@@ -54,94 +53,80 @@ static void on_delivered(uv_async_t *handle)
     gw_store_writer_add(service->writer, marker);
 }
 
-int gw_store_start(struct gw_app *app, struct gw_error *err)
+struct gw_store_service *gw_store_start(const struct gw_store_opts *opts, struct gw_error *err)
 {
-    const struct gw_options *options = app->options;
-    const struct gw_store_settings *settings = &options->store;
-    if (!(options->command & GW_FOR_STORING) || !(settings->path || settings->is_wanted))
-        return 0;
+    const struct gw_store_settings *settings = opts->settings;
     struct gw_store_service *service = GW_NEW(struct gw_store_service);
     struct gw_recorder *recorder = &service->recorder;
-    service->app = app;
+    service->opts = *opts;
+    recorder->opts = &service->opts;
     service->path = settings->path ? settings->path : GW_STORE_IN_MEMORY;
     service->name = settings->path ? settings->path : "(memory)";
-    service->writer = gw_store_writer_new(service->path, settings, app->loop ? wake : NULL, service, err);
-    recorder->is_import = recorder->ledger.keeps_all = !app->loop;
+    service->writer = gw_store_writer_new(service->path, settings, service->opts.loop ? wake : NULL, service, err);
+    recorder->is_import = recorder->ledger.keeps_all = !service->opts.loop;
     if (!service->writer)
         gw_error_add(err, "cannot write the store \"%s\"", service->name);
     if (!service->writer || gw_ledger_load(&recorder->ledger, service->path, err) < 0 ||
         gw_store_writer_start(service->writer, err) < 0) {
         gw_store_writer_free(service->writer, GW_NEVER, err);
-        gw_recorder_detach(recorder, app);
+        gw_recorder_detach(recorder);
         free(service);
-        return -1;
+        return NULL;
     }
-    app->store = service;
     recorder->outbox = (struct gw_outbox){
         .writer = service->writer,
-        .can_wait = !app->loop,
-        .is_resumable = !options->from.kind && !options->to.kind && !options->exports.uses_babeltrace,
+        .can_wait = !service->opts.loop,
+        .is_resumable = opts->is_resumable,
         .segment_bytes = gw_segment_bytes(settings),
         .queue_bytes = (size_t)GW_MIN(settings->size_max_bytes, QUEUE_BYTES_MAX / 4) * 4,
     };
-    gw_recorder_attach(recorder, app);
+    gw_recorder_attach(recorder);
     service->delivered.data = service;
-    if (app->loop)
-        uv_async_init(app->loop, &service->delivered, on_delivered);
-    if (app->loop && settings->path) {
-        gw_log_tail_attach(&service->log_tail, &app->output);
-        gw_alerts_resume(app, (const char *const *)recorder->ledger.firing.at, recorder->ledger.firing.len);
-    }
-    return 0;
+    if (service->opts.loop)
+        uv_async_init(service->opts.loop, &service->delivered, on_delivered);
+    return service;
 }
 
-static void judge(struct gw_store_service *service)
+struct gw_output_report gw_store_health(struct gw_store_service *service)
 {
     const struct gw_outbox *outbox = &service->recorder.outbox;
     struct gw_store_writer_state state;
     gw_store_writer_state(service->writer, &state);
-    struct gw_error fault = { 0 };
+    service->fault.text[0] = '\0';
     if (state.status.is_failing || outbox->keeps != GW_KEEP_ALL)
-        gw_error_add(&fault, "%s; monitoring goes on, and %s",
+        gw_error_add(&service->fault, "%s; monitoring goes on, and %s",
                      state.status.is_failing ? state.fault.text : "its disk is too slow",
                      outbox->keeps == GW_KEEP_ALL    ? "records wait in memory until there is room"
                      : outbox->keeps == GW_KEEP_ROWS ? "intervals are being dropped"
                                                      : "records are being dropped");
-    gw_outputs_report(service->app, &(struct gw_output_report){ .kind = GW_OUTPUT_STORE,
-                                                                .name = service->name,
-                                                                .fault = fault.text,
-                                                                .dropped = outbox->dropped,
-                                                                .has_backlog = state.status.queued_bytes,
-                                                                .progress = state.status.commits,
-                                                                .patience_ms = PATIENCE_MS });
+    return (struct gw_output_report){ .kind = GW_OUTPUT_STORE,
+                                      .name = service->name,
+                                      .fault = service->fault.text,
+                                      .dropped = outbox->dropped,
+                                      .has_backlog = state.status.queued_bytes,
+                                      .progress = state.status.commits,
+                                      .patience_ms = PATIENCE_MS };
 }
 
-void gw_store_tick(struct gw_app *app, uint64_t now_ms)
+void gw_store_tick(struct gw_store_service *service, uint64_t now_ms)
 {
-    struct gw_store_service *service = app->store;
-    if (!service)
-        return;
-    judge(service);
     if (service->recorder.outbox.is_urgent || now_ms - service->sent_ms >= COMMIT_MS) {
         service->sent_ms = now_ms;
         gw_store_flush(service);
     }
 }
 
-void gw_store_stop(struct gw_app *app)
+void gw_store_stop(struct gw_store_service *service)
 {
-    struct gw_store_service *service = app->store;
-    if (!service)
-        return;
     service->is_stopped = true;
     gw_settling_stop(service->settling);
     gw_store_flush(service);
     gw_store_writer_answer(service->writer, true);
-    if (app->loop)
+    if (service->opts.loop)
         uv_close((uv_handle_t *)&service->delivered, NULL);
 }
 
-static void sync_until(struct gw_store_service *service, uint64_t deadline_ms)
+void gw_store_sync(struct gw_store_service *service, uint64_t deadline_ms)
 {
     /* A queue that was full may have held the last totals back. */
     if (service->recorder.outbox.keeps == GW_KEEP_NOTHING)
@@ -150,32 +135,26 @@ static void sync_until(struct gw_store_service *service, uint64_t deadline_ms)
     gw_store_writer_wait(service->writer, 0, deadline_ms);
 }
 
-bool gw_store_finish(struct gw_app *app)
+bool gw_store_finish(struct gw_store_service *service, uint64_t deadline_ms)
 {
-    struct gw_store_service *service = app->store;
-    if (!service)
-        return true;
     struct gw_error err = { 0 };
     struct gw_store_writer_state state;
-    const uint64_t deadline_ms = gw_app_deadline_ms(app);
-    sync_until(service, deadline_ms);
+    gw_store_sync(service, deadline_ms);
     gw_store_writer_state(service->writer, &state);
     const struct gw_outbox *outbox = &service->recorder.outbox;
     const bool is_written = gw_store_writer_free(service->writer, deadline_ms, &err) == 0 && !outbox->has_given_up;
-    gw_output_flush(&app->output);
+    gw_subscribers_flush(service->opts.analysis->subscribers);
     if (!is_written)
         gw_say("cannot write the store \"%s\": %s; it keeps what was committed before, and lacks the rest",
                service->name, err.text[0] ? err.text : "writing failed for a while");
     else if (outbox->dropped)
         gw_say("%s could not be stored in \"%s\"", gw_words_counted(outbox->dropped, "record").text, service->name);
-    if (state.has_trimmed && !app->loop)
+    if (state.has_trimmed && !service->opts.loop)
         gw_say("the store \"%s\" is at its limit, so its oldest detail has gone; --store-max-size raises it",
                service->name);
     gw_settling_free(service->settling);
-    gw_log_tail_detach(&service->log_tail, &app->output);
-    gw_recorder_detach(&service->recorder, app);
+    gw_recorder_detach(&service->recorder);
     free(service);
-    app->store = NULL;
     return is_written;
 }
 
@@ -192,12 +171,30 @@ struct gw_store_status gw_store_status(struct gw_store_service *service)
     return state.status;
 }
 
+const char *gw_store_firing(const struct gw_store_service *service, size_t index)
+{
+    return index < service->recorder.ledger.firing.len ? service->recorder.ledger.firing.at[index] : NULL;
+}
+
+void gw_store_write_metrics(void *ctx, struct gw_text *out)
+{
+    const struct gw_store_status status = gw_store_status(ctx);
+    const char *family;
+    gw_metric_family(out, family = "gapwatch_store_size_bytes", "Size of the store.");
+    gw_metric_count(out, family, NULL, status.size_bytes);
+    gw_metric_family(out, family = "gapwatch_store_queued_bytes", "Records that wait to be stored.");
+    gw_metric_count(out, family, NULL, status.queued_bytes);
+    gw_metric_family(out, family = "gapwatch_store_dropped_total",
+                     "Records that could not be stored. No loss in the tracer.");
+    gw_metric_count(out, family, NULL, status.dropped);
+}
+
 void gw_store_settle(struct gw_store_service *service, bool (*is_watched)(void *ctx, const char *source), void *ctx)
 {
     if (!service || service->has_settled || service->is_stopped)
         return;
     service->has_settled = true;
-    service->settling = gw_settling_start(&service->recorder, service->app, is_watched, ctx);
+    service->settling = gw_settling_start(&service->recorder, is_watched, ctx);
 }
 
 void gw_store_end_settling(struct gw_store_service *service)
@@ -229,11 +226,6 @@ void gw_spool_forget(struct gw_store_service *service, uint64_t number)
 void gw_store_flush(struct gw_store_service *service)
 {
     gw_recorder_send(&service->recorder);
-}
-
-void gw_store_sync(struct gw_store_service *service)
-{
-    sync_until(service, gw_app_deadline_ms(service->app));
 }
 
 void gw_store_keep(struct gw_store_service *service, const char *name, const char *text)

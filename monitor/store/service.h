@@ -1,10 +1,24 @@
-/* The store of a running command: app->store. These are for the loop's thread, and none of them blocks. */
+/* The store of a running command. These are for the loop's thread, and only gw_store_finish blocks. */
 #pragma once
 
-#include "monitor/part.h"
+#include "monitor/records/exit_status.h"
+#include "monitor/records/health.h"
+#include "monitor/store/opts.h"
 #include "monitor/store/reader.h"
 
 struct gw_store_service;
+
+struct gw_store_service *gw_store_start(const struct gw_store_opts *opts, struct gw_error *err);
+void gw_store_tick(struct gw_store_service *service, uint64_t now_ms);
+void gw_store_stop(struct gw_store_service *service);
+/* Once the loop has run out. Frees it, and returns false if anything could not be written. */
+bool gw_store_finish(struct gw_store_service *service, uint64_t deadline_ms);
+
+struct gw_output_report gw_store_health(struct gw_store_service *service); /* Its texts last until the next call. */
+void gw_store_write_metrics(void *ctx, struct gw_text *out);               /* ctx is the service. */
+
+/* The last record of each alert that the store showed as firing at the start, and then NULL. */
+const char *gw_store_firing(const struct gw_store_service *service, size_t index);
 
 /* What to pass to gw_store_open, also for a store in memory. Readers must be closed before the store's part finishes.
  */
@@ -28,7 +42,7 @@ void gw_store_keep(struct gw_store_service *service, const char *name, const cha
 void gw_store_recall(const struct gw_store_service *service, const char *start,
                      void (*on_kept)(void *ctx, const char *rest, const struct gw_text *value), void *ctx);
 
-/* Commits all that has been given, once the loop is between events. Returns a number that gw_alerts_committed is then
+/* Commits all that has been given, once the loop is between events. Returns a number that on_committed is then
  * called with, or with a higher one. Returns 0 if the store is failing or has stopped. */
 uint64_t gw_store_commit_soon(struct gw_store_service *service);
 

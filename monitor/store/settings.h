@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/base.h"
+#include "monitor/settings/declaration.h"
 
 struct gw_store_settings {
     const char *path, *relay_dir;
@@ -9,7 +9,7 @@ struct gw_store_settings {
 
     bool is_durable; /* Each commit waits for the disk. */
 
-    /* Other parts set these from their check_settings. */
+    /* These are not options, but follow from those of other parts. */
     bool is_wanted;         /* Without a path, keep a bounded recent window in memory. */
     unsigned spool_records; /* Also keep each commit as a batch, with the totals and these types of record. */
     /* With the bit for intervals, they and inferred events travel for the sources that match one of these shell
@@ -17,3 +17,5 @@ struct gw_store_settings {
     const char *const *spool_sources;
     size_t spool_source_count;
 };
+
+extern const struct gw_declaration gw_store_declaration;

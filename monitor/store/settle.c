@@ -15,7 +15,6 @@ struct session {
 
 struct gw_settling {
     struct gw_recorder *recorder;
-    struct gw_app *app;
     GW_VECTOR(struct session) sessions;
     size_t done;
     uv_work_t search;
@@ -55,8 +54,8 @@ static char *home_of(const struct gw_found_trace *found, size_t skipped)
 
 static void begin_session(struct gw_settling *settling, const struct session *session)
 {
-    const char *relay_dir = settling->app->options->store.relay_dir;
-    settling->source = gw_source_new(&settling->app->analysis, session->source);
+    const char *relay_dir = settling->recorder->opts->settings->relay_dir;
+    settling->source = gw_source_new(settling->recorder->opts->analysis, session->source);
     gw_recorder_adopt(settling->recorder, settling->source, session->id);
     settling->next_found = 0;
     for (size_t i = 0; i < settling->finder.traces.len && !settling->home; i++) {
@@ -101,7 +100,7 @@ static void close_trace(struct gw_settling *settling)
 
 static void report_missed(struct gw_settling *settling, const struct session *session, int64_t begin_ns)
 {
-    const char *relay_dir = settling->app->options->store.relay_dir;
+    const char *relay_dir = settling->recorder->opts->settings->relay_dir;
     const int64_t now_ns = gw_wall_clock_ns(), end_ns = GW_MAX(now_ns, begin_ns);
     gw_source_gap(settling->source,
                   &(struct gw_gap){ gw_hash((uint64_t)session->id, (uint64_t)begin_ns) | 1, 0, GW_GAP_DETACHED, NULL,
@@ -176,7 +175,7 @@ static void search(uv_work_t *request)
 {
     struct gw_settling *settling = request->data;
     struct gw_error err = { 0 };
-    const char *relay_dir = settling->app->options->store.relay_dir;
+    const char *relay_dir = settling->recorder->opts->settings->relay_dir;
     if (relay_dir && gw_finder_search(&settling->finder, relay_dir, &err) < 0)
         on_unreadable(settling, &err);
 }
@@ -211,11 +210,11 @@ static bool may_go_on(const struct gw_recorder *recorder, const struct gw_entry 
     return false;
 }
 
-struct gw_settling *gw_settling_start(struct gw_recorder *recorder, struct gw_app *app,
-                                      bool (*is_watched)(void *ctx, const char *source), void *ctx)
+struct gw_settling *gw_settling_start(struct gw_recorder *recorder, bool (*is_watched)(void *ctx, const char *source),
+                                      void *ctx)
 {
     struct gw_settling *settling = GW_NEW(struct gw_settling);
-    *settling = (struct gw_settling){ recorder, app, .search.data = settling, .work.data = settling,
+    *settling = (struct gw_settling){ recorder, .search.data = settling, .work.data = settling,
                                       .finder = { .ctx = settling, .on_error = on_unreadable } };
     for (size_t i = 0; i < recorder->ledger.entries.len; i++) {
         const struct gw_entry *entry = recorder->ledger.entries.at[i];
@@ -226,8 +225,8 @@ struct gw_settling *gw_settling_start(struct gw_recorder *recorder, struct gw_ap
         gw_settling_free(settling);
         return NULL;
     }
-    uv_idle_init(app->loop, &settling->work);
-    uv_queue_work(app->loop, &settling->search, search, on_searched);
+    uv_idle_init(recorder->opts->loop, &settling->work);
+    uv_queue_work(recorder->opts->loop, &settling->search, search, on_searched);
     return settling;
 }
 

@@ -7,8 +7,8 @@
 struct gw_settling;
 
 /* Returns NULL if there is no such session. */
-struct gw_settling *gw_settling_start(struct gw_recorder *recorder, struct gw_app *app,
-                                      bool (*is_watched)(void *ctx, const char *source), void *ctx);
+struct gw_settling *gw_settling_start(struct gw_recorder *recorder, bool (*is_watched)(void *ctx, const char *source),
+                                      void *ctx);
 
 /* Each accepts NULL. What a stop leaves is taken up by the next run. Free it once the loop has run out. */
 bool gw_settling_is_busy(const struct gw_settling *settling);

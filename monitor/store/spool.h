@@ -20,7 +20,7 @@ void gw_spool_forget(struct gw_store_service *service, uint64_t number);
 void gw_store_flush(struct gw_store_service *service);
 
 /* The same, but blocks until that has been done or has failed. For when the loop has run out. */
-void gw_store_sync(struct gw_store_service *service);
+void gw_store_sync(struct gw_store_service *service, uint64_t deadline_ms);
 
 enum gw_applied { GW_APPLIED, GW_APPLIED_BEFORE, GW_APPLY_INVALID, GW_APPLY_ABANDONED };
 

@@ -278,17 +278,13 @@ static void print_commands(const char *commands)
     free(text.at);
 }
 
-enum gw_exit_status gw_top(struct gw_options *options)
+enum gw_exit_status gw_top(const struct gw_top_settings *settings, const char *url)
 {
-    const struct gw_top_settings *settings = &options->top;
     struct gw_error err = { 0 };
     struct top top = { .screen.last_ns = settings->last_ns, .refresh_ns = settings->refresh_ns };
     if (settings->source)
         set_source(&top, settings->source, true);
-    if (options->operands.len != 1)
-        gw_error_add(&err, "top takes one URL, and was given %zu", options->operands.len);
-    else
-        top.client = gw_client_new(options->operands.at[0], settings->token_path, &err);
+    top.client = gw_client_new(url, settings->token_path, &err);
     top.screen.server = top.client ? gw_client_name(top.client) : NULL;
     if (top.client && !(isatty(STDIN_FILENO) && isatty(STDOUT_FILENO)))
         gw_error_add(&err, "top needs a terminal: use \"ssh -t\", or \"gapwatch query\" in a script");

@@ -11,10 +11,10 @@ monitor_sources += files(
   'api/timeline.c',
   'feed.c',
   'mailbox.c',
-  'part.c',
   'peer.c',
   'readers.c',
   'server.c',
+  'settings.c',
 )
 monitor_sources += custom_target(
   input: files(

@@ -1,9 +1,10 @@
 #pragma once
 
-#include "core/alloc.h"
+#include "monitor/settings/declaration.h"
 
 #include <netinet/in.h>
 
+#define GW_SERVE_PORT "9464"
 #define GW_TOKEN_BYTES_MIN 16
 #define GW_TOKEN_BYTES_MAX 256
 
@@ -21,3 +22,8 @@ struct gw_web_settings {
     bool is_token_given;           /* Every request then needs it. Otherwise it is made for this run's link. */
     GW_VECTOR(const char *) hosts; /* Further names that a Host header may have. */
 };
+
+extern const struct gw_declaration gw_web_declaration;
+
+/* Once all are known. Reads the token, or makes one. */
+int gw_web_settings_check(struct gw_web_settings *web, enum gw_command_bit command, struct gw_error *err);

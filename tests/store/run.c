@@ -58,7 +58,7 @@ bool run_start(struct run *run, enum gw_command_bit command, unsigned spool_reco
     uv_loop_init(&run->loop);
     if (gw_app_start(&run->app, &run->options, command == GW_FOR_ANALYZE ? NULL : &run->loop, &err) < 0)
         return false;
-    gw_output_add_tap(&run->app.output, &(struct gw_tap){ GW_ALL_RECORDS, &run->made, on_record });
+    gw_subscribe(&run->app.subscribers, &(struct gw_subscriber){ GW_ALL_RECORDS, &run->made, on_record });
     return true;
 }
 
@@ -71,7 +71,7 @@ void run_read(struct run *run, const char *folder, size_t events, size_t turns)
     struct gw_trace *trace = gw_source_open_trace(source);
     struct gw_folder *reader = gw_folder_open(&finder.traces.at[0], trace);
     while (gw_trace_run(trace, events) == GW_TRACE_BUSY && --turns)
-        gw_store_sync(run->app.store);
+        gw_store_sync(run->app.store, GW_NEVER);
     if (run->dies_midway)
         _exit(0);
     gw_source_close_trace(source, trace);

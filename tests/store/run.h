@@ -1,7 +1,7 @@
 /* Runs the analysis with a store inside a test. Anything unexpected ends the program. */
 #pragma once
 
-#include "monitor/app.h"
+#include "monitor/app/app.h"
 #include "monitor/store/spool.h"
 
 /* Of a set of records, in any order. */

@@ -2,11 +2,13 @@
 #include "monitor/alert/alerts.h"
 #include "monitor/alert/conditions.h"
 #include "monitor/format/parsed_alert.h"
+#include "monitor/output/output.h"
 #include "tests/support/check.h"
 
 /* Records stay in the output's buffer, which is never flushed. */
 struct rig {
     struct gw_output output;
+    struct gw_subscribers subscribers;
     struct gw_origin origin;
     struct gw_alerts alerts;
     struct gw_rules rules;
@@ -18,9 +20,10 @@ static int set_up(void **state)
 {
     struct rig *rig = *state = GW_NEW(struct rig);
     rig->output.opts = (struct gw_output_opts){ .is_json = true, .records = GW_ALL_RECORDS };
+    gw_output_subscribe(&rig->output, &rig->subscribers);
     gw_origin_init(&rig->origin, "host/session", NULL);
-    rig->alerts = (struct gw_alerts){ .output = &rig->output, .origin = &rig->origin, .rules = &rig->rules };
-    rig->conditions = (struct gw_conditions){ &rig->output, &rig->rules };
+    rig->alerts = (struct gw_alerts){ .subscribers = &rig->subscribers, .origin = &rig->origin, .rules = &rig->rules };
+    rig->conditions = (struct gw_conditions){ &rig->subscribers, &rig->rules };
     gw_rules_copy(&rig->rules, gw_rules_default());
     return 0;
 }
@@ -31,6 +34,7 @@ static int tear_down(void **state)
     gw_origin_fini(&rig->origin);
     gw_conditions_fini(&rig->conditions);
     gw_rules_fini(&rig->rules);
+    gw_subscribers_fini(&rig->subscribers);
     free(rig->output.out.buffer.at);
     free(rig);
     return 0;

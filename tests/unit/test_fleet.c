@@ -113,10 +113,10 @@ static void test_an_alert_about_a_relay_says_whose_it_is(void **state)
     static const enum gw_rule rules[] = { GW_RULE_RELAY_GONE, GW_RULE_STREAM_STALLED };
     struct gw_text line = { 0 }, subjects = { 0 };
     struct gw_origin origin;
-    struct gw_output output = { 0 };
-    struct gw_forwarder forwarder = { &output };
+    struct gw_subscribers subscribers = { 0 };
+    struct gw_forwarder forwarder = { &subscribers };
     gw_origin_init(&origin, "net://localhost", NULL);
-    gw_output_add_tap(&output, &(struct gw_tap){ GW_ALL_RECORDS, &subjects, note_subject });
+    gw_subscribe(&subscribers, &(struct gw_subscriber){ GW_ALL_RECORDS, &subjects, note_subject });
     for (size_t i = 0; i < GW_COUNT(rules); i++) {
         line.len = 0;
         gw_format_json(&line, GW_OUT_ALERT, &origin,
@@ -129,7 +129,7 @@ static void test_an_alert_about_a_relay_says_whose_it_is(void **state)
     assert_string_equal(gw_text_string(&subjects), "db1;none;");
     gw_origin_fini(&origin);
     gw_forwarder_fini(&forwarder);
-    free(output.taps.at);
+    gw_subscribers_fini(&subscribers);
     free(line.at);
     free(subjects.at);
 }

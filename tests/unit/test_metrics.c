@@ -1,5 +1,6 @@
 /* The metrics, and a collector's rules, fed from records alone. The loop never runs: the test sets its clock. */
 #include "monitor/alert/state.h"
+#include "monitor/app/app.h"
 #include "monitor/records/exposition.h"
 #include "tests/support/check.h"
 
@@ -17,21 +18,21 @@ static int set_up(void **state)
 {
     struct rig *rig = *state = GW_NEW(struct rig);
     uv_loop_init(&rig->loop);
-    rig->options.command = GW_FOR_COLLECT;
+    assert_int_equal(gw_options_parse(&rig->options, GW_FOR_CHECK_CONFIG, 0, NULL, NULL), 0);
+    rig->options.args.command = GW_FOR_COLLECT;
     rig->options.web.listen = "0";
-    rig->app = (struct gw_app){ &rig->loop, &rig->options };
-    gw_alert_part.init_settings(&rig->options);
-    return gw_alert_part.start(&rig->app, NULL);
+    rig->app = (struct gw_app){ &rig->loop, &rig->options, .analysis.subscribers = &rig->app.subscribers };
+    return gw_alerts_part.start(&rig->app, NULL);
 }
 
 static int tear_down(void **state)
 {
     struct rig *rig = *state;
-    gw_alert_part.stop(&rig->app);
-    gw_alert_part.finish(&rig->app);
-    gw_alert_part.fini_settings(&rig->options);
+    gw_alerts_part.stop(&rig->app);
+    gw_alerts_part.finish(&rig->app);
+    gw_options_fini(&rig->options);
     gw_analysis_fini(&rig->app.analysis);
-    free(rig->app.output.taps.at);
+    gw_subscribers_fini(&rig->app.subscribers);
     uv_loop_close(&rig->loop);
     free(rig->text.at);
     free(rig);
@@ -41,7 +42,7 @@ static int tear_down(void **state)
 static void pass(struct rig *rig, uint64_t seconds)
 {
     rig->loop.time += 1000 * seconds;
-    gw_alert_part.tick(&rig->app, uv_now(&rig->loop));
+    gw_alerts_part.tick(&rig->app, uv_now(&rig->loop));
 }
 
 static void collect(struct rig *rig, const char *source, enum gw_record_type type, const void *record)
@@ -49,7 +50,7 @@ static void collect(struct rig *rig, const char *source, enum gw_record_type typ
     struct gw_origin origin;
     gw_origin_init(&origin, source, NULL);
     origin.is_collected = true;
-    gw_output_record(&rig->app.output, type, &origin, record);
+    gw_emit(&rig->app.subscribers, type, &origin, record);
     gw_origin_fini(&origin);
 }
 
@@ -66,7 +67,7 @@ static void collect_loss(struct rig *rig, const char *source, uint64_t events)
 static const char *metrics(struct rig *rig)
 {
     rig->text.len = 0;
-    gw_metrics_write(&rig->app, &rig->text);
+    gw_metrics_write(rig->app.alerts, &rig->text);
     return gw_text_string(&rig->text);
 }
 
@@ -129,7 +130,7 @@ static void a_collectors_own_rule_takes_the_place_of_its_hosts(void **state)
     struct rig *rig = *state;
     rig->options.alerts.rules.of[GW_RULE_EVENTS_LOST] =
         (struct gw_rule_settings){ true, true, GW_SEVERITY_CRITICAL, 0, 30000, 100 };
-    gw_alert_part.reload(&rig->app, &rig->options);
+    gw_alerts_part.reload(&rig->app, &rig->options);
     for (unsigned host = 0; host < 200; host++) {
         char source[32];
         snprintf(source, sizeof source, "h%u/s", host);

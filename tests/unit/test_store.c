@@ -41,7 +41,7 @@ static int write_store(void **state)
     simulate("trace", 1, THREADS, EVENTS);
     simulate("short", 2, THREADS, EVENTS / 10);
     assert_true(run_start(&run, GW_FOR_WATCH, 0, "trace --store=store --store-max-size=1500k --horizon=1ms"));
-    gw_output_add_tap(&run.app.output, &(struct gw_tap){ 1U << GW_OUT_INTERVAL, NULL, keep_span });
+    gw_subscribe(&run.app.subscribers, &(struct gw_subscriber){ 1U << GW_OUT_INTERVAL, NULL, keep_span });
     run_read(&run, "trace", 150, SIZE_MAX);
     assert_true(run_finish(&run));
     made = run.made;

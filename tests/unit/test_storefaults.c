@@ -127,12 +127,12 @@ static void a_long_outage_drops_records_but_keeps_totals_and_marks_their_time(vo
     struct gw_origin origin;
     const struct gw_gap lost = { 1, .cpu = GW_NONE, .events_lost = 3, .begin_ns = 5, .end_ns = 9, 5, 9 };
     assert_true(run_start(&run, GW_FOR_WATCH, 0, "trace --store=outage --store-max-size=1M"));
-    gw_store_sync(run.app.store);
+    gw_store_sync(run.app.store, GW_NEVER);
     gw_origin_init(&origin, "host", NULL);
     fail_writes(1, NEVER);
     while (!gw_store_status(run.app.store).dropped) {
         assert_true(gw_store_status(run.app.store).queued_bytes < 8 << 20);
-        gw_output_record(&run.app.output, GW_OUT_GAP, &origin, &lost);
+        gw_emit(&run.app.subscribers, GW_OUT_GAP, &origin, &lost);
         gw_store_flush(run.app.store);
     }
     run_read(&run, "trace", SIZE_MAX, 1);

@@ -1,0 +1,123 @@
+#include "monitor/answers/selection.h"
+
+#include "core/clock.h"
+#include "monitor/records/record.h"
+#include "monitor/settings/spelling.h"
+
+#include <stdlib.h>
+
+#define CPU_MAX 8191
+
+static int add_tids(void *ctx, const char *value, struct gw_error *err)
+{
+    struct gw_selection *settings = ctx;
+    for (const char *at = value;; at++) {
+        char *end;
+        const long long tid = strtoll(at, &end, 10);
+        if (tid <= 0 || tid > INT32_MAX || (*end && *end != ','))
+            return GW_FAIL(err, "\"%s\" is not a thread id", value);
+        *GW_PUSH(settings->tids) = tid;
+        if (!*(at = end))
+            return 0;
+    }
+}
+
+static int add_comm(void *ctx, const char *value, struct gw_error *err)
+{
+    struct gw_selection *settings = ctx;
+    (void)err;
+    *GW_PUSH(settings->comms) = value;
+    return 0;
+}
+
+static int set_from(void *ctx, const char *value, struct gw_error *err)
+{
+    struct gw_selection *settings = ctx;
+    return gw_parse_moment(value, gw_wall_clock_ns(), &settings->from, err);
+}
+
+static int set_to(void *ctx, const char *value, struct gw_error *err)
+{
+    struct gw_selection *settings = ctx;
+    return gw_parse_moment(value, gw_wall_clock_ns(), &settings->to, err);
+}
+
+static int set_at(void *ctx, const char *value, struct gw_error *err)
+{
+    struct gw_selection *settings = ctx;
+    const int rc = gw_parse_moment(value, gw_wall_clock_ns(), &settings->from, err);
+    settings->to = settings->from;
+    return rc;
+}
+
+static int for_each_word(void *ctx, const char *value, int (*take)(void *, const char *, struct gw_error *),
+                         struct gw_error *err)
+{
+    char *copy = gw_strdup(value);
+    int rc = 0;
+    for (char *rest = copy; rest && rc == 0;)
+        rc = take(ctx, strsep(&rest, ","), err);
+    free(copy);
+    return rc;
+}
+
+static int add_cpu(void *ctx, const char *word, struct gw_error *err)
+{
+    struct gw_selection *settings = ctx;
+    uint64_t cpu;
+    if (gw_parse_count(word, 0, CPU_MAX, &cpu, err) < 0)
+        return -1;
+    *GW_PUSH(settings->cpus) = (uint32_t)cpu;
+    return 0;
+}
+
+static int add_cpus(void *ctx, const char *value, struct gw_error *err)
+{
+    return for_each_word(ctx, value, add_cpu, err);
+}
+
+static int add_certainty(void *ctx, const char *word, struct gw_error *err)
+{
+    struct gw_selection *settings = ctx;
+    for (enum gw_certainty certainty = GW_CERTAIN; certainty <= GW_UNKNOWN; certainty++) {
+        if (gw_spelling_is(word, gw_certainty_name(certainty))) {
+            settings->certainties |= 1U << certainty;
+            return 0;
+        }
+    }
+    return GW_FAIL(err, "\"%s\" is not certain, inferred or unknown", word);
+}
+
+static int add_certainties(void *ctx, const char *value, struct gw_error *err)
+{
+    return for_each_word(ctx, value, add_certainty, err);
+}
+
+#define FIELD(member) GW_PLAIN_OPTION(struct gw_selection, member)
+
+static const struct gw_option table[] = {
+    { "from", "TIME", GW_FOR_ANALYZE | GW_FOR_READERS,
+      "only from here: ns, RFC 3339, 03:12:00.5, -5m, or +2s from the start", set_from },
+    { "to", "TIME", GW_FOR_ANALYZE | GW_FOR_READERS, "only up to here", set_to },
+    { "comm", "NAME", GW_FOR_ANALYZE, "show CPU time and latency for these threads", add_comm, NULL, true },
+    { "comm", "NAME", GW_FOR_READERS, "only threads whose name matches this shell pattern", add_comm, NULL, true },
+    { "tid", "ID", GW_FOR_ANALYZE | GW_FOR_READERS, "the same, by thread id", add_tids, NULL, true },
+    { "at", "TIME", GW_FOR_QUERY, "only what covers this instant", set_at },
+    { "source", "PATTERN", GW_FOR_READERS, "only these sources: HOSTNAME/SESSION, or a shell pattern", FIELD(source) },
+    { "trace", "ID", GW_FOR_READERS, "only this trace", FIELD(trace) },
+    { "model", "NAME", GW_FOR_READERS, "only this model: thread, cpu, syscall, irq, softirq, or your own",
+      FIELD(model) },
+    { "cpu", "NUMBER", GW_FOR_READERS, "only on this CPU", add_cpus, NULL, true },
+    { "certainty", "NAME", GW_FOR_READERS, "only what is certain, inferred or unknown", add_certainties, NULL, true },
+    { 0 },
+};
+
+static void fini(void *ctx)
+{
+    struct gw_selection *settings = ctx;
+    free(settings->comms.at);
+    free(settings->tids.at);
+    free(settings->cpus.at);
+}
+
+const struct gw_declaration gw_selection_declaration = { .options = table, .fini = fini };

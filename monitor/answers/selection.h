@@ -1,0 +1,16 @@
+/* The options that choose among records. */
+#pragma once
+
+#include "monitor/settings/declaration.h"
+#include "monitor/settings/values.h"
+
+struct gw_selection {
+    struct gw_moment from, to;
+    const char *source, *trace, *model;
+    GW_VECTOR(const char *) comms;
+    GW_VECTOR(int64_t) tids;
+    GW_VECTOR(uint32_t) cpus;
+    unsigned certainties;
+};
+
+extern const struct gw_declaration gw_selection_declaration;

@@ -1,1 +1,0 @@
-monitor_sources += files('load.c', 'part.c')

@@ -1,5 +1,0 @@
-paths = configuration_data()
-paths.set_quoted('GW_SYSCONFDIR', get_option('prefix') / get_option('sysconfdir'))
-paths.set_quoted('GW_DATADIR', get_option('prefix') / get_option('datadir'))
-configure_file(output: 'paths.h', configuration: paths)
-monitor_sources += files('bash.c', 'man.c', 'part.c')

@@ -1,0 +1,64 @@
+#include "monitor/output/settings.h"
+
+#include "monitor/settings/values.h"
+
+#define HUMAN_RECORDS (1U << GW_OUT_SOURCE | 1U << GW_OUT_ALERT | 1U << GW_OUT_SUMMARY)
+#define LOG_BYTES_DEFAULT (UINT64_C(1) << 30)
+#define LOG_BYTES_MIN 4096
+#define LOGS_KEPT_DEFAULT 4
+#define LOGS_KEPT_MAX 1000
+#define PRINTERS (GW_FOR_ANALYSES | GW_FOR_COLLECT)
+
+static int set_records(void *ctx, const char *value, struct gw_error *err)
+{
+    struct gw_output_opts *settings = ctx;
+    return gw_parse_records(value, &settings->records, err);
+}
+
+static int set_output_records(void *ctx, const char *value, struct gw_error *err)
+{
+    struct gw_output_opts *settings = ctx;
+    return gw_parse_records(value, &settings->log_records, err);
+}
+
+static int set_output_size(void *ctx, const char *value, struct gw_error *err)
+{
+    struct gw_output_opts *settings = ctx;
+    uint64_t *bytes = &settings->rotation.bytes_max;
+    if (gw_parse_size(value, bytes, err) < 0)
+        return -1;
+    return !*bytes || *bytes >= LOG_BYTES_MIN ? 0 : GW_FAIL(err, "%s is less than 4k; give a unit, as in 100M", value);
+}
+
+static int set_output_keep(void *ctx, const char *value, struct gw_error *err)
+{
+    struct gw_output_opts *settings = ctx;
+    return gw_parse_count(value, 1, LOGS_KEPT_MAX, &settings->rotation.files_kept, err);
+}
+
+#define FIELD(member) GW_PLAIN_OPTION(struct gw_output_opts, member)
+
+static const struct gw_option table[] = {
+    { "json", "", PRINTERS | GW_FOR_LIST | GW_FOR_EVAL | GW_FOR_QUERY, "print JSON Lines", FIELD(is_json), "json" },
+    { "records", "TYPE,...", PRINTERS | GW_FOR_READERS, "these types of record, or all", set_records, "records" },
+    { "output", "FILE", PRINTERS, "append all records to a file, as JSON Lines", FIELD(log_path), "output.path" },
+    { "output-records", "TYPE,...", PRINTERS, "append only these types", set_output_records, "output.records" },
+    { "output-max-size", "SIZE", PRINTERS, "rotate the file at this size; 0 for never (1G; analyze: 0)",
+      set_output_size, "output.max_size" },
+    { "output-keep", "COUNT", PRINTERS, "how many rotated files to keep (4)", set_output_keep, "output.keep" },
+    { 0 },
+};
+
+static void init(void *ctx, enum gw_command_bit command)
+{
+    struct gw_output_opts *settings = ctx;
+    settings->log_records = GW_ALL_RECORDS;
+    settings->rotation = (struct gw_rotation){ command & GW_FOR_SERVICES ? LOG_BYTES_DEFAULT : 0, LOGS_KEPT_DEFAULT };
+}
+
+unsigned gw_output_printed_records(const struct gw_output_opts *opts)
+{
+    return opts->records ? opts->records : opts->is_json ? GW_ALL_RECORDS & ~GW_BULK_RECORDS : HUMAN_RECORDS;
+}
+
+const struct gw_declaration gw_output_declaration = { .options = table, .init = init };

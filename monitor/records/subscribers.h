@@ -1,0 +1,35 @@
+/* The one way in which records leave an analysis: every output subscribes to the types that it wants. */
+#pragma once
+
+#include "monitor/records/record.h"
+
+/* Is called on the thread that makes records, and must not block it. Each record is borrowed for the call only. */
+struct gw_subscriber {
+    unsigned records; /* A bit for each gw_record_type. */
+    void *ctx;
+    void (*on_record)(void *ctx, enum gw_record_type type, const struct gw_origin *origin, const void *record);
+    void (*flush)(void *ctx); /* May be NULL. Sends on what it has buffered. */
+};
+
+/* They get each record in the order in which they subscribed. A zeroed one is empty. */
+struct gw_subscribers {
+    GW_VECTOR(struct gw_subscriber) of[GW_OUT_TYPE_COUNT], flushed;
+};
+
+void gw_subscribe(struct gw_subscribers *all, const struct gw_subscriber *subscriber); /* Before any source opens. */
+void gw_unsubscribe(struct gw_subscribers *all, const void *ctx);
+void gw_subscribers_flush(const struct gw_subscribers *all);
+void gw_subscribers_fini(struct gw_subscribers *all);
+
+static inline bool gw_is_wanted(const struct gw_subscribers *all, enum gw_record_type type)
+{
+    return all->of[type].len;
+}
+
+/* `record` is the struct that goes with the type. */
+static inline void gw_emit(const struct gw_subscribers *all, enum gw_record_type type, const struct gw_origin *origin,
+                           const void *record)
+{
+    for (size_t i = 0; i < all->of[type].len; i++)
+        all->of[type].at[i].on_record(all->of[type].at[i].ctx, type, origin, record);
+}

@@ -1,0 +1,159 @@
+#include "monitor/session/settings.h"
+
+#include "monitor/advice/flow.h"
+#include "monitor/settings/values.h"
+#include "transport/control/survey.h"
+#include "transport/ctf/decoder.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define TIMER_US_MAX 60000000
+
+static int check_name(const char *value, struct gw_error *err)
+{
+    const size_t len = strlen(value);
+    return len && len < GW_LTTNG_NAME_BYTES - 1 ? 0 : GW_FAIL(err, "a name has 1 to %d bytes", GW_LTTNG_NAME_BYTES - 2);
+}
+
+static int set_group(void *ctx, const char *value, struct gw_error *err)
+{
+    struct gw_control_settings *settings = ctx;
+    return check_name(settings->group = value, err);
+}
+
+static int set_statedump_interval(void *ctx, const char *value, struct gw_error *err)
+{
+    struct gw_control_settings *settings = ctx;
+    if (gw_parse_duration(value, &settings->statedump_interval_ns, err) < 0)
+        return -1;
+    return settings->statedump_interval_ns >= GW_NS_PER_S ? 0 : GW_FAIL(err, "%s is less than 1s", value);
+}
+
+static int set_session(void *ctx, const char *value, struct gw_error *err)
+{
+    struct gw_control_settings *settings = ctx;
+    if (strchr(value, '/'))
+        return GW_FAIL(err, "a session's name cannot have a slash");
+    return check_name(settings->session = value, err);
+}
+
+static int add_user_events(void *ctx, const char *value, struct gw_error *err)
+{
+    struct gw_control_settings *settings = ctx;
+    if (strchr(value, ','))
+        return GW_FAIL(err, "\"%s\" is a list; give the option once for each pattern", value);
+    return check_name(*GW_PUSH(settings->user_events) = value, err);
+}
+
+static int set_trace_dir(void *ctx, const char *value, struct gw_error *err)
+{
+    struct gw_control_settings *settings = ctx;
+    settings->trace_dir = value;
+    return value[0] ? 0 : GW_FAIL(err, "it needs a folder");
+}
+
+static int set_trace_size(void *ctx, const char *value, struct gw_error *err)
+{
+    struct gw_control_settings *settings = ctx;
+    return gw_parse_size(value, &settings->disk_bytes, err);
+}
+
+static int set_ports(void *ctx, const char *value, struct gw_error *err)
+{
+    struct gw_control_settings *settings = ctx;
+    uint16_t *ports = settings->ports;
+    char *end = NULL;
+    for (size_t i = 0; i < 3; i++) {
+        const long port = strtol(end ? end + 1 : value, &end, 10);
+        ports[i] = (uint16_t)port;
+        if (port < 1 || port > UINT16_MAX || *end != (i < 2 ? ',' : '\0') ||
+            (i && (port == ports[0] || port == ports[i - 1])))
+            return GW_FAIL(err, "\"%s\" is not three different ports, as in 5342,5343,5344", value);
+    }
+    return 0;
+}
+
+static int check_power(uint64_t number, uint64_t min, const char *value, struct gw_error *err)
+{
+    if (number >= min && number <= GW_PACKET_BYTES_MAX && number == gw_power_of_two(number))
+        return 0;
+    return GW_FAIL(err, "%s is not a power of two from %u to 2^30", value, (unsigned)min);
+}
+
+static int set_subbuf_size(void *ctx, const char *value, struct gw_error *err)
+{
+    struct gw_control_settings *settings = ctx;
+    if (gw_parse_size(value, &settings->subbuf_bytes, err) < 0)
+        return -1;
+    return check_power(settings->subbuf_bytes, GW_PAGE_BYTES, value, err);
+}
+
+static int set_subbuf_count(void *ctx, const char *value, struct gw_error *err)
+{
+    struct gw_control_settings *settings = ctx;
+    if (gw_parse_count(value, 0, UINT64_MAX, &settings->subbuf_count, err) < 0)
+        return -1;
+    return check_power(settings->subbuf_count, 2, value, err);
+}
+
+static int set_read_timer(void *ctx, const char *value, struct gw_error *err)
+{
+    struct gw_control_settings *settings = ctx;
+    return gw_parse_count(value, 1000, TIMER_US_MAX, &settings->read_timer_us, err);
+}
+
+static int set_live_timer(void *ctx, const char *value, struct gw_error *err)
+{
+    struct gw_control_settings *settings = ctx;
+    return gw_parse_count(value, 1000, TIMER_US_MAX, &settings->live_timer_us, err);
+}
+
+#define FIELD(member) GW_PLAIN_OPTION(struct gw_control_settings, member)
+
+static const struct gw_option table[] = {
+    { "counters", "", GW_FOR_WATCH, "poll the counters of local sessions, all or those named; needs no relay",
+      FIELD(counters), "sessiond.counters" },
+    { "compare-counters", "", GW_FOR_LIVE, "also ask the daemon for its counters; it then waits for its consumer",
+      FIELD(compares_counters), "sessiond.compare_counters" },
+    { "no-sessiond", "", GW_FOR_WATCH, "never talk to the local session daemon", FIELD(without_daemon),
+      "sessiond.ignore" },
+    { "tracing-group", "NAME", GW_FOR_LIVE, "the group that may use root's session daemon (tracing)", set_group,
+      "sessiond.group" },
+    { "regenerate-statedump", "", GW_FOR_LIVE, "after a loss in a local session, ask for a new state dump",
+      FIELD(regenerates_statedump), "sessiond.regenerate_statedump" },
+    { "statedump-interval", "TIME", GW_FOR_LIVE, "at most this often (60s)", set_statedump_interval,
+      "sessiond.statedump_interval" },
+    { "session", "NAME", GW_FOR_RECORD, "call the session this (gapwatch-PID)", set_session },
+    { "userspace", "PATTERN", GW_FOR_RECORD, "also trace these user-space events", add_user_events, NULL, true },
+    { "no-kernel", "", GW_FOR_RECORD, "trace only user space: all of it, unless events are named",
+      FIELD(without_kernel) },
+    { "no-syscalls", "", GW_FOR_RECORD, "leave out system calls", FIELD(without_syscalls) },
+    { "trace-dir", "DIR", GW_FOR_RECORD, "keep the trace here", set_trace_dir },
+    { "trace-size", "SIZE", GW_FOR_RECORD, "keep only about this much of it, the newest (1G)", set_trace_size },
+    { "relay-ports", "C,D,L", GW_FOR_RECORD,
+      "record through a relay on these loopback ports, which every local user can read", set_ports },
+    { "subbuf-size", "SIZE", GW_FOR_RECORD, "of each sub-buffer (512k)", set_subbuf_size },
+    { "num-subbuf", "COUNT", GW_FOR_RECORD, "for each channel and CPU (8)", set_subbuf_count },
+    { "read-timer", "MICROSECONDS", GW_FOR_RECORD, "how often buffers are emptied (50000 for the kernel)",
+      set_read_timer },
+    { "live", "MICROSECONDS", GW_FOR_RECORD, "how often they are flushed (250000)", set_live_timer },
+    { 0 },
+};
+
+static void init(void *ctx, enum gw_command_bit command)
+{
+    (void)command;
+    struct gw_control_settings *settings = ctx;
+    settings->statedump_interval_ns = 60 * GW_NS_PER_S;
+    settings->disk_bytes = GW_BIT(30);
+    settings->live_timer_us = 250000;
+}
+
+static void fini(void *ctx)
+{
+    struct gw_control_settings *settings = ctx;
+    free(settings->user_events.at);
+}
+
+const struct gw_declaration gw_control_declaration = { .options = table, .init = init, .fini = fini };
