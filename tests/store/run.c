@@ -1,4 +1,5 @@
 #include "tests/store/run.h"
+#include "core/queue.h"
 
 #include "monitor/store/ledger.h"
 #include "tests/support/tracer.h"

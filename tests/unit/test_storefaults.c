@@ -1,4 +1,5 @@
 /* Writes that fail, at the system calls that SQLite makes. */
+#include "core/queue.h"
 #include "tests/store/run.h"
 #include "tests/support/check.h"
 
