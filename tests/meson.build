@@ -17,7 +17,7 @@ endif
 if get_option('tests')
   cmocka = dependency('cmocka')
   script = files('support/script.c')
-  store_run = files('store/run.c') + simulator
+  store_run = files('support/run.c') + simulator
   # Each test links only what it needs, so a call from fsm/ into libuv or transport/ breaks the build.
   units = {
     'alerts': [[], monitor_dep],

@@ -22,6 +22,8 @@
     X(ALERT, "alert")             \
     X(SUMMARY, "summary")
 
+/* In that order, their structs are gw_source_record, gw_gap, gw_incoherence, gw_inferred, gw_interval, gw_thread_totals,
+ * gw_alert and gw_summary. */
 enum gw_record_type {
 #define X(id, name) GW_OUT_##id,
     GW_RECORD_TYPES(X)

@@ -1,5 +1,5 @@
 /* Prints a seed for the store's fuzz target: a batch of a trace's first events, with nothing in it compressed. */
-#include "tests/store/run.h"
+#include "tests/support/run.h"
 
 #include <stdio.h>
 #include <stdlib.h>

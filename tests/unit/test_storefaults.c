@@ -1,6 +1,6 @@
 /* Writes that fail, at the system calls that SQLite makes. */
 #include "core/queue.h"
-#include "tests/store/run.h"
+#include "tests/support/run.h"
 #include "tests/support/check.h"
 
 #include <errno.h>

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "monitor/records/record.h"
-#include "monitor/store/bytes.h"
+#include "monitor/store/chunk/bytes.h"
 
 #define GW_LEVELS_MAX 3
 #define GW_HEAD_AT 4 /* A level starts with the length of its head, in so many bytes, the lowest first. */

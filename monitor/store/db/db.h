@@ -2,7 +2,7 @@
  * taken, so a run of them needs one check. Statements are kept by the address of their text, which must be constant. */
 #pragma once
 
-#include "monitor/store/rows.h"
+#include "monitor/store/chunk/rows.h"
 
 #include <sqlite3.h>
 

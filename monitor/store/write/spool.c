@@ -1,6 +1,6 @@
 /* The batches that wait to leave a store, and the account of those that have come to it. */
 #include "monitor/records/patterns.h"
-#include "monitor/store/batch.h"
+#include "monitor/store/write/batch.h"
 #include "monitor/store/write/transaction.h"
 
 #include <stdlib.h>

@@ -4,7 +4,7 @@
 #include "monitor/format/words.h"
 #include "monitor/records/exposition.h"
 #include "monitor/store/db/file.h"
-#include "monitor/store/settle.h"
+#include "monitor/store/service/settle.h"
 #include "monitor/store/write/transaction.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 
 #include "fsm/kernel/kernel.h"
 #include "fsm/repair/plan.h"
-#include "fsm/user.h"
+#include "fsm/tracker/user.h"
 
 #include <stdlib.h>
 #include <string.h>

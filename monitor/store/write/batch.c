@@ -1,4 +1,4 @@
-#include "monitor/store/batch.h"
+#include "monitor/store/write/batch.h"
 
 #include "monitor/format/format.h"
 #include "monitor/store/db/schema.h"

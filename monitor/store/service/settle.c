@@ -1,4 +1,4 @@
-#include "monitor/store/settle.h"
+#include "monitor/store/service/settle.h"
 
 #include "core/clock.h"
 #include "transport/folder/folder.h"

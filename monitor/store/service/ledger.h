@@ -4,7 +4,7 @@
 #include "core/map.h"
 #include "monitor/analysis/replay.h"
 #include "monitor/store/chunk/encoder.h"
-#include "monitor/store/facts.h"
+#include "monitor/store/service/facts.h"
 #include "monitor/store/reader.h"
 
 struct gw_follower;

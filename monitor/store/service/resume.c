@@ -1,4 +1,4 @@
-#include "monitor/store/resume.h"
+#include "monitor/store/service/resume.h"
 
 #include "monitor/analysis/source.h"
 #include "monitor/store/read/reading.h"

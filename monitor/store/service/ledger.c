@@ -1,8 +1,8 @@
-#include "monitor/store/ledger.h"
+#include "monitor/store/service/ledger.h"
 
 #include "monitor/store/db/file.h"
 #include "monitor/store/read/reading.h"
-#include "monitor/store/resume.h"
+#include "monitor/store/service/resume.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-#include "monitor/store/rows.h"
+#include "monitor/store/chunk/rows.h"
 
 #include "core/clock.h"
 #include "monitor/format/format.h"

@@ -2,7 +2,7 @@
  * relay's folder, or else with a gap. */
 #pragma once
 
-#include "monitor/store/recorder.h"
+#include "monitor/store/service/recorder.h"
 
 struct gw_settling;
 

@@ -1,7 +1,7 @@
-#include "monitor/store/recorder.h"
+#include "monitor/store/service/recorder.h"
 
 #include "monitor/store/db/file.h"
-#include "monitor/store/resume.h"
+#include "monitor/store/service/resume.h"
 #include "monitor/store/sketch.h"
 #include "transport/status.h"
 

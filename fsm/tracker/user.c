@@ -1,4 +1,4 @@
-#include "fsm/user.h"
+#include "fsm/tracker/user.h"
 
 #include "fsm/engine.h"
 #include "fsm/guard.h"

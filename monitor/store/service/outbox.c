@@ -1,8 +1,8 @@
-#include "monitor/store/outbox.h"
+#include "monitor/store/service/outbox.h"
 
 #include "core/clock.h"
-#include "monitor/store/resume.h"
-#include "monitor/store/rows.h"
+#include "monitor/store/service/resume.h"
+#include "monitor/store/chunk/rows.h"
 #include "transport/position.h"
 
 #include <stdlib.h>

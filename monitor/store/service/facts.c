@@ -1,4 +1,4 @@
-#include "monitor/store/facts.h"
+#include "monitor/store/service/facts.h"
 
 #include <stdlib.h>
 

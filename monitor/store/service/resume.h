@@ -1,7 +1,7 @@
 /* Takes a trace up where the store has it. The models are given its last events again, and end up as they were. */
 #pragma once
 
-#include "monitor/store/ledger.h"
+#include "monitor/store/service/ledger.h"
 
 /* Reads how far the models had got in each trace that was being watched, and what they had given out. */
 int gw_resume_load(struct gw_ledger *ledger, struct gw_store_reader *reader, struct gw_error *err);

@@ -2,7 +2,7 @@
  * store stands. An import starts afresh, and then replaces what it covers. */
 #pragma once
 
-#include "monitor/store/outbox.h"
+#include "monitor/store/service/outbox.h"
 
 struct gw_recording {
     struct gw_source *source;

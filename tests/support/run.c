@@ -1,7 +1,7 @@
-#include "tests/store/run.h"
+#include "tests/support/run.h"
 #include "core/queue.h"
 
-#include "monitor/store/ledger.h"
+#include "monitor/store/service/ledger.h"
 #include "tests/support/tracer.h"
 #include "transport/folder/folder.h"
 

@@ -2,7 +2,7 @@
  * have more items than this version knows, or fewer, which are then null. Rows of unknown tables are skipped. */
 #pragma once
 
-#include "monitor/store/bytes.h"
+#include "monitor/store/chunk/bytes.h"
 #include "monitor/store/reader.h"
 
 #define GW_ROW_ITEMS_MAX 24
