@@ -9,7 +9,7 @@
     X(NO_EVENTS, "no_events")               /* It has none. */                                                 \
     X(COUNTERS_ONLY, "counters_only")       /* Only the session daemon's counters were read. */                \
     X(LOSS_UNCOUNTED, "loss_uncounted")     /* Its tracer has no way to report a loss. */                      \
-    X(CPU_UNOBSERVED, "cpu_unobserved")     /* Threads are sent to a CPU that has no stream. */                \
+    X(CPU_UNOBSERVED, "cpu_unobserved")     /* It shows that there is a CPU with no stream. */                 \
     X(ENDED_FULL, "ended_full")             /* A stream stops at a full packet, which no later one follows. */ \
     X(TIME_BACKWARDS, "time_backwards")     /* Its clock jumps back. */                                        \
     X(SWITCHES_ABSENT, "switches_absent")   /* sched_switch is enabled, and never occurs. */                   \

@@ -132,6 +132,12 @@ void gw_trace_note_snapshot(struct gw_trace *trace)
     trace->decoder.metadata.schema.info.is_snapshot = true;
 }
 
+void gw_trace_note_unobserved(struct gw_trace *trace, uint32_t cpu)
+{
+    gw_doubts_add(&trace->stats.doubts,
+                  &(struct gw_doubts){ .found = 1U << GW_DOUBT_CPU_UNOBSERVED, .unobserved_cpu = cpu });
+}
+
 bool gw_trace_stream_is_full(struct gw_trace *trace, size_t index)
 {
     return gw_loss_last_fill(&trace->streams.at[index]->loss) != GW_FILL_PARTLY;

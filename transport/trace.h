@@ -79,6 +79,8 @@ void gw_trace_report(struct gw_trace *trace, const struct gw_error *err); /* Pas
 GW_PRINTF(2, 3) void gw_trace_notice(struct gw_trace *trace, const char *format, ...);
 void gw_trace_note_snapshot(struct gw_trace *trace);
 
+void gw_trace_note_unobserved(struct gw_trace *trace, uint32_t cpu); /* It should have a stream with packets. */
+
 /* Whether the stream's last packet had no room for another event. Any loss since is counted only in the next. */
 bool gw_trace_stream_is_full(struct gw_trace *trace, size_t index);
 

@@ -121,8 +121,8 @@ static void probe_full_streams(struct gw_alert_service *service, const struct gw
         return;
     }
     gw_alerts_raise(service, GW_RULE_STREAM_STOPPED, source->name, NULL,
-                    "%s has written nothing since a full packet at %.8s, so any loss since is not counted yet; "
-                    "\"lttng rotate\" brings it out",
+                    "%s has written nothing since a full packet at %.8s, so it is idle or has a loss that is not "
+                    "counted yet; \"lttng rotate\" tells which",
                     name_of(stream).text, gw_words_clock(stream->packet_ns).text);
 }
 

@@ -367,7 +367,9 @@ static void add_up(struct gw_source *source, const struct gw_follower *follower)
     const struct gw_doubts doubts = gw_tracker_doubts(follower->tracker);
     gw_doubts_add(&summary->doubts, &doubts);
     const unsigned domain = domain_bit(follower->info->domain);
-    if (!(source->partial_domains & domain) && !source->analysis->settings->tracker.is_partial)
+    if (source->partial_domains & domain || source->analysis->settings->tracker.is_partial)
+        summary->is_partial = true;
+    else
         *(source->known_domains & domain ? &summary->assumes_unchanged : &summary->assumes_unfiltered) = true;
     const struct gw_counters *counters = gw_tracker_counters(follower->tracker);
     gw_tally_counters(&source->tally, counters);

@@ -107,10 +107,9 @@ static void on_notice(void *ctx, enum gw_scanner_notice notice, const char *fold
             "a traced program exits, or at \"lttng stop\" or \"lttng rotate\"",
             folder);
     else if (notice == GW_SCANNER_SILENT_STREAM && !follow->opts.own_source)
-        gw_say(
-            "a stream of \"%s\" is silent, and a folder cannot tell idle from late; loss is still counted exactly, but "
-            "what depends on that stream is not certain until it writes. --switch-timer on the channel helps",
-            folder);
+        gw_say("a stream of \"%s\" is silent, and a folder cannot tell idle from late; until it writes, its loss is "
+               "not counted, and what depends on it is not certain. --switch-timer on the channel helps",
+               folder);
     else if (notice == GW_SCANNER_WRITER_UNKNOWN && follow->opts.options->until_end && !follow->opts.own_source)
         gw_say(
             "cannot tell whether \"%s\" is still being written, which takes root or the owner of its files, on a local "

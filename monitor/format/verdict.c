@@ -143,7 +143,7 @@ static void describe_doubt(struct gw_text *line, const struct gw_doubts *doubts,
         [GW_DOUBT_COUNTER_NARROW] = "Its counter of lost events is so narrow that it may have wrapped unseen.",
     };
     if (doubt == GW_DOUBT_CPU_UNOBSERVED) {
-        gw_text_printf(line, "Threads are sent to CPU %" PRIu32 ", and the trace has nothing from that CPU.",
+        gw_text_printf(line, "The host has a CPU %" PRIu32 ", and the trace has nothing from it.",
                        doubts->unobserved_cpu);
     } else if (doubt == GW_DOUBT_ENDED_FULL) {
         gw_text_put(line, "A buffer");
@@ -198,6 +198,8 @@ static void describe_trust(struct gw_text *line, const struct gw_summary *summar
         gw_text_printf(line, "%s cannot be trusted: how many events are missing is not known.", what);
     else if (summary->loss_max > 0 && gw_summary_lost_share(summary) > summary->loss_max)
         gw_text_printf(line, "%s cannot be trusted: its loss is over the %g%% allowed.", what, 100 * summary->loss_max);
+    else if (summary->counters.of[GW_COUNTER_HOLES_LATE])
+        gw_text_printf(line, "%s cannot be trusted as recorded.", what);
     else
         gw_text_printf(line, "%s cannot be trusted as recorded: rely only on what is marked certain.", what);
 }
@@ -224,6 +226,15 @@ void gw_format_verdict(struct gw_text *out, const struct gw_style *style, const 
         gw_format_line(out, style, GW_PLAIN, "  ", "%s of the timeline is certain (%s)",
                        gw_words_percent(timeline->certain_ns / timeline->total_ns).text,
                        strcmp(timeline->name, "cpu") == 0 ? "what each CPU ran" : timeline->name);
+    if (summary->counters.of[GW_COUNTER_TRACER_PAUSES])
+        gw_format_line(out, style, GW_PLAIN, "  ",
+                       "Tracing seems to have been stopped %s, and nothing is certain while it was.",
+                       summary->counters.of[GW_COUNTER_TRACER_PAUSES] == 1
+                           ? "once"
+                           : gw_words_counted(summary->counters.of[GW_COUNTER_TRACER_PAUSES], "time").text);
+    if (summary->is_partial)
+        gw_format_line(out, style, GW_PLAIN, "  ",
+                       "The session's settings hide some events. Those do not count as lost.");
     if (summary->nearby_gaps)
         gw_format_line(out, style, GW_PLAIN, "  ",
                        "a loss nearby may include an unusually large event from this window");

@@ -22,8 +22,8 @@
     X(ALERT, "alert")             \
     X(SUMMARY, "summary")
 
-/* In that order, their structs are gw_source_record, gw_gap, gw_incoherence, gw_inferred, gw_interval, gw_thread_totals,
- * gw_alert and gw_summary. */
+/* In that order, their structs are gw_source_record, gw_gap, gw_incoherence, gw_inferred, gw_interval,
+ * gw_thread_totals, gw_alert and gw_summary. */
 enum gw_record_type {
 #define X(id, name) GW_OUT_##id,
     GW_RECORD_TYPES(X)
@@ -115,6 +115,7 @@ struct gw_summary {
     bool is_from_counters;    /* No event was read: only the loss is known. */
     bool has_window;
     bool continues_run;      /* An earlier run has read the session's first events. */
+    bool is_partial;         /* The session is known to hide events from the models of some trace. */
     bool assumes_unfiltered; /* The settings of some trace's session are not known. */
     bool assumes_unchanged;  /* Those of some trace's are, as often as they were asked for. */
     struct gw_doubts doubts; /* Without those that the other fields tell: see gw_summary_doubts. */

@@ -100,6 +100,17 @@ class Streams(Evidence):
             self.assertIn("jobs_1", run.stderr)
             self.assertEqual(self.longest_certain_ns(run), 0)
 
+    def test_with_no_index_an_empty_file_or_a_higher_cpu_shows_it(self):
+        for name, remove in (("jobs_0", True), ("jobs_0", False), ("jobs_1", False)):
+            with self.subTest(name=name, remove=remove):
+                trace = copy_of(traces() / "paused")
+                shutil.rmtree(trace / "index")
+                (trace / name).unlink() if remove else (trace / name).write_bytes(b"")
+                run = self.read(trace, "--model", MODEL)
+                self.assert_verdict(run, 1, "unverifiable", "cpu_unobserved")
+                self.assertIn(f"CPU {name[-1]}, and the trace has nothing", run.words)
+                self.assertEqual(self.longest_certain_ns(run), 0)
+
     def test_so_must_its_last_packet(self):
         run = self.paused_without(lambda path: path.write_bytes(path.read_bytes()[:-4096]))
         self.assert_verdict(run, 2, "unverifiable", "input_unread")
@@ -164,6 +175,8 @@ class Certainty(Evidence):
         run = self.read("paused", "--model", MODEL)
         self.assert_verdict(run, 0, "clean")
         self.assertTrue(0 < self.longest_certain_ns(run) < 1000 * MS)
+        self.assertIn("stopped once", run.words)
+        self.assertIn("settings hide some events", self.read("paused", "--model", MODEL, "--partial").words)
 
     def test_switches_that_are_enabled_and_never_occur(self):
         trace = copy_of(traces() / "seccomp-trap")

@@ -1,8 +1,8 @@
 /* A store's rows and chunks. An input is a batch. One that passes the checks must never stop a store from being written
  * or read, however often it comes. */
-#include "monitor/store/write/batch.h"
 #include "monitor/store/db/file.h"
 #include "monitor/store/sketch.h"
+#include "monitor/store/write/batch.h"
 #include "monitor/store/write/transaction.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,7 +1,7 @@
 /* A simulated host that loses events is watched by runs that are killed or stopped, and by one that is not. */
 #include "monitor/analysis/replay.h"
-#include "tests/support/run.h"
 #include "tests/support/check.h"
+#include "tests/support/run.h"
 
 #include <sys/wait.h>
 #include <unistd.h>

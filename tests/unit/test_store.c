@@ -1,7 +1,7 @@
 /* A store that is written as a live run writes it, in many small commits. */
 #include "monitor/store/sketch.h"
-#include "tests/support/run.h"
 #include "tests/support/check.h"
+#include "tests/support/run.h"
 #include "tests/support/simulator.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 /* Writes that fail, at the system calls that SQLite makes. */
 #include "core/queue.h"
-#include "tests/support/run.h"
 #include "tests/support/check.h"
+#include "tests/support/run.h"
 
 #include <errno.h>
 #include <sqlite3.h>

@@ -305,6 +305,31 @@ static bool starts_stream(const struct gw_data_file *file, const struct gw_data_
     return true;
 }
 
+/* Before 2.15, lttng-ust writes at least one packet for each CPU that the host can have. A snapshot need not. */
+static bool writes_every_cpu(struct gw_trace *trace)
+{
+    const struct gw_trace_info *info = &gw_trace_decoder(trace)->metadata.schema.info;
+    return gw_trace_is_lttng(info) && !gw_trace_may_be_kernel(info) && !info->is_snapshot && info->tracer_major == 2 &&
+           info->tracer_minor < 15;
+}
+
+/* The list is sorted, and its channels are named. A CPU below one that has a stream must have one too. */
+static void add_skipped_cpus(struct gw_data_files *files)
+{
+    for (size_t i = 0, count = files->list.len; i < count; i++) {
+        const struct gw_data_file file = files->list.at[i], *previous = i ? &files->list.at[i - 1] : NULL;
+        uint32_t cpu = previous && previous->first.channel == file.first.channel ? previous->first.cpu + 1 : 0;
+        for (; file.first.channel && file.first.cpu < GW_CPUS_MAX && cpu < file.first.cpu &&
+               files->list.len < count + GW_CPUS_MAX;
+             cpu++) {
+            char *path = gw_format("%.*s%s_%u", (int)(base_name(&file) - file.path), file.path, file.channel_name, cpu);
+            *GW_PUSH(files->list) =
+                (struct gw_data_file){ .path = path, .first.cpu = cpu, .channel_name = gw_strdup(file.channel_name) };
+        }
+    }
+    qsort(files->list.at, files->list.len, sizeof *files->list.at, compare_files);
+}
+
 void gw_data_files_list(struct gw_data_files *files, const struct gw_found_trace *found, struct gw_trace *trace)
 {
     *files = (struct gw_data_files){ 0 };
@@ -323,9 +348,15 @@ void gw_data_files_list(struct gw_data_files *files, const struct gw_found_trace
                 break;
         name_channel(list + first, end - first);
     }
+    if (writes_every_cpu(trace))
+        add_skipped_cpus(files);
     struct gw_map seen = { 0 };
-    for (size_t i = 0; i < files->list.len; i++)
-        list[i].starts_stream = starts_stream(&list[i], i ? &list[i - 1] : NULL, &seen);
+    for (struct gw_data_file *file = files->list.at; file < files->list.at + files->list.len; file++) {
+        file->starts_stream = starts_stream(file, file > files->list.at ? file - 1 : NULL, &seen);
+        /* An index says by itself whether the stream should have packets. */
+        if (file->starts_stream && !file->first.channel && writes_every_cpu(trace) && !gw_index_exists(file->path))
+            gw_trace_note_unobserved(trace, gw_data_file_number(file));
+    }
     gw_map_fini(&seen);
 }
 

@@ -74,3 +74,12 @@ void gw_indexes_check(const char *folder, struct gw_trace *trace, void (*on_miss
         closedir(dir);
     free(indexes);
 }
+
+bool gw_index_exists(const char *stream_path)
+{
+    const char *name = strrchr(stream_path, '/');
+    char *index = gw_format("%.*s/index%s" INDEX_ENDING, (int)(name - stream_path), stream_path, name);
+    const bool exists = stat(index, &(struct stat){ 0 }) == 0;
+    free(index);
+    return exists;
+}

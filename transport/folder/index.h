@@ -7,3 +7,5 @@
  * lists. on_missing, which may be NULL, gets the path of each that is not there at all. */
 void gw_indexes_check(const char *folder, struct gw_trace *trace, void (*on_missing)(void *ctx, const char *path),
                       void *ctx);
+
+bool gw_index_exists(const char *stream_path);

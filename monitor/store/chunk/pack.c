@@ -1,7 +1,7 @@
 #include "monitor/store/chunk/pack.h"
 
-#include "monitor/store/chunk/summary.h"
 #include "monitor/store/chunk/rows.h"
+#include "monitor/store/chunk/summary.h"
 
 #include <stdlib.h>
 

@@ -4,8 +4,8 @@
 #include "core/map.h"
 #include "monitor/analysis/replay.h"
 #include "monitor/store/chunk/encoder.h"
-#include "monitor/store/service/facts.h"
 #include "monitor/store/reader.h"
+#include "monitor/store/service/facts.h"
 
 struct gw_follower;
 

@@ -1,8 +1,8 @@
 #include "monitor/store/service/outbox.h"
 
 #include "core/clock.h"
-#include "monitor/store/service/resume.h"
 #include "monitor/store/chunk/rows.h"
+#include "monitor/store/service/resume.h"
 #include "transport/position.h"
 
 #include <stdlib.h>

@@ -2,8 +2,8 @@
  * too far behind, intervals and inferred events are dropped and counted, and further behind, all records are. */
 #pragma once
 
-#include "monitor/store/service/ledger.h"
 #include "monitor/store/opts.h"
+#include "monitor/store/service/ledger.h"
 #include "monitor/store/write/writer.h"
 
 struct gw_outbox {

@@ -4,9 +4,9 @@
 #include "core/invariant.h"
 #include "core/queue.h"
 #include "core/thread.h"
-#include "monitor/store/write/batch.h"
 #include "monitor/store/chunk/pack.h"
 #include "monitor/store/db/file.h"
+#include "monitor/store/write/batch.h"
 #include "monitor/store/write/transaction.h"
 
 #include <stdlib.h>
