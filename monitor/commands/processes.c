@@ -104,8 +104,8 @@ static char *find_newest(const struct gw_processes *processes)
     char newest[NAME_MAX + 1] = "";
     const size_t len = session ? strlen(session) - 1 : 0;
     for (const struct dirent *entry; dir && (entry = readdir(dir));)
-        if (strncmp(entry->d_name, session + 1, len) == 0 &&
-            fnmatch(DATE_PATTERN, entry->d_name + len, 0) == 0 && strcmp(entry->d_name, newest) > 0)
+        if (strncmp(entry->d_name, session + 1, len) == 0 && fnmatch(DATE_PATTERN, entry->d_name + len, 0) == 0 &&
+            strcmp(entry->d_name, newest) > 0)
             memcpy(newest, entry->d_name, strlen(entry->d_name) + 1);
     if (dir)
         closedir(dir);
