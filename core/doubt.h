@@ -1,5 +1,6 @@
 /* The reasons for which a trace cannot show that nothing is missing from it. Any of them makes a count of lost events a
- * lower bound, and keeps the verdict from being clean. A set of them is a mask of GW_BIT(doubt). */
+ * lower bound, and keeps the verdict from being clean. A set of them is a mask of GW_BIT(doubt). Stores keep such
+ * masks, so a new doubt goes last. */
 #pragma once
 
 #include "core/base.h"
@@ -54,6 +55,14 @@ static inline void gw_doubts_add(struct gw_doubts *sum, const struct gw_doubts *
     sum->backwards_ns = GW_MAX(sum->backwards_ns, more->backwards_ns);
     sum->backwards_events += more->backwards_events;
     sum->found |= more->found;
+}
+
+/* Adds doubts that may have been found before, in events that were read again. */
+static inline void gw_doubts_merge(struct gw_doubts *known, const struct gw_doubts *more)
+{
+    const uint64_t backwards_events = GW_MAX(known->backwards_events, more->backwards_events);
+    gw_doubts_add(known, more);
+    known->backwards_events = backwards_events;
 }
 
 static inline const char *gw_doubt_name(enum gw_doubt doubt)

@@ -416,7 +416,7 @@ enum gw_exit_status gw_source_finish(struct gw_source *source)
     source->analysis->sources.at[at] = source->analysis->sources.at[--source->analysis->sources.len];
     const struct gw_summary *summary = gw_tally_close(&source->tally);
     gw_emit(source->analysis->subscribers, GW_OUT_SUMMARY, &source->origin, summary);
-    const enum gw_exit_status status = !summary->is_complete ? GW_EXIT_FAILED
+    const enum gw_exit_status status = !gw_summary_whole(summary).is_complete ? GW_EXIT_FAILED
                                        : gw_summary_is_trusted(summary) || gw_summary_is_outside(summary)
                                            ? GW_EXIT_CLEAN
                                            : GW_EXIT_FOUND;

@@ -6,6 +6,7 @@
 
 struct gw_tally {
     struct gw_summary summary;
+    struct gw_summary earlier; /* Room for the summary's. */
     GW_VECTOR(struct gw_thread_row) rows;
     struct gw_map row_of_tid;
     size_t rows_kept;   /* By the last pruning. */

@@ -7,6 +7,7 @@
 #include "monitor/format/words.h"
 #include "monitor/records/patterns.h"
 #include "monitor/session/service.h"
+#include "monitor/store/service.h"
 
 #include <stdlib.h>
 
@@ -54,6 +55,7 @@ static struct gw_controlled *follow(struct counters *counters, const struct gw_l
     controlled->created_s = session->created_s;
     controlled->is_local = counters->has_had_session = true;
     controlled->source->tally.summary.is_from_counters = true;
+    gw_store_adopt(counters->app->store, controlled->source, session->created_s);
     gw_source_tick(controlled->source, uv_now(counters->app->loop));
     return controlled;
 }
@@ -66,11 +68,13 @@ static void count(const struct counters *counters, struct gw_controlled *control
     const uint64_t total = channel->is_overwrite ? channel->packets_lost : channel->events_discarded;
     if (!pair || total <= pair->reported)
         return;
-    const uint64_t rise = total - pair->reported;
+    const uint64_t counter = gw_hash(gw_hash_bytes(channel->name, strlen(channel->name)), channel->is_kernel);
+    const uint64_t stored = gw_store_raise_counter(counters->app->store, controlled->source, counter, total);
+    const uint64_t rise = total - GW_CLAMP(stored, pair->reported, total);
     const int64_t begin_ns = controlled->created_s * GW_NS_PER_S;
     pair->reported = total;
     pair->in_daemon = channel->events_discarded;
-    if (!counters->has_surveyed && counters->app->options->from_now)
+    if (!rise || (!counters->has_surveyed && counters->app->options->from_now))
         return;
     const uint64_t names = gw_hash(gw_hash_bytes(controlled->source->name, strlen(controlled->source->name)),
                                    gw_hash_bytes(channel->name, strlen(channel->name)));

@@ -254,10 +254,9 @@ static void put_alert(struct gw_text *out, const struct gw_alert *alert)
     gw_json_raw(out, GW_KEY("advice"), alert->advice.json);
 }
 
-static void put_summary(struct gw_text *out, const struct gw_summary *summary)
+static void put_counts(struct gw_text *out, const char *events_key, const struct gw_summary *summary)
 {
-    const bool has_span = summary->begin_ns <= summary->end_ns;
-    gw_json_count(out, GW_KEY("events"), summary->events, !summary->is_from_counters);
+    gw_json_count(out, events_key, summary->events, !summary->is_from_counters);
     const struct gw_doubts doubts = gw_summary_doubts(summary);
     gw_json_count(out, GW_KEY("events_lost"), summary->events_lost,
                   summary->events_lost || !gw_doubts_have(&doubts, GW_DOUBT_LOSS_UNCOUNTED));
@@ -267,10 +266,18 @@ static void put_summary(struct gw_text *out, const struct gw_summary *summary)
     gw_json_count(out, GW_KEY("incoherences"), summary->incoherences, !summary->is_from_counters);
     gw_json_count(out, GW_KEY("inferred"), summary->inferred, !summary->is_from_counters);
     gw_json_count(out, GW_KEY("unexplained"), summary->unexplained, !summary->is_from_counters);
+}
+
+static void put_summary(struct gw_text *out, const struct gw_summary *summary)
+{
+    const bool has_span = summary->begin_ns <= summary->end_ns;
+    const struct gw_summary whole = gw_summary_whole(summary);
+    const struct gw_doubts doubts = gw_summary_doubts(&whole);
+    put_counts(out, GW_KEY("events"), summary);
     gw_json_count(out, GW_KEY("threads_affected"), summary->threads_affected, !summary->is_from_counters);
     put_time(out, GW_KEY("begin_ns"), summary->begin_ns, has_span);
     put_time(out, GW_KEY("end_ns"), summary->end_ns, has_span);
-    gw_json_bool(out, GW_KEY("complete"), summary->is_complete);
+    gw_json_bool(out, GW_KEY("complete"), whole.is_complete);
     gw_json_name(out, GW_KEY("verdict"), gw_verdict_name(gw_summary_verdict(summary)));
     gw_json_bool(out, GW_KEY("trusted"), gw_summary_is_trusted(summary));
     gw_text_put(out, GW_KEY("doubts") "[");
@@ -290,6 +297,9 @@ static void put_summary(struct gw_text *out, const struct gw_summary *summary)
         gw_json_count(out, ":", summary->counters.of[counter], true);
     }
     gw_json_raw(out, "}" GW_KEY("advice"), summary->advice.json);
+    if (summary->earlier)
+        put_counts(out, GW_KEY("earlier") "{\"events\":", summary->earlier);
+    gw_text_put(out, summary->earlier ? "}" : GW_KEY("earlier") "null");
 }
 
 GW_INLINE struct gw_text *open_record(struct gw_text *out, const char *type, const struct gw_origin *origin)

@@ -204,16 +204,30 @@ static void describe_trust(struct gw_text *line, const struct gw_summary *summar
         gw_text_printf(line, "%s cannot be trusted as recorded: rely only on what is marked certain.", what);
 }
 
+static void add_earlier(struct gw_text *out, const struct gw_style *style, const struct gw_summary *earlier)
+{
+    struct gw_text line = { 0 };
+    describe_loss(&line, earlier);
+    if (earlier->incoherences)
+        gw_text_printf(&line, ", %s", gw_words_counted(earlier->incoherences, "incoherence").text);
+    gw_format_line(out, style, GW_PLAIN, "  ", "in earlier runs: %s", gw_text_string(&line));
+    free(line.at);
+}
+
 void gw_format_verdict(struct gw_text *out, const struct gw_style *style, const struct gw_origin *origin,
                        const struct gw_summary *summary)
 {
     struct gw_text line = { 0 };
+    const struct gw_summary whole = gw_summary_whole(summary);
     gw_text_printf(&line, ": %s", gw_verdict_name(gw_summary_verdict(summary)));
-    if (summary->begin_ns <= summary->end_ns)
-        gw_text_printf(&line, ", %s from %s", gw_words_duration(summary->end_ns - summary->begin_ns).text,
-                       gw_words_date(summary->begin_ns).text);
+    if (whole.begin_ns <= whole.end_ns)
+        gw_text_printf(&line, ", %s from %s", gw_words_duration(whole.end_ns - whole.begin_ns).text,
+                       gw_words_date(whole.begin_ns).text);
     gw_format_line(out, style, GW_BOLD, "verdict", " %s%s", origin->source, gw_text_string(&line));
+    if (summary->earlier)
+        add_earlier(out, style, summary->earlier);
     line.len = 0;
+    gw_text_put(&line, summary->earlier ? "in this run: " : "");
     describe_loss(&line, summary);
     gw_format_line(out, style, GW_PLAIN, "  ", "%s", gw_text_string(&line));
     if (summary->incoherences || summary->inferred) {
@@ -242,10 +256,10 @@ void gw_format_verdict(struct gw_text *out, const struct gw_style *style, const 
         gw_format_line(out, style, GW_PLAIN, "  ",
                        "Word of %s came too late: what was called certain there may be wrong. Raise --horizon.",
                        gw_words_counted(summary->counters.of[GW_COUNTER_HOLES_LATE], "gap").text);
-    add_doubts(out, style, summary);
+    add_doubts(out, style, &whole);
     line.len = 0;
     gw_text_put(&line, "  ");
-    describe_trust(&line, summary);
+    describe_trust(&line, &whole);
     gw_format_line(out, style, gw_summary_is_trusted(summary) ? GW_GREEN : GW_RED, gw_text_string(&line), "%s", "");
     free(line.at);
     if (gw_summary_assumption(summary))

@@ -114,7 +114,6 @@ struct gw_summary {
     bool is_complete;         /* Everything could be read. */
     bool is_from_counters;    /* No event was read: only the loss is known. */
     bool has_window;
-    bool continues_run;      /* An earlier run has read the session's first events. */
     bool is_partial;         /* The session is known to hide events from the models of some trace. */
     bool assumes_unfiltered; /* The settings of some trace's session are not known. */
     bool assumes_unchanged;  /* Those of some trace's are, as often as they were asked for. */
@@ -126,6 +125,7 @@ struct gw_summary {
     const struct gw_thread_row *threads;
     size_t thread_count;
     struct gw_advice_text advice;
+    const struct gw_summary *earlier; /* The counts and doubts of the session's earlier runs, or NULL. */
 };
 
 static inline double gw_summary_lost_share(const struct gw_summary *summary)
@@ -144,6 +144,9 @@ enum gw_verdict { GW_VERDICT_CLEAN, GW_VERDICT_DAMAGED, GW_VERDICT_UNVERIFIABLE 
 
 struct gw_doubts gw_summary_doubts(const struct gw_summary *summary);
 bool gw_summary_is_exact(const struct gw_summary *summary); /* If not, events_lost is a lower bound. */
+
+/* With the earlier runs added in. The verdict, the trust and the assumption are about that. */
+struct gw_summary gw_summary_whole(const struct gw_summary *summary);
 enum gw_verdict gw_summary_verdict(const struct gw_summary *summary);
 bool gw_summary_is_trusted(const struct gw_summary *summary);
 const char *gw_summary_assumption(const struct gw_summary *summary); /* NULL if there is none. */

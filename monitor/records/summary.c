@@ -8,7 +8,7 @@ struct gw_doubts gw_summary_doubts(const struct gw_summary *summary)
         gw_doubts_note(&doubts, GW_DOUBT_INPUT_UNREAD);
     if (summary->is_from_counters)
         gw_doubts_note(&doubts, GW_DOUBT_COUNTERS_ONLY);
-    else if (!summary->events && !summary->continues_run && summary->begin_ns > summary->end_ns && !summary->gaps)
+    else if (!summary->events && !summary->earlier && summary->begin_ns > summary->end_ns && !summary->gaps)
         gw_doubts_note(&doubts, GW_DOUBT_NO_EVENTS);
     return doubts;
 }
@@ -21,18 +21,42 @@ bool gw_summary_is_exact(const struct gw_summary *summary)
     return !(gw_summary_doubts(summary).found & ~harmless) && !summary->uncounted_gaps && !summary->packets_lost;
 }
 
+struct gw_summary gw_summary_whole(const struct gw_summary *summary)
+{
+    struct gw_summary whole = *summary;
+    const struct gw_summary *earlier = summary->earlier;
+    if (!earlier)
+        return whole;
+    whole.earlier = NULL;
+    whole.events += earlier->events;
+    whole.events_lost = gw_add_saturated(whole.events_lost, earlier->events_lost);
+    whole.packets_lost = gw_add_saturated(whole.packets_lost, earlier->packets_lost);
+    whole.gaps += earlier->gaps;
+    whole.uncounted_gaps += earlier->uncounted_gaps;
+    whole.incoherences += earlier->incoherences;
+    whole.unexplained += earlier->unexplained;
+    whole.inferred += earlier->inferred;
+    whole.begin_ns = GW_MIN(whole.begin_ns, earlier->begin_ns);
+    whole.end_ns = GW_MAX(whole.end_ns, earlier->end_ns);
+    whole.is_complete &= earlier->is_complete;
+    gw_doubts_merge(&whole.doubts, &earlier->doubts);
+    return whole;
+}
+
 enum gw_verdict gw_summary_verdict(const struct gw_summary *summary)
 {
-    if (summary->gaps || summary->incoherences)
+    const struct gw_summary whole = gw_summary_whole(summary);
+    if (whole.gaps || whole.incoherences)
         return GW_VERDICT_DAMAGED;
-    return gw_summary_doubts(summary).found ? GW_VERDICT_UNVERIFIABLE : GW_VERDICT_CLEAN;
+    return gw_summary_doubts(&whole).found ? GW_VERDICT_UNVERIFIABLE : GW_VERDICT_CLEAN;
 }
 
 bool gw_summary_is_trusted(const struct gw_summary *summary)
 {
+    const struct gw_summary whole = gw_summary_whole(summary);
     const bool is_within_limit =
-        summary->loss_max >= 1 || (gw_summary_is_exact(summary) && gw_summary_lost_share(summary) <= summary->loss_max);
-    return !gw_summary_doubts(summary).found && is_within_limit && !summary->unexplained;
+        whole.loss_max >= 1 || (gw_summary_is_exact(&whole) && gw_summary_lost_share(&whole) <= whole.loss_max);
+    return !gw_summary_doubts(&whole).found && is_within_limit && !whole.unexplained;
 }
 
 const char *gw_summary_assumption(const struct gw_summary *summary)

@@ -6,6 +6,7 @@
 #include "monitor/store/opts.h"
 #include "monitor/store/reader.h"
 
+struct gw_source;
 struct gw_store_service;
 
 struct gw_store_service *gw_store_start(const struct gw_store_opts *opts, struct gw_error *err);
@@ -47,6 +48,13 @@ void gw_store_recall(const struct gw_store_service *service, const char *start,
 uint64_t gw_store_commit_soon(struct gw_store_service *service);
 
 /* For `watch`. Each accepts NULL. */
+
+/* Makes a source that has no trace go on with the stored session that was created then. */
+void gw_store_adopt(struct gw_store_service *service, struct gw_source *source, int64_t created_s);
+
+/* Keeps a counter of such a source, and returns what it was last kept at, in any run, or 0. It never falls. */
+uint64_t gw_store_raise_counter(struct gw_store_service *service, const struct gw_source *source, uint64_t counter,
+                                uint64_t value);
 
 /* Says that every relay has been listed, and every trace that they have is open. Those that an earlier run was
  * watching, that is_watched accepts and that are not among them, are then completed from --relay-dir or given up. */

@@ -83,6 +83,38 @@ class Verdicts(Evidence):
         self.assertIsNone(self.read("frozen", "--partial").summary["assumes"])
 
 
+class Restarts(Evidence):
+    def again(self, trace, *options):
+        """A second run on the same store reads nothing new, and must judge as the first did."""
+        store = scratch() / "store"
+        command = ("watch", trace, "--until-end", "--store", store, *options)
+        first, second = gapwatch(*command, "--json"), gapwatch(*command, "--json")
+        stored = gapwatch("query", store, "--json", "--records", "summary")
+        self.assertEqual((first.summary["earlier"], second.summary["events"], second.status), (None, 0, first.status))
+        for key in ("verdict", "trusted", "doubts", "complete"):
+            self.assertEqual((second.summary[key], stored.summary[key]), (first.summary[key],) * 2, key)
+        self.assertLessEqual(second.summary["earlier"].items(), first.summary.items())
+        second.words = gapwatch(*command).text
+        return second
+
+    def test_loss_stays(self):
+        run = self.again(RECORDING)
+        self.assert_verdict(run, 1, "damaged")
+        self.assertRegex(run.words, r"in earlier runs: [\d,]+ events read, 574 lost")
+        self.assertIn("cannot be trusted", run.words)
+
+    def test_doubts_stay(self):
+        trace = copy_of(RECORDING)
+        (trace / "channel0_0").unlink()
+        run = self.again(trace)
+        self.assertEqual(run.summary["doubts"], ["cpu_unobserved"])
+        self.assertIn("The host has a CPU 0", run.words)
+        self.assert_verdict(self.again(traces() / "full-at-end"), 1, "damaged", "ended_full")
+
+    def test_a_clean_trace_stays_clean(self):
+        self.assert_verdict(self.again(traces() / "paused"), 0, "clean")
+
+
 class Streams(Evidence):
     def paused_without(self, change):
         trace = copy_of(traces() / "paused")

@@ -138,6 +138,20 @@ class Restarts(AlertTest):
         self.assertEqual(end["events_lost"], analyze(self.box.traces).summary["events_lost"])
         self.assertEqual(first.summary["events_lost"] + second.summary["events_lost"], end["events_lost"])
 
+    def test_loss_before_a_stop_is_in_the_next_run_s_verdict_and_not_in_its_counts(self):
+        first = self.follow(*self.keeping, rules=UNHURRIED)
+        self.overflow()
+        self.box.lttng("stop", "s")
+        counted = "SELECT total(events + events_lost) FROM traces"
+        wait_for(lambda: sql(self.store, counted) == [(self.emitted,)], "every packet to be stored")
+        first.close()
+        self.await_no_viewer()
+        second = self.start_watch(*self.keeping, "--until-end").await_notice("watching")
+        self.box.lttng("destroy", "s")
+        self.assertEqual((second.finish().status, second.summary["verdict"]), (1, "damaged"))
+        self.assertEqual(second.summary["events_lost"], 0)
+        self.assertEqual(second.summary["earlier"]["events_lost"], first.summary["events_lost"])
+
     def test_loss_that_only_a_killed_run_saw_is_in_the_next_run_s_verdict(self):
         first = self.follow(*self.keeping, rules=UNHURRIED)
         self.overflow()

@@ -12,6 +12,7 @@ from alerting import SMALL, SOURCE
 from daemon_case import LARGE, DaemonTest, child_named
 from harness import paused
 from sandbox import ROOT, Sandbox, wait_for
+from store_case import query
 
 
 class Watched(DaemonTest):
@@ -243,6 +244,23 @@ class Counters(DaemonTest):
         self.watch.await_record("summary")
         self.assertEqual((self.watch.summary["events"], self.watch.summary["events_lost"]), (None, lost))
         self.assertEqual({(a["rule"], a["source"]) for a in self.watch.of("alert")}, {("events_lost", SOURCE)})
+
+    def test_a_restart_counts_only_what_is_new(self):
+        self.session_daemon = self.box.start_session_daemon()
+        self.configure_session("s", f"--output={self.box.traces}", SMALL)
+        store, before = self.box.folder / "store", 0
+        for _ in range(2):
+            self.unread_burst(5000)
+            self.work(1)
+            self.box.lttng("stop")
+            lost = self.setting("Discarded events")
+            self.launch("--counters", "--store", store).await_record("gap")
+            self.watch.close()
+            earlier = self.watch.summary["earlier"] or {"events_lost": 0}
+            self.assertEqual((earlier["events_lost"], self.watch.summary["events_lost"]), (before, lost - before))
+            self.assertEqual(query(store, records="summary").summary["events_lost"], lost)
+            before = lost
+            self.box.lttng("start")
 
     def test_a_daemon_that_hangs_or_dies_is_alerted(self):
         daemon = self.box.start_session_daemon()

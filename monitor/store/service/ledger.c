@@ -2,6 +2,7 @@
 
 #include "monitor/store/db/file.h"
 #include "monitor/store/read/reading.h"
+#include "monitor/store/service/earlier.h"
 #include "monitor/store/service/resume.h"
 
 #include <stdlib.h>
@@ -130,6 +131,7 @@ int gw_ledger_load(struct gw_ledger *ledger, const char *path, struct gw_error *
         load_entries(ledger, &reader->db);
         load_firing(ledger, &reader->db);
         load_facts(ledger, &reader->db);
+        gw_earlier_load(ledger);
         rc = gw_reading_end(reader, err);
     }
     if (rc == 0)

@@ -4,8 +4,8 @@
 #include "core/map.h"
 #include "monitor/analysis/replay.h"
 #include "monitor/store/chunk/encoder.h"
+#include "monitor/store/db/facts.h"
 #include "monitor/store/reader.h"
-#include "monitor/store/service/facts.h"
 
 struct gw_follower;
 
@@ -33,6 +33,8 @@ struct gw_entry {
     bool is_resumed;
     struct gw_stored_trace summarised; /* Of a session that is left over: the counts of its stored summary. */
 
+    struct gw_doubts doubts; /* Of a session: those that last, from all of its runs. */
+
     bool has_news;
     struct gw_gap unstored; /* Spans the gaps that had to be dropped, if it has an id. */
 };
@@ -44,7 +46,7 @@ struct gw_ledger {
     size_t kept; /* By the last pruning. */
     bool keeps_all;
     uint64_t store_id;
-    struct gw_facts facts;    /* As they were when the run began, by name. */
+    struct gw_facts facts;    /* As they were when the run began, but for counters. */
     GW_VECTOR(char *) firing; /* The last record of each alert that has not resolved. */
 };
 

@@ -1,10 +1,13 @@
 #include "monitor/store/service/recorder.h"
 
 #include "monitor/store/db/file.h"
+#include "monitor/store/service/earlier.h"
 #include "monitor/store/service/resume.h"
 #include "monitor/store/sketch.h"
 #include "transport/status.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 static struct gw_recording *recording_of(struct gw_recorder *recorder, const struct gw_origin *origin)
@@ -47,7 +50,9 @@ static void join_session(struct gw_recorder *recorder, struct gw_recording *reco
     for (size_t i = 0; entry->is_resumed && i < ledger->entries.len; i++)
         if (ledger->entries.at[i]->totals.session == session)
             gw_totals_add(&entry->sum, &ledger->entries.at[i]->totals);
-    recording->source->tally.summary.continues_run = entry->sum.events > 0;
+    recording->doubts = entry->doubts;
+    if (!entry->sum.is_complete && !entry->sum.gaps)
+        gw_doubts_note(&recording->doubts, GW_DOUBT_INPUT_UNREAD);
     if (was_left_over && !recorder->is_import)
         gw_resume_take_untold(entry, &recording->untold);
 }
@@ -55,6 +60,22 @@ static void join_session(struct gw_recorder *recorder, struct gw_recording *reco
 void gw_recorder_adopt(struct gw_recorder *recorder, struct gw_source *source, int64_t session)
 {
     join_session(recorder, recording_of(recorder, &source->origin), session);
+}
+
+uint64_t gw_recorder_raise_counter(struct gw_recorder *recorder, const struct gw_source *source, uint64_t counter,
+                                   uint64_t value)
+{
+    struct gw_entry *session = recording_of(recorder, &source->origin)->session;
+    char text[32];
+    snprintf(text, sizeof text, "counter/%016" PRIx64, counter);
+    const struct gw_fact_name name = gw_fact_name(session->key, text);
+    const struct gw_fact *fact = gw_facts_find(&recorder->ledger.facts, name.text);
+    const uint64_t kept = fact ? strtoull(fact->value.at, NULL, 10) : 0;
+    snprintf(text, sizeof text, "%" PRIu64, GW_MAX(kept, value));
+    gw_facts_set(&recorder->ledger.facts, name.text, text, strlen(text));
+    gw_facts_set(&recorder->outbox.facts, name.text, text, strlen(text));
+    gw_outbox_touch(&recorder->outbox, session);
+    return kept;
 }
 
 static void on_source_open(void *ctx, struct gw_source *source)
@@ -65,7 +86,18 @@ static void on_source_open(void *ctx, struct gw_source *source)
 
 static void on_source_close(void *ctx, struct gw_source *source)
 {
-    gw_resume_tell(&recording_of(ctx, &source->origin)->untold, &source->tally.summary);
+    struct gw_recorder *recorder = ctx;
+    const struct gw_recording *recording = recording_of(recorder, &source->origin);
+    gw_resume_tell(&recording->untold, &source->tally.summary);
+    if (!recording->session)
+        return;
+    gw_earlier_keep_source(&recorder->outbox, recording->session, source);
+    gw_earlier_tell(source, &recording->session->sum, &recording->doubts);
+}
+
+int64_t gw_session_number(const char *source, const char *created)
+{
+    return (int64_t)(gw_trace_identity(source, created) >> 1 | 1);
 }
 
 /* A live session is known again by when it was created, even if all its traces are new. */
@@ -74,7 +106,7 @@ static int64_t name_session(const struct gw_recorder *recorder, const struct gw_
     const char *created = follower->info->created;
     if (recorder->is_import || !created)
         return (int64_t)gw_store_random_id();
-    return (int64_t)(gw_trace_identity(follower->source->name, created) >> 1 | 1);
+    return gw_session_number(follower->source->name, created);
 }
 
 /* Returns the entry that the trace goes on from, or NULL. */
@@ -107,6 +139,10 @@ static void on_trace_open(void *ctx, struct gw_follower *follower)
         entry->users++;
     } else if (entry->totals.session != recording->session->totals.session) {
         gw_totals_add(&recording->session->sum, &entry->totals);
+        const struct gw_entry *other =
+            gw_ledger_find(&recorder->ledger, gw_session_identity(source, entry->totals.session));
+        if (other)
+            gw_doubts_merge(&recording->doubts, &other->doubts);
     }
     entry->follower = follower;
     entry->events_before = entry->totals.events;
@@ -172,6 +208,7 @@ static void on_trace_close(void *ctx, struct gw_follower *follower)
     entry->users--;
     gw_outbox_close(&recorder->outbox, entry);
     struct gw_recording *recording = recording_of(recorder, &follower->source->origin);
+    gw_earlier_keep_trace(&recorder->outbox, recording->session, follower);
     const bool is_kept = !recorder->is_import || replace_covered(recorder, entry);
     recording->traces_kept += is_kept;
     recording->traces_known += !is_kept;
@@ -225,6 +262,7 @@ static void add_up(struct gw_entry *session, struct gw_summary *summary)
     session->totals.is_complete &= summary->is_complete;
     if (!session->is_resumed)
         return;
+    const struct gw_summary whole = gw_summary_whole(summary);
     summary->events = sum->events;
     summary->events_lost = sum->events_lost;
     summary->packets_lost = sum->packets_lost;
@@ -235,7 +273,9 @@ static void add_up(struct gw_entry *session, struct gw_summary *summary)
     summary->begin_ns = sum->begin_ns;
     summary->end_ns = sum->end_ns;
     summary->is_complete = sum->is_complete;
-    summary->continues_run = false;
+    summary->uncounted_gaps = whole.uncounted_gaps;
+    summary->doubts = whole.doubts;
+    summary->earlier = NULL;
 }
 
 static void end_recording(struct gw_recorder *recorder, struct gw_recording *recording, struct gw_summary summary)
@@ -309,6 +349,11 @@ void gw_recorder_send(struct gw_recorder *recorder)
         struct gw_entry *entry = recorder->open.at[i];
         if (entry->totals.events != entry->events_before + gw_trace_stats(entry->follower->trace)->events)
             gw_outbox_touch(&recorder->outbox, entry);
+    }
+    for (size_t i = 0; i < recorder->recordings.len; i++) {
+        const struct gw_recording *recording = &recorder->recordings.at[i];
+        if (recording->session)
+            gw_earlier_keep_source(&recorder->outbox, recording->session, recording->source);
     }
     /* After a kill, what the log has and the store lacks is mended, but not the other way round. */
     if (!recorder->is_import)

@@ -8,6 +8,7 @@ struct gw_recording {
     struct gw_source *source;
     struct gw_entry *session;      /* NULL until a trace, or the summary, needs one. */
     struct gw_stored_trace untold; /* What killed runs counted since the last summary. */
+    struct gw_doubts doubts;       /* Those of earlier runs. */
     size_t traces_kept, traces_known;
 };
 
@@ -29,5 +30,10 @@ void gw_recorder_detach(struct gw_recorder *recorder); /* And frees what it hold
 
 void gw_recorder_send(struct gw_recorder *recorder); /* Between events. */
 
+/* The same in every run. `created` is any text that tells it from another session of its name. */
+int64_t gw_session_number(const char *source, const char *created);
+
 /* Makes a source, which has no trace yet, go on with a stored session. */
 void gw_recorder_adopt(struct gw_recorder *recorder, struct gw_source *source, int64_t session);
+uint64_t gw_recorder_raise_counter(struct gw_recorder *recorder, const struct gw_source *source, uint64_t counter,
+                                   uint64_t value); /* See gw_store_raise_counter. */

@@ -7,6 +7,8 @@
 #include "monitor/store/service/settle.h"
 #include "monitor/store/write/transaction.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define PATIENCE_MS 10000 /* With no commit, before the store counts as stuck. */
@@ -187,6 +189,20 @@ void gw_store_write_metrics(void *ctx, struct gw_text *out)
     gw_metric_family(out, family = "gapwatch_store_dropped_total",
                      "Records that could not be stored. No loss in the tracer.");
     gw_metric_count(out, family, NULL, status.dropped);
+}
+
+void gw_store_adopt(struct gw_store_service *service, struct gw_source *source, int64_t created_s)
+{
+    char created[32];
+    snprintf(created, sizeof created, "%" PRId64, created_s);
+    if (service)
+        gw_recorder_adopt(&service->recorder, source, gw_session_number(source->name, created));
+}
+
+uint64_t gw_store_raise_counter(struct gw_store_service *service, const struct gw_source *source, uint64_t counter,
+                                uint64_t value)
+{
+    return service ? gw_recorder_raise_counter(&service->recorder, source, counter, value) : 0;
 }
 
 void gw_store_settle(struct gw_store_service *service, bool (*is_watched)(void *ctx, const char *source), void *ctx)

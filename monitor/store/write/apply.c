@@ -1,4 +1,5 @@
 /* Puts rows in their tables. */
+#include "monitor/store/db/facts.h"
 #include "monitor/store/write/transaction.h"
 
 static const struct {
@@ -55,6 +56,7 @@ static void forget_one(struct gw_txn *txn, int64_t trace_id)
         gw_txn_remove_segment(txn, segment);
     gw_db_run(&txn->db, "DELETE FROM positions WHERE trace_id = ?", &id, 1);
     gw_db_run(&txn->db, "DELETE FROM traces WHERE id = ?", &id, 1);
+    gw_db_run(&txn->db, GW_FACTS_REMOVE_ORPHANS, GW_NO_ITEMS);
 }
 
 /* A session's alerts and summary go with its last trace. */

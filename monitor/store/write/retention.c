@@ -1,6 +1,7 @@
 /* Keeps a store within its size and age. What it holds falls into grades. Whenever one grade loses what was stored up
  * to some moment, so do all the lower ones: nothing outlasts a gap or an alert of its own age. */
 #include "core/clock.h"
+#include "monitor/store/db/facts.h"
 #include "monitor/store/write/transaction.h"
 
 #define PAGE_BYTES 4096
@@ -104,6 +105,7 @@ static void remove_until(struct gw_txn *txn, enum grade grade, int64_t until_ms)
         return;
     gw_db_run(db, "DELETE FROM sources WHERE trace_id NOT IN (SELECT id FROM traces)", GW_NO_ITEMS);
     gw_db_run(db, "DELETE FROM positions WHERE trace_id NOT IN (SELECT id FROM traces)", GW_NO_ITEMS);
+    gw_db_run(db, GW_FACTS_REMOVE_ORPHANS, GW_NO_ITEMS);
 }
 
 uint64_t gw_txn_file_bytes(struct gw_txn *txn)

@@ -1,5 +1,7 @@
-#include "monitor/store/service/facts.h"
+#include "monitor/store/db/facts.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 void gw_facts_set(struct gw_facts *facts, const char *name, const void *value, size_t len)
@@ -33,4 +35,23 @@ void gw_facts_fini(struct gw_facts *facts)
     free(facts->all.at);
     gw_map_fini(&facts->index);
     *facts = (struct gw_facts){ 0 };
+}
+
+struct gw_fact_name gw_fact_name(uint64_t key, const char *what)
+{
+    struct gw_fact_name name;
+    snprintf(name.text, sizeof name.text, "trace/%" PRId64 "/%s", (int64_t)key, what);
+    return name;
+}
+
+struct gw_doubts gw_fact_doubts(const char *value)
+{
+    char *at = NULL;
+    struct gw_doubts doubts = { .found = (uint32_t)strtoul(value, &at, 10) & ((1U << GW_DOUBT_COUNT) - 1) };
+    doubts.unobserved_cpu = (uint32_t)strtoul(at, &at, 10);
+    doubts.full_cpu = (uint32_t)strtoul(at, &at, 10);
+    doubts.full_ns = strtoll(at, &at, 10);
+    doubts.backwards_ns = strtoll(at, &at, 10);
+    doubts.backwards_events = strtoull(at, &at, 10);
+    return doubts;
 }
