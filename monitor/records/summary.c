@@ -69,7 +69,7 @@ const char *gw_summary_assumption(const struct gw_summary *summary)
         return NULL;
     return summary->assumes_unfiltered
                ? "no filter, tracker, pause or disabled event hid anything without leaving a sign"
-               : "no filter or tracker came and went between two questions to the session daemon";
+               : "no filter, tracker or disabling came and went between two questions to the session daemon";
 }
 
 const char *gw_verdict_name(enum gw_verdict verdict)

@@ -11,6 +11,7 @@
 #define QUIET_SURVEY_PERIOD_MS 5000
 #define QUIET_SESSIONS_MAX 10 /* In that period, so that many idle sessions cost no more than a few. */
 #define YOUNG_MS 2000         /* A new session is still being given its rules, and may soon be gone. */
+#define FALLEN_SILENT_MS 2500 /* Whatever silences a session leaves no packet to prompt a question. */
 #define FIRST_SURVEY_PATIENCE_MS 2000
 #define CHECK_PATIENCE_MS 2000
 #define STATEDUMP_QUIET_MS 1000 /* A dump into buffers that are still overflowing would be lost too. */
@@ -210,10 +211,18 @@ static bool is_young(const struct gw_controlled *controlled, uint64_t now_ms)
     return controlled->opened_ms && now_ms - controlled->opened_ms < YOUNG_MS;
 }
 
+/* It is asked about at the next visit, and once more a little later. */
+static bool has_fallen_silent(const struct gw_controlled *controlled, uint64_t now_ms)
+{
+    const uint64_t again_ms = controlled->flowing_ms + FALLEN_SILENT_MS;
+    return controlled->flowing_ms && (controlled->described_ms == controlled->flowing_ms ||
+                                      (controlled->described_ms < again_ms && now_ms >= again_ms));
+}
+
 static bool has_news(const struct gw_controlled *controlled, uint64_t now_ms)
 {
     return !controlled->described_ms || controlled->is_in_question || controlled->news_bytes >= GW_NEWS_BYTES ||
-           is_young(controlled, now_ms);
+           is_young(controlled, now_ms) || has_fallen_silent(controlled, now_ms);
 }
 
 static void want(struct gw_daemon_link *link, struct gw_controlled *controlled, uint64_t now_ms)
@@ -222,6 +231,8 @@ static void want(struct gw_daemon_link *link, struct gw_controlled *controlled, 
     snprintf(name->text, sizeof name->text, "%s", session_of(controlled));
     name->created_s = controlled->created_s;
     controlled->described_ms = GW_MAX(now_ms, 1);
+    if (controlled->news_bytes >= GW_NEWS_BYTES)
+        controlled->flowing_ms = controlled->described_ms;
     controlled->news_bytes = 0;
 }
 

@@ -103,7 +103,7 @@ static const struct gw_event_rule *rule_hiding(const struct gw_local_channel *ch
         const struct gw_event_rule *rule = &channel->rules.at[i];
         if (!gw_event_rule_matches(rule, event))
             continue;
-        if (rule->is_enabled && !rule->has_filter)
+        if (rule->is_enabled && !rule->has_filter && !channel->is_disabled)
             return NULL;
         hiding = rule;
     }
@@ -119,7 +119,8 @@ static const struct gw_event_rule *rule_hiding_from_models(const struct gw_local
     };
     const struct gw_event_rule *hiding = NULL;
     for (size_t i = 0; i < channel->rules.len; i++)
-        if (channel->rules.at[i].is_syscall && channel->rules.at[i].is_enabled && channel->rules.at[i].has_filter)
+        if (channel->rules.at[i].is_syscall && channel->rules.at[i].is_enabled &&
+            (channel->rules.at[i].has_filter || channel->is_disabled))
             hiding = &channel->rules.at[i];
     for (size_t i = 0; !hiding && channel->is_kernel && i < GW_COUNT(kernel_events); i++)
         hiding = rule_hiding(channel, kernel_events[i]);
@@ -140,12 +141,14 @@ static void learn_filters(struct gw_controlled *controlled, const struct gw_loca
         return;
     controlled->is_partial[channel->is_kernel] = true;
     gw_say("%s: the session %s%s, so its %s models will call nothing certain", controlled->source->name,
-           !rule              ? "tracks only some processes"
-           : rule->is_enabled ? "has a filter on "
-                              : "has disabled ",
-           !rule              ? ""
-           : rule->is_syscall ? "system calls"
-                              : rule->pattern,
+           !rule                  ? "tracks only some processes"
+           : channel->is_disabled ? "has disabled the channel "
+           : rule->is_enabled     ? "has a filter on "
+                                  : "has disabled ",
+           !rule                  ? ""
+           : channel->is_disabled ? channel->name
+           : rule->is_syscall     ? "system calls"
+                                  : rule->pattern,
            channel->is_kernel ? "kernel" : "user-space");
     gw_source_set_partial(controlled->source, channel->is_kernel ? "kernel" : "ust");
 }

@@ -29,6 +29,7 @@ struct gw_controlled {
     uint64_t sought_ms;                /* When the daemon was first asked for it. 0 once the answer is known. */
     uint64_t described_ms;             /* When its settings were last asked for. */
     uint64_t news_bytes;               /* How much it has traced since. */
+    uint64_t flowing_ms;               /* When they were last asked for because of that. */
     bool has_lost_daemon;              /* The daemon ended while it had this session. */
     bool has_told_missing, has_told_without_rules;
     bool is_in_question; /* An alert of its was already waiting when the latest visit to the daemon set out. */

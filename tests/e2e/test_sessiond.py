@@ -157,6 +157,36 @@ class Watched(DaemonTest):
         self.read_before_the_daemon_answers("enable-event -u -c jobs pool:job_end")
         self.assertIn("pool:job_start", self.await_alert("incoherence", "firing")["message"])
 
+    def hide_a_burst(self, hide, await_noticed, show):
+        """One worker runs bursts throughout. No stretch in which some of them went untraced may be certain."""
+        self.configure_session("s", self.live, LARGE)
+        self.attach("--until-end", "--records", "all", "--listen", 0)
+        pool = self.start_work(7, 100_000, 20)
+        wait_for(lambda: self.metric("gapwatch_events_total"), "the first events")
+        self.box.lttng(*hide.split())
+        hidden_ns = time.time_ns()
+        await_noticed()
+        hidden_ns = (hidden_ns + time.time_ns()) // 2
+        before = self.metric("gapwatch_events_total")
+        self.box.lttng(*show.split())
+        wait_for(lambda: self.metric("gapwatch_events_total") > before, "more events")
+        pool.send_signal(signal.SIGUSR1)
+        pool.communicate()
+        self.box.lttng("destroy", "s")
+        across = [it for it in self.watch.finish().of("interval") if it["begin_ns"] <= hidden_ns < it["end_ns"]]
+        self.assertTrue(across)
+        self.assertNotIn("certain", [it["certainty"] for it in across])
+
+    def test_a_disabled_channel_takes_certainty_away(self):
+        def await_noticed():
+            self.watch.await_notice("has disabled the channel jobs")
+
+        self.hide_a_burst("disable-channel -u jobs", await_noticed, "enable-channel -u jobs")
+
+    def test_so_does_a_stop_for_as_long_as_it_lasts(self):
+        self.hide_a_burst("stop", lambda: time.sleep(0.5), "start")
+        self.assertGreater(max(self.watch.summary["certain_share"].values()), 0)
+
     def test_a_clear_is_no_loss(self):
         self.configure_session("s", self.live, LARGE)
         self.attach("--until-end", "--listen", 0)
