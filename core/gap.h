@@ -24,3 +24,9 @@ struct gw_gap {
     uint64_t events_lost, packets_lost;   /* GW_COUNT_UNKNOWN when not known, or given by another window. */
     bool replayed;                        /* Found in a relay's backlog. */
 };
+
+/* A half-open stretch in which a trace was not recording, or of which it has nothing left. It is no gap. */
+struct gw_unobserved {
+    int64_t begin_ns, end_ns;
+    uint32_t cpu; /* GW_NONE for all. */
+};

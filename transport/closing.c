@@ -194,6 +194,8 @@ void gw_closings_silence(struct gw_trace *trace, int64_t end_ns)
         trace->longest_silence_ns = GW_MAX(trace->longest_silence_ns, silence_ns);
     }
     trace->stats.counters.of[GW_COUNTER_TRACER_PAUSES] += is_pause;
+    if (is_pause && trace->opts.on_unobserved)
+        trace->opts.on_unobserved(trace->opts.ctx, &(struct gw_unobserved){ trace->now_ns + 1, end_ns, GW_NONE });
     for (size_t i = 0; i < trace->streams.len; i++) {
         struct gw_stream *stream = trace->streams.at[i];
         forget_until(stream, end_ns);

@@ -108,6 +108,8 @@ static void start_accounting(struct gw_stream *stream, const struct gw_packet_in
     stream->is_replaying = stream->is_resuming && is_replayed(stream);
     if (stream->is_resuming)
         return;
+    if (info->sequence && trace->opts.on_unobserved)
+        trace->opts.on_unobserved(trace->opts.ctx, &(struct gw_unobserved){ GW_TIME_MIN, info->begin_ns, info->cpu });
     const struct gw_mark first = gw_mark_of(info, 0);
     stream->place = (struct gw_place){ key, first, first, 0, info->begin_ns, GW_TIME_MIN };
     /* It had no packet when reading broke off, and its first ones have expired since. */

@@ -41,6 +41,8 @@ struct gw_trace_opts {
     void (*on_packet_done)(void *ctx, const struct gw_stream_status *stream, const struct gw_packet_info *packet,
                            uint64_t events);
     void (*on_notice)(void *ctx, const char *text); /* Something is worth knowing, and nothing is lost by it. */
+    /* A pause, or the time before a stream whose first packets are gone. A resumed trace may repeat one. */
+    void (*on_unobserved)(void *ctx, const struct gw_unobserved *stretch);
 };
 
 struct gw_trace_stats {

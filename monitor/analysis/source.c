@@ -280,6 +280,12 @@ static void on_gaps(void *ctx, const struct gw_gap *gaps, size_t count)
     free(told);
 }
 
+static void on_unobserved(void *ctx, const struct gw_unobserved *stretch)
+{
+    struct gw_follower *follower = ctx;
+    TELL(follower->source, on_unobserved, follower, stretch);
+}
+
 static void on_error(void *ctx, const struct gw_error *err)
 {
     gw_source_fail(((struct gw_follower *)ctx)->source, err);
@@ -323,9 +329,9 @@ struct gw_trace *gw_source_open_trace(struct gw_source *source)
 {
     struct gw_follower *follower = *GW_PUSH(source->followers) = GW_NEW(struct gw_follower);
     follower->source = source;
-    follower->trace = gw_trace_new(
-        &(struct gw_trace_opts){ source->analysis->settings->from_ns, source->analysis->settings->to_ns, follower,
-                                 on_open, describe, on_gaps, on_error, on_packet_in, on_packet_done, on_notice });
+    follower->trace = gw_trace_new(&(struct gw_trace_opts){
+        source->analysis->settings->from_ns, source->analysis->settings->to_ns, follower, on_open, describe, on_gaps,
+        on_error, on_packet_in, on_packet_done, on_notice, on_unobserved });
     return follower->trace;
 }
 

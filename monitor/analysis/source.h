@@ -62,6 +62,7 @@ struct gw_observer {
                            const struct gw_packet_info *packet, uint64_t events);
     /* Before the gaps are counted, given out or alerted on. It may correct their cause. */
     void (*on_gaps)(void *ctx, struct gw_follower *follower, struct gw_gap *gaps, size_t count);
+    void (*on_unobserved)(void *ctx, struct gw_follower *follower, const struct gw_unobserved *stretch);
     /* After the subscribers have had them: the gaps of one loss, an incoherence or an inferred event. */
     void (*on_findings)(void *ctx, struct gw_source *source, enum gw_record_type type, const void *records,
                         size_t count);

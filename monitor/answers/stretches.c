@@ -11,6 +11,8 @@ struct session {
     struct gw_spans spans; /* Its losses, and then the stretches between them. */
     struct gw_spans stored;
     uint64_t *unexplained; /* For each stretch. */
+    uint32_t doubts;       /* Those that have no time. */
+    bool has_pauses, lists_pauses, has_unread_gap;
 };
 
 struct search {
@@ -43,31 +45,76 @@ static void list_sessions(struct search *search)
     gw_map_fini(&indexes);
 }
 
-static struct session *session_of(const struct search *search, const struct gw_stored *stored)
+static struct session *session_of(const struct search *search, const char *source, const char *id)
 {
-    const uint32_t trace = gw_query_find(search->query, stored->origin->source, stored->origin->trace);
+    const uint32_t trace = gw_query_find(search->query, source, id);
     return trace == GW_NONE ? NULL : &search->sessions.at[search->session_of_trace[trace]];
+}
+
+static bool is_wanted(const struct gw_filter *filter, uint32_t cpu)
+{
+    for (size_t i = 0; i < filter->cpu_count; i++)
+        if (filter->cpus[i] == cpu)
+            return true;
+    return !filter->cpu_count || cpu == GW_NONE;
 }
 
 static bool note_gap(void *ctx, const struct gw_stored *stored)
 {
     const struct search *search = ctx;
     const struct gw_gap *gap = stored->record;
-    const struct gw_filter *filter = &search->query->filter;
-    struct session *session = session_of(search, stored);
-    bool is_wanted = !filter->cpu_count || gap->cpu == GW_NONE;
-    for (size_t i = 0; i < filter->cpu_count; i++)
-        is_wanted |= filter->cpus[i] == gap->cpu;
+    struct session *session = session_of(search, stored->origin->source, stored->origin->trace);
     struct gw_span window = { gap->begin_ns, gap->end_ns };
     gw_span_widen(&window, (struct gw_span){ gap->outer_begin_ns, gap->outer_end_ns });
-    if (session && is_wanted)
+    if (session)
+        session->has_unread_gap |= gap->cause == GW_GAP_DETACHED || gap->cause == GW_GAP_UNDECODABLE;
+    if (session && is_wanted(&search->query->filter, gap->cpu))
         gw_spans_add(&session->spans, window);
     return true;
+}
+
+static void note_limits(void *ctx, const struct gw_stored_limits *limits)
+{
+    const struct search *search = ctx;
+    struct session *session = session_of(search, limits->source, limits->trace);
+    if (!session)
+        return;
+    session->doubts |= limits->doubts;
+    session->has_pauses |= limits->has_pauses;
+    session->lists_pauses |= limits->lists_pauses;
+    for (size_t i = 0; i < limits->unobserved_count; i++) {
+        const struct gw_unobserved *stretch = &limits->unobserved[i];
+        if (stretch->begin_ns < stretch->end_ns && is_wanted(&search->query->filter, stretch->cpu))
+            gw_spans_add(&session->spans, (struct gw_span){ stretch->begin_ns, stretch->end_ns });
+    }
+}
+
+/* A doubt with no time may be about any. What could not be read has a time if it has left a gap. */
+static void apply_doubts(struct session *session)
+{
+    const uint32_t placed = session->has_unread_gap ? 1U << GW_DOUBT_INPUT_UNREAD : 0;
+    struct gw_text why = { 0 };
+    for (uint32_t left = session->doubts & ~placed; left; left &= left - 1)
+        gw_text_printf(&why, "%s%s", why.len ? ", " : "its verdict has the doubt ",
+                       gw_doubt_name((enum gw_doubt)__builtin_ctz(left)));
+    if (!why.len && session->has_pauses && !session->lists_pauses)
+        gw_text_put(&why, "it was paused, and this store does not say when");
+    if (why.len) {
+        gw_say("%s cannot show that any stretch is free of loss: %s", session->source, gw_text_string(&why));
+        gw_spans_add(&session->spans, (struct gw_span){ GW_TIME_MIN, GW_TIME_MAX });
+    } else if (session->doubts) {
+        gw_say("%s could not be read in full; its gaps show what is known to be missing", session->source);
+    }
+    free(why.at);
 }
 
 /* Time that no trace covers is not known to be free of loss. */
 static void find_stretches(struct session *session, struct gw_span window)
 {
+    gw_spans_settle(&session->stored);
+    const struct gw_span *first = gw_spans_after(&session->stored, window.begin_ns);
+    if (first && first->begin_ns < window.end_ns)
+        apply_doubts(session);
     gw_spans_invert(&session->stored, window);
     for (size_t i = 0; i < session->stored.len; i++)
         gw_spans_add(&session->spans, session->stored.at[i]);
@@ -78,7 +125,7 @@ static void find_stretches(struct session *session, struct gw_span window)
 static bool note_incoherence(void *ctx, const struct gw_stored *stored)
 {
     const struct gw_incoherence *found = stored->record;
-    const struct session *session = found->gap ? NULL : session_of(ctx, stored);
+    const struct session *session = found->gap ? NULL : session_of(ctx, stored->origin->source, stored->origin->trace);
     const struct gw_span *stretch = session ? gw_spans_after(&session->spans, found->time_ns) : NULL;
     if (stretch && stretch->begin_ns <= found->time_ns)
         session->unexplained[stretch - session->spans.at]++;
@@ -115,6 +162,7 @@ int gw_answer_stretches(struct gw_query *query, struct gw_error *err)
     /* A gap's outer window can reach into the query's, and one with no CPU can be of any. */
     struct gw_filter filter = { 1U << GW_OUT_GAP, .source = query->filter.source, .trace = query->filter.trace };
     int rc = gw_store_read(query->store, &filter, note_gap, &search, err);
+    rc = rc < 0 ? rc : gw_store_limits(query->store, note_limits, &search, err);
     for (size_t i = 0; i < search.sessions.len; i++)
         find_stretches(&search.sessions.at[i], query->window);
     filter = query->filter;

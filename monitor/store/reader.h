@@ -82,3 +82,16 @@ void gw_totals_add(struct gw_stored_trace *sum, const struct gw_stored_trace *mo
 /* By source, then time. Of the filter, which may be NULL, only source and trace count. */
 int gw_store_traces(struct gw_store_reader *reader, const struct gw_filter *filter,
                     void (*on_trace)(void *ctx, const struct gw_stored_trace *trace), void *ctx, struct gw_error *err);
+
+/* What a trace cannot show, apart from its gaps. Borrowed for the call only. */
+struct gw_stored_limits {
+    const char *source, *trace;
+    uint32_t doubts;   /* Its session's, as in gw_doubts, less those whose time is in `unobserved`. */
+    bool has_pauses;   /* By its session's summary. */
+    bool lists_pauses; /* Any that it has are in `unobserved`. */
+    const struct gw_unobserved *unobserved;
+    size_t unobserved_count;
+};
+
+typedef void gw_limits_fn(void *ctx, const struct gw_stored_limits *limits);
+int gw_store_limits(struct gw_store_reader *reader, gw_limits_fn *on_limits, void *ctx, struct gw_error *err);

@@ -10,6 +10,7 @@ import unittest
 
 from harness import GAPWATCH, MODEL, RECORDING, ROOT, SHARED, Watch, analyze, gapwatch, needs_shared, scratch
 from replay import HUP, NEW_STREAMS, NEW_STREAMS_HUP, NEXT_INDEX, OK, RETRY, Replay, index_packets
+from store_case import sql
 
 MS = 1_000_000
 
@@ -113,6 +114,59 @@ class Restarts(Evidence):
 
     def test_a_clean_trace_stays_clean(self):
         self.assert_verdict(self.again(traces() / "paused"), 0, "clean")
+
+
+class LossFree(Evidence):
+    def ask(self, trace, *options):
+        self.store = scratch() / "store"
+        self.printed = analyze("--records", "all", "--store", self.store, *options, traces() / trace)
+        return gapwatch("query", self.store, "--json", "--loss-free")
+
+    def test_an_unverifiable_trace_has_no_such_stretch(self):
+        trace = copy_of(RECORDING)
+        (trace / "channel0_0").unlink()
+        for each, doubt in ((trace, "cpu_unobserved"), ("perf-scheduler", "loss_uncounted")):
+            answer = self.ask(each)
+            self.assertEqual((answer.status, answer.lines), (0, []))
+            self.assertRegex(answer.stderr, f"cannot show that any stretch is free of loss: .*{doubt}")
+
+    def test_a_pause_is_left_out(self):
+        stretches = self.ask("paused", "--model", MODEL).of("loss_free")
+        summary = self.printed.summary
+        self.assertEqual(len(stretches), summary["counters"]["tracer_pauses"] + 1)
+        self.assertEqual((stretches[0]["begin_ns"], stretches[-1]["end_ns"]), (summary["begin_ns"], summary["end_ns"]))
+        middle_ns = (stretches[0]["end_ns"] + stretches[1]["begin_ns"]) // 2
+        across = [it for it in self.printed.of("interval") if it["begin_ns"] <= middle_ns < it["end_ns"]]
+        self.assertTrue(across)
+        self.assertNotIn("certain", [it["certainty"] for it in across])
+
+        sql(self.store, "DELETE FROM facts WHERE name GLOB 'trace/*'")
+        answer = gapwatch("query", self.store, "--json", "--loss-free")
+        self.assertEqual(answer.lines, [])
+        self.assertIn("does not say when", answer.stderr)
+
+    def test_so_is_the_time_before_a_stream_whose_first_packets_are_gone(self):
+        stream = copy_of(RECORDING) / "channel0_1"
+        packets = index_packets(stream.read_bytes())
+        _, start, _ = packets[len(packets) // 2]
+        stream.write_bytes(stream.read_bytes()[start:])
+        first = self.ask(stream.parent).of("loss_free")[0]
+        self.assertGreaterEqual(first["begin_ns"], self.printed.summary["begin_ns"] + 10 * MS)
+        other = gapwatch("query", self.store, "--json", "--loss-free", "--cpu", 0).of("loss_free")[0]
+        self.assertEqual(other["begin_ns"], self.printed.summary["begin_ns"])
+
+    def test_and_the_time_after_a_buffer_filled_for_good(self):
+        stream = copy_of(RECORDING) / "channel0_1"
+        _, end, _ = index_packets(stream.read_bytes())[3]
+        stream.write_bytes(stream.read_bytes()[:end])
+        last = self.ask(stream.parent).of("loss_free")[-1]
+        self.assertEqual(self.printed.summary["doubts"], ["ended_full"])
+        self.assertLess(last["end_ns"], self.printed.summary["end_ns"] - 100 * MS)
+
+    def test_facts_go_with_the_trace_that_is_replaced(self):
+        self.ask("paused")
+        analyze("--store", self.store, traces() / "paused")
+        self.assertEqual(sql(self.store, "SELECT count(*) FROM facts WHERE name GLOB 'trace/*'"), [(1,)])
 
 
 class Streams(Evidence):

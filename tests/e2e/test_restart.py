@@ -113,7 +113,7 @@ class Restarts(AlertTest):
         self.assertEqual(sum(alert["events_lost"] for alert in ends), whole.summary["events_lost"])
         self.assertCountEqual([alert["id"] for alert in ends], {alert["id"] for alert in alerts})
         self.assertEqual([alert["replayed"] for alert in ends].count(False), 1)
-        left = sql(self.store, "SELECT name FROM facts WHERE name GLOB '*/*'")
+        left = sql(self.store, "SELECT name FROM facts WHERE name GLOB '*/*' AND name NOT GLOB 'trace/*'")
         self.assertEqual([name.split("/")[0] for (name,) in left], ["destination"])
 
     def test_a_stop_resolves_nothing_and_the_next_run_goes_on_with_the_alert(self):

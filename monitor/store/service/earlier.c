@@ -16,6 +16,9 @@ void gw_earlier_load(struct gw_ledger *ledger)
         const struct gw_fact *fact = gw_facts_find(&ledger->facts, gw_fact_name(entry->key, GW_FACT_DOUBTS).text);
         if (fact)
             entry->doubts = gw_fact_doubts(fact->value.at);
+        fact = gw_facts_find(&ledger->facts, gw_fact_name(entry->key, GW_FACT_UNOBSERVED).text);
+        if (fact)
+            gw_unobserved_parse(&entry->unobserved, fact->value.at);
     }
 }
 

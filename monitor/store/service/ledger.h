@@ -5,6 +5,7 @@
 #include "monitor/analysis/replay.h"
 #include "monitor/store/chunk/encoder.h"
 #include "monitor/store/db/facts.h"
+#include "monitor/store/db/unobserved.h"
 #include "monitor/store/reader.h"
 
 struct gw_follower;
@@ -33,7 +34,8 @@ struct gw_entry {
     bool is_resumed;
     struct gw_stored_trace summarised; /* Of a session that is left over: the counts of its stored summary. */
 
-    struct gw_doubts doubts; /* Of a session: those that last, from all of its runs. */
+    struct gw_doubts doubts;              /* Of a session: those that last, from all of its runs. */
+    struct gw_unobserved_list unobserved; /* Of a trace, likewise. */
 
     bool has_news;
     struct gw_gap unstored; /* Spans the gaps that had to be dropped, if it has an id. */

@@ -80,6 +80,7 @@ static void put_news(struct gw_outbox *outbox, struct gw_entry *entry)
                    GW_ITEMS(GW_INT(entry->identity),
                             entry->position.len ? GW_BLOB(entry->position.at, entry->position.len) : GW_NULL));
     gw_resume_save(entry, &outbox->facts);
+    gw_unobserved_save(&entry->unobserved, entry->key, &outbox->facts);
     entry->has_news = false;
     /* A small segment costs more than it holds, so an import keeps filling its own. */
     if (!outbox->can_wait)

@@ -235,6 +235,16 @@ static void on_packet_done(void *ctx, struct gw_follower *follower, const struct
         gw_recorder_send(recorder);
 }
 
+static void on_unobserved(void *ctx, struct gw_follower *follower, const struct gw_unobserved *stretch)
+{
+    struct gw_recorder *recorder = ctx;
+    struct gw_entry *entry = entry_of(recorder, &follower->origin);
+    if (!entry)
+        return;
+    gw_unobserved_add(&entry->unobserved, stretch);
+    gw_outbox_touch(&recorder->outbox, entry);
+}
+
 static void count_gap(struct gw_stored_trace *totals, const struct gw_gap *gap)
 {
     if (gap->cause == GW_GAP_CLEARED)
@@ -369,7 +379,8 @@ void gw_recorder_attach(struct gw_recorder *recorder)
                                                                           on_source_close,
                                                                           .on_trace_open = on_trace_open,
                                                                           .on_trace_close = on_trace_close,
-                                                                          .on_packet_done = on_packet_done };
+                                                                          .on_packet_done = on_packet_done,
+                                                                          .on_unobserved = on_unobserved };
     gw_subscribe(recorder->opts->analysis->subscribers, &(struct gw_subscriber){ GW_ALL_RECORDS, recorder, on_record });
 }
 
