@@ -17,8 +17,9 @@ static const struct kind {
     const char *unit;
     bool is_said; /* On standard error, from here. The others' owners do that. */
 } kinds[] = {
-    [GW_OUTPUT_STDOUT] = { "stdout", "output", GW_RULE_OUTPUT_FAILING, "cannot write", "record", true },
-    [GW_OUTPUT_STDERR] = { "stderr", "output", GW_RULE_OUTPUT_FAILING, "cannot write", "line", true },
+    [GW_OUTPUT_STDOUT] = { "stdout", "output", GW_RULE_OUTPUT_FAILING, "cannot write to standard output", "record",
+                           true },
+    [GW_OUTPUT_STDERR] = { "stderr", "output", GW_RULE_OUTPUT_FAILING, "cannot write to standard error", "line", true },
     [GW_OUTPUT_LOG] = { "log", "output", GW_RULE_OUTPUT_FAILING, "cannot write the log", "record", true },
     [GW_OUTPUT_STORE] = { "store", "store_full", GW_RULE_STORE_FULL, "cannot write the store", "record" },
     [GW_OUTPUT_DESTINATION] = { "destination", "destination", GW_RULE_OUTPUT_FAILING, "cannot notify this destination",

@@ -20,7 +20,7 @@
 struct gw_processes {
     struct gw_source *source;
     char *root; /* The relay's folder, or NULL. */
-    bool from_now;
+    bool from_now, is_root_given;
     bool is_out_of_reach; /* Some process has been left to the relay, so all are. */
     int64_t opened_s;
     uint64_t next_search_ms;
@@ -40,6 +40,7 @@ struct gw_processes *gw_processes_new(struct gw_source *source, const struct gw_
     const char *relay_dir = options->store.relay_dir;
     *processes = (struct gw_processes){ .source = source,
                                         .root = relay_dir ? gw_strdup(relay_dir) : default_root(),
+                                        .is_root_given = relay_dir,
                                         .from_now = options->from_now,
                                         .opened_s = gw_wall_clock_ns() / GW_NS_PER_S };
     return processes;
@@ -128,9 +129,14 @@ bool gw_processes_take(struct gw_processes *processes, const char *path)
     processes->is_out_of_reach = !processes->scanner;
     if (processes->is_out_of_reach) {
         gw_doubts_note(&processes->source->tally.summary.doubts, GW_DOUBT_PROCESSES_UNREAD);
+        char *remedy =
+            processes->is_root_given
+                ? gw_format("\"%s\" has no readable folder of this session, so check --relay-dir", processes->root)
+                : gw_strdup("pass --relay-dir");
         gw_say("%s has per-process buffers, and a relay before LTTng 2.14 withholds what a process records just before "
-               "it exits, so the verdict cannot be clean; pass --relay-dir, or use per-user buffers",
-               processes->source->name);
+               "it exits, so the verdict cannot be clean; %s, or use per-user buffers",
+               processes->source->name, remedy);
+        free(remedy);
     }
     return !processes->is_out_of_reach;
 }

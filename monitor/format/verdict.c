@@ -139,7 +139,7 @@ static void describe_doubt(struct gw_text *line, const struct gw_doubts *doubts,
         [GW_DOUBT_LOSS_UNCOUNTED] = "Its tracer does not record what it loses, so nothing is called certain.",
         [GW_DOUBT_SWITCHES_ABSENT] = "sched_switch is enabled but never occurs, so threads and CPUs were not followed.",
         [GW_DOUBT_PROCESSES_UNREAD] = ("The relay may have withheld the last events of processes with buffers of their "
-                                       "own; pass --relay-dir."),
+                                       "own. --relay-dir must name the folder that has this session."),
         [GW_DOUBT_COUNTER_NARROW] = "Its counter of lost events is so narrow that it may have wrapped unseen.",
     };
     if (doubt == GW_DOUBT_CPU_UNOBSERVED) {

@@ -10,7 +10,7 @@ import time
 import unittest
 from pathlib import Path
 
-from harness import MODEL, Watch, analyze, on_cpu
+from harness import MODEL, Watch, analyze, on_cpu, scratch
 from live_case import HOST, LARGE, LTTNG_MINOR, SMALL, LiveTest
 from proxy import Proxy
 from sandbox import children, finish_pool, wait_for
@@ -139,6 +139,18 @@ class Connections(LiveTest):
         watch.process.send_signal(signal.SIGCONT)
         self.assert_equal_or_covered(watch.finish())
         self.assertEqual("withholds what a process records" in watch.stderr, LTTNG_MINOR < 14)
+
+    def test_a_relay_s_folder_that_lacks_the_session_is_named(self):
+        if LTTNG_MINOR >= 14:
+            self.skipTest("this relay withholds nothing")
+        self.start_daemons()
+        folder = scratch()
+        watch = self.watch(self.box.create_session("s", f"{LARGE} --buffers-pid"), "--relay-dir", folder)
+        pool = self.box.start_pool(workers=1, bursts=100_000, jobs=5, pause_ms=2)
+        watch.await_notice(f'"{folder}" has no readable folder of this session')
+        pool.send_signal(signal.SIGUSR1)
+        pool.communicate()
+        self.assertNotIn("pass --relay-dir", watch.stderr)
 
     def test_from_now_still_skips_the_past_after_a_reconnection(self):
         self.start_daemons()

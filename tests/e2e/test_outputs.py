@@ -55,6 +55,9 @@ class Live(AlertTest):
         wait_for(lambda: any(a["rule"] == "events_lost" and "later" in a["source"] for a in hook.bodies), "its loss")
         failing = {"standard output", "standard error", str(log)}
         wait_for(lambda: {a["source"] for a in hook.bodies if a["rule"] == "output_failing"} == failing, "the alerts")
+        for alert in hook.bodies[:]:
+            if alert["source"].startswith("standard "):
+                self.assertIn(f"cannot write to {alert['source']}: ", alert["message"])
         self.assertRegex(self.await_health(503), r"output standard output: .*; [\d,]+ records dropped")
 
         out.resume()

@@ -94,6 +94,14 @@ class Restarts(LiveTest):
             self.assert_equals_analyze(query(self.store), name)
             self.assertEqual(sql(self.store, "SELECT DISTINCT state FROM traces"), [(2,)])
 
+        # From then on, the name stands for the next session.
+        later = self.start(url).await_notice("waiting for the session")
+        self.box.create_session(name, "")
+        later.await_notice("watching")
+        emitted = finish_pool(self.box.start_pool(workers=1, bursts=1, jobs=5, pause_ms=0))
+        self.box.destroy(name)
+        self.assertEqual((later.finish().summary["events"], later.summary["earlier"]), (emitted, None))
+
     def test_without_that_folder_it_gets_a_gap_and_is_incomplete(self):
         url = self.box.create_session("away", SMALL)
         self.watch_a_burst(url).close()
