@@ -66,10 +66,11 @@ static int apply_flags(struct gw_arguments *args, struct gw_error *err)
 int gw_arguments_apply(struct gw_arguments *args, const struct gw_option *option, const char *value,
                        struct gw_error *err)
 {
-    for (const struct gw_owner *owner = args->owners;; owner++)
+    for (const struct gw_owner *owner = args->owners; owner->declaration; owner++)
         for (const struct gw_option *own = owner->declaration->options; own && own->name; own++)
             if (own == option)
                 return option->apply((char *)args->settings + owner->offset + option->offset, value, err);
+    return GW_FAIL(err, "no part declares it");
 }
 
 int gw_arguments_parse(struct gw_arguments *args, struct gw_error *err)
