@@ -48,12 +48,12 @@ static const struct example {
 static const struct group {
     const char *heading;
     unsigned commands;
-    const char *patterns[14];
+    const char *patterns[16];
 } groups[] = {
     { "Everyday options",
       GW_FOR_ANALYSES | GW_FOR_COLLECT,
-      { "json", "store", "listen", "webhook", "config", "until-end", "from", "to", "max-loss", "no-kernel", "userspace",
-        "trace-dir" } },
+      { "json", "verbose", "quiet", "store", "listen", "webhook", "config", "until-end", "from", "to", "max-loss",
+        "no-kernel", "userspace", "trace-dir" } },
     { "Questions", GW_FOR_QUERY, { "top-cpu", "latency", "loss-free", "min-length", "totals" } },
     { "What to write", GW_FOR_EXPORT | GW_FOR_REPAIR, { "format", "output", "min-confidence" } },
     { "Which records",

@@ -19,7 +19,14 @@ static inline const char *gw_record_type_name(enum gw_record_type type)
 /* `record` is the struct that goes with the type. */
 void gw_format_json(struct gw_text *out, enum gw_record_type type, const struct gw_origin *origin, const void *record);
 
+enum gw_detail {
+    GW_DETAIL_FULL,
+    GW_DETAIL_BRIEF, /* A verdict with one fix, in lines that fit a terminal. */
+    GW_DETAIL_LEAST, /* The verdict's first line. */
+};
+
 struct gw_style {
+    enum gw_detail detail;
     bool has_colour;
     bool has_tables; /* CPU time and latency per thread, after the verdict. */
     /* The threads in those tables. With neither, the top ones. */
@@ -43,7 +50,7 @@ void gw_format_verdict(struct gw_text *out, const struct gw_style *style, const 
 void gw_format_line(struct gw_text *out, const struct gw_style *style, const char *colour, const char *label,
                     const char *format, ...) GW_PRINTF(5, 6);
 
-/* Adds each of its lines, indented. */
+/* Adds its lines, indented. In brief, only the first, and any commands that go with it. */
 void gw_format_advice(struct gw_text *out, const struct gw_style *style, const struct gw_advice_text *advice);
 
 /* trace_id may be NULL. The origin borrows both texts. */

@@ -6,6 +6,30 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#define COLUMNS 100
+#define INDENT "    "
+
+/* Breaks the text after a sentence if it can, and else between words. A byte counts as a column, which is never too
+ * few. */
+static void add_wrapped(struct gw_text *out, const char *text, size_t column)
+{
+    while (column + strlen(text) > COLUMNS) {
+        const char *word = NULL, *sentence = NULL;
+        for (const char *at = text + 1; *at && (column + (size_t)(at - text) <= COLUMNS || !word); at++) {
+            word = *at == ' ' ? at : word;
+            sentence = *at == ' ' && at[-1] == '.' ? at : sentence;
+        }
+        const char *end = sentence ? sentence : word;
+        if (!end)
+            break;
+        gw_text_printable(out, text, (size_t)(end - text));
+        gw_text_put(out, "\n" INDENT);
+        text = end + 1;
+        column = strlen(INDENT);
+    }
+    gw_text_printable(out, text, SIZE_MAX);
+}
+
 void gw_format_line(struct gw_text *out, const struct gw_style *style, const char *colour, const char *label,
                     const char *format, ...)
 {
@@ -19,7 +43,10 @@ void gw_format_line(struct gw_text *out, const struct gw_style *style, const cha
         gw_text_printf(out, "\033[%sm", colour);
     gw_text_printable(out, label, SIZE_MAX);
     gw_text_put(out, is_coloured ? "\033[0m" : "");
-    gw_text_printable(out, rest, SIZE_MAX);
+    if (style->detail == GW_DETAIL_BRIEF)
+        add_wrapped(out, rest, strlen(label));
+    else
+        gw_text_printable(out, rest, SIZE_MAX);
     gw_text_put(out, "\n");
 }
 
@@ -27,7 +54,10 @@ void gw_format_advice(struct gw_text *out, const struct gw_style *style, const s
 {
     for (const char *line = advice->words; line && *line;) {
         const size_t len = strcspn(line, "\n");
-        gw_format_line(out, style, GW_PLAIN, "  ", "%.*s", (int)len, line);
+        const bool is_command = line[0] == ' '; /* It must stay on one line. */
+        if (style->detail == GW_DETAIL_BRIEF && line != advice->words && !is_command)
+            break;
+        gw_format_line(out, is_command ? &(struct gw_style){ 0 } : style, GW_PLAIN, "  ", "%.*s", (int)len, line);
         line += len + (line[len] != 0);
     }
 }
@@ -65,6 +95,29 @@ static void add_unchecked(struct gw_text *out, const struct gw_style *style, con
         if (model->unchecked && !model->fault)
             gw_format_line(out, style, GW_PLAIN, "  ", "%s is %s (%s)", model->name,
                            model->is_used ? "partly checked" : "not checked", model->unchecked);
+}
+
+static bool is_any_model_used(const struct gw_source_record *record)
+{
+    for (size_t i = 0; i < record->model_count; i++)
+        if (record->models[i].is_used)
+            return true;
+    return false;
+}
+
+/* Says nothing of a trace that has lost its certainty: that record repeats an earlier one, and the verdict tells. */
+static void add_unchecked_briefly(struct gw_text *out, const struct gw_style *style, const struct gw_origin *origin, const struct gw_source_record *record)
+{
+    struct gw_text line = { 0 };
+    bool is_withdrawn = false;
+    for (const struct gw_model_status *model = record->models; model < record->models + record->model_count; model++) {
+        is_withdrawn |= model->is_used && model->is_withdrawn;
+        if (model->unchecked && !model->fault)
+            gw_text_printf(&line, "%s%s%s", line.len ? ", " : "", model->is_used ? "part of " : "", model->name);
+    }
+    if (line.len && !is_withdrawn)
+        gw_format_line(out, style, GW_BOLD, "source", " %s: it lacks the events to check %s", origin->source, gw_text_string(&line));
+    free(line.at);
 }
 
 static void describe_gap(struct gw_text *line, const struct gw_gap *gap)
@@ -147,6 +200,10 @@ void gw_format_human(struct gw_text *out, const struct gw_style *style, enum gw_
                      const struct gw_origin *origin, const void *record)
 {
     struct gw_text line = { 0 };
+    if (type == GW_OUT_SOURCE && style->detail == GW_DETAIL_BRIEF && is_any_model_used(record)) {
+        add_unchecked_briefly(out, style, origin, record);
+        return;
+    }
     if (type == GW_OUT_SUMMARY)
         gw_format_verdict(out, style, origin, record);
     else if (type == GW_OUT_ALERT)

@@ -49,7 +49,8 @@ static struct ranked *rank(const struct gw_style *style, const struct gw_summary
             list[(*count)++] = (struct ranked){ score, row };
     }
     qsort(list, *count, sizeof *list, compare_ranked);
-    *count = has_names ? *count : GW_MIN(*count, by == BY_REPAIRS ? NAMED_THREADS : TOP_THREADS);
+    const size_t named = style->detail == GW_DETAIL_BRIEF ? 1 : NAMED_THREADS;
+    *count = has_names ? *count : GW_MIN(*count, by == BY_REPAIRS ? named : TOP_THREADS);
     return list;
 }
 
@@ -204,6 +205,35 @@ static void describe_trust(struct gw_text *line, const struct gw_summary *summar
         gw_text_printf(line, "%s cannot be trusted as recorded: rely only on what is marked certain.", what);
 }
 
+static void add_certainty(struct gw_text *out, const struct gw_style *style, const struct gw_summary *summary)
+{
+    struct gw_text line = { 0 };
+    for (const struct gw_model_share *model = summary->models; model < summary->models + summary->model_count; model++)
+        if (model->total_ns > 0)
+            gw_text_printf(&line, "%s%s %s", line.len ? ", " : "", model->name,
+                           gw_words_percent(model->certain_ns / model->total_ns).text);
+    if (line.len)
+        gw_format_line(out, style, GW_PLAIN, "  ", "Time that is certain: %s", gw_text_string(&line));
+    free(line.at);
+}
+
+static void add_worst_wait(struct gw_text *out, const struct gw_style *style, const struct gw_summary *summary)
+{
+    const struct gw_thread_row *worst = NULL;
+    int64_t possible_ns = 0;
+    for (const struct gw_thread_row *row = summary->threads; row < summary->threads + summary->thread_count; row++) {
+        worst = row->totals.latency_certain_ns > (worst ? worst->totals.latency_certain_ns : 0) ? row : worst;
+        possible_ns = GW_MAX(possible_ns, row->totals.latency_possible_ns);
+    }
+    if (!worst)
+        return;
+    const bool is_known = possible_ns <= worst->totals.latency_certain_ns;
+    gw_format_line(out, style, GW_PLAIN, "  ", "Worst wake-up latency%s: %s, of %s%s%s%s", is_known ? "" : " seen",
+                   gw_words_duration(worst->totals.latency_certain_ns).text, name_of(worst).text,
+                   is_known ? "" : "; one of up to ", is_known ? "" : gw_words_duration(possible_ns).text,
+                   is_known ? "" : " is possible");
+}
+
 static void add_earlier(struct gw_text *out, const struct gw_style *style, const struct gw_summary *earlier)
 {
     struct gw_text line = { 0 };
@@ -224,6 +254,10 @@ void gw_format_verdict(struct gw_text *out, const struct gw_style *style, const 
         gw_text_printf(&line, ", %s from %s", gw_words_duration(whole.end_ns - whole.begin_ns).text,
                        gw_words_date(whole.begin_ns).text);
     gw_format_line(out, style, GW_BOLD, "verdict", " %s%s", origin->source, gw_text_string(&line));
+    if (style->detail == GW_DETAIL_LEAST) {
+        free(line.at);
+        return;
+    }
     if (summary->earlier)
         add_earlier(out, style, summary->earlier);
     line.len = 0;
@@ -235,11 +269,9 @@ void gw_format_verdict(struct gw_text *out, const struct gw_style *style, const 
         describe_damage(&line, style, summary);
         gw_format_line(out, style, GW_PLAIN, "  ", "%s", gw_text_string(&line));
     }
-    const struct gw_model_share *timeline = gw_summary_timeline(summary);
-    if (timeline)
-        gw_format_line(out, style, GW_PLAIN, "  ", "%s of the timeline is certain (%s)",
-                       gw_words_percent(timeline->certain_ns / timeline->total_ns).text,
-                       strcmp(timeline->name, "cpu") == 0 ? "what each CPU ran" : timeline->name);
+    add_certainty(out, style, summary);
+    if (style->detail == GW_DETAIL_BRIEF && style->has_tables && !style->comm_count && !style->tid_count)
+        add_worst_wait(out, style, summary);
     if (summary->counters.of[GW_COUNTER_TRACER_PAUSES])
         gw_format_line(out, style, GW_PLAIN, "  ",
                        "Tracing seems to have been stopped %s, and nothing is certain while it was.",
@@ -265,6 +297,9 @@ void gw_format_verdict(struct gw_text *out, const struct gw_style *style, const 
     if (gw_summary_assumption(summary))
         gw_format_line(out, style, GW_PLAIN, "  ", "Assumed: %s.", gw_summary_assumption(summary));
     gw_format_advice(out, style, &summary->advice);
-    if (style->has_tables)
+    if (style->has_tables && (style->detail == GW_DETAIL_FULL || style->comm_count || style->tid_count))
         add_tables(out, style, summary);
+    if (style->detail == GW_DETAIL_BRIEF && gw_summary_verdict(summary) == GW_VERDICT_DAMAGED)
+        gw_format_line(out, style, GW_PLAIN, "  ",
+                       "--verbose adds the alerts, all the advice, and each thread's figures.");
 }

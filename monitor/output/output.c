@@ -14,6 +14,8 @@ int gw_output_open(struct gw_output *output, const struct gw_output_opts *opts, 
 {
     *output = (struct gw_output){ .opts = *opts };
     output->opts.records = gw_output_printed_records(opts);
+    if (opts->records && opts->style.detail == GW_DETAIL_BRIEF)
+        output->opts.style.detail = GW_DETAIL_FULL; /* Records that are asked for by name come whole. */
     output->opts.style.has_colour = wants_colour();
     output->opts.log_records = opts->log_path ? opts->log_records : 0;
     if (opts->log_path &&

@@ -2,12 +2,25 @@
 
 #include "monitor/settings/values.h"
 
-#define HUMAN_RECORDS (1U << GW_OUT_SOURCE | 1U << GW_OUT_ALERT | 1U << GW_OUT_SUMMARY)
 #define LOG_BYTES_DEFAULT (UINT64_C(1) << 30)
 #define LOG_BYTES_MIN 4096
 #define LOGS_KEPT_DEFAULT 4
 #define LOGS_KEPT_MAX 1000
 #define PRINTERS (GW_FOR_ANALYSES | GW_FOR_COLLECT)
+
+static int set_verbose(void *ctx, const char *value, struct gw_error *err)
+{
+    (void)value, (void)err;
+    ((struct gw_output_opts *)ctx)->style.detail = GW_DETAIL_FULL;
+    return 0;
+}
+
+static int set_quiet(void *ctx, const char *value, struct gw_error *err)
+{
+    (void)value, (void)err;
+    ((struct gw_output_opts *)ctx)->style.detail = GW_DETAIL_LEAST;
+    return 0;
+}
 
 static int set_records(void *ctx, const char *value, struct gw_error *err)
 {
@@ -40,6 +53,8 @@ static int set_output_keep(void *ctx, const char *value, struct gw_error *err)
 
 static const struct gw_option table[] = {
     { "json", "", PRINTERS | GW_FOR_LIST | GW_FOR_EVAL | GW_FOR_QUERY, "print JSON Lines", FIELD(is_json), "json" },
+    { "verbose", "", GW_FOR_ANALYZE, "also print the alerts, all the advice, and each thread's figures", set_verbose },
+    { "quiet", "", GW_FOR_ANALYZE, "print only the verdict's first line", set_quiet },
     { "records", "TYPE,...", PRINTERS | GW_FOR_READERS, "these types of record, or all", set_records, "records" },
     { "output", "FILE", PRINTERS, "append all records to a file, as JSON Lines", FIELD(log_path), "output.path" },
     { "output-records", "TYPE,...", PRINTERS, "append only these types", set_output_records, "output.records" },
@@ -52,13 +67,21 @@ static const struct gw_option table[] = {
 static void init(void *ctx, enum gw_command_bit command)
 {
     struct gw_output_opts *settings = ctx;
+    settings->style.detail = command == GW_FOR_ANALYZE ? GW_DETAIL_BRIEF : GW_DETAIL_FULL;
     settings->log_records = GW_ALL_RECORDS;
     settings->rotation = (struct gw_rotation){ command & GW_FOR_SERVICES ? LOG_BYTES_DEFAULT : 0, LOGS_KEPT_DEFAULT };
 }
 
 unsigned gw_output_printed_records(const struct gw_output_opts *opts)
 {
-    return opts->records ? opts->records : opts->is_json ? GW_ALL_RECORDS & ~GW_BULK_RECORDS : HUMAN_RECORDS;
+    static const unsigned for_a_person[] = {
+        [GW_DETAIL_FULL] = 1U << GW_OUT_SOURCE | 1U << GW_OUT_ALERT | 1U << GW_OUT_SUMMARY,
+        [GW_DETAIL_BRIEF] = 1U << GW_OUT_SOURCE | 1U << GW_OUT_SUMMARY,
+        [GW_DETAIL_LEAST] = 1U << GW_OUT_SUMMARY,
+    };
+    return opts->records   ? opts->records
+           : opts->is_json ? GW_ALL_RECORDS & ~GW_BULK_RECORDS
+                           : for_a_person[opts->style.detail];
 }
 
 const struct gw_declaration gw_output_declaration = { .options = table, .init = init };

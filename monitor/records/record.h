@@ -152,16 +152,6 @@ bool gw_summary_is_trusted(const struct gw_summary *summary);
 const char *gw_summary_assumption(const struct gw_summary *summary); /* NULL if there is none. */
 const char *gw_verdict_name(enum gw_verdict verdict);
 
-/* The model that stands for "the timeline": what the CPUs ran, or else the first with any time. NULL if none has. */
-static inline const struct gw_model_share *gw_summary_timeline(const struct gw_summary *summary)
-{
-    const struct gw_model_share *found = NULL;
-    for (const struct gw_model_share *model = summary->models; model < summary->models + summary->model_count; model++)
-        if (model->total_ns > 0 && (!found || strcmp(model->name, "cpu") == 0))
-            found = model;
-    return found;
-}
-
 /* Never rounds a guess up to 1 or down to 0. */
 static inline int gw_confidence_thousandths(float confidence)
 {

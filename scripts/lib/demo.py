@@ -48,7 +48,7 @@ def watch_worker_pool(sandbox: Sandbox, store: Path, port: int) -> None:
 
 def analyze_recording(store: Path) -> None:
     heading("2. A real kernel recording, made under hackbench, that overflowed.")
-    command = [GAPWATCH, "analyze", "--store", str(store), RECORDING]
+    command = [GAPWATCH, "analyze", "--verbose", "--store", str(store), RECORDING]
     print("$", *command, flush=True)
     if subprocess.run(command, cwd=ROOT).returncode > 1:
         sys.exit("The demo's analysis failed.")

@@ -32,7 +32,7 @@ class OnDisk(unittest.TestCase):
             advised = channel["advised"]
             self.assertEqual(channel["memory_bytes"], 2 * advised["subbuf_size"] * advised["num_subbuf"])
             self.assertTrue(advice["interrupts_tracing"])
-        text = gapwatch("analyze", RECORDING).text
+        text = gapwatch("analyze", "--verbose", RECORDING).text
         self.assertEqual((text.count("lttng destroy lossy"), text.count("interrupts tracing")), (1, 1))
 
     def test_a_name_that_cannot_be_printed_safely_gets_no_recipe(self):
@@ -98,7 +98,7 @@ class Following(DaemonTest):
                 self.assertGreater(before["events_lost"], 0.9 * emitted)
                 self.assertEqual(before["advice"]["programs"][0]["name"], "worker-pool")
                 self.assertIn("A burst overflowed", before["advice"]["message"])
-                recipe = printed_commands(gapwatch("analyze", trace).text, "interrupts tracing")
+                recipe = printed_commands(gapwatch("analyze", "--verbose", trace).text, "interrupts tracing")
                 self.box.lttng("start", name)
                 self.shell(recipe)
                 self.assertIn("job >= 0", self.box.lttng("list", name))

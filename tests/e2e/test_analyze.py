@@ -135,21 +135,27 @@ class Records(unittest.TestCase):
 
 
 class ForAPerson(unittest.TestCase):
+    def test_the_default_is_a_short_verdict_and_the_readme_shows_it(self):
+        run = gapwatch("analyze", RECORDING, env=os.environ | {"TZ": "UTC"})
+        self.assertIn(f"```\n{run.text}```", (ROOT / "README.md").read_text())
+        quiet = gapwatch("analyze", "--quiet", RECORDING, env=os.environ | {"TZ": "UTC"})
+        self.assertEqual((quiet.status, quiet.text), (1, run.text.splitlines(keepends=True)[0]))
+
     def test_the_verdict_gives_loss_threads_and_certainty(self):
-        text = gapwatch("analyze", RECORDING).text
+        text = gapwatch("analyze", "--verbose", RECORDING).text
         self.assertRegex(text, r"ALERT guest/lossy: 468 events lost on CPU 0 in 1 gap, [\d:.]+ to [\d:.]+\n")
         self.assertIn("6,786 events read, 574 lost (7.8%) in 3 gaps", text)
         self.assertRegex(text, r"\d+ threads affected: .*hackbench")
-        self.assertRegex(text, r"99\.\d+% of the timeline is certain")
+        self.assertRegex(text, r"Time that is certain: thread [\d.]+%, cpu 99\.\d+%, syscall ")
 
     def test_tables_show_the_named_threads(self):
         tables = gapwatch("analyze", "--comm", "cyclictest", "--tid", "170", RECORDING).text.split("CPU time")[1]
-        self.assertEqual({line.split()[0] for line in tables.splitlines()[1:]}, {"cyclictest", "hackbench", "Worst"})
+        self.assertEqual({line.split()[0] for line in tables.splitlines()[1:-1]}, {"cyclictest", "hackbench", "Worst"})
 
     def test_colour_and_progress_are_for_a_terminal_only(self):
         trace = scratch() / "trace"
         subprocess.run([ROOT / "build/tests/synthesize", trace, "2", "20", "200000"], check=True)
-        shown = on_terminal("analyze", trace)
+        shown = on_terminal("analyze", "--verbose", trace)
         self.assertIn("\033[1;31mALERT", shown)
         self.assertRegex(shown, r"reading trace 1 of 1: \d+%\r\033\[K")
         self.assertNotIn("\033[1", on_terminal("analyze", trace, NO_COLOR="1"))

@@ -251,7 +251,7 @@ class Certainty(Evidence):
             self.assert_verdict(run, 1, "damaged")
             self.assertEqual(self.longest_certain_ns(run), 0)
             self.assertEqual({it["cpu_ns"]["min"] for it in run.of("thread")}, {0})
-            self.assertIn("0% of the timeline is certain", run.words)
+            self.assertIn("Time that is certain: thread 0%, cpu 0%", run.words)
 
     def test_a_stretch_that_no_recorded_event_closes(self):
         self.assertEqual(self.longest_certain_ns(self.read("user-filter", "--model", MODEL)), 0)

@@ -100,6 +100,14 @@ class Twins(unittest.TestCase):
         self.assertLessEqual(means["best"]["interval_calibration"], 0.10)
         self.assertGreaterEqual(means["best"]["won_back"], 0.9)
 
+    def test_the_default_output_fits_12_lines_of_100_columns(self):
+        for name in TWINS:
+            for kind in ("lossy", "full"):
+                with self.subTest(name=name, kind=kind):
+                    run = gapwatch("analyze", unpack("twins", name) / kind)
+                    lines = (run.text + run.stderr).splitlines()
+                    self.assertTrue(3 < len(lines) <= 12 and max(map(len, lines)) <= 100, run.text)
+
     def test_a_system_call_is_not_believed_to_last_far_longer_than_it_does(self):
         twin = unpack("twins", "periodic")
         lossy, full = (analyze("--records", "interval", twin / name) for name in ("lossy", "full"))
