@@ -106,7 +106,8 @@ static bool is_any_model_used(const struct gw_source_record *record)
 }
 
 /* Says nothing of a trace that has lost its certainty: that record repeats an earlier one, and the verdict tells. */
-static void add_unchecked_briefly(struct gw_text *out, const struct gw_style *style, const struct gw_origin *origin, const struct gw_source_record *record)
+static void add_unchecked_briefly(struct gw_text *out, const struct gw_style *style, const struct gw_origin *origin,
+                                  const struct gw_source_record *record)
 {
     struct gw_text line = { 0 };
     bool is_withdrawn = false;
@@ -116,7 +117,8 @@ static void add_unchecked_briefly(struct gw_text *out, const struct gw_style *st
             gw_text_printf(&line, "%s%s%s", line.len ? ", " : "", model->is_used ? "part of " : "", model->name);
     }
     if (line.len && !is_withdrawn)
-        gw_format_line(out, style, GW_BOLD, "source", " %s: it lacks the events to check %s", origin->source, gw_text_string(&line));
+        gw_format_line(out, style, GW_BOLD, "source", " %s: it lacks the events to check %s", origin->source,
+                       gw_text_string(&line));
     free(line.at);
 }
 

@@ -3,7 +3,8 @@
 #define POLLS_PER_TIMER 5
 #define POLL_MS_MIN 2
 #define POLL_MS_MAX 200
-#define ACTIVE_MS_MIN 2000 /* After a packet, or two timer periods if that is more. */
+#define ACTIVE_MS_MIN 2000     /* After a packet, or two timer periods if that is more. */
+#define IDLE_PAUSE_MS_MAX 1000 /* Well short of what counts as a stall. */
 #define HITS_PER_MISS 16
 
 void gw_pace_init(struct gw_pace *pace, size_t *idle_sessions, int64_t timer_ns)
@@ -62,10 +63,12 @@ uint64_t gw_pace_next_ms(struct gw_pace *pace, uint64_t polled_ms, uint64_t tick
         pace->is_idle ? GW_IDLE_POLLS_PER_S * pace->timer_ms / 1000 / *pace->idle_sessions : 0;
     uint64_t next_ms = beat_ms + pace->poll_ms;
     if (pace->is_idle && polls_per_tick * pace->poll_ms < pace->timer_ms) {
+        const uint64_t share_ms = GW_MIN(1000 * *pace->idle_sessions / GW_IDLE_POLLS_PER_S, IDLE_PAUSE_MS_MAX);
+        const uint64_t skipped_ms = (share_ms - 1) / pace->timer_ms * pace->timer_ms;
         const uint64_t pause_ms = polls_per_tick > 1 || tick_ms == UINT64_MAX
                                       ? pace->timer_ms / GW_MAX(polls_per_tick, 1)
                                       : 2 * pace->timer_ms;
-        next_ms = GW_MAX(next_ms, GW_MIN(beat_ms + pause_ms, tick_ms));
+        next_ms = GW_MAX(next_ms, GW_MIN(beat_ms + pause_ms, tick_ms) + skipped_ms);
     }
     return (next_ms + pace->poll_ms - 1) / pace->poll_ms * pace->poll_ms;
 }

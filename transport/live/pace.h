@@ -1,10 +1,11 @@
 /* When to poll a session. Each poll costs a few system calls, so many idle sessions share a budget of them. One that is
- * held back by that is still polled just after each tick of its live timer, which is when a burst's loss shows. */
+ * held back by that is polled just after a tick of its live timer, which is when a burst's loss shows: after each,
+ * or after every second or third if the budget is too small for that. */
 #pragma once
 
 #include "core/base.h"
 
-#define GW_IDLE_POLLS_PER_S 1000
+#define GW_IDLE_POLLS_PER_S 700
 
 struct gw_pace {
     size_t *idle_sessions; /* Shared by all. */
