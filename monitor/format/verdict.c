@@ -296,7 +296,9 @@ void gw_format_verdict(struct gw_text *out, const struct gw_style *style, const 
     free(line.at);
     if (gw_summary_assumption(summary))
         gw_format_line(out, style, GW_PLAIN, "  ", "Assumed: %s.", gw_summary_assumption(summary));
-    gw_format_advice(out, style, &summary->advice);
+    /* Without a loss, the advice is to enable more events. In brief that matters only if no model has run. */
+    if (style->detail == GW_DETAIL_FULL || summary->gaps || !summary->model_count)
+        gw_format_advice(out, style, &summary->advice);
     if (style->has_tables && (style->detail == GW_DETAIL_FULL || style->comm_count || style->tid_count))
         add_tables(out, style, summary);
     if (style->detail == GW_DETAIL_BRIEF && gw_summary_verdict(summary) == GW_VERDICT_DAMAGED)

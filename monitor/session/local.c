@@ -119,8 +119,7 @@ static const struct gw_event_rule *rule_hiding_from_models(const struct gw_local
     };
     const struct gw_event_rule *hiding = NULL;
     for (size_t i = 0; i < channel->rules.len; i++)
-        if (channel->rules.at[i].is_syscall && channel->rules.at[i].is_enabled &&
-            (channel->rules.at[i].has_filter || channel->is_disabled))
+        if (channel->rules.at[i].is_syscall && channel->rules.at[i].is_enabled && channel->rules.at[i].has_filter)
             hiding = &channel->rules.at[i];
     for (size_t i = 0; !hiding && channel->is_kernel && i < GW_COUNT(kernel_events); i++)
         hiding = rule_hiding(channel, kernel_events[i]);

@@ -55,7 +55,7 @@ trial() {
         until grep -qs watching said; do kill -0 $!; sleep 0.1; done
         run; sleep 1; kill $!; wait $!
     else
-        run; gapwatch analyze trace >said || [ $? = 1 ]
+        run; gapwatch analyze --verbose trace >said || [ $? = 1 ]
     fi
     sed -n '/^verdict/,/lttng load/p' said >verdict
     cat verdict >&2

@@ -166,7 +166,7 @@ class Following(DaemonTest):
         self.work(1)
         self.attach("--until-end").await_notice("lacks events")
         line = re.search("to enable them: (.*)", self.watch.stderr)[1]
-        on_disk = gapwatch("analyze", "--model", MODEL, self.box.traces).text
+        on_disk = gapwatch("analyze", "--verbose", "--model", MODEL, self.box.traces).text
         self.assertEqual(printed_commands(on_disk, "To enable").strip(), line)
         self.shell(line)
         self.work(7)

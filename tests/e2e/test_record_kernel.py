@@ -61,7 +61,7 @@ class InTheGuest(unittest.TestCase):
         self.assertGreater(run.summary["events_lost"], run.summary["events"] / 10)
         threads = [i for i in run.of("interval") if i["model"] == "thread" and i["comm"] == "hackbench"]
         self.assertEqual(len({i["tid"] for i in threads}), 1 + 3 + 3)
-        self.assertEqual([i for i in threads if i["certainty"] != "certain"], [])
+        self.assertEqual([i for i in threads if i["certainty"] != "certain"][:1], [], (run.stderr, run.summary))
         self.assertEqual([i for i in run.of("incoherence") if i["model"] in ("thread", "cpu")], [])
         self.assertEqual(run.summary["unexplained"], 0)
         self.assertEqual({source["domain"] for source in run.of("source")}, {"kernel", "ust"})

@@ -62,7 +62,8 @@ static void read_domain(struct gw_local_session *session, const xmlNode *domain)
         *ours = (struct gw_local_channel){
             .is_kernel = is(domain, "type", "KERNEL"),
             .is_overwrite = is(channel, "overwrite_mode", "OVERWRITE"),
-            .is_disabled = is(channel, "enabled", "false"),
+            /* For a kernel channel, LTTng 2.13 saves the flag that it was created with, which is often false. */
+            .is_disabled = !is(domain, "type", "KERNEL") && is(channel, "enabled", "false"),
             .has_trackers = has_trackers,
             .subbuf_bytes = number(channel, "subbuffer_size"),
             .subbuf_count = number(channel, "subbuffer_count"),
