@@ -40,7 +40,7 @@ struct gw_alerts *gw_collected_alerts(struct gw_alert_service *service, const ch
     gw_origin_init(&source->origin, source->name, NULL);
     source->alerts.subscribers = service->opts.analysis->subscribers;
     source->alerts.origin = &source->origin;
-    source->alerts.host = service->host;
+    source->alerts.host = service->opts.host;
     source->alerts.rules = &service->collector_rules;
     gw_alerts_tick(&source->alerts, gw_alert_service_now_ms(service));
     gw_inherit_offer(service, &source->alerts);

@@ -61,7 +61,7 @@ static void inherit(struct gw_alert_service *service, const char *line, bool is_
         alert->updates += is_record;
         alert->is_stopped = false;
         /* Its labels must stay, even if this machine's name has changed. */
-        alert->host = alert->host ? gw_arena_strdup(&service->texts, alert->host) : service->host;
+        alert->host = alert->host ? gw_arena_strdup(&service->texts, alert->host) : service->opts.host;
         if (gw_rule_counts_findings(alert->rule)) {
             alert->subject = alert->message = NULL;
             alert->advice = (struct gw_advice_text){ 0 };

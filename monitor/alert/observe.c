@@ -26,7 +26,7 @@ static void on_source_open(void *ctx, struct gw_source *source)
     alerts->rules = &service->rules;
     alerts->adviser = &service->adviser;
     alerts->source = source;
-    alerts->host = service->host;
+    alerts->host = service->opts.host;
     alerts->on_finished = on_finished;
     alerts->ctx = service;
     gw_inherit_offer(service, alerts);
@@ -43,9 +43,9 @@ static void on_source_close(void *ctx, struct gw_source *source)
 
 static void end_source(struct gw_alert_service *service, struct gw_source *source)
 {
-    gw_alerts_finish(gw_alerts_of(service, source));
+    struct gw_alerts *ended = gw_alerts_of(service, source);
+    gw_alerts_finish(ended);
     const uint32_t at = gw_map_get(&service->index_of_source, (uintptr_t)source);
-    struct gw_alerts *ended = service->sources.at[at];
     service->sources.at[at] = service->sources.at[--service->sources.len];
     gw_map_put(&service->index_of_source, (uintptr_t)service->sources.at[at]->source, at);
     gw_map_remove(&service->index_of_source, (uintptr_t)source);

@@ -216,14 +216,14 @@ void gw_probes_source_opened(struct gw_alert_service *service, struct gw_source 
 
 void gw_probes_source_closing(struct gw_alert_service *service, struct gw_source *source)
 {
-    gw_alerts_of(service, source)->is_stopped =
-        service->opts.analysis->is_stopping && !(source->live && source->live->state >= GW_LIVE_ENDED);
-    if (gw_alerts_of(service, source)->is_stopped)
+    struct gw_alerts *alerts = gw_alerts_of(service, source);
+    alerts->is_stopped = service->opts.analysis->is_stopping && !(source->live && source->live->state >= GW_LIVE_ENDED);
+    if (alerts->is_stopped)
         return;
     gw_conditions_end_source(&service->conditions, source->name, gw_alert_service_now_ms(service));
     if (!source->live || source->live->state != GW_LIVE_GONE || !service->rules.of[GW_RULE_SESSION_GONE].is_enabled)
         return;
-    gw_alerts_session_gone(gw_alerts_of(service, source));
+    gw_alerts_session_gone(alerts);
     GW_ALERTS_PULSE(service, GW_RULE_SESSION_GONE, source->name, NULL, "the session is gone%s%s",
                     source->live->fault.text[0] ? ": " : "", source->live->fault.text);
 }

@@ -18,7 +18,6 @@ struct gw_alert_service *gw_alert_service_new(const struct gw_alert_opts *opts, 
 {
     struct gw_alert_service *service = GW_NEW(struct gw_alert_service);
     service->opts = *opts;
-    service->host = opts->host;
     service->started_ns = opts->is_service ? gw_wall_clock_ns() : 0;
     service->conditions =
         (struct gw_conditions){ opts->analysis->subscribers, &service->rules, is_covered, &service->opts, opts->host };

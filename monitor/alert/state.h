@@ -42,7 +42,6 @@ struct gw_heritage {
 struct gw_alert_service {
     struct gw_alert_opts opts;
     struct gw_store_service *store; /* NULL unless alerts outlive the run. */
-    const char *host;
     struct gw_arena texts;
     struct gw_heritage heritage;
     bool is_stopped;

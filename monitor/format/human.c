@@ -9,8 +9,7 @@
 #define COLUMNS 100
 #define INDENT "    "
 
-/* Breaks the text after a sentence if it can, and else between words. A byte counts as a column, which is never too
- * few. */
+/* Breaks the text after a sentence if it can, and else between words. A byte counts as a column. */
 static void add_wrapped(struct gw_text *out, const char *text, size_t column)
 {
     while (column + strlen(text) > COLUMNS) {

@@ -227,11 +227,12 @@ static void add_worst_wait(struct gw_text *out, const struct gw_style *style, co
     }
     if (!worst)
         return;
-    const bool is_known = possible_ns <= worst->totals.latency_certain_ns;
-    gw_format_line(out, style, GW_PLAIN, "  ", "Worst wake-up latency%s: %s, of %s%s%s%s", is_known ? "" : " seen",
-                   gw_words_duration(worst->totals.latency_certain_ns).text, name_of(worst).text,
-                   is_known ? "" : "; one of up to ", is_known ? "" : gw_words_duration(possible_ns).text,
-                   is_known ? "" : " is possible");
+    const struct gw_words seen = gw_words_duration(worst->totals.latency_certain_ns);
+    if (possible_ns <= worst->totals.latency_certain_ns)
+        gw_format_line(out, style, GW_PLAIN, "  ", "Worst wake-up latency: %s, of %s", seen.text, name_of(worst).text);
+    else
+        gw_format_line(out, style, GW_PLAIN, "  ", "Worst wake-up latency seen: %s, of %s; one of up to %s is possible",
+                       seen.text, name_of(worst).text, gw_words_duration(possible_ns).text);
 }
 
 static void add_earlier(struct gw_text *out, const struct gw_style *style, const struct gw_summary *earlier)

@@ -28,8 +28,9 @@ static const struct gw_option *find_option(const struct gw_arguments *args, cons
 }
 
 /* Takes the option at argv[*at], and its value. An abbreviation is refused: a later option could make it ambiguous. */
-static int take_option(struct gw_arguments *args, int argc, char **argv, int *at, struct gw_error *err)
+static int take_option(struct gw_arguments *args, int *at, struct gw_error *err)
 {
+    char **argv = args->argv;
     const char *word = strcmp(argv[*at], "-h") == 0 ? "--help" : argv[*at];
     const size_t len = strcspn(word, "=");
     const struct gw_option *option = word[1] == '-' ? find_option(args, word + 2, len - 2) : NULL;
@@ -37,7 +38,7 @@ static int take_option(struct gw_arguments *args, int argc, char **argv, int *at
         return refuse_option(args, word, len, err);
     if (!option->value[0] && word[len])
         return GW_FAIL(err, "--%s takes no value", option->name);
-    if (option->value[0] && !word[len] && *at + 1 == argc)
+    if (option->value[0] && !word[len] && *at + 1 == args->argc)
         return GW_FAIL(err, "--%s needs a value: --%s %s", option->name, option->name, option->value);
     const char *value = !option->value[0] ? "" : word[len] ? word + len + 1 : argv[++*at];
     *GW_PUSH(args->flags) = (struct gw_given){ option, value };
@@ -84,7 +85,7 @@ int gw_arguments_parse(struct gw_arguments *args, struct gw_error *err)
             has_options = false;
         else if (!has_options || args->argv[at][0] != '-')
             *GW_PUSH(args->operands) = args->argv[at];
-        else if (take_option(args, args->argc, args->argv, &at, err) < 0)
+        else if (take_option(args, &at, err) < 0)
             return -1;
     }
     return apply_flags(args, err);
