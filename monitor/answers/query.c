@@ -81,11 +81,6 @@ static int answer(struct gw_query *query, struct gw_error *err)
         [GW_ASK_TOTALS] = gw_answer_totals,
     };
     struct gw_filter *filter = &query->filter;
-    if (gw_query_filter(query->selection, query->store, filter, err) < 0 ||
-        gw_store_traces(query->store, filter, keep_trace, query, err) < 0)
-        return -1;
-    query->window = gw_filter_has_window(filter) ? (struct gw_span){ filter->from_ns, filter->to_ns }
-                                                 : (struct gw_span){ GW_TIME_MIN, GW_TIME_MAX };
     if (query->settings->question == GW_ASK_RECORDS)
         filter->records = query->output->records ? query->output->records : default_records(filter);
     if (query->settings->question != GW_ASK_TOTALS)
@@ -93,24 +88,42 @@ static int answer(struct gw_query *query, struct gw_error *err)
     return answers[query->settings->question](query, err);
 }
 
-enum gw_exit_status gw_query_run(struct gw_query *query, const char *path)
+int gw_query_open(struct gw_query *query, const char *path, struct gw_error *err)
 {
-    struct gw_error err = { 0 };
-    int rc = gw_query_check(query->settings, query->selection, query->output->records, &err);
-    if (rc == 0)
-        rc = (query->store = gw_store_open(path, &err)) ? 0 : -1;
-    if (rc == 0)
-        rc = gw_writer_open(&query->out, NULL, false, &err);
-    if (rc == 0 && (rc = gw_store_hold(query->store, &err)) == 0) {
-        rc = answer(query, &err);
-        gw_store_release(query->store);
+    struct gw_store_reader *store = gw_store_open(path, err);
+    if (!store || gw_store_hold(store, err) < 0) {
+        gw_store_close(store);
+        return -1;
     }
+    query->store = store;
+    struct gw_filter *filter = &query->filter;
+    if (gw_query_filter(query->selection, store, filter, err) < 0 ||
+        gw_store_traces(store, filter, keep_trace, query, err) < 0)
+        return -1;
+    query->window = gw_filter_has_window(filter) ? (struct gw_span){ filter->from_ns, filter->to_ns }
+                                                 : (struct gw_span){ GW_TIME_MIN, GW_TIME_MAX };
+    return gw_writer_open(&query->out, NULL, false, err);
+}
+
+enum gw_exit_status gw_query_close(struct gw_query *query, int rc, const struct gw_error *err)
+{
+    if (query->store)
+        gw_store_release(query->store);
     const bool is_written = gw_writer_close(&query->out);
-    if (rc < 0)
-        gw_say("%s", err.text);
+    if (rc < 0 && err->text[0])
+        gw_say("%s", err->text);
     gw_store_close(query->store);
     gw_arena_fini(&query->texts);
     gw_map_fini(&query->trace_of_origin);
     free(query->traces.at);
-    return rc < 0 || !is_written ? GW_EXIT_FAILED : GW_EXIT_CLEAN;
+    return rc < 0 || !is_written || query->is_unread ? GW_EXIT_FAILED : GW_EXIT_CLEAN;
+}
+
+enum gw_exit_status gw_query_run(struct gw_query *query, const char *path)
+{
+    struct gw_error err = { 0 };
+    int rc = gw_query_check(query->settings, query->selection, query->output->records, &err);
+    rc = rc < 0 ? rc : gw_query_open(query, path, &err);
+    rc = rc < 0 ? rc : answer(query, &err);
+    return gw_query_close(query, rc, &err);
 }

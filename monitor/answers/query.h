@@ -1,4 +1,4 @@
-/* One run of `query`, and the questions that it answers. */
+/* A store that is open for questions, and those of `query`. */
 #pragma once
 
 #include "core/map.h"
@@ -10,7 +10,7 @@
 #include "monitor/records/exit_status.h"
 
 struct gw_query {
-    const struct gw_query_settings *settings;
+    const struct gw_query_settings *settings; /* NULL in any command but `query`. */
     const struct gw_selection *selection;
     const struct gw_output_opts *output;
     struct gw_store_reader *store; /* Held. */
@@ -18,10 +18,19 @@ struct gw_query {
     struct gw_span window;                    /* All of time, if the filter has none. */
     GW_VECTOR(struct gw_stored_trace) traces; /* Those that the filter takes. */
     bool has_sources;                         /* They are of more than one source. */
+    const char *folder;                       /* The traces that the store was just made from, or NULL. */
+    bool is_unread;                           /* Those could not be read in full. */
     struct gw_map trace_of_origin;
     struct gw_arena texts;
     struct gw_writer out;
 };
+
+/* Only the query's first three members are set. gw_query_close must follow, also after a failure. */
+int gw_query_open(struct gw_query *query, const char *path, struct gw_error *err);
+
+/* Writes out the answer and frees the query. If rc is negative, says the error. Returns GW_EXIT_CLEAN or
+ * GW_EXIT_FAILED. */
+enum gw_exit_status gw_query_close(struct gw_query *query, int rc, const struct gw_error *err);
 
 /* Only the query's first three members are set. Says on standard error what went wrong. */
 enum gw_exit_status gw_query_run(struct gw_query *query, const char *path);

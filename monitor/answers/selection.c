@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #define CPU_MAX 8191
+#define OF_THREADS (GW_FOR_READERS | GW_FOR_WHY | GW_FOR_STATS)
 
 static int add_tids(void *ctx, const char *value, struct gw_error *err)
 {
@@ -96,15 +97,15 @@ static int add_certainties(void *ctx, const char *value, struct gw_error *err)
 #define FIELD(member) GW_PLAIN_OPTION(struct gw_selection, member)
 
 static const struct gw_option table[] = {
-    { "from", "TIME", GW_FOR_ANALYZE | GW_FOR_READERS,
+    { "from", "TIME", GW_FOR_ANALYZE | GW_FOR_READERS | GW_FOR_INPUTS,
       "only from here: ns, RFC 3339, 03:12:00.5, -5m, or +2s from the start", set_from },
-    { "to", "TIME", GW_FOR_ANALYZE | GW_FOR_READERS, "only up to here", set_to },
+    { "to", "TIME", GW_FOR_ANALYZE | GW_FOR_READERS | GW_FOR_INPUTS, "only up to here", set_to },
     { "comm", "NAME", GW_FOR_ANALYZE, "show CPU time and latency for these threads", add_comm, NULL, true },
-    { "comm", "NAME", GW_FOR_READERS, "only threads whose name matches this shell pattern", add_comm, NULL, true },
-    { "tid", "ID", GW_FOR_ANALYZE | GW_FOR_READERS, "the same, by thread id", add_tids, NULL, true },
-    { "at", "TIME", GW_FOR_QUERY, "only what covers this instant", set_at },
-    { "source", "PATTERN", GW_FOR_READERS, "only these sources: HOSTNAME/SESSION, or a shell pattern", FIELD(source) },
-    { "trace", "ID", GW_FOR_READERS, "only this trace", FIELD(trace) },
+    { "comm", "NAME", OF_THREADS, "only threads whose name matches this shell pattern", add_comm, NULL, true },
+    { "tid", "ID", GW_FOR_ANALYZE | OF_THREADS, "the same, by thread id", add_tids, NULL, true },
+    { "at", "TIME", GW_FOR_QUERY | GW_FOR_WHY, "only what covers this instant", set_at },
+    { "source", "PATTERN", GW_FOR_READERS | GW_FOR_INPUTS, "only these sources: HOSTNAME/SESSION, or a shell pattern", FIELD(source) },
+    { "trace", "ID", GW_FOR_READERS | GW_FOR_INPUTS, "only this trace", FIELD(trace) },
     { "model", "NAME", GW_FOR_READERS, "only this model: thread, cpu, syscall, irq, softirq, or your own",
       FIELD(model) },
     { "cpu", "NUMBER", GW_FOR_READERS, "only on this CPU", add_cpus, NULL, true },

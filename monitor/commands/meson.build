@@ -4,6 +4,7 @@ monitor_sources += files(
   'counters.c',
   'eval.c',
   'follow.c',
+  'input.c',
   'list.c',
   'processes.c',
   'record.c',

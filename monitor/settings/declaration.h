@@ -25,11 +25,15 @@ enum gw_command_bit {
     GW_FOR_CHECK_CONFIG = 1 << 11,
     GW_FOR_GENERATE = 1 << 12,
     GW_FOR_TEST_ALERT = 1 << 13,
+    GW_FOR_WHY = 1 << 16,
+    GW_FOR_STATS = 1 << 17,
+    GW_FOR_CHECK = 1 << 18,
 
     GW_FOR_LIVE = GW_FOR_WATCH | GW_FOR_RECORD,
     GW_FOR_ANALYSES = GW_FOR_LIVE | GW_FOR_ANALYZE,
     GW_FOR_SERVICES = GW_FOR_LIVE | GW_FOR_COLLECT,
     GW_FOR_READERS = GW_FOR_QUERY | GW_FOR_EXPORT,
+    GW_FOR_INPUTS = GW_FOR_WHY | GW_FOR_STATS | GW_FOR_CHECK, /* They take a store or a trace folder. */
 };
 
 /* Two options may have one name if they are for different commands. */
