@@ -11,8 +11,10 @@ struct gw_trace_info {
     char id[9]; /* Short, and the same for every reader of the trace. */
     /* Each of these is NULL when the metadata does not say. */
     const char *uuid, *hostname, *session, *domain, *kernel_release, *tracer_name;
-    const char *created;     /* When the session was, as in 20260301T031200+0000. */
-    const char *repaired_by; /* Set in a copy that holds inferred events, so nothing in it is certain. */
+    const char *created;      /* When the session was, as in 20260301T031200+0000. */
+    const char *repaired_by;  /* Set in a copy that holds inferred events, so nothing in it is certain. */
+    const char *boot_id;      /* LTTng gives it as the UUID of its clock. */
+    int buffer_id, word_bits; /* Whose user-space buffers these are: a user's or a process's id. -1 when absent. */
     int tracer_major, tracer_minor, tracer_patch; /* -1 when absent. */
     bool has_cpu;
     bool lacks_counter; /* The packets of some channel have no counter of discarded events. */
@@ -105,6 +107,8 @@ struct gw_sink {
     void (*on_hole_begin)(void *ctx, const struct gw_hole *hole);
     void (*on_hole_end)(void *ctx, const struct gw_hole *hole); /* Follows its begin, with end_ns filled in. */
     void (*on_progress)(void *ctx, int64_t time_ns);            /* No earlier event will come. */
+    /* In place of a hole, ahead of its time: a flight recorder has all the events of these models there. */
+    void (*on_recovered)(void *ctx, const struct gw_hole *hole);
 };
 
 /* The index of a payload or context field, or GW_NONE. */

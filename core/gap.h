@@ -25,6 +25,44 @@ struct gw_gap {
     bool replayed;                        /* Found in a relay's backlog. */
 };
 
+#define GW_RECOVERY_RESULTS(X)                                                                             \
+    X(WHOLE, "whole")             /* Every lost event came back. */                                        \
+    X(PARTIAL, "partial")         /* Those came back that the recorder records, which are not all. */      \
+    X(NOT_SPANNED, "not_spanned") /* No run of the recorder's packets spans the gap. */                    \
+    X(MISMATCHED, "mismatched")   /* Its events there do not agree with the trace's, or with the count. */ \
+    X(LATE, "late")               /* What it takes to tell had not come when the gap could wait no longer. */
+
+enum gw_recovery_result {
+#define X(id, name) GW_RECOVERY_##id,
+    GW_RECOVERY_RESULTS(X)
+#undef X
+        GW_RECOVERY_RESULT_COUNT
+};
+
+/* What a flight recorder had for a gap. Where there is a recorder, one follows each gap of a trace. */
+struct gw_recovery {
+    uint64_t gap;
+    uint32_t cpu;
+    int64_t begin_ns, end_ns; /* The gap's. */
+    enum gw_recovery_result result;
+    uint64_t events_recovered; /* The gaps of one loss share a count, which one of them carries. The rest have 0. */
+};
+
+static inline bool gw_recovery_has_worked(enum gw_recovery_result result)
+{
+    return result == GW_RECOVERY_WHOLE || result == GW_RECOVERY_PARTIAL;
+}
+
+static inline const char *gw_recovery_result_name(enum gw_recovery_result result)
+{
+    static const char *const names[] = {
+#define X(id, name) name,
+        GW_RECOVERY_RESULTS(X)
+#undef X
+    };
+    return names[result];
+}
+
 /* A half-open stretch in which a trace was not recording, or of which it has nothing left. It is no gap. */
 struct gw_unobserved {
     int64_t begin_ns, end_ns;

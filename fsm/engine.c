@@ -33,6 +33,7 @@ void gw_engine_init(struct gw_engine *engine, const struct gw_engine_opts *opts)
 
 void gw_engine_fini(struct gw_engine *engine)
 {
+    gw_recovered_fini(&engine->recovered);
     free(engine->states);
     free(engine->taken);
     free(engine->own_taken);

@@ -9,6 +9,7 @@
 
 #include "core/alloc.h"
 #include "fsm/holes.h"
+#include "fsm/recovered.h"
 #include "fsm/trust.h"
 
 #define GW_UNSETTLED UINT64_MAX
@@ -101,6 +102,7 @@ struct gw_engine {
     GW_VECTOR(struct gw_lengths) lengths; /* See confidence.c. */
     unsigned unexplained_run;
     int64_t last_unexplained_ns;
+    struct gw_recovered recovered;
 };
 
 void gw_engine_init(struct gw_engine *engine, const struct gw_engine_opts *opts);

@@ -24,7 +24,15 @@ struct gw_subject {
     uint32_t cpu;
 };
 
-enum gw_certainty { GW_CERTAIN, GW_INFERRED, GW_UNKNOWN };
+/* Stores keep these numbers. What is recovered is as true as what is certain, but rests on a flight recorder's events.
+ */
+enum gw_certainty { GW_CERTAIN, GW_INFERRED, GW_UNKNOWN, GW_RECOVERED };
+#define GW_CERTAINTY_COUNT (GW_RECOVERED + 1)
+
+static inline bool gw_is_known(enum gw_certainty certainty)
+{
+    return certainty == GW_CERTAIN || certainty == GW_RECOVERED;
+}
 
 struct gw_interval {
     struct gw_subject subject;

@@ -20,6 +20,7 @@ fsm_lib = static_library(
     'key.c',
     'machine.c',
     'path.c',
+    'recovered.c',
     'repair/course.c',
     'repair/ends.c',
     'repair/habits.c',

@@ -107,6 +107,22 @@ struct gw_datum gw_engine_detail(const struct gw_engine *engine, uint8_t state, 
     return engine->opts.hooks->name_detail(engine->opts.ctx, state, detail);
 }
 
+/* Gives a proved interval as certain, but for the part of it that rests on a flight recorder. */
+GW_APART void give_in_parts(const struct gw_engine *engine, const struct gw_interval *whole)
+{
+    const struct gw_recovered_span span =
+        gw_recovered_within(&engine->recovered, whole->subject.cpu, whole->begin_ns, whole->end_ns);
+    const int64_t edges_ns[] = { whole->begin_ns, span.begin_ns, span.end_ns, whole->end_ns };
+    for (size_t i = 0; i + 1 < GW_COUNT(edges_ns); i++) {
+        struct gw_interval part = *whole;
+        part.begin_ns = edges_ns[i];
+        part.end_ns = edges_ns[i + 1];
+        part.certainty = i == 1 ? GW_RECOVERED : GW_CERTAIN;
+        if (part.begin_ns < part.end_ns)
+            engine->listener->on_interval(engine->listener->ctx, &part);
+    }
+}
+
 GW_INLINE void give_inline(struct gw_engine *engine, const struct gw_instance *x, int64_t begin_ns, int64_t end_ns,
                            enum gw_proof proof)
 {
@@ -144,7 +160,10 @@ GW_INLINE void give_inline(struct gw_engine *engine, const struct gw_instance *x
     interval.detail.value.u = detail.value.u;
     interval.detail.value.len = detail.kind == GW_FIELD_TEXT ? detail.value.len : 0;
     interval.detail.candidates = NULL;
-    listener->on_interval(listener->ctx, &interval);
+    if (GW_UNLIKELY(!gw_recovered_is_empty(&engine->recovered)) && is_certain)
+        give_in_parts(engine, &interval);
+    else
+        listener->on_interval(listener->ctx, &interval);
 }
 
 static void give(struct gw_engine *engine, const struct gw_instance *x, int64_t begin_ns, int64_t end_ns,

@@ -1,4 +1,15 @@
-/* Loss accounting for one stream. What it reports depends on the sequence of packets alone, never on when they came. */
+/* Loss accounting for one stream. What it reports depends on the sequence of packets alone, never on when they came.
+ *
+ * A stream's discard counter is cumulative, and is read as each packet closes. A rise can have happened at the
+ * packet's tail, where each model's window opens once the room left falls below its largest event. A field of
+ * variable size is taken to be at most 4,096 bytes. It can also have happened before the packet's first event, if
+ * the previous packet was closed earlier, as by the live timer.
+ *
+ * A 0 after a loss is not believed, and that packet's windows are reported with the next rise. Before a stream's
+ * first loss a false 0 cannot be told from a true one, so the first rise also casts doubt on the two packets before
+ * it, if they were full. The kernel's false zeros have only been seen in live sessions, so there such a packet
+ * counts as not observed, and only if a timer closed it. Where a counter can be stale, a rise also makes a gap of
+ * the tail before it, if that packet was full and showed no rise. That is rare, so that gap never carries the count. */
 #pragma once
 
 #include "core/counters.h"

@@ -266,6 +266,14 @@ static void on_hole_end(void *ctx, const struct gw_hole *hole)
     expect_edge(ctx, hole, true);
 }
 
+static void on_recovered(void *ctx, const struct gw_hole *hole)
+{
+    const struct gw_trust *trust = &((struct gw_tracker *)ctx)->context.trust;
+    for (uint32_t left = hole->models; left; left &= left - 1)
+        if (trust->models[__builtin_ctz(left)].engine)
+            gw_recovered_add(&trust->models[__builtin_ctz(left)].engine->recovered, hole);
+}
+
 /* An event that is enabled in two channels is recorded twice. The models follow the first of them. */
 static bool is_first_of_its_name(struct gw_tracker *tracker, const struct gw_event_class *cls)
 {
@@ -302,7 +310,7 @@ static void bind(void *ctx, const struct gw_event_class *cls, struct gw_binding 
 
 struct gw_sink gw_tracker_sink(struct gw_tracker *tracker)
 {
-    return (struct gw_sink){ tracker, bind, on_event, on_hole_begin, on_hole_end, on_progress };
+    return (struct gw_sink){ tracker, bind, on_event, on_hole_begin, on_hole_end, on_progress, on_recovered };
 }
 
 void gw_tracker_withdraw(struct gw_tracker *tracker)

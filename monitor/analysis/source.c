@@ -49,7 +49,7 @@ static void on_interval(void *ctx, const struct gw_interval *interval)
                            GW_MAX(interval->begin_ns, source->analysis->settings->from_ns);
         if (ns <= 0)
             return;
-        gw_tally_time(&source->tally, interval->subject.model, interval->certainty == GW_CERTAIN ? (double)ns : 0,
+        gw_tally_time(&source->tally, interval->subject.model, gw_is_known(interval->certainty) ? (double)ns : 0,
                       (double)ns);
     }
     if (follower->replay)

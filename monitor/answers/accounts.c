@@ -58,13 +58,13 @@ static void read_interval(struct reading *reading, const struct gw_interval *int
         return;
     const bool is_running = is_in(interval, "running");
     const bool is_runnable = is_in(interval, "runnable");
-    if (stay.begin_ns != reading->until_ns || interval->certainty != GW_CERTAIN) {
+    if (stay.begin_ns != reading->until_ns || !gw_is_known(interval->certainty)) {
         reading->woken_ns = NOT_WAITING;
         reading->is_preempted = false;
     }
     reading->until_ns = stay.end_ns;
     reading->covered_ns = gw_add_ns(reading->covered_ns, ns);
-    if (interval->certainty != GW_CERTAIN) {
+    if (!gw_is_known(interval->certainty)) {
         reading->guessed_ns = gw_add_ns(reading->guessed_ns, is_running ? ns : 0);
         return;
     }
@@ -323,7 +323,7 @@ static bool hunt_wait(void *ctx, const struct gw_stored *stored)
 {
     struct hunt *hunt = ctx;
     const struct gw_interval *interval = stored->record;
-    if (interval->certainty != GW_CERTAIN)
+    if (!gw_is_known(interval->certainty))
         return true;
     if (is_in(interval, "running"))
         hunt->ran_until_ns = interval->end_ns;

@@ -80,7 +80,7 @@ static int add_cpus(void *ctx, const char *value, struct gw_error *err)
 static int add_certainty(void *ctx, const char *word, struct gw_error *err)
 {
     struct gw_selection *settings = ctx;
-    for (enum gw_certainty certainty = GW_CERTAIN; certainty <= GW_UNKNOWN; certainty++) {
+    for (enum gw_certainty certainty = GW_CERTAIN; certainty < GW_CERTAINTY_COUNT; certainty++) {
         if (gw_spelling_is(word, gw_certainty_name(certainty))) {
             settings->certainties |= 1U << certainty;
             return 0;
@@ -109,7 +109,8 @@ static const struct gw_option table[] = {
     { "model", "NAME", GW_FOR_READERS, "only this model: thread, cpu, syscall, irq, softirq, or your own",
       FIELD(model) },
     { "cpu", "NUMBER", GW_FOR_READERS, "only on this CPU", add_cpus, NULL, true },
-    { "certainty", "NAME", GW_FOR_READERS, "only what is certain, inferred or unknown", add_certainties, NULL, true },
+    { "certainty", "NAME", GW_FOR_READERS, "only what is certain, recovered, inferred or unknown", add_certainties,
+      NULL, true },
     { 0 },
 };
 

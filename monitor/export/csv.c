@@ -103,7 +103,7 @@ static struct row row_of_interval(const struct gw_interval *interval)
                          gw_certainty_name(interval->certainty),
                          &interval->detail,
                          1,
-                         interval->certainty == GW_CERTAIN    ? 1000
+                         gw_is_known(interval->certainty)     ? 1000
                          : interval->certainty == GW_INFERRED ? gw_confidence_thousandths(interval->confidence)
                                                               : 0 };
 }

@@ -136,6 +136,14 @@ static void describe_gap(struct gw_text *line, const struct gw_gap *gap)
                        gap->cause == GW_GAP_DISCARDED ? "shares a neighbour's count" : gw_cause_name(gap->cause));
 }
 
+static void describe_recovery(struct gw_text *line, const struct gw_recovery *recovery)
+{
+    gw_text_printf(line, "the gap at %s: %s", gw_words_clock(recovery->begin_ns).text,
+                   gw_words_recovery(recovery->result));
+    if (recovery->events_recovered)
+        gw_text_printf(line, " (%s)", gw_words_counted(recovery->events_recovered, "event").text);
+}
+
 static void describe_incoherence(struct gw_text *line, const struct gw_incoherence *found)
 {
     gw_text_printf(line, "%s %s: believed %s, saw %s", gw_words_clock(found->time_ns).text,
@@ -213,6 +221,8 @@ void gw_format_human(struct gw_text *out, const struct gw_style *style, enum gw_
         describe_source(&line, record);
     else if (type == GW_OUT_GAP)
         describe_gap(&line, record);
+    else if (type == GW_OUT_RECOVERY)
+        describe_recovery(&line, record);
     else if (type == GW_OUT_INCOHERENCE)
         describe_incoherence(&line, record);
     else if (type == GW_OUT_INFERRED)
@@ -221,7 +231,7 @@ void gw_format_human(struct gw_text *out, const struct gw_style *style, enum gw_
         describe_interval(&line, record);
     else
         describe_thread(&line, record);
-    if (type < GW_OUT_ALERT)
+    if (type != GW_OUT_ALERT && type != GW_OUT_SUMMARY)
         gw_format_line(out, style, GW_BOLD, gw_record_type_name(type), " %s: %s", origin->source,
                        gw_text_string(&line));
     if (type == GW_OUT_SOURCE)

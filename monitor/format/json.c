@@ -104,6 +104,16 @@ static void put_gap(struct gw_text *out, const struct gw_gap *gap)
     gw_json_id(out, GW_KEY("rise"), gap->rise);
 }
 
+static void put_recovery(struct gw_text *out, const struct gw_recovery *recovery)
+{
+    gw_json_id(out, GW_KEY("gap"), recovery->gap);
+    gw_json_cpu(out, recovery->cpu);
+    gw_json_int(out, GW_KEY("begin_ns"), recovery->begin_ns);
+    gw_json_int(out, GW_KEY("end_ns"), recovery->end_ns);
+    gw_json_name(out, GW_KEY("result"), gw_recovery_result_name(recovery->result));
+    gw_json_count(out, GW_KEY("events_recovered"), recovery->events_recovered, true);
+}
+
 static void put_incoherence(struct gw_text *out, const struct gw_incoherence *incoherence)
 {
     gw_json_int(out, GW_KEY("time_ns"), incoherence->time_ns);
@@ -173,6 +183,8 @@ static void put_interval(struct gw_text *out, const struct gw_interval *interval
     gw_json_int(out, GW_KEY("end_ns"), interval->end_ns);
     if (interval->certainty == GW_CERTAIN) {
         gw_text_put(out, GW_KEY("certainty") "\"certain\"" GW_KEY("confidence") "1");
+    } else if (interval->certainty == GW_RECOVERED) {
+        gw_text_put(out, GW_KEY("certainty") "\"recovered\"" GW_KEY("confidence") "1");
     } else if (interval->certainty == GW_UNKNOWN) {
         gw_text_put(out, GW_KEY("certainty") "\"unknown\"" GW_KEY("confidence") "null");
     } else {
@@ -261,8 +273,10 @@ static void put_counts(struct gw_text *out, const char *events_key, const struct
     gw_json_count(out, GW_KEY("events_lost"), summary->events_lost,
                   summary->events_lost || !gw_doubts_have(&doubts, GW_DOUBT_LOSS_UNCOUNTED));
     gw_json_bool(out, GW_KEY("events_lost_exact"), gw_summary_is_exact(summary));
+    gw_json_count(out, GW_KEY("events_recovered"), summary->events_recovered, true);
     gw_json_count(out, GW_KEY("packets_lost"), summary->packets_lost, true);
     gw_json_count(out, GW_KEY("gaps"), summary->gaps, true);
+    gw_json_count(out, GW_KEY("gaps_recovered"), summary->recoveries[GW_RECOVERY_WHOLE], true);
     gw_json_count(out, GW_KEY("incoherences"), summary->incoherences, !summary->is_from_counters);
     gw_json_count(out, GW_KEY("inferred"), summary->inferred, !summary->is_from_counters);
     gw_json_count(out, GW_KEY("unexplained"), summary->unexplained, !summary->is_from_counters);
@@ -321,6 +335,8 @@ void gw_format_json(struct gw_text *out, enum gw_record_type type, const struct 
         put_incoherence(OPEN("incoherence"), record);
     else if (type == GW_OUT_GAP)
         put_gap(OPEN("gap"), record);
+    else if (type == GW_OUT_RECOVERY)
+        put_recovery(OPEN("recovery"), record);
     else if (type == GW_OUT_THREAD)
         put_thread(OPEN("thread"), record);
     else if (type == GW_OUT_ALERT)

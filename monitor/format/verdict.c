@@ -117,6 +117,25 @@ static void describe_loss(struct gw_text *line, const struct gw_summary *summary
     gw_text_printf(line, " in %s", gw_words_counted(summary->gaps, "gap").text);
 }
 
+static void add_recovery(struct gw_text *out, const struct gw_style *style, const struct gw_summary *summary)
+{
+    const uint64_t *gaps = summary->recoveries, worked = gaps[GW_RECOVERY_WHOLE] + gaps[GW_RECOVERY_PARTIAL];
+    enum gw_recovery_result commonest = GW_RECOVERY_NOT_SPANNED;
+    for (enum gw_recovery_result result = commonest; result < GW_RECOVERY_RESULT_COUNT; result++)
+        commonest = gaps[result] > gaps[commonest] ? result : commonest;
+    const struct gw_words events = gw_words_counted(summary->events_recovered, "event");
+    if (gw_summary_is_wholly_recovered(summary))
+        gw_format_line(out, style, GW_PLAIN, "  ", "%s recovered: all that were lost", events.text);
+    else if (worked && !gaps[commonest])
+        gw_format_line(out, style, GW_PLAIN, "  ", "%s recovered in %s; the recorder does not record the other kinds",
+                       events.text, gw_words_counted(worked, "gap").text);
+    else if (worked)
+        gw_format_line(out, style, GW_PLAIN, "  ", "%s recovered in %s; elsewhere %s", events.text,
+                       gw_words_counted(worked, "gap").text, gw_words_recovery(commonest));
+    else if (gaps[commonest])
+        gw_format_line(out, style, GW_PLAIN, "  ", "nothing recovered: %s", gw_words_recovery(commonest));
+}
+
 static void describe_damage(struct gw_text *line, const struct gw_style *style, const struct gw_summary *summary)
 {
     gw_text_put(line, gw_words_counted(summary->incoherences, "incoherence").text);
@@ -189,6 +208,8 @@ static void describe_trust(struct gw_text *line, const struct gw_summary *summar
         gw_text_put(line, "This window lies outside this trace.");
     else if (gw_summary_verdict(summary) == GW_VERDICT_UNVERIFIABLE)
         gw_text_printf(line, "%s cannot be trusted: no loss was seen, but it cannot show that there was none.", what);
+    else if (is_trusted && gw_summary_is_wholly_recovered(summary))
+        gw_text_printf(line, "%s can be trusted with its recorder: every lost event came back.", what);
     else if (is_trusted && summary->gaps)
         gw_text_printf(line, "%s can be trusted: its loss is within the %g%% allowed.", what, 100 * summary->loss_max);
     else if (is_trusted)
@@ -202,7 +223,8 @@ static void describe_trust(struct gw_text *line, const struct gw_summary *summar
     else if (summary->counters.of[GW_COUNTER_HOLES_LATE])
         gw_text_printf(line, "%s cannot be trusted as recorded.", what);
     else
-        gw_text_printf(line, "%s cannot be trusted as recorded: rely only on what is marked certain.", what);
+        gw_text_printf(line, "%s cannot be trusted as recorded: rely only on what is marked certain%s.", what,
+                       summary->events_recovered ? " or recovered" : "");
 }
 
 static void add_certainty(struct gw_text *out, const struct gw_style *style, const struct gw_summary *summary)
@@ -213,7 +235,8 @@ static void add_certainty(struct gw_text *out, const struct gw_style *style, con
             gw_text_printf(&line, "%s%s %s", line.len ? ", " : "", model->name,
                            gw_words_percent(model->certain_ns / model->total_ns).text);
     if (line.len)
-        gw_format_line(out, style, GW_PLAIN, "  ", "Time that is certain: %s", gw_text_string(&line));
+        gw_format_line(out, style, GW_PLAIN, "  ", "Time that is certain%s: %s",
+                       summary->events_recovered ? " or recovered" : "", gw_text_string(&line));
     free(line.at);
 }
 
@@ -265,6 +288,7 @@ void gw_format_verdict(struct gw_text *out, const struct gw_style *style, const 
     gw_text_put(&line, summary->earlier ? "in this run: " : "");
     describe_loss(&line, summary);
     gw_format_line(out, style, GW_PLAIN, "  ", "%s", gw_text_string(&line));
+    add_recovery(out, style, summary);
     if (summary->incoherences || summary->inferred) {
         line.len = 0;
         describe_damage(&line, style, summary);

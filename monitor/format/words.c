@@ -171,3 +171,15 @@ void gw_words_message(struct gw_text *text, const struct gw_alert *alert)
         gw_words_case(text, alert->cases);
     }
 }
+
+const char *gw_words_recovery(enum gw_recovery_result result)
+{
+    static const char *const words[] = {
+        [GW_RECOVERY_WHOLE] = "all of it was recovered",
+        [GW_RECOVERY_PARTIAL] = "the events that the recorder records were recovered",
+        [GW_RECOVERY_NOT_SPANNED] = "the recorder does not reach there",
+        [GW_RECOVERY_MISMATCHED] = "the recorder's events do not agree with the trace",
+        [GW_RECOVERY_LATE] = "the snapshot came too late",
+    };
+    return words[result];
+}

@@ -23,3 +23,5 @@ struct gw_words gw_words_subject(const char *model, int64_t tid, const char *com
 void gw_words_alert(struct gw_text *text, const struct gw_alert *alert);
 void gw_words_case(struct gw_text *text, const struct gw_case *found);
 void gw_words_message(struct gw_text *text, const struct gw_alert *alert); /* That sentence, and the first case. */
+
+const char *gw_words_recovery(enum gw_recovery_result result);

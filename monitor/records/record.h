@@ -20,10 +20,11 @@
     X(INTERVAL, "interval")       \
     X(THREAD, "thread")           \
     X(ALERT, "alert")             \
-    X(SUMMARY, "summary")
+    X(SUMMARY, "summary")         \
+    X(RECOVERY, "recovery")
 
 /* In that order, their structs are gw_source_record, gw_gap, gw_incoherence, gw_inferred, gw_interval,
- * gw_thread_totals, gw_alert and gw_summary. */
+ * gw_thread_totals, gw_alert, gw_summary and gw_recovery. */
 enum gw_record_type {
 #define X(id, name) GW_OUT_##id,
     GW_RECORD_TYPES(X)
@@ -108,6 +109,7 @@ struct gw_model_share {
 struct gw_summary {
     uint64_t events, events_lost, packets_lost, gaps, incoherences, inferred;
     uint64_t unexplained, threads_affected;
+    uint64_t events_recovered, recoveries[GW_RECOVERY_RESULT_COUNT]; /* The latter count gaps. */
     uint64_t uncounted_gaps;  /* Those that do not say how many events they hold. */
     uint64_t nearby_gaps;     /* Outside the window, but for events larger than the scheduler's. */
     int64_t begin_ns, end_ns; /* Of the events, within the window. begin_ns > end_ns if there were none. */
@@ -132,6 +134,11 @@ static inline double gw_summary_lost_share(const struct gw_summary *summary)
 {
     const double lost = (double)summary->events_lost;
     return summary->events_lost ? lost / (lost + (double)summary->events) : 0;
+}
+
+static inline bool gw_summary_is_wholly_recovered(const struct gw_summary *summary)
+{
+    return summary->gaps && summary->recoveries[GW_RECOVERY_WHOLE] == summary->gaps;
 }
 
 /* The source was not being traced at any time in the window. */
@@ -171,7 +178,8 @@ static inline bool gw_gap_is_tracers(const struct gw_gap *gap)
 
 static inline const char *gw_certainty_name(enum gw_certainty certainty)
 {
-    return certainty == GW_CERTAIN ? "certain" : certainty == GW_INFERRED ? "inferred" : "unknown";
+    static const char *const names[] = { "certain", "inferred", "unknown", "recovered" };
+    return names[certainty];
 }
 
 static inline const char *gw_cause_name(enum gw_gap_cause cause)

@@ -32,6 +32,9 @@ struct gw_summary gw_summary_whole(const struct gw_summary *summary)
     whole.events_lost = gw_add_saturated(whole.events_lost, earlier->events_lost);
     whole.packets_lost = gw_add_saturated(whole.packets_lost, earlier->packets_lost);
     whole.gaps += earlier->gaps;
+    whole.events_recovered += earlier->events_recovered;
+    for (size_t i = 0; i < GW_RECOVERY_RESULT_COUNT; i++)
+        whole.recoveries[i] += earlier->recoveries[i];
     whole.uncounted_gaps += earlier->uncounted_gaps;
     whole.incoherences += earlier->incoherences;
     whole.unexplained += earlier->unexplained;
@@ -56,7 +59,8 @@ bool gw_summary_is_trusted(const struct gw_summary *summary)
     const struct gw_summary whole = gw_summary_whole(summary);
     const bool is_within_limit =
         whole.loss_max >= 1 || (gw_summary_is_exact(&whole) && gw_summary_lost_share(&whole) <= whole.loss_max);
-    return !gw_summary_doubts(&whole).found && is_within_limit && !whole.unexplained;
+    return !gw_summary_doubts(&whole).found && (is_within_limit || gw_summary_is_wholly_recovered(&whole)) &&
+           !whole.unexplained;
 }
 
 const char *gw_summary_assumption(const struct gw_summary *summary)

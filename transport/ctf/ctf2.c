@@ -52,7 +52,7 @@ static void read_preamble(struct gw_ctf2 *parser, const json_t *fragment)
     parser->schema->has_trace |= !parser->failed;
 }
 
-static int version_part(const json_t *environment, const char *key)
+static int small_number(const json_t *environment, const char *key)
 {
     const json_t *value = json_object_get(environment, key);
     return json_is_integer(value) ? (int)GW_MIN((uint64_t)json_integer_value(value), INT_MAX) : -1;
@@ -74,9 +74,11 @@ static void read_trace(struct gw_ctf2 *parser, const json_t *fragment)
     info->domain = text_of(parser, environment, "domain");
     info->kernel_release = text_of(parser, environment, "kernel_release");
     info->tracer_name = text_of(parser, environment, "tracer_name");
-    info->tracer_major = version_part(environment, "tracer_major");
-    info->tracer_minor = version_part(environment, "tracer_minor");
-    info->tracer_patch = version_part(environment, "tracer_patchlevel");
+    info->buffer_id = small_number(environment, "tracer_buffering_id");
+    info->word_bits = small_number(environment, "architecture_bit_width");
+    info->tracer_major = small_number(environment, "tracer_major");
+    info->tracer_minor = small_number(environment, "tracer_minor");
+    info->tracer_patch = small_number(environment, "tracer_patchlevel");
 }
 
 static void read_clock(struct gw_ctf2 *parser, const json_t *fragment)
@@ -87,6 +89,8 @@ static void read_clock(struct gw_ctf2 *parser, const json_t *fragment)
     const struct gw_clock clock = { name ? name : "", gw_ctf2_number(parser, fragment, "frequency", 0),
                                     (int64_t)gw_ctf2_number(parser, offset, "seconds", 0),
                                     (int64_t)gw_ctf2_number(parser, offset, "cycles", 0) };
+    if (json_is_string(json_object_get(fragment, "uid")))
+        parser->schema->info.boot_id = text_of(parser, fragment, "uid");
     parser->failed = parser->failed || gw_schema_add_clock(parser->schema, &clock, parser->err) < 0;
 }
 

@@ -10,7 +10,9 @@
 
 void gw_schema_init(struct gw_schema *schema)
 {
-    *schema = (struct gw_schema){ .info = { .tracer_major = -1, .tracer_minor = -1, .tracer_patch = -1 } };
+    *schema = (struct gw_schema){
+        .info = { .buffer_id = -1, .word_bits = -1, .tracer_major = -1, .tracer_minor = -1, .tracer_patch = -1 }
+    };
 }
 
 void gw_schema_fini(struct gw_schema *schema)

@@ -82,7 +82,7 @@ bool gw_head_parse(struct gw_head *head, const void *bytes, size_t len)
     for (size_t left = gw_get_count(&in); left && !in.is_bad; left--) {
         struct gw_form *form = GW_PUSH(head->forms);
         form->state = get_string(head, &in);
-        form->certainty = (enum gw_certainty)gw_get_below(&in, GW_UNKNOWN + 1);
+        form->certainty = (enum gw_certainty)gw_get_below(&in, GW_CERTAINTY_COUNT);
         get_datum(head, &in, &form->detail);
         if (!form->state && form->certainty != GW_UNKNOWN)
             gw_scan_fail(&in);

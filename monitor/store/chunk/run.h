@@ -131,7 +131,7 @@ GW_INLINE uint32_t gw_run_interval(struct gw_lane_run *run, struct gw_interval *
     if (gw_kind_is_number(form->detail.kind))
         interval->detail.value.i = gw_get_signed(&in);
     interval->confidence =
-        form->certainty == GW_INFERRED ? gw_get_confidence(&in) : (float)(form->certainty == GW_CERTAIN);
+        form->certainty == GW_INFERRED ? gw_get_confidence(&in) : (float)(gw_is_known(form->certainty));
     run->body = in;
     return in.is_bad ? GW_NONE : (uint32_t)index;
 }

@@ -329,7 +329,7 @@ __attribute__((noinline)) static void take_finding(struct gw_recorder *recorder,
 GW_APART void take_record(struct gw_recorder *recorder, enum gw_record_type type, const struct gw_origin *origin,
                           const void *record)
 {
-    if (origin->is_collected)
+    if (origin->is_collected || type == GW_OUT_RECOVERY)
         return;
     if (type != GW_OUT_INTERVAL && type != GW_OUT_INFERRED) {
         take_finding(recorder, type, origin, record);

@@ -99,7 +99,7 @@ static bool add_interval(void *ctx, const struct gw_stored *stored)
     struct thread *thread = find_thread(threads, stored, interval->subject.tid, interval->subject.comm);
     const int64_t end_ns = GW_MIN(interval->end_ns, threads->filter.to_ns);
     const double ns = (double)(end_ns - GW_MAX(interval->begin_ns, threads->filter.from_ns));
-    const bool is_running = is_in(interval, "running"), is_certain = interval->certainty == GW_CERTAIN;
+    const bool is_running = is_in(interval, "running"), is_certain = gw_is_known(interval->certainty);
     thread->seen_ns += ns;
     thread->min_ns += is_running && is_certain ? ns : 0;
     thread->estimate_ns += is_running ? ns : 0;
