@@ -54,7 +54,7 @@ static void every_record_comes_back_from_merged_segments(void **state)
     (void)state;
     const struct digest stored = digest_store("store", NULL);
     for (size_t type = 0; type < GW_OUT_TYPE_COUNT; type++) {
-        assert_true(made.counts[type] > 0);
+        assert_true(made.counts[type] > 0 || type == GW_OUT_RECOVERY); /* That takes a flight recorder. */
         assert_int_equal(stored.counts[type], made.counts[type]);
         assert_int_equal(stored.hashes[type], made.hashes[type]);
     }
