@@ -5,17 +5,13 @@
 
 #define ANY_COMMAND UINT32_MAX
 
-static const struct example {
-    enum gw_command_bit command;
-    bool is_in_overview;
-    const char *what, *words;
-} examples[] = {
+const struct gw_example gw_examples[] = {
     { GW_FOR_RECORD, true, "Trace this host until Ctrl-C, and see at once if events are lost", "record" },
     { GW_FOR_RECORD, false, "Trace a program's own events, and keep the trace",
       "record --no-kernel --trace-dir trace -- ./server" },
     { GW_FOR_WATCH, true, "Follow every live session of the relay on this host", "watch net://localhost" },
-    { GW_FOR_WATCH, false, "Keep the timeline, and post alerts",
-      "watch net://localhost --store night.db --webhook http://localhost:8080/alerts" },
+    { GW_FOR_WATCH, false, "Keep the timeline, and post alerts to Slack",
+      "watch net://localhost --store night.db --slack https://hooks.slack.com/services/SECRET" },
 #ifdef GW_HAS_WEB
     { GW_FOR_WATCH, false, "Show it in a browser, and serve metrics", "watch net://localhost --listen 9464" },
 #endif
@@ -30,7 +26,7 @@ static const struct example {
     { GW_FOR_CHECK_CONFIG, false, "Check a model of your own", "check-config my-model.yaml" },
     { GW_FOR_TEST_ALERT, false, "See whether a webhook and the journal take an alert",
       "test-alert --webhook http://localhost:8080/alerts --journal" },
-    { GW_FOR_TEST_ALERT, false, "Try a chat channel", "test-alert --slack https://chat.example.org/hooks/SECRET" },
+    { GW_FOR_TEST_ALERT, false, "Try a Slack channel", "test-alert --slack https://hooks.slack.com/services/SECRET" },
     { GW_FOR_QUERY, false, "Show what was lost, and the alerts", "query night.db" },
     { GW_FOR_QUERY, false, "Show what a thread was doing, and whether that is certain",
       "query night.db --tid 4242 --at 03:12:00.5" },
@@ -42,6 +38,7 @@ static const struct example {
     { GW_FOR_TOP, false, "Look at a gapwatch on this host that has --listen 9464", "top 9464" },
     { GW_FOR_COLLECT, false, "Gather what all hosts publish", "collect nats://localhost --store fleet.db" },
     { GW_FOR_GENERATE, false, "Read the man page", "generate man | man -l -" },
+    { 0 },
 };
 
 /* An option belongs to the first group that has a pattern for its name. */
@@ -52,8 +49,8 @@ static const struct group {
 } groups[] = {
     { "Everyday options",
       GW_FOR_ANALYSES | GW_FOR_COLLECT,
-      { "json", "verbose", "quiet", "store", "listen", "webhook", "config", "until-end", "from", "to", "max-loss",
-        "no-kernel", "userspace", "trace-dir" } },
+      { "json", "verbose", "quiet", "store", "listen", "slack", "webhook", "config", "until-end", "from", "to",
+        "max-loss", "no-kernel", "userspace", "trace-dir" } },
     { "Questions", GW_FOR_QUERY, { "top-cpu", "latency", "loss-free", "min-length", "totals" } },
     { "What to write", GW_FOR_EXPORT | GW_FOR_REPAIR, { "format", "output", "min-confidence" } },
     { "Which records",
@@ -65,7 +62,7 @@ static const struct group {
       { "session", "no-syscalls", "trace-size", "relay-ports", "*subbuf*", "read-timer", "live" } },
     { "Alerts",
       GW_FOR_ANALYSES | GW_FOR_COLLECT,
-      { "rule", "alert*", "journal", "syslog", "slack", "teams", "discord", "pagerduty" } },
+      { "rule", "alert*", "journal", "syslog", "teams", "discord", "pagerduty" } },
     { "Output and the log", GW_FOR_ANALYSES | GW_FOR_COLLECT, { "records", "comm", "tid", "output*" } },
     { "The store", ANY_COMMAND, { "store-*", "relay-dir" } },
     { "Models and repair", GW_FOR_ANALYSES | GW_FOR_REPAIR, { "model", "strategy", "partial", "horizon", "period" } },
@@ -105,7 +102,7 @@ static bool print_group(const struct group *group, enum gw_command_bit command, 
 static void print_examples(FILE *to, enum gw_command_bit command)
 {
     fputs("\nExamples:\n", to);
-    for (const struct example *example = examples; example < examples + GW_COUNT(examples); example++)
+    for (const struct gw_example *example = gw_examples; example->what; example++)
         if (command ? example->command == command : example->is_in_overview)
             fprintf(to, "  # %s\n  $ gapwatch %s\n", example->what, example->words);
 }

@@ -1,4 +1,5 @@
 #include "monitor/cli/commands.h"
+#include "monitor/cli/help.h"
 #include "monitor/cli/manual.h"
 #include "monitor/cli/paths.h"
 
@@ -24,16 +25,13 @@ static const char description[] =
 
 static const char tail[] =
     ".SH EXIT STATUS\n"
-    ".TP\n.B 0\nNothing was lost or incoherent, or SIGINT or SIGTERM stopped a command that runs until then.\n"
-    ".TP\n.B 1\nLoss or incoherence was found.\n"
-    ".TP\n.B 2\nBad usage, or input that could not be read in full.\n"
+    ".TP\n.B 0\nThe verdict is clean, the loss is within \\fB\\-\\-max\\-loss\\fR, or a signal stopped \\fBwatch\\fR.\n"
+    ".TP\n.B 1\nThe verdict is damaged or unverifiable.\n"
+    ".TP\n.B 2\nBad usage, input that could not be read in full, or output that was lost.\n"
     ".SH FILES\n"
     ".TP\n.I " GW_SYSCONFDIR "/gapwatch/gapwatch.yaml\nThe configuration of gapwatch.service.\n"
     ".TP\n.I " GW_DATADIR "/gapwatch/models/\nModels for \\fB\\-\\-model\\fR.\n"
-    ".TP\n.I " GW_DATADIR "/doc/gapwatch/\nThe manual: records, configuration, models, alerts and the runbook.\n"
-    ".SH EXAMPLES\n"
-    ".TP\n.B gapwatch watch net://localhost\nFollow every live session of the relay on this host.\n"
-    ".TP\n.B gapwatch analyze lttng\\-traces\nSay what the traces in a folder lost.\n"
+    ".TP\n.I " GW_DATADIR "/doc/gapwatch/\nThe manual. Start with README.md.\n"
     ".SH SEE ALSO\n"
     ".BR lttng (1),\n.BR lttng\\-relayd (8),\n.BR babeltrace2 (1)\n";
 
@@ -86,6 +84,12 @@ static void print_command(const struct gw_command *command)
     print_between(".SS ", command->name, " ");
     print_between("", command->operands, "\n");
     print_between("", command->summary, "\n");
+    for (const struct gw_example *example = gw_examples; example->what; example++) {
+        if (example->command == command->bit) {
+            print_between(".PP\n", example->what, ":\n");
+            print_between(".RS\n\\fBgapwatch ", example->words, "\\fR\n.RE\n");
+        }
+    }
     if (command->details[0])
         print_between(".PP\n", command->details, "\n");
     for (const struct gw_owner *owner = gw_owners; owner->declaration; owner++)
