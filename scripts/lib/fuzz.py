@@ -1,4 +1,9 @@
-"""Runs libFuzzer on the targets. Their corpora, logs and findings stay in build-fuzz/runs."""
+"""Runs libFuzzer on the targets. Their corpora, logs and findings stay in build-fuzz/runs.
+
+The seeds are made from the project's recordings, simulator and models. Most random changes would make a trace
+unreadable, so three in four of the changes to a trace only overwrite a field, copy a few bytes, or replace a number in
+the metadata.
+"""
 
 import argparse
 import os

@@ -5,9 +5,12 @@ import shlex
 import unittest
 
 from harness import MODEL, gapwatch, scratch
-from sandbox import ROOT
+from manual_pages import PAGES, Reader, blocks, matches
+from sandbox import ROOT, Sandbox
 
-PAGES = {path: path.read_text() for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
+# In a paragraph, these name a command and are not meant to be typed as they stand.
+NAMED_ONLY = re.compile(r"gapwatch |scripts/|lttng [a-z-]+$")
+BLOCKS = [(page.name, block) for page, text in PAGES.items() for block in blocks(text)]
 
 
 def anchors(text):
@@ -16,7 +19,7 @@ def anchors(text):
 
 class Manual(unittest.TestCase):
     def test_every_link_leads_somewhere(self):
-        for page, text in PAGES.items():
+        for page, text in (PAGES | {ROOT / "CHANGELOG.md": (ROOT / "CHANGELOG.md").read_text()}).items():
             for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
                 with self.subTest(page.name, target=target, anchor=anchor):
                     path = (page.parent / target).resolve() if target else page
@@ -63,12 +66,57 @@ class Manual(unittest.TestCase):
         self.assertEqual((run.status, run.text), (2, f"{MODEL} is a valid model\n"))
         self.assertRegex(run.stderr, r'model.yaml:\d+.*a model.*"stats"')
 
-    def test_every_configuration_is_accepted(self):
-        examples = re.findall(r"(?ms)^```yaml\n((?:sources|alerts):.*?)^```", "".join(PAGES.values()))
+    def test_every_configuration_and_model_is_accepted(self):
+        examples = [block.text for _, block in BLOCKS if block.kind == "yaml"]
         self.assertTrue(examples)
         folder = scratch()
-        (folder / "webhook.token").write_text("0123456789abcdef")
+        (folder / "token").write_text("0123456789abcdef")
         for example in examples:
-            (folder / "example.yaml").write_text(example.replace("/usr/local/bin/page", "/bin/true"))
+            (folder / "example.yaml").write_text(example)
             run = gapwatch("check-config", folder / "example.yaml")
-            self.assertEqual(run.status, 0, run.stderr)
+            self.assertEqual(run.status, 0, example + run.stderr)
+
+
+class Commands(unittest.TestCase):
+    def test_no_block_hides_a_command(self):
+        self.assertEqual([(page, block.text, block.fault()) for page, block in BLOCKS if block.fault()], [])
+
+    def test_a_block_that_is_neither_run_nor_marked_is_a_fault(self):
+        for page in ("```\nls\n```", "```bash\nls\n```", "```console\nls\n```", "Run:\n```text\ngapwatch list\n```"):
+            self.assertTrue(blocks(page)[-1].fault(), page)
+        marked, plain = blocks("<!-- real host: root -->\n```sh\nsudo ls\n```\n\n```sh\nls  # all\n```\n")
+        self.assertEqual((marked.needs_host, plain.needs_host, plain.commands()), (True, False, [("ls", None)]))
+        self.assertTrue(matches("a\n...\nd ...\n", "a\nb\nc\nd e\n"))
+        self.assertFalse(matches("a\n...\nd\n", "a\nb\nd\ne\n"))
+
+    def test_what_is_not_run_names_real_scripts_commands_and_options(self):
+        named = {mention for _, block in BLOCKS for mention in block.mentions()}
+        named |= {command for _, block in BLOCKS if block.needs_host for command, _ in block.commands()}
+        for command in sorted(named):
+            with self.subTest(command):
+                program, *words = shlex.split(command.removeprefix("sudo "))
+                if program.endswith("gapwatch") and words[0] != "COMMAND":
+                    self.assertEqual(gapwatch(words[0], "--help", *words[1:]).stderr, "")
+                elif program == "scripts/bench" and words and words[0].isalpha() and words[0].islower():
+                    self.assertTrue((ROOT / f"scripts/lib/bench_{words[0]}.py").exists())
+                elif program.startswith(("scripts/", "packaging/", ".ci/")):
+                    self.assertTrue((ROOT / program).exists())
+
+    def test_every_command_runs_unless_it_is_marked(self):
+        box = Sandbox()
+        self.addCleanup(box.__exit__)
+        reader = Reader(self, box)
+        for page, text in PAGES.items():
+            is_readme = page == ROOT / "README.md"
+            reader.open_page(f"{page.parent.name}-{page.stem}", has_store=not is_readme)
+            for block in (block for block in blocks(text) if not block.needs_host):
+                typed = [(words, None) for words in block.mentions() if not NAMED_ONLY.match(words)]
+                with self.subTest(page.name, block=block.text[:80]):
+                    try:
+                        for command, expected in block.commands() + typed:
+                            reader.run(command, expected)
+                    finally:
+                        reader.end_block()
+            if is_readme:
+                self.assertIn("574 events lost", "".join(reader.slack.shown))
+        self.assertEqual(reader.slack.refusals, [])
