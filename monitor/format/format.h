@@ -21,8 +21,8 @@ void gw_format_json(struct gw_text *out, enum gw_record_type type, const struct 
 
 enum gw_detail {
     GW_DETAIL_FULL,
-    GW_DETAIL_BRIEF, /* A verdict with one fix, in lines that fit a terminal. */
-    GW_DETAIL_LEAST, /* The verdict's first line. */
+    GW_DETAIL_BRIEF, /* An incident or a verdict with one fix, in lines that fit a terminal. */
+    GW_DETAIL_LEAST, /* The first line of each. */
 };
 
 struct gw_style {
@@ -37,8 +37,26 @@ struct gw_style {
 
 void gw_format_human(struct gw_text *out, const struct gw_style *style, enum gw_record_type type,
                      const struct gw_origin *origin, const void *record);
+
+/* What the alerts about a source have already said, which its verdict then leaves out. */
+struct gw_told {
+    uint64_t incidents;                       /* That are over. */
+    uint64_t events_lost, gaps, incoherences; /* Of the last of them. */
+    bool has_advice;
+    uint64_t gist;
+};
+
+static inline bool gw_told_advice(const struct gw_told *told, const struct gw_advice_text *advice)
+{
+    return told->has_advice && told->gist == advice->gist;
+}
+
 void gw_format_verdict(struct gw_text *out, const struct gw_style *style, const struct gw_origin *origin,
-                       const struct gw_summary *summary);
+                       const struct gw_summary *summary, const struct gw_told *told);
+
+/* Adds an alert's first line, around the sentence in `line`, which it changes. */
+void gw_format_alert_line(struct gw_text *out, const struct gw_style *style, const struct gw_origin *origin,
+                          const struct gw_alert *alert, struct gw_text *line);
 
 #define GW_PLAIN ""
 #define GW_BOLD "1"

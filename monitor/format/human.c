@@ -42,7 +42,7 @@ void gw_format_line(struct gw_text *out, const struct gw_style *style, const cha
         gw_text_printf(out, "\033[%sm", colour);
     gw_text_printable(out, label, SIZE_MAX);
     gw_text_put(out, is_coloured ? "\033[0m" : "");
-    if (style->detail == GW_DETAIL_BRIEF)
+    if (style->detail != GW_DETAIL_FULL)
         add_wrapped(out, rest, strlen(label));
     else
         gw_text_printable(out, rest, SIZE_MAX);
@@ -146,10 +146,11 @@ static void describe_recovery(struct gw_text *line, const struct gw_recovery *re
 
 static void describe_incoherence(struct gw_text *line, const struct gw_incoherence *found)
 {
-    gw_text_printf(line, "%s %s: believed %s, saw %s", gw_words_clock(found->time_ns).text,
-                   name_of(&found->subject).text, gw_words_state(found->state, &found->detail).text, found->event);
+    gw_text_printf(line, "%s %s: ", gw_words_clock(found->time_ns).text, name_of(&found->subject).text);
+    gw_words_incoherence(line, found);
+    gw_text_printf(line, ", as %s", found->event);
     add_cpu(line, found->cpu);
-    gw_text_put(line, found->gap ? ", after a gap" : ", with no gap to explain it");
+    gw_text_put(line, found->gap ? " shows" : " shows, and no gap explains it");
 }
 
 static void describe_inferred(struct gw_text *line, const struct gw_inferred *inferred)
@@ -165,7 +166,7 @@ static void describe_inferred(struct gw_text *line, const struct gw_inferred *in
 static void describe_interval(struct gw_text *line, const struct gw_interval *interval)
 {
     gw_text_printf(line, "%s %s: %s", gw_words_clock(interval->begin_ns).text, name_of(&interval->subject).text,
-                   gw_words_state(interval->state, &interval->detail).text);
+                   gw_words_doing(interval->subject.model, interval->state, &interval->detail).text);
     add_cpu(line, interval->subject.key.kind == GW_FIELD_OTHER ? interval->subject.cpu : GW_NONE);
     gw_text_printf(line, " for %s, %s", gw_words_duration(interval->end_ns - interval->begin_ns).text,
                    gw_certainty_name(interval->certainty));
@@ -175,19 +176,17 @@ static void describe_interval(struct gw_text *line, const struct gw_interval *in
 
 static void describe_thread(struct gw_text *line, const struct gw_thread_totals *totals)
 {
-    gw_text_printf(line, "%s %s: about %s of CPU, from %s to %s", gw_words_clock(totals->begin_ns).text,
+    gw_text_printf(line, "%s %s: CPU time %s", gw_words_clock(totals->begin_ns).text,
                    gw_words_subject("thread", totals->tid, totals->comm, "").text,
-                   gw_words_duration(totals->cpu_estimate_ns).text, gw_words_duration(totals->cpu_min_ns).text,
-                   gw_words_duration(totals->cpu_max_ns).text);
+                   gw_words_estimate(totals->cpu_min_ns, totals->cpu_estimate_ns, totals->cpu_max_ns).text);
 }
 
-static void add_alert(struct gw_text *out, const struct gw_style *style, const struct gw_origin *origin,
-                      const struct gw_alert *alert, struct gw_text *line)
+void gw_format_alert_line(struct gw_text *out, const struct gw_style *style, const struct gw_origin *origin,
+                          const struct gw_alert *alert, struct gw_text *line)
 {
     const bool is_mild = alert->severity == GW_SEVERITY_INFO;
     const char *label = alert->is_resolved ? "ended" : alert->updates ? "update" : is_mild ? "notice" : "ALERT";
     const char *colour = alert->is_resolved ? GW_GREEN : alert->updates || is_mild ? GW_YELLOW : GW_RED;
-    gw_words_alert(line, alert);
     /* The others give their times in the trace. */
     if (!gw_rule_counts_findings(alert->rule))
         gw_text_printf(line, " (raised at %.8s)", gw_words_clock(alert->raised_ns).text);
@@ -196,6 +195,15 @@ static void add_alert(struct gw_text *out, const struct gw_style *style, const s
         gw_text_printf(line, " [%s%s]", gw_rule_name(alert->rule),
                        alert->severity == GW_SEVERITY_CRITICAL ? ", critical" : "");
     gw_format_line(out, style, colour, label, " %s: %s", origin->source, gw_text_string(line));
+}
+
+static void add_alert(struct gw_text *out, const struct gw_style *style, const struct gw_origin *origin,
+                      const struct gw_alert *alert, struct gw_text *line)
+{
+    gw_words_alert(line, alert);
+    gw_format_alert_line(out, style, origin, alert, line);
+    if (style->detail == GW_DETAIL_LEAST)
+        return;
     for (size_t i = alert->cases_shown; i < alert->case_count; i++) {
         line->len = 0;
         gw_words_case(line, &alert->cases[i]);
@@ -214,7 +222,7 @@ void gw_format_human(struct gw_text *out, const struct gw_style *style, enum gw_
         return;
     }
     if (type == GW_OUT_SUMMARY)
-        gw_format_verdict(out, style, origin, record);
+        gw_format_verdict(out, style, origin, record, &(struct gw_told){ 0 });
     else if (type == GW_OUT_ALERT)
         add_alert(out, style, origin, record, &line);
     else if (type == GW_OUT_SOURCE)

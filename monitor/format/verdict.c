@@ -136,6 +136,14 @@ static void add_recovery(struct gw_text *out, const struct gw_style *style, cons
         gw_format_line(out, style, GW_PLAIN, "  ", "nothing recovered: %s", gw_words_recovery(commonest));
 }
 
+/* For a loss that an alert has just counted. */
+static void describe_share(struct gw_text *line, const struct gw_summary *summary)
+{
+    gw_text_printf(line, "%s read", gw_words_counted(summary->events, "event").text);
+    if (gw_summary_is_exact(summary))
+        gw_text_printf(line, ", so %s were lost", gw_words_percent(gw_summary_lost_share(summary)).text);
+}
+
 static void describe_damage(struct gw_text *line, const struct gw_style *style, const struct gw_summary *summary)
 {
     gw_text_put(line, gw_words_counted(summary->incoherences, "incoherence").text);
@@ -269,7 +277,7 @@ static void add_earlier(struct gw_text *out, const struct gw_style *style, const
 }
 
 void gw_format_verdict(struct gw_text *out, const struct gw_style *style, const struct gw_origin *origin,
-                       const struct gw_summary *summary)
+                       const struct gw_summary *summary, const struct gw_told *told)
 {
     struct gw_text line = { 0 };
     const struct gw_summary whole = gw_summary_whole(summary);
@@ -286,10 +294,14 @@ void gw_format_verdict(struct gw_text *out, const struct gw_style *style, const 
         add_earlier(out, style, summary->earlier);
     line.len = 0;
     gw_text_put(&line, summary->earlier ? "in this run: " : "");
-    describe_loss(&line, summary);
+    if (told->gaps && told->gaps == summary->gaps && told->events_lost == summary->events_lost &&
+        !summary->is_from_counters)
+        describe_share(&line, summary);
+    else
+        describe_loss(&line, summary);
     gw_format_line(out, style, GW_PLAIN, "  ", "%s", gw_text_string(&line));
     add_recovery(out, style, summary);
-    if (summary->incoherences || summary->inferred) {
+    if (told->incidents ? summary->incoherences > told->incoherences : summary->incoherences || summary->inferred) {
         line.len = 0;
         describe_damage(&line, style, summary);
         gw_format_line(out, style, GW_PLAIN, "  ", "%s", gw_text_string(&line));
@@ -319,14 +331,15 @@ void gw_format_verdict(struct gw_text *out, const struct gw_style *style, const 
     describe_trust(&line, &whole);
     gw_format_line(out, style, gw_summary_is_trusted(summary) ? GW_GREEN : GW_RED, gw_text_string(&line), "%s", "");
     free(line.at);
-    if (gw_summary_assumption(summary))
+    if (gw_summary_assumption(summary) && (!told->incidents || gw_summary_is_trusted(summary)))
         gw_format_line(out, style, GW_PLAIN, "  ", "Assumed: %s.", gw_summary_assumption(summary));
     /* Without a loss, the advice is to enable more events. In brief that matters only if no model has run. */
-    if (style->detail == GW_DETAIL_FULL || summary->gaps || !summary->model_count)
+    if ((style->detail == GW_DETAIL_FULL || summary->gaps || !summary->model_count) &&
+        !gw_told_advice(told, &summary->advice))
         gw_format_advice(out, style, &summary->advice);
     if (style->has_tables && (style->detail == GW_DETAIL_FULL || style->comm_count || style->tid_count))
         add_tables(out, style, summary);
-    if (style->detail == GW_DETAIL_BRIEF && gw_summary_verdict(summary) == GW_VERDICT_DAMAGED)
+    if (style->detail == GW_DETAIL_BRIEF && !told->incidents && gw_summary_verdict(summary) == GW_VERDICT_DAMAGED)
         gw_format_line(out, style, GW_PLAIN, "  ",
                        "--verbose adds the alerts, all the advice, and each thread's figures.");
 }

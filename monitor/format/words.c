@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <time.h>
 
-static GW_PRINTF(1, 2) struct gw_words words(const char *format, ...)
+struct gw_words gw_words_format(const char *format, ...)
 {
     struct gw_words result;
     va_list args;
@@ -17,41 +17,56 @@ static GW_PRINTF(1, 2) struct gw_words words(const char *format, ...)
 
 struct gw_words gw_words_count(uint64_t count)
 {
-    return count < 1000 ? words("%" PRIu64, count)
-                        : words("%s,%03u", gw_words_count(count / 1000).text, (unsigned)(count % 1000));
+    return count < 1000 ? gw_words_format("%" PRIu64, count)
+                        : gw_words_format("%s,%03u", gw_words_count(count / 1000).text, (unsigned)(count % 1000));
 }
 
 struct gw_words gw_words_counted(uint64_t count, const char *noun)
 {
-    return words("%s %s%s", gw_words_count(count).text, noun, count == 1 ? "" : "s");
+    return gw_words_format("%s %s%s", gw_words_count(count).text, noun, count == 1 ? "" : "s");
 }
 
 struct gw_words gw_words_duration(int64_t ns)
 {
     if (ns < 1000)
-        return words("%" PRId64 " ns", ns);
+        return gw_words_format("%" PRId64 " ns", ns);
     const double value = (double)ns / (ns < GW_NS_PER_MS ? 1e3 : ns < GW_NS_PER_S ? 1e6 : 1e9);
-    return words("%.*f %s", value < 100 ? 2 : 0, value, ns < GW_NS_PER_MS ? "us" : ns < GW_NS_PER_S ? "ms" : "s");
+    return gw_words_format("%.*f %s", value < 100 ? 2 : 0, value,
+                           ns < GW_NS_PER_MS  ? "us"
+                           : ns < GW_NS_PER_S ? "ms"
+                                              : "s");
+}
+
+struct gw_words gw_words_range(int64_t min_ns, int64_t max_ns)
+{
+    const struct gw_words least = gw_words_duration(min_ns), most = gw_words_duration(max_ns);
+    return strcmp(least.text, most.text) == 0 ? least : gw_words_format("%s to %s", least.text, most.text);
+}
+
+struct gw_words gw_words_estimate(int64_t min_ns, int64_t estimate_ns, int64_t max_ns)
+{
+    const struct gw_words range = gw_words_range(min_ns, max_ns), estimate = gw_words_duration(estimate_ns);
+    return strcmp(range.text, estimate.text) == 0 ? range : gw_words_format("about %s (%s)", estimate.text, range.text);
 }
 
 struct gw_words gw_words_span(uint64_t ms)
 {
     const uint64_t seconds = ms / 1000, minutes = seconds / 60;
     if (seconds < 10)
-        return ms < 1000 ? words("%" PRIu64 " ms", ms) : words("%.1f s", (double)ms / 1000);
+        return ms < 1000 ? gw_words_format("%" PRIu64 " ms", ms) : gw_words_format("%.1f s", (double)ms / 1000);
     if (minutes < 2)
-        return words("%" PRIu64 " s", seconds);
-    return minutes < 60 ? words("%" PRIu64 " min %" PRIu64 " s", minutes, seconds % 60)
-                        : words("%" PRIu64 " h %" PRIu64 " min", minutes / 60, minutes % 60);
+        return gw_words_format("%" PRIu64 " s", seconds);
+    return minutes < 60 ? gw_words_format("%" PRIu64 " min %" PRIu64 " s", minutes, seconds % 60)
+                        : gw_words_format("%" PRIu64 " h %" PRIu64 " min", minutes / 60, minutes % 60);
 }
 
 struct gw_words gw_words_percent(double share)
 {
     if (share <= 0 || share >= 1)
-        return words(share <= 0 ? "0%%" : "100%%");
+        return gw_words_format(share <= 0 ? "0%%" : "100%%");
     if (share < 0.0001 || share > 0.9999)
-        return words(share < 0.5 ? "under 0.01%%" : "over 99.99%%");
-    return words("%.*f%%", share < 0.01 || share > 0.99 ? 2 : 1, 100 * share);
+        return gw_words_format(share < 0.5 ? "under 0.01%%" : "over 99.99%%");
+    return gw_words_format("%.*f%%", share < 0.01 || share > 0.99 ? 2 : 1, 100 * share);
 }
 
 static struct gw_words stamp(int64_t time_ns, bool is_utc, bool has_date)
@@ -61,9 +76,9 @@ static struct gw_words stamp(int64_t time_ns, bool is_utc, bool has_date)
     struct tm at = { 0 };
     (is_utc ? gmtime_r : localtime_r)(&seconds, &at);
     const struct gw_words date =
-        words("%04d-%02d-%02d%c", at.tm_year + 1900, at.tm_mon + 1, at.tm_mday, is_utc ? 'T' : ' ');
-    return words("%s%02d:%02d:%02d.%0*d%s", has_date ? date.text : "", at.tm_hour, at.tm_min, at.tm_sec, is_utc ? 3 : 6,
-                 (int)(fraction_ns / (is_utc ? GW_NS_PER_MS : 1000)), is_utc ? "Z" : "");
+        gw_words_format("%04d-%02d-%02d%c", at.tm_year + 1900, at.tm_mon + 1, at.tm_mday, is_utc ? 'T' : ' ');
+    return gw_words_format("%s%02d:%02d:%02d.%0*d%s", has_date ? date.text : "", at.tm_hour, at.tm_min, at.tm_sec,
+                           is_utc ? 3 : 6, (int)(fraction_ns / (is_utc ? GW_NS_PER_MS : 1000)), is_utc ? "Z" : "");
 }
 
 struct gw_words gw_words_clock(int64_t time_ns)
@@ -85,29 +100,33 @@ struct gw_words gw_words_datum(const struct gw_datum *datum)
 {
     switch (datum->kind) {
     case GW_FIELD_UNSIGNED:
-        return words("%" PRIu64, datum->value.u);
+        return gw_words_format("%" PRIu64, datum->value.u);
     case GW_FIELD_SIGNED:
-        return words("%" PRId64, datum->value.i);
+        return gw_words_format("%" PRId64, datum->value.i);
     case GW_FIELD_REAL:
-        return words("%g", datum->value.real);
+        return gw_words_format("%g", datum->value.real);
     case GW_FIELD_TEXT:
-        return words("%.*s", (int)GW_MIN(datum->value.len, 128), datum->value.text);
+        return gw_words_format("%.*s", (int)GW_MIN(datum->value.len, 128), datum->value.text);
     default:
-        return words("%s", "");
+        return gw_words_format("%s", "");
     }
 }
 
 struct gw_words gw_words_state(const char *state, const struct gw_datum *detail)
 {
     const struct gw_words value = gw_words_datum(detail);
-    return words("%s%s%s", state ? state : "unknown", value.text[0] ? " " : "", value.text);
+    return gw_words_format("%s%s%s", state ? state : "unknown", value.text[0] ? " " : "", value.text);
 }
 
 struct gw_words gw_words_subject(const char *model, int64_t tid, const char *comm, const char *key)
 {
+    if (key[0] && strcmp(model, "cpu") == 0)
+        return gw_words_format("CPU %s", key);
     if (key[0])
-        return words(strcmp(model, "irq") == 0 || strcmp(model, "softirq") == 0 ? "%s on CPU %s" : "%s %s", model, key);
-    return comm && comm[0] ? words("%.*s (%" PRId64 ")", GW_COMM_BYTES, comm, tid) : words("thread %" PRId64, tid);
+        return gw_words_format(strcmp(model, "irq") == 0 || strcmp(model, "softirq") == 0 ? "%s on CPU %s" : "%s %s",
+                               model, key);
+    return comm && comm[0] ? gw_words_format("%.*s (%" PRId64 ")", GW_COMM_BYTES, comm, tid)
+                           : gw_words_format("thread %" PRId64, tid);
 }
 
 static void add_cpus(struct gw_text *text, const struct gw_alert *alert)
@@ -118,27 +137,8 @@ static void add_cpus(struct gw_text *text, const struct gw_alert *alert)
     gw_text_put(text, alert->cpu_count > shown ? " and more" : "");
 }
 
-void gw_words_alert(struct gw_text *text, const struct gw_alert *alert)
+void gw_words_loss(struct gw_text *text, const struct gw_alert *alert)
 {
-    if (alert->message) {
-        gw_text_put(text, alert->message);
-        return;
-    }
-    gw_text_put(text, alert->is_stopped ? GW_STILL_FIRING : "");
-    if (alert->rule == GW_RULE_INCOHERENCE) {
-        gw_text_printf(text, "%s that no counted loss explains, from %s",
-                       gw_words_counted(alert->incoherences, "incoherence").text, gw_words_clock(alert->begin_ns).text);
-        return;
-    }
-    if (alert->rule == GW_RULE_STATE_CORRUPTED) {
-        gw_text_printf(text, "loss corrupted %s, from %s", gw_words_counted(alert->incoherences, "state").text,
-                       gw_words_clock(alert->begin_ns).text);
-        return;
-    }
-    gw_text_put(text, alert->is_replayed ? "before attaching, " : "");
-    if (alert->rule == GW_RULE_LOSS_SUSTAINED)
-        gw_text_printf(text, "loss %s on for %s: ", alert->is_resolved ? "went" : "has gone",
-                       gw_words_span((uint64_t)((alert->end_ns - alert->begin_ns) / GW_NS_PER_MS)).text);
     if (alert->events_lost)
         gw_text_printf(text, "%s%s%s", alert->is_count_short ? "at least " : "",
                        gw_words_counted(alert->events_lost, "event").text, alert->packets_lost ? " and " : "");
@@ -147,20 +147,31 @@ void gw_words_alert(struct gw_text *text, const struct gw_alert *alert)
     gw_text_put(text, alert->events_lost || alert->packets_lost ? "" : "events");
     gw_text_put(text, alert->rule == GW_RULE_EVENTS_UNREAD ? " not read by gapwatch" : " lost");
     add_cpus(text, alert);
-    gw_text_printf(text, " in %s, %s to %s", gw_words_counted(alert->gap_count, "gap").text,
-                   gw_words_clock(alert->begin_ns).text, gw_words_clock(alert->end_ns).text);
-    if (alert->incoherences)
-        gw_text_printf(text, "; %s corrupted, %s inferred", gw_words_counted(alert->incoherences, "state").text,
-                       gw_words_counted(alert->inferred, "event").text);
+    gw_text_printf(text, " in %s", gw_words_counted(alert->gap_count, "gap").text);
 }
 
-void gw_words_case(struct gw_text *text, const struct gw_case *found)
+void gw_words_alert(struct gw_text *text, const struct gw_alert *alert)
 {
-    gw_text_printf(text, "%s: believed %s, saw %s",
-                   gw_words_subject(found->model, found->tid, found->comm, found->key).text, found->believed,
-                   found->seen);
-    for (size_t i = 0; i < found->inferred_count; i++)
-        gw_text_printf(text, "%s%s", i ? " then " : ", inferred ", found->inferred[i]);
+    if (alert->message) {
+        gw_text_put(text, alert->message);
+        return;
+    }
+    gw_text_put(text, alert->is_stopped ? GW_STILL_FIRING : "");
+    if (alert->rule == GW_RULE_INCOHERENCE || alert->rule == GW_RULE_STATE_CORRUPTED) {
+        gw_text_printf(text, "%s %s, from %s", gw_words_counted(alert->incoherences, "incoherence").text,
+                       alert->rule == GW_RULE_INCOHERENCE ? "that no counted loss explains" : "caused by loss",
+                       gw_words_clock(alert->begin_ns).text);
+        return;
+    }
+    gw_text_put(text, alert->is_replayed ? "before attaching, " : "");
+    if (alert->rule == GW_RULE_LOSS_SUSTAINED)
+        gw_text_printf(text, "loss %s on for %s: ", alert->is_resolved ? "went" : "has gone",
+                       gw_words_span((uint64_t)((alert->end_ns - alert->begin_ns) / GW_NS_PER_MS)).text);
+    gw_words_loss(text, alert);
+    gw_text_printf(text, ", %s to %s", gw_words_clock(alert->begin_ns).text, gw_words_clock(alert->end_ns).text);
+    if (alert->incoherences)
+        gw_text_printf(text, "; %s, %s inferred", gw_words_counted(alert->incoherences, "incoherence").text,
+                       gw_words_counted(alert->inferred, "event").text);
 }
 
 void gw_words_message(struct gw_text *text, const struct gw_alert *alert)

@@ -29,6 +29,7 @@ int gw_output_open(struct gw_output *output, const struct gw_output_opts *opts, 
 bool gw_output_close(struct gw_output *output, uint64_t deadline_ms)
 {
     gw_output_flush(output); /* So that neither waits for the other. */
+    gw_brief_fini(&output->brief);
     const bool is_logged = gw_writer_close_by(&output->log, deadline_ms);
     return gw_writer_close_by(&output->out, deadline_ms) && is_logged;
 }
@@ -58,8 +59,10 @@ static void print_record(void *ctx, enum gw_record_type type, const struct gw_or
         return;
     if (output->opts.is_json)
         gw_format_json(&output->out.buffer, type, origin, record);
-    else
+    else if (output->opts.style.detail == GW_DETAIL_FULL)
         gw_format_human(&output->out.buffer, &output->opts.style, type, origin, record);
+    else
+        gw_format_brief(&output->out.buffer, &output->opts.style, &output->brief, type, origin, record);
     gw_writer_added(&output->out);
 }
 

@@ -1,6 +1,7 @@
 /* Sends each record to standard output and to the log file, as each has asked. */
 #pragma once
 
+#include "monitor/format/brief.h"
 #include "monitor/output/settings.h"
 #include "monitor/output/writer.h"
 #include "monitor/records/subscribers.h"
@@ -15,6 +16,7 @@ struct gw_output {
     struct gw_output_opts opts;
     struct gw_log_filter log_filter;
     struct gw_writer out, log;
+    struct gw_brief brief;
 };
 
 int gw_output_open(struct gw_output *output, const struct gw_output_opts *opts, struct gw_error *err);

@@ -52,9 +52,12 @@ static int set_output_keep(void *ctx, const char *value, struct gw_error *err)
 #define FIELD(member) GW_PLAIN_OPTION(struct gw_output_opts, member)
 
 static const struct gw_option table[] = {
-    { "json", "", PRINTERS | GW_FOR_LIST | GW_FOR_EVAL | GW_FOR_QUERY, "print JSON Lines", FIELD(is_json), "json" },
+    { "json", "", PRINTERS | GW_FOR_LIST | GW_FOR_EVAL | GW_FOR_QUERY | GW_FOR_INPUTS, "print JSON Lines",
+      FIELD(is_json), "json" },
     { "verbose", "", GW_FOR_ANALYZE, "also print the alerts, all the advice, and each thread's figures", set_verbose },
     { "quiet", "", GW_FOR_ANALYZE, "print only the verdict's first line", set_quiet },
+    { "verbose", "", GW_FOR_LIVE, "also print every update of an alert, and all the advice", set_verbose },
+    { "quiet", "", GW_FOR_LIVE, "print only one line as an alert begins and ends, and one of the verdict", set_quiet },
     { "records", "TYPE,...", PRINTERS | GW_FOR_READERS, "these types of record, or all", set_records, "records" },
     { "output", "FILE", PRINTERS, "append all records to a file, as JSON Lines", FIELD(log_path), "output.path" },
     { "output-records", "TYPE,...", PRINTERS, "append only these types", set_output_records, "output.records" },
@@ -67,7 +70,8 @@ static const struct gw_option table[] = {
 static void init(void *ctx, enum gw_command_bit command)
 {
     struct gw_output_opts *settings = ctx;
-    settings->style.detail = command == GW_FOR_ANALYZE ? GW_DETAIL_BRIEF : GW_DETAIL_FULL;
+    settings->style.detail = command & GW_FOR_ANALYSES ? GW_DETAIL_BRIEF : GW_DETAIL_FULL;
+    settings->is_live = command & GW_FOR_LIVE;
     settings->log_records = GW_ALL_RECORDS;
     settings->rotation = (struct gw_rotation){ command & GW_FOR_SERVICES ? LOG_BYTES_DEFAULT : 0, LOGS_KEPT_DEFAULT };
 }
@@ -81,7 +85,7 @@ unsigned gw_output_printed_records(const struct gw_output_opts *opts)
     };
     return opts->records   ? opts->records
            : opts->is_json ? GW_ALL_RECORDS & ~GW_BULK_RECORDS
-                           : for_a_person[opts->style.detail];
+                           : for_a_person[opts->style.detail] | (opts->is_live ? 1U << GW_OUT_ALERT : 0);
 }
 
 const struct gw_declaration gw_output_declaration = { .options = table, .init = init };

@@ -10,6 +10,7 @@ struct gw_output_opts {
     const char *log_path;
     struct gw_rotation rotation;
     struct gw_style style; /* Colour is decided here. */
+    bool is_live;          /* Alerts are printed whatever the detail. */
     bool in_background;
     bool has_others; /* Records also go to a store, a destination, a page or a bus. */
 };

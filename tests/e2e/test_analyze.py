@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import pty
 import shutil
 import subprocess
@@ -140,6 +141,16 @@ class ForAPerson(unittest.TestCase):
         self.assertIn(f"```\n{run.text}```", (ROOT / "README.md").read_text())
         quiet = gapwatch("analyze", "--quiet", RECORDING, env=os.environ | {"TZ": "UTC"})
         self.assertEqual((quiet.status, quiet.text), (1, run.text.splitlines(keepends=True)[0]))
+
+    def test_watch_is_as_short_and_has_the_same_two_options(self):
+        quiet, usual, verbose = (
+            gapwatch("watch", "--until-end", *option, RECORDING).text for option in (["--quiet"], [], ["--verbose"])
+        )
+        self.assertEqual(re.findall(r"(?m)^\w+|^  \w", quiet), ["ALERT", "ended", "verdict"])
+        self.assertLessEqual(len(usual.splitlines()), 12, usual)
+        self.assertEqual([usual.count(part) for part in ("574", "--subbuf-size", "7 incoherences")], [1, 1, 1], usual)
+        self.assertRegex(usual, r"\n  hackbench \(\d+\): its .* was lost\n")
+        self.assertEqual(["Busiest around the loss" in text for text in (usual, verbose)], [False, True])
 
     def test_the_verdict_gives_loss_threads_and_certainty(self):
         text = gapwatch("analyze", "--verbose", RECORDING).text

@@ -217,7 +217,7 @@ class Demo(unittest.TestCase):
         demo, text, leftovers = self.start()
         text += demo.stdout.read()
         self.assertEqual(demo.wait(), 0, text)
-        self.assertRegex(text, r"worker \d+: believed \w+, saw pool:\w+, inferred pool:")
+        self.assertRegex(text, r"worker \d+: an event between \w+ and pool:\w+ was lost")
         self.assertRegex(text, r"emitted ([\d,]+) events\. gapwatch accounts for .* = \1\.")
         self.assertIn("verdict guest/lossy", text)
         self.assertRegex(text, r"lttng enable-channel .*--tracefile-size=\w+ --tracefile-count=\d")

@@ -1,6 +1,7 @@
 """Real recordings that are kept outside the project: published traces, and twins with their ground truth."""
 
 import json
+import re
 import statistics
 import subprocess
 import unittest
@@ -107,6 +108,18 @@ class Twins(unittest.TestCase):
                     run = gapwatch("analyze", unpack("twins", name) / kind)
                     lines = (run.text + run.stderr).splitlines()
                     self.assertTrue(3 < len(lines) <= 12 and max(map(len, lines)) <= 100, run.text)
+
+    def test_so_does_a_live_incident_with_its_verdict_and_nothing_is_said_twice(self):
+        for name in TWINS:
+            with self.subTest(name):
+                relay = Replay(unpack("twins", name) / "lossy")
+                self.addCleanup(relay.close)
+                text = gapwatch("watch", "--until-end", relay.url).text
+                lines = text.splitlines()
+                self.assertTrue(len(lines) <= 12 and max(map(len, lines)) <= 100, text)
+                self.assertRegex(text, r"(?s)^ALERT .* was lost.*\nverdict .*Time that is certain")
+                for said in (lines, re.findall(r"[\d,]+ (?:events lost|packets lost|incoherences)", text)):
+                    self.assertEqual(len(said), len(set(said)), text)
 
     def test_a_system_call_is_not_believed_to_last_far_longer_than_it_does(self):
         twin = unpack("twins", "periodic")

@@ -21,7 +21,8 @@ CERTAINTIES = ("certain", "inferred", "unknown")
 
 
 def canonical(records):
-    return sorted(json.dumps({key: value for key, value in r.items() if key != "row"}, sort_keys=True) for r in records)
+    added = ("row", "words", "state_words")
+    return sorted(json.dumps({key: r[key] for key in r if key not in added}, sort_keys=True) for r in records)
 
 
 def columns_of(runs):

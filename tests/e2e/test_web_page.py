@@ -32,7 +32,7 @@ class Page(PageTest):
 
         (found,) = (each for each in printed.of("incoherence") if each["time_ns"] == int(place["at"]) and is_its(each))
         (gap,) = (gap for gap in printed.of("gap") if gap["id"] == found["gap"])
-        self.assertIn(f"Last coherent state\n\n{found['state']}", browser.await_text(".step-before"))
+        self.assertRegex(browser.await_text(".step-before"), f"Last coherent state\n\n({found['state']}|(not )?in )")
         self.assertIn(f"Gap on CPU {gap['cpu']} at {clock(gap['begin_ns'])}", browser.await_text(".step-gap"))
         self.assertIn(f"at {clock(found['time_ns'])}\n\n{found['event']}", browser.await_text(".step-contradiction"))
         path = [each for each in printed.of("inferred") if is_its(each) and each["gap"] == gap["id"]]

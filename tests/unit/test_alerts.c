@@ -110,7 +110,7 @@ static void damage_updates_the_alert_of_its_loss(void **state)
     gw_alerts_inferred(&rig->alerts, &(struct gw_inferred){ subject, "sched_wakeup", 9, { 1005, 1000, 1010, 1 } });
     gw_alerts_tick(&rig->alerts, 1);
     assert_int_equal(count(rig, "\"rule\":\"events_lost\""), 2);
-    assert_int_equal(count(rig, "worker (7): believed blocked, saw sched_switch, inferred sched_wakeup"), 1);
+    assert_int_equal(count(rig, "worker (7): its wake-up was lost"), 1);
     assert_int_equal(count(rig, "\"tids\":[7]"), 1);
 }
 

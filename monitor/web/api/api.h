@@ -46,6 +46,9 @@ int gw_call_range(struct gw_call *call, struct gw_filter *filter); /* `source`, 
 struct gw_filter gw_call_unbounded(const struct gw_call *call, struct gw_filter filter);
 void gw_call_put_range(struct gw_call *call, const struct gw_filter *filter); /* Opens the answer's object. */
 
+/* A record as `--json` printed it, with its row and its words if it has a subject. */
+void gw_api_put_record(struct gw_text *out, const struct gw_stored *stored);
+
 /* A copy of the object or array that follows a GW_KEY in a record's JSON. NULL if there is none. */
 const char *gw_api_member(struct gw_arena *arena, const char *record, const char *key);
 

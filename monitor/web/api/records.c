@@ -1,4 +1,5 @@
 /* Stored records, as `--json` printed them. */
+#include "monitor/format/words.h"
 #include "monitor/settings/values.h"
 #include "monitor/web/api/rows.h"
 
@@ -24,6 +25,34 @@ static bool is_in_row(const struct gw_stored *stored, const struct gw_row_id *ro
     return false;
 }
 
+static void put_words(struct gw_text *out, const struct gw_stored *stored)
+{
+    if (stored->type == GW_OUT_INTERVAL) {
+        const struct gw_interval *it = stored->record;
+        gw_json_name(out, GW_KEY("state_words"), gw_words_doing(it->subject.model, it->state, &it->detail).text);
+    } else if (stored->type == GW_OUT_INCOHERENCE) {
+        const struct gw_incoherence *it = stored->record;
+        struct gw_text words = { 0 };
+        gw_words_incoherence(&words, it);
+        gw_json_name(out, GW_KEY("state_words"), gw_words_doing(it->subject.model, it->state, &it->detail).text);
+        gw_json_name(out, GW_KEY("words"), gw_text_string(&words));
+        free(words.at);
+    }
+}
+
+void gw_api_put_record(struct gw_text *out, const struct gw_stored *stored)
+{
+    const struct gw_subject *subject = gw_stored_subject(stored);
+    gw_stored_json(out, stored);
+    out->len--;
+    if (!subject)
+        return;
+    out->len--;
+    put_words(out, stored);
+    gw_row_open(out, GW_KEY("row"), stored->origin, subject);
+    gw_text_put(out, "}}");
+}
+
 static bool add_record(void *ctx, const struct gw_stored *stored)
 {
     struct search *search = ctx;
@@ -40,13 +69,7 @@ static bool add_record(void *ctx, const struct gw_stored *stored)
     if (search->is_cut)
         return false;
     gw_text_put(out, search->count++ ? "," : "");
-    gw_stored_json(out, stored);
-    out->len--;
-    if (subject) {
-        out->len--;
-        gw_row_open(out, GW_KEY("row"), stored->origin, subject);
-        gw_text_put(out, "}}");
-    }
+    gw_api_put_record(out, stored);
     return true;
 }
 

@@ -104,6 +104,7 @@ static bool add_label(void *ctx, const struct gw_stored *stored)
     gw_json_name(&row->labels, ",", interval->state);
     gw_json_name(&row->labels, ",", has_detail ? gw_words_datum(detail).text : NULL);
     gw_json_count(&row->labels, ",", interval->subject.cpu, interval->subject.cpu != GW_NONE);
+    gw_json_name(&row->labels, ",", gw_words_doing(interval->subject.model, interval->state, detail).text);
     gw_text_put(&row->labels, "]");
     if (has_detail && strcmp(detail->name, "running_tid") == 0 &&
         gw_map_get(&view->is_running, detail->value.u) == GW_NONE) {

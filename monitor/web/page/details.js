@@ -45,16 +45,6 @@ const CERTAINTIES = {
 /** @param {bigint} time */
 const exact = (time) => words.clock(time, 9);
 
-/**
- * The state with its further field, such as which system call.
- * @param {Incoherence | Interval} record
- */
-function stateOf(record) {
-  const further = ["syscall", "irq", "vec", "running_tid"].map((name) => Reflect.get(record, name));
-  if (record.state === "busy" && further[3]) return `busy with thread ${further[3]}`;
-  return [record.state || "unknown", ...further].filter((part) => part !== undefined && part !== null).join(" ");
-}
-
 /** @param {Incoherence | Inferred} finding */
 export function repairPlace(finding) {
   return { pick: "repair", id: finding.row.id, at: String(finding.time_ns) };
@@ -127,7 +117,7 @@ async function explainGap(id, at) {
       el("b", words.subjectName(finding.row)),
       el(
         "div.small.quiet",
-        finding.type === "inferred" ? `inferred ${finding.name}` : `believed ${stateOf(finding)}, saw ${finding.event}`
+        finding.type === "inferred" ? `inferred ${finding.name}` : finding.words
       )
     )
   );
@@ -167,7 +157,7 @@ function inferredStep(event, intervals) {
   return el(
     "li.step-inferred",
     el("h3", `Inferred at ${exact(event.time_ns)}`),
-    el("p", el("b", event.name), after && ` → ${stateOf(after)}`),
+    el("p", el("b", event.name), after && ` → ${after.state_words}`),
     fields.length > 0 && el("p", el("code", fields.join(" "))),
     confidenceLine(event.confidence),
     el("p.small.quiet", `Evidence: ${event.evidence.map((name) => EVIDENCE[name] || name).join("; ")}.`),
@@ -227,7 +217,7 @@ async function explainRepair(row, at) {
     el(
       "li.step-before",
       el("h3", incoherence ? "Last coherent state" : `State before${before ? ` (${before.certainty})` : ""}`),
-      el("p", el("b", believed ? stateOf(believed) : "unknown"))
+      el("p", el("b", believed ? believed.state_words : "unknown"))
     ),
     el(
       "li.step-gap",
@@ -246,7 +236,7 @@ async function explainRepair(row, at) {
         "li.step-contradiction",
         el("h3", `Contradicted at ${exact(incoherence.time_ns)}`),
         el("p", el("b", incoherence.event), incoherence.cpu !== null && ` on CPU ${incoherence.cpu}`),
-        el("p.small.quiet", `This recorded event cannot happen in the state “${stateOf(incoherence)}”.`)
+        el("p.small.quiet", `This recorded event cannot happen in the state “${incoherence.state_words}”.`)
       )
   );
   return {
@@ -264,7 +254,7 @@ async function explainInterval(row, at) {
   const facts = [
     [
       "State",
-      stateOf(interval) + (interval.state === "running" && interval.cpu !== null ? ` on CPU ${interval.cpu}` : ""),
+      interval.state_words + (interval.state === "running" && interval.cpu !== null ? ` on CPU ${interval.cpu}` : ""),
     ],
     ["From", exact(interval.begin_ns)],
     ["To", exact(interval.end_ns)],

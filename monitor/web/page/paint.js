@@ -246,14 +246,14 @@ function paintSpans(pen, row, at, top) {
  * @param {Record<string, string | null>} names
  */
 function paintLabels(pen, row, at, top, names) {
-  for (const [first, end, state, detail, cpu] of row.labels) {
+  for (const [first, end, state, detail, cpu, inWords] of row.labels) {
     if (RESTING.includes(state)) continue;
     const left = Math.max(0, at(first));
     const texts =
       state === "busy" && detail
-        ? [`${names[detail] || "thread"} ${detail}`, names[detail] || detail]
+        ? [`${names[detail] || "thread"} (${detail})`, names[detail] || detail]
         : detail
-          ? [state === "syscall" ? detail : `${state} ${detail}`, detail]
+          ? [inWords, inWords.replace(/^in /, "")]
           : [state === "running" && cpu !== null ? `running on CPU ${cpu}` : state, state];
     const text = texts.find((each) => pen.measureText(each).width + 10 < at(end) - left);
     if (detail) fill(pen, "card", [left, top + BAR_TOP, 1, BAR_HEIGHT]);

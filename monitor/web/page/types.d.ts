@@ -44,7 +44,7 @@ export type Runs = Array<[number, number]>;
 
 export interface Drawn {
   id: string; blurred: boolean; states: string[]; spans: number[][]; events: number[];
-  labels: Array<[number, number, string, string | null, number | null]>;
+  labels: Array<[number, number, string, string | null, number | null, string]>;
   gaps: Runs; incoherences: Runs | null; inferred: Runs | null;
 }
 
@@ -57,7 +57,7 @@ export interface Gap {
 }
 
 interface Finding { row: Row; cpu: number | null; gap: string | null; time_ns: bigint }
-export interface Incoherence extends Finding { type: "incoherence"; state: string; event: string }
+export interface Incoherence extends Finding { type: "incoherence"; state: string; event: string; state_words: string; words: string }
 
 export interface Inferred extends Finding {
   type: "inferred"; name: string; fields: Record<string, unknown>;
@@ -66,7 +66,7 @@ export interface Inferred extends Finding {
 
 export interface Interval {
   type: "interval"; row: Row; state: string | null; cpu: number | null; begin_ns: bigint; end_ns: bigint;
-  certainty: string; confidence: number | null;
+  certainty: string; confidence: number | null; state_words: string;
 }
 
 export interface Records { gap: Gap; incoherence: Incoherence; inferred: Inferred; interval: Interval }

@@ -1,0 +1,124 @@
+/* What a state is, and what an incoherence shows to have been lost, in the words of someone who knows the kernel. */
+#include "monitor/format/words.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static bool is(const char *name, const char *other)
+{
+    return name && strcmp(name, other) == 0;
+}
+
+struct gw_words gw_words_softirq(uint64_t vector)
+{
+    static const char *const names[] = { "HI",       "TIMER",   "NET_TX", "NET_RX",  "BLOCK",
+                                         "IRQ_POLL", "TASKLET", "SCHED",  "HRTIMER", "RCU" };
+    return vector < GW_COUNT(names) ? gw_words_format("%s", names[vector])
+                                    : gw_words_format("soft interrupt %ju", (uintmax_t)vector);
+}
+
+/* What a thread or a CPU is inside of. `detail` may be empty. */
+static struct gw_words activity(const char *model, const char *detail)
+{
+    if (is(model, "syscall"))
+        return gw_words_format("%s", detail[0] ? detail : "a system call");
+    if (is(model, "irq"))
+        return detail[0] ? gw_words_format("interrupt %s", detail) : gw_words_format("an interrupt");
+    return detail[0] ? gw_words_softirq(strtoull(detail, NULL, 10)) : gw_words_format("a soft interrupt");
+}
+
+static bool is_activity(const char *model)
+{
+    return is(model, "syscall") || is(model, "irq") || is(model, "softirq");
+}
+
+struct gw_words gw_words_doing(const char *model, const char *state, const struct gw_datum *detail)
+{
+    const struct gw_words value = gw_words_datum(detail);
+    if (state && is_activity(model))
+        return is(state, "none") ? gw_words_format("not in %s", activity(model, "").text)
+                                 : gw_words_format("in %s", activity(model, value.text).text);
+    if (is(model, "cpu") && is(state, "busy") && value.text[0])
+        return gw_words_format("running thread %s", value.text);
+    return gw_words_state(state, detail);
+}
+
+struct contradiction {
+    const char *model, *state, *detail, *event;
+    bool has_gap;
+};
+
+/* These name the one event that must be missing, or give no text if there is no saying which. */
+
+static struct gw_words missed_by_thread(const struct contradiction *it)
+{
+    /* These two can also show that the id now belongs to another thread. */
+    if (is(it->event, "sched_process_fork") || is(it->event, "sched_wakeup_new"))
+        return (struct gw_words){ "" };
+    return gw_words_format("%s", is(it->state, "blocked")    ? "its wake-up"
+                                 : is(it->state, "runnable") ? "its switch onto a CPU"
+                                 : is(it->state, "running")  ? "its switch off the CPU"
+                                 : is(it->state, "new")      ? "its first wake-up"
+                                                             : "");
+}
+
+static struct gw_words missed_by_activity(const struct contradiction *it)
+{
+    const bool is_call = is(it->model, "syscall");
+    if (!is(it->state, "none"))
+        return gw_words_format(is_call ? "its return from %s" : "the end of %s", activity(it->model, it->detail).text);
+    const char *exit = is_call ? strstr(it->event, "syscall_exit_") : NULL;
+    return gw_words_format(is_call ? "its entry into %s" : "the start of %s",
+                           activity(it->model, exit ? exit + strlen("syscall_exit_") : "").text);
+}
+
+static struct gw_words missed_by_cpu(const struct contradiction *it)
+{
+    if (is(it->state, "idle"))
+        return gw_words_format("the switch out of idle");
+    return it->detail[0] ? gw_words_format("the switch away from thread %s", it->detail) : gw_words_format("a switch");
+}
+
+static struct gw_words missed(const struct contradiction *it)
+{
+    return is(it->model, "thread")  ? missed_by_thread(it)
+           : is(it->model, "cpu")   ? missed_by_cpu(it)
+           : is_activity(it->model) ? missed_by_activity(it)
+                                    : (struct gw_words){ "" };
+}
+
+static void add_contradiction(struct gw_text *text, const struct contradiction *it)
+{
+    const struct gw_words event = missed(it);
+    if (event.text[0])
+        gw_text_put(text, event.text);
+    else
+        gw_text_printf(text, "an event between %s and %s", it->state, it->event);
+    gw_text_put(text, it->has_gap ? " was lost" : " is missing");
+}
+
+void gw_words_incoherence(struct gw_text *text, const struct gw_incoherence *found)
+{
+    add_contradiction(text, &(struct contradiction){ found->subject.model, found->state ? found->state : "unknown",
+                                                     gw_words_datum(&found->detail).text, found->event, found->gap });
+}
+
+void gw_words_case(struct gw_text *text, const struct gw_case *found)
+{
+    char state[sizeof found->believed];
+    snprintf(state, sizeof state, "%s", found->believed);
+    struct contradiction it = { found->model, state, "", found->seen, found->gap };
+    char *space = is_activity(found->model) || is(found->model, "cpu") ? strchr(state, ' ') : NULL;
+    if (space) {
+        *space = '\0';
+        it.detail = space + 1;
+    }
+    /* A session that does not trace wake-ups cannot have lost one. */
+    if (is(it.model, "thread") && is(state, "blocked") && found->inferred_count &&
+        is(found->inferred[0], "sched_switch"))
+        it.state = "runnable";
+    gw_text_printf(text, "%s: ", gw_words_subject(found->model, found->tid, found->comm, found->key).text);
+    add_contradiction(text, &it);
+    for (size_t i = 0; !missed(&it).text[0] && i < found->inferred_count; i++)
+        gw_text_printf(text, "%s%s", i ? " then " : ", probably ", found->inferred[i]);
+}
