@@ -8,15 +8,16 @@
 
 /* What has been said of one alert that counts findings. */
 struct incident {
-    uint64_t id, events_lost, gap_count, incoherences;
+    uint64_t id; /* 0 once it is over. */
+    uint64_t events_lost, gap_count, incoherences;
     size_t cpu_count;
-    bool has_update, has_case;
+    bool has_update, has_case, has_advice;
+    bool is_overtaken; /* It is of the backlog, and the loss has gone on since. */
 };
 
 struct gw_brief_source {
     uint64_t key;
     struct gw_told told;
-    uint64_t diagnosis;                                    /* The hash of the latest. */
     uint64_t last_notice;                                  /* The hash of the latest lines about a trace. */
     struct incident incidents[GW_RULE_INCOHERENCE + 1][2]; /* By rule, and by whether it is of the backlog. */
 };
@@ -59,73 +60,112 @@ static void describe_change(struct gw_text *line, const struct incident *said, c
         gw_text_put(line, "no further incoherence");
 }
 
-static bool is_news(const struct gw_style *style, const struct incident *said, const struct gw_alert *alert)
+static void describe_start(struct gw_text *line, const struct gw_alert *alert)
 {
-    if (said->id != alert->id || alert->is_resolved || alert->is_stopped)
-        return true;
-    return style->detail == GW_DETAIL_BRIEF && !said->has_update &&
-           ((alert->case_count && !said->has_case) || alert->events_lost / GROWTH > said->events_lost);
+    if (alert->message || !alert->gap_count || alert->is_stopped || alert->rule == GW_RULE_LOSS_SUSTAINED) {
+        gw_words_alert(line, alert);
+        return;
+    }
+    gw_text_put(line, alert->is_replayed ? "before attaching, " : "");
+    gw_words_loss(line, alert);
+    gw_text_printf(line, ", from %s", gw_words_clock(alert->begin_ns).text);
 }
 
-/* Its first sentence is the diagnosis, which is left out if only its figures have changed. */
-static void add_advice(struct gw_text *out, const struct gw_style *style, struct gw_brief_source *source,
-                       struct gw_advice_text advice)
+static bool is_over(const struct gw_alert *alert)
 {
-    if (!advice.words || gw_told_advice(&source->told, &advice))
+    return alert->is_resolved || alert->is_stopped;
+}
+
+static bool is_news(const struct gw_style *style, const struct incident *said, const struct gw_alert *alert)
+{
+    if (said->id != alert->id)
+        return true;
+    if (said->is_overtaken)
+        return is_over(alert) && alert->gap_count > said->gap_count;
+    return is_over(alert) ||
+           (style->detail == GW_DETAIL_BRIEF && !said->has_update &&
+            ((alert->case_count && !said->has_case) || alert->events_lost / GROWTH > said->events_lost));
+}
+
+/* Advice sharpens as a loss goes on. When it is given again, its first sentence, the diagnosis, is left out. */
+static void add_advice(struct gw_text *out, const struct gw_style *style, struct gw_told *told,
+                       struct gw_advice_text advice, bool is_again)
+{
+    if (!advice.words || gw_told_advice(told, &advice))
         return;
-    const char *end = strstr(advice.words, ". ");
-    uint64_t diagnosis = 1;
-    for (const char *at = advice.words; end && at < end; at++)
-        diagnosis = *at >= 'a' && *at <= 'z' ? gw_hash(diagnosis, (uint64_t)*at) : diagnosis;
-    if (end && diagnosis == source->diagnosis && !memchr(advice.words, '\n', (size_t)(end - advice.words)))
-        advice.words = end + 2;
+    const char *end = memmem(advice.words, strcspn(advice.words, "\n"), ". ", 2);
+    char *shorter = is_again && end ? gw_format("Latest advice: %s", end + 2) : NULL;
+    advice.words = shorter ? shorter : advice.words;
     gw_format_advice(out, style, &advice);
-    source->diagnosis = diagnosis;
-    source->told.has_advice = true;
-    source->told.gist = advice.gist;
+    free(shorter);
+    told->has_advice = true;
+    told->gist = advice.gist;
+}
+
+static void open_incident(struct gw_brief_source *source, struct incident *said, const struct gw_alert *alert)
+{
+    struct incident *backlog = &source->incidents[alert->rule][true], *loss = source->incidents[GW_RULE_EVENTS_LOST];
+    *said = (struct incident){ .id = alert->id };
+    if (alert->rule == GW_RULE_LOSS_SUSTAINED) {
+        /* The loss's own alert tells the rest. */
+        said->has_update = said->has_case = true;
+        said->has_advice = loss->id && loss->has_advice;
+    } else if (said != backlog && backlog->id) {
+        /* A loss that began before attaching, and goes on, is told as one incident. */
+        backlog->is_overtaken = said->has_update = true;
+        said->has_case = backlog->has_case;
+        said->has_advice = backlog->has_advice;
+    }
 }
 
 /* An incident is its first line with one fix, at most one update, one example of what it did, and its end. */
+static void tell(struct gw_text *out, const struct gw_style *style, struct gw_brief_source *source,
+                 struct incident *said, const struct gw_origin *origin, const struct gw_alert *alert)
+{
+    struct gw_text line = { 0 };
+    const bool is_first = said->id != alert->id;
+    if (is_first || alert->message || said->is_overtaken)
+        describe_start(&line, alert);
+    else
+        describe_change(&line, said, alert);
+    gw_format_alert_line(out, style, origin, alert, &line);
+    if (is_first)
+        open_incident(source, said, alert);
+    said->has_update |= !is_first;
+    said->incoherences = is_first && alert->gap_count ? 0 : alert->incoherences;
+    said->events_lost = alert->events_lost;
+    said->gap_count = alert->gap_count;
+    said->cpu_count = alert->cpu_count;
+
+    if (style->detail == GW_DETAIL_BRIEF && !said->is_overtaken) {
+        if (alert->case_count && !said->has_case) {
+            line.len = 0;
+            gw_words_case(&line, alert->cases);
+            gw_format_line(out, style, GW_PLAIN, "  ", "%s", gw_text_string(&line));
+        }
+        if (!said->has_advice || is_over(alert))
+            add_advice(out, style, &source->told, alert->advice, said->has_advice);
+        said->has_case |= alert->case_count > 0;
+        said->has_advice |= alert->advice.words != NULL;
+    }
+    free(line.at);
+}
+
 static void add_incident(struct gw_text *out, const struct gw_style *style, struct gw_brief_source *source,
                          const struct gw_origin *origin, const struct gw_alert *alert)
 {
     struct incident *said = &source->incidents[alert->rule][alert->is_replayed];
-    if (!is_news(style, said, alert))
+    if (is_news(style, said, alert))
+        tell(out, style, source, said, origin, alert);
+    if (!is_over(alert))
         return;
-    const bool is_first = said->id != alert->id, is_over = alert->is_resolved || alert->is_stopped;
-    struct gw_text line = { 0 };
-    if (is_first || alert->message)
-        gw_words_alert(&line, alert);
-    else
-        describe_change(&line, said, alert);
-    gw_format_alert_line(out, style, origin, alert, &line);
-
-    /* The loss's own alert gives the example for the one that says it goes on. */
-    const bool has_case = (!is_first && said->has_case) || alert->rule == GW_RULE_LOSS_SUSTAINED;
-    if (style->detail == GW_DETAIL_BRIEF && alert->case_count && !has_case) {
-        line.len = 0;
-        gw_words_case(&line, alert->cases);
-        gw_format_line(out, style, GW_PLAIN, "  ", "%s", gw_text_string(&line));
-    }
-    free(line.at);
-    *said = (struct incident){ .id = alert->id,
-                               .events_lost = alert->events_lost,
-                               .gap_count = alert->gap_count,
-                               .incoherences = alert->incoherences,
-                               .cpu_count = alert->cpu_count,
-                               .has_update = !is_first,
-                               .has_case = has_case || alert->case_count };
-
-    /* Advice sharpens as a loss goes on, so the first is followed only by the last. */
-    struct gw_told *told = &source->told;
-    if (style->detail == GW_DETAIL_BRIEF && (is_first || is_over || !told->has_advice))
-        add_advice(out, style, source, alert->advice);
-    if (is_over && alert->rule != GW_RULE_LOSS_SUSTAINED && alert->rule != GW_RULE_STATE_CORRUPTED) {
-        told->incidents++;
-        told->events_lost = alert->events_lost;
-        told->gaps = alert->gap_count;
-        told->incoherences = alert->incoherences;
-    }
+    said->id = 0;
+    if (alert->rule == GW_RULE_LOSS_SUSTAINED || alert->rule == GW_RULE_STATE_CORRUPTED)
+        return;
+    source->told.incidents++;
+    source->told.events_lost = alert->events_lost;
+    source->told.gaps = alert->gap_count;
+    source->told.incoherences += alert->incoherences;
 }
 
 /* A session has a trace for each user or process, and they mostly lack the same events. */

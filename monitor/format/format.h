@@ -40,8 +40,8 @@ void gw_format_human(struct gw_text *out, const struct gw_style *style, enum gw_
 
 /* What the alerts about a source have already said, which its verdict then leaves out. */
 struct gw_told {
-    uint64_t incidents;                       /* That are over. */
-    uint64_t events_lost, gaps, incoherences; /* Of the last of them. */
+    uint64_t incidents, incoherences; /* Of those that are over. */
+    uint64_t events_lost, gaps;       /* Of the last of them. */
     bool has_advice;
     uint64_t gist;
 };

@@ -117,7 +117,7 @@ class Twins(unittest.TestCase):
                 text = gapwatch("watch", "--until-end", relay.url).text
                 lines = text.splitlines()
                 self.assertTrue(len(lines) <= 12 and max(map(len, lines)) <= 100, text)
-                self.assertRegex(text, r"(?s)^ALERT .* was lost.*\nverdict .*Time that is certain")
+                self.assertRegex(text, r"(?s)ALERT .* was lost.*\nverdict .*Time that is certain")
                 for said in (lines, re.findall(r"[\d,]+ (?:events lost|packets lost|incoherences)", text)):
                     self.assertEqual(len(said), len(set(said)), text)
 

@@ -89,16 +89,39 @@ static void an_incident_is_short_however_long_it_lasts(void **state)
 {
     (void)state;
     char *brief = tell_of_a_storm(GW_DETAIL_BRIEF), *least = tell_of_a_storm(GW_DETAIL_LEAST);
-    assert_string_equal(brief, "ALERT db1/live: 100 events lost on CPU 1 in 1 gap, 00:00:00.000000 to 00:00:01.000000\n"
+    assert_string_equal(brief, "ALERT db1/live: 100 events lost on CPU 1 in 1 gap, from 00:00:00.000000\n"
                                "  A burst needed 0 KiB. Use 8 sub-buffers.\n"
                                "update db1/live: 300 events lost in 3 gaps by 00:00:03; 1 incoherence\n"
                                "  stress-ng (167): its wake-up was lost\n"
                                "ended db1/live: 60,100 events lost in 601 gaps by 00:10:01; 300 incoherences\n"
-                               "  Use 608 sub-buffers.\n");
-    assert_string_equal(least, "ALERT db1/live: 100 events lost on CPU 1 in 1 gap, 00:00:00.000000 to 00:00:01.000000\n"
+                               "  Latest advice: Use 608 sub-buffers.\n");
+    assert_string_equal(least, "ALERT db1/live: 100 events lost on CPU 1 in 1 gap, from 00:00:00.000000\n"
                                "ended db1/live: 60,100 events lost in 601 gaps by 00:10:01; 300 incoherences\n");
     free(brief);
     free(least);
+}
+
+static void a_loss_that_began_before_attaching_does_not_end_while_it_goes_on(void **state)
+{
+    (void)state;
+    struct gw_text out = { 0 };
+    struct gw_brief brief = { 0 };
+    struct gw_alert alerts[] = { { 1, .is_replayed = true, .events_lost = 5 }, { 3, .events_lost = 7 } };
+    for (unsigned step = 0; step < 3; step++) {
+        struct gw_alert *alert = &alerts[step % 2];
+        alert->severity = GW_SEVERITY_WARNING;
+        alert->gap_count = 1;
+        alert->advice = (struct gw_advice_text){ "A burst. Use more.", NULL, step };
+        alert->is_resolved = step == 2;
+        gw_format_brief(&out, &(struct gw_style){ GW_DETAIL_BRIEF }, &brief, GW_OUT_ALERT, &(struct gw_origin){ "h/s" },
+                        alert);
+    }
+    assert_string_equal(gw_text_string(&out),
+                        "ALERT h/s: before attaching, 5 events lost in 1 gap, from 00:00:00.000000\n"
+                        "  A burst. Use more.\n"
+                        "ALERT h/s: 7 events lost in 1 gap, from 00:00:00.000000\n");
+    gw_brief_fini(&brief);
+    free(out.at);
 }
 
 int main(void)
@@ -109,6 +132,7 @@ int main(void)
         cmocka_unit_test(an_incoherence_says_what_was_lost),
         cmocka_unit_test(states_and_bounds_are_plain),
         cmocka_unit_test(an_incident_is_short_however_long_it_lasts),
+        cmocka_unit_test(a_loss_that_began_before_attaching_does_not_end_while_it_goes_on),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
