@@ -34,5 +34,5 @@ configure_file(
 
 install_subdir('../configs', install_dir: data, strip_directory: true, exclude_files: ['gapwatch.service'])
 install_subdir('../docs', install_dir: manual)
-install_data('../README.md', install_dir: manual)
+install_data('../README.md', '../CHANGELOG.md', install_dir: manual)
 meson.add_install_script('install-settings', meson.project_source_root() / 'configs/gapwatch.yaml', settings)

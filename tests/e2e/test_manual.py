@@ -1,10 +1,11 @@
 """The manual names what the program has, and its links and examples hold."""
 
+import json
 import re
 import shlex
 import unittest
 
-from harness import MODEL, gapwatch, scratch
+from harness import MODEL, RECORDING, analyze, gapwatch, scratch
 from manual_pages import PAGES, Reader, blocks, matches
 from sandbox import ROOT, Sandbox
 
@@ -17,6 +18,10 @@ def anchors(text):
     return {re.sub(r"[^\w\- ]", "", title).lower().replace(" ", "-") for title in re.findall(r"(?m)^#+ (.*)", text)}
 
 
+def quoted_on(*pages):
+    return set(re.findall(r"`(\w+)`", "".join(PAGES[ROOT / f"docs/{page}.md"] for page in pages)))
+
+
 class Manual(unittest.TestCase):
     def test_every_link_leads_somewhere(self):
         for page, text in (PAGES | {ROOT / "CHANGELOG.md": (ROOT / "CHANGELOG.md").read_text()}).items():
@@ -24,7 +29,7 @@ class Manual(unittest.TestCase):
                 with self.subTest(page.name, target=target, anchor=anchor):
                     path = (page.parent / target).resolve() if target else page
                     self.assertTrue(path.exists())
-                    self.assertTrue(not anchor or anchor in anchors(PAGES[path]))
+                    self.assertTrue(not anchor or anchor in anchors(path.read_text()))
 
     def test_the_readme_lists_every_page(self):
         readme = PAGES[ROOT / "README.md"]
@@ -37,6 +42,26 @@ class Manual(unittest.TestCase):
         for command in commands:
             options = set(re.findall(r"(?m)^  (--[a-z-]+)", gapwatch(command, "--help").text))
             self.assertEqual(options - mentioned, set(), command)
+
+    def test_every_rule_has_its_defaults_and_an_entry_in_the_runbook(self):
+        rules = re.findall(r'X\(\w+, "(\w+)", (\w+),', (ROOT / "monitor/records/rules.h").read_text())
+        self.assertIn(("events_lost", "WARNING"), rules)
+        for rule, severity in rules:
+            with self.subTest(rule):
+                row = rf"(?m)^\| [^|]*`{rule}`[^|]*\| {severity.lower()} \|"
+                self.assertTrue(re.search(row, PAGES[ROOT / "docs/alerts.md"]))
+                self.assertIn(rule, anchors(PAGES[ROOT / "docs/runbook.md"]))
+
+    def test_every_metric_is_described(self):
+        sources = [path for path in (ROOT / "monitor").rglob("*.c") if path.parent.name != "export"]
+        metrics = set(re.findall(r'"gapwatch_(\w+)"', "".join(path.read_text() for path in sources)))
+        self.assertIn("events_lost_total", metrics)
+        self.assertEqual(metrics - quoted_on("metrics"), set())
+
+    def test_every_field_of_a_record_is_described(self):
+        fields = {field for line in analyze("--records", "all", RECORDING).lines for field in json.loads(line)}
+        self.assertIn("certainty", fields)
+        self.assertEqual(fields - quoted_on("records", "models"), set())
 
     def test_help_opens_with_examples_that_parse_and_has_each_option_once_under_a_heading(self):
         overview = gapwatch("--help").text
