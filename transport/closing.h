@@ -1,5 +1,9 @@
 /* Why packets closed. A trace does not say when its session was stopped, or whether its end was meant; but `lttng stop`
- * and `lttng destroy` close a packet in every stream, idle or not and off the live timer's beat. */
+ * and `lttng destroy` close a packet in every stream, idle or not and off the live timer's beat.
+ *
+ * A silence of 10 ms or more in which every stream closes a packet is taken for a pause, unless a timer, a rotation
+ * or a snapshot accounts for it. A dead daemon cannot be told if every stream was overflowing at the end. If one
+ * tick of the live timer closed every stream's last packet, it takes 0.7 s of beacons after that. */
 #pragma once
 
 #include "transport/ctf/packet.h"

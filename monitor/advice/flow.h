@@ -1,5 +1,16 @@
 /* Works out, from the sizes and times of one stream's packets, why it lost events and how much it would have had to
- * hold. docs/advice.md gives the reasoning. Does no I/O and reads no clock. */
+ * hold. Does no I/O and reads no clock.
+ *
+ * What it would have had to hold is what the real buffer held, plus the lost events at the mean size of those around
+ * them, less what a consumer with large sub-buffers would have taken meanwhile. The patterns are told apart so:
+ *
+ *   burst           Losses with rests between them
+ *   steady          1.5 s of losses with no rest, though the buffer is emptied between them
+ *   overload        1.5 s of losses in which the buffer is never emptied
+ *   read_timer      One loss at each tick of the read timer
+ *   live_timer      Loss with no full sub-buffer
+ *   stall           Nothing taken for a second and for three timer periods, while the program went on; or a loss
+ *                   just after a live stream was silent */
 #pragma once
 
 #include "monitor/advice/advice.h"

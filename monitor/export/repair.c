@@ -1,19 +1,15 @@
-/* `repair` reads each trace twice: natively, to infer what is missing, and through libbabeltrace2, to copy it. */
+/* `repair` reads each trace twice: to find what is missing, and to copy it. */
 #include "monitor/export/export.h"
 #include "monitor/format/words.h"
-#include "transport/babeltrace/writer.h"
+#include "transport/copy/copy.h"
+#include "transport/folder/append.h"
 #include "transport/folder/folder.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 /* One trace's repair. */
@@ -21,18 +17,10 @@ struct repair {
     const struct gw_export_settings *settings;
     const struct gw_tracker_opts *tracker_opts;
     struct gw_tracker *tracker;
-    struct gw_sink sink;
     GW_VECTOR(struct gw_insertion) insertions;
     struct gw_arena arena;
     uint64_t left_out;
     struct gw_error *err;
-};
-
-/* What the process that writes leaves for its parent. */
-struct outcome {
-    struct gw_rewrite_totals totals;
-    struct gw_error err;
-    bool is_written;
 };
 
 static void on_inferred(void *ctx, const struct gw_inferred *inferred)
@@ -109,65 +97,6 @@ static void infer(struct repair *repair, struct gw_trace *trace)
             gw_error_add(repair->err, "%s", models[i].fault);
 }
 
-/* libbabeltrace2 does not say why it could not write, so each of its files is made to grow once more. */
-static int find_write_fault(const char *folder)
-{
-    DIR *dir = opendir(folder);
-    int fault = 0;
-    for (const struct dirent *entry; dir && !fault && (entry = readdir(dir));) {
-        const int fd = openat(dirfd(dir), entry->d_name, O_WRONLY | O_CLOEXEC);
-        if (fd >= 0) {
-            fault = posix_fallocate(fd, lseek(fd, 0, SEEK_END), 1 << 20);
-            close(fd);
-        }
-    }
-    if (dir)
-        closedir(dir);
-    return fault;
-}
-
-static int write_apart(const struct repair *repair, const struct gw_found_trace *found, const char *folder,
-                       struct gw_rewrite_totals *totals)
-{
-    struct outcome *outcome = mmap(NULL, sizeof *outcome, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (outcome == MAP_FAILED)
-        return GW_FAIL(repair->err, "cannot map memory: %s", strerror(errno));
-    const pid_t child = fork();
-    if (!child) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        outcome->is_written = gw_babeltrace_rewrite(found, repair->insertions.at, repair->insertions.len, folder,
-                                                    &outcome->totals, &outcome->err) == 0;
-        _exit(0);
-    }
-    int status = 0, fault;
-    if (child < 0 || waitpid(child, &status, 0) < 0)
-        gw_error_add(repair->err, "cannot run a process: %s", strerror(errno));
-    else if (!outcome->is_written && (fault = find_write_fault(folder)))
-        gw_error_add(repair->err, "cannot write in \"%s\": %s", repair->settings->output, strerror(fault));
-    else if (outcome->err.text[0])
-        *repair->err = outcome->err;
-    else if (!outcome->is_written)
-        gw_error_add(repair->err, "libbabeltrace2 stopped (%s)",
-                     WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "out of memory");
-    *totals = outcome->totals;
-    munmap(outcome, sizeof *outcome);
-    return repair->err->text[0] ? -1 : 0;
-}
-
-static int make_folders(char *path, struct gw_error *err)
-{
-    for (char *at = path + 1;; at++) {
-        if (*at && *at != '/')
-            continue;
-        const char kept = *at;
-        *at = '\0';
-        if (mkdir(path, 0777) < 0 && errno != EEXIST)
-            return GW_FAIL(err, "cannot make the folder \"%s\": %s", path, strerror(errno));
-        if (!(*at = kept))
-            return 0;
-    }
-}
-
 static void move_file(DIR *from, const char *name, const char *to, struct gw_error *err)
 {
     char *path = gw_format("%s/%s", to, name);
@@ -193,7 +122,7 @@ static void move_files(const char *from, const char *to, struct gw_error *err)
     rmdir(from);
 }
 
-static void report(const struct repair *repair, const char *folder, const struct gw_rewrite_totals *totals)
+static void report(const struct repair *repair, const char *folder, const struct gw_copy_totals *totals)
 {
     struct gw_text line = { 0 };
     gw_text_printable(&line, folder, SIZE_MAX);
@@ -203,6 +132,8 @@ static void report(const struct repair *repair, const char *folder, const struct
         gw_text_printf(&line, "; %s below --min-confidence left out", gw_words_count(repair->left_out).text);
     if (totals->unplaced)
         gw_text_printf(&line, "; %s left out for want of a stream", gw_words_count(totals->unplaced).text);
+    if (totals->moved)
+        gw_text_printf(&line, "; %s moved up to keep time from running backwards", gw_words_count(totals->moved).text);
     if (totals->chain_breaks)
         gw_text_printf(&line, "; %s in the chains of switches", gw_words_counted(totals->chain_breaks, "break").text);
     puts(gw_text_string(&line));
@@ -224,13 +155,14 @@ static int repair_trace(const struct gw_export_settings *settings, const struct 
     struct gw_trace *trace =
         gw_trace_new(&(struct gw_trace_opts){ .ctx = &repair, .on_open = on_open, .on_error = on_error });
     struct gw_folder *files = gw_folder_open(found, trace);
-    struct gw_rewrite_totals totals = { 0 };
+    struct gw_copy_totals totals = { 0 };
     infer(&repair, trace);
     if (!err->text[0] && !gw_trace_stats(trace)->packets) {
         gw_say("skipping \"%s\", which has no packets", first);
     } else if (!err->text[0]) {
-        if (write_apart(&repair, found, staging, &totals) == 0)
-            make_folders(folder, err);
+        const struct gw_copy_opts copy = { found, staging, repair.insertions.at, repair.insertions.len };
+        if (gw_folder_make(staging, err) == 0 && gw_copy_write(&copy, &totals, err) == 0)
+            gw_folder_make(folder, err);
         move_files(staging, folder, err);
         if (!err->text[0])
             report(&repair, folder, &totals);
@@ -283,9 +215,7 @@ static int prepare_output(const char *output, const struct gw_finder *finder, co
             is_inside |= lies_in(output, found->folders.at[i]);
     if (is_inside)
         return GW_FAIL(err, "\"%s\" is in the trace, which is never changed; choose a folder outside it", output);
-    char *path = gw_strdup(output);
-    const int rc = make_folders(path, err);
-    free(path);
+    const int rc = gw_folder_make(output, err);
     DIR *dir = rc < 0 ? NULL : opendir(output);
     if (!dir)
         return rc < 0 ? rc : GW_FAIL(err, "cannot open the folder \"%s\": %s", output, strerror(errno));

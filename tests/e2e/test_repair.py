@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import unittest
 
+from ctf2 import as_ctf2
 from harness import RECORDING, ROOT, analyze, gapwatch, needs_shared, scratch, unpack
 
 ALL_TWINS = ("forks", "database", "overwrite", "periodic", "pipes", "scheduler-only")
@@ -90,6 +91,10 @@ class Repair(unittest.TestCase):
         self.assertEqual(again.summary["events_lost"], original["events_lost"])
         self.assertEqual(set(again.summary["certain_share"].values()), {0})
         self.assertIn("repair the original", gapwatch("repair", copy, "--output", scratch()).stderr)
+
+    def test_ctf_2_gives_the_same_copy_as_ctf_1_8(self):
+        (older, _), (newer, _) = self.repair(RECORDING), self.repair(as_ctf2(RECORDING))
+        self.assertEqual(Read(newer).lines, Read(older).lines)
 
     @needs_shared
     def test_twins_are_repaired(self):

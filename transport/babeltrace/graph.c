@@ -95,21 +95,6 @@ static int add_filter(struct gw_bt_graph *graph, const bt_component_source *sour
     return rc;
 }
 
-static int add_sink(struct gw_bt_graph *graph, const bt_plugin *ctf, const bt_component_sink **sink)
-{
-    if (!graph->output)
-        return bt_graph_add_simple_sink_component(graph->graph, "sink", NULL, pull, NULL, NULL, sink);
-    bt_value *params = gw_bt_made(bt_value_map_create());
-    gw_bt_check(bt_value_map_insert_string_entry(params, "path", graph->output));
-    gw_bt_check(bt_value_map_insert_bool_entry(params, "assume-single-trace", BT_TRUE));
-    gw_bt_check(bt_value_map_insert_bool_entry(params, "quiet", BT_TRUE));
-    const int rc =
-        bt_graph_add_sink_component(graph->graph, bt_plugin_borrow_sink_component_class_by_name_const(ctf, "fs"),
-                                    "sink", params, BT_LOGGING_LEVEL_NONE, sink);
-    bt_value_put_ref(params);
-    return rc;
-}
-
 static bool is_ctf2(const struct gw_found_trace *found)
 {
     struct gw_error ignored = { 0 };
@@ -131,7 +116,7 @@ int gw_bt_graph_open(struct gw_bt_graph *graph, struct gw_error *err)
     graph->graph = gw_bt_made(bt_graph_create(0));
     const bool is_built =
         add_source(graph, ctf, &source) == 0 && add_filter(graph, source, &filter) == 0 &&
-        add_sink(graph, ctf, &sink) == 0 &&
+        bt_graph_add_simple_sink_component(graph->graph, "sink", NULL, pull, NULL, NULL, &sink) == 0 &&
         bt_graph_connect_ports(graph->graph, bt_component_filter_borrow_output_port_by_index_const(filter, 0),
                                bt_component_sink_borrow_input_port_by_index_const(sink, 0), NULL) == 0;
     if (!is_built) {

@@ -6,7 +6,6 @@
 struct gw_bt_graph {
     /* Set by the caller. */
     const struct gw_found_trace *found;
-    const char *output; /* A folder that does not exist yet, where the messages are written as CTF. May be NULL. */
     void *ctx;
     void (*on_start)(void *ctx); /* The lanes have been opened. */
     /* Gives out up to `room` messages, and returns how many. */
@@ -24,4 +23,4 @@ int gw_bt_graph_open(struct gw_bt_graph *graph, struct gw_error *err);
 /* Runs until on_next gives nothing. Returns 1 if lanes are left, 0 if not, and -1 on failure. */
 int gw_bt_graph_run(struct gw_bt_graph *graph, struct gw_error *err);
 
-void gw_bt_graph_fini(struct gw_bt_graph *graph); /* The sink writes its metadata now. */
+void gw_bt_graph_fini(struct gw_bt_graph *graph);

@@ -6,7 +6,6 @@
 
 #include <babeltrace2/babeltrace.h>
 
-#define GW_BT_SCOPES 4 /* Of fields: one for each bt_field_path_scope. */
 #define GW_BT_IS(type, kind) bt_field_class_type_is(type, BT_FIELD_CLASS_TYPE_##kind)
 
 struct gw_bt_lane {

@@ -1,2 +1,2 @@
-transport_sources += files('binder.c', 'copy.c', 'filler.c', 'first_packets.c', 'graph.c', 'lanes.c', 'reader.c', 'writer.c')
+transport_sources += files('binder.c', 'first_packets.c', 'graph.c', 'lanes.c', 'reader.c')
 transport_needs += [dependency('babeltrace2', include_type: 'system')]

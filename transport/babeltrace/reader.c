@@ -328,7 +328,7 @@ struct gw_babeltrace *gw_babeltrace_open(const struct gw_found_trace *found, str
     struct gw_babeltrace *reader = GW_NEW(struct gw_babeltrace);
     struct gw_error err = { 0 };
     reader->trace = trace;
-    reader->graph = (struct gw_bt_graph){ found, NULL, reader, on_start, on_next };
+    reader->graph = (struct gw_bt_graph){ found, reader, on_start, on_next };
     reader->is_running = gw_bt_graph_open(&reader->graph, &err) == 0;
     if (!reader->is_running)
         gw_trace_report(trace, &err);

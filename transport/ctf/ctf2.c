@@ -79,6 +79,12 @@ static void read_trace(struct gw_ctf2 *parser, const json_t *fragment)
     info->tracer_major = small_number(environment, "tracer_major");
     info->tracer_minor = small_number(environment, "tracer_minor");
     info->tracer_patch = small_number(environment, "tracer_patchlevel");
+    for (void *at = json_object_iter((json_t *)environment); at; at = json_object_iter_next((json_t *)environment, at)) {
+        const json_t *value = json_object_iter_value(at);
+        if (json_is_string(value) || json_is_integer(value))
+            gw_schema_add_entry(parser->schema, json_object_iter_key(at), json_string_value(value),
+                                json_integer_value(value));
+    }
 }
 
 static void read_clock(struct gw_ctf2 *parser, const json_t *fragment)
@@ -88,9 +94,10 @@ static void read_clock(struct gw_ctf2 *parser, const json_t *fragment)
     const char *name = text_of(parser, fragment, either_key(fragment, "id", "name"));
     const struct gw_clock clock = { name ? name : "", gw_ctf2_number(parser, fragment, "frequency", 0),
                                     (int64_t)gw_ctf2_number(parser, offset, "seconds", 0),
-                                    (int64_t)gw_ctf2_number(parser, offset, "cycles", 0) };
-    if (json_is_string(json_object_get(fragment, "uid")))
-        parser->schema->info.boot_id = text_of(parser, fragment, "uid");
+                                    (int64_t)gw_ctf2_number(parser, offset, "cycles", 0),
+                                    text_of(parser, fragment, "uid"), text_of(parser, fragment, "description"),
+                                    (uint64_t)json_integer_value(json_object_get(fragment, "precision")),
+                                    json_is_string(json_object_get(fragment, "origin")) };
     parser->failed = parser->failed || gw_schema_add_clock(parser->schema, &clock, parser->err) < 0;
 }
 
@@ -108,11 +115,26 @@ static void read_stream(struct gw_ctf2 *parser, const json_t *fragment)
         *GW_PUSH(parser->schema->streams) = stream;
 }
 
+static int log_level_of(const char *name)
+{
+    static const char *const levels[] = { "emergency",     "alert",        "critical",   "error",
+                                          "warning",       "notice",       "info",       "debug:system",
+                                          "debug:program", "debug:process", "debug:module", "debug:unit",
+                                          "debug:function", "debug:line",  "debug" };
+    for (size_t i = 0; name && i < GW_COUNT(levels); i++)
+        if (strcmp(name, levels[i]) == 0)
+            return (int)i;
+    return -1;
+}
+
 static void read_event(struct gw_ctf2 *parser, const json_t *fragment)
 {
     const char *name = text_of(parser, fragment, "name");
     struct gw_event_decl event = { name ? name : "", gw_ctf2_number(parser, fragment, "id", 0),
                                    gw_ctf2_number(parser, fragment, "data-stream-class-id", 0) };
+    const json_t *hints = json_object_get(json_object_get(fragment, "attributes"), "babeltrace.org,2020");
+    event.emf_uri = text_of(parser, hints, "emf-uri");
+    event.log_level = log_level_of(json_string_value(json_object_get(hints, "log-level")));
     event.context = scope(parser, fragment, "specific-context-field-class");
     event.fields = scope(parser, fragment, "payload-field-class");
     if (parser->failed)

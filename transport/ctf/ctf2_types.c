@@ -106,6 +106,8 @@ static const struct gw_type *number(struct gw_ctf2 *parser, const json_t *cls, c
     if (kind[0] == 'f')
         read_layout(parser, cls, &type);
     type.kind = strstr(kind, "-floating-") || type.bits > 64 ? GW_TYPE_REAL : GW_TYPE_INTEGER;
+    const json_int_t base = json_integer_value(json_object_get(cls, "preferred-display-base"));
+    type.base = base == 2 || base == 8 || base == 16 ? (uint8_t)base : 0;
     read_mappings(parser, cls, &type);
     read_roles(parser, cls, &type);
     return finish(parser, &type);
@@ -217,7 +219,8 @@ static struct gw_member option(struct gw_ctf2 *parser, const json_t *given, cons
 {
     struct gw_label *labels = gw_arena_alloc(&parser->schema->arena, json_array_size(ranges), sizeof *labels);
     read_ranges(parser, ranges, "", labels);
-    return (struct gw_member){ "", gw_ctf2_type(parser, given, "field-class"), labels, json_array_size(ranges) };
+    const char *name = json_string_value(json_object_get(given, "name"));
+    return (struct gw_member){ name ? member_name(parser, name) : "", gw_ctf2_type(parser, given, "field-class"), labels, json_array_size(ranges) };
 }
 
 static const struct gw_type *variant(struct gw_ctf2 *parser, const json_t *cls, const char *kind)

@@ -50,6 +50,16 @@ int64_t gw_channel_scale_ns(const struct gw_channel *channel, uint64_t cycles)
     return clamp_time(channel->offset_ns + cycles_to_ns(channel->clock.frequency, cycles));
 }
 
+uint64_t gw_channel_cycles(const struct gw_channel *channel, int64_t time_ns)
+{
+    const uint64_t frequency = channel->clock.frequency;
+    const uint64_t ns = time_ns > channel->offset_ns ? (uint64_t)(time_ns - channel->offset_ns) : 0;
+    if (frequency == GW_NS_PER_S)
+        return ns;
+    const long double rest = (long double)(ns % GW_NS_PER_S) * (long double)frequency / GW_NS_PER_S;
+    return ns / GW_NS_PER_S * frequency + (uint64_t)rest + (rest > (long double)(uint64_t)rest);
+}
+
 static const struct gw_type *member_type(const struct gw_type *type, const char *name)
 {
     for (size_t i = 0; type && i < type->member_count; i++)

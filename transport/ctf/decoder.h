@@ -102,6 +102,7 @@ enum gw_decode_status gw_decoder_read_packet(const struct gw_decoder *decoder, c
 
 int64_t gw_clock_offset_ns(const struct gw_clock *clock);
 int64_t gw_channel_scale_ns(const struct gw_channel *channel, uint64_t cycles);
+uint64_t gw_channel_cycles(const struct gw_channel *channel, int64_t time_ns); /* The first tick that is not earlier. */
 
 GW_INLINE int64_t gw_channel_ns(const struct gw_channel *channel, uint64_t cycles)
 {

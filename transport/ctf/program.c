@@ -15,7 +15,7 @@ static uint64_t reverse(uint64_t word, uint64_t bits)
     return reversed;
 }
 
-static uint64_t load_bits(const struct gw_reader *reader, uint64_t at_bits, const struct gw_read *read)
+uint64_t gw_reader_load(const struct gw_reader *reader, uint64_t at_bits, const struct gw_read *read)
 {
     const uint8_t *at = byte_at(reader, at_bits);
     const unsigned shift = at_bits % 8;
@@ -51,7 +51,7 @@ static enum gw_decode_status run_block(const struct gw_op *op, struct gw_reader 
         } else if (read->kind == GW_READ_LENGTH) {
             registers[read->slot].len = read->size;
         } else {
-            const uint64_t word = load_bits(reader, reader->at_bits + read->offset_bits, read);
+            const uint64_t word = gw_reader_load(reader, reader->at_bits + read->offset_bits, read);
             if (read->kind == GW_READ_CLOCK)
                 reader->clock = gw_clock_advance(reader->clock, word, gw_extend(UINT64_MAX, read->size, false));
             else if (read->kind == GW_READ_REAL)

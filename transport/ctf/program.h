@@ -64,6 +64,9 @@ enum gw_decode_status { GW_DECODE_OK, GW_DECODE_SHORT, GW_DECODE_INVALID };
 enum gw_decode_status gw_program_run(const struct gw_program *program, struct gw_reader *reader,
                                      struct gw_value *registers);
 
+/* An integer of any size, order and place. The caller has checked that it lies within the reader's limit. */
+uint64_t gw_reader_load(const struct gw_reader *reader, uint64_t at_bits, const struct gw_read *read);
+
 GW_INLINE uint64_t gw_load_le64(const uint8_t *at)
 {
     uint64_t word;

@@ -7,6 +7,7 @@
 #define TYPE_BITS_MAX (UINT64_C(1) << 34)
 #define ALIGN_BITS_MAX (1u << 16)
 #define VARINT_BITS_MAX 80
+#define ENTRIES_MAX 1024
 
 void gw_schema_init(struct gw_schema *schema)
 {
@@ -18,6 +19,7 @@ void gw_schema_init(struct gw_schema *schema)
 void gw_schema_fini(struct gw_schema *schema)
 {
     gw_arena_fini(&schema->arena);
+    free(schema->environment.at);
     free(schema->clocks.at);
     free(schema->streams.at);
     free(schema->events.at);
@@ -125,7 +127,15 @@ int gw_schema_add_clock(struct gw_schema *schema, const struct gw_clock *clock, 
     if (schema->clocks.len == GW_CLOCKS_MAX)
         return GW_FAIL(err, "the trace has more than %d clocks", GW_CLOCKS_MAX);
     *GW_PUSH(schema->clocks) = *clock;
+    schema->info.boot_id = clock->uuid ? clock->uuid : schema->info.boot_id;
     return 0;
+}
+
+void gw_schema_add_entry(struct gw_schema *schema, const char *name, const char *text, int64_t number)
+{
+    if (schema->environment.len < ENTRIES_MAX)
+        *GW_PUSH(schema->environment) = (struct gw_environment_entry){
+            gw_arena_strdup(&schema->arena, name), text ? gw_arena_strdup(&schema->arena, text) : NULL, number };
 }
 
 const struct gw_clock *gw_schema_find_clock(const struct gw_schema *schema, const char *name)

@@ -58,6 +58,7 @@ struct gw_type {
     bool is_signed, is_char;
     bool is_reversed; /* Its bits run against its byte order. */
     bool is_fixed;    /* Every value takes `bits`. */
+    uint8_t base;     /* In which an integer is to be shown. 0 means 10. */
     uint32_t align_bits, depth, nodes;
     uint32_t roles; /* A bit for each gw_role. */
     /* 0 for an integer of variable length. Of a string, its code unit, or 0 for a byte. Any number of more than 64 is a
@@ -78,6 +79,9 @@ struct gw_clock {
     const char *name;
     uint64_t frequency;
     int64_t offset_s, offset_cycles;
+    const char *uuid, *description; /* May be NULL. */
+    uint64_t precision;
+    bool is_absolute; /* Its origin is the Unix epoch. */
 };
 
 struct gw_stream_decl {
@@ -90,6 +94,13 @@ struct gw_event_decl {
     const char *name;
     uint64_t id, stream_id;
     const struct gw_type *context, *fields;
+    const char *emf_uri; /* May be NULL. */
+    int log_level;       /* -1 if it has none. */
+};
+
+struct gw_environment_entry {
+    const char *name, *text; /* The text is NULL for a number. */
+    int64_t number;
 };
 
 struct gw_schema {
@@ -99,6 +110,7 @@ struct gw_schema {
     bool has_trace, big_endian;
     struct gw_trace_info info;
     const struct gw_type *packet_header;
+    GW_VECTOR(struct gw_environment_entry) environment; /* Regenerated metadata can repeat a name. */
     GW_VECTOR(struct gw_clock) clocks;
     GW_VECTOR(struct gw_stream_decl) streams;
     GW_VECTOR(struct gw_event_decl) events;
@@ -115,6 +127,8 @@ void gw_schema_name_type(struct gw_schema *schema, const char *name, const struc
 const struct gw_type *gw_schema_find_type(const struct gw_schema *schema, const char *name);
 int gw_schema_add_clock(struct gw_schema *schema, const struct gw_clock *clock, struct gw_error *err);
 const struct gw_clock *gw_schema_find_clock(const struct gw_schema *schema, const char *name); /* The last, or NULL. */
+
+void gw_schema_add_entry(struct gw_schema *schema, const char *name, const char *text, int64_t number); /* Copies them. */
 
 /* Fails once the schema has taken more memory or work than it may. */
 int gw_schema_check_limits(const struct gw_schema *schema, struct gw_error *err);

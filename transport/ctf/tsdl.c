@@ -15,6 +15,7 @@ struct attribute {
     uint64_t *number;
     int *small;
     const struct gw_type **type;
+    bool *flag;
 };
 
 static void take_value(struct gw_tsdl *tsdl, const struct attribute *attribute)
@@ -29,8 +30,23 @@ static void take_value(struct gw_tsdl *tsdl, const struct attribute *attribute)
         const uint64_t number = gw_lexer_take_number(lexer);
         *attribute->small = (int)GW_MIN(number, INT_MAX);
     } else {
+        if (attribute->flag)
+            *attribute->flag = is_text ? lexer->len && strchr("tT", lexer->text[0]) : lexer->number != 0;
         gw_tsdl_skip_value(tsdl);
     }
+}
+
+/* Takes a copy of the lexer, so the value is still to be read. One that is neither a text nor a number is left out. */
+static void note_entry(struct gw_schema *schema, struct gw_lexer lexer, const char *key)
+{
+    struct gw_error ignored = { 0 };
+    struct gw_arena arena = { 0 };
+    lexer.err = &ignored;
+    const char *text = lexer.kind == GW_TOKEN_STRING ? gw_lexer_take_text(&lexer, &arena) : NULL;
+    const uint64_t number = text ? 0 : gw_lexer_take_number(&lexer);
+    if (!lexer.failed)
+        gw_schema_add_entry(schema, key, text, (int64_t)number);
+    gw_arena_fini(&arena);
 }
 
 static void take_attribute(struct gw_tsdl *tsdl, enum block block, const struct attribute *attributes, size_t count)
@@ -51,6 +67,8 @@ static void take_attribute(struct gw_tsdl *tsdl, enum block block, const struct 
             *attribute->type = type;
     } else {
         gw_lexer_expect(lexer, "=");
+        if (block == BLOCK_ENV)
+            note_entry(tsdl->schema, *lexer, key);
         if (block == BLOCK_TRACE && strcmp(key, "byte_order") == 0)
             tsdl->schema->big_endian = gw_tsdl_byte_order(tsdl) == GW_ORDER_BIG;
         else
@@ -65,13 +83,15 @@ static void take_block(struct gw_tsdl *tsdl, enum block block)
     struct gw_schema *schema = tsdl->schema;
     struct gw_clock clock = { .name = "", .frequency = GW_NS_PER_S };
     struct gw_stream_decl stream = { 0 };
-    struct gw_event_decl event = { .stream_id = schema->streams.len ? schema->streams.at[0].id : 0 };
+    struct gw_event_decl event = { .stream_id = schema->streams.len ? schema->streams.at[0].id : 0, .log_level = -1 };
     const struct attribute attributes[] = {
         { BLOCK_EVENT, "name", .text = &event.name },
         { BLOCK_EVENT, "id", .number = &event.id },
         { BLOCK_EVENT, "stream_id", .number = &event.stream_id },
         { BLOCK_EVENT, "context", .type = &event.context },
         { BLOCK_EVENT, "fields", .type = &event.fields },
+        { BLOCK_EVENT, "loglevel", .small = &event.log_level },
+        { BLOCK_EVENT, "model.emf.uri", .text = &event.emf_uri },
         { BLOCK_STREAM, "id", .number = &stream.id },
         { BLOCK_STREAM, "packet.context", .type = &stream.packet_context },
         { BLOCK_STREAM, "event.header", .type = &stream.event_header },
@@ -80,7 +100,10 @@ static void take_block(struct gw_tsdl *tsdl, enum block block)
         { BLOCK_CLOCK, "freq", .number = &clock.frequency },
         { BLOCK_CLOCK, "offset_s", .number = (uint64_t *)&clock.offset_s },
         { BLOCK_CLOCK, "offset", .number = (uint64_t *)&clock.offset_cycles },
-        { BLOCK_CLOCK, "uuid", .text = &schema->info.boot_id },
+        { BLOCK_CLOCK, "uuid", .text = &clock.uuid },
+        { BLOCK_CLOCK, "description", .text = &clock.description },
+        { BLOCK_CLOCK, "precision", .number = &clock.precision },
+        { BLOCK_CLOCK, "absolute", .flag = &clock.is_absolute },
         { BLOCK_TRACE, "uuid", .text = &schema->info.uuid },
         { BLOCK_TRACE, "packet.header", .type = &schema->packet_header },
         { BLOCK_ENV, "hostname", .text = &schema->info.hostname },

@@ -52,6 +52,14 @@ static uint32_t alignment(struct gw_lexer *lexer)
     return (uint32_t)bits;
 }
 
+static uint8_t base_of(const struct gw_lexer *lexer)
+{
+    if (lexer->kind == GW_TOKEN_NUMBER)
+        return lexer->number == 2 || lexer->number == 8 || lexer->number == 16 ? (uint8_t)lexer->number : 0;
+    const char letter = lexer->kind == GW_TOKEN_WORD ? lexer->text[0] : 'd';
+    return strchr("hxXp", letter) ? 16 : letter == 'o' ? 8 : letter == 'b' ? 2 : 0;
+}
+
 static void scalar_attribute(struct gw_tsdl *tsdl, const char *key, struct gw_type *type)
 {
     struct gw_lexer *lexer = &tsdl->lexer;
@@ -70,6 +78,9 @@ static void scalar_attribute(struct gw_tsdl *tsdl, const char *key, struct gw_ty
     } else if (strcmp(key, "encoding") == 0) {
         gw_lexer_take_path(lexer, word);
         type->is_char = strcasecmp(word, "none") != 0;
+    } else if (strcmp(key, "base") == 0) {
+        type->base = base_of(lexer);
+        gw_tsdl_skip_value(tsdl);
     } else if (strcmp(key, "map") == 0) {
         gw_lexer_take_path(lexer, word);
         if (strncmp(word, "clock.", 6) == 0)

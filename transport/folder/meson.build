@@ -1,4 +1,5 @@
 transport_sources += files(
+  'append.c',
   'files.c',
   'find.c',
   'folder.c',

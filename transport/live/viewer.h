@@ -1,5 +1,10 @@
 /* Follows one of a relay's sessions, over one connection after another: decides what to ask, and feeds the answers to
- * the session's traces. No I/O and no clock: its owner moves the wire's bytes and says what time it is. */
+ * the session's traces. No I/O and no clock: its owner moves the wire's bytes and says what time it is.
+ *
+ * The protocol has no seek, so after a reconnection the relay starts from its earliest packet. The viewer skips
+ * through the index without fetching, at one round trip for each packet of the longest stream. A session that it
+ * joins after `lttng stop` and `lttng clear`, and that is never started again, looks like one whose data is out of
+ * reach, and ends with a `detached` gap. */
 #pragma once
 
 #include "transport/live/wire.h"
