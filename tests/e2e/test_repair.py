@@ -13,7 +13,7 @@ from harness import RECORDING, ROOT, analyze, gapwatch, needs_shared, scratch, u
 
 ALL_TWINS = ("forks", "database", "overwrite", "periodic", "pipes", "scheduler-only")
 ALL_PUBLIC = ("multi-domains", "big-endian", "empty-sequence", "session-rotation", "tracefile-rotation", "wget")
-ALL_PUBLIC += ("arm32", "apt", "cat-kernel-ust", "many-threads", "ros2", "sched-switch-deleted", "snapshot-cafe")
+ALL_PUBLIC += ("arm32", "apt", "cat-kernel-ust", "many-threads", "ros2", "sched-switch", "snapshot-cafe")
 IS_THOROUGH = bool(os.environ.get("GAPWATCH_ALL_TRACES"))
 TWINS = ALL_TWINS if IS_THOROUGH else ALL_TWINS[:1]
 PUBLIC = ALL_PUBLIC if IS_THOROUGH else ALL_PUBLIC[:4]

@@ -56,13 +56,13 @@ static json_t *number(const struct gw_type *type, const char *name)
     json_t *mappings = type->label_count ? json_object() : NULL;
     for (size_t i = 0; i < type->label_count; i++)
         json_object_set_new(mappings, type->labels[i].name, ranges_of(type, type->labels[i].name));
-    return json_pack("{ss sI ss si so* so*}", "type",
+    return json_pack("{ss sI ss si si so* so*}", "type",
                      type->kind == GW_TYPE_REAL ? "fixed-length-floating-point-number"
                      : type->is_signed          ? "fixed-length-signed-integer"
                                                 : "fixed-length-unsigned-integer",
                      "length", (json_int_t)type->bits, "byte-order", is_big ? "big-endian" : "little-endian",
-                     "alignment", (int)type->align_bits, "mappings", mappings, "roles",
-                     role_of(name) ? json_pack("[s]", role_of(name)) : NULL);
+                     "alignment", (int)type->align_bits, "preferred-display-base", type->base ? type->base : 10,
+                     "mappings", mappings, "roles", role_of(name) ? json_pack("[s]", role_of(name)) : NULL);
 }
 
 static json_t *location(const char *reference, const struct around *around, const struct gw_type **target)

@@ -1,9 +1,13 @@
 /* The metadata parser and the decoder, on layouts that the recordings do not have. */
+#include "core/file.h"
 #include "monitor/format/words.h"
 #include "tests/support/check.h"
+#include "transport/copy/copy.h"
 #include "transport/ctf/packet.h"
+#include "transport/folder/append.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #define TYPES "typealias integer { size = 8; } := u8; typealias integer { size = 16; } := unsigned short;\n"
 #define TRACE(order) TYPES "trace { byte_order = " order "; };\n"
@@ -45,66 +49,71 @@ static const struct layout {
     const char *name, *metadata, *data;
     size_t len;
     const char *events;
+    const char *copied; /* What babeltrace2 prints of a copy, in short. NULL if the trace is refused. */
 } layouts[] = {
     { "little-endian bit fields",
       TRACE("le") EVENT("integer { size = 3; signed = true; } a; integer { size = 13; } b;"), BYTES("\x0e\x01"),
-      "0: a=-2 b=33;" },
+      "0: a=-2 b=33;", "{a=-2,b=33}" },
     { "big-endian bit fields", TRACE("be") EVENT("integer { size = 3; signed = true; } a; integer { size = 13; } b;"),
-      BYTES("\xc0\x21"), "0: a=-2 b=33;" },
+      BYTES("\xc0\x21"), "0: a=-2 b=33;", "{a=-2,b=33}" },
     { "a word that spans nine bytes",
       TRACE("le") EVENT("integer { size = 4; } a; integer { size = 64; align = 1; } b; integer { size = 4; } c;"),
-      BYTES("\x11\0\0\0\0\0\0\0\x38"), "0: a=1 b=9223372036854775809 c=3;" },
+      BYTES("\x11\0\0\0\0\0\0\0\x38"), "0: a=1 b=9223372036854775809 c=3;", "{a=1,b=9223372036854775809,c=3}" },
     { "a field's own byte order",
       TRACE("le") EVENT("integer { size = 16; byte_order = network; } a; unsigned short b;"), BYTES("\1\2\1\2"),
-      "0: a=258 b=513;" },
+      "0: a=258 b=513;", "{a=258,b=513}" },
     { "alignment after a string", TRACE("le") EVENT("string _s; integer { size = 32; align = 32; } n;"),
-      BYTES("hi\0\xff\7\0\0\0four\0\xff\xff\xff\1\0\0\0"), "0: s=hi n=7;0: s=four n=1;" },
+      BYTES("hi\0\xff\7\0\0\0four\0\xff\xff\xff\1\0\0\0"), "0: s=hi n=7;0: s=four n=1;", "{s='hi',n=7}{s='four',n=1}" },
     { "sequences, also empty ones",
       TRACE("le") EVENT("u8 _n; unsigned short _a[_n]; integer { size = 8; encoding = UTF8; } t[n]; u8 z;"),
-      BYTES("\2\0\0\0\0ok\5\0\6"), "0: n=2 a=[2] t=ok z=5;0: n=0 a=[0] t= z=6;" },
+      BYTES("\2\0\0\0\0ok\5\0\6"), "0: n=2 a=[2] t=ok z=5;0: n=0 a=[0] t= z=6;",
+      "{n=2,a=[0,0],t='ok',z=5}{n=0,a=[],t='',z=6}" },
     { "a variant is skipped by its tag",
       TRACE("le") EVENT("enum : u8 { one, \"two\" = 5 ... 6 } k; variant <k> { u8 one; string _two; } v; u8 z;"),
-      BYTES("\0\1\2\6abc\0\3"), "0: k=0 v= z=2;0: k=6 v= z=3;" },
+      BYTES("\0\1\2\6abc\0\3"), "0: k=0 v= z=2;0: k=6 v= z=3;",
+      "{k=('one':0),v={tag=('option_0':0),value={1}},z=2}{k=('two':6),v={tag=('option_1':1),value={'abc'}},z=3}" },
     { "nested structures, and arrays of them",
       TRACE("le") "struct pair { u8 n; u8 a[n]; }; typedef struct pair pairs[2];" EVENT(
           "struct { u8 x, y; } p; pairs list; u8 z;"),
-      BYTES("\1\2\1\xff\0\7"), "0: p.x=1 p.y=2 list=[2] z=7;" },
+      BYTES("\1\2\1\xff\0\7"), "0: p.x=1 p.y=2 list=[2] z=7;", "{p={x=1,y=2},list=[{n=1,a=[255]},{n=0,a=[]}],z=7}" },
     { "a length in the context",
       TRACE("le") "stream { event.context := struct { u8 n; }; };" EVENT("u8 a[stream.event.context.n]; u8 z;"),
-      BYTES("\2\0\0\7"), "0: n=2 a=[2] z=7;" },
+      BYTES("\2\0\0\7"), "0: n=2 a=[2] z=7;", "{n=2},{a={length=2,items=[0,0]},z=7}" },
     { "floating point",
       TRACE("be")
           EVENT("floating_point { exp_dig = 8; mant_dig = 24; } f; floating_point { exp_dig = 11; mant_dig = 53; } d;"),
-      BYTES("\x3f\xc0\0\0\xc0\x04\0\0\0\0\0\0"), "0: f=1.5 d=-2.5;" },
+      BYTES("\x3f\xc0\0\0\xc0\x04\0\0\0\0\0\0"), "0: f=1.5 d=-2.5;", "{f=1.5,d=-2.5}" },
     { "a short timestamp wraps, and an extended one resets the clock", TRACE("le") COMPACT EVENT("u8 a;"),
       BYTES("\xe0\xff\xff\xff\1\x20\0\0\0\2\x1f\0\0\0\0\0\0\0\0\1\0\0\0\3"),
-      "134217727: a=1;134217729: a=2;4294967296: a=3;" },
+      "134217727: a=1;134217729: a=2;4294967296: a=3;", "{a=1}{a=2}{a=3}" },
     { "a clock has a frequency and an offset",
       TRACE("le") "clock { name = c; freq = 1000; offset_s = -1; offset = 3000; };" COMPACT EVENT("u8 a;"),
-      BYTES("\xa0\0\0\0\1"), "2005000000: a=1;" },
+      BYTES("\xa0\0\0\0\1"), "2005000000: a=1;", "{a=1}" },
     { "an event past the packet's end", TRACE("le") EVENT("u8 n; u8 a[n];"), BYTES("\1\0\xff\0"),
       "0: n=1 a=[1];an event runs past the end of its packet" },
     { "an id that is not declared", TRACE("le") COMPACT EVENT("u8 a;"), BYTES("\3\0\0\0\1"),
       "event id 3 is not in the metadata" },
     { "two uses of one type keep their lengths apart",
       TRACE("le") "struct count { u8 n; };" EVENT("struct count p, q; u8 a[p.n];"), BYTES("\1\2\0"),
-      "0: p.n=1 q.n=2 a=[1];" },
+      "0: p.n=1 q.n=2 a=[1];", "{p={n=1},q={n=2},a={length=1,items=[0]}}" },
     { "CTF 2: names keep their underscores and dots", CTF2(U8("_n") U8("a.b") MEMBER("c", BLOB("{'path':['a.b']}"))),
-      BYTES("\1\2xy"), "0: _n=1 a.b=2 c=[2];" },
+      BYTES("\1\2xy"), "0: _n=1 a.b=2 c=[2];", "{_n=1,a_2eb=2,c=[120,121]}" },
     { "CTF 2: integers of variable length",
       CTF2(MEMBER("u", "{'type':'variable-length-unsigned-integer'}")
                MEMBER("s", "{'type':'variable-length-signed-integer'}")
                    MEMBER("n", "{'type':'variable-length-unsigned-integer'}") MEMBER("b", BLOB("{'path':['n']}"))),
-      BYTES("\xe5\x8e\x26\xc0\xbb\x78\x81\0x"), "0: u=624485 s=-123456 n=1 b=[1];" },
+      BYTES("\xe5\x8e\x26\xc0\xbb\x78\x81\0x"), "0: u=624485 s=-123456 n=1 b=[1];",
+      "{u=624485,s=-123456,n=1,b=[120]}" },
     { "CTF 2: bits in reverse, and a number too wide to read",
       CTF2(MEMBER("r", UINT(8, ",'bit-order':'last-to-first'")) MEMBER("w", UINT(72, "")) U8("z")),
-      BYTES("\003123456789\7"), "0: r=192 w= z=7;" },
+      BYTES("\003123456789\7"), "0: r=192 w= z=7;", "{r=192,w={bytes=[49,50,51,52,53,54,55,56,57]},z=7}" },
     { "CTF 2: strings of every kind",
       CTF2(MEMBER("a", "{'type':'null-terminated-string'}") MEMBER("b", CLASS("static-length-string", "'length':3"))
                U8("n") MEMBER("c", CLASS("dynamic-length-string",
                                          "'length-field-location':{'origin':'event-record-payload','path':['n']}"))
                    MEMBER("w", CLASS("null-terminated-string", "'encoding':'utf-16le'")) U8("z")),
-      BYTES("hi\0ok\0\2nox\0\0y\0\0\7"), "0: a=hi b=ok n=2 c=no w= z=7;" },
+      BYTES("hi\0ok\0\2nox\0\0y\0\0\7"), "0: a=hi b=ok n=2 c=no w= z=7;",
+      "{a='hi',b='ok',n=2,c='no',w='x\u7900',z=7}" },
     { "CTF 2: an optional field, by a boolean or by ranges",
       CTF2(
           MEMBER("on", CLASS("fixed-length-boolean", "'byte-order':'big-endian','length':8"))
@@ -113,30 +122,37 @@ static const struct layout {
                   CLASS("optional",
                         "'selector-field-location':{'path':['on']},'selector-field-ranges':[[2,3]],'field-class':'u8'"))
                   U8("z")),
-      BYTES("\0\7\1x\6\2xy\5"), "0: on=0 a= b= z=7;0: on=1 a= b= z=6;0: on=2 a= b= z=5;" },
+      BYTES("\0\7\1x\6\2xy\5"), "0: on=0 a= b= z=7;0: on=1 a= b= z=6;0: on=2 a= b= z=5;",
+      "{on=0,a={tag=('option_1':1),value={{}}},b={tag=('option_1':1),value={{}}},z=7}{on=1,a={tag=('option_0':0),value="
+      "{120}},b={tag=('option_1':1),value={{}}},z=6}{on=2,a={tag=('option_0':0),value={120}},b={tag=('option_0':0),"
+      "value={121}},z=5}" },
     { "CTF 2: ranges past 2^63",
       CTF2(MEMBER("k", UINT(64, ",'mappings':{'18446744073709551615':[[9223372036854775808,18446744073709551615]]}"))
                MEMBER("v", VARIANT("k", OPTION("[[9223372036854775808,18446744073709551615]]", "'u8'"))) U8("z")),
-      BYTES("\0\0\0\0\0\0\0\x80x\7"), "0: k=9223372036854775808 v= z=7;" },
+      BYTES("\0\0\0\0\0\0\0\x80x\7"), "0: k=9223372036854775808 v= z=7;",
+      "{k=('18446744073709551615':9223372036854775808),v={tag=('option_0':0),value={120}},z=7}" },
     { "CTF 2: a length in whichever option was chosen",
       CTF2(U8("k")
                MEMBER("v", VARIANT("k", OPTION("[[0,0]]", STRUCT(U8("n"))) OPTION("[[1,1]]", STRUCT(U8("x") U8("n")))))
                    MEMBER("b", BLOB("{'path':['v','n']}"))),
-      BYTES("\0\1a\1x\2ab"), "0: k=0 v= b=[1];0: k=1 v= b=[2];" },
+      BYTES("\0\1a\1x\2ab"), "0: k=0 v= b=[1];0: k=1 v= b=[2];",
+      "{k=0,v={tag=('option_0':0),value={{n=1}}},b={length=1,items=[97]}}{k=1,v={tag=('option_1':1),value={{x=120,n=2}}"
+      "},b={length=2,items=[97,98]}}" },
     { "CTF 2: a length in the current item, and in a parent",
       CTF2(U8("m") MEMBER("a", CLASS("static-length-array",
                                      "'length':2,'element-field-class':" STRUCT(
                                          U8("n") MEMBER("b", BLOB("{'origin':'event-record-payload','path':['a','n']}"))
                                              MEMBER("c", BLOB("{'path':[null,'m']}"))))) U8("z")),
-      BYTES("\1\2bbc\0c\7"), "0: m=1 a=[2] z=7;" },
+      BYTES("\1\2bbc\0c\7"), "0: m=1 a=[2] z=7;",
+      "{m=1,a=[{n=2,b=[98,98],c={length=1,items=[99]}},{n=0,b=[],c={length=1,items=[99]}}],z=7}" },
     { "CTF 2: an array's alignment is not its items'",
       CTF2(U8("n") MEMBER(
           "a", CLASS("dynamic-length-array",
                      "'minimum-alignment':32,'length-field-location':{'path':['n']},'element-field-class':'u8'"))
                U8("z")),
-      BYTES("\2...ab\7"), "0: n=2 a=[2] z=7;" },
+      BYTES("\2...ab\7"), "0: n=2 a=[2] z=7;", "{n=2,a=[97,98],z=7}" },
     { "CTF 2: headers go by roles, and not by names", PREAMBLE CLOCKS MISNAMED_STREAM EVENT2(MEMBER("a", UINT(8, ""))),
-      BYTES("\x30\0\1\5\0\7padding"), "2262000000: a=7;" },
+      BYTES("\x30\0\1\5\0\7padding"), "2262000000: a=7;", "{a=7}" },
     { "an event of no size", TRACE("le") EVENT(""), BYTES("\0"), "0:;an event has no size" },
 };
 
@@ -169,12 +185,18 @@ static int load(struct gw_decoder *decoder, const char *metadata, size_t len, st
 }
 
 /* Turns what the macros of CTF 2 give into JSON. */
-static int load_text(struct gw_decoder *decoder, const char *metadata, struct bound *bound, struct gw_error *err)
+static struct gw_text expand(const char *metadata)
 {
     struct gw_text text = { 0 };
     for (const char *at = metadata; *at; at++)
         if (strncmp(at, ",]", 2) != 0)
             gw_text_add(&text, *at == '\'' ? "\"" : at, 1);
+    return text;
+}
+
+static int load_text(struct gw_decoder *decoder, const char *metadata, struct bound *bound, struct gw_error *err)
+{
+    const struct gw_text text = expand(metadata);
     const int rc = load(decoder, text.at, text.len, bound, err);
     free(text.at);
     return rc;
@@ -213,6 +235,41 @@ static void test_layout(void **state)
     gw_cursor_fini(&cursor);
     gw_packet_unref(packet);
     gw_decoder_fini(&decoder);
+}
+
+static void write_file(const char *folder, const char *name, const char *bytes, size_t len)
+{
+    char *path = gw_format("%s/%s", folder, name);
+    assert_int_equal(gw_file_append(path, bytes, len, &(struct gw_error){ 0 }), 0);
+    free(path);
+}
+
+static void babeltrace_reads_a_copy_of_the_layout(void **state)
+{
+    const struct layout *layout = *state;
+    char original[] = "/tmp/gapwatch-ctf-XXXXXX", copy[] = "/tmp/gapwatch-ctf-XXXXXX", printed[512] = "";
+    assert_true(mkdtemp(original) && mkdtemp(copy));
+    const struct gw_text metadata = expand(layout->metadata);
+    write_file(original, "metadata", metadata.at, metadata.len);
+    write_file(original, "stream", layout->data, layout->len);
+    struct gw_finder finder = { 0 };
+    struct gw_error err = { 0 };
+    assert_int_equal(gw_finder_search(&finder, original, &err), 0);
+    const int rc = gw_copy_write(&(struct gw_copy_opts){ finder.traces.at, copy }, &(struct gw_copy_totals){ 0 }, &err);
+    char *command = gw_format("babeltrace2 %s 2>&1 | sed -E 's/^.* e: | |gapwatch_|container = |\\[[0-9]+] =//g' | "
+                              "tr -d '\\n' | tr '\"' \\'",
+                              copy);
+    FILE *output = popen(command, "r"); /* NOLINT(cert-env33-c) */
+    printed[fread(printed, 1, sizeof printed - 1, output)] = '\0';
+    pclose(output);
+    gw_folder_remove(original);
+    gw_folder_remove(copy);
+    gw_finder_fini(&finder);
+    free(command);
+    free(metadata.at);
+    assert_int_equal(rc, layout->copied ? 0 : -1);
+    if (layout->copied)
+        assert_string_equal(printed, layout->copied);
 }
 
 #define NEST4(inner) "struct { struct { struct { struct { " inner " } a; } a; } a; } a;"
@@ -336,6 +393,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = { cmocka_unit_test(a_second_copy_adds_only_what_is_new),
                                         cmocka_unit_test(a_faulty_event_class_costs_only_itself) };
-    return RUN_ROWS(test_layout, layouts) + RUN_ROWS(test_mistake, mistakes) +
-           RUN_ROWS(packets_can_end_anywhere_in_the_text, framings) + cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_ROWS(test_layout, layouts) + RUN_ROWS(babeltrace_reads_a_copy_of_the_layout, layouts) +
+           RUN_ROWS(test_mistake, mistakes) + RUN_ROWS(packets_can_end_anywhere_in_the_text, framings) +
+           cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -54,7 +54,8 @@ static void fill(struct copy *copy, struct placed *placed)
         return;
     struct gw_text body = { 0 };
     gw_filler_fill(&copy->filler, placed->insertion, &placed->kind->layout, &body);
-    placed->event = gw_kind_event(placed->kind, gw_channel_cycles(placed->kind->channel, placed->insertion->time_ns), &body);
+    placed->event =
+        gw_kind_event(placed->kind, gw_channel_cycles(placed->kind->channel, placed->insertion->time_ns), &body);
     placed->event.id = gw_kind_inferred_id(placed->kind);
     placed->event.body = gw_arena_copy(&copy->bodies, body.at, body.len, 1);
     placed->kind->is_inferred = true;
@@ -91,8 +92,10 @@ static void on_error(void *ctx, const struct gw_error *err)
 /* LTTng's name for the stream, unless another has it. */
 static char *path_of(struct copy *copy, const struct gw_stream_status *status)
 {
-    char *path = gw_format("%s/%.200s_%u", copy->opts->folder, status->channel, status->cpu == GW_NONE ? 0 : status->cpu);
-    for (uint32_t number = status->index; gw_map_get(&copy->taken_names, gw_hash_bytes(path, strlen(path))) != GW_NONE;) {
+    char *path =
+        gw_format("%s/%.200s_%u", copy->opts->folder, status->channel, status->cpu == GW_NONE ? 0 : status->cpu);
+    for (uint32_t number = status->index;
+         gw_map_get(&copy->taken_names, gw_hash_bytes(path, strlen(path))) != GW_NONE;) {
         free(path);
         path = gw_format("%s/stream_%u", copy->opts->folder, number++);
     }
@@ -105,12 +108,12 @@ static struct stream *add_stream(struct copy *copy, const struct gw_stream_statu
 {
     const struct gw_channel *channel = first->channel;
     struct stream *stream = GW_NEW(struct stream);
-    stream->track = (struct gw_track){
-        path_of(copy, status),
-        { channel, copy->uuid, gw_channel_has(channel, GW_PACKET_INSTANCE) ? first->instance : status->index,
-          .sequence = first->sequence },
-        .err = copy->err, .running_tid = -1
-    };
+    stream->track = (struct gw_track){ path_of(copy, status),
+                                       { channel, copy->uuid,
+                                         gw_channel_has(channel, GW_PACKET_INSTANCE) ? first->instance : status->index,
+                                         .sequence = first->sequence },
+                                       .err = copy->err,
+                                       .running_tid = -1 };
     gw_map_put(&copy->stream_of_cpu, gw_hash(channel->index + 1, first->cpu), status->index);
     if (gw_map_get(&copy->stream_of_cpu, gw_hash(channel->index + 1, GW_NONE)) == GW_NONE)
         gw_map_put(&copy->stream_of_cpu, gw_hash(channel->index + 1, GW_NONE), status->index);
@@ -155,7 +158,8 @@ static bool goes_before(const struct stream *stream, const struct placed *placed
 /* Adds what was inferred before an event, or with no body, up to a time. */
 static void add_inferred(struct copy *copy, struct stream *stream, const struct gw_copied_event *next)
 {
-    while (stream->pending_at < stream->pending.len && goes_before(stream, stream->pending.at[stream->pending_at], next)) {
+    while (stream->pending_at < stream->pending.len &&
+           goes_before(stream, stream->pending.at[stream->pending_at], next)) {
         struct placed *placed = stream->pending.at[stream->pending_at++];
         fill(copy, placed);
         placed->event.cycles = GW_MAX(placed->event.cycles, stream->track.now_cycles);
@@ -168,7 +172,8 @@ static void copy_context(struct copy *copy, struct stream *stream, const struct 
 {
     uint8_t bytes[GW_PACKET_HEADER_BYTES_MAX + GW_DATA_SLACK_BYTES] = { 0 };
     struct gw_error err = { 0 };
-    if (packet->path && gw_file_read(packet->path, packet->offset, bytes, (size_t)(packet->info.header_bits + 7) / 8, &err) < 0) {
+    if (packet->path &&
+        gw_file_read(packet->path, packet->offset, bytes, (size_t)(packet->info.header_bits + 7) / 8, &err) < 0) {
         on_error(copy, &err);
         return;
     }

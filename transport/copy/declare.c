@@ -49,7 +49,8 @@ static void put_range(struct gw_text *out, const struct gw_label *range, bool is
 
 static void put_option_labels(struct gw_text *out, const struct gw_type *variant, bool is_signed)
 {
-    for (const struct gw_member *option = variant->members; option < variant->members + variant->member_count; option++) {
+    for (const struct gw_member *option = variant->members; option < variant->members + variant->member_count;
+         option++) {
         for (size_t i = 0; i < option->range_count; i++) {
             gw_text_put(out, "\"");
             put_name(out, option->name);
@@ -85,7 +86,7 @@ static void put_members(struct gw_text *out, const struct gw_node *node)
 {
     if (!node)
         return;
-    GW_EACH_MEMBER(member, node)
+    GW_EACH_MEMBER (member, node)
         if (!member->is_dropped)
             put_member(out, member, member->name, false);
 }
@@ -98,7 +99,7 @@ static void put_wrapped_variant(struct gw_text *out, const struct gw_node *node)
         gw_text_printf(out, "option_%zu = %zu, ", i, i);
     gw_text_put(out, "} gapwatch_tag;\n\tvariant <gapwatch_tag> {\n");
     size_t option = 0;
-    GW_EACH_MEMBER(member, node) {
+    GW_EACH_MEMBER (member, node) {
         char name[32];
         snprintf(name, sizeof name, "option_%zu", option++);
         put_member(out, member, name, false);
@@ -193,8 +194,8 @@ void gw_declare_trace(struct gw_text *out, const struct gw_schema *schema, const
     gw_text_put(out, "/* CTF 1.8 */\n\ntrace {\nmajor = 1;\nminor = 8;\nbyte_order = le;\nuuid = \"");
     for (size_t i = 0; i < GW_UUID_BYTES; i++)
         gw_text_printf(out, "%s%02x", i >= 4 && i <= 10 && i % 2 == 0 ? "-" : "", uuid[i]);
-    gw_text_put(out, "\";\npacket.header := struct {\n\t" U32 " magic;\n\t" U8 " uuid[16];\n\t" U64 " stream_id;\n\t" U64
-                     " stream_instance_id;\n};\n};\n\nenv {\n");
+    gw_text_put(out, "\";\npacket.header := struct {\n\t" U32 " magic;\n\t" U8 " uuid[16];\n\t" U64
+                     " stream_id;\n\t" U64 " stream_instance_id;\n};\n};\n\nenv {\n");
     for (size_t i = 0; i < schema->environment.len; i++) {
         const struct gw_environment_entry *entry = &schema->environment.at[i];
         if (entry->name[0] && !is_among(entry->name, entry + 1, schema->environment.len - i - 1) &&

@@ -150,7 +150,7 @@ static bool put_known(const struct job *job, const char *name, struct gw_node *n
 static void fill(const struct job *job, struct gw_node *structure, const char *outer)
 {
     struct gw_text *unknown = &job->filler->unknown;
-    GW_EACH_MEMBER(member, structure) {
+    GW_EACH_MEMBER (member, structure) {
         char name[256];
         snprintf(name, sizeof name, "%.120s%s%.120s", outer, outer[0] ? "." : "", gw_plain_name(member->name));
         if (member->type->kind == GW_TYPE_STRUCT) {

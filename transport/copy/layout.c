@@ -22,7 +22,7 @@ static bool is_in_sight(const struct builder *builder, const struct gw_type *typ
         const struct gw_node *around = &builder->layout->nodes[builder->locator.frames[i].spot.node];
         if (around->type->kind != GW_TYPE_STRUCT)
             continue;
-        GW_EACH_MEMBER(member, around)
+        GW_EACH_MEMBER (member, around)
             if (member == source)
                 return !source->is_dropped;
         if (type->location || strchr(type->reference, '.'))
@@ -31,12 +31,20 @@ static bool is_in_sight(const struct builder *builder, const struct gw_type *typ
     return false;
 }
 
+static bool has_label(const struct gw_type *tag, const char *name)
+{
+    size_t i = 0;
+    while (i < tag->label_count && strcmp(tag->labels[i].name, name) != 0)
+        i++;
+    return i < tag->label_count;
+}
+
 /* CTF 1.8 chooses an option by the name of a label. A tag of CTF 2 is given those of one variant's options. */
 static bool can_label(const struct gw_node *variant)
 {
     const struct gw_type *type = variant->type;
-    for (size_t i = 0; type->location && i < type->member_count; i++)
-        if (!type->members[i].name[0] || !type->members[i].range_count)
+    for (const struct gw_member *option = type->members; option < type->members + type->member_count; option++)
+        if (type->location ? !option->name[0] || !option->range_count : !has_label(variant->source->type, option->name))
             return false;
     return !type->location || variant->source->variant == variant;
 }
@@ -93,7 +101,8 @@ static void name_scopes(struct gw_layout *layout, const struct gw_schema *schema
                         size_t count)
 {
     const struct gw_spot last = gw_scope_spot(scopes, count - 1);
-    *layout = (struct gw_layout){ schema, gw_alloc(last.node + (last.type ? last.type->nodes : 1), sizeof(struct gw_node)) };
+    *layout =
+        (struct gw_layout){ schema, gw_alloc(last.node + (last.type ? last.type->nodes : 1), sizeof(struct gw_node)) };
     for (size_t i = 0; i < count; i++)
         if (scopes[i].type)
             name_nodes(layout->scopes[i] = &layout->nodes[gw_scope_spot(scopes, i).node], scopes[i].type, "");
@@ -130,7 +139,7 @@ void gw_layout_of_packet(struct gw_layout *layout, const struct gw_schema *schem
                                        { "stream.packet.context", channel->decl.packet_context } };
     name_scopes(layout, schema, scopes, GW_COUNT(scopes));
     if (layout->scopes[1]) {
-        GW_EACH_MEMBER(member, layout->scopes[1]) {
+        GW_EACH_MEMBER (member, layout->scopes[1]) {
             member->is_dropped = member->type->roles != 0;
             for (size_t i = 0; i < GW_COUNT(own); i++)
                 member->is_dropped |= strcmp(gw_plain_name(member->name), own[i]) == 0;
@@ -148,7 +157,7 @@ struct gw_node *gw_node_member(struct gw_node *structure, const char *name)
 {
     if (!structure)
         return NULL;
-    GW_EACH_MEMBER(member, structure)
+    GW_EACH_MEMBER (member, structure)
         if (strcmp(gw_plain_name(member->name), name) == 0)
             return member;
     return NULL;
@@ -172,7 +181,7 @@ static const struct gw_label *ranges_of(const struct gw_node *variant, size_t op
 static struct gw_node *choose(struct gw_node *variant, struct gw_text *out)
 {
     size_t option = 0, count;
-    GW_EACH_MEMBER(member, variant) {
+    GW_EACH_MEMBER (member, variant) {
         for (const struct gw_label *range = ranges_of(variant, option, &count); count--; range++) {
             if (variant->source->value - range->low > range->high - range->low || !chooses(variant, option, range))
                 continue;
@@ -292,7 +301,7 @@ static void copy(struct copier *copier, struct gw_node *node)
         }
         break;
     case GW_TYPE_STRUCT:
-        GW_EACH_MEMBER(member, node)
+        GW_EACH_MEMBER (member, node)
             copy(copier, member);
         break;
     case GW_TYPE_ARRAY:
@@ -351,7 +360,7 @@ void gw_layout_blank(struct gw_node *node, struct gw_text *out)
         gw_put_number(out, 0, 1);
         break;
     case GW_TYPE_STRUCT:
-        GW_EACH_MEMBER(member, node)
+        GW_EACH_MEMBER (member, node)
             gw_layout_blank(member, out);
         break;
     case GW_TYPE_ARRAY:

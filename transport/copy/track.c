@@ -41,10 +41,12 @@ void gw_track_close(struct gw_track *track, uint64_t end_cycles, uint64_t events
     /* A size that is a power of two would pass for a full sub-buffer. */
     gw_put_number(packet, 0, !(packet->len & (packet->len - 1)));
     head->packet_bytes = packet->len;
-    packet->len = 0;
-    gw_put_packet_head(packet, head);
+    struct gw_text start = { 0 };
+    gw_put_packet_head(&start, head);
+    memcpy(packet->at, start.at, start.len);
+    free(start.at);
     if (!track->err->text[0])
-        gw_file_append(track->path, packet->at, (size_t)head->packet_bytes, track->err);
+        gw_file_append(track->path, packet->at, packet->len, track->err);
     head->sequence++;
     free(packet->at);
     *packet = (struct gw_text){ 0 };

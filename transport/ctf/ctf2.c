@@ -79,7 +79,8 @@ static void read_trace(struct gw_ctf2 *parser, const json_t *fragment)
     info->tracer_major = small_number(environment, "tracer_major");
     info->tracer_minor = small_number(environment, "tracer_minor");
     info->tracer_patch = small_number(environment, "tracer_patchlevel");
-    for (void *at = json_object_iter((json_t *)environment); at; at = json_object_iter_next((json_t *)environment, at)) {
+    for (void *at = json_object_iter((json_t *)environment); at;
+         at = json_object_iter_next((json_t *)environment, at)) {
         const json_t *value = json_object_iter_value(at);
         if (json_is_string(value) || json_is_integer(value))
             gw_schema_add_entry(parser->schema, json_object_iter_key(at), json_string_value(value),
@@ -92,10 +93,12 @@ static void read_clock(struct gw_ctf2 *parser, const json_t *fragment)
     const json_t *offset =
         gw_ctf2_get(parser, fragment, either_key(fragment, "offset-from-origin", "offset"), JSON_OBJECT);
     const char *name = text_of(parser, fragment, either_key(fragment, "id", "name"));
-    const struct gw_clock clock = { name ? name : "", gw_ctf2_number(parser, fragment, "frequency", 0),
+    const struct gw_clock clock = { name ? name : "",
+                                    gw_ctf2_number(parser, fragment, "frequency", 0),
                                     (int64_t)gw_ctf2_number(parser, offset, "seconds", 0),
                                     (int64_t)gw_ctf2_number(parser, offset, "cycles", 0),
-                                    text_of(parser, fragment, "uid"), text_of(parser, fragment, "description"),
+                                    text_of(parser, fragment, "uid"),
+                                    text_of(parser, fragment, "description"),
                                     (uint64_t)json_integer_value(json_object_get(fragment, "precision")),
                                     json_is_string(json_object_get(fragment, "origin")) };
     parser->failed = parser->failed || gw_schema_add_clock(parser->schema, &clock, parser->err) < 0;
@@ -117,10 +120,10 @@ static void read_stream(struct gw_ctf2 *parser, const json_t *fragment)
 
 static int log_level_of(const char *name)
 {
-    static const char *const levels[] = { "emergency",     "alert",        "critical",   "error",
-                                          "warning",       "notice",       "info",       "debug:system",
-                                          "debug:program", "debug:process", "debug:module", "debug:unit",
-                                          "debug:function", "debug:line",  "debug" };
+    static const char *const levels[] = { "emergency",      "alert",         "critical",     "error",
+                                          "warning",        "notice",        "info",         "debug:system",
+                                          "debug:program",  "debug:process", "debug:module", "debug:unit",
+                                          "debug:function", "debug:line",    "debug" };
     for (size_t i = 0; name && i < GW_COUNT(levels); i++)
         if (strcmp(name, levels[i]) == 0)
             return (int)i;

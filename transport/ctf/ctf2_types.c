@@ -195,7 +195,10 @@ static const struct gw_type *bytes(struct gw_ctf2 *parser, const json_t *cls, co
 static const struct gw_type *string(struct gw_ctf2 *parser, const json_t *cls, const char *kind)
 {
     (void)kind;
-    return finish(parser, &(struct gw_type){ GW_TYPE_STRING, .align_bits = 8, .bits = wide_unit_bits(parser, cls) });
+    const char *encoding = json_string_value(json_object_get(cls, "encoding"));
+    const enum gw_byte_order order = encoding && strstr(encoding, "be") ? GW_ORDER_BIG : GW_ORDER_LITTLE;
+    return finish(parser,
+                  &(struct gw_type){ GW_TYPE_STRING, order, .align_bits = 8, .bits = wide_unit_bits(parser, cls) });
 }
 
 static const struct gw_type *structure(struct gw_ctf2 *parser, const json_t *cls, const char *kind)
@@ -220,7 +223,8 @@ static struct gw_member option(struct gw_ctf2 *parser, const json_t *given, cons
     struct gw_label *labels = gw_arena_alloc(&parser->schema->arena, json_array_size(ranges), sizeof *labels);
     read_ranges(parser, ranges, "", labels);
     const char *name = json_string_value(json_object_get(given, "name"));
-    return (struct gw_member){ name ? member_name(parser, name) : "", gw_ctf2_type(parser, given, "field-class"), labels, json_array_size(ranges) };
+    return (struct gw_member){ name ? member_name(parser, name) : "", gw_ctf2_type(parser, given, "field-class"),
+                               labels, json_array_size(ranges) };
 }
 
 static const struct gw_type *variant(struct gw_ctf2 *parser, const json_t *cls, const char *kind)

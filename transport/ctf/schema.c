@@ -134,8 +134,9 @@ int gw_schema_add_clock(struct gw_schema *schema, const struct gw_clock *clock, 
 void gw_schema_add_entry(struct gw_schema *schema, const char *name, const char *text, int64_t number)
 {
     if (schema->environment.len < ENTRIES_MAX)
-        *GW_PUSH(schema->environment) = (struct gw_environment_entry){
-            gw_arena_strdup(&schema->arena, name), text ? gw_arena_strdup(&schema->arena, text) : NULL, number };
+        *GW_PUSH(schema->environment) =
+            (struct gw_environment_entry){ gw_arena_strdup(&schema->arena, name),
+                                           text ? gw_arena_strdup(&schema->arena, text) : NULL, number };
 }
 
 const struct gw_clock *gw_schema_find_clock(const struct gw_schema *schema, const char *name)

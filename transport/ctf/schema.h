@@ -128,7 +128,8 @@ const struct gw_type *gw_schema_find_type(const struct gw_schema *schema, const 
 int gw_schema_add_clock(struct gw_schema *schema, const struct gw_clock *clock, struct gw_error *err);
 const struct gw_clock *gw_schema_find_clock(const struct gw_schema *schema, const char *name); /* The last, or NULL. */
 
-void gw_schema_add_entry(struct gw_schema *schema, const char *name, const char *text, int64_t number); /* Copies them. */
+void gw_schema_add_entry(struct gw_schema *schema, const char *name, const char *text,
+                         int64_t number); /* Copies them. */
 
 /* Fails once the schema has taken more memory or work than it may. */
 int gw_schema_check_limits(const struct gw_schema *schema, struct gw_error *err);
