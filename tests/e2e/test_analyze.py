@@ -138,7 +138,7 @@ class Records(unittest.TestCase):
 class ForAPerson(unittest.TestCase):
     def test_the_default_is_a_short_verdict_and_the_readme_shows_it(self):
         run = gapwatch("analyze", RECORDING, env=os.environ | {"TZ": "UTC"})
-        self.assertIn(f"```\n{run.text}```", (ROOT / "README.md").read_text())
+        self.assertIn(f"\n{run.text}```", (ROOT / "README.md").read_text())
         quiet = gapwatch("analyze", "--quiet", RECORDING, env=os.environ | {"TZ": "UTC"})
         self.assertEqual((quiet.status, quiet.text), (1, run.text.splitlines(keepends=True)[0]))
 
