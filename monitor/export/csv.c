@@ -9,7 +9,8 @@
 
 #define HEADER                                                                                                 \
     "type,source,trace,model,tid,comm,key,cpu,state,event,detail,begin,begin_ns,end_ns,duration_ns,certainty," \
-    "confidence,gap,cause,channel,events_lost,packets_lost,cpu_min_ns,cpu_estimate_ns,cpu_max_ns\r\n"
+    "confidence,gap,cause,channel,events_lost,packets_lost,cpu_min_ns,cpu_estimate_ns,cpu_max_ns,"             \
+    "recovery,events_recovered\r\n"
 
 /* What differs between the types of record. */
 struct row {
@@ -21,6 +22,7 @@ struct row {
     uint64_t gap_id;
     const struct gw_gap *gap;
     const struct gw_thread_totals *totals;
+    const struct gw_recovery *recovery;
 };
 
 struct table {
@@ -134,6 +136,10 @@ static struct row row_of(const struct gw_stored *stored)
         row.gap = stored->record;
         row.gap_id = row.gap->id;
         row.subject.cpu = row.gap->cpu;
+    } else if (stored->type == GW_OUT_RECOVERY) {
+        row.recovery = stored->record;
+        row.gap_id = row.recovery->gap;
+        row.subject.cpu = row.recovery->cpu;
     } else if (stored->type == GW_OUT_THREAD) {
         row.totals = stored->record;
         row.subject.tid = row.totals->tid;
@@ -196,6 +202,8 @@ static bool on_record(void *ctx, const struct gw_stored *stored)
     put_signed(out, row.totals ? row.totals->cpu_min_ns : 0, row.totals);
     put_signed(out, row.totals ? row.totals->cpu_estimate_ns : 0, row.totals);
     put_signed(out, row.totals ? row.totals->cpu_max_ns : 0, row.totals);
+    put_name(table, row.recovery ? gw_recovery_result_name(row.recovery->result) : NULL);
+    put_count(out, row.recovery ? row.recovery->events_recovered : GW_COUNT_UNKNOWN);
     gw_text_put(out, "\r\n");
     table->job->records++;
     return gw_export_spill(table->job);

@@ -12,7 +12,9 @@
 #include <unistd.h>
 
 #define SPILL_BYTES (256 << 10)
-#define TIMELINE (1U << GW_OUT_GAP | 1U << GW_OUT_INCOHERENCE | 1U << GW_OUT_INFERRED | 1U << GW_OUT_INTERVAL)
+#define TIMELINE                                                                                   \
+    (1U << GW_OUT_GAP | 1U << GW_OUT_RECOVERY | 1U << GW_OUT_INCOHERENCE | 1U << GW_OUT_INFERRED | \
+     1U << GW_OUT_INTERVAL)
 #define TABULAR (TIMELINE | 1U << GW_OUT_THREAD | 1U << GW_OUT_ALERT)
 
 void gw_export_value(struct gw_text *out, const struct gw_datum *datum)
@@ -126,7 +128,7 @@ static int check_usage(const struct gw_export_settings *settings, unsigned recor
     if (!store || !settings->format || !settings->output)
         return GW_FAIL(err, "usage: gapwatch export STORE --format csv|perfetto --output PATH");
     if (records && !(records & (is_csv ? TABULAR : TIMELINE)))
-        return GW_FAIL(err, "--records: this format takes gap, incoherence, inferred%s",
+        return GW_FAIL(err, "--records: this format takes gap, recovery, incoherence, inferred%s",
                        is_csv ? ", interval, thread and alert" : " and interval");
     if (!is_csv && strcmp(settings->output, "-") == 0 && isatty(STDOUT_FILENO))
         return GW_FAIL(err, "a Perfetto trace is binary; give --output a file");

@@ -2,6 +2,7 @@
 #include "monitor/answers/filter.h"
 #include "monitor/export/protobuf.h"
 #include "monitor/export/schedule.h"
+#include "monitor/format/models.h"
 #include "monitor/format/words.h"
 
 #include <inttypes.h>
@@ -213,12 +214,28 @@ static void put_gap(struct perfetto *perfetto, const struct gw_origin *origin, c
     end_slice(perfetto, track, gap->end_ns);
 }
 
+static void put_recovery(struct perfetto *perfetto, const struct gw_origin *origin, const struct gw_recovery *it)
+{
+    struct gw_text *out = &perfetto->job->out;
+    const uint32_t track =
+        find_room(perfetto, find_cpu(perfetto, origin, it->cpu), "recoveries", it->begin_ns, it->end_ns);
+    gw_text_put(&perfetto->name, gw_words_recovery(it->result));
+    begin_event(perfetto, SLICE_BEGIN, track, it->begin_ns);
+    note_gap(out, it->gap);
+    note_text(out, "result", gw_recovery_result_name(it->result));
+    note_count(out, "events_recovered", it->events_recovered);
+    end_slice(perfetto, track, it->end_ns);
+}
+
 static void put_incoherence(struct perfetto *perfetto, const struct gw_origin *origin, const struct gw_incoherence *it)
 {
     struct gw_text *out = &perfetto->job->out;
     const uint32_t track = find_track(perfetto, find_cpu(perfetto, origin, it->cpu), "incoherences");
     gw_text_printf(&perfetto->name, "incoherence: %s", it->event);
     begin_event(perfetto, INSTANT, track, it->time_ns);
+    gw_words_incoherence(&perfetto->name, it);
+    note_text(out, "meaning", gw_text_string(&perfetto->name));
+    perfetto->name.len = 0;
     note_text(out, "model", it->subject.model);
     note_count(out, "tid", (uint64_t)it->subject.tid);
     note_text(out, "believed", gw_words_state(it->state, &it->detail).text);
@@ -241,19 +258,21 @@ static void put_inferred(struct perfetto *perfetto, const struct gw_origin *orig
     end_packet(perfetto);
 }
 
-static bool is_one_of(const char *name, const char *first, const char *second)
+/* Perfetto draws these two from the schedule. */
+static bool is_scheduled(enum gw_kernel_model model)
 {
-    return strcmp(name, first) == 0 || strcmp(name, second) == 0;
+    return model == GW_MODEL_THREAD || model == GW_MODEL_CPU;
 }
 
-static uint32_t find_lane(struct perfetto *perfetto, const struct gw_origin *origin, const struct gw_interval *interval)
+static uint32_t find_lane(struct perfetto *perfetto, const struct gw_origin *origin, const struct gw_interval *interval,
+                          enum gw_kernel_model model)
 {
     const struct gw_subject *subject = &interval->subject;
-    const char *name = is_one_of(subject->model, "thread", "cpu") ? "certainty" : subject->model;
+    const char *name = is_scheduled(model) ? "certainty" : subject->model;
     uint32_t parent;
-    if (is_one_of(subject->model, "thread", "syscall")) {
+    if (model == GW_MODEL_THREAD || model == GW_MODEL_SYSCALL) {
         parent = find_thread(perfetto, subject);
-    } else if (is_one_of(subject->model, "irq", "softirq") || strcmp(subject->model, "cpu") == 0) {
+    } else if (gw_model_is_per_cpu(model)) {
         parent = find_cpu(perfetto, origin, subject->cpu);
     } else {
         parent = find_track(perfetto, find_track(perfetto, 0, origin->source), subject->model);
@@ -266,14 +285,11 @@ static uint32_t find_lane(struct perfetto *perfetto, const struct gw_origin *ori
     return track;
 }
 
-static bool is_plain(const struct gw_interval *interval)
+static bool is_plain(const struct gw_interval *interval, enum gw_kernel_model model)
 {
-    const char *model = interval->subject.model;
-    if (interval->certainty != GW_CERTAIN)
-        return false;
-    return is_one_of(model, "thread", "cpu") ||
-           ((is_one_of(model, "irq", "softirq") || strcmp(model, "syscall") == 0) &&
-            strcmp(interval->state, "none") == 0);
+    if (is_scheduled(model))
+        return interval->certainty == GW_CERTAIN;
+    return gw_is_known(interval->certainty) && gw_model_is_activity(model) && strcmp(interval->state, "none") == 0;
 }
 
 static void schedule(struct perfetto *perfetto, const struct gw_origin *origin, struct gw_interval interval)
@@ -296,15 +312,17 @@ static void schedule(struct perfetto *perfetto, const struct gw_origin *origin, 
 
 static void put_interval(struct perfetto *perfetto, const struct gw_origin *origin, const struct gw_interval *interval)
 {
-    if (strcmp(interval->subject.model, "thread") == 0) {
+    const enum gw_kernel_model model = gw_model_number(interval->subject.model);
+    if (model == GW_MODEL_THREAD) {
         find_thread(perfetto, &interval->subject);
         schedule(perfetto, origin, *interval);
     }
-    if (is_plain(interval))
+    if (is_plain(interval, model))
         return;
-    const uint32_t track = find_lane(perfetto, origin, interval);
-    gw_text_put(&perfetto->name, interval->certainty == GW_INFERRED ? "inferred: " : "");
-    gw_text_put(&perfetto->name, interval->state ? gw_words_state(interval->state, &interval->detail).text : "unknown");
+    const uint32_t track = find_lane(perfetto, origin, interval, model);
+    if (interval->certainty == GW_INFERRED || interval->certainty == GW_RECOVERED)
+        gw_text_printf(&perfetto->name, "%s: ", gw_certainty_name(interval->certainty));
+    gw_text_put(&perfetto->name, gw_words_doing(interval->subject.model, interval->state, &interval->detail).text);
     begin_event(perfetto, SLICE_BEGIN, track, interval->begin_ns);
     if (interval->certainty == GW_INFERRED)
         note_confidence(&perfetto->job->out, interval->confidence);
@@ -322,6 +340,8 @@ static bool on_record(void *ctx, const struct gw_stored *stored)
         put_incoherence(perfetto, stored->origin, stored->record);
     else if (stored->type == GW_OUT_GAP)
         put_gap(perfetto, stored->origin, stored->record);
+    else if (stored->type == GW_OUT_RECOVERY)
+        put_recovery(perfetto, stored->origin, stored->record);
     perfetto->job->records++;
     return gw_export_spill(perfetto->job) && !perfetto->err->text[0];
 }

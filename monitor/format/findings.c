@@ -1,4 +1,5 @@
 /* What a state is, and what an incoherence shows to have been lost, in the words of someone who knows the kernel. */
+#include "monitor/format/models.h"
 #include "monitor/format/words.h"
 
 #include <stdio.h>
@@ -18,33 +19,30 @@ struct gw_words gw_words_softirq(uint64_t vector)
 }
 
 /* What a thread or a CPU is inside of. `detail` may be empty. */
-static struct gw_words activity(const char *model, const char *detail)
+static struct gw_words activity(enum gw_kernel_model model, const char *detail)
 {
-    if (is(model, "syscall"))
+    if (model == GW_MODEL_SYSCALL)
         return gw_words_format("%s", detail[0] ? detail : "a system call");
-    if (is(model, "irq"))
+    if (model == GW_MODEL_IRQ)
         return detail[0] ? gw_words_format("interrupt %s", detail) : gw_words_format("an interrupt");
     return detail[0] ? gw_words_softirq(strtoull(detail, NULL, 10)) : gw_words_format("a soft interrupt");
 }
 
-static bool is_activity(const char *model)
+struct gw_words gw_words_doing(const char *model_name, const char *state, const struct gw_datum *detail)
 {
-    return is(model, "syscall") || is(model, "irq") || is(model, "softirq");
-}
-
-struct gw_words gw_words_doing(const char *model, const char *state, const struct gw_datum *detail)
-{
+    const enum gw_kernel_model model = gw_model_number(model_name);
     const struct gw_words value = gw_words_datum(detail);
-    if (state && is_activity(model))
+    if (state && gw_model_is_activity(model))
         return is(state, "none") ? gw_words_format("not in %s", activity(model, "").text)
                                  : gw_words_format("in %s", activity(model, value.text).text);
-    if (is(model, "cpu") && is(state, "busy") && value.text[0])
+    if (model == GW_MODEL_CPU && is(state, "busy") && value.text[0])
         return gw_words_format("running thread %s", value.text);
     return gw_words_state(state, detail);
 }
 
 struct contradiction {
-    const char *model, *state, *detail, *event;
+    enum gw_kernel_model model;
+    const char *state, *detail, *event;
     bool has_gap;
 };
 
@@ -64,7 +62,7 @@ static struct gw_words missed_by_thread(const struct contradiction *it)
 
 static struct gw_words missed_by_activity(const struct contradiction *it)
 {
-    const bool is_call = is(it->model, "syscall");
+    const bool is_call = it->model == GW_MODEL_SYSCALL;
     if (!is(it->state, "none"))
         return gw_words_format(is_call ? "its return from %s" : "the end of %s", activity(it->model, it->detail).text);
     const char *exit = is_call ? strstr(it->event, "syscall_exit_") : NULL;
@@ -81,10 +79,10 @@ static struct gw_words missed_by_cpu(const struct contradiction *it)
 
 static struct gw_words missed(const struct contradiction *it)
 {
-    return is(it->model, "thread")  ? missed_by_thread(it)
-           : is(it->model, "cpu")   ? missed_by_cpu(it)
-           : is_activity(it->model) ? missed_by_activity(it)
-                                    : (struct gw_words){ "" };
+    return it->model == GW_MODEL_THREAD      ? missed_by_thread(it)
+           : it->model == GW_MODEL_CPU       ? missed_by_cpu(it)
+           : gw_model_is_activity(it->model) ? missed_by_activity(it)
+                                             : (struct gw_words){ "" };
 }
 
 static void add_contradiction(struct gw_text *text, const struct contradiction *it)
@@ -99,7 +97,8 @@ static void add_contradiction(struct gw_text *text, const struct contradiction *
 
 void gw_words_incoherence(struct gw_text *text, const struct gw_incoherence *found)
 {
-    add_contradiction(text, &(struct contradiction){ found->subject.model, found->state ? found->state : "unknown",
+    add_contradiction(text, &(struct contradiction){ gw_model_number(found->subject.model),
+                                                     found->state ? found->state : "unknown",
                                                      gw_words_datum(&found->detail).text, found->event, found->gap });
 }
 
@@ -107,14 +106,14 @@ void gw_words_case(struct gw_text *text, const struct gw_case *found)
 {
     char state[sizeof found->believed];
     snprintf(state, sizeof state, "%s", found->believed);
-    struct contradiction it = { found->model, state, "", found->seen, found->gap };
-    char *space = is_activity(found->model) || is(found->model, "cpu") ? strchr(state, ' ') : NULL;
+    struct contradiction it = { gw_model_number(found->model), state, "", found->seen, found->gap };
+    char *space = gw_model_is_activity(it.model) || it.model == GW_MODEL_CPU ? strchr(state, ' ') : NULL;
     if (space) {
         *space = '\0';
         it.detail = space + 1;
     }
     /* A session that does not trace wake-ups cannot have lost one. */
-    if (is(it.model, "thread") && is(state, "blocked") && found->inferred_count &&
+    if (it.model == GW_MODEL_THREAD && is(state, "blocked") && found->inferred_count &&
         is(found->inferred[0], "sched_switch"))
         it.state = "runnable";
     gw_text_printf(text, "%s: ", gw_words_subject(found->model, found->tid, found->comm, found->key).text);

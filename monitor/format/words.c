@@ -1,5 +1,7 @@
 #include "monitor/format/words.h"
 
+#include "monitor/format/models.h"
+
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -120,11 +122,11 @@ struct gw_words gw_words_state(const char *state, const struct gw_datum *detail)
 
 struct gw_words gw_words_subject(const char *model, int64_t tid, const char *comm, const char *key)
 {
-    if (key[0] && strcmp(model, "cpu") == 0)
+    const enum gw_kernel_model number = key[0] ? gw_model_number(model) : GW_MODEL_THREAD;
+    if (number == GW_MODEL_CPU)
         return gw_words_format("CPU %s", key);
     if (key[0])
-        return gw_words_format(strcmp(model, "irq") == 0 || strcmp(model, "softirq") == 0 ? "%s on CPU %s" : "%s %s",
-                               model, key);
+        return gw_words_format(gw_model_is_per_cpu(number) ? "%s on CPU %s" : "%s %s", model, key);
     return comm && comm[0] ? gw_words_format("%.*s (%" PRId64 ")", GW_COMM_BYTES, comm, tid)
                            : gw_words_format("thread %" PRId64, tid);
 }

@@ -25,7 +25,7 @@ struct gw_words gw_words_estimate(int64_t min_ns, int64_t estimate_ns, int64_t m
 
 /* A state by the names of the records, as in "softirq 3", and for a person, as in "in NET_RX". */
 struct gw_words gw_words_state(const char *state, const struct gw_datum *detail);
-struct gw_words gw_words_doing(const char *model, const char *state, const struct gw_datum *detail);
+struct gw_words gw_words_doing(const char *model_name, const char *state, const struct gw_datum *detail);
 struct gw_words gw_words_softirq(uint64_t vector); /* NET_RX */
 struct gw_words gw_words_subject(const char *model, int64_t tid, const char *comm, const char *key);
 

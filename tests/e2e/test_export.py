@@ -226,7 +226,7 @@ class Export(unittest.TestCase):
             joined((it[0][0], *it[1:4]) for it in trace.on("certainty") if len(it[0]) == 2),
             stretches(
                 lambda it: it["certainty"] != "certain",
-                lambda it: f"inferred: {it['state']}" if it["state"] else "unknown",
+                lambda it: f"{it['certainty']}: {it['state']}" if it["state"] else "unknown",
             ),
         )
 

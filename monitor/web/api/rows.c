@@ -1,6 +1,7 @@
 #include "monitor/web/api/rows.h"
 
 #include "core/map.h"
+#include "monitor/format/models.h"
 #include "monitor/format/words.h"
 #include "monitor/store/sketch.h"
 
@@ -24,7 +25,7 @@ struct gw_row_id gw_row_of(const struct gw_origin *origin, const struct gw_subje
     struct gw_row_id id = { GW_ROW_KEYED, 0, gw_hash_text(gw_hash_origin(origin), subject->model), subject->model };
     if (subject->key.kind != GW_FIELD_OTHER)
         id.hash = gw_value_hash(id.hash, subject->key.kind, &subject->key.value);
-    if (is_listed("cpu,irq,softirq", subject->model)) {
+    if (gw_model_is_per_cpu(gw_model_number(subject->model))) {
         id.kind = GW_ROW_CPU;
         id.number = (uint32_t)subject->key.value.u;
     } else if (subject->tid >= 0) {
@@ -198,7 +199,7 @@ static int rank_by_part(struct gw_call *call, struct listing *listing, struct gw
 
 static bool is_shown(const struct listing *listing, const char *model)
 {
-    return listing->models ? is_listed(listing->models, model) : !is_listed("syscall,irq,softirq", model);
+    return listing->models ? is_listed(listing->models, model) : !gw_model_is_activity(gw_model_number(model));
 }
 
 static void add_row(struct listing *listing, struct row row)
