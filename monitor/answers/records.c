@@ -65,8 +65,8 @@ static void put_gap(struct gw_text *cells, const struct gw_gap *gap)
 static void put_incoherence(struct gw_text *cells, const struct gw_incoherence *found)
 {
     put_place(cells, found->cpu, &found->subject);
-    gw_text_printf(&cells[WHAT], "believed %s, saw %s%s", gw_words_state(found->state, &found->detail).text,
-                   found->event, found->gap ? "" : "; no gap explains it");
+    gw_words_incoherence(&cells[WHAT], found);
+    gw_text_printf(&cells[WHAT], ", as %s shows%s", found->event, found->gap ? "" : "; no gap explains it");
 }
 
 static void put_inferred(struct gw_text *cells, const struct gw_inferred *inferred)
@@ -84,14 +84,14 @@ static void put_interval(struct gw_text *cells, const struct gw_interval *interv
     put_place(cells, interval->subject.cpu, &interval->subject);
     put_certainty(cells, interval->certainty, interval->confidence);
     gw_text_printf(&cells[WHAT], "%s: %s", interval->subject.model,
-                   gw_words_state(interval->state, &interval->detail).text);
+                   gw_words_doing(interval->subject.model, interval->state, &interval->detail).text);
 }
 
 static void put_thread(struct gw_text *cells, const struct gw_thread_totals *totals)
 {
     gw_text_put(&cells[WHO], gw_words_subject("thread", totals->tid, totals->comm, "").text);
-    gw_text_printf(&cells[WHAT], "CPU time from %s to %s, expected %s", gw_words_duration(totals->cpu_min_ns).text,
-                   gw_words_duration(totals->cpu_max_ns).text, gw_words_duration(totals->cpu_estimate_ns).text);
+    gw_text_printf(&cells[WHAT], "CPU time %s",
+                   gw_words_estimate(totals->cpu_min_ns, totals->cpu_estimate_ns, totals->cpu_max_ns).text);
 }
 
 static char *make_cells(struct listing *listing, const struct gw_stored *stored)
