@@ -20,7 +20,7 @@ PAGES = {path: path.read_text() for path in (ROOT / "README.md", *sorted((ROOT /
 BLOCK = re.compile(r"(?ms)^ *(<!-- real host[^\n]*-->\n)?(?: *```(\w*)\n(.*?)^ *```$|(\S.*?)(?=^ *```|\n\n|\Z))")
 PROGRAM = re.compile(r"(build/)?gapwatch |(sudo|lttng|curl|sqlite3|nats-server|meson|apt-get|ps|ss) |scripts/")
 KEEPS_RUNNING = re.compile(r"gapwatch (watch(?!.* --until-end)|record(?!.* -- )|serve|collect|top)\b|&$")
-HAS_VERDICT = re.compile(r"gapwatch (analyze|check|watch .*--until-end) ")
+HAS_VERDICT = re.compile(r"gapwatch (analyze|check|record|watch .*--until-end) ")
 SLACK = "https://hooks.slack.com/services/SECRET"
 
 
