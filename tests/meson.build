@@ -40,6 +40,7 @@ if get_option('tests')
     'trust': [script, fsm_dep],
     'values': [[], monitor_dep],
     'viewer': [[], transport_dep],
+    'words': [[], monitor_dep],
   }
   if 'fleet' in features
     units += {'fleet': [[], monitor_dep]}

@@ -15,16 +15,17 @@ static int64_t needed_from_ns(const struct gw_stream *stream)
 
 static void on_hole(void *ctx, const struct gw_hole *hole)
 {
-    const struct gw_stream *stream = ctx;
-    const struct gw_sink *sink = &stream->trace->sink;
-    if (!sink->on_hole_begin || (!is_replayed(stream) && hole->end_ns < stream->trace->resumed_ns))
+    struct gw_stream *stream = ctx;
+    if (!is_replayed(stream) && hole->end_ns < stream->trace->resumed_ns)
         return;
     struct gw_hole told = *hole;
     /* The packets that were not asked for again are no gap. */
     if (stream->is_repeating && is_replayed(stream) && hole->begin_ns < needed_from_ns(stream))
         told.gap = 0;
-    sink->on_hole_begin(sink->ctx, &told);
-    sink->on_hole_end(sink->ctx, &told);
+    if (stream->is_gated)
+        stream->trace->gate.on_hole(stream->trace->gate.ctx, stream, &told);
+    else
+        gw_trace_give_hole(stream->trace, &told);
 }
 
 static void on_gaps(void *ctx, const struct gw_gap *gaps, size_t count)
@@ -50,6 +51,9 @@ static void on_gaps(void *ctx, const struct gw_gap *gaps, size_t count)
     const struct gw_trace_opts *opts = &stream->trace->opts;
     if (count && opts->on_gaps)
         opts->on_gaps(opts->ctx, gaps, count);
+    for (size_t i = 0; stream->is_gated && i < count; i++)
+        if (gaps[i].cause != GW_GAP_CLEARED)
+            stream->trace->gate.on_gap(stream->trace->gate.ctx, stream, &gaps[i]);
 }
 
 static void join(struct gw_stream *stream)
@@ -125,7 +129,9 @@ static void account(struct gw_stream *stream, struct gw_packet *packet)
         opts->on_packet_in(opts->ctx, &stream->status, packet);
     if (stream->is_resuming)
         stream->loss.discarded = stream->place.accounted.discarded;
+    stream->is_gated = stream->trace->gate.ctx;
     gw_loss_account(&stream->loss, packet);
+    stream->is_gated = false;
     stream->place.accounted = gw_mark_of(&packet->info, stream->loss.discarded);
     stream->has_place = true;
     stream->is_resuming = stream->is_rejoining = false;
@@ -175,6 +181,8 @@ void gw_stream_push(struct gw_stream *stream, struct gw_packet *packet)
     stream->status.packet_span_ns = end_ns - info->begin_ns;
     stream->status.packet_ms = stream->trace->now_ms;
     hear(stream, end_ns);
+    if (stream->trace->gate.ctx)
+        stream->trace->gate.on_packet(stream->trace->gate.ctx, stream, packet);
 }
 
 void gw_stream_beacon(struct gw_stream *stream, int64_t time_ns)

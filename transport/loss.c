@@ -331,6 +331,14 @@ int64_t gw_loss_last_event_ns(const struct gw_loss *loss)
     return loss->last_with_events ? scan(loss->last_with_events).last_ns : GW_TIME_MIN;
 }
 
+int64_t gw_loss_blamable_from_ns(const struct gw_loss *loss)
+{
+    for (size_t i = 0; i < GW_LOSS_LOOKBACK; i++)
+        if (loss->leading[i].packet && gw_packet_lacks_room(&loss->leading[i].packet->info))
+            return loss->leading[i].packet->info.begin_ns;
+    return loss->may_be_stale ? loss->last_with_events->info.begin_ns : GW_TIME_MAX;
+}
+
 static enum gw_fill measure_fill(const struct gw_packet *packet)
 {
     const struct gw_packet_info *info = &packet->info;

@@ -81,6 +81,8 @@ void gw_loss_fini(struct gw_loss *loss);
 void gw_loss_account(struct gw_loss *loss, struct gw_packet *packet);
 
 int64_t gw_loss_last_event_ns(const struct gw_loss *loss); /* GW_TIME_MIN if there has been none. */
+/* The next packet can still show a loss in those so far, from this time on. GW_TIME_MAX if it cannot. */
+int64_t gw_loss_blamable_from_ns(const struct gw_loss *loss);
 enum gw_fill gw_loss_last_fill(struct gw_loss *loss);
 
 /* Starts as if the stream had been read up to end_ns, and reading had then broken off. */

@@ -77,7 +77,8 @@ GW_INLINE size_t drain(struct gw_trace *trace, struct gw_stream *stream, size_t 
 {
     const struct gw_merge_entry *heap = trace->heap.at;
     const size_t len = trace->heap.len;
-    const int64_t limit = len > 2 ? GW_MIN(heap[1].key, heap[2].key) : len > 1 ? heap[1].key : INT64_MAX;
+    const int64_t next = len > 2 ? GW_MIN(heap[1].key, heap[2].key) : len > 1 ? heap[1].key : INT64_MAX;
+    const int64_t limit = GW_MIN(next, trace->gate_key - 1);
     struct gw_cursor *cursor = &stream->cursor;
     struct gw_event event = { .cpu = stream->opts.cpu, .slots = trace->registers };
     const size_t allowed = budget;
@@ -138,6 +139,11 @@ enum gw_trace_status gw_trace_run(struct gw_trace *trace, size_t budget)
         struct gw_stream *stream = trace->heap.at[0].stream;
         if (!budget)
             return GW_TRACE_BUSY;
+        if (GW_UNLIKELY(trace->heap.at[0].key >= trace->gate_key) && trace->gate_key != INT64_MAX) {
+            if (!trace->gate.run(trace->gate.ctx, trace->heap.at[0].key, &budget))
+                return GW_TRACE_WAITING;
+            continue;
+        }
         if (GW_LIKELY(stream->has_event)) {
             if (GW_UNLIKELY(trace->stats.first_ns == GW_TIME_MAX))
                 trace->stats.first_ns = stream->cursor.time_ns;
@@ -158,6 +164,12 @@ enum gw_trace_status gw_trace_run(struct gw_trace *trace, size_t budget)
     for (size_t i = 0; i < trace->streams.len; i++)
         if (!trace->streams.at[i]->is_done)
             return GW_TRACE_WAITING;
+    while (trace->gate_key != INT64_MAX) {
+        if (!budget)
+            return GW_TRACE_BUSY;
+        if (!trace->gate.run(trace->gate.ctx, INT64_MAX, &budget))
+            return GW_TRACE_WAITING;
+    }
     close_damaged_ends(trace);
     find_full_ends(trace);
     return GW_TRACE_DONE;
@@ -175,6 +187,7 @@ void gw_trace_abandon(struct gw_trace *trace)
         trace->is_abandoned |= !trace->streams.at[i]->is_ended;
         gw_stream_end(trace->streams.at[i]);
     }
+    trace->is_stopping = true;
     gw_trace_run(trace, SIZE_MAX);
 }
 

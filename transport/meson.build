@@ -8,7 +8,7 @@ transport_sources = files(
   'stream.c',
   'trace.c',
 )
-foreach folder : ['ctf', 'folder', 'live', 'babeltrace', 'copy', 'control']
+foreach folder : ['ctf', 'folder', 'splice', 'live', 'babeltrace', 'copy', 'control']
   subdir(folder)
 endforeach
 transport_lib = static_library('transport', transport_sources, include_directories: root, dependencies: transport_needs)

@@ -20,7 +20,7 @@ struct gw_stream *gw_trace_add_stream(struct gw_trace *trace, const struct gw_st
                                                 .packet_ns = GW_TIME_MIN,
                                                 .heard_ns = GW_TIME_MIN,
                                                 .heard_ms = trace->now_ms };
-    stream->bound_ns = stream->last_event_ns = GW_TIME_MIN;
+    stream->bound_ns = stream->last_event_ns = stream->awaited_ns = GW_TIME_MIN;
     gw_closings_init(&stream->closings);
     *GW_PUSH(trace->streams) = stream;
     gw_merge_join(trace, stream);
@@ -106,6 +106,20 @@ size_t gw_stream_queued_packets(const struct gw_stream *stream)
 size_t gw_stream_queued_bytes(const struct gw_stream *stream)
 {
     return stream->queued_bytes;
+}
+
+bool gw_stream_is_awaited(const struct gw_stream *stream)
+{
+    return stream->status.heard_ns < stream->awaited_ns;
+}
+
+bool gw_stream_await(struct gw_stream *stream, int64_t time_ns)
+{
+    const uint64_t heard = stream->heard;
+    stream->awaited_ns = GW_MAX(stream->awaited_ns, time_ns);
+    if (!stream->is_ended && gw_stream_is_awaited(stream) && stream->opts.on_taken)
+        stream->opts.on_taken(stream->opts.ctx);
+    return stream->heard != heard;
 }
 
 /* The loss accounting for a packet rests on the last few that had events and a counter that can be believed. */

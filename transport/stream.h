@@ -60,12 +60,14 @@ struct gw_stream {
     struct gw_place place;
     struct gw_mark last_pushed;
     bool has_place, has_reached_place;
-    bool is_resuming;  /* Its place is an earlier run's, and no packet has passed it yet. */
-    bool is_repeating; /* The packet being accounted for is one that that run reported on. */
-    bool is_replaying; /* The packets that it enters are before its place. */
-    uint64_t repeats;  /* Events to come in the current packet that that run has counted, or GW_EVENTS_ALL. */
-    uint64_t gaps_met; /* Also those that it has reported. */
-    bool is_rejoining; /* Its source has started over, and has given no new packet yet. */
+    bool is_resuming;   /* Its place is an earlier run's, and no packet has passed it yet. */
+    bool is_repeating;  /* The packet being accounted for is one that that run reported on. */
+    bool is_replaying;  /* The packets that it enters are before its place. */
+    uint64_t repeats;   /* Events to come in the current packet that that run has counted, or GW_EVENTS_ALL. */
+    uint64_t gaps_met;  /* Also those that it has reported. */
+    bool is_rejoining;  /* Its source has started over, and has given no new packet yet. */
+    bool is_gated;      /* What the packet being accounted for reveals goes to the gate. */
+    int64_t awaited_ns; /* The gate needs its packets up to here, however many are queued. */
     int64_t anchors_ns[GW_LOSS_LOOKBACK + 1];
     uint64_t anchor_count;
 };
@@ -75,10 +77,23 @@ struct gw_merge_entry {
     struct gw_stream *stream;
 };
 
+/* Stands between the loss accounting and the sink. It takes the holes and gaps that packets reveal, and can hold the
+ * merge back and add events to it. */
+struct gw_gate {
+    void *ctx; /* NULL if there is none. */
+    void (*on_hole)(void *ctx, struct gw_stream *stream, const struct gw_hole *hole);
+    void (*on_gap)(void *ctx, struct gw_stream *stream, const struct gw_gap *gap);
+    void (*on_packet)(void *ctx, struct gw_stream *stream, struct gw_packet *packet); /* After what it revealed. */
+    /* Called when the merge's next key has reached gate_key. Returns false if the merge must wait. */
+    bool (*run)(void *ctx, int64_t key, size_t *budget);
+    void (*free)(void *ctx);
+};
+
 struct gw_trace {
     GW_VECTOR(struct gw_merge_entry) heap;
     struct gw_sink sink;
-    int64_t now_ns; /* Nothing earlier may reach the sink. */
+    int64_t now_ns;   /* Nothing earlier may reach the sink. */
+    int64_t gate_key; /* INT64_MAX while the gate has nothing to do. */
     uint64_t count_span_ns;
     struct gw_trace_stats stats;
     struct gw_value registers[GW_REGISTERS_MAX];
@@ -94,6 +109,8 @@ struct gw_trace {
     int64_t longest_silence_ns; /* That was no pause. */
     bool has_shown_timer;       /* A stream was flushed, and not by a stop. */
     bool is_abandoned, is_resumed;
+    bool is_stopping; /* Nothing is waited for any more. */
+    struct gw_gate gate;
     struct gw_decoder decoder;
 };
 
@@ -107,6 +124,10 @@ void gw_stream_uncount(struct gw_stream *stream, uint64_t given); /* The repeats
 /* For a stream that has had its last packet, in a trace that goes on to end_ns. Returns whether its buffer was still
  * full, and notes that among the trace's doubts. */
 bool gw_stream_check_end(struct gw_stream *stream, int64_t end_ns);
+
+/* Asks the source for the stream's packets up to a time. Returns whether that has brought any at once. */
+bool gw_stream_await(struct gw_stream *stream, int64_t time_ns);
+void gw_trace_give_hole(const struct gw_trace *trace, const struct gw_hole *hole);
 
 void gw_stream_blind(struct gw_stream *stream, int64_t since_ns);
 void gw_stream_unblind(struct gw_stream *stream, int64_t time_ns);

@@ -16,6 +16,7 @@ struct gw_trace *gw_trace_new(const struct gw_trace_opts *opts)
     trace->count_span_ns = (uint64_t)(trace->opts.count_to_ns - trace->opts.count_from_ns);
     trace->now_ns = trace->resumed_ns = trace->stats.last_ns = trace->stats.unread_until_ns = GW_TIME_MIN;
     trace->stats.first_ns = trace->replay_from_ns = GW_TIME_MAX;
+    trace->gate_key = INT64_MAX;
     gw_decoder_init(&trace->decoder);
     return trace;
 }
@@ -33,13 +34,20 @@ static void open_for_nothing(void *ctx, const struct gw_trace_info *info, struct
 
 struct gw_trace *gw_trace_new_unread(void)
 {
-    return gw_trace_new(&(struct gw_trace_opts){ .on_open = open_for_nothing });
+    return gw_trace_new_unread_with(NULL, NULL);
+}
+
+struct gw_trace *gw_trace_new_unread_with(void *ctx, void (*on_error)(void *ctx, const struct gw_error *err))
+{
+    return gw_trace_new(&(struct gw_trace_opts){ .ctx = ctx, .on_open = open_for_nothing, .on_error = on_error });
 }
 
 void gw_trace_free(struct gw_trace *trace)
 {
     if (!trace)
         return;
+    if (trace->gate.ctx)
+        trace->gate.free(trace->gate.ctx);
     for (size_t i = 0; i < trace->streams.len; i++)
         gw_stream_free(trace->streams.at[i]);
     free(trace->streams.at);
@@ -108,6 +116,14 @@ size_t gw_trace_stream_count(const struct gw_trace *trace)
 const struct gw_stream_status *gw_trace_stream_status(const struct gw_trace *trace, size_t index)
 {
     return &trace->streams.at[index]->status;
+}
+
+void gw_trace_give_hole(const struct gw_trace *trace, const struct gw_hole *hole)
+{
+    if (!trace->sink.on_hole_begin)
+        return;
+    trace->sink.on_hole_begin(trace->sink.ctx, hole);
+    trace->sink.on_hole_end(trace->sink.ctx, hole);
 }
 
 void gw_trace_report(struct gw_trace *trace, const struct gw_error *err)

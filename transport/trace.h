@@ -59,7 +59,7 @@ struct gw_stream_opts {
     uint32_t cpu;
     const struct gw_channel *decl; /* NULL if only the first packet will tell. */
     void *ctx;
-    void (*on_taken)(void *ctx); /* A packet has left the queue. May push more. */
+    void (*on_taken)(void *ctx); /* A packet has left the queue, or more are awaited. May push more. */
     bool starts_midway;          /* Its earlier packets are not wanted, so their absence is no gap. */
     int64_t timer_ns;            /* The live timer's period, or 0. */
     bool has_switch_timer;       /* It is known to. */
@@ -67,6 +67,7 @@ struct gw_stream_opts {
 
 struct gw_trace *gw_trace_new(const struct gw_trace_opts *opts);
 struct gw_trace *gw_trace_new_unread(void); /* One whose events are only counted, and whose gaps go nowhere. */
+struct gw_trace *gw_trace_new_unread_with(void *ctx, void (*on_error)(void *ctx, const struct gw_error *err));
 void gw_trace_free(struct gw_trace *trace); /* Accepts NULL. */
 
 int gw_trace_add_metadata(struct gw_trace *trace, const void *bytes, size_t len, struct gw_error *err);
@@ -113,6 +114,7 @@ const struct gw_channel *gw_stream_channel(const struct gw_stream *stream); /* N
 int64_t gw_stream_last_event_ns(const struct gw_stream *stream); /* Queued or not. It decodes a packet to tell. */
 size_t gw_stream_queued_packets(const struct gw_stream *stream);
 size_t gw_stream_queued_bytes(const struct gw_stream *stream);
+bool gw_stream_is_awaited(const struct gw_stream *stream); /* The merge needs more than is queued, however much. */
 
 enum gw_trace_status { GW_TRACE_BUSY, GW_TRACE_WAITING, GW_TRACE_DONE };
 

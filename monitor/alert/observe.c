@@ -71,7 +71,7 @@ static void on_findings(void *ctx, struct gw_source *source, enum gw_record_type
         gw_alerts_gaps(alerts, records, count);
     else if (type == GW_OUT_INCOHERENCE)
         gw_alerts_incoherence(alerts, records);
-    else
+    else if (type == GW_OUT_INFERRED)
         gw_alerts_inferred(alerts, records);
 }
 

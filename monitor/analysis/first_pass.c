@@ -39,7 +39,7 @@ bool gw_first_pass_is_over(const struct gw_first_pass *pass)
     return pass->tracker && !gw_tracker_can_be_certain(pass->tracker);
 }
 
-uint32_t gw_first_pass_run(const struct gw_tracker_opts *opts, gw_feed *feed, void *ctx)
+uint32_t gw_first_pass_run(const struct gw_tracker_opts *opts, struct gw_snapshots *snapshots, gw_feed *feed, void *ctx)
 {
     struct gw_first_pass pass = { *opts };
     pass.opts.is_finished = true;
@@ -50,6 +50,8 @@ uint32_t gw_first_pass_run(const struct gw_tracker_opts *opts, gw_feed *feed, vo
                                                .on_thread = ignore_thread,
                                                .on_withdrawn = ignore_withdrawn };
     struct gw_trace *trace = gw_trace_new(&(struct gw_trace_opts){ .ctx = &pass, .on_open = on_open });
+    if (snapshots)
+        gw_splice_new(trace, &(struct gw_splice_opts){ snapshots });
     feed(ctx, trace, &pass);
     if (pass.tracker)
         gw_tracker_drain(pass.tracker);

@@ -52,6 +52,8 @@ static int add_model(void *ctx, const char *value, struct gw_error *err)
 static const struct gw_option table[] = {
     { "max-loss", "SHARE", GW_FOR_ANALYZE, "still exit 0 with up to this loss: 1% or 0.01", set_max_loss, "max_loss" },
     { "model", "FILE", REPAIRERS | GW_FOR_EVAL, "also follow a model in YAML", add_model, "models", true },
+    { "recorder", "DIR", GW_FOR_ANALYZE | GW_FOR_REPAIR | GW_FOR_INPUTS,
+      "fill gaps from the snapshots of a flight recorder", FIELD(recorder) },
     { "strategy", "best|thesis", REPAIRERS, "how to repair (best)", set_strategy, "strategy" },
     { "partial", "", REPAIRERS, "the session has filters or trackers, so call nothing certain",
       FIELD(tracker.is_partial), "partial" },

@@ -8,6 +8,7 @@ struct gw_analysis_settings {
     struct gw_models models;
     int64_t from_ns, to_ns; /* Only what touches this half-open window is reported. */
     double loss_max;
+    const char *recorder; /* A folder of snapshots, or NULL. */
 };
 
 extern const struct gw_declaration gw_analysis_declaration;

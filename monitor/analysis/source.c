@@ -280,6 +280,30 @@ static void on_gaps(void *ctx, const struct gw_gap *gaps, size_t count)
     free(told);
 }
 
+static void on_spliced(void *ctx, const struct gw_spliced *spliced)
+{
+    struct gw_follower *follower = ctx;
+    struct gw_source *source = follower->source;
+    struct gw_recovery *told = gw_alloc(spliced->gap_count, sizeof *told);
+    bool is_inside = false;
+    size_t carrier = 0;
+    for (size_t i = 0; i < spliced->gap_count; i++) {
+        const struct gw_gap *gap = &spliced->gaps[i];
+        is_inside |= touches(source, gap->begin_ns, gap->end_ns);
+        carrier = gap->events_lost == GW_COUNT_UNKNOWN ? carrier : i;
+        told[i] = (struct gw_recovery){ gap->id, gap->cpu, gap->begin_ns, gap->end_ns, spliced->result };
+    }
+    told[carrier].events_recovered = spliced->events_recovered;
+    for (size_t i = 0; is_inside && i < spliced->gap_count; i++) {
+        source->tally.summary.recoveries[spliced->result]++;
+        source->tally.summary.events_recovered += told[i].events_recovered;
+        emit(follower, GW_OUT_RECOVERY, &told[i]);
+    }
+    if (is_inside)
+        TELL(source, on_findings, source, GW_OUT_RECOVERY, told, spliced->gap_count);
+    free(told);
+}
+
 static void on_unobserved(void *ctx, const struct gw_unobserved *stretch)
 {
     struct gw_follower *follower = ctx;
@@ -332,6 +356,9 @@ struct gw_trace *gw_source_open_trace(struct gw_source *source)
     follower->trace = gw_trace_new(&(struct gw_trace_opts){
         source->analysis->settings->from_ns, source->analysis->settings->to_ns, follower, on_open, describe, on_gaps,
         on_error, on_packet_in, on_packet_done, on_notice, on_unobserved });
+    if (source->snapshots)
+        follower->splice =
+            gw_splice_new(follower->trace, &(struct gw_splice_opts){ source->snapshots, follower, on_spliced });
     return follower->trace;
 }
 
@@ -347,7 +374,8 @@ struct gw_trace *gw_source_resume_trace(struct gw_source *source, const void *po
 struct gw_trace *gw_source_open_finished_trace(struct gw_source *source, gw_feed *feed, void *ctx)
 {
     const bool claims_early = needs_intervals(source) || gw_is_wanted(source->analysis->subscribers, GW_OUT_THREAD);
-    const uint32_t withdrawn = claims_early ? gw_first_pass_run(&source->analysis->settings->tracker, feed, ctx) : 0;
+    const uint32_t withdrawn =
+        claims_early ? gw_first_pass_run(&source->analysis->settings->tracker, source->snapshots, feed, ctx) : 0;
     struct gw_trace *trace = gw_source_open_trace(source);
     struct gw_follower *follower = source->followers.at[source->followers.len - 1];
     follower->is_finished = true;

@@ -7,7 +7,7 @@
 #include "monitor/analysis/tally.h"
 #include "monitor/records/exit_status.h"
 #include "monitor/records/subscribers.h"
-#include "transport/trace.h"
+#include "transport/splice/splice.h"
 
 struct gw_live_status;
 struct gw_relay_status;
@@ -16,6 +16,7 @@ struct gw_relay_status;
 struct gw_follower {
     struct gw_source *source;
     struct gw_trace *trace;
+    struct gw_splice *splice; /* NULL unless the source has snapshots. */
     /* These three are set once the metadata has said what the trace is. */
     struct gw_tracker *tracker;
     const struct gw_trace_info *info;
@@ -32,6 +33,7 @@ struct gw_source {
     struct gw_analysis *analysis;
     char *name;
     const struct gw_live_status *live; /* NULL unless the source is followed as it grows. */
+    struct gw_snapshots *snapshots;    /* Of a flight recorder, or NULL. Set it before any trace is opened. */
     struct gw_origin origin;
     GW_VECTOR(struct gw_follower *) followers;
     unsigned partial_domains, unexplained_domains; /* The latter have had an incoherence with no gap. */
@@ -63,7 +65,8 @@ struct gw_observer {
     /* Before the gaps are counted, given out or alerted on. It may correct their cause. */
     void (*on_gaps)(void *ctx, struct gw_follower *follower, struct gw_gap *gaps, size_t count);
     void (*on_unobserved)(void *ctx, struct gw_follower *follower, const struct gw_unobserved *stretch);
-    /* After the subscribers have had them: the gaps of one loss, an incoherence or an inferred event. */
+    /* After the subscribers have had them: the gaps of one loss, their recoveries, an incoherence or an inferred event.
+     */
     void (*on_findings)(void *ctx, struct gw_source *source, enum gw_record_type type, const void *records,
                         size_t count);
     void (*on_news)(void *ctx, struct gw_source *source, enum gw_source_news news);

@@ -15,6 +15,7 @@
 struct run {
     struct gw_app app;
     struct gw_finder finder;
+    struct gw_snapshots snapshots;
     enum gw_exit_status status;
     bool meets_window, shows_progress;
     uint64_t next_progress_ns;
@@ -55,6 +56,15 @@ static int choose_window(struct run *run, struct gw_options *options, int64_t *s
     options->analysis.to_ns =
         options->selection.to.kind ? gw_moment_resolve(&options->selection.to, *start_ns) : GW_TIME_MAX;
     return options->analysis.from_ns < options->analysis.to_ns ? 0 : GW_FAIL(err, "--from must be earlier than --to");
+}
+
+static int open_recorder(struct run *run, const struct gw_options *options, struct gw_error *err)
+{
+    if (!options->analysis.recorder || !run->finder.traces.len)
+        return 0;
+    if (options->uses_babeltrace)
+        return GW_FAIL(err, "--recorder needs gapwatch's own reader; leave out --reader");
+    return gw_snapshots_open(&run->snapshots, options->analysis.recorder, &run->finder, err);
 }
 
 static void show_progress(struct run *run, const struct gw_trace *trace, const char *doing)
@@ -131,6 +141,7 @@ static void read_sources(struct run *run)
         if (is_read[first])
             continue;
         struct gw_source *source = gw_source_new(&run->app.analysis, traces[first].source);
+        source->snapshots = run->snapshots.traces.len ? &run->snapshots : NULL;
         for (size_t i = first; i < count; i++) {
             if (strcmp(traces[i].source, traces[first].source) == 0) {
                 read_trace(run, source, i);
@@ -177,12 +188,13 @@ enum gw_exit_status gw_analyze(struct gw_options *options)
     int64_t start_ns = 0;
     const bool has_window = options->selection.from.kind || options->selection.to.kind;
     options->output.style.has_tables = !options->output.is_json && !has_window;
-    if (choose_window(&run, options, &start_ns, &err) < 0) {
+    if (open_recorder(&run, options, &err) < 0 || choose_window(&run, options, &start_ns, &err) < 0) {
         fail(&run, &err);
     } else if (read_all(&run, options) && has_window && !run.meets_window && run.finder.traces.len) {
         gw_error_add(&err, "the window lies outside the trace, which starts at %s", gw_words_date(start_ns).text);
         fail(&run, &err);
     }
+    gw_snapshots_fini(&run.snapshots);
     gw_finder_fini(&run.finder);
     return run.status;
 }

@@ -1,11 +1,10 @@
 #include "transport/ctf/decoder.h"
 
-#include "transport/ctf/compile.h"
-
 #include <inttypes.h>
 #include <stdlib.h>
 
 #define PACKET_MAGIC 0xc1fc1fc1u
+#define EVENT_SCOPES 4
 #define UUID_BYTES 16
 #define UUID_DAMAGE_BYTES_MAX 4 /* A UUID that differs in no more is taken for the trace's own, damaged. */
 
@@ -273,6 +272,32 @@ static int compile_event(struct gw_schema *schema, const struct gw_scope *scopes
     return gw_compile(schema, &opts, &code->program, err);
 }
 
+static void list_scopes(const struct gw_channel *channel, const struct gw_event_decl *decl,
+                        struct gw_scope scopes[EVENT_SCOPES])
+{
+    scopes[0] = (struct gw_scope){ "stream.event.header", channel->decl.event_header, false };
+    scopes[1] = (struct gw_scope){ "stream.event.context", channel->decl.event_context, true };
+    scopes[2] = (struct gw_scope){ "event.context", decl->context, true };
+    scopes[3] = (struct gw_scope){ "event.fields", decl->fields, false };
+}
+
+void gw_decoder_fields(const struct gw_decoder *decoder, const struct gw_channel *channel, uint64_t id,
+                       struct gw_field_list *list)
+{
+    struct gw_scope scopes[EVENT_SCOPES];
+    list_scopes(channel, &decoder->metadata.schema.events.at[channel->events.at[id].decl], scopes);
+    gw_fields_list(list, scopes + 1, EVENT_SCOPES - 1);
+}
+
+int gw_decoder_compile(struct gw_decoder *decoder, const struct gw_channel *channel, uint64_t id,
+                       const struct gw_binding *binding, struct gw_event_code *code, struct gw_error *err)
+{
+    struct gw_scope scopes[EVENT_SCOPES];
+    list_scopes(channel, &decoder->metadata.schema.events.at[channel->events.at[id].decl], scopes);
+    *code = (struct gw_event_code){ .is_declared = true, .wanted = binding->wanted, .handler = binding->handler };
+    return compile_event(&decoder->metadata.schema, scopes, EVENT_SCOPES, *binding, code, err);
+}
+
 /* Regenerated metadata declares everything a second time. */
 static int declare_again(struct gw_event_code *code, const struct gw_event_decl *decl, struct gw_error *err)
 {
@@ -295,10 +320,8 @@ static int add_event(struct gw_decoder *decoder, const struct gw_event_decl *dec
     if (decl->id < channel->events.len && channel->events.at[decl->id].is_declared)
         return declare_again(&channel->events.at[decl->id], decl, err);
 
-    const struct gw_scope scopes[] = { { "stream.event.header", channel->decl.event_header, false },
-                                       { "stream.event.context", channel->decl.event_context, true },
-                                       { "event.context", decl->context, true },
-                                       { "event.fields", decl->fields, false } };
+    struct gw_scope scopes[EVENT_SCOPES];
+    list_scopes(channel, decl, scopes);
     struct gw_field_list list;
     struct gw_binding binding = { 0 };
     gw_fields_list(&list, scopes + 1, GW_COUNT(scopes) - 1);
@@ -307,7 +330,12 @@ static int add_event(struct gw_decoder *decoder, const struct gw_event_decl *dec
     gw_fields_fini(&list);
 
     struct gw_event_code code = {
-        .is_declared = true, .wanted = binding.wanted, .handler = binding.handler, .name = decl->name
+        .is_declared = true,
+        .wanted = binding.wanted,
+        .handler = binding.handler,
+        .name = decl->name,
+        .binding = binding.wanted ? gw_arena_copy(&decoder->metadata.schema.arena, &binding, 1, sizeof binding) : NULL,
+        .decl = (size_t)(decl - decoder->metadata.schema.events.at),
     };
     if (compile_event(&decoder->metadata.schema, scopes, GW_COUNT(scopes), binding, &code, err) < 0)
         return -1;

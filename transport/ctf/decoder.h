@@ -1,8 +1,8 @@
 /* The compiled form of a trace's metadata: programs for its packets, and for the events of each channel. */
 #pragma once
 
+#include "transport/ctf/compile.h"
 #include "transport/ctf/metadata.h"
-#include "transport/ctf/program.h"
 
 #define GW_CHANNELS_MAX 4096
 #define GW_EVENT_ID_MAX (1u << 19) /* Also of the highest ids of all channels together. */
@@ -21,6 +21,8 @@ struct gw_event_code {
     const struct gw_read *reads;
     struct gw_program program;
     const char *name;
+    const struct gw_binding *binding; /* NULL unless it is wanted. */
+    size_t decl;                      /* Its index among the schema's events. */
 };
 
 /* LTTng's two usual event headers, little-endian and unpadded, which one load decodes. */
@@ -90,6 +92,13 @@ bool gw_decoder_is_refused(const struct gw_decoder *decoder);
 /* Offers the sink each event class that is new since the last call, and compiles it as the sink binds it. */
 int gw_decoder_bind(struct gw_decoder *decoder, const struct gw_sink *sink, struct gw_error *err);
 
+/* For a class that is declared: the fields that its sink was offered, and another program for it, which lives as long
+ * as the decoder. */
+void gw_decoder_fields(const struct gw_decoder *decoder, const struct gw_channel *channel, uint64_t id,
+                       struct gw_field_list *list);
+int gw_decoder_compile(struct gw_decoder *decoder, const struct gw_channel *channel, uint64_t id,
+                       const struct gw_binding *binding, struct gw_event_code *code, struct gw_error *err);
+
 /* Whether a packet's first len bytes name another trace than the metadata does. */
 bool gw_decoder_is_foreign(const struct gw_decoder *decoder, const uint8_t *data, size_t len);
 
@@ -115,4 +124,9 @@ GW_INLINE int64_t gw_channel_ns(const struct gw_channel *channel, uint64_t cycle
 static inline bool gw_channel_has(const struct gw_channel *channel, enum gw_packet_slot slot)
 {
     return channel->packet_fields >> slot & 1;
+}
+
+static inline bool gw_channel_declares(const struct gw_channel *channel, uint64_t id)
+{
+    return id < channel->events.len && channel->events.at[id].is_declared && !channel->events.at[id].is_ambiguous;
 }

@@ -1,7 +1,6 @@
 #include "transport/ctf/packet.h"
 
 #include "core/file.h"
-#include "transport/ctf/compile.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -117,7 +116,12 @@ const struct gw_event_code *gw_cursor_body_slow(struct gw_cursor *cursor, struct
         gw_error_add(cursor->err, "the metadata gives id %" PRIu64 " to two events", cursor->id);
         return NULL;
     }
+    return gw_cursor_body_as(cursor, code, registers) ? code : NULL;
+}
+
+bool gw_cursor_body_as(struct gw_cursor *cursor, const struct gw_event_code *code, struct gw_value *registers)
+{
     if (code->rereads_header)
         cursor->reader.at_bits = cursor->header_bits;
-    return run(cursor, &code->program, registers) < 0 ? NULL : code;
+    return run(cursor, &code->program, registers) == 0;
 }

@@ -61,6 +61,9 @@ void gw_cursor_fini(struct gw_cursor *cursor);
 enum gw_step gw_cursor_header_slow(struct gw_cursor *cursor);
 const struct gw_event_code *gw_cursor_body_slow(struct gw_cursor *cursor, struct gw_value *registers);
 
+/* Like gw_cursor_body, with a program from gw_decoder_compile. */
+bool gw_cursor_body_as(struct gw_cursor *cursor, const struct gw_event_code *code, struct gw_value *registers);
+
 /* Reads the next event's id and time. */
 GW_INLINE enum gw_step gw_cursor_header(struct gw_cursor *cursor)
 {

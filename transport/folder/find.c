@@ -191,17 +191,22 @@ int gw_finder_search(struct gw_finder *finder, const char *path, struct gw_error
                                   path);
 }
 
+void gw_finder_remove(struct gw_finder *finder, size_t index)
+{
+    struct gw_found_trace *trace = &finder->traces.at[index];
+    for (size_t i = 0; i < trace->folders.len; i++)
+        free(trace->folders.at[i]);
+    free(trace->folders.at);
+    free(trace->metadata);
+    free(trace->uuid);
+    free(trace->source);
+    memmove(trace, trace + 1, (--finder->traces.len - index) * sizeof *trace);
+}
+
 void gw_finder_fini(struct gw_finder *finder)
 {
-    for (size_t i = 0; i < finder->traces.len; i++) {
-        struct gw_found_trace *trace = &finder->traces.at[i];
-        for (size_t k = 0; k < trace->folders.len; k++)
-            free(trace->folders.at[k]);
-        free(trace->folders.at);
-        free(trace->metadata);
-        free(trace->uuid);
-        free(trace->source);
-    }
-    gw_map_fini(&finder->trace_of_uuid);
+    while (finder->traces.len)
+        gw_finder_remove(finder, finder->traces.len - 1);
     free(finder->traces.at);
+    gw_map_fini(&finder->trace_of_uuid);
 }

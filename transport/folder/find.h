@@ -44,4 +44,5 @@ struct gw_finder {
 
 /* Adds the traces at or under a path, which may also name a metadata file. Fails if there is none. */
 int gw_finder_search(struct gw_finder *finder, const char *path, struct gw_error *err);
+void gw_finder_remove(struct gw_finder *finder, size_t index); /* Only after the last search. */
 void gw_finder_fini(struct gw_finder *finder);

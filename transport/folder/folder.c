@@ -22,7 +22,8 @@ static void top_up(void *ctx)
 {
     struct stream *stream = ctx;
     struct gw_file_pump *pump = &stream->pump;
-    while (pump->file < stream->end && gw_stream_queued_packets(pump->stream) < GW_PACKETS_AHEAD) {
+    while (pump->file < stream->end &&
+           (gw_stream_queued_packets(pump->stream) < GW_PACKETS_AHEAD || gw_stream_is_awaited(pump->stream))) {
         if (gw_file_pump_step(pump))
             continue;
         gw_file_pump_open(pump, pump->file + 1);
@@ -65,15 +66,20 @@ static void add_stream(struct gw_folder *folder, const struct gw_data_file *file
     top_up(stream);
 }
 
-struct gw_folder *gw_folder_open(const struct gw_found_trace *found, struct gw_trace *trace)
+bool gw_folder_read_metadata(const struct gw_found_trace *found, struct gw_trace *trace)
 {
-    struct gw_folder *folder = GW_NEW(struct gw_folder);
     struct gw_error err = { 0 };
     if (read_metadata(found, trace, &err) < 0) {
         gw_error_add(&err, "cannot load the metadata \"%s\"", found->metadata);
         gw_trace_report(trace, &err);
     }
-    if (!gw_trace_decoder(trace)->channels.len)
+    return gw_trace_decoder(trace)->channels.len;
+}
+
+struct gw_folder *gw_folder_open(const struct gw_found_trace *found, struct gw_trace *trace)
+{
+    struct gw_folder *folder = GW_NEW(struct gw_folder);
+    if (!gw_folder_read_metadata(found, trace))
         return folder;
     const int64_t shift_ns = found->clock_offset_max_ns - found->clock_offset_min_ns;
     if (shift_ns >= CLOCK_SHIFT_NS_MIN)

@@ -11,3 +11,6 @@ struct gw_folder;
 struct gw_folder *gw_folder_open(const struct gw_found_trace *found, struct gw_trace *trace);
 uint64_t gw_folder_bytes(const struct gw_folder *folder);
 void gw_folder_free(struct gw_folder *folder); /* Accepts NULL. */
+
+/* Only gives the trace its metadata, and returns whether any packet can be read with it. */
+bool gw_folder_read_metadata(const struct gw_found_trace *found, struct gw_trace *trace);

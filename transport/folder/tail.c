@@ -225,6 +225,7 @@ bool gw_tail_work(struct gw_tail *tail, uint64_t now_ms)
     const enum gw_trace_status status = gw_trace_run(trace, EVENTS_PER_TURN);
     const bool is_full = queued_bytes(tail) > QUEUED_BYTES_MAX;
     if (tail->is_final) {
+        gw_trace_tick(trace, now_ms, UINT64_MAX);
         tail->status.is_done = tail->is_ending && status == GW_TRACE_DONE;
         if (tail->status.is_done) {
             gw_tail_check_metadata(tail);

@@ -50,8 +50,9 @@ static uint64_t name_key(const char *channel, uint32_t cpu)
 
 bool gw_tail_stream_is_hungry(const struct gw_tail_stream *stream)
 {
-    return gw_stream_queued_packets(stream->pump.stream) < GW_PACKETS_AHEAD &&
-           gw_stream_queued_bytes(stream->pump.stream) < AHEAD_BYTES_MAX;
+    const struct gw_stream *fed = stream->pump.stream;
+    return (gw_stream_queued_packets(fed) < GW_PACKETS_AHEAD || gw_stream_is_awaited(fed)) &&
+           gw_stream_queued_bytes(fed) < AHEAD_BYTES_MAX;
 }
 
 static void top_up(void *ctx)

@@ -22,7 +22,8 @@ static void charge(struct gw_pull *pull, size_t queued_bytes)
 static bool has_room(const struct gw_pull *pull)
 {
     const struct gw_fetch_buffer *buffer = pull->owner->viewer->opts.buffer;
-    return pull->charged_bytes < QUEUE_BYTES_OWN || (!pull->in_backlog && buffer->used_bytes < GW_FETCH_BYTES_MAX);
+    return pull->charged_bytes < QUEUE_BYTES_OWN ||
+           ((!pull->in_backlog || gw_stream_is_awaited(pull->stream)) && buffer->used_bytes < GW_FETCH_BYTES_MAX);
 }
 
 static void expect_metadata(struct gw_live_trace *trace)
