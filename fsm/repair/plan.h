@@ -1,6 +1,10 @@
 /* The strategy `best`. When a CPU goes dark, the evidence on both sides is weighed at once, and the events that it
  * implies are planned. They are then played among the recorded events of the other CPUs, in time order, so the two
- * cannot disagree. What a plan leaves open falls to the thesis's repair. A plan never touches what is certain. */
+ * cannot disagree. What a plan leaves open falls to the thesis's repair. A plan never touches what is certain.
+ *
+ * All that it learns comes from the loss-free stretches of the trace at hand. The switches between the threads that
+ * a long gap's slices name are reported, with a low confidence; its other lost events are not guessed at. When the
+ * work allowed runs out, one machine at a time is repaired as for users' models, and repair_fallbacks counts it. */
 #pragma once
 
 #include "fsm/repair/habits.h"

@@ -1,4 +1,16 @@
-/* What travels on the bus, and under which subject. docs/fleet.md describes both. No I/O. */
+/* What travels on the bus, and under which subject. No I/O.
+ *
+ * A host publishes to gapwatch.D.D.D.D.D.D.NAME, where the digits spell a hash of its name. A body holds these,
+ * big-endian:
+ *
+ *   Bytes 0 to 2    "GW", and the format: 1
+ *   3               The kind
+ *   4 to 7          The host's heartbeat, in milliseconds
+ *   8 to 23         The id of the host's store, and the batch's number. With the piece's place and size they make
+ *                   the Nats-Msg-Id
+ *   24 to 39        Where these bytes go in the batch, and the stream's sequence number of the piece before
+ *   40 on           One commit of the host's store, compressed with zstd. One that passes the server's max_payload
+ *                   goes in pieces. After a heartbeat: nothing, or one alert as JSON if the store is failing */
 #pragma once
 
 #include "core/error.h"

@@ -1,5 +1,15 @@
 /* Rows: the form in which everything goes to the database, comes back from it, and travels between stores. A row may
- * have more items than this version knows, or fewer, which are then null. Rows of unknown tables are skipped. */
+ * have more items than this version knows, or fewer, which are then null. Rows of unknown tables are skipped.
+ *
+ * A batch carries one commit to another store. It is the format's number, then its rows, compressed. A row is a
+ * table's number and a list of items. An item is a type (0 null, 1 integer, 2 real, 3 text, 4 blob) with 64 bits,
+ * zigzagged, or bytes. A batch may decompress to 256 MiB, and all of its chunks to 1 GiB.
+ *
+ *   0               Whom the next rows are about: key, session, source, trace
+ *   1               Its totals: the columns of `traces` from state to serial. The highest serial holds
+ *   3 to 8          sources, gaps, incoherences, threads, alerts and summaries, without their first two columns
+ *   9               A segment: begin, end and its three levels
+ *   10              Removes the trace */
 #pragma once
 
 #include "monitor/store/chunk/bytes.h"

@@ -1,8 +1,40 @@
-/* Reads chunks. No byte is trusted. docs/store.md gives the layout.
+/* Reads chunks. No byte is trusted.
  *
  * A segment holds what one trace gave out over a while, at up to three levels: exactly, then ever more coarsely. Each
  * level is a head and some chunks. A chunk is a row of runs, and a run is what one lane, such as a thread in one model,
- * did under one name. */
+ * did under one name.
+ *
+ * Level 0 has the records. Levels 1 and 2, where they are worth having, add up each lane's intervals into cells. A
+ * view reads each lane from the coarsest level whose cells are at most two columns wide.
+ *
+ * A level is cut into `slabs` of 4,056 bytes, whose ids are ((segment * 4 + level) << 20) + index. It consists of
+ * the length of its head, the head, and the chunks. The head and each chunk of about 8 KiB are compressed
+ * separately. A chunk may decompress to 16 MiB.
+ *
+ * Numbers are LEB128, and those marked +- are zigzagged. Bytes are a length, so many bytes and a NUL. A list is a
+ * count and its items. A name is an index into the head's strings, from 1, or 0 for none. A CPU is stored plus 1,
+ * with 0 for none. Confidence is in thousandths. A run's first item counts from the run's begin.
+ *
+ *   Head            A list of strings, as bytes; a list of forms; a list of entries, one for each chunk
+ *   Form            State (name); certainty (0 certain, 1 inferred, 2 unknown); detail (datum)
+ *   Datum           Name; kind (0 unsigned, 1 signed, 2 real, 3 text, 4 and 5 none); then 64 bits +- for a number,
+ *                   or bytes for a text
+ *   Entry           First +- and last +- group; begin +-, from the last entry's; duration; a 64-bit filter of its
+ *                   models; compressed length
+ *   Group           What runs are sorted by: the tid, or -1 for keyed lanes, -2 inferred events, -3 event rates, and
+ *                   -4 - N for CPU N
+ *   Chunk           Runs, to its end
+ *   Run             Begin +-, from the last run's; duration; its widest cell that is not pure; then, as bytes, its
+ *                   kind (0 intervals, 1 event rates, 2 inferred events), its subject and its items
+ *   Subject         Model (name); tid +-; CPU; comm (bytes); key (datum)
+ *   Interval        form << 2, plus 1 with a skip and 2 with a CPU; the skip +- from the last one's end; duration;
+ *                   the CPU, if not the subject's; the detail +-, if the form's is a number; confidence, if
+ *                   inferred. A rate is an interval whose detail counts a packet's events
+ *   Inferred event  Name; tid +-; subject; time +-, from the last one's; earliest +- and latest +-, from that; gap
+ *                   id; CPU; confidence; evidence bits; a list of fields
+ *   Field           Datum; a count of candidates; if any, their test, and for each its text (name), kind and value
+ *   Cell            parts << 1, plus 1 if it is pure (one interval); begin +-, from the last one's end; duration;
+ *                   intervals or events; then each part's form and nanoseconds */
 #pragma once
 
 #include "monitor/records/record.h"

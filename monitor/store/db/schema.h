@@ -1,4 +1,9 @@
-/* The tables of a store. docs/store.md describes them. */
+/* The tables of a store. docs/store.md describes them.
+ *
+ * `facts` holds the store's id, the version that made it, and the longest gap and `thread` record, which bound a
+ * search by time. Rows named `kind/which` are for the next run: the models' progress, open alerts and undelivered
+ * notifications. Those named `trace/KEY/what` go with a row of `traces`: a session's doubts, the daemon's counters,
+ * and the time that a trace did not observe. */
 #pragma once
 
 #include "monitor/store/chunk/run.h"

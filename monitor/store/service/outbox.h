@@ -1,5 +1,9 @@
 /* Gathers the next commit, on the thread that makes records. A live run never waits for the disk: while the writer is
- * too far behind, intervals and inferred events are dropped and counted, and further behind, all records are. */
+ * too far behind, intervals and inferred events are dropped and counted, and further behind, all records are.
+ *
+ * Each commit holds the records, the totals, each stream's position, the open alerts and the undelivered
+ * notifications, or none of them. The queue's limit is 128 MiB, or four times the store's size if that is less. All
+ * records are dropped from a quarter past it. */
 #pragma once
 
 #include "monitor/store/opts.h"

@@ -1,4 +1,9 @@
-/* Takes a trace up where the store has it. The models are given its last events again, and end up as they were. */
+/* Takes a trace up where the store has it. The models are given its last events again, and end up as they were.
+ *
+ * New loss is not told until that is done, so of a long trace only the last one to two periods are read again. A
+ * relay keeps no beacons, so where only a beacon showed that an idle CPU was being traced, the time that is read
+ * again is less certain than it was live. The intervals and `thread` records that were open at a stop end there, and
+ * go on from there. */
 #pragma once
 
 #include "monitor/store/service/ledger.h"
