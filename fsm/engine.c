@@ -185,6 +185,7 @@ void gw_engine_contradict(struct gw_engine *engine, const struct gw_instance *x,
         .event = input->event,
         .detail = gw_engine_detail(engine, x->seen, x->seen_detail),
         .gap = gap,
+        .agreed_ns = x->agreed_ns,
     };
     engine->listener->on_incoherence(engine->listener->ctx, &incoherence);
 }
@@ -253,9 +254,12 @@ void gw_engine_step_slow(struct gw_engine *engine, struct gw_instance *x, const 
     const uint8_t seen = as_seen && !is_impossible ? as_seen->to
                          : x->seen == GW_NO_STATE  ? only_state(possible)
                                                    : state;
-    gw_timeline_close(engine, x, input->time_ns, proves_past);
-    const float confidence =
-        state == x->state && input->detail == x->detail && x->holes->open ? x->confidence : GW_NO_CONFIDENCE;
+    const bool stays = state == x->state && input->detail == x->detail;
+    /* After a hole, an event that can also come inside its state does not show that it entered it. */
+    const bool may_stay = is_doubted && state != GW_NO_STATE && sources >> state & 1 && input->detail == x->detail;
+    gw_timeline_close(engine, x, input->time_ns, proves_past, !stays);
+    x->is_entered = stays ? x->is_entered : !may_stay;
+    const float confidence = stays && x->holes->open ? x->confidence : GW_NO_CONFIDENCE;
     x->state = state;
     x->seen = seen;
     x->detail = x->seen_detail = input->detail;

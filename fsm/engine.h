@@ -30,11 +30,13 @@ struct gw_instance {
     uint32_t id;  /* The binding's. */
     uint32_t seen_detail;
     bool exists;        /* If not, time in no known state is left out of the timeline. */
+    bool is_entered;    /* A recorded event entered the state at since_ns. Kept only while the engine is observed. */
     uint16_t waited_in; /* One more than the detail in which it was last put to sleep, or 0. */
     float confidence;   /* In the current state, when a repair has worked one out. */
     uint64_t possible;
     uint64_t mark; /* Holes up to this count are summed up in the fields below. */
     int64_t marked_ns;
+    int64_t agreed_ns; /* When `state` and `seen` were last the same. */
     int64_t doubt_from_ns, doubt_until_ns;
     struct gw_hole loss; /* The likeliest cause of a contradiction. Its gap is 0 if no counted loss can be. */
 };
@@ -65,6 +67,8 @@ struct gw_engine_hooks {
     /* For a stretch up to end_ns that no recorded event closes: until when the trace shows that the events which would
      * close it were being recorded. */
     int64_t (*shown_until)(void *ctx, const struct gw_instance *x, int64_t end_ns);
+    /* Adds what else is known of an interval, such as its name or its causes. May be NULL. */
+    void (*annotate)(void *ctx, const struct gw_instance *x, struct gw_interval *interval);
 };
 
 struct gw_engine_opts {
@@ -172,7 +176,7 @@ static inline int64_t gw_guess_spread(const struct gw_guess *guess, size_t index
 
 struct gw_subject gw_engine_subject(const struct gw_engine *engine, const struct gw_instance *x);
 
-void gw_engine_give_certain(struct gw_engine *engine, const struct gw_instance *x, int64_t end_ns);
+void gw_engine_give_certain(struct gw_engine *engine, struct gw_instance *x, int64_t end_ns);
 void gw_engine_count_own(struct gw_engine *engine, const struct gw_instance *x, size_t edge);
 void gw_engine_step_slow(struct gw_engine *engine, struct gw_instance *x, const struct gw_input *input);
 void gw_instance_watch_slow(struct gw_instance *x, const struct gw_holes *holes, int64_t now_ns);

@@ -34,6 +34,56 @@ static inline bool gw_is_known(enum gw_certainty certainty)
     return certainty == GW_CERTAIN || certainty == GW_RECOVERED;
 }
 
+/* A stay in one state can come as several intervals. Stores keep these bits, and the numbers of the next three enums.
+ */
+enum gw_stay_edge {
+    GW_EDGES_TOLD = 1,  /* If not, it was stored before the other two were kept. */
+    GW_STAY_BEGINS = 2, /* A recorded event entered the state at begin_ns. */
+    GW_STAY_ENDS = 4,   /* One left it at end_ns. So it did if the lane's next interval begins a stay then. */
+};
+
+/* Why a thread is waiting for a CPU. */
+enum gw_wait {
+    GW_WAIT_UNKNOWN,
+    GW_WAIT_WAKEUP,         /* A wake-up ended a sleep whose start was recorded. */
+    GW_WAIT_DOUBTED_WAKEUP, /* The wake-up was recorded, but a gap may hide that the thread was not asleep. */
+    GW_WAIT_FIRST_RUN,
+    GW_WAIT_PREEMPTED,
+};
+
+enum gw_waker_kind { GW_WAKER_NONE, GW_WAKER_THREAD, GW_WAKER_IRQ, GW_WAKER_SOFTIRQ, GW_WAKER_TIMER, GW_WAKER_UNKNOWN };
+enum gw_device { GW_DEVICE_NONE, GW_DEVICE_DISK, GW_DEVICE_NETWORK };
+
+/* What woke a thread. For a first run, it is the parent. */
+struct gw_waker {
+    enum gw_waker_kind kind;
+    int64_t tid; /* The thread on its CPU, which an interrupt only happened to find there. */
+    uint32_t cpu;
+    int64_t time_ns;       /* When it began the wake-up. */
+    const char *name;      /* Of an interrupt, or NULL. */
+    enum gw_device device; /* That the interrupt was serving. */
+    enum gw_certainty certainty;
+};
+
+struct gw_migration {
+    int64_t time_ns;
+    uint32_t cpu; /* Where to. */
+};
+
+#define GW_NO_PRIORITY INT32_MIN
+#define GW_MIGRATIONS_MAX 32 /* In one interval. Past it, the last stands for the rest. */
+
+struct gw_causes {
+    uint32_t target_cpu;   /* That a runnable thread is queued for at begin_ns. */
+    uint32_t event_cpu;    /* In a user's model, that of the event which began the stay. */
+    int32_t priority;      /* As LTTng gives it: 20 is the usual one, and a lower one runs first. */
+    struct gw_waker waker; /* On the interval that starts at a recorded wake-up. */
+    const struct gw_migration *migrations;
+    size_t migration_count;
+};
+
+#define GW_NO_CAUSES ((struct gw_causes){ GW_NONE, GW_NONE, GW_NO_PRIORITY })
+
 struct gw_interval {
     struct gw_subject subject;
     const char *state;      /* NULL when unknown. */
@@ -41,6 +91,22 @@ struct gw_interval {
     int64_t begin_ns, end_ns;
     enum gw_certainty certainty;
     float confidence;
+    uint8_t edges; /* Of gw_stay_edge. */
+    bool has_result;
+    enum gw_wait wait;              /* Told up to a stay's first uncertain interval, and on that. */
+    int64_t result;                 /* Of a system call, on its last interval. */
+    const char *name;               /* Of an interrupt, or of an instance of a user's model. Or NULL. */
+    const struct gw_causes *causes; /* Or NULL. */
+};
+
+#define GW_LINKS_MAX 16
+
+/* The inferred events that repair an incoherence, in order. Of a longer repair, the last ones. See fsm/links.h. */
+struct gw_links {
+    bool are_known;
+    size_t count;
+    int64_t from_ns; /* None is earlier, nor later than the incoherence. */
+    uint64_t ids[GW_LINKS_MAX];
 };
 
 struct gw_incoherence {
@@ -49,7 +115,9 @@ struct gw_incoherence {
     uint32_t cpu;
     const char *state, *event;
     struct gw_datum detail;
-    uint64_t gap; /* 0 when none explains it. */
+    uint64_t gap;      /* 0 when none explains it. */
+    int64_t agreed_ns; /* When the timeline and the recorded events last agreed on the state. It is not stored. */
+    struct gw_links links;
 };
 
 #define GW_EVIDENCE(X)                                                                       \
@@ -101,6 +169,7 @@ struct gw_thread_totals {
     int64_t latency_certain_ns, latency_possible_ns;
     bool has_exited;       /* Its exit was recorded, so this is its last report. */
     bool is_presumed_gone; /* It is taken to have ended in a gap. It may have run on after end_ns. */
+    uint32_t parent_tid;   /* 0 if no event has told. */
 };
 
 struct gw_listener {
@@ -113,6 +182,7 @@ struct gw_listener {
      */
     void (*on_withdrawn)(void *ctx, const char *model);
     void (*on_restored)(void *ctx); /* Some of those have earned certainty back. May be NULL. */
+    void (*on_pause)(void *ctx);    /* The models have said all about the events that they have taken. May be NULL. */
 };
 
 static inline struct gw_datum gw_datum_int(const char *name, int64_t value)

@@ -50,6 +50,15 @@ struct gw_transition {
     unsigned line;                    /* In a user's file. */
 };
 
+/* An event that gives a name, such as a function's, to the instances whose events have the same values in some fields.
+ */
+struct gw_naming {
+    const char *event;
+    struct gw_field_name name;
+    const struct gw_field_name *keys;
+    size_t key_count;
+};
+
 struct gw_machine {
     const char *name;
     const char *const *states;
@@ -58,8 +67,9 @@ struct gw_machine {
     const struct gw_transition *transitions;
     size_t transition_count;
     size_t key_count;
-    const char *file;           /* Of a user's model. */
-    uint64_t states_with_kinds; /* Their detail is a small number that says what kind of stay it is. */
+    const char *file;               /* Of a user's model. */
+    uint64_t states_with_kinds;     /* Their detail is a small number that says what kind of stay it is. */
+    const struct gw_naming *naming; /* Or NULL. */
 };
 
 /* The states from which one of the transitions leaves. */

@@ -23,6 +23,8 @@ void gw_instance_anchor(struct gw_instance *x, uint64_t possible, int64_t now_ns
     x->possible = possible;
     x->is_sure = x->state != GW_NO_STATE && possible == GW_BIT(x->state);
     x->since_ns = now_ns;
+    if (x->state == x->seen && x->detail == x->seen_detail)
+        x->agreed_ns = now_ns;
     x->doubt_from_ns = GW_TIME_MAX;
     x->doubt_until_ns = GW_TIME_MIN;
     x->confidence = GW_NO_CONFIDENCE;
@@ -38,7 +40,7 @@ void gw_instance_catch_up(struct gw_instance *x, int64_t now_ns, uint32_t cpu)
     const struct gw_holes *holes = x->holes;
     if (x->settled_at != GW_UNSETTLED) {
         x->mark = x->settled_at;
-        x->marked_ns = x->since_ns;
+        x->marked_ns = x->agreed_ns = x->since_ns;
         x->settled_at = GW_UNSETTLED;
         x->seen = x->state;
         x->seen_detail = x->detail;
@@ -107,8 +109,16 @@ struct gw_datum gw_engine_detail(const struct gw_engine *engine, uint8_t state, 
     return engine->opts.hooks->name_detail(engine->opts.ctx, state, detail);
 }
 
+GW_INLINE void hand_on(const struct gw_engine *engine, const struct gw_instance *x, struct gw_interval *interval)
+{
+    if (engine->opts.hooks->annotate)
+        engine->opts.hooks->annotate(engine->opts.ctx, x, interval);
+    engine->listener->on_interval(engine->listener->ctx, interval);
+}
+
 /* Gives a proved interval as certain, but for the part of it that rests on a flight recorder. */
-GW_APART void give_in_parts(const struct gw_engine *engine, const struct gw_interval *whole)
+GW_APART void give_in_parts(const struct gw_engine *engine, const struct gw_instance *x,
+                            const struct gw_interval *whole)
 {
     const struct gw_recovered_span span =
         gw_recovered_within(&engine->recovered, whole->subject.cpu, whole->begin_ns, whole->end_ns);
@@ -118,13 +128,16 @@ GW_APART void give_in_parts(const struct gw_engine *engine, const struct gw_inte
         part.begin_ns = edges_ns[i];
         part.end_ns = edges_ns[i + 1];
         part.certainty = i == 1 ? GW_RECOVERED : GW_CERTAIN;
+        part.edges &= GW_EDGES_TOLD | (part.begin_ns == whole->begin_ns ? GW_STAY_BEGINS : 0) |
+                      (part.end_ns == whole->end_ns ? GW_STAY_ENDS : 0);
         if (part.begin_ns < part.end_ns)
-            engine->listener->on_interval(engine->listener->ctx, &part);
+            hand_on(engine, x, &part);
     }
 }
 
+/* left_ns is when a recorded event ends the stay, or GW_TIME_MAX. */
 GW_INLINE void give_inline(struct gw_engine *engine, const struct gw_instance *x, int64_t begin_ns, int64_t end_ns,
-                           enum gw_proof proof)
+                           enum gw_proof proof, int64_t left_ns)
 {
     const struct gw_machine *machine = engine->opts.machine;
     const bool is_known = x->state != GW_NO_STATE;
@@ -160,21 +173,28 @@ GW_INLINE void give_inline(struct gw_engine *engine, const struct gw_instance *x
     interval.detail.value.u = detail.value.u;
     interval.detail.value.len = detail.kind == GW_FIELD_TEXT ? detail.value.len : 0;
     interval.detail.candidates = NULL;
+    interval.edges = GW_EDGES_TOLD | (is_known && x->is_entered && begin_ns == x->since_ns ? GW_STAY_BEGINS : 0) |
+                     (is_known && end_ns == left_ns ? GW_STAY_ENDS : 0);
+    interval.has_result = false;
+    interval.wait = GW_WAIT_UNKNOWN;
+    interval.name = NULL;
+    interval.causes = NULL;
     if (GW_UNLIKELY(!gw_recovered_is_empty(&engine->recovered)) && is_certain)
-        give_in_parts(engine, &interval);
+        give_in_parts(engine, x, &interval);
     else
-        listener->on_interval(listener->ctx, &interval);
+        hand_on(engine, x, &interval);
 }
 
 static void give(struct gw_engine *engine, const struct gw_instance *x, int64_t begin_ns, int64_t end_ns,
-                 enum gw_proof proof)
+                 enum gw_proof proof, int64_t left_ns)
 {
-    give_inline(engine, x, begin_ns, end_ns, proof);
+    give_inline(engine, x, begin_ns, end_ns, proof, left_ns);
 }
 
-void gw_engine_give_certain(struct gw_engine *engine, const struct gw_instance *x, int64_t end_ns)
+void gw_engine_give_certain(struct gw_engine *engine, struct gw_instance *x, int64_t end_ns)
 {
-    give_inline(engine, x, x->since_ns, end_ns, GW_PROVED);
+    give_inline(engine, x, x->since_ns, end_ns, GW_PROVED, end_ns);
+    x->is_entered = true;
 }
 
 static int64_t shown_until(const struct gw_engine *engine, const struct gw_instance *x, int64_t end_ns)
@@ -182,28 +202,30 @@ static int64_t shown_until(const struct gw_engine *engine, const struct gw_insta
     return GW_CLAMP(engine->opts.hooks->shown_until(engine->opts.ctx, x, end_ns), x->since_ns, end_ns);
 }
 
-void gw_timeline_close(struct gw_engine *engine, struct gw_instance *x, int64_t end_ns, bool is_proved)
+void gw_timeline_close(struct gw_engine *engine, struct gw_instance *x, int64_t end_ns, bool is_proved, bool is_left)
 {
     const int64_t begin_ns = x->since_ns;
     end_ns = GW_MAX(end_ns, begin_ns);
     const int64_t sure_until_ns = x->is_sure ? GW_CLAMP(x->doubt_from_ns, begin_ns, end_ns) : begin_ns;
     const int64_t sure_from_ns = is_proved ? GW_CLAMP(x->doubt_until_ns, begin_ns, end_ns) : end_ns;
+    const int64_t left_ns = is_left ? end_ns : GW_TIME_MAX;
     if (is_proved && sure_until_ns >= sure_from_ns) {
-        give(engine, x, begin_ns, end_ns, GW_PROVED);
+        give(engine, x, begin_ns, end_ns, GW_PROVED, left_ns);
     } else {
         const int64_t shown_until_ns = sure_until_ns > begin_ns ? shown_until(engine, x, sure_until_ns) : begin_ns;
-        give(engine, x, begin_ns, shown_until_ns, GW_PROVED);
-        give(engine, x, shown_until_ns, sure_until_ns, GW_PROVED_BY_SILENCE);
-        give(engine, x, sure_until_ns, sure_from_ns, GW_UNPROVED);
-        give(engine, x, sure_from_ns, end_ns, GW_PROVED);
+        give(engine, x, begin_ns, shown_until_ns, GW_PROVED, left_ns);
+        give(engine, x, shown_until_ns, sure_until_ns, GW_PROVED_BY_SILENCE, left_ns);
+        give(engine, x, sure_until_ns, sure_from_ns, GW_UNPROVED, left_ns);
+        give(engine, x, sure_from_ns, end_ns, GW_PROVED, left_ns);
     }
+    x->is_entered &= end_ns == begin_ns;
     x->since_ns = end_ns;
 }
 
 void gw_engine_flush(struct gw_engine *engine, struct gw_instance *x, int64_t now_ns)
 {
     gw_instance_catch_up(x, now_ns, GW_NONE);
-    gw_timeline_close(engine, x, now_ns, false);
+    gw_timeline_close(engine, x, now_ns, false, false);
     try_to_settle(x);
 }
 
@@ -218,7 +240,7 @@ void gw_engine_forget(struct gw_engine *engine, struct gw_instance *x, int64_t n
 {
     gw_engine_flush(engine, x, now_ns);
     x->state = x->seen = GW_NO_STATE;
-    x->exists = false;
+    x->exists = x->is_entered = false;
     x->loss.gap = 0;
     gw_instance_anchor(x, UINT64_MAX, now_ns);
 }
@@ -227,10 +249,10 @@ void gw_engine_assume(struct gw_engine *engine, struct gw_instance *x, uint8_t s
 {
     /* With no hole to blame, the change may have come at any time, so none of the stretch before it is certain. */
     x->is_sure &= gw_instance_is_doubted(x);
-    gw_timeline_close(engine, x, time_ns, false);
+    gw_timeline_close(engine, x, time_ns, false, false);
     x->state = state;
     x->detail = detail;
-    x->is_sure = false;
+    x->is_sure = x->is_entered = false;
     x->exists = true;
     x->confidence = GW_NO_CONFIDENCE;
 }
@@ -242,7 +264,7 @@ void gw_engine_confirm(struct gw_engine *engine, struct gw_instance *x, int64_t 
     const uint64_t possible = gw_engine_drift(engine, GW_BIT(x->state));
     gw_instance_catch_up(x, now_ns, GW_NONE);
     if (!x->is_sure || gw_instance_is_doubted(x))
-        gw_timeline_close(engine, x, now_ns, reaches_back);
+        gw_timeline_close(engine, x, now_ns, reaches_back, false);
     x->seen = x->state;
     x->seen_detail = x->detail;
     const int64_t since_ns = x->since_ns;

@@ -5,6 +5,7 @@
 void gw_window_fini(struct gw_window *window)
 {
     free(window->ring);
+    free(window->values);
     free(window->edges.at);
 }
 
@@ -16,10 +17,16 @@ void gw_window_reserve(struct gw_window *window, uint64_t count)
     if (window->ring && size == window->mask + 1)
         return;
     struct gw_record *ring = gw_resize(NULL, (size_t)size, sizeof *ring);
-    for (uint64_t number = window->head; window->ring && number < window->tail; number++)
+    int64_t *values = window->has_values ? gw_alloc((size_t)size, sizeof *values) : NULL;
+    for (uint64_t number = window->head; window->ring && number < window->tail; number++) {
         ring[number & (size - 1)] = *gw_window_at(window, number);
+        if (values)
+            values[number & (size - 1)] = window->values[number & window->mask];
+    }
     free(window->ring);
+    free(window->values);
     window->ring = ring;
+    window->values = values;
     window->mask = size - 1;
 }
 

@@ -67,6 +67,8 @@ struct gw_edge {
 /* A zeroed one is empty. Records are numbered from 0 in the order they came. */
 struct gw_window {
     struct gw_record *ring;
+    int64_t *values; /* One more number for each record, if has_values. */
+    bool has_values;
     uint64_t mask;
     uint64_t head, tail;             /* The next to leave, and the next to come. */
     GW_VECTOR(struct gw_edge) edges; /* A heap. */

@@ -61,6 +61,7 @@ void gw_account_report(struct gw_kernel *k, struct gw_thread *thread, bool is_la
         .begin_ns = GW_MAX(account->begin_ns, k->context->begin_ns),
         .end_ns = k->context->now_ns,
         .has_exited = thread->life.state == GW_DEAD && thread->life.seen == GW_DEAD,
+        .parent_tid = thread->parent,
         .cpu_min_ns = account->on_ns,
         .latency_certain_ns = has_wakeups ? account->latency_certain_ns : -1,
         .latency_possible_ns = has_wakeups ? GW_MAX(account->latency_possible_ns, account->latency_certain_ns) : -1,

@@ -1,4 +1,5 @@
 /* Recognises the kernel's events by name, and reduces each to a record. */
+#include "fsm/kernel/causes.h"
 #include "fsm/kernel/evidence.h"
 #include "fsm/kernel/threads.h"
 
@@ -8,8 +9,30 @@
 #define IRQ_NAME_BYTES_MAX 128
 #define FIELD_NAME_BYTES 32
 #define X86_64_RT_SIGRETURN 15
+#define MAX_RT_PRIO 100 /* LTTng takes it off a priority, and perf does not. */
 
-enum slot { SLOT_TID, SLOT_COMM, SLOT_DETAIL, SLOT_TID_2, SLOT_COMM_2, SLOT_ACTOR, SLOT_COUNT };
+enum slot {
+    SLOT_TID,
+    SLOT_COMM,
+    SLOT_DETAIL,
+    SLOT_TID_2,
+    SLOT_COMM_2,
+    SLOT_ACTOR,
+    SLOT_EXTRA,
+    SLOT_EXTRA_2,
+    SLOT_COUNT
+};
+
+/* What else is read of each kind of event. Only the state dump's is needed where no interval is given out. */
+static const char *const extra_fields[GW_REC_OTHER + 1][SLOT_COUNT - SLOT_EXTRA] = {
+    [GW_REC_SWITCH] = { "next_prio", "prev_prio" },
+    [GW_REC_WAKING] = { "prio" },
+    [GW_REC_WAKEUP] = { "prio" },
+    [GW_REC_WAKEUP_NEW] = { "prio" },
+    [GW_REC_SYSCALL_EXIT] = { "ret" },
+    [GW_REC_IRQ_ENTRY] = { "name" },
+    [GW_REC_DUMP] = { "ppid" },
+};
 
 #define NEEDS(slot) (1U << SLOT_##slot)
 #define SCHEDULER (1U << GW_MODEL_THREAD)
@@ -76,9 +99,8 @@ static const struct known_event *recognise_syscall(struct gw_kernel *k, const ch
         return &syscall_exit;
     }
     const char *plain = after(event, "compat_") ? after(event, "compat_") : event;
-    const bool is_perf = gw_trace_is_perf(k->context->opts.info);
-    const char *entry = after(plain, is_perf ? "syscalls:sys_enter_" : "syscall_entry_");
-    const char *exit = after(plain, is_perf ? "syscalls:sys_exit_" : "syscall_exit_");
+    const char *entry = after(plain, k->is_perf ? "syscalls:sys_enter_" : "syscall_entry_");
+    const char *exit = after(plain, k->is_perf ? "syscalls:sys_exit_" : "syscall_exit_");
     entry = entry ? entry : after(plain, "sys_");
     if (!entry && !exit)
         return &other_event;
@@ -100,17 +122,27 @@ static uint32_t find_perf_field(const struct gw_event_class *cls, const char *na
     return strstr(name, "pid") ? GW_NONE : gw_event_class_find(cls, kernels, false);
 }
 
-static uint8_t bind_fields(const struct known_event *known, const struct gw_event_class *cls, bool is_perf,
+static const char *field_of_slot(const struct gw_kernel *k, const struct known_event *known, enum slot slot)
+{
+    if (slot < SLOT_ACTOR)
+        return known->fields[slot];
+    if (slot == SLOT_ACTOR)
+        return known->kind == GW_REC_SWITCH ? NULL : "tid";
+    return k->causes || known->kind == GW_REC_DUMP ? extra_fields[known->kind][slot - SLOT_EXTRA] : NULL;
+}
+
+static uint8_t bind_fields(const struct gw_kernel *k, const struct known_event *known, const struct gw_event_class *cls,
                            struct gw_binding *binding)
 {
     uint8_t bound = 0;
     binding->slot_count = SLOT_COUNT;
     for (unsigned slot = 0; slot < SLOT_COUNT; slot++) {
-        const char *name = slot < SLOT_ACTOR ? known->fields[slot] : known->kind == GW_REC_SWITCH ? NULL : "tid";
-        const uint32_t field = !name                          ? GW_NONE
-                               : is_perf && slot < SLOT_ACTOR ? find_perf_field(cls, name)
-                                                              : gw_event_class_find(cls, name, slot == SLOT_ACTOR);
-        const bool is_text = slot == SLOT_COMM || slot == SLOT_COMM_2;
+        const char *name = field_of_slot(k, known, slot);
+        const uint32_t field = !name                             ? GW_NONE
+                               : k->is_perf && slot < SLOT_ACTOR ? find_perf_field(cls, name)
+                                                                 : gw_event_class_find(cls, name, slot == SLOT_ACTOR);
+        const bool is_text =
+            slot == SLOT_COMM || slot == SLOT_COMM_2 || (slot == SLOT_EXTRA && known->kind == GW_REC_IRQ_ENTRY);
         const bool fits = field != GW_NONE && (is_text ? cls->fields[field].kind == GW_FIELD_TEXT
                                                        : cls->fields[field].kind <= GW_FIELD_SIGNED);
         binding->field_of_slot[slot] = fits ? field : GW_NONE;
@@ -139,17 +171,20 @@ uint32_t gw_kernel_bind(struct gw_kernel *k, const struct gw_event_class *cls, s
         return GW_NONE;
     struct gw_kernel_class bound = { .name = cls->name, .channel = cls->channel, .syscall = GW_ANY_DETAIL };
     const struct known_event *known = NULL;
-    const bool is_perf = gw_trace_is_perf(k->context->opts.info);
-    const char *name = is_perf && strchr(cls->name, ':') ? strchr(cls->name, ':') + 1 : cls->name;
+    const char *name = k->is_perf && strchr(cls->name, ':') ? strchr(cls->name, ':') + 1 : cls->name;
     for (size_t i = 0; i < GW_COUNT(known_events); i++)
         known = strcmp(known_events[i].name, name) == 0 ? &known_events[i] : known;
     known = known ? known : recognise_syscall(k, cls->name, &bound.syscall);
-    bound.slots = bind_fields(known, cls, is_perf, binding);
+    bound.slots = bind_fields(k, known, cls, binding);
     known = (bound.slots & known->needed) == known->needed ? known : &other_event;
     bound.kind = known->kind;
     bound.has_actor = bound.slots >> SLOT_ACTOR & 1;
-    if (known == &other_event && !bound.has_actor && k->context->opts.strategy != GW_STRATEGY_BEST)
+    bound.has_result = known->kind == GW_REC_SYSCALL_EXIT && bound.slots >> SLOT_EXTRA & 1;
+    bound.clue = (uint8_t)gw_clue_of(name);
+    if (known == &other_event && !bound.has_actor && !bound.clue && k->context->opts.strategy != GW_STRATEGY_BEST)
         return GW_NONE;
+    if (k->causes)
+        gw_causes_bind(k, &bound, name);
 
     binding->models = known->models;
     binding->is_scheduler = known->models & SCHEDULER;
@@ -252,6 +287,8 @@ static struct operands read_life_event(struct gw_kernel *k, const struct gw_kern
         of.subject = has_second ? named_thread(k, cls, event, SLOT_TID_2) : of.subject;
     } else if (cls->kind == GW_REC_DUMP) {
         set_pid(k, of.other, cls, event, SLOT_TID_2);
+        if (gw_is_thread(of.other) && cls->slots >> SLOT_EXTRA & 1 && !gw_thread_at(k, of.other)->parent)
+            gw_thread_at(k, of.other)->parent = (uint32_t)event->slots[SLOT_EXTRA].u;
     } else if (cls->kind == GW_REC_EXEC && has_second && event->slots[SLOT_TID_2].u != event->slots[SLOT_TID].u) {
         k->cpus.at[event->cpu]->newest = GW_NONE;
         return (struct operands){ GW_NONE, of.other, (uint32_t)event->slots[SLOT_TID_2].u };
@@ -261,13 +298,33 @@ static struct operands read_life_event(struct gw_kernel *k, const struct gw_kern
     return of;
 }
 
+static int32_t priority_of(const struct gw_kernel *k, const struct gw_kernel_class *cls, const struct gw_event *event,
+                           enum slot slot)
+{
+    if (!(cls->slots >> slot & 1))
+        return GW_NO_PRIORITY;
+    return (int16_t)event->slots[slot].i - (k->is_perf ? MAX_RT_PRIO : 0);
+}
+
+GW_INLINE int64_t value_of(struct gw_kernel *k, const struct gw_kernel_class *cls, const struct gw_event *event)
+{
+    if (gw_is_syscall(cls->kind))
+        return event->slots[SLOT_EXTRA].i;
+    if (cls->kind == GW_REC_IRQ_ENTRY)
+        return cls->slots >> SLOT_EXTRA & 1 ? gw_causes_name_value(k, &event->slots[SLOT_EXTRA]) : GW_NONE;
+    return gw_causes_priority_value(priority_of(k, cls, event, SLOT_EXTRA), priority_of(k, cls, event, SLOT_EXTRA_2));
+}
+
 /* Member by member: a record that is built aside is copied with loads that stall on the stores just made. */
 GW_INLINE void push(struct gw_kernel *k, uint32_t index, const struct gw_event *event, uint8_t kind, struct operands of,
                     bool is_odd)
 {
     const int64_t time_ns = event->time_ns;
     const uint16_t cpu = (uint16_t)event->cpu;
-    struct gw_record *record = gw_window_push(&k->context->window);
+    struct gw_window *window = &k->context->window;
+    if (k->causes)
+        window->values[window->tail & window->mask] = value_of(k, &k->classes.at[index], event);
+    struct gw_record *record = gw_window_push(window);
     gw_recorded_note(&k->recorded[kind], time_ns);
     record->time_ns = time_ns;
     record->subject = of.subject;

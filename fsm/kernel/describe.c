@@ -1,6 +1,7 @@
 #include "fsm/kernel/describe.h"
 
 #include "fsm/kernel/account.h"
+#include "fsm/kernel/causes.h"
 #include "fsm/kernel/evidence.h"
 
 #include <string.h>
@@ -167,9 +168,12 @@ static void report_nothing(void *ctx, const struct gw_instance *x, unsigned tran
 }
 
 const struct gw_engine_hooks gw_kernel_hooks[GW_KERNEL_MODELS] = {
-    [GW_MODEL_THREAD] = { describe_thread, NULL, report_thread, gw_account_stretch, gw_thread_shown_until },
+    [GW_MODEL_THREAD] = { describe_thread, NULL, report_thread, gw_account_stretch, gw_thread_shown_until,
+                          gw_causes_of_thread },
     [GW_MODEL_CPU] = { describe_cpu, name_occupant, report_nothing, NULL, gw_cpu_shown_until },
-    [GW_MODEL_SYSCALL] = { describe_caller, name_syscall, report_syscall, NULL, gw_syscall_shown_until },
-    [GW_MODEL_IRQ] = { describe_cpu, name_irq, report_irq, NULL, gw_irq_shown_until },
-    [GW_MODEL_SOFTIRQ] = { describe_cpu, name_softirq, report_softirq, NULL, gw_softirq_shown_until },
+    [GW_MODEL_SYSCALL] = { describe_caller, name_syscall, report_syscall, NULL, gw_syscall_shown_until,
+                           gw_causes_of_syscall },
+    [GW_MODEL_IRQ] = { describe_cpu, name_irq, report_irq, NULL, gw_irq_shown_until, gw_causes_of_irq },
+    [GW_MODEL_SOFTIRQ] = { describe_cpu, name_softirq, report_softirq, NULL, gw_softirq_shown_until,
+                           gw_causes_of_softirq },
 };

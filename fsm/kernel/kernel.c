@@ -1,6 +1,7 @@
 /* Sets the kernel models up, and hands each record and edge to the part that follows it. */
 #include "fsm/kernel/account.h"
 #include "fsm/kernel/activity.h"
+#include "fsm/kernel/causes.h"
 #include "fsm/kernel/describe.h"
 #include "fsm/kernel/evidence.h"
 #include "fsm/kernel/sched.h"
@@ -38,6 +39,7 @@ struct gw_kernel *gw_kernel_new(struct gw_context *context)
 {
     struct gw_kernel *k = GW_NEW(struct gw_kernel);
     k->context = context;
+    k->is_perf = gw_trace_is_perf(context->opts.info);
     k->threads_max = GW_THREADS_MAX;
     k->first_gap_ns = GW_TIME_MAX;
     k->reaping.next_ns = GW_TIME_MIN;
@@ -61,6 +63,10 @@ struct gw_kernel *gw_kernel_new(struct gw_context *context)
     gw_holes_init(&k->unnamed, 4);
     if (context->opts.strategy == GW_STRATEGY_BEST)
         k->notes = gw_alloc(GW_NOTES, sizeof *k->notes);
+    if (context->opts.listener.on_interval) {
+        k->causes = gw_causes_new();
+        context->window.has_values = true;
+    }
     choose_state_encoding(k);
     gw_kernel_start_sweep(k);
     gw_threads_add(k, GW_IDLE_THREAD);
@@ -121,6 +127,7 @@ void gw_kernel_free(struct gw_kernel *k)
     free(k->syscalls.at);
     free(k->ended);
     free(k->notes);
+    gw_causes_free(k->causes);
     free(k);
 }
 
@@ -185,6 +192,8 @@ GW_APART void take_any(struct gw_kernel *k, const struct gw_record *record)
     case GW_REC_USER:
         break;
     }
+    if (k->causes)
+        gw_causes_take(k, cpu, record);
 }
 
 /* Most records are system calls on a CPU that is in no doubt. */

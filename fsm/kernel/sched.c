@@ -1,6 +1,7 @@
 #include "fsm/kernel/sched.h"
 
 #include "fsm/kernel/account.h"
+#include "fsm/kernel/causes.h"
 #include "fsm/kernel/occupancy.h"
 #include "fsm/kernel/threads.h"
 
@@ -186,6 +187,14 @@ static bool prepare_wake(struct gw_kernel *k, struct gw_thread *thread, const st
     return was_asleep && life->is_sure;
 }
 
+/* For a wake-up that is not known to have ended a sleep. */
+static enum gw_wait doubtful_wait(const struct gw_kernel *k, const struct gw_thread *thread)
+{
+    const struct gw_instance *life = &thread->life;
+    const bool has_met_gap = life->seen == GW_NO_STATE ? k->first_gap_ns != GW_TIME_MAX : gw_instance_is_doubted(life);
+    return has_met_gap || life->seen == GW_BLOCKED ? GW_WAIT_DOUBTED_WAKEUP : GW_WAIT_UNKNOWN;
+}
+
 void gw_sched_wake(struct gw_kernel *k, const struct gw_record *record)
 {
     if (!gw_is_thread(record->other))
@@ -199,12 +208,17 @@ void gw_sched_wake(struct gw_kernel *k, const struct gw_record *record)
         reconsider_wait(k, thread, record);
     const bool is_settled = gw_instance_is_settled(&thread->life) && thread->life.state < GW_NEW_THREAD;
     const bool was_asleep = GW_LIKELY(is_settled) ? thread->life.state == GW_BLOCKED : prepare_wake(k, thread, record);
+    const enum gw_wait wait = was_asleep ? GW_WAIT_WAKEUP : doubtful_wait(k, thread);
+    const bool was_waiting = thread->life.state == GW_RUNNABLE && thread->life.is_sure &&
+                             (is_settled || !gw_instance_is_doubted(&thread->life));
     const struct gw_input input = input_of(k, record, GW_ANY_WAKE);
     gw_engine_step(&k->engines[GW_MODEL_THREAD], &thread->life, &input);
     thread->is_woken = thread->life.state == GW_RUNNABLE && thread->life.is_sure;
     thread->may_be_asleep = false;
     if (was_asleep || !is_settled)
         gw_account_wake(k, &thread->account, was_asleep);
+    if (k->causes && !was_waiting)
+        gw_causes_wake(k, record, wait);
 }
 
 /* The id is a new thread's. Whoever had it before has ended, seen or not. */
@@ -224,6 +238,10 @@ static void be_born(struct gw_kernel *k, const struct gw_record *record)
     const bool is_same = !thread->life.exists || thread->life.state == GW_NEW_THREAD;
     const int64_t expected_ns = is_same ? thread->account.guessed_ns : 0;
     gw_thread_restart(k, record->other);
+    const uint32_t parent = record->subject != GW_NONE          ? record->subject
+                            : k->cpus.at[record->cpu]->is_clear ? k->cpus.at[record->cpu]->current
+                                                                : GW_IDLE_THREAD;
+    thread->parent = gw_thread_at(k, parent)->tid;
     gw_account_open(k, &thread->account);
     thread->account.guessed_ns = expected_ns; /* A gap that is still open may have been shared out already. */
     k->newest_tid = thread->tid;
@@ -241,6 +259,8 @@ static void wake_new(struct gw_kernel *k, const struct gw_record *record)
     gw_account_wake(k, &thread->account, true);
     thread->is_woken = true;
     thread->home = record->detail;
+    if (k->causes)
+        gw_causes_wake(k, record, GW_WAIT_FIRST_RUN);
 }
 
 static void fork_thread(struct gw_kernel *k, const struct gw_record *record)
@@ -253,6 +273,8 @@ static void fork_thread(struct gw_kernel *k, const struct gw_record *record)
     gw_engine_assume(&k->engines[GW_MODEL_THREAD], life, GW_RUNNABLE, 0, record->time_ns);
     life->seen = GW_NO_STATE;
     life->possible = UINT64_MAX;
+    if (k->causes)
+        gw_causes_wake(k, record, GW_WAIT_FIRST_RUN);
 }
 
 /* The dump reads a thread's state while the thread goes on, and never says that one is running. */

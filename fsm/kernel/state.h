@@ -29,6 +29,7 @@ struct gw_thread {
     struct gw_instance life;
     uint32_t tid;
     uint32_t pid;     /* GW_NONE if no event has told. */
+    uint32_t parent;  /* Its id, or 0. */
     uint32_t cpu;     /* While running. */
     uint32_t home;    /* The CPU that it last ran on, or is queued for. */
     uint32_t program; /* A hash of newest_comm, so a child that is about to exec counts as what it will be. */
@@ -89,6 +90,9 @@ struct gw_kernel_class {
     uint8_t slots;  /* A bit for each that is bound. */
     uint32_t channel;
     uint32_t syscall; /* GW_ANY_DETAIL for an exit that does not say. */
+    bool has_result;
+    uint8_t clue;       /* See gw_clue. */
+    const char *vector; /* The name of the interrupt that it enters, if it is GW_CLUE_VECTOR_ENTRY. */
 };
 
 struct gw_syscall {
@@ -133,12 +137,13 @@ struct gw_kernel {
     size_t threads_max;
     GW_VECTOR(struct gw_cpu *) cpus; /* By id. NULL for those not seen. */
     struct gw_engine engines[GW_KERNEL_MODELS];
+    struct gw_kernel_causes *causes; /* NULL unless intervals are given out. */
 
     const char *enabled[GW_REC_OTHER];    /* Per kind of record, the name of one event of that kind, or NULL. */
     uint32_t class_of_kind[GW_REC_OTHER]; /* Its class, or GW_NONE. */
     struct gw_recorded recorded[GW_REC_OTHER + 1];
     bool is_used[GW_KERNEL_MODELS];
-    bool has_actor, is_finishing, knows_streams;
+    bool is_perf, has_actor, is_finishing, knows_streams;
     uint64_t unwoken_weight, wakeups_at_unwoken; /* See note_unwoken. */
     uint8_t wake_kind;                           /* The record that makes a sleeper runnable. */
     enum { GW_STATES_BEFORE_3_9, GW_STATES_BEFORE_4_14, GW_STATES_RAW, GW_STATES_REPORTED } state_encoding;

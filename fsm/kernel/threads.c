@@ -1,6 +1,7 @@
 #include "fsm/kernel/threads.h"
 
 #include "fsm/kernel/account.h"
+#include "fsm/kernel/causes.h"
 
 #define ENDED_SLOTS 32768
 #define YOUNG_IDS 65536       /* So many forks can be lost in a row, and the threads still be known for new. */
@@ -34,6 +35,8 @@ static void start(struct gw_kernel *k, uint32_t index)
     gw_engine_start(&k->engines[GW_MODEL_THREAD], &thread->life, index, &k->holes, now_ns);
     gw_engine_start(&k->engines[GW_MODEL_SYSCALL], &thread->syscall, index, gw_off_cpu_holes(k), now_ns);
     thread->life.since_ns = thread->account.begin_ns;
+    if (k->causes)
+        gw_causes_start_thread(k, index);
 }
 
 static bool is_nothing(const struct gw_thread *thread)
@@ -135,10 +138,11 @@ void gw_thread_restart(struct gw_kernel *k, uint32_t index)
 
 void gw_thread_end(struct gw_kernel *k, uint32_t index)
 {
-    const struct gw_thread *thread = gw_thread_at(k, index);
+    struct gw_thread *thread = gw_thread_at(k, index);
     if (!thread->is_live)
         return;
     gw_thread_restart(k, index);
+    thread->parent = 0;
     if (thread->last_record < k->context->window.head)
         free_slot(k, index);
     else if (is_nearly_out(k, thread))

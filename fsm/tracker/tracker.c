@@ -167,6 +167,13 @@ static void do_chores(struct gw_tracker *tracker, int64_t time_ns)
     tracker->context.next_chore_ns = GW_MIN(tracker->context.next_chore_ns, tracker->next_cut_ns + 1);
 }
 
+static void tell_pause(const struct gw_tracker *tracker)
+{
+    const struct gw_listener *listener = &tracker->context.opts.listener;
+    if (listener->on_pause)
+        listener->on_pause(listener->ctx);
+}
+
 /* Lets out the records up to a time, and as many more as it takes to leave at most `keep`. */
 static void release(struct gw_tracker *tracker, int64_t until_ns, uint64_t keep)
 {
@@ -190,6 +197,7 @@ static void release(struct gw_tracker *tracker, int64_t until_ns, uint64_t keep)
                            gw_planner_next_ns(tracker->planner));
         }
     }
+    tell_pause(tracker);
 }
 
 static uint64_t window_limit(const struct gw_tracker *tracker)
@@ -256,6 +264,7 @@ static void on_hole_begin(void *ctx, const struct gw_hole *hole)
             take_edge(tracker);
             context->now_ns = now_ns;
         }
+        tell_pause(tracker);
     }
     gw_trust_expect_hole(&context->trust, hole);
     expect_edge(tracker, hole, false);
@@ -369,6 +378,7 @@ void gw_tracker_finish(struct gw_tracker *tracker, int64_t end_ns)
     for (size_t i = 0; i < tracker->user_count; i++)
         gw_user_finish(tracker->users[i]);
     tracker->settled_ns = tracker->cut_ns = tracker->context.now_ns;
+    tell_pause(tracker);
 }
 
 struct gw_progress gw_tracker_progress(const struct gw_tracker *tracker)

@@ -3,6 +3,7 @@
 #include "fsm/engine.h"
 #include "fsm/guard.h"
 #include "fsm/key.h"
+#include "fsm/naming.h"
 #include "fsm/path.h"
 #include "fsm/recorded.h"
 
@@ -19,6 +20,7 @@ struct user_class {
     uint64_t transitions;
     const struct gw_fitted_guard *guards; /* Those of each transition in turn. */
     struct gw_fitted_key key;
+    struct gw_fitted_naming naming;
 };
 
 /* An instance. While an event's thread is not known yet, one with GW_NO_TID in its key holds the key's other parts. */
@@ -30,6 +32,8 @@ struct member {
     int64_t newest_ns;
     bool is_live, has_begun;
     uint8_t silent_periods;
+    uint32_t event_cpu; /* Of the event at which its timeline was last given out. */
+    const char *name;
     struct gw_datum *keys; /* See gw_key_copy. */
 };
 
@@ -62,6 +66,8 @@ struct gw_user {
     GW_VECTOR(struct stream) streams;
     uint64_t neighbours, repeats; /* Events that came straight after another on their CPU, and for the same instance. */
     bool has_other_events;        /* The trace has some that the model does not follow, and those can be lost too. */
+    struct gw_namer namer;
+    struct gw_causes causes;
     struct gw_arena arena;
     struct gw_error fault;
     char unchecked[512];
@@ -78,6 +84,15 @@ static void describe(void *ctx, const struct gw_instance *x, struct gw_subject *
         subject->comm = gw_kernel_comm(user->kernel, subject->tid);
     if (user->cpu_part != SIZE_MAX)
         subject->cpu = (uint32_t)parts[user->cpu_part].value.i;
+}
+
+static void annotate(void *ctx, const struct gw_instance *x, struct gw_interval *interval)
+{
+    struct gw_user *user = ctx;
+    const struct member *member = &user->members.at[x->id];
+    interval->name = member->name;
+    user->causes.event_cpu = member->event_cpu;
+    interval->causes = interval->edges & GW_STAY_BEGINS && member->event_cpu != GW_NONE ? &user->causes : NULL;
 }
 
 /* A filter can test any field, so every way out of the state must have been seen. */
@@ -138,12 +153,15 @@ static void report(void *ctx, const struct gw_instance *x, unsigned index, uint3
 struct gw_user *gw_user_new(struct gw_context *context, const struct gw_kernel *kernel,
                             const struct gw_machine *machine, uint32_t index)
 {
-    static const struct gw_engine_hooks hooks = { .describe = describe, .report = report, .shown_until = shown_until };
+    static const struct gw_engine_hooks hooks = {
+        .describe = describe, .report = report, .shown_until = shown_until, .annotate = annotate
+    };
     struct gw_user *user = GW_NEW(struct gw_user);
     user->context = context;
     user->kernel = kernel;
     user->machine = machine;
     user->index = index;
+    user->causes = GW_NO_CAUSES;
     user->expected.end_ns = GW_TIME_MIN;
     for (size_t i = 0; i < GW_TRANSITIONS_MAX; i++)
         user->recorded[i] = GW_NEVER_RECORDED;
@@ -173,6 +191,7 @@ void gw_user_free(struct gw_user *user)
     free(user->classes.at);
     free(user->streams.at);
     gw_map_fini(&user->member_of_hash);
+    gw_namer_fini(&user->namer);
     gw_arena_fini(&user->arena);
     gw_holes_fini(&user->holes);
     gw_engine_fini(&user->engine);
@@ -209,8 +228,14 @@ uint32_t gw_user_bind(struct gw_user *user, const struct gw_event_class *cls, st
         }
     }
     user->has_other_events |= !fitted.transitions;
-    if (!fitted.transitions)
-        return GW_NONE;
+    if (machine->naming && user->context->opts.listener.on_interval &&
+        (fitted.transitions || strcmp(machine->naming->event, cls->name) == 0))
+        gw_naming_fit(&fitted.naming, machine->naming, user->context->opts.info, cls, binding);
+    if (!fitted.transitions) {
+        if (fitted.naming.gives_name)
+            *GW_PUSH(user->classes) = fitted;
+        return fitted.naming.gives_name ? (uint32_t)user->classes.len - 1 : GW_NONE;
+    }
     struct gw_fitted_guard *guards = gw_arena_alloc(&user->arena, guard_count, sizeof *guards);
     fitted.guards = guards;
     for (uint64_t left = fitted.transitions; left; left &= left - 1) {
@@ -275,6 +300,8 @@ void gw_user_read(struct gw_user *user, uint32_t index, const struct gw_event *e
     const struct user_class *cls = &user->classes.at[index];
     const struct gw_fitted_guard *guard = cls->guards;
     uint64_t transitions = cls->transitions;
+    if (GW_UNLIKELY(cls->naming.gives_name))
+        gw_namer_learn(&user->namer, &cls->naming, event);
     for (uint64_t left = transitions; left; left &= left - 1)
         for (size_t i = user->machine->transitions[__builtin_ctzll(left)].guard_count; i--; guard++)
             if (!gw_guard_holds(guard, event->slots))
@@ -295,6 +322,8 @@ void gw_user_read(struct gw_user *user, uint32_t index, const struct gw_event *e
     struct gw_window *window = &user->context->window;
     look_ahead(user, &user->members.at[id], transitions, event->time_ns);
     user->members.at[id].last_record = window->tail;
+    if (cls->naming.is_fitted && !user->members.at[id].name)
+        user->members.at[id].name = gw_namer_find(&user->namer, &cls->naming, event);
     *gw_window_push(window) = (struct gw_record){ .time_ns = event->time_ns,
                                                   .subject = id,
                                                   .cpu = (uint16_t)event->cpu,
@@ -339,6 +368,8 @@ static uint32_t find_scheduled(struct gw_user *user, const struct gw_record *rec
         key.parts[i] = fitted->parts[i].origin == GW_KEY_FROM_SCHEDULE ? gw_datum_int("key", tid)
                                                                        : user->members.at[record->subject].keys[i];
     const uint32_t id = tid > 0 ? find_member(user, &key) : GW_NONE;
+    if (id != GW_NONE && !user->members.at[id].name)
+        user->members.at[id].name = user->members.at[record->subject].name;
     free_member(user, record->subject);
     return id;
 }
@@ -390,6 +421,8 @@ void gw_user_take(struct gw_user *user, const struct gw_record *record)
     if (user->context->opts.strategy == GW_STRATEGY_BEST)
         follow_stream(user, member, &input);
     gw_engine_step(&user->engine, &member->x, &input);
+    if (member->x.since_ns == record->time_ns)
+        member->event_cpu = input.cpu;
     if (member->x.is_sure && user->machine->final >> member->x.state & 1)
         end_member(user, id);
 }

@@ -34,6 +34,8 @@ const struct gw_interval *gw_interval_from(const struct gw_interval *interval, i
         return interval;
     *part = *interval;
     part->begin_ns = from_ns;
+    part->edges &= (uint8_t)~GW_STAY_BEGINS;
+    part->causes = NULL;
     return from_ns < interval->end_ns ? part : NULL;
 }
 

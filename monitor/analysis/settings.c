@@ -3,7 +3,7 @@
 #include "monitor/settings/spelling.h"
 #include "monitor/settings/values.h"
 
-#define REPAIRERS (GW_FOR_ANALYSES | GW_FOR_REPAIR)
+#define REPAIRERS (GW_FOR_ANALYSES | GW_FOR_REPAIR | GW_FOR_INPUTS)
 
 static int parse_span(const char *text, int64_t *ns, struct gw_error *err)
 {
@@ -50,7 +50,8 @@ static int add_model(void *ctx, const char *value, struct gw_error *err)
 #define FIELD(member) GW_PLAIN_OPTION(struct gw_analysis_settings, member)
 
 static const struct gw_option table[] = {
-    { "max-loss", "SHARE", GW_FOR_ANALYZE, "still exit 0 with up to this loss: 1% or 0.01", set_max_loss, "max_loss" },
+    { "max-loss", "SHARE", GW_FOR_ANALYZE | GW_FOR_CHECK, "still exit 0 with up to this loss: 1% or 0.01", set_max_loss,
+      "max_loss" },
     { "model", "FILE", REPAIRERS | GW_FOR_EVAL, "also follow a model in YAML", add_model, "models", true },
     { "recorder", "DIR", GW_FOR_ANALYZE | GW_FOR_REPAIR | GW_FOR_INPUTS,
       "fill gaps from the snapshots of a flight recorder", FIELD(recorder) },

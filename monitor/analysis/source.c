@@ -75,21 +75,33 @@ static void on_incoherence(void *ctx, const struct gw_incoherence *incoherence)
     if (!incoherence->gap)
         source->unexplained_domains |= domain_bit(follower->info->domain);
     gw_tally_repair(&source->tally, &incoherence->subject);
-    emit(follower, GW_OUT_INCOHERENCE, incoherence);
-    TELL(source, on_findings, source, GW_OUT_INCOHERENCE, incoherence, 1);
+    gw_held_incoherence(&follower->held, incoherence, gw_tracker_progress(follower->tracker).now_ns);
 }
 
 static void on_inferred(void *ctx, const struct gw_inferred *inferred)
 {
     struct gw_follower *follower = ctx;
     struct gw_source *source = follower->source;
-    if (!touches(source, inferred->guess.time_ns, inferred->guess.time_ns) ||
-        gw_replay_is_repeat(follower->replay, follower->tracker))
+    if (!touches(source, inferred->guess.time_ns, inferred->guess.time_ns))
         return;
-    source->tally.summary.inferred++;
-    gw_tally_repair(&source->tally, &inferred->subject);
-    emit(follower, GW_OUT_INFERRED, inferred);
-    TELL(source, on_findings, source, GW_OUT_INFERRED, inferred, 1);
+    const bool is_repeat = gw_replay_is_repeat(follower->replay, follower->tracker);
+    if (!is_repeat) {
+        source->tally.summary.inferred++;
+        gw_tally_repair(&source->tally, &inferred->subject);
+    }
+    gw_held_inferred(&follower->held, inferred, gw_tracker_progress(follower->tracker).now_ns, is_repeat);
+}
+
+static void give_finding(void *ctx, enum gw_record_type type, const void *record)
+{
+    struct gw_follower *follower = ctx;
+    emit(follower, type, record);
+    TELL(follower->source, on_findings, follower->source, type, record, 1);
+}
+
+static void on_pause(void *ctx)
+{
+    gw_held_flush(&((struct gw_follower *)ctx)->held);
 }
 
 static void on_thread(void *ctx, const struct gw_thread_totals *totals)
@@ -223,7 +235,9 @@ static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink 
                                           .on_inferred = on_inferred,
                                           .on_thread = on_thread,
                                           .on_withdrawn = on_withdrawn,
-                                          .on_restored = on_restored };
+                                          .on_restored = on_restored,
+                                          .on_pause = on_pause };
+    follower->held = (struct gw_held){ give_finding, follower };
     gw_origin_init(&follower->origin, source->name, info->id);
     follower->tracker = gw_tracker_new(&opts);
     gw_tracker_know_settings(follower->tracker, source->known_domains & domain_bit(info->domain));
@@ -430,6 +444,7 @@ void gw_source_close_trace(struct gw_source *source, struct gw_trace *trace)
     if (follower->tracker)
         TELL(source, on_trace_close, follower);
     gw_tracker_free(follower->tracker);
+    gw_held_fini(&follower->held);
     gw_trace_free(trace);
     gw_origin_fini(&follower->origin);
     free(follower);

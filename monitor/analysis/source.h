@@ -2,6 +2,7 @@
 #pragma once
 
 #include "monitor/analysis/first_pass.h"
+#include "monitor/analysis/held.h"
 #include "monitor/analysis/replay.h"
 #include "monitor/analysis/settings.h"
 #include "monitor/analysis/tally.h"
@@ -22,8 +23,9 @@ struct gw_follower {
     const struct gw_trace_info *info;
     struct gw_origin origin;
     const struct gw_replay *replay; /* NULL unless its models are given an earlier run's events again. */
-    uint64_t described;             /* A hash of its last `source` record. */
-    uint32_t withdrawn;             /* By a first pass. */
+    struct gw_held held;
+    uint64_t described; /* A hash of its last `source` record. */
+    uint32_t withdrawn; /* By a first pass. */
     bool is_finished, has_told_withdrawn;
     int64_t last_ns_at_tick;
     uint64_t moved_ms;

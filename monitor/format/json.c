@@ -116,6 +116,7 @@ static void put_recovery(struct gw_text *out, const struct gw_recovery *recovery
 
 static void put_incoherence(struct gw_text *out, const struct gw_incoherence *incoherence)
 {
+    gw_json_id(out, GW_KEY("id"), gw_incoherence_id(incoherence));
     gw_json_int(out, GW_KEY("time_ns"), incoherence->time_ns);
     gw_json_cpu(out, incoherence->cpu);
     put_subject(out, &incoherence->subject);
@@ -123,6 +124,10 @@ static void put_incoherence(struct gw_text *out, const struct gw_incoherence *in
     put_datum(out, ",", &incoherence->detail);
     gw_json_name(out, GW_KEY("event"), incoherence->event);
     gw_json_id(out, GW_KEY("gap"), incoherence->gap);
+    gw_text_put(out, incoherence->links.are_known ? GW_KEY("inferred") "[" : GW_KEY("inferred") "null");
+    for (size_t i = 0; i < incoherence->links.count; i++)
+        gw_json_id(out, i ? "," : "", incoherence->links.ids[i]);
+    gw_text_put(out, incoherence->links.are_known ? "]" : "");
 }
 
 static void put_candidates(struct gw_text *out, const struct gw_inferred *inferred)
@@ -153,6 +158,7 @@ static void put_inferred(struct gw_text *out, const struct gw_inferred *inferred
         GW_EVIDENCE(X)
 #undef X
     };
+    gw_json_id(out, GW_KEY("id"), gw_inferred_id(inferred));
     gw_json_name(out, GW_KEY("name"), inferred->name);
     gw_json_name(out, GW_KEY("model"), inferred->subject.model);
     gw_json_cpu(out, inferred->guess.cpu);
@@ -173,6 +179,51 @@ static void put_inferred(struct gw_text *out, const struct gw_inferred *inferred
     gw_json_id(out, "]" GW_KEY("gap"), inferred->guess.gap);
 }
 
+static void put_causes(struct gw_text *out, const struct gw_causes *causes)
+{
+    const struct gw_waker *waker = &causes->waker;
+    if (causes->target_cpu != GW_NONE)
+        gw_json_int(out, GW_KEY("target_cpu"), causes->target_cpu);
+    if (causes->event_cpu != GW_NONE)
+        gw_json_int(out, GW_KEY("event_cpu"), causes->event_cpu);
+    if (causes->priority != GW_NO_PRIORITY)
+        gw_json_int(out, GW_KEY("priority"), causes->priority);
+    if (waker->kind) {
+        gw_json_name(out, GW_KEY("waker") "{\"kind\":", gw_waker_kind_name(waker->kind));
+        gw_json_unless_negative(out, GW_KEY("tid"), waker->tid);
+        gw_json_cpu(out, waker->cpu);
+        gw_json_int(out, GW_KEY("time_ns"), waker->time_ns);
+        gw_json_name(out, GW_KEY("name"), waker->name);
+        gw_json_name(out, GW_KEY("device"), gw_device_name(waker->device));
+        gw_json_name(out, GW_KEY("certainty"), gw_certainty_name(waker->certainty));
+        gw_text_put(out, "}");
+    }
+    for (size_t i = 0; i < causes->migration_count; i++) {
+        gw_json_int(out, i ? ",{\"time_ns\":" : GW_KEY("migrations") "[{\"time_ns\":", causes->migrations[i].time_ns);
+        gw_json_cpu(out, causes->migrations[i].cpu);
+        gw_text_put(out, i + 1 < causes->migration_count ? "}" : "}]");
+    }
+}
+
+/* Intervals are many, so they leave out what does not apply. */
+static void put_stay(struct gw_text *out, const struct gw_interval *interval)
+{
+    if (!(interval->edges & GW_EDGES_TOLD))
+        gw_text_put(out, GW_KEY("stay") "null");
+    else if (interval->edges & GW_STAY_BEGINS)
+        gw_text_put(out, interval->edges & GW_STAY_ENDS ? GW_KEY("stay") "\"whole\"" : GW_KEY("stay") "\"first\"");
+    else
+        gw_text_put(out, interval->edges & GW_STAY_ENDS ? GW_KEY("stay") "\"last\"" : GW_KEY("stay") "\"middle\"");
+    if (interval->name)
+        gw_json_name(out, GW_KEY("name"), interval->name);
+    if (interval->has_result)
+        gw_json_int(out, GW_KEY("result"), interval->result);
+    if (interval->wait)
+        gw_json_name(out, GW_KEY("wait"), gw_wait_name(interval->wait));
+    if (interval->causes)
+        put_causes(out, interval->causes);
+}
+
 static void put_interval(struct gw_text *out, const struct gw_interval *interval)
 {
     put_subject(out, &interval->subject);
@@ -191,6 +242,7 @@ static void put_interval(struct gw_text *out, const struct gw_interval *interval
         gw_text_put(out, GW_KEY("certainty") "\"inferred\"");
         put_confidence(out, interval->confidence);
     }
+    put_stay(out, interval);
 }
 
 static void put_thread(struct gw_text *out, const struct gw_thread_totals *totals)
@@ -205,6 +257,7 @@ static void put_thread(struct gw_text *out, const struct gw_thread_totals *total
     gw_json_unless_negative(out, "}" GW_KEY("wakeup_latency_ns") "{\"certain\":", totals->latency_certain_ns);
     gw_json_unless_negative(out, GW_KEY("possible"), totals->latency_possible_ns);
     gw_json_bool(out, "}" GW_KEY("presumed_gone"), totals->is_presumed_gone);
+    gw_json_count(out, GW_KEY("parent_tid"), totals->parent_tid, totals->parent_tid);
 }
 
 static void put_case(struct gw_text *out, const struct gw_case *found)

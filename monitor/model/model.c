@@ -76,9 +76,11 @@ static int load_state_set(struct loader *loader, const yaml_node_t *node, bool a
     return 0;
 }
 
-static int load_keys(struct loader *loader, const yaml_node_t *node, const struct gw_field_name **out)
+/* A key must have *key_count fields, unless that is 0. */
+static int load_keys(struct loader *loader, const yaml_node_t *node, const struct gw_field_name **out,
+                     size_t *key_count)
 {
-    const size_t count = gw_yaml_len(node), expected = loader->machine->key_count;
+    const size_t count = gw_yaml_len(node), expected = *key_count;
     if (!count || count > GW_KEYS_MAX)
         return GW_YAML_FAIL(&loader->yaml, node, "a key has from 1 to %d fields, not %zu", GW_KEYS_MAX, count);
     if (expected && count != expected)
@@ -93,7 +95,7 @@ static int load_keys(struct loader *loader, const yaml_node_t *node, const struc
             return GW_YAML_FAIL(&loader->yaml, node,
                                 "a key has fields, $ctx.NAME, " GW_KEY_THREAD " or " GW_KEY_CPU ", not \"%s\"", name);
     }
-    loader->machine->key_count = count;
+    *key_count = count;
     *out = keys;
     return 0;
 }
@@ -186,7 +188,7 @@ static int load_transition(struct loader *loader, const yaml_node_t *node, struc
     transition->keys = loader->keys;
     if (!event || load_state_set(loader, values[FROM], true, &transition->from) < 0 ||
         load_state_set(loader, values[TO], false, &to) < 0 || load_guards(loader, values[WHEN], transition) < 0 ||
-        (values[KEY] && load_keys(loader, values[KEY], &transition->keys) < 0))
+        (values[KEY] && load_keys(loader, values[KEY], &transition->keys, &loader->machine->key_count) < 0))
         return -1;
     if (!transition->from || gw_yaml_len(values[TO]) != 1)
         return GW_YAML_FAIL(&loader->yaml, node, "a transition goes from one state or more to exactly one");
@@ -197,6 +199,24 @@ static int load_transition(struct loader *loader, const yaml_node_t *node, struc
     transition->to = (uint8_t)__builtin_ctzll(to);
     transition->line = (unsigned)node->start_mark.line + 1;
     return check_against_earlier(loader, node, transition);
+}
+
+static int load_naming(struct loader *loader, const yaml_node_t *node)
+{
+    enum { EVENT, KEY, NAME, COUNT };
+    static const char *const keys[COUNT] = { "event", "key", "name" };
+    const yaml_node_t *values[COUNT];
+    if (gw_yaml_fields(&loader->yaml, node, "\"names\"", keys, COUNT, COUNT, values) < 0)
+        return -1;
+    struct gw_naming *naming = gw_arena_alloc(loader->arena, 1, sizeof *naming);
+    const char *event = take_text(loader, values[EVENT], "\"event\"");
+    const char *name = event ? take_text(loader, values[NAME], "\"name\"") : NULL;
+    if (!name || load_keys(loader, values[KEY], &naming->keys, &naming->key_count) < 0)
+        return -1;
+    naming->event = gw_arena_strdup(loader->arena, event);
+    naming->name = gw_field_name_parse(name, strlen(name), loader->arena);
+    loader->machine->naming = naming;
+    return 0;
 }
 
 static bool is_name_taken(const struct gw_models *models, const char *name)
@@ -210,16 +230,17 @@ static bool is_name_taken(const struct gw_models *models, const char *name)
 
 static int load_machine(struct loader *loader, const struct gw_models *models)
 {
-    enum { NAME, KEY, STATES, TRANSITIONS, FINAL, DESCRIPTION, COUNT };
-    static const char *const keys[COUNT] = { "name", "key", "states", "transitions", "final", "description" };
+    enum { NAME, KEY, STATES, TRANSITIONS, FINAL, NAMES, DESCRIPTION, COUNT };
+    static const char *const keys[COUNT] = { "name", "key", "states", "transitions", "final", "names", "description" };
     const yaml_node_t *values[COUNT];
     struct gw_machine *machine = loader->machine;
     if (gw_yaml_fields(&loader->yaml, yaml_document_get_root_node(&loader->yaml.document), "a model", keys, COUNT,
                        FINAL, values) < 0)
         return -1;
     const char *name = take_text(loader, values[NAME], "\"name\"");
-    if (!name || load_keys(loader, values[KEY], &loader->keys) < 0 || load_states(loader, values[STATES]) < 0 ||
-        load_state_set(loader, values[FINAL], false, &machine->final) < 0)
+    if (!name || load_keys(loader, values[KEY], &loader->keys, &machine->key_count) < 0 ||
+        load_states(loader, values[STATES]) < 0 || load_state_set(loader, values[FINAL], false, &machine->final) < 0 ||
+        (values[NAMES] && load_naming(loader, values[NAMES]) < 0))
         return -1;
     if (is_name_taken(models, name))
         return GW_YAML_FAIL(&loader->yaml, values[NAME], "another model is named \"%s\"", name);

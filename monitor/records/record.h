@@ -4,6 +4,7 @@
 #include "core/error.h"
 #include "core/gap.h"
 #include "core/text.h"
+#include "fsm/links.h"
 #include "fsm/tracker.h"
 #include "monitor/records/rules.h"
 
@@ -180,6 +181,25 @@ static inline const char *gw_certainty_name(enum gw_certainty certainty)
 {
     static const char *const names[] = { "certain", "inferred", "unknown", "recovered" };
     return names[certainty];
+}
+
+/* Each of these three is NULL for the first value of its enum. */
+static inline const char *gw_wait_name(enum gw_wait wait)
+{
+    static const char *const names[] = { NULL, "wakeup", "doubted_wakeup", "first_run", "preempted" };
+    return names[wait];
+}
+
+static inline const char *gw_waker_kind_name(enum gw_waker_kind kind)
+{
+    static const char *const names[] = { NULL, "thread", "irq", "softirq", "timer", "unknown" };
+    return names[kind];
+}
+
+static inline const char *gw_device_name(enum gw_device device)
+{
+    static const char *const names[] = { NULL, "disk", "network" };
+    return names[device];
 }
 
 static inline const char *gw_cause_name(enum gw_gap_cause cause)

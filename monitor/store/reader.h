@@ -46,11 +46,15 @@ void gw_stored_json(struct gw_text *out, const struct gw_stored *stored);
 
 typedef bool gw_stored_fn(void *ctx, const struct gw_stored *stored); /* Returns whether to go on. */
 
-/* Gives sources, gaps, incoherences, intervals and inferred events, threads, alerts, then summaries. Gaps, incoherences
- * and threads come in order of time, and so do the intervals of one instance of a model. The rest come as they were
- * made. */
+/* Gives sources, gaps, recoveries, incoherences, intervals and inferred events, threads, alerts, then summaries. Gaps,
+ * incoherences and threads come in order of time, and so do the intervals of one instance of a model. The rest come as
+ * they were made. */
 int gw_store_read(struct gw_store_reader *reader, const struct gw_filter *filter, gw_stored_fn *on_record, void *ctx,
                   struct gw_error *err);
+
+/* Gives the inferred events that repair an incoherence. Its links are worked out if the store did not keep them. */
+int gw_store_repair(struct gw_store_reader *reader, const struct gw_origin *origin,
+                    const struct gw_incoherence *incoherence, gw_stored_fn *on_record, void *ctx, struct gw_error *err);
 
 enum gw_stored_state {
     GW_STORED_LIVE,      /* It is being watched, or was when gapwatch stopped. */
@@ -72,6 +76,7 @@ struct gw_stored_trace {
     int64_t updated_ns;       /* On the wall clock of the host that analysed it. */
     /* Before these times, some of its intervals and some of its other records are gone. GW_TIME_MIN if none are. */
     int64_t detail_from_ns, findings_from_ns, gaps_from_ns;
+    uint64_t events_recovered, gaps_recovered; /* The latter wholly. */
 };
 
 const char *gw_stored_state_name(enum gw_stored_state state);

@@ -11,8 +11,8 @@
 #define GW_SKETCH_EVENTS "(events)"
 
 struct gw_column {
-    float state_ns[GW_SKETCH_STATES]; /* Certain and inferred together. */
-    float inferred_ns, unknown_ns;
+    float state_ns[GW_SKETCH_STATES]; /* Certain, recovered and inferred together. */
+    float inferred_ns, recovered_ns, unknown_ns;
     float count; /* Intervals, each shared out among the columns that it covers. */
 };
 

@@ -14,6 +14,8 @@ void gw_totals_add(struct gw_stored_trace *sum, const struct gw_stored_trace *mo
     sum->events += more->events;
     sum->events_lost = gw_add_saturated(sum->events_lost, more->events_lost);
     sum->packets_lost = gw_add_saturated(sum->packets_lost, more->packets_lost);
+    sum->events_recovered = gw_add_saturated(sum->events_recovered, more->events_recovered);
+    sum->gaps_recovered = gw_add_saturated(sum->gaps_recovered, more->gaps_recovered);
     sum->gaps += more->gaps;
     sum->incoherences += more->incoherences;
     sum->unexplained += more->unexplained;

@@ -46,7 +46,7 @@ class Stored(unittest.TestCase):
 
     def test_what_is_not_a_store_of_this_format_is_refused_untouched(self):
         self.fill()
-        sql(self.store, "PRAGMA user_version = 2")
+        sql(self.store, "PRAGMA user_version = 3")
         (self.folder / "notes").write_text("not a database\n" * 100)
         (self.folder / "tiny").write_text("x")
         with closing(sqlite3.connect(self.folder / "other")) as other:
@@ -54,7 +54,7 @@ class Stored(unittest.TestCase):
         (self.folder / "folder").mkdir()
         before = contents(self.folder)
         for name, cause in (
-            (self.store.name, "format 2"),
+            (self.store.name, "format 3"),
             ("notes", "not a gapwatch store"),
             ("tiny", "not a gapwatch store"),
             ("other", "SQLite database, but not a gapwatch store"),

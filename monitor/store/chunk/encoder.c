@@ -3,9 +3,11 @@
 #include <stdlib.h>
 
 #define NAME_CACHE_BITS 6
-#define FORM_CACHE_BITS 8
+#define FORM_CACHE_BITS 9
 #define LANE_CACHE_BITS 6
-#define INTERVAL_BYTES_MAX (6 * GW_VARINT_BYTES_MAX)
+#define KIND_BITS 5                                   /* Of a cached form's `kinds`, below its traits. */
+#define INTERVAL_BYTES_MAX (14 * GW_VARINT_BYTES_MAX) /* Without its migrations. */
+#define DRAFT_BYTES_MIN 200
 #define GOLDEN UINT64_C(0x9e3779b97f4a7c15)
 
 struct gw_encoder_cache {
@@ -14,7 +16,7 @@ struct gw_encoder_cache {
         uint32_t index;
     } names[1 << NAME_CACHE_BITS];
     struct cached_form {
-        const char *state, *name, *text;
+        const char *state, *detail, *text, *name;
         uint32_t kinds; /* 0 in a free place. */
         uint32_t index;
     } forms[1 << FORM_CACHE_BITS];
@@ -110,44 +112,65 @@ uint32_t gw_encoder_form(struct gw_encoder *encoder, const struct gw_form *form)
     const uint32_t state = name_of(encoder, form->state), name = name_of(encoder, detail->name);
     const uint32_t text =
         detail->kind == GW_FIELD_TEXT ? intern(encoder, detail->value.text, (size_t)detail->value.len) : 0;
-    const uint64_t hash =
-        gw_hash(gw_hash(gw_hash(1, (uint64_t)state << 32 | name), text), (uint64_t)detail->kind << 2 | form->certainty);
+    const uint32_t own_name = name_of(encoder, form->name), bits = form->traits << 2 | form->certainty;
+    const uint64_t hash = gw_hash(gw_hash(gw_hash(1, (uint64_t)state << 32 | name), (uint64_t)own_name << 32 | text),
+                                  (uint64_t)detail->kind << 32 | bits);
     uint32_t index = gw_map_get(&encoder->form_of_hash, hash);
     if (index != GW_NONE)
         return index;
     const char *const *strings = encoder->head.strings.at;
     const struct gw_form kept = { strings[state],
                                   { strings[name], detail->kind, { .text = strings[text], .len = SIZE_MAX } },
-                                  form->certainty };
+                                  form->certainty,
+                                  form->traits,
+                                  strings[own_name] };
     index = (uint32_t)encoder->head.forms.len;
     *GW_PUSH(encoder->head.forms) = kept;
     gw_map_put(&encoder->form_of_hash, hash, index);
     gw_put_unsigned(&encoder->form_bytes, state);
-    gw_put_unsigned(&encoder->form_bytes, form->certainty);
+    gw_put_unsigned(&encoder->form_bytes, bits);
     gw_put_unsigned(&encoder->form_bytes, name);
     put_value(&encoder->form_bytes, detail->kind, &kept.detail.value);
+    if (own_name)
+        gw_put_unsigned(&encoder->form_bytes, own_name);
     return index;
 }
 
 /* Apart, or the compiler loads two members at once for it, and stalls on the stores that have just made them. */
 GW_APART void find_form(struct gw_encoder *encoder, const struct gw_interval *interval, const char *text,
-                        uint32_t kinds, struct cached_form *cached)
+                        const char *name, uint32_t kinds, struct cached_form *cached)
 {
-    const struct gw_form form = { interval->state, interval->detail, interval->certainty };
-    *cached = (struct cached_form){ form.state, form.detail.name, text, kinds, gw_encoder_form(encoder, &form) };
+    const struct gw_form form = { interval->state, interval->detail, interval->certainty, kinds >> KIND_BITS, name };
+    *cached = (struct cached_form){ form.state, form.detail.name, text, name, kinds, gw_encoder_form(encoder, &form) };
+}
+
+static uint32_t traits_of(const struct gw_causes *causes)
+{
+    const struct gw_waker *waker = &causes->waker;
+    const uint32_t of_waker = (uint32_t)waker->kind << GW_WAKER_SHIFT | (uint32_t)waker->device << GW_DEVICE_SHIFT |
+                              (uint32_t)waker->certainty << GW_WAKER_CERTAINTY_SHIFT;
+    return (causes->target_cpu != GW_NONE ? GW_HAS_TARGET_CPU : 0U) |
+           (causes->event_cpu != GW_NONE ? GW_HAS_EVENT_CPU : 0U) |
+           (causes->priority != GW_NO_PRIORITY ? GW_HAS_PRIORITY : 0U) |
+           (causes->migration_count ? GW_HAS_MIGRATIONS : 0U) | (waker->kind ? of_waker : 0);
 }
 
 GW_INLINE uint32_t form_of(struct gw_encoder *encoder, const struct gw_interval *interval)
 {
+    const struct gw_causes *causes = interval->causes;
+    const char *name = causes && causes->waker.kind ? causes->waker.name : interval->name;
+    const uint32_t traits = interval->edges | (uint32_t)interval->wait << GW_WAIT_SHIFT | (name ? GW_HAS_NAME : 0U) |
+                            (interval->has_result ? GW_HAS_RESULT : 0U) | (causes ? traits_of(causes) : 0);
     const struct gw_datum *detail = &interval->detail;
     const char *text = detail->kind == GW_FIELD_TEXT ? detail->value.text : NULL;
-    const uint32_t kinds = 1 + ((uint32_t)detail->kind << 2 | interval->certainty);
-    const uint64_t mixed = ((uintptr_t)interval->state + ((uintptr_t)text << 8) + ((uint64_t)kinds << 40)) * GOLDEN;
+    const uint32_t kinds = traits << KIND_BITS | (1 + ((uint32_t)detail->kind << 2 | interval->certainty));
+    const uint64_t mixed =
+        ((uintptr_t)interval->state + (((uintptr_t)text + (uintptr_t)name) << 8) + ((uint64_t)kinds << 36)) * GOLDEN;
     struct cached_form *cached = &encoder->cache->forms[mixed >> (64 - FORM_CACHE_BITS)];
     /* A text with a length may lie in an event, so its address says nothing. */
-    if (GW_UNLIKELY(cached->state != interval->state || cached->name != detail->name || cached->text != text ||
-                    cached->kinds != kinds || (text && detail->value.len != SIZE_MAX)))
-        find_form(encoder, interval, text, kinds, cached);
+    if (GW_UNLIKELY(cached->state != interval->state || cached->detail != detail->name || cached->text != text ||
+                    cached->name != name || cached->kinds != kinds || (text && detail->value.len != SIZE_MAX)))
+        find_form(encoder, interval, text, name, kinds, cached);
     return cached->index;
 }
 
@@ -175,7 +198,7 @@ static struct gw_draft *new_draft(struct gw_encoder *encoder, enum gw_run_kind k
     draft->cpu = draft->group < GW_GROUP_KEYED ? subject->cpu : GW_NONE;
     if (subject->comm)
         memcpy(draft->comm, subject->comm, GW_COMM_BYTES);
-    gw_text_room(&draft->bytes, 2 * INTERVAL_BYTES_MAX);
+    gw_text_room(&draft->bytes, DRAFT_BYTES_MIN);
     gw_put_unsigned(&draft->bytes, kind);
     put_subject(encoder, &draft->bytes, subject, draft->cpu);
     encoder->bytes += (sizeof *draft + draft->bytes.cap) / GW_MEMORY_PER_BYTE;
@@ -240,12 +263,35 @@ GW_INLINE void count_in(struct gw_encoder *encoder, struct gw_draft *draft, int6
     encoder->bytes += bytes;
 }
 
+GW_INLINE char *put_causes(char *at, const struct gw_causes *causes, int64_t begin_ns)
+{
+    if (causes->target_cpu != GW_NONE)
+        at = gw_varint_at(at, causes->target_cpu + 1U);
+    if (causes->event_cpu != GW_NONE)
+        at = gw_varint_at(at, causes->event_cpu + 1U);
+    if (causes->priority != GW_NO_PRIORITY)
+        at = gw_varint_at(at, gw_zigzag(causes->priority));
+    if (causes->waker.kind) {
+        at = gw_varint_at(at, gw_zigzag(causes->waker.tid));
+        at = gw_varint_at(at, causes->waker.cpu + 1U);
+        at = gw_varint_at(at, (uint64_t)GW_MAX(begin_ns - causes->waker.time_ns, 0));
+    }
+    if (causes->migration_count)
+        at = gw_varint_at(at, causes->migration_count);
+    for (size_t i = 0; i < causes->migration_count; i++) {
+        at = gw_varint_at(at, (uint64_t)(causes->migrations[i].time_ns - begin_ns));
+        at = gw_varint_at(at, causes->migrations[i].cpu + 1U);
+    }
+    return at;
+}
+
 void gw_encoder_interval(struct gw_encoder *encoder, enum gw_run_kind kind, const struct gw_interval *interval)
 {
     const uint64_t form = form_of(encoder, interval);
     struct gw_draft *draft = draft_for(encoder, kind, &interval->subject, interval->begin_ns);
     const bool has_skip = interval->begin_ns != draft->at_ns, has_cpu = interval->subject.cpu != draft->cpu;
-    char *const start = gw_text_room(&draft->bytes, INTERVAL_BYTES_MAX);
+    const size_t migration_count = interval->causes ? interval->causes->migration_count : 0;
+    char *const start = gw_text_room(&draft->bytes, INTERVAL_BYTES_MAX + migration_count * 2 * GW_VARINT_BYTES_MAX);
     char *at = gw_varint_at(start, form << GW_FORM_SHIFT | (has_skip ? GW_HAS_SKIP : 0) | (has_cpu ? GW_HAS_CPU : 0));
     if (has_skip)
         at = gw_varint_at(at, gw_zigzag(interval->begin_ns - draft->at_ns));
@@ -256,6 +302,10 @@ void gw_encoder_interval(struct gw_encoder *encoder, enum gw_run_kind kind, cons
         at = gw_varint_at(at, gw_zigzag(interval->detail.value.i));
     if (interval->certainty == GW_INFERRED)
         at = gw_varint_at(at, (uint64_t)gw_confidence_thousandths(interval->confidence));
+    if (interval->has_result)
+        at = gw_varint_at(at, gw_zigzag(interval->result));
+    if (interval->causes)
+        at = put_causes(at, interval->causes, interval->begin_ns);
     draft->bytes.len += (size_t)(at - start);
     count_in(encoder, draft, interval->end_ns, (size_t)(at - start));
 }

@@ -16,17 +16,18 @@ static const struct {
     enum gw_record_type type;
 } tables[GW_TABLE_COUNT] = {
     [GW_TABLE_ORIGIN] = { "iisS", GW_OUT_TYPE_COUNT },
-    [GW_TABLE_TOTALS] = { "niiiiiiiiiTTtn", GW_OUT_TYPE_COUNT },
+    [GW_TABLE_TOTALS] = { "niiiiiiiiiTTtnII", GW_OUT_TYPE_COUNT },
     [GW_TABLE_POSITION] = { "iB", GW_OUT_TYPE_COUNT },
     [GW_TABLE_SOURCE] = { "TTsj", GW_OUT_SOURCE },
     [GW_TABLE_GAP] = { "ttSSSNttIIsi", GW_OUT_GAP },
-    [GW_TABLE_INCOHERENCE] = { "tNsISSSSSnVSnV", GW_OUT_INCOHERENCE },
-    [GW_TABLE_THREAD] = { "ttiSnnnNNi", GW_OUT_THREAD },
+    [GW_TABLE_INCOHERENCE] = { "tNsISSSSSnVSnVSST", GW_OUT_INCOHERENCE },
+    [GW_TABLE_THREAD] = { "ttiSnnnNNiN", GW_OUT_THREAD },
     [GW_TABLE_ALERT] = { "TTsjSsss", GW_OUT_ALERT },
     [GW_TABLE_SUMMARY] = { "TTsj", GW_OUT_SUMMARY },
     [GW_TABLE_SEGMENT] = { "ttbBB", GW_OUT_TYPE_COUNT },
     [GW_TABLE_FORGET] = { "", GW_OUT_TYPE_COUNT },
     [GW_TABLE_FACT] = { "sS", GW_OUT_TYPE_COUNT },
+    [GW_TABLE_RECOVERY] = { "ttSNsi", GW_OUT_RECOVERY },
 };
 
 enum gw_record_type gw_table_type(enum gw_store_table table)
@@ -124,7 +125,7 @@ bool gw_row_is_valid(const struct gw_row *row)
     for (size_t i = 0; tables[row->table].items[i]; i++)
         if (!fits(&items[i], tables[row->table].items[i]))
             return false;
-    if ((row->table == GW_TABLE_GAP || row->table == GW_TABLE_THREAD) && items[0].i > items[1].i)
+    if (gw_table_lasts(row->table) && items[0].i > items[1].i)
         return false;
     if (row->table == GW_TABLE_SEGMENT)
         return items[GW_SEGMENT_LEVEL + 1].type || !items[GW_SEGMENT_LEVEL + 2].type;
@@ -215,10 +216,55 @@ static struct gw_gap get_gap(const struct gw_item *items)
                             .replayed = items[11].i };
 }
 
+static void put_recovery(struct gw_text *out, const struct gw_recovery *recovery)
+{
+    char gap[17];
+    gw_row_put(out, GW_TABLE_RECOVERY,
+               GW_ITEMS(GW_INT(recovery->begin_ns), GW_INT(recovery->end_ns), id_item(gap, recovery->gap),
+                        int_if(recovery->cpu != GW_NONE, recovery->cpu),
+                        GW_TEXT(gw_recovery_result_name(recovery->result)), GW_INT(recovery->events_recovered)));
+}
+
+static struct gw_recovery get_recovery(const struct gw_item *items)
+{
+    struct gw_recovery recovery = { .begin_ns = items[0].i,
+                                    .end_ns = items[1].i,
+                                    .gap = id_of(&items[2]),
+                                    .cpu = (uint32_t)int_or(&items[3], GW_NONE),
+                                    .result = GW_RECOVERY_MISMATCHED,
+                                    .events_recovered = (uint64_t)items[5].i };
+    for (enum gw_recovery_result result = 0; result < GW_RECOVERY_RESULT_COUNT; result++)
+        recovery.result = strcmp(gw_recovery_result_name(result), items[4].at) == 0 ? result : recovery.result;
+    return recovery;
+}
+
+void gw_row_link_items(struct gw_link_items *items, const struct gw_incoherence *incoherence)
+{
+    const struct gw_links *links = &incoherence->links;
+    items->id = id_item(items->id_text, gw_incoherence_id(incoherence));
+    for (size_t i = 0; i < links->count; i++) {
+        id_item(items->inferred_text + i * (GW_ID_DIGITS + 1), links->ids[i]);
+        items->inferred_text[i * (GW_ID_DIGITS + 1) + GW_ID_DIGITS] = ' ';
+    }
+    items->inferred_text[links->count ? links->count * (GW_ID_DIGITS + 1) - 1 : 0] = '\0';
+    items->inferred = GW_TEXT(links->are_known ? items->inferred_text : NULL);
+    items->from_ns = int_if(links->count, links->from_ns);
+}
+
+static struct gw_links get_links(const struct gw_item *inferred, const struct gw_item *from_ns)
+{
+    struct gw_links links = { inferred->type == GW_ITEM_TEXT, .from_ns = int_or(from_ns, GW_TIME_MIN) };
+    for (size_t at = 0; at < inferred->len && links.count < GW_LINKS_MAX; at += GW_ID_DIGITS + 1)
+        links.ids[links.count++] = strtoull(inferred->at + at, NULL, 16);
+    return links;
+}
+
 static void put_incoherence(struct gw_text *out, const struct gw_incoherence *found)
 {
     const struct gw_subject *subject = &found->subject;
     char gap[17];
+    struct gw_link_items links;
+    gw_row_link_items(&links, found);
     const struct gw_item items[] = {
         GW_INT(found->time_ns),
         int_if(found->cpu != GW_NONE, found->cpu),
@@ -234,6 +280,9 @@ static void put_incoherence(struct gw_text *out, const struct gw_incoherence *fo
         GW_TEXT(found->detail.name),
         GW_INT(found->detail.kind),
         value_item(&found->detail),
+        links.id,
+        links.inferred,
+        links.from_ns,
     };
     gw_row_put(out, GW_TABLE_INCOHERENCE, items, GW_COUNT(items));
 }
@@ -254,6 +303,7 @@ static struct gw_incoherence get_incoherence(const struct gw_item *items, struct
         .event = items[6].at,
         .gap = id_of(&items[7]),
         .detail = datum_of(&items[11]),
+        .links = get_links(&items[15], &items[16]),
     };
 }
 
@@ -274,6 +324,7 @@ static void put_thread(struct gw_text *out, const struct gw_thread_totals *total
         GW_INT(totals->has_exited         ? EXIT_RECORDED
                : totals->is_presumed_gone ? EXIT_PRESUMED
                                           : 0),
+        int_if(totals->parent_tid, totals->parent_tid),
     };
     gw_row_put(out, GW_TABLE_THREAD, items, GW_COUNT(items));
 }
@@ -290,7 +341,8 @@ static struct gw_thread_totals get_thread(const struct gw_item *items, struct gw
                                       .latency_certain_ns = int_or(&items[7], -1),
                                       .latency_possible_ns = int_or(&items[8], -1),
                                       .has_exited = items[9].i == EXIT_RECORDED,
-                                      .is_presumed_gone = items[9].i == EXIT_PRESUMED };
+                                      .is_presumed_gone = items[9].i == EXIT_PRESUMED,
+                                      .parent_tid = (uint32_t)int_or(&items[10], 0) };
 }
 
 static void describe_source(struct gw_text *text, const struct gw_source_record *record)
@@ -366,6 +418,8 @@ void gw_row_put_record(struct gw_text *out, enum gw_record_type type, const stru
         put_incoherence(out, record);
     else if (type == GW_OUT_THREAD)
         put_thread(out, record);
+    else if (type == GW_OUT_RECOVERY)
+        put_recovery(out, record);
     else
         put_note(out, type, origin, record);
 }
@@ -385,6 +439,8 @@ void gw_row_get_record(const struct gw_row *row, struct gw_row_record *record)
         stored->end_ns = stored->begin_ns;
     } else if (row->table == GW_TABLE_THREAD) {
         record->thread = get_thread(items, record);
+    } else if (row->table == GW_TABLE_RECOVERY) {
+        record->recovery = get_recovery(items);
     } else {
         stored->record = NULL;
         stored->text = items[NOTE_TEXT].at;
@@ -410,6 +466,8 @@ void gw_row_put_totals(struct gw_text *out, const struct gw_stored_trace *trace)
         int_if(has_span, trace->end_ns),
         GW_INT(trace->updated_ns),
         GW_INT(trace->serial),
+        GW_INT(trace->events_recovered),
+        GW_INT(trace->gaps_recovered),
     };
     gw_row_put(out, GW_TABLE_TOTALS, items, GW_COUNT(items));
 }
@@ -430,6 +488,8 @@ void gw_row_get_totals(const struct gw_item *items, struct gw_stored_trace *trac
                                        .end_ns = int_or(&items[11], GW_TIME_MIN),
                                        .updated_ns = items[12].i,
                                        .serial = (uint64_t)items[13].i,
+                                       .events_recovered = (uint64_t)items[14].i,
+                                       .gaps_recovered = (uint64_t)items[15].i,
                                        .detail_from_ns = GW_TIME_MIN,
                                        .findings_from_ns = GW_TIME_MIN,
                                        .gaps_from_ns = GW_TIME_MIN };

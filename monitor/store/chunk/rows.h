@@ -15,7 +15,7 @@
 #include "monitor/store/chunk/bytes.h"
 #include "monitor/store/reader.h"
 
-#define GW_ROW_ITEMS_MAX 24
+#define GW_ROW_ITEMS_MAX 28
 
 /* These numbers are part of the format. */
 enum gw_store_table {
@@ -31,6 +31,7 @@ enum gw_store_table {
     GW_TABLE_SEGMENT,
     GW_TABLE_FORGET, /* Removes all that the origin has. */
     GW_TABLE_FACT,   /* A name, and a value or null to remove it. It has no origin, and never travels. */
+    GW_TABLE_RECOVERY,
     GW_TABLE_COUNT
 };
 
@@ -70,7 +71,7 @@ struct gw_row {
 /* The places of items that more than one file needs. */
 enum { GW_ORIGIN_KEY, GW_ORIGIN_SESSION, GW_ORIGIN_SOURCE, GW_ORIGIN_TRACE };
 enum { GW_SEGMENT_BEGIN, GW_SEGMENT_END, GW_SEGMENT_LEVEL }; /* The further levels follow. */
-enum { GW_TOTALS_ITEMS = 14 };
+enum { GW_TOTALS_ITEMS = 16 };
 
 void gw_row_put(struct gw_text *out, enum gw_store_table table, const struct gw_item *items, size_t count);
 
@@ -82,6 +83,12 @@ bool gw_row_is_valid(const struct gw_row *row);
 
 /* The type of record that a table holds, or GW_OUT_TYPE_COUNT. */
 enum gw_record_type gw_table_type(enum gw_store_table table);
+
+/* Whether its records start with the two ends of a stretch of time. */
+static inline bool gw_table_lasts(enum gw_store_table table)
+{
+    return table == GW_TABLE_GAP || table == GW_TABLE_THREAD || table == GW_TABLE_RECOVERY;
+}
 
 /* Whether a batch may hold it. */
 static inline bool gw_table_travels(enum gw_store_table table)
@@ -95,12 +102,23 @@ void gw_row_put_record(struct gw_text *out, enum gw_record_type type, const stru
 void gw_row_put_origin(struct gw_text *out, uint64_t key, const struct gw_stored_trace *trace);
 void gw_row_put_totals(struct gw_text *out, const struct gw_stored_trace *trace);
 
+#define GW_ID_DIGITS 16
+
+/* An incoherence's id and links, as its row has them. The items borrow the texts. */
+struct gw_link_items {
+    struct gw_item id, inferred, from_ns;
+    char id_text[GW_ID_DIGITS + 1], inferred_text[GW_LINKS_MAX * (GW_ID_DIGITS + 1) + 1];
+};
+
+void gw_row_link_items(struct gw_link_items *items, const struct gw_incoherence *incoherence);
+
 struct gw_row_record {
     struct gw_stored stored;
     union {
         struct gw_gap gap;
         struct gw_incoherence incoherence;
         struct gw_thread_totals thread;
+        struct gw_recovery recovery;
     };
     char comm[GW_COMM_BYTES + 1];
 };

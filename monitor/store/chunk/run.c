@@ -72,6 +72,20 @@ static void get_subject(const struct gw_head *head, struct gw_scan *in, struct g
     get_datum(head, in, &subject->key);
 }
 
+static void get_form(const struct gw_head *head, struct gw_scan *in, struct gw_form *form)
+{
+    form->state = get_string(head, in);
+    const uint32_t bits = (uint32_t)gw_get_below(in, GW_BIT(GW_TRAIT_BITS + 2));
+    form->certainty = (enum gw_certainty)(bits & 3);
+    form->traits = bits >> 2;
+    get_datum(head, in, &form->detail);
+    form->name = form->traits & GW_HAS_NAME ? get_name(head, in) : NULL;
+    if ((!form->state && form->certainty != GW_UNKNOWN) || (form->traits >> GW_WAIT_SHIFT & 7) > GW_WAIT_PREEMPTED ||
+        (form->traits >> GW_WAKER_SHIFT & 7) > GW_WAKER_UNKNOWN ||
+        (form->traits >> GW_DEVICE_SHIFT & 3) > GW_DEVICE_NETWORK)
+        gw_scan_fail(in);
+}
+
 bool gw_head_parse(struct gw_head *head, const void *bytes, size_t len)
 {
     struct gw_scan in = gw_scan_of(bytes, len);
@@ -81,11 +95,7 @@ bool gw_head_parse(struct gw_head *head, const void *bytes, size_t len)
         *GW_PUSH(head->strings) = gw_get_bytes(&in, &text_len);
     for (size_t left = gw_get_count(&in); left && !in.is_bad; left--) {
         struct gw_form *form = GW_PUSH(head->forms);
-        form->state = get_string(head, &in);
-        form->certainty = (enum gw_certainty)gw_get_below(&in, GW_CERTAINTY_COUNT);
-        get_datum(head, &in, &form->detail);
-        if (!form->state && form->certainty != GW_UNKNOWN)
-            gw_scan_fail(&in);
+        get_form(head, &in, form);
     }
     struct gw_chunk_entry entry = { 0 };
     for (size_t left = gw_get_count(&in); left && !in.is_bad; left--) {
@@ -128,6 +138,34 @@ bool gw_run_next(struct gw_lane_run *run, struct gw_scan *chunk)
     run->body = gw_scan_of(bytes, len);
     gw_run_parse_subject(run, &run->body);
     return run->body.is_bad || chunk->is_bad ? gw_scan_fail(chunk) : true;
+}
+
+void gw_run_causes(struct gw_lane_run *run, const struct gw_form *form, struct gw_interval *interval)
+{
+    struct gw_scan *in = &run->body;
+    struct gw_causes *causes = &run->causes;
+    struct gw_waker *waker = &causes->waker;
+    interval->causes = causes;
+    causes->target_cpu = form->traits & GW_HAS_TARGET_CPU ? get_cpu(in) : GW_NONE;
+    causes->event_cpu = form->traits & GW_HAS_EVENT_CPU ? get_cpu(in) : GW_NONE;
+    causes->priority = form->traits & GW_HAS_PRIORITY ? (int32_t)gw_get_signed(in) : GW_NO_PRIORITY;
+    waker->kind = (enum gw_waker_kind)(form->traits >> GW_WAKER_SHIFT & 7);
+    if (waker->kind) {
+        waker->tid = gw_get_signed(in);
+        waker->cpu = get_cpu(in);
+        waker->time_ns =
+            interval->begin_ns - (int64_t)gw_get_below(in, (uint64_t)(interval->begin_ns - GW_TIME_MIN) + 1);
+        waker->name = form->name;
+        waker->device = (enum gw_device)(form->traits >> GW_DEVICE_SHIFT & 3);
+        waker->certainty = (enum gw_certainty)(form->traits >> GW_WAKER_CERTAINTY_SHIFT & 3);
+        interval->name = NULL;
+    }
+    causes->migrations = run->migrations;
+    causes->migration_count = form->traits & GW_HAS_MIGRATIONS ? gw_get_below(in, GW_MIGRATIONS_MAX + 1) : 0;
+    for (size_t i = 0; i < causes->migration_count; i++) {
+        run->migrations[i].time_ns = gw_get_later(in, interval->begin_ns);
+        run->migrations[i].cpu = get_cpu(in);
+    }
 }
 
 bool gw_run_cell(struct gw_lane_run *run, struct gw_cell *cell)

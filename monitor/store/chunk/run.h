@@ -16,7 +16,8 @@
  * with 0 for none. Confidence is in thousandths. A run's first item counts from the run's begin.
  *
  *   Head            A list of strings, as bytes; a list of forms; a list of entries, one for each chunk
- *   Form            State (name); certainty (0 certain, 1 inferred, 2 unknown); detail (datum)
+ *   Form            State (name); traits << 2, plus the certainty (0 certain, 1 inferred, 2 unknown, 3 recovered);
+ *                   detail (datum); a name, with GW_HAS_NAME. Format 1 has no traits
  *   Datum           Name; kind (0 unsigned, 1 signed, 2 real, 3 text, 4 and 5 none); then 64 bits +- for a number,
  *                   or bytes for a text
  *   Entry           First +- and last +- group; begin +-, from the last entry's; duration; a 64-bit filter of its
@@ -29,7 +30,11 @@
  *   Subject         Model (name); tid +-; CPU; comm (bytes); key (datum)
  *   Interval        form << 2, plus 1 with a skip and 2 with a CPU; the skip +- from the last one's end; duration;
  *                   the CPU, if not the subject's; the detail +-, if the form's is a number; confidence, if
- *                   inferred. A rate is an interval whose detail counts a packet's events
+ *                   inferred; then those of these that its traits name: result +-; target CPU; event CPU;
+ *                   priority +-; waker; a list of migrations. A rate is an interval whose detail counts a packet's
+ *                   events
+ *   Waker           Tid +-; CPU; how long before the interval it began
+ *   Migration       How long after the interval began; CPU
  *   Inferred event  Name; tid +-; subject; time +-, from the last one's; earliest +- and latest +-, from that; gap
  *                   id; CPU; confidence; evidence bits; a list of fields
  *   Field           Datum; a count of candidates; if any, their test, and for each its text (name), kind and value
@@ -56,11 +61,29 @@ enum gw_run_kind { GW_RUN_INTERVALS, GW_RUN_RATES, GW_RUN_INFERRED, GW_RUN_KIND_
 /* What an interval's first number holds, below the index of its form. */
 enum { GW_HAS_SKIP = 1, GW_HAS_CPU = 2, GW_FORM_SHIFT = 2 };
 
+/* An interval's edges, its wait, which further fields it has, and its waker's kind, device and certainty. */
+enum gw_trait {
+    GW_EDGES_MASK = 7,
+    GW_WAIT_SHIFT = 3,
+    GW_HAS_NAME = 1 << 6, /* Its own, or else its waker's. */
+    GW_HAS_RESULT = 1 << 7,
+    GW_HAS_TARGET_CPU = 1 << 8,
+    GW_HAS_EVENT_CPU = 1 << 9,
+    GW_HAS_PRIORITY = 1 << 10,
+    GW_HAS_MIGRATIONS = 1 << 11,
+    GW_WAKER_SHIFT = 12,
+    GW_DEVICE_SHIFT = 15,
+    GW_WAKER_CERTAINTY_SHIFT = 17,
+    GW_TRAIT_BITS = 19,
+};
+
 /* What many intervals have in common. A detail that is a number comes with each. */
 struct gw_form {
     const char *state;
     struct gw_datum detail;
     enum gw_certainty certainty;
+    uint32_t traits;
+    const char *name;
 };
 
 struct gw_chunk_entry {
@@ -86,6 +109,8 @@ struct gw_lane_run {
     int64_t blur_ns; /* Its widest cell that is not pure. */
     struct gw_scan body;
     int64_t at_ns;
+    struct gw_causes causes; /* Of the last interval that was read. */
+    struct gw_migration migrations[GW_MIGRATIONS_MAX];
 };
 
 /* Some intervals of one lane, added up. */
@@ -141,6 +166,8 @@ GW_INLINE float gw_get_confidence(struct gw_scan *in)
     return (float)gw_get_below(in, 1001) / 1000;
 }
 
+void gw_run_causes(struct gw_lane_run *run, const struct gw_form *form, struct gw_interval *interval);
+
 /* Returns the index of its form, or GW_NONE for false. Of the subject, it sets only the CPU. */
 GW_INLINE uint32_t gw_run_interval(struct gw_lane_run *run, struct gw_interval *interval)
 {
@@ -164,6 +191,14 @@ GW_INLINE uint32_t gw_run_interval(struct gw_lane_run *run, struct gw_interval *
         interval->detail.value.i = gw_get_signed(&in);
     interval->confidence =
         form->certainty == GW_INFERRED ? gw_get_confidence(&in) : (float)(gw_is_known(form->certainty));
+    interval->edges = form->traits & GW_EDGES_MASK;
+    interval->wait = (enum gw_wait)(form->traits >> GW_WAIT_SHIFT & 7);
+    interval->name = form->name;
+    interval->has_result = form->traits & GW_HAS_RESULT;
+    interval->result = interval->has_result ? gw_get_signed(&in) : 0;
+    interval->causes = NULL;
     run->body = in;
-    return in.is_bad ? GW_NONE : (uint32_t)index;
+    if (form->traits >= GW_HAS_TARGET_CPU)
+        gw_run_causes(run, form, interval);
+    return run->body.is_bad ? GW_NONE : (uint32_t)index;
 }

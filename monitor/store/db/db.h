@@ -16,6 +16,7 @@ struct gw_db {
     GW_VECTOR(struct gw_statement) statements;
     int code; /* SQLite's, for the fault. 0 if there is none. */
     struct gw_error fault;
+    int64_t format; /* Of the store when it was opened. A writer's is from the header, which can lag behind the log. */
 };
 
 void gw_db_close(struct gw_db *db); /* Leaves it zeroed. */

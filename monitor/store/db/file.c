@@ -125,7 +125,8 @@ static int check_header(struct gw_db *db, struct gw_error *err)
         return GW_FAIL(err, "it is not a gapwatch store; \"--store FILE\" makes one");
     if (big_endian(header + APPLICATION_ID_AT) != GW_STORE_APPLICATION_ID)
         return GW_FAIL(err, "it is a SQLite database, but not a gapwatch store");
-    return check_format(big_endian(header + USER_VERSION_AT), err);
+    db->format = big_endian(header + USER_VERSION_AT);
+    return check_format(db->format, err);
 }
 
 static char *uri_of(const char *path, const char *parameters)
@@ -199,6 +200,9 @@ int gw_store_file_open_reader(struct gw_db *db, const char *path, bool *is_froze
     }
     if (format > GW_STORE_FORMAT)
         sqlite3_db_config(db->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    db->format = format;
+    if (format == 1)
+        gw_schema_view_format_1(db);
     gw_db_script(db, "PRAGMA query_only = ON");
     return gw_db_take_fault(db, err) < 0 ? -1 : check_format(format, err);
 }

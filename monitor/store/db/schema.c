@@ -5,11 +5,17 @@
 #define RECORD "trace_id INTEGER NOT NULL, stored_ms INTEGER NOT NULL, "
 #define NOTE RECORD "begin_ns INTEGER, end_ns INTEGER, text TEXT, json TEXT"
 
-static const char *const statements[] = {
+#define DIGESTS                                                                                         \
+    "(id INTEGER PRIMARY KEY, trace_id INTEGER, stored_ms INTEGER, last_segment INTEGER, measure TEXT," \
+    " begin_ns INTEGER, end_ns INTEGER, lanes BLOB, figures BLOB)"
+#define RECOVERIES \
+    "(" RECORD "begin_ns INTEGER, end_ns INTEGER, gap TEXT, cpu INTEGER, result TEXT, events_recovered INTEGER)"
+
+/* A new store is made in format 1 and brought up like an old one, so the two cannot differ. */
+static const char *const format_1[] = {
     "PRAGMA page_size = 4096",
     "PRAGMA auto_vacuum = INCREMENTAL",
     "PRAGMA application_id = " TEXT_OF(GW_STORE_APPLICATION_ID),
-    "PRAGMA user_version = " TEXT_OF(GW_STORE_FORMAT),
     "CREATE TABLE facts (name TEXT PRIMARY KEY, value) WITHOUT ROWID",
     ("CREATE TABLE traces (id INTEGER PRIMARY KEY, key INTEGER UNIQUE, session INTEGER, source TEXT, trace TEXT,"
      " state INTEGER DEFAULT 2, complete INTEGER DEFAULT 1, events INTEGER DEFAULT 0, events_lost INTEGER DEFAULT 0,"
@@ -42,10 +48,34 @@ static const char *const statements[] = {
     "CREATE TABLE received (sender INTEGER, first INTEGER, last INTEGER, PRIMARY KEY (sender, first)) WITHOUT ROWID",
 };
 
+void gw_schema_add_format_2(struct gw_db *db)
+{
+    gw_db_script(db, "ALTER TABLE incoherences ADD COLUMN id TEXT;"
+                     "ALTER TABLE incoherences ADD COLUMN inferred TEXT;"
+                     "ALTER TABLE incoherences ADD COLUMN inferred_from_ns INTEGER;"
+                     "ALTER TABLE threads ADD COLUMN parent_tid INTEGER;"
+                     "ALTER TABLE traces ADD COLUMN events_recovered INTEGER DEFAULT 0;"
+                     "ALTER TABLE traces ADD COLUMN gaps_recovered INTEGER DEFAULT 0;"
+                     "CREATE TABLE recoveries " RECOVERIES ";"
+                     "CREATE INDEX recoveries_by_time ON recoveries (begin_ns);"
+                     "CREATE TABLE digests " DIGESTS ";"
+                     "CREATE INDEX digests_by_trace ON digests (trace_id, measure);"
+                     "PRAGMA user_version = 2");
+}
+
+void gw_schema_view_format_1(struct gw_db *db)
+{
+    gw_db_script(db, "PRAGMA temp_store = MEMORY;"
+                     "CREATE TEMP VIEW traces AS SELECT *, 0 AS events_recovered, 0 AS gaps_recovered FROM main.traces;"
+                     "CREATE TEMP TABLE recoveries " RECOVERIES ";"
+                     "CREATE TEMP TABLE digests " DIGESTS);
+}
+
 void gw_schema_create(struct gw_db *db, uint64_t store_id)
 {
-    for (size_t i = 0; i < GW_COUNT(statements); i++)
-        gw_db_script(db, statements[i]);
+    for (size_t i = 0; i < GW_COUNT(format_1); i++)
+        gw_db_script(db, format_1[i]);
+    gw_schema_add_format_2(db);
     gw_db_run(db, "INSERT INTO facts VALUES ('id', ?), ('created_by', 'gapwatch " GW_VERSION "')",
               GW_ITEMS(GW_INT(store_id)));
 }

@@ -113,6 +113,8 @@ static void add_share(const struct gw_canvas *canvas, struct gw_lane *lane, stru
             column->state_ns[place_of(lane, canvas->states.at[cell->parts[i].form])] += ns;
         if (certainty == GW_INFERRED)
             column->inferred_ns += ns;
+        if (certainty == GW_RECOVERED)
+            column->recovered_ns += ns;
     }
 }
 

@@ -35,10 +35,16 @@ void gw_store_close(struct gw_store_reader *reader)
     free(reader);
 }
 
+/* A writer may have come, or have migrated the store. */
+static bool is_stale(struct gw_store_reader *reader)
+{
+    return !reader->db.handle || (reader->is_frozen && gw_store_file_has_log(reader->path)) ||
+           (reader->db.format == 1 && gw_db_number(&reader->db, 1, "PRAGMA user_version", GW_NO_ITEMS) != 1);
+}
+
 int gw_store_hold(struct gw_store_reader *reader, struct gw_error *err)
 {
-    const bool is_stale = !reader->db.handle || (reader->is_frozen && gw_store_file_has_log(reader->path));
-    if (!reader->holds && is_stale && connect_reader(reader, err) < 0)
+    if (!reader->holds && is_stale(reader) && connect_reader(reader, err) < 0)
         return -1;
     if (reader->holds++)
         return 0;
@@ -103,6 +109,7 @@ static const struct gw_origin *find_origin(const struct gw_origins *origins, int
 static const char *const queries[GW_TABLE_COUNT] = {
     [GW_TABLE_SOURCE] = AS_MADE("sources"),
     [GW_TABLE_GAP] = LASTING("gaps", ""),
+    [GW_TABLE_RECOVERY] = LASTING("recoveries", ""),
     [GW_TABLE_INCOHERENCE] = "SELECT * FROM incoherences WHERE time_ns >= ?1 AND time_ns < ?2 AND" OF_TRACE OF_THREAD
                              " ORDER BY time_ns, rowid",
     [GW_TABLE_THREAD] = LASTING("threads", OF_THREAD),
@@ -170,6 +177,8 @@ int gw_store_read(struct gw_store_reader *reader, const struct gw_filter *filter
         if (table == GW_TABLE_THREAD)
             read_timeline(reader, &sieve, &origins);
         read_table(&reader->db, &sieve, &origins, table);
+        if (table == GW_TABLE_GAP)
+            read_table(&reader->db, &sieve, &origins, GW_TABLE_RECOVERY);
     }
     gw_origins_fini(&origins);
     return gw_reading_end(reader, err);

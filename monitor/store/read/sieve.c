@@ -18,9 +18,9 @@ static unsigned types_of(const struct gw_filter *filter)
     if (filter->tid_count || filter->comm_count)
         types &= TIMELINE | BIT(INCOHERENCE) | BIT(THREAD);
     if (filter->cpu_count)
-        types &= TIMELINE | BIT(INCOHERENCE) | BIT(GAP);
+        types &= TIMELINE | BIT(INCOHERENCE) | BIT(GAP) | BIT(RECOVERY);
     if (filter->gap)
-        types &= BIT(INFERRED) | BIT(INCOHERENCE) | BIT(GAP);
+        types &= BIT(INFERRED) | BIT(INCOHERENCE) | BIT(GAP) | BIT(RECOVERY);
     return types;
 }
 
@@ -91,10 +91,20 @@ bool gw_sieve_may_take_intervals(const struct gw_sieve *sieve, const struct gw_c
     return entry->first_group < GW_GROUP_RATES || entry->last_group > GW_GROUP_INFERRED;
 }
 
+/* Whether a chunk holds only the lanes of CPUs that are not asked for. */
+static bool is_of_other_cpus(const struct gw_sieve *sieve, const struct gw_chunk_entry *entry)
+{
+    for (size_t i = 0; i < sieve->filter.cpu_count; i++)
+        if (GW_GROUP_CPU(sieve->filter.cpus[i]) >= entry->first_group &&
+            GW_GROUP_CPU(sieve->filter.cpus[i]) <= entry->last_group)
+            return false;
+    return sieve->filter.cpu_count && entry->last_group < GW_GROUP_RATES;
+}
+
 static bool may_take_chunk(const struct gw_sieve *sieve, const struct gw_chunk_entry *entry)
 {
     const bool has_inferred = entry->first_group <= GW_GROUP_INFERRED && entry->last_group >= GW_GROUP_INFERRED;
-    return gw_sieve_touches(sieve, entry->begin_ns, entry->end_ns + 1) &&
+    return gw_sieve_touches(sieve, entry->begin_ns, entry->end_ns + 1) && !is_of_other_cpus(sieve, entry) &&
            ((has_inferred && gw_sieve_wants(sieve, GW_OUT_INFERRED)) ||
             (gw_sieve_wants(sieve, GW_OUT_INTERVAL) && gw_sieve_may_take_intervals(sieve, entry)));
 }
@@ -104,6 +114,10 @@ static bool takes_record(const struct gw_sieve *sieve, const struct gw_stored *s
     if (stored->type == GW_OUT_GAP) {
         const struct gw_gap *gap = stored->record;
         return gw_sieve_takes_cpu(sieve, gap->cpu) && takes_gap(sieve, gap->id);
+    }
+    if (stored->type == GW_OUT_RECOVERY) {
+        const struct gw_recovery *recovery = stored->record;
+        return gw_sieve_takes_cpu(sieve, recovery->cpu) && takes_gap(sieve, recovery->gap);
     }
     if (stored->type == GW_OUT_INCOHERENCE) {
         const struct gw_incoherence *found = stored->record;

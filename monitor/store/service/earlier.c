@@ -66,6 +66,8 @@ void gw_earlier_tell(struct gw_source *source, const struct gw_stored_trace *sum
         .events_lost = sum->events_lost,
         .packets_lost = sum->packets_lost,
         .gaps = sum->gaps,
+        .events_recovered = sum->events_recovered,
+        .recoveries[GW_RECOVERY_WHOLE] = sum->gaps_recovered,
         .incoherences = sum->incoherences,
         .inferred = sum->inferred,
         .unexplained = sum->unexplained,

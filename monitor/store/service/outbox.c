@@ -148,7 +148,8 @@ static void note_unstored(struct gw_entry *entry, const struct gw_gap *gap)
 void gw_outbox_record(struct gw_outbox *outbox, struct gw_entry *entry, enum gw_record_type type,
                       const struct gw_origin *origin, const void *record)
 {
-    const bool is_frequent = type == GW_OUT_GAP || type == GW_OUT_INCOHERENCE || type == GW_OUT_THREAD;
+    const bool is_frequent =
+        type == GW_OUT_GAP || type == GW_OUT_RECOVERY || type == GW_OUT_INCOHERENCE || type == GW_OUT_THREAD;
     gw_outbox_touch(outbox, entry);
     outbox->is_urgent |= type == GW_OUT_SOURCE || type == GW_OUT_ALERT || type == GW_OUT_SUMMARY;
     /* The rare ones still have a little room, for the alert that tells of all this. */

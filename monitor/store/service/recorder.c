@@ -268,7 +268,9 @@ static void add_up(struct gw_entry *session, struct gw_summary *summary)
                                                   summary->unexplained,
                                                   summary->inferred,
                                                   .begin_ns = summary->begin_ns,
-                                                  summary->end_ns });
+                                                  summary->end_ns,
+                                                  .events_recovered = summary->events_recovered,
+                                                  summary->recoveries[GW_RECOVERY_WHOLE] });
     session->totals.is_complete &= summary->is_complete;
     if (!session->is_resumed)
         return;
@@ -277,6 +279,8 @@ static void add_up(struct gw_entry *session, struct gw_summary *summary)
     summary->events_lost = sum->events_lost;
     summary->packets_lost = sum->packets_lost;
     summary->gaps = sum->gaps;
+    summary->events_recovered = sum->events_recovered;
+    summary->recoveries[GW_RECOVERY_WHOLE] = sum->gaps_recovered;
     summary->incoherences = sum->incoherences;
     summary->unexplained = sum->unexplained;
     summary->inferred = sum->inferred;
@@ -319,6 +323,10 @@ __attribute__((noinline)) static void take_finding(struct gw_recorder *recorder,
         count_gap(&entry->totals, record);
         if (session)
             session->sum.is_complete &= entry->totals.is_complete;
+    } else if (type == GW_OUT_RECOVERY) {
+        const struct gw_recovery *recovery = record;
+        entry->totals.events_recovered = gw_add_saturated(entry->totals.events_recovered, recovery->events_recovered);
+        entry->totals.gaps_recovered += recovery->result == GW_RECOVERY_WHOLE;
     } else if (type == GW_OUT_INCOHERENCE) {
         entry->totals.incoherences++;
         entry->totals.unexplained += !((const struct gw_incoherence *)record)->gap;
@@ -329,7 +337,7 @@ __attribute__((noinline)) static void take_finding(struct gw_recorder *recorder,
 GW_APART void take_record(struct gw_recorder *recorder, enum gw_record_type type, const struct gw_origin *origin,
                           const void *record)
 {
-    if (origin->is_collected || type == GW_OUT_RECOVERY)
+    if (origin->is_collected)
         return;
     if (type != GW_OUT_INTERVAL && type != GW_OUT_INFERRED) {
         take_finding(recorder, type, origin, record);

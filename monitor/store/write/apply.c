@@ -43,15 +43,17 @@ static void set_totals(const struct application *at, const struct gw_row *row)
     gw_db_run(&at->txn->db,
               "UPDATE traces SET state = ?, complete = ?, events = ?, events_lost = ?, packets_lost = ?, gaps = ?,"
               " incoherences = ?, unexplained = ?, inferred = ?, dropped = ?, begin_ns = ?, end_ns = ?,"
-              " updated_ns = ?, serial = ?14, batch = ?15 WHERE id = ?16 AND serial <= ?14",
+              " updated_ns = ?, serial = ?14, events_recovered = ifnull(?15, 0), gaps_recovered = ifnull(?16, 0),"
+              " batch = ?17 WHERE id = ?18 AND serial <= ?14",
               items, GW_COUNT(items));
 }
 
 static void forget_one(struct gw_txn *txn, int64_t trace_id)
 {
     const struct gw_item id = GW_INT(trace_id);
-    for (enum gw_store_table table = GW_TABLE_SOURCE; table <= GW_TABLE_SUMMARY; table++)
-        gw_db_run(&txn->db, tables[table].forget, &id, 1);
+    for (enum gw_store_table table = 0; table < GW_TABLE_COUNT; table++)
+        if (tables[table].forget)
+            gw_db_run(&txn->db, tables[table].forget, &id, 1);
     for (int64_t segment; (segment = gw_db_number(&txn->db, 0, "SELECT id FROM segments WHERE trace_id = ?", &id, 1));)
         gw_txn_remove_segment(txn, segment);
     gw_db_run(&txn->db, "DELETE FROM positions WHERE trace_id = ?", &id, 1);
@@ -83,7 +85,7 @@ static void add_record(struct application *at, const struct gw_row *row)
     if (row->table == GW_TABLE_SUMMARY)
         gw_db_run(&at->txn->db, tables[row->table].forget, items, 1);
     gw_db_run(&at->txn->db, tables[row->table].insert, items, GW_COUNT(items));
-    if (row->table == GW_TABLE_GAP || row->table == GW_TABLE_THREAD)
+    if (gw_table_lasts(row->table))
         at->longest_ns[row->table] = GW_MAX(at->longest_ns[row->table], row->items[1].i - row->items[0].i);
 }
 
@@ -122,5 +124,6 @@ void gw_txn_apply(struct gw_txn *txn, const struct gw_text *rows, uint64_t sende
             add_record(&at, &row);
     }
     note_longest(&txn->db, "longest_in_gaps", at.longest_ns[GW_TABLE_GAP]);
+    note_longest(&txn->db, "longest_in_recoveries", at.longest_ns[GW_TABLE_RECOVERY]);
     note_longest(&txn->db, "longest_in_threads", at.longest_ns[GW_TABLE_THREAD]);
 }

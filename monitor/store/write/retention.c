@@ -33,7 +33,7 @@ static const struct {
     { "SELECT sum(detail_bytes) FROM segments", SEGMENT_STEP("detail_bytes") },
     { "SELECT sum(summary_bytes) FROM segments WHERE parent", SEGMENT_STEP("parent") },
     { "SELECT sum(summary_bytes) FROM segments WHERE parent IS NULL", SEGMENT_STEP("1") },
-    { "SELECT 120 * " ROWS("incoherences") " + 80 * " ROWS("threads"),
+    { "SELECT 160 * " ROWS("incoherences") " + 80 * " ROWS("threads"),
       EARLIEST("(" ROW_STEP("incoherences") "), (" ROW_STEP("threads") ")") },
     { "SELECT 1", EARLIEST("(" ROW_STEP("gaps") "), (" ROW_STEP("alerts") "), (" ROW_STEP(
                       "summaries") "), ((SELECT min(stored_ms) FROM traces WHERE " IS_OVER "))") },
@@ -96,6 +96,7 @@ static void remove_until(struct gw_txn *txn, enum grade grade, int64_t until_ms)
     if (grade < GRADE_GAPS)
         return;
     remove_rows(db, GW_TABLE_GAP, until_ms, MARK("gaps_from_ns"));
+    remove_rows(db, GW_TABLE_RECOVERY, until_ms, NULL);
     remove_rows(db, GW_TABLE_ALERT, until_ms, NULL);
     remove_rows(db, GW_TABLE_SUMMARY, until_ms, NULL);
     /* A trace that is still being imported was written to by this very commit. */

@@ -7,6 +7,7 @@
 #include "monitor/store/chunk/pack.h"
 #include "monitor/store/db/file.h"
 #include "monitor/store/write/batch.h"
+#include "monitor/store/write/migrate.h"
 #include "monitor/store/write/transaction.h"
 
 #include <stdlib.h>
@@ -296,7 +297,7 @@ struct gw_store_writer *gw_store_writer_new(const char *path, const struct gw_st
     gw_queue_init(&writer->delivered, &jobs);
     pthread_mutex_init(&writer->lock, NULL);
     if ((path[0] && (writer->fd = gw_store_file_claim(path, err)) < 0) ||
-        gw_store_file_open_writer(&writer->txn.db, path, err) < 0) {
+        gw_store_file_open_writer(&writer->txn.db, path, err) < 0 || gw_store_migrate(&writer->txn.db, path, err) < 0) {
         gw_store_writer_free(writer, GW_NEVER, err);
         return NULL;
     }

@@ -1,0 +1,81 @@
+#include "monitor/analysis/held.h"
+
+#include <stdlib.h>
+
+struct gw_held_record {
+    enum gw_record_type type;
+    union {
+        struct gw_incoherence incoherence;
+        struct gw_inferred inferred;
+    };
+};
+
+static void keep_datum(struct gw_held *held, struct gw_datum *datum)
+{
+    if (datum->kind == GW_FIELD_TEXT)
+        datum->value.text = gw_arena_strndup(&held->arena, datum->value.text, gw_value_text_len(&datum->value));
+}
+
+static void keep_subject(struct gw_held *held, struct gw_subject *subject)
+{
+    if (subject->comm)
+        subject->comm = gw_arena_copy(&held->arena, subject->comm, GW_COMM_BYTES, 1);
+    keep_datum(held, &subject->key);
+}
+
+void gw_held_flush(struct gw_held *held)
+{
+    if (!held->records.len)
+        return;
+    for (size_t i = 0; i < held->records.len; i++) {
+        struct gw_held_record *record = &held->records.at[i];
+        if (record->type == GW_OUT_INCOHERENCE)
+            gw_linker_link(&held->linker, &record->incoherence, held->now_ns);
+        held->give(held->ctx, record->type, &record->incoherence);
+    }
+    held->records.len = 0;
+    gw_arena_fini(&held->arena);
+    held->arena = (struct gw_arena){ 0 };
+}
+
+static void move_to(struct gw_held *held, int64_t now_ns)
+{
+    if (now_ns != held->now_ns)
+        gw_held_flush(held);
+    held->now_ns = now_ns;
+}
+
+void gw_held_incoherence(struct gw_held *held, const struct gw_incoherence *incoherence, int64_t now_ns)
+{
+    move_to(held, now_ns);
+    struct gw_held_record *record = GW_PUSH(held->records);
+    *record = (struct gw_held_record){ GW_OUT_INCOHERENCE, .incoherence = *incoherence };
+    keep_subject(held, &record->incoherence.subject);
+    keep_datum(held, &record->incoherence.detail);
+}
+
+void gw_held_inferred(struct gw_held *held, const struct gw_inferred *inferred, int64_t now_ns, bool is_repeat)
+{
+    move_to(held, now_ns);
+    gw_linker_note(&held->linker, inferred, now_ns);
+    if (is_repeat)
+        return;
+    if (!held->records.len) {
+        held->give(held->ctx, GW_OUT_INFERRED, inferred);
+        return;
+    }
+    struct gw_held_record *record = GW_PUSH(held->records);
+    struct gw_datum *fields = gw_arena_copy(&held->arena, inferred->fields, inferred->field_count, sizeof *fields);
+    *record = (struct gw_held_record){ GW_OUT_INFERRED, .inferred = *inferred };
+    record->inferred.fields = fields;
+    keep_subject(held, &record->inferred.subject);
+    for (size_t i = 0; i < inferred->field_count; i++)
+        keep_datum(held, &fields[i]);
+}
+
+void gw_held_fini(struct gw_held *held)
+{
+    gw_linker_fini(&held->linker);
+    gw_arena_fini(&held->arena);
+    free(held->records.at);
+}
