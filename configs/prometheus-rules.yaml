@@ -8,9 +8,13 @@ groups:
       # The second half is for a session that loses events before its first scrape, which increase() cannot see.
       - alert: GapwatchEventsLost
         expr: |
-          sum without (channel, cpu) (increase(gapwatch_gaps_total[2m])) > 0
-          or
-          max without (rule, severity, replayed, host) (max_over_time(gapwatch_alert_firing{rule="events_lost"}[2m]))
+          (
+            sum without (channel, cpu) (increase(gapwatch_gaps_total[2m])) > 0
+            or
+            max without (rule, severity, replayed, host) (max_over_time(gapwatch_alert_firing{rule="events_lost"}[2m]))
+          )
+          # With a recorder of all events, loss_unrecovered is the alarm.
+          unless on (instance, source) max_over_time(gapwatch_alert_firing{rule="events_lost", severity="info"}[3m])
         labels:
           severity: warning
         annotations:

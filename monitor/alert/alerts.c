@@ -9,19 +9,26 @@
 
 #define FIRST_UPDATE_MS 1000
 #define UPDATE_MS_MAX 60000
-#define BACKLOG_WAIT_MS 3000 /* A backlog that takes longer to fetch has its digest updated, like any alert. */
-#define UNREAD_WAIT_MS 2000  /* To see whether the session is gone. */
-#define DAEMON_WAIT_MS 10000 /* For one that hangs. */
+#define BACKLOG_WAIT_MS 3000    /* A backlog that takes longer to fetch has its digest updated, like any alert. */
+#define UNREAD_WAIT_MS 2000     /* To see whether the session is gone. */
+#define RECOVERED_QUIET_MS 3000 /* A loss that has been made good need not stay open for long. */
+#define DAEMON_WAIT_MS 10000    /* For one that hangs. */
 
 #define COPY(array, string) snprintf(array, sizeof(array), "%.*s", (int)sizeof(array) - 1, string)
 
-static const enum gw_rule rule_of_kind[GW_INCIDENT_COUNT] = { GW_RULE_EVENTS_LOST,     GW_RULE_EVENTS_LOST,
-                                                              GW_RULE_EVENTS_UNREAD,   GW_RULE_LOSS_SUSTAINED,
-                                                              GW_RULE_STATE_CORRUPTED, GW_RULE_INCOHERENCE };
+static const enum gw_rule rule_of_kind[GW_INCIDENT_COUNT] = { GW_RULE_EVENTS_LOST,      GW_RULE_EVENTS_LOST,
+                                                              GW_RULE_EVENTS_UNREAD,    GW_RULE_LOSS_SUSTAINED,
+                                                              GW_RULE_LOSS_UNRECOVERED, GW_RULE_STATE_CORRUPTED,
+                                                              GW_RULE_INCOHERENCE };
 
 static const struct gw_rules *rules_of(const struct gw_alerts *alerts)
 {
     return alerts->rules ? alerts->rules : gw_rules_default();
+}
+
+static bool counts_lost_events(enum gw_rule rule)
+{
+    return rule == GW_RULE_EVENTS_LOST || rule == GW_RULE_LOSS_SUSTAINED || rule == GW_RULE_LOSS_UNRECOVERED;
 }
 
 static void tell(struct gw_alerts *alerts, struct gw_incident *incident)
@@ -30,8 +37,7 @@ static void tell(struct gw_alerts *alerts, struct gw_incident *incident)
     const uint64_t gist = alert->advice.gist;
     if (!alert->updates)
         alert->raised_ns = gw_wall_clock_ns();
-    if (alerts->adviser && alerts->adviser->advise &&
-        (alert->rule == GW_RULE_EVENTS_LOST || alert->rule == GW_RULE_LOSS_SUSTAINED))
+    if (alerts->adviser && alerts->adviser->advise && counts_lost_events(alert->rule))
         alerts->adviser->advise(alerts->adviser->ctx, alerts->source, alert, &alert->advice);
     alert->is_count_short = alerts->is_count_short;
     alert->is_advice_shown &= alert->advice.gist == gist;
@@ -56,7 +62,7 @@ static bool is_ripe(const struct gw_alerts *alerts, const struct gw_incident *in
         return alerts->run.is_sustained;
     /* A missing packet holds any number of events. */
     const double count = alert->rule == GW_RULE_EVENTS_UNREAD ? (double)alert->gap_count
-                         : alert->rule != GW_RULE_EVENTS_LOST ? (double)alert->incoherences
+                         : !counts_lost_events(alert->rule)   ? (double)alert->incoherences
                          : alert->packets_lost                ? rule->threshold
                                                               : (double)alert->events_lost;
     return count >= rule->threshold && alert->end_ns - alert->begin_ns >= (int64_t)rule->hold_ms * GW_NS_PER_MS;
@@ -105,10 +111,12 @@ static struct gw_incident *note_cause(struct gw_alerts *alerts, enum gw_incident
     if (!rule->is_enabled)
         return NULL;
     if (!incident->is_open) {
+        const bool is_mild =
+            alerts->is_recoverable && rule_of_kind[kind] == GW_RULE_EVENTS_LOST && !rule->is_configured;
         open_incident(alerts, incident, kind);
         *alert = (struct gw_alert){ .id = gw_hash(id, rule_of_kind[kind]) | 1,
                                     .rule = rule_of_kind[kind],
-                                    .severity = rule->severity,
+                                    .severity = is_mild ? GW_SEVERITY_INFO : rule->severity,
                                     .host = alerts->host,
                                     .is_replayed = kind == GW_INCIDENT_BACKLOG,
                                     .begin_ns = begin_ns,
@@ -203,7 +211,7 @@ void gw_alerts_gaps(struct gw_alerts *alerts, const struct gw_gap *gaps, size_t 
         add_gaps(alerts, GW_INCIDENT_BACKLOG, gaps, count);
     } else {
         add_gaps(alerts, GW_INCIDENT_LOSS, gaps, count);
-        if (alerts->is_live)
+        if (alerts->is_live && !alerts->is_recoverable)
             measure_rate(alerts, gaps, count);
     }
 }
@@ -225,6 +233,32 @@ static struct gw_incident *incident_of(struct gw_alerts *alerts, uint64_t gap, i
                                        : loss->is_open && time_ns >= loss->alert.begin_ns       ? GW_INCIDENT_LOSS
                                                                                                 : GW_INCIDENT_BACKLOG;
     return alerts->incidents[kind].is_open ? &alerts->incidents[kind] : NULL;
+}
+
+static void add_recovery(struct gw_incident *incident, const struct gw_gap *gaps, size_t count,
+                         enum gw_recovery_result result, uint64_t events_recovered)
+{
+    if (!incident->is_open || !gw_recovery_has_worked(result) || gaps->begin_ns < incident->alert.begin_ns)
+        return;
+    incident->alert.events_recovered += events_recovered;
+    incident->alert.gaps_recovered += result == GW_RECOVERY_WHOLE ? count : 0;
+    incident->has_news = true;
+}
+
+void gw_alerts_recovery(struct gw_alerts *alerts, const struct gw_gap *gaps, size_t count,
+                        enum gw_recovery_result result, uint64_t events_recovered)
+{
+    const enum gw_incident_kind kind = !gw_gap_is_tracers(gaps)   ? GW_INCIDENT_UNREAD
+                                       : is_history(alerts, gaps) ? GW_INCIDENT_BACKLOG
+                                                                  : GW_INCIDENT_LOSS;
+    add_recovery(&alerts->incidents[kind], gaps, count, result, events_recovered);
+    if (alerts->is_recoverable && result != GW_RECOVERY_WHOLE && kind != GW_INCIDENT_UNREAD) {
+        if (note_cause(alerts, GW_INCIDENT_UNRECOVERED, gaps->id, gaps->begin_ns, gaps->end_ns))
+            alerts->incidents[GW_INCIDENT_UNRECOVERED].alert.why_unrecovered = result;
+        add_gaps(alerts, GW_INCIDENT_UNRECOVERED, gaps, count);
+        if (kind == GW_INCIDENT_LOSS)
+            measure_rate(alerts, gaps, count);
+    }
 }
 
 static bool is_named_program(const struct gw_alerts *alerts, const struct gw_subject *subject)
@@ -388,6 +422,13 @@ void gw_alerts_events_hidden(struct gw_alerts *alerts)
     drop_if_untold(&alerts->incidents[GW_INCIDENT_UNEXPLAINED]);
 }
 
+static uint64_t quiet_ms(const struct gw_incident *incident, struct gw_rule_settings rule)
+{
+    if (gw_alert_is_wholly_recovered(&incident->alert))
+        rule.quiet_ms = GW_MIN(rule.quiet_ms, RECOVERED_QUIET_MS);
+    return gw_relapses_quiet_ms(&incident->relapses, &rule);
+}
+
 static void visit(struct gw_alerts *alerts, bool is_ending)
 {
     for (struct gw_incident *incident = alerts->incidents; incident < alerts->incidents + GW_INCIDENT_COUNT;
@@ -397,8 +438,7 @@ static void visit(struct gw_alerts *alerts, bool is_ending)
             continue;
         if (alerts->is_blind || alerts->is_resuming)
             incident->last_cause_ms = alerts->now_ms;
-        if (is_ending || !rule->is_enabled ||
-            alerts->now_ms - incident->last_cause_ms >= gw_relapses_quiet_ms(&incident->relapses, rule))
+        if (is_ending || !rule->is_enabled || alerts->now_ms - incident->last_cause_ms >= quiet_ms(incident, *rule))
             resolve(alerts, incident);
         else if (incident->has_news && alerts->now_ms >= incident->due_ms && is_ripe(alerts, incident))
             tell(alerts, incident);

@@ -20,6 +20,7 @@ enum gw_incident_kind {
     GW_INCIDENT_LOSS,
     GW_INCIDENT_UNREAD,
     GW_INCIDENT_SUSTAINED,
+    GW_INCIDENT_UNRECOVERED,
     GW_INCIDENT_CORRUPTED,
     GW_INCIDENT_UNEXPLAINED,
     GW_INCIDENT_COUNT
@@ -40,6 +41,7 @@ struct gw_alerts {
     bool is_resuming;    /* The same, until it has read what happened while gapwatch was away. */
     bool is_stopped;     /* It is gapwatch that is ending, and not the source. */
     bool is_count_short; /* More was lost than the tracer could count. */
+    bool is_recoverable; /* A recorder of all events runs, so only what it does not give back is cause for alarm. */
     bool has_daemon;     /* Its session daemon can be asked whether the session hides events from the models. */
     int64_t news_ns;     /* On the wall clock. Loss from then on is no history, even in a backlog. 0 if all of it is. */
     uint64_t now_ms;
@@ -61,6 +63,8 @@ struct gw_alerts {
 
 /* The tracer's first loss of an incident is reported before this returns, unless it is from the backlog. */
 void gw_alerts_gaps(struct gw_alerts *alerts, const struct gw_gap *gaps, size_t count);
+void gw_alerts_recovery(struct gw_alerts *alerts, const struct gw_gap *gaps, size_t count,
+                        enum gw_recovery_result result, uint64_t events_recovered);
 void gw_alerts_incoherence(struct gw_alerts *alerts, const struct gw_incoherence *incoherence);
 void gw_alerts_inferred(struct gw_alerts *alerts, const struct gw_inferred *inferred);
 

@@ -138,6 +138,20 @@ static void put_inferred(const struct scrape *scrape, const struct view *view)
     gw_metric_count(scrape->out, scrape->family, GW_LABELS("source", view->series->name), view->findings->inferred);
 }
 
+static void put_recovered(const struct scrape *scrape, const struct view *view)
+{
+    gw_metric_count(scrape->out, scrape->family, GW_LABELS("source", view->series->name),
+                    view->findings->events_recovered);
+}
+
+static void put_recoveries(const struct scrape *scrape, const struct view *view)
+{
+    for (enum gw_recovery_result result = 0; result < GW_RECOVERY_RESULT_COUNT; result++)
+        gw_metric_count(scrape->out, scrape->family,
+                        GW_LABELS("source", view->series->name, "result", gw_recovery_result_name(result)),
+                        view->findings->recoveries[result]);
+}
+
 static void put_anomalies(const struct scrape *scrape, const struct view *view)
 {
     for (enum gw_counter counter = 0; counter < GW_COUNTER_COUNT; counter++)
@@ -180,13 +194,16 @@ static void write_sources(struct scrape *scrape)
     } families[] = {
         { "gapwatch_source_up", "1 while the source is being read.", put_up },
         { "gapwatch_lag_seconds", "How far gapwatch is behind the source.", put_lag },
-        { "gapwatch_certain_ratio", "The share of the model's timeline so far that is certain.", put_certain_share },
-        { "gapwatch_certain_seconds_total", "The model's timeline that is certain, over all instances.",
+        { "gapwatch_certain_ratio", "The share of the model's timeline so far that is certain or recovered.",
+          put_certain_share },
+        { "gapwatch_certain_seconds_total", "The model's timeline that is certain or recovered, over all instances.",
           put_certain_time },
         { "gapwatch_timeline_seconds_total", "The model's whole timeline, over all instances.", put_total_time },
         { "gapwatch_incoherences_total",
           "Events that a model's state could not accept, by whether a gap explains them.", put_incoherences },
         { "gapwatch_inferred_events_total", "Events that were inferred.", put_inferred },
+        { "gapwatch_events_recovered_total", "Lost events that came back from a flight recorder.", put_recovered },
+        { "gapwatch_recoveries_total", "Gaps that were looked for in a flight recorder, by result.", put_recoveries },
         { "gapwatch_anomalies_total", "What gapwatch itself dropped, skipped or tolerated. No loss in the tracer.",
           put_anomalies },
     };

@@ -57,6 +57,7 @@ static struct gw_alerts *updated(struct gw_alert_service *service, const struct 
 {
     struct gw_alerts *alerts = gw_alerts_of(service, source);
     alerts->is_count_short = source->is_count_short;
+    alerts->is_recoverable = source->is_recoverable;
     /* A run that had not stopped would have told of the loss since then as it came. */
     if (source->resumed_ns && alerts->news_ns)
         alerts->news_ns = GW_MIN(alerts->news_ns, GW_MAX(source->resumed_ns - NEWS_MARGIN_NS, 1));
@@ -71,8 +72,14 @@ static void on_findings(void *ctx, struct gw_source *source, enum gw_record_type
         gw_alerts_gaps(alerts, records, count);
     else if (type == GW_OUT_INCOHERENCE)
         gw_alerts_incoherence(alerts, records);
-    else if (type == GW_OUT_INFERRED)
+    else
         gw_alerts_inferred(alerts, records);
+}
+
+static void on_spliced(void *ctx, struct gw_source *source, const struct gw_spliced *spliced)
+{
+    gw_alerts_recovery(updated(ctx, source), spliced->gaps, spliced->gap_count, spliced->result,
+                       spliced->events_recovered);
 }
 
 static void on_news(void *ctx, struct gw_source *source, enum gw_source_news news)
@@ -159,6 +166,7 @@ void gw_alerts_observe(struct gw_alert_service *service)
                               .on_packet_in = opts->has_series ? on_packet_in : NULL,
                               .on_packet_done = opts->has_series ? on_packet_done : NULL,
                               .on_findings = on_findings,
+                              .on_spliced = on_spliced,
                               .on_news = on_news,
                               .on_tick = on_tick };
     const unsigned records =

@@ -127,6 +127,9 @@ void gw_findings_add_summary(struct gw_findings *findings, const struct gw_summa
     findings->explained += summary->incoherences - summary->unexplained;
     findings->unexplained += summary->unexplained;
     findings->inferred += summary->inferred;
+    findings->events_recovered += summary->events_recovered;
+    for (size_t i = 0; i < GW_RECOVERY_RESULT_COUNT; i++)
+        findings->recoveries[i] += summary->recoveries[i];
     gw_findings_add_counters(findings, &summary->counters);
     for (const struct gw_model_share *model = summary->models; model < summary->models + summary->model_count; model++)
         gw_findings_add_time(findings, model->name, model->certain_ns, model->total_ns);

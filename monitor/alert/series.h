@@ -29,6 +29,7 @@ struct gw_stream_series {
 struct gw_findings {
     bool has_events; /* Or else only the loss is known. */
     uint64_t explained, unexplained, inferred;
+    uint64_t events_recovered, recoveries[GW_RECOVERY_RESULT_COUNT];
     struct gw_counters counters;
     struct {
         char name[64];

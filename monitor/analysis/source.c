@@ -314,8 +314,14 @@ static void on_spliced(void *ctx, const struct gw_spliced *spliced)
         emit(follower, GW_OUT_RECOVERY, &told[i]);
     }
     if (is_inside)
-        TELL(source, on_findings, source, GW_OUT_RECOVERY, told, spliced->gap_count);
+        TELL(source, on_spliced, source, spliced);
     free(told);
+}
+
+void gw_follower_splice(struct gw_follower *follower, struct gw_snapshots *snapshots)
+{
+    follower->snapshots = snapshots;
+    follower->splice = gw_splice_new(follower->trace, &(struct gw_splice_opts){ snapshots, follower, on_spliced });
 }
 
 static void on_unobserved(void *ctx, const struct gw_unobserved *stretch)
@@ -371,8 +377,7 @@ struct gw_trace *gw_source_open_trace(struct gw_source *source)
         source->analysis->settings->from_ns, source->analysis->settings->to_ns, follower, on_open, describe, on_gaps,
         on_error, on_packet_in, on_packet_done, on_notice, on_unobserved });
     if (source->snapshots)
-        follower->splice =
-            gw_splice_new(follower->trace, &(struct gw_splice_opts){ source->snapshots, follower, on_spliced });
+        gw_follower_splice(follower, source->snapshots);
     return follower->trace;
 }
 

@@ -17,7 +17,8 @@ struct gw_relay_status;
 struct gw_follower {
     struct gw_source *source;
     struct gw_trace *trace;
-    struct gw_splice *splice; /* NULL unless the source has snapshots. */
+    struct gw_snapshots *snapshots; /* These two are NULL unless its gaps are filled from a flight recorder. */
+    struct gw_splice *splice;
     /* These three are set once the metadata has said what the trace is. */
     struct gw_tracker *tracker;
     const struct gw_trace_info *info;
@@ -43,6 +44,7 @@ struct gw_source {
     uint32_t faulty_models; /* Those whose fault has been told. */
     struct gw_tally tally;
     bool is_count_short; /* More was lost than the tracer could count. */
+    bool is_recoverable; /* It is live, and has been given a flight recorder of all its events. */
     int64_t resumed_ns;  /* The earliest time from which a trace went on after an earlier run, or 0. */
 };
 
@@ -67,10 +69,11 @@ struct gw_observer {
     /* Before the gaps are counted, given out or alerted on. It may correct their cause. */
     void (*on_gaps)(void *ctx, struct gw_follower *follower, struct gw_gap *gaps, size_t count);
     void (*on_unobserved)(void *ctx, struct gw_follower *follower, const struct gw_unobserved *stretch);
-    /* After the subscribers have had them: the gaps of one loss, their recoveries, an incoherence or an inferred event.
+    /* After the subscribers have had them: the gaps of one loss, an incoherence or an inferred event.
      */
     void (*on_findings)(void *ctx, struct gw_source *source, enum gw_record_type type, const void *records,
                         size_t count);
+    void (*on_spliced)(void *ctx, struct gw_source *source, const struct gw_spliced *spliced); /* The same. */
     void (*on_news)(void *ctx, struct gw_source *source, enum gw_source_news news);
     void (*on_tick)(void *ctx, struct gw_source *source, uint64_t now_ms);
 };
@@ -101,6 +104,9 @@ struct gw_trace *gw_source_resume_trace(struct gw_source *source, const void *po
 /* For a trace that will not grow, whose contradictions count against all of it. Records that have left cannot be taken
  * back, so if any that claim certainty are wanted, it is first read once with `feed`. */
 struct gw_trace *gw_source_open_finished_trace(struct gw_source *source, gw_feed *feed, void *ctx);
+
+/* Fills its gaps from a flight recorder. Call it before its first packet, as from on_trace_open. */
+void gw_follower_splice(struct gw_follower *follower, struct gw_snapshots *snapshots);
 
 void gw_source_close_trace(struct gw_source *source, struct gw_trace *trace); /* Gives out the rest, and frees it. */
 

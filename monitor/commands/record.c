@@ -9,7 +9,7 @@
 #include "monitor/format/words.h"
 #include "monitor/process/spawn.h"
 #include "monitor/session/own_relay.h"
-#include "monitor/session/service.h"
+#include "monitor/session/recover.h"
 #include "monitor/session/trace_folder.h"
 #include "transport/control/recording.h"
 #include "transport/status.h"
@@ -211,7 +211,8 @@ static void prepare(struct record *record, bool is_late)
 /* Nothing is run or ended before the viewer is attached, since a relay forgets a session that has none. */
 static void await_viewer(struct record *record, bool is_late)
 {
-    if (record->follow || gw_watcher_attached(record->watcher)) {
+    const bool is_attached = record->follow || gw_watcher_attached(record->watcher);
+    if (is_attached && (is_late || record->is_leaving || !gw_recover_is_preparing(record->app->control->recover))) {
         go_to(record, RECORDING);
         gw_say("recording the session %s%s%s%s", record->plan.name, record->follow ? " in " : "", record->plan.folder,
                record->app->options->args.operands.len ? "" : "; Ctrl-C ends it");
@@ -349,6 +350,8 @@ static int start_folder(struct record *record, struct gw_error *err)
         return -1;
     snprintf(record->plan.folder, sizeof record->plan.folder, "%s", path);
     record->plan.is_folder_temporary = !app->options->control.trace_dir;
+    if (app->options->control.trace_dir)
+        gw_recover_keep(app->control->recover, path);
     record->follow = gw_follow_new(&(struct gw_follow_opts){ .loop = app->loop,
                                                              .options = app->options,
                                                              .analysis = &app->analysis,

@@ -53,6 +53,7 @@ static void describe_change(struct gw_text *line, const struct incident *said, c
     } else if (has_gaps) {
         gw_text_put(line, "no further loss");
     }
+    gw_words_recovered(line, alert);
     if (alert->incoherences > said->incoherences)
         gw_text_printf(line, "%s%s%s", has_gaps ? "; " : "", gw_words_counted(alert->incoherences, "incoherence").text,
                        has_gaps ? "" : " in all");
@@ -69,6 +70,7 @@ static void describe_start(struct gw_text *line, const struct gw_alert *alert)
     gw_text_put(line, alert->is_replayed ? "before attaching, " : "");
     gw_words_loss(line, alert);
     gw_text_printf(line, ", from %s", gw_words_clock(alert->begin_ns).text);
+    gw_words_recovered(line, alert);
 }
 
 static bool is_over(const struct gw_alert *alert)
@@ -106,7 +108,7 @@ static void open_incident(struct gw_brief_source *source, struct incident *said,
 {
     struct incident *backlog = &source->incidents[alert->rule][true], *loss = source->incidents[GW_RULE_EVENTS_LOST];
     *said = (struct incident){ .id = alert->id };
-    if (alert->rule == GW_RULE_LOSS_SUSTAINED) {
+    if (alert->rule == GW_RULE_LOSS_SUSTAINED || alert->rule == GW_RULE_LOSS_UNRECOVERED) {
         /* The loss's own alert tells the rest. */
         said->has_update = said->has_case = true;
         said->has_advice = loss->id && loss->has_advice;
@@ -160,7 +162,8 @@ static void add_incident(struct gw_text *out, const struct gw_style *style, stru
     if (!is_over(alert))
         return;
     said->id = 0;
-    if (alert->rule == GW_RULE_LOSS_SUSTAINED || alert->rule == GW_RULE_STATE_CORRUPTED)
+    if (alert->rule == GW_RULE_LOSS_SUSTAINED || alert->rule == GW_RULE_LOSS_UNRECOVERED ||
+        alert->rule == GW_RULE_STATE_CORRUPTED)
         return;
     source->told.incidents++;
     source->told.events_lost = alert->events_lost;

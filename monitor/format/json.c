@@ -299,6 +299,8 @@ static void put_alert(struct gw_text *out, const struct gw_alert *alert)
     gw_json_count(out, GW_KEY("events_lost"), alert->events_lost, is_in_trace);
     gw_json_count(out, GW_KEY("packets_lost"), alert->packets_lost, is_in_trace);
     gw_json_count(out, GW_KEY("gap_count"), alert->gap_count, is_in_trace);
+    gw_json_count(out, GW_KEY("events_recovered"), alert->events_recovered, is_in_trace);
+    gw_json_count(out, GW_KEY("gaps_recovered"), alert->gaps_recovered, is_in_trace);
     gw_json_count(out, GW_KEY("incoherences"), alert->incoherences, is_in_trace);
     gw_json_count(out, GW_KEY("inferred"), alert->inferred, is_in_trace);
     gw_text_put(out, GW_KEY("cpus") "[");

@@ -86,6 +86,8 @@ static bool read_alert(const json_t *object, struct gw_alert *alert)
                                 .events_lost = count_at(object, "events_lost"),
                                 .packets_lost = count_at(object, "packets_lost"),
                                 .gap_count = count_at(object, "gap_count"),
+                                .events_recovered = count_at(object, "events_recovered"),
+                                .gaps_recovered = count_at(object, "gaps_recovered"),
                                 .incoherences = count_at(object, "incoherences"),
                                 .inferred = count_at(object, "inferred") };
     if (!alert->id || alert->rule == GW_RULE_COUNT || alert->severity == GW_SEVERITY_COUNT ||

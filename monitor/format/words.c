@@ -147,9 +147,21 @@ void gw_words_loss(struct gw_text *text, const struct gw_alert *alert)
     if (alert->packets_lost)
         gw_text_put(text, gw_words_counted(alert->packets_lost, "packet").text);
     gw_text_put(text, alert->events_lost || alert->packets_lost ? "" : "events");
-    gw_text_put(text, alert->rule == GW_RULE_EVENTS_UNREAD ? " not read by gapwatch" : " lost");
+    gw_text_put(text, alert->rule == GW_RULE_EVENTS_UNREAD      ? " not read by gapwatch"
+                      : alert->rule == GW_RULE_LOSS_UNRECOVERED ? " lost for good"
+                                                                : " lost");
     add_cpus(text, alert);
     gw_text_printf(text, " in %s", gw_words_counted(alert->gap_count, "gap").text);
+}
+
+void gw_words_recovered(struct gw_text *text, const struct gw_alert *alert)
+{
+    if (alert->rule == GW_RULE_LOSS_UNRECOVERED)
+        gw_text_printf(text, "; %s", gw_words_recovery(alert->why_unrecovered));
+    else if (gw_alert_is_wholly_recovered(alert))
+        gw_text_put(text, "; all recovered");
+    else if (alert->events_recovered)
+        gw_text_printf(text, "; %s recovered", gw_words_count(alert->events_recovered).text);
 }
 
 void gw_words_alert(struct gw_text *text, const struct gw_alert *alert)
@@ -171,6 +183,7 @@ void gw_words_alert(struct gw_text *text, const struct gw_alert *alert)
                        gw_words_span((uint64_t)((alert->end_ns - alert->begin_ns) / GW_NS_PER_MS)).text);
     gw_words_loss(text, alert);
     gw_text_printf(text, ", %s to %s", gw_words_clock(alert->begin_ns).text, gw_words_clock(alert->end_ns).text);
+    gw_words_recovered(text, alert);
     if (alert->incoherences)
         gw_text_printf(text, "; %s, %s inferred", gw_words_counted(alert->incoherences, "incoherence").text,
                        gw_words_counted(alert->inferred, "event").text);
@@ -189,9 +202,10 @@ const char *gw_words_recovery(enum gw_recovery_result result)
 {
     static const char *const words[] = {
         [GW_RECOVERY_WHOLE] = "all of it was recovered",
-        [GW_RECOVERY_PARTIAL] = "the events that the recorder records were recovered",
+        [GW_RECOVERY_PARTIAL] = "only the recorder's kinds of events came back",
         [GW_RECOVERY_NOT_SPANNED] = "the recorder does not reach there",
         [GW_RECOVERY_MISMATCHED] = "the recorder's events do not agree with the trace",
+        [GW_RECOVERY_NOT_RECORDED] = "the recorder does not record those events",
         [GW_RECOVERY_LATE] = "the snapshot came too late",
     };
     return words[result];

@@ -38,3 +38,4 @@ void gw_words_alert(struct gw_text *text,
 void gw_words_message(struct gw_text *text, const struct gw_alert *alert); /* That sentence, and the first case. */
 
 const char *gw_words_recovery(enum gw_recovery_result result);
+void gw_words_recovered(struct gw_text *text, const struct gw_alert *alert); /* After a semicolon, if anything. */

@@ -87,6 +87,8 @@ struct gw_alert {
     int64_t resolved_ns;      /* The same, or 0. */
     int64_t begin_ns, end_ns; /* In the trace. A condition has neither, nor any of what follows. */
     uint64_t events_lost, packets_lost, gap_count, incoherences, inferred;
+    uint64_t events_recovered, gaps_recovered; /* The latter wholly. */
+    enum gw_recovery_result why_unrecovered;   /* For loss_unrecovered: of its latest gap. */
     uint64_t gaps[GW_ALERT_LIST_MAX];
     int64_t tids[GW_ALERT_LIST_MAX];
     uint32_t cpus[GW_ALERT_LIST_MAX];
@@ -94,6 +96,11 @@ struct gw_alert {
     struct gw_case cases[GW_ALERT_CASES_MAX];
     size_t case_count, cases_shown;
 };
+
+static inline bool gw_alert_is_wholly_recovered(const struct gw_alert *alert)
+{
+    return alert->gap_count && alert->gaps_recovered >= alert->gap_count;
+}
 
 struct gw_thread_row {
     struct gw_thread_totals totals; /* Summed over its records. comm is not set. */

@@ -9,6 +9,7 @@
     X(EVENTS_LOST, "events_lost", WARNING, 0, 30)                 \
     X(EVENTS_UNREAD, "events_unread", WARNING, 0, 30)             \
     X(LOSS_SUSTAINED, "loss_sustained", CRITICAL, 60, 30)         \
+    X(LOSS_UNRECOVERED, "loss_unrecovered", WARNING, 0, 30)       \
     X(STATE_CORRUPTED, "state_corrupted", WARNING, 0, 30)         \
     X(INCOHERENCE, "incoherence", WARNING, 0, 30)                 \
     X(STREAM_STALLED, "stream_stalled", CRITICAL, 10, 2)          \

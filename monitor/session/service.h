@@ -69,6 +69,7 @@ struct gw_control_service {
 
     struct gw_worker *worker; /* NULL if the session daemon is not to be asked. */
     struct gw_daemon_link *link;
+    struct gw_recover *recover;    /* NULL if there is no worker. */
     struct gw_local_survey survey; /* The latest. */
     void (*on_survey)(void *ctx);
     void *ctx;

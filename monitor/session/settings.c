@@ -1,6 +1,7 @@
 #include "monitor/session/settings.h"
 
 #include "monitor/advice/flow.h"
+#include "monitor/settings/spelling.h"
 #include "monitor/settings/values.h"
 #include "transport/control/survey.h"
 #include "transport/ctf/decoder.h"
@@ -28,6 +29,22 @@ static int set_statedump_interval(void *ctx, const char *value, struct gw_error 
     if (gw_parse_duration(value, &settings->statedump_interval_ns, err) < 0)
         return -1;
     return settings->statedump_interval_ns >= GW_NS_PER_S ? 0 : GW_FAIL(err, "%s is less than 1s", value);
+}
+
+static int set_recover(void *ctx, const char *value, struct gw_error *err)
+{
+    static const char *const modes[] = { "none", "scheduler", "all" };
+    struct gw_control_settings *settings = ctx;
+    for (settings->recover = 0; settings->recover < GW_COUNT(modes); settings->recover++)
+        if (gw_spelling_is(value, modes[settings->recover]))
+            return 0;
+    return GW_FAIL(err, "\"%s\" is not scheduler, all or none", value);
+}
+
+static int set_recover_memory(void *ctx, const char *value, struct gw_error *err)
+{
+    struct gw_control_settings *settings = ctx;
+    return gw_parse_size(value, &settings->recover_bytes, err);
 }
 
 static int set_session(void *ctx, const char *value, struct gw_error *err)
@@ -124,6 +141,10 @@ static const struct gw_option table[] = {
       FIELD(regenerates_statedump), "sessiond.regenerate_statedump" },
     { "statedump-interval", "TIME", GW_FOR_LIVE, "at most this often (60s)", set_statedump_interval,
       "sessiond.statedump_interval" },
+    { "recover", "scheduler|all|none", GW_FOR_LIVE, "get lost events back from a flight recorder (none)", set_recover,
+      "sessiond.recover" },
+    { "recover-memory", "SIZE", GW_FOR_LIVE, "the most that all recorders take together (256M)", set_recover_memory,
+      "sessiond.recover_memory" },
     { "session", "NAME", GW_FOR_RECORD, "call the session this (gapwatch-PID)", set_session },
     { "userspace", "PATTERN", GW_FOR_RECORD, "also trace these user-space events", add_user_events, NULL, true },
     { "no-kernel", "", GW_FOR_RECORD, "trace only user space: all of it, unless events are named",
@@ -146,6 +167,7 @@ static void init(void *ctx, enum gw_command_bit command)
     (void)command;
     struct gw_control_settings *settings = ctx;
     settings->statedump_interval_ns = 60 * GW_NS_PER_S;
+    settings->recover_bytes = UINT64_C(256) << 20;
     settings->disk_bytes = GW_BIT(30);
     settings->live_timer_us = 250000;
 }

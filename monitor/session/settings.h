@@ -2,10 +2,14 @@
 
 #include "monitor/settings/declaration.h"
 
+enum gw_recover_mode { GW_RECOVER_NONE, GW_RECOVER_SCHEDULER, GW_RECOVER_ALL };
+
 struct gw_control_settings {
     bool without_daemon, counters, compares_counters, regenerates_statedump;
     const char *group;
     int64_t statedump_interval_ns;
+    enum gw_recover_mode recover;
+    uint64_t recover_bytes;
 
     /* For `record`. */
     const char *session, *trace_dir;

@@ -1,5 +1,6 @@
 #include "transport/control/helper.h"
 
+#include "transport/control/flight.h"
 #include "transport/control/recording.h"
 #include "transport/control/triggers.h"
 
@@ -128,6 +129,7 @@ int gw_helper_main(const char *group)
             break;
     }
     gw_triggers_remove_all();
+    gw_flight_abandon();
     gw_recording_abandon();
     free(request.bytes.at);
     free(reply.bytes.at);

@@ -23,6 +23,7 @@ void gw_helper_message_add(struct gw_helper_message *message, const void *bytes,
     X(DUMP, gw_serve_dump)         \
     X(TRIGGERS, gw_serve_triggers) \
     X(FILLINGS, gw_serve_fillings) \
+    X(FLIGHT, gw_serve_flight)     \
     X(START, gw_serve_start)       \
     X(END, gw_serve_end)
 

@@ -63,6 +63,42 @@ int gw_serve_list(const void *request, size_t len, struct gw_helper_message *rep
     return count < 0 ? gw_lttng_fail(err, count) : 0;
 }
 
+char *gw_shared_folder_base(void)
+{
+    /* A service's /tmp is often its own. */
+    const char *base = getenv(getenv("RUNTIME_DIRECTORY") ? "RUNTIME_DIRECTORY" : "TMPDIR");
+    base = base && base[0] == '/' ? base : "/tmp";
+    return gw_strndup(base, strcspn(base, ":"));
+}
+
+char *gw_shared_folder_make(const char *name, struct gw_error *err)
+{
+    char *base = gw_shared_folder_base(), *folder = gw_format("%s/%s-XXXXXX", base, name);
+    if (!mkdtemp(folder)) {
+        gw_error_add(err, "cannot make a folder in \"%s\": %s", base, strerror(errno));
+        free(folder);
+        folder = NULL;
+    }
+    free(base);
+    return folder;
+}
+
+unsigned long gw_pid_namespace(void)
+{
+    struct stat status;
+    return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+}
+
+long gw_owner_of(const char *name, const char *prefix, unsigned long *space)
+{
+    if (strncmp(name, prefix, strlen(prefix)) != 0)
+        return 0;
+    char *end;
+    *space = strtoul(name + strlen(prefix), &end, 10);
+    const long pid = *end == '-' ? strtol(end + 1, &end, 10) : 0;
+    return pid > 0 && pid <= INT32_MAX && *end == '-' ? pid : 0;
+}
+
 static int save(const char *session, const char *folder, struct gw_error *err)
 {
     struct lttng_save_session_attr *request = lttng_save_session_attr_create();
@@ -78,12 +114,9 @@ static int save(const char *session, const char *folder, struct gw_error *err)
 int gw_serve_save(const void *request, size_t len, struct gw_helper_message *reply, struct gw_error *err)
 {
     const struct gw_session_row *session = request;
-    /* A service's /tmp is often its own. */
-    const char *base = getenv(getenv("RUNTIME_DIRECTORY") ? "RUNTIME_DIRECTORY" : "TMPDIR");
-    base = base && base[0] == '/' ? base : "/tmp";
-    char *folder = gw_format("%.*s/gapwatch-rules-XXXXXX", (int)strcspn(base, ":"), base);
-    int rc = mkdtemp(folder) ? 0 : GW_FAIL(err, "cannot make a folder in \"%s\": %s", base, strerror(errno));
-    if (rc == 0) {
+    char *folder = gw_shared_folder_make("gapwatch-rules", err);
+    int rc = folder ? 0 : -1;
+    if (folder) {
         char *path = gw_format("%s/%s.lttng", folder, session->name), *xml = NULL;
         struct stat status = { 0 };
         rc = save(session->name, folder, err);

@@ -26,3 +26,12 @@ struct gw_channel_row {
 };
 
 int64_t gw_query_created_s(const char *name); /* In the helper. 0 if there is no such session. */
+
+/* Makes a private folder, NAME-XXXXXX, where the session daemon can see it. The caller frees the path. */
+char *gw_shared_folder_make(const char *name, struct gw_error *err);
+char *gw_shared_folder_base(void);
+
+/* What gapwatch makes in a daemon is named PREFIX, then NAMESPACE-PID-NUMBER: a process id means something only within
+ * its namespace. gw_owner_of returns 0 for any other name. */
+unsigned long gw_pid_namespace(void);
+long gw_owner_of(const char *name, const char *prefix, unsigned long *space);

@@ -14,7 +14,7 @@ struct gw_event_rule {
 
 struct gw_local_channel {
     char name[GW_LTTNG_NAME_BYTES];
-    bool is_kernel, is_overwrite, is_disabled;
+    bool is_kernel, is_overwrite, is_disabled, is_per_process;
     bool has_trackers; /* Its domain follows only some processes, users or groups. */
     uint64_t subbuf_bytes, subbuf_count, read_timer_us, tracefile_count;
     uint64_t events_discarded, packets_lost; /* 0 unless asked for. The first can dip for a moment. */

@@ -9,7 +9,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define PREFIX "gapwatch-buffers-"
@@ -28,13 +27,6 @@ static struct {
     bool has_swept;
 } triggers;
 
-/* Process ids mean something only within one. */
-static unsigned long pid_namespace(void)
-{
-    struct stat status;
-    return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
-}
-
 static bool has_session(const struct lttng_trigger *trigger)
 {
     const char *name = "";
@@ -42,18 +34,16 @@ static bool has_session(const struct lttng_trigger *trigger)
     return gw_query_created_s(name) != 0;
 }
 
-/* A name is PREFIX, then NAMESPACE-PID-NUMBER. The id is gapwatch's, not its helper's. */
+/* The id in its name is gapwatch's, not its helper's. */
 static bool is_orphan(const struct lttng_trigger *trigger)
 {
-    const char *name;
-    if (lttng_trigger_get_name(trigger, &name) != LTTNG_TRIGGER_STATUS_OK || strncmp(name, PREFIX, strlen(PREFIX)) != 0)
+    const char *name = "";
+    unsigned long space;
+    lttng_trigger_get_name(trigger, &name);
+    const long pid = gw_owner_of(name, PREFIX, &space);
+    if (!pid)
         return false;
-    char *end;
-    const unsigned long space = strtoul(name + strlen(PREFIX), &end, 10);
-    const long pid = *end == '-' ? strtol(end + 1, &end, 10) : 0;
-    if (pid <= 0 || pid > INT32_MAX || *end != '-')
-        return false;
-    if (space != pid_namespace())
+    if (space != gw_pid_namespace())
         return !has_session(trigger);
     return pid == getppid() || (kill((pid_t)pid, 0) < 0 && errno == ESRCH);
 }
@@ -86,7 +76,7 @@ static struct lttng_trigger *add(const struct gw_trigger_target *target)
     lttng_condition_buffer_usage_set_domain_type(condition, target->is_kernel ? LTTNG_DOMAIN_KERNEL : LTTNG_DOMAIN_UST);
     struct lttng_trigger *trigger = lttng_trigger_create(condition, action);
     char name[96];
-    snprintf(name, sizeof name, PREFIX "%lu-%d-%u", pid_namespace(), getppid(), ++triggers.named);
+    snprintf(name, sizeof name, PREFIX "%lu-%d-%u", gw_pid_namespace(), getppid(), ++triggers.named);
     if (trigger && lttng_register_trigger_with_name(trigger, name) == LTTNG_OK) {
         lttng_notification_channel_subscribe(triggers.notifications, condition);
     } else {

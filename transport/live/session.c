@@ -237,6 +237,10 @@ static void on_poll(uv_timer_t *poll)
     uv_timer_start(poll, on_poll, gw_ms_to_beat(uv_now(poll->loop), poll_ms), poll_ms);
     tell_time(feed);
     update_status(feed->session);
+    /* With nothing left to ask the relay, no answer will start the merge, which may have been waiting for a snapshot.
+     */
+    if (gw_wire_is_idle(gw_viewer_wire(feed->viewer)))
+        uv_idle_start(&feed->work, on_work);
     if (feed->link)
         gw_link_flush(feed->link);
 }

@@ -129,7 +129,8 @@ static void move_on(struct gw_match *match, struct gw_match_reader *reader, enum
     }
 }
 
-/* Where the recorder has nothing, an event of the trace could only be given a wrong twin. */
+/* Where the recorder has nothing, a kernel event could only be given a wrong twin. In user space its twin can be long
+ * delayed, or on another CPU. */
 static bool is_spanned(const struct gw_match *match, const struct gw_ring *ring, int64_t time_ns, int64_t *until_ns)
 {
     if (time_ns <= *until_ns)
@@ -150,7 +151,8 @@ static void read_events(struct gw_match *match, struct gw_match_reader *reader, 
     const struct gw_ring *ring = gw_pairing_ring(pairing, cpu);
     struct gw_cursor *cursor = &reader->cursor;
     struct gw_value unused[GW_REGISTERS_MAX];
-    int64_t spanned_until_ns = reader->ring ? GW_TIME_MAX : GW_TIME_MIN, last_ns = match->done_ns;
+    int64_t spanned_until_ns = reader->ring || match->cpu == GW_NONE ? GW_TIME_MAX : GW_TIME_MIN,
+            last_ns = match->done_ns;
     for (int64_t time_ns;
          reader->packet && (time_ns = gw_add_ns(cursor->time_ns, shift_of(match, reader))) < until_ns;) {
         struct gw_single single = { .cls = gw_pairing_class(pairing, side, cursor->id),

@@ -42,8 +42,10 @@ static inline const struct gw_ring *gw_pairing_ring(const struct gw_pairing *pai
 }
 
 /* The times are the trace's. */
-static inline bool gw_pairing_spans(const struct gw_pairing *pairing, uint32_t cpu, int64_t begin_ns, int64_t end_ns)
+static inline bool gw_pairing_spans(const struct gw_pairing *pairing, uint32_t cpu, int64_t begin_ns, int64_t end_ns,
+                                    bool is_counted)
 {
     const struct gw_ring *ring = gw_pairing_ring(pairing, cpu);
-    return ring && gw_ring_spans(ring, gw_add_ns(begin_ns, -pairing->shift_ns), gw_add_ns(end_ns, -pairing->shift_ns));
+    return ring && gw_ring_spans(ring, gw_add_ns(begin_ns, -pairing->shift_ns), gw_add_ns(end_ns, -pairing->shift_ns),
+                                 is_counted);
 }

@@ -48,7 +48,8 @@ static void update_pairings(struct gw_group *group)
 
 static bool spans(const struct gw_pairing *pairing, const struct gw_open_loss *loss)
 {
-    return pairing->shared_count && gw_pairing_spans(pairing, loss->stream->status.cpu, loss->begin_ns, loss->end_ns);
+    return pairing->shared_count && gw_pairing_spans(pairing, loss->stream->status.cpu, loss->begin_ns, loss->end_ns,
+                                                     loss->count != GW_COUNT_UNKNOWN && pairing->has_all);
 }
 
 /* The one with the most classes, of those that span the loss. */
@@ -89,11 +90,19 @@ static bool may_be_spanned(const struct gw_group *group, const struct gw_open_lo
     }
     if (newest)
         return may_gain(newest, loss->stream->status.cpu, loss->begin_ns, loss->end_ns);
-    /* The recorder does not record this channel, if it has been snapshotted since. */
-    for (size_t i = 0; i < group->snapshots->traces.len; i++)
-        if (group->snapshots->traces.at[i]->taken_ns > loss->end_ns)
-            return false;
-    return true;
+    /* The first of those may have been under way already. */
+    return group->snapshots->added < loss->snapshots_before + 2;
+}
+
+static bool is_unrecorded(const struct gw_group *group)
+{
+    bool is_paired = false, is_shared = false;
+    for (size_t i = 0; i < group->pairings->list.len; i++) {
+        const struct gw_pairing *pairing = group->pairings->list.at[i];
+        is_paired |= is_own(group, pairing);
+        is_shared |= is_own(group, pairing) && pairing->shared_count;
+    }
+    return is_paired && !is_shared;
 }
 
 static bool is_member(const struct gw_group *group, const struct gw_stream *stream)
@@ -129,6 +138,20 @@ static void start_match(struct gw_group *group, struct gw_pairing *pairing, cons
     group->strays_from_ns = group->settled_ns;
 }
 
+/* Whether a snapshot to come could change what is found up to a time. After the trace's last event, none could. */
+static bool lacks_snapshot(const struct gw_group *group, int64_t until_ns)
+{
+    int64_t last_ns = group->losses->outer_end_ns;
+    for (size_t i = 0; i < group->histories.len; i++) {
+        const struct gw_history *history = group->histories.at[i];
+        if (history->packets.len)
+            last_ns = GW_MAX(last_ns, history->packets.at[history->packets.len - 1]->info.end_ns);
+    }
+    const struct gw_match *match = group->match;
+    return group->snapshots->are_coming && match->done_ns <= last_ns &&
+           may_gain(match->pairing, match->cpu, match->done_ns, GW_MIN(until_ns, last_ns));
+}
+
 enum progress { THERE, WAITING, OVERDUE };
 
 /* Compares the events up to a time, and if it can, as far again as the search reaches, to spare the next loss a step.
@@ -140,14 +163,12 @@ static enum progress advance(struct gw_group *group, int64_t until_ns, bool is_o
         return THERE;
     int64_t further_ns = gw_add_ns(until_ns, group->reach_ns);
     const int64_t heard_ns = heard_until(group, further_ns);
-    const bool lacks_snapshot =
-        group->snapshots->are_coming && may_gain(match->pairing, match->cpu, match->done_ns, until_ns);
-    group->snapshots->are_wanted |= lacks_snapshot;
-    if (heard_ns < until_ns || lacks_snapshot)
+    const bool is_lacking = lacks_snapshot(group, until_ns);
+    group->snapshots->are_wanted |= is_lacking;
+    if (heard_ns < until_ns || is_lacking)
         return is_overdue ? OVERDUE : WAITING;
     further_ns = GW_MIN(further_ns, heard_ns);
-    while (group->snapshots->are_coming && further_ns > until_ns &&
-           may_gain(match->pairing, match->cpu, match->done_ns, further_ns))
+    while (further_ns > until_ns && lacks_snapshot(group, further_ns))
         further_ns = until_ns + (further_ns - until_ns) / 2;
     for (size_t i = 0; i < group->histories.len; i++)
         gw_match_follow(match, group->histories.at[i]);
@@ -189,7 +210,8 @@ static void claim(const struct gw_group *group, struct gw_open_loss *loss)
 }
 
 /* A stray is an event of the recorder that has no twin, and lies in no loss. Returns how many of `wanted` there are in
- * a stretch. Its thread did nothing between its two stamps, so moving it into the window keeps that thread's order. */
+ * a stretch. Its thread did nothing between its two stamps, so an early one can be moved up to where the merge waits.
+ */
 static int64_t take_strays(const struct gw_group *group, struct gw_open_loss *taker, int64_t begin_ns, int64_t end_ns,
                            int64_t wanted)
 {
@@ -205,9 +227,7 @@ static int64_t take_strays(const struct gw_group *group, struct gw_open_loss *ta
         found++;
         if (taker) {
             take(taker, single);
-            struct gw_single *taken = &taker->events.at[taker->events.len - 1];
-            taken->time_ns = GW_CLAMP(taken->time_ns, GW_MIN(taker->begin_ns + 1, taker->end_ns), taker->end_ns);
-            taken->cpu = taker->stream->status.cpu;
+            taker->events.at[taker->events.len - 1].time_ns = GW_MAX(single->time_ns, taker->outer_begin_ns);
         }
     }
     return found;
@@ -232,7 +252,8 @@ static bool balance(const struct gw_group *group, struct gw_open_loss *loss, boo
     surplus += take_strays(group, taker, loss->outer_end_ns, near_ns, -surplus);
     /* The last packet closes some time after its session has stopped, and the recorder has gone on. */
     const bool has_stopped =
-        surplus > 0 && group->match->last_traced_ns <= loss->outer_end_ns && (size_t)surplus <= loss->events.len;
+        surplus > 0 && group->match->last_traced_ns <= loss->outer_end_ns && (size_t)surplus <= loss->events.len &&
+        !take_strays(group, NULL, gw_add_ns(loss->outer_begin_ns, -group->reach_ns), group->match->last_traced_ns, 1);
     if (has_stopped && is_for_real)
         drop_events(loss, loss->events.len - (size_t)surplus);
     return !surplus || has_stopped;
@@ -284,6 +305,8 @@ static enum gw_recovery_result judge(const struct gw_group *group, struct gw_ope
             qsort(loss->events.at, loss->events.len, sizeof *loss->events.at, compare_times);
         return GW_RECOVERY_WHOLE;
     }
+    if (!gw_pairing_spans(loss->pairing, loss->stream->status.cpu, loss->begin_ns, loss->end_ns, false))
+        return GW_RECOVERY_NOT_SPANNED;
     const bool lost_statedump =
         loss->surplus < 0 && group->match->statedump_ns >= gw_add_ns(loss->outer_begin_ns, -group->reach_ns);
     return lost_statedump ? judge_uncounted(group, loss) : GW_RECOVERY_MISMATCHED;
@@ -295,9 +318,11 @@ static enum progress compare(struct gw_group *group, struct gw_open_loss *loss, 
     update_pairings(group);
     struct gw_pairing *pairing = loss->pairing ? loss->pairing : choose_pairing(group, loss);
     if (!pairing) {
-        const bool waits = group->snapshots->are_coming && may_be_spanned(group, loss);
+        /* In user space, classes are declared as programs start. */
+        group->is_unrecorded = is_unrecorded(group) && group->is_single;
+        const bool waits = group->snapshots->are_coming && !group->is_unrecorded && may_be_spanned(group, loss);
         group->snapshots->are_wanted |= waits;
-        *result = GW_RECOVERY_NOT_SPANNED;
+        *result = is_unrecorded(group) ? GW_RECOVERY_NOT_RECORDED : GW_RECOVERY_NOT_SPANNED;
         return !waits ? THERE : is_overdue ? OVERDUE : WAITING;
     }
     if (!loss->pairing || !group->match)

@@ -13,7 +13,7 @@ struct gw_open_loss {
     int64_t begin_ns, end_ns;             /* Around its gaps and holes. */
     int64_t outer_begin_ns, outer_end_ns; /* Around all that it can have lost, and after the stream's last loss. */
     uint64_t count;                       /* GW_COUNT_UNKNOWN if the tracer did not count it all. */
-    uint64_t since_ms;
+    uint64_t since_ms, snapshots_before;
     /* Set when the recorder's events are taken for it. */
     struct gw_pairing *pairing;
     GW_VECTOR(struct gw_single) events;
@@ -33,6 +33,7 @@ struct gw_group {
     const struct gw_channel *channel;
     struct gw_stream *stream; /* One of them. */
     bool is_single;
+    bool is_unrecorded; /* The recorder has none of its classes. */
     int64_t reach_ns;
     GW_VECTOR(struct gw_history *) histories;
     struct gw_pairings *pairings; /* Of all the trace's channels. */

@@ -10,6 +10,10 @@
 #define HEAD_BYTES (GW_PACKET_HEADER_BYTES_MAX + 64) /* With the header of the first event. */
 #define SAME_BOOT_OFFSET_NS (10 * GW_NS_PER_S)       /* For a trace that does not name its boot. */
 
+struct replaced {
+    GW_VECTOR(struct gw_ring_packet) list;
+};
+
 static const struct gw_trace_info *info_of(const struct gw_recorded_trace *recorded)
 {
     return &gw_trace_decoder(recorded->trace)->metadata.schema.info;
@@ -31,7 +35,7 @@ static void free_trace(struct gw_recorded_trace *recorded)
 static char *free_snapshot(struct gw_snapshot *snapshot)
 {
     char *folder = snapshot->folder;
-    gw_arena_fini(&snapshot->paths);
+    gw_arena_fini(&snapshot->files);
     free(snapshot);
     return folder;
 }
@@ -42,6 +46,9 @@ void gw_snapshots_fini(struct gw_snapshots *snapshots)
         free_trace(snapshots->traces.at[i]);
     for (size_t i = 0; i < snapshots->taken.len; i++)
         free(free_snapshot(snapshots->taken.at[i]));
+    for (size_t i = 0; i < snapshots->spent.len; i++)
+        free(snapshots->spent.at[i].path);
+    free(snapshots->spent.at);
     free(snapshots->traces.at);
     free(snapshots->taken.at);
 }
@@ -80,9 +87,17 @@ static struct gw_ring *ring_of(struct gw_recorded_trace *recorded, const struct 
     return ring;
 }
 
-/* Successive snapshots repeat packets. The later copy is kept, so that the earlier snapshot can go. One may end with an
- * empty packet whose number a later one uses again, or, from lttng-modules 2.14 on, whose number is too low. */
-static void insert(struct gw_ring *ring, const struct gw_ring_packet *packet)
+static void release(struct gw_snapshots *snapshots, const struct gw_ring_packet *packet)
+{
+    packet->file->snapshot->users--;
+    snapshots->bytes -= packet->info.packet_bits / 8;
+}
+
+/* Successive snapshots repeat packets. The later copy is kept, so that the earlier snapshot can go; `replaced` is given
+ * the earlier one. A snapshot may end with an empty packet whose number a later one uses again, or, from lttng-modules
+ * 2.14 on, whose number is too low. */
+static void insert(struct gw_snapshots *snapshots, struct gw_ring *ring, const struct gw_ring_packet *packet,
+                   struct replaced *replaced)
 {
     size_t at = 0;
     for (size_t end = ring->packets.len; at < end;) {
@@ -92,18 +107,35 @@ static void insert(struct gw_ring *ring, const struct gw_ring_packet *packet)
         else
             end = middle;
     }
-    const bool is_known = at < ring->packets.len && ring->packets.at[at].info.sequence == packet->info.sequence;
     if (at < ring->packets.len && packet->first_ns == GW_TIME_MAX &&
-        (is_known || packet->info.end_ns > ring->packets.at[at].info.end_ns))
+        packet->info.end_ns > ring->packets.at[at].info.end_ns)
         return;
-    if (is_known) {
-        ring->packets.at[at].snapshot->users--;
+    if (at < ring->packets.len && ring->packets.at[at].info.sequence == packet->info.sequence) {
+        if (packet->first_ns > ring->packets.at[at].first_ns)
+            return;
+        release(snapshots, &ring->packets.at[at]);
+        *GW_PUSH(replaced->list) = ring->packets.at[at];
     } else {
         GW_RESERVE(ring->packets, ring->packets.len + 1);
         memmove(ring->packets.at + at + 1, ring->packets.at + at, (ring->packets.len++ - at) * sizeof *packet);
     }
     ring->packets.at[at] = *packet;
-    packet->snapshot->users++;
+    packet->file->snapshot->users++;
+    snapshots->bytes += packet->info.packet_bits / 8;
+}
+
+/* A snapshot begins with what the last one ended with. */
+static void cut_files(struct gw_snapshots *snapshots, const struct replaced *replaced)
+{
+    for (size_t i = replaced->list.len; i--;) {
+        const struct gw_ring_packet *packet = &replaced->list.at[i];
+        if (packet->offset + packet->info.packet_bits / 8 != packet->file->size)
+            continue;
+        packet->file->size = packet->offset;
+        const struct gw_ring_packet *before = i ? packet - 1 : NULL;
+        if (!before || before->file != packet->file || before->offset + before->info.packet_bits / 8 != packet->offset)
+            *GW_PUSH(snapshots->spent) = (struct gw_spent){ gw_strdup(packet->file->path), packet->file->size };
+    }
 }
 
 static int64_t first_event_ns(struct gw_packet *head)
@@ -116,11 +148,13 @@ static int64_t first_event_ns(struct gw_packet *head)
     return time_ns;
 }
 
-static int add_file(struct gw_recorded_trace *recorded, struct gw_snapshot *snapshot, const struct gw_data_file *file,
-                    struct gw_error *err)
+static int add_file(struct gw_snapshots *snapshots, struct gw_recorded_trace *recorded, struct gw_snapshot *snapshot,
+                    const struct gw_data_file *file, struct gw_error *err)
 {
     struct gw_ring *ring = ring_of(recorded, &file->first);
-    struct gw_ring_packet packet = { .snapshot = snapshot, .path = gw_arena_strdup(&snapshot->paths, file->path) };
+    const struct gw_snapshot_file listed = { snapshot, gw_arena_strdup(&snapshot->files, file->path), file->size };
+    struct gw_ring_packet packet = { .file = gw_arena_copy(&snapshot->files, &listed, 1, sizeof listed) };
+    struct replaced replaced = { 0 };
     struct gw_packet *head = gw_packet_new(HEAD_BYTES);
     int rc = 0;
     ring->oldest_sequence = GW_MAX(ring->oldest_sequence, file->first.sequence);
@@ -136,11 +170,13 @@ static int add_file(struct gw_recorded_trace *recorded, struct gw_snapshot *snap
         }
         packet.info = head->info;
         packet.first_ns = first_event_ns(head);
-        insert(ring, &packet);
+        insert(snapshots, ring, &packet, &replaced);
         recorded->begin_ns = GW_MIN(recorded->begin_ns, packet.first_ns);
         recorded->taken_ns = GW_MAX(recorded->taken_ns, packet.info.end_ns);
         packet.offset += packet.info.packet_bits / 8;
     }
+    cut_files(snapshots, &replaced);
+    free(replaced.list.at);
     gw_packet_unref(head);
     return rc;
 }
@@ -163,6 +199,7 @@ static void find_runs(struct gw_ring *ring)
         for (size_t i = first; i < end; i++) {
             packets[i].run_begin_ns = has_lost ? end_ns : GW_MIN(begin_ns, end_ns);
             packets[i].run_end_ns = end_ns;
+            packets[i].is_first_run = !has_lost && !packets[first].info.sequence;
         }
     }
 }
@@ -189,7 +226,7 @@ static void add_trace(struct gw_snapshots *snapshots, struct gw_snapshot *snapsh
     for (const struct gw_data_file *file = files.list.at; file && file < files.list.at + files.list.len; file++) {
         struct gw_error err = { 0 };
         if (file->first.channel && gw_channel_has(file->first.channel, GW_PACKET_SEQUENCE) &&
-            add_file(recorded, snapshot, file, &err) < 0)
+            add_file(snapshots, recorded, snapshot, file, &err) < 0)
             note_fault(snapshots, &err);
     }
     gw_data_files_fini(&files);
@@ -202,6 +239,7 @@ static struct gw_snapshot *new_snapshot(struct gw_snapshots *snapshots, const ch
     struct gw_snapshot *snapshot = *GW_PUSH(snapshots->taken) = GW_NEW(struct gw_snapshot);
     snapshot->folder = gw_strdup(folder);
     snapshots->fault.text[0] = '\0';
+    snapshots->added++;
     return snapshot;
 }
 
@@ -306,10 +344,11 @@ size_t gw_ring_find(const struct gw_ring *ring, int64_t time_ns)
     return at;
 }
 
-bool gw_ring_spans(const struct gw_ring *ring, int64_t begin_ns, int64_t end_ns)
+bool gw_ring_spans(const struct gw_ring *ring, int64_t begin_ns, int64_t end_ns, bool is_counted)
 {
     const size_t at = gw_ring_find(ring, end_ns);
-    return at < ring->packets.len && ring->packets.at[at].run_begin_ns < begin_ns;
+    return at < ring->packets.len &&
+           ring->packets.at[at].run_begin_ns < (is_counted && ring->packets.at[at].is_first_run ? end_ns : begin_ns);
 }
 
 /* A snapshot leaves out a packet that some thread is still writing to. If that is the last, only the next snapshot
@@ -332,40 +371,55 @@ struct gw_packet *gw_ring_packet_load(const struct gw_ring_packet *packet)
 {
     struct gw_packet *loaded = gw_packet_new((size_t)((packet->info.content_bits + 7) / 8));
     loaded->info = packet->info;
-    if (gw_file_read(packet->path, packet->offset, loaded->data, loaded->len, &(struct gw_error){ 0 }) == 0)
+    if (gw_file_read(packet->file->path, packet->offset, loaded->data, loaded->len, &(struct gw_error){ 0 }) == 0)
         return loaded;
     gw_packet_unref(loaded);
     return NULL;
 }
 
-void gw_snapshots_forget(struct gw_snapshots *snapshots, int64_t before_ns)
+/* A time before which about an eighth of the packets lie. */
+static int64_t oldest_part_ns(const struct gw_snapshots *snapshots)
 {
+    enum { PARTS = 8 };
+    int64_t time_ns = GW_TIME_MAX;
+    for (size_t i = 0; i < snapshots->traces.len; i++) {
+        const struct gw_recorded_trace *recorded = snapshots->traces.at[i];
+        for (size_t k = 0; k < recorded->rings.len; k++) {
+            const struct gw_ring *ring = recorded->rings.at[k];
+            if (ring->packets.len)
+                time_ns = GW_MIN(time_ns, ring->packets.at[ring->packets.len / PARTS].info.end_ns + 1);
+        }
+    }
+    return time_ns;
+}
+
+static void forget_packets(struct gw_snapshots *snapshots, struct gw_ring *ring, int64_t before_ns)
+{
+    const size_t count = gw_ring_find(ring, before_ns);
+    for (size_t at = 0; at < count; at++)
+        release(snapshots, &ring->packets.at[at]);
+    ring->packets.len -= count;
+    if (count)
+        memmove(ring->packets.at, ring->packets.at + count, ring->packets.len * sizeof *ring->packets.at);
+}
+
+void gw_snapshots_forget(struct gw_snapshots *snapshots, int64_t before_ns, uint64_t keep_bytes)
+{
+    if (keep_bytes)
+        before_ns = snapshots->bytes > keep_bytes ? GW_MIN(before_ns, oldest_part_ns(snapshots)) : GW_TIME_MIN;
     for (size_t i = snapshots->traces.len; i--;) {
         struct gw_recorded_trace *recorded = snapshots->traces.at[i];
-        for (size_t k = 0; k < recorded->rings.len; k++) {
-            struct gw_ring *ring = recorded->rings.at[k];
-            const size_t count = gw_ring_find(ring, before_ns);
-            for (size_t at = 0; at < count; at++)
-                ring->packets.at[at].snapshot->users--;
-            ring->packets.len -= count;
-            if (count)
-                memmove(ring->packets.at, ring->packets.at + count, ring->packets.len * sizeof *ring->packets.at);
-        }
+        for (size_t k = 0; k < recorded->rings.len; k++)
+            forget_packets(snapshots, recorded->rings.at[k], before_ns);
         if (!recorded->users && recorded->taken_ns < before_ns) {
             free_trace(recorded);
             snapshots->traces.at[i] = snapshots->traces.at[--snapshots->traces.len];
         }
     }
-}
-
-char *gw_snapshots_take_spent(struct gw_snapshots *snapshots)
-{
-    for (size_t i = 0; i < snapshots->taken.len; i++) {
-        struct gw_snapshot *snapshot = snapshots->taken.at[i];
-        if (!snapshot->users) {
+    for (size_t i = snapshots->taken.len; i--;) {
+        if (!snapshots->taken.at[i]->users) {
+            *GW_PUSH(snapshots->spent) = (struct gw_spent){ free_snapshot(snapshots->taken.at[i]) };
             snapshots->taken.at[i] = snapshots->taken.at[--snapshots->taken.len];
-            return free_snapshot(snapshot);
         }
     }
-    return NULL;
 }

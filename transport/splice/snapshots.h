@@ -6,18 +6,30 @@
 
 struct gw_snapshot {
     char *folder;
-    struct gw_arena paths;
+    struct gw_arena files;
     size_t users; /* Packets that are to be read from it. */
+};
+
+struct gw_snapshot_file {
+    struct gw_snapshot *snapshot;
+    const char *path;
+    uint64_t size; /* Less the packets at its end that a later snapshot has too. */
+};
+
+/* A file or a folder, and how much of it is still needed. */
+struct gw_spent {
+    char *path;
+    uint64_t keep_bytes;
 };
 
 struct gw_ring_packet {
     struct gw_packet_info info;
-    struct gw_snapshot *snapshot;
-    const char *path;
+    struct gw_snapshot_file *file;
     uint64_t offset;
     int64_t first_ns; /* Of its first event, or GW_TIME_MAX. */
     /* The recorder has every event after the one time and up to the other. They are equal if it lost some here. */
     int64_t run_begin_ns, run_end_ns;
+    bool is_first_run; /* It has all that the recorder has recorded on this stream. */
 };
 
 /* The packets of one of the recorder's streams, in order. */
@@ -41,8 +53,10 @@ struct gw_recorded_trace {
 struct gw_snapshots {
     GW_VECTOR(struct gw_recorded_trace *) traces;
     GW_VECTOR(struct gw_snapshot *) taken;
-    bool are_coming; /* The owner's to set: a gap may wait for another snapshot. */
-    bool are_wanted; /* One does. The owner's to clear. */
+    bool are_coming;                  /* The owner's to set: a gap may wait for another snapshot. */
+    bool are_wanted;                  /* One does. The owner's to clear. */
+    GW_VECTOR(struct gw_spent) spent; /* The owner's to take, and to cut or delete. Nothing here changes a file. */
+    uint64_t added, bytes;
     struct gw_error fault;
 };
 
@@ -56,11 +70,8 @@ int gw_snapshots_add(struct gw_snapshots *snapshots, const char *folder, struct 
 int gw_snapshots_open(struct gw_snapshots *snapshots, const char *folder, struct gw_finder *traces,
                       struct gw_error *err);
 
-/* Forgets the packets that end before a time. */
-void gw_snapshots_forget(struct gw_snapshots *snapshots, int64_t before_ns);
-
-/* The folder of a snapshot from which nothing will be read any more, for the caller to free. NULL if there is none. */
-char *gw_snapshots_take_spent(struct gw_snapshots *snapshots);
+/* Forgets the packets that end before a time, but for about the newest keep_bytes. */
+void gw_snapshots_forget(struct gw_snapshots *snapshots, int64_t before_ns, uint64_t keep_bytes);
 
 /* Whether it records the same tracer on the same boot as a trace does. */
 bool gw_recorded_trace_is_twin(const struct gw_recorded_trace *recorded, const struct gw_decoder *decoder);
@@ -68,7 +79,10 @@ const struct gw_ring *gw_recorded_trace_ring(const struct gw_recorded_trace *rec
                                              uint32_t cpu); /* NULL if there is none. */
 
 size_t gw_ring_find(const struct gw_ring *ring, int64_t time_ns); /* The first packet that ends then or later. */
-bool gw_ring_spans(const struct gw_ring *ring, int64_t begin_ns, int64_t end_ns);
+
+/* Nothing says how long before its first event a recorder was started. With is_counted, it is taken to have been in
+ * time, since a count will tell. */
+bool gw_ring_spans(const struct gw_ring *ring, int64_t begin_ns, int64_t end_ns, bool is_counted);
 
 /* Whether a later snapshot could add to what the ring has of a stretch. */
 bool gw_ring_may_gain(const struct gw_ring *ring, const struct gw_recorded_trace *recorded, int64_t begin_ns,

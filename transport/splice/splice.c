@@ -134,7 +134,8 @@ static struct gw_open_loss *open_loss(struct gw_splice *splice, struct gw_stream
                                             .end_ns = GW_TIME_MIN,
                                             .outer_begin_ns = GW_TIME_MAX,
                                             .outer_end_ns = GW_TIME_MIN,
-                                            .since_ms = splice->trace->now_ms };
+                                            .since_ms = splice->trace->now_ms,
+                                            .snapshots_before = splice->opts.snapshots->added };
     }
     struct gw_open_loss *loss = tap->open;
     loss->begin_ns = GW_MIN(loss->begin_ns, begin_ns);
@@ -252,7 +253,7 @@ static void close_loss(struct gw_splice *splice, struct tap *tap)
         place = &(*place)->next;
     loss->next = *place;
     *place = tap->group->last_loss = loss;
-    splice->opts.snapshots->are_wanted = true;
+    splice->opts.snapshots->are_wanted |= !tap->group->is_unrecorded;
 }
 
 static void trim_history(struct tap *tap)
@@ -305,8 +306,9 @@ static void on_packet(void *ctx, struct gw_stream *stream, struct gw_packet *pac
     tell_merge(splice);
 }
 
-static bool is_overdue(const struct gw_splice *splice, const struct gw_open_loss *loss)
+static bool is_overdue(const struct gw_splice *splice, struct gw_open_loss *loss)
 {
+    loss->since_ms = loss->since_ms ? loss->since_ms : splice->trace->now_ms; /* It came before the first tick. */
     return splice->trace->is_stopping || splice->trace->now_ms - loss->since_ms >= GW_SPLICE_WAIT_MS;
 }
 
@@ -352,6 +354,8 @@ static void give_event(struct gw_splice *splice)
     impossible.text[0] = '\0';
     gw_cursor_open(&splice->cursor, single.packet, &impossible);
     splice->cursor.reader.at_bits = single.at_bits;
+    if (single.time_ns - trace->now_ns >= GW_SILENCE_NS_MIN)
+        gw_closings_silence(trace, single.time_ns);
     trace->now_ns = GW_MAX(trace->now_ns, single.time_ns);
     if (gw_cursor_body_as(&splice->cursor, &single.cls->code, trace->registers))
         trace->sink.on_event(trace->sink.ctx, &(struct gw_event){ trace->now_ns, single.cls->code.handler, single.cpu,

@@ -6,7 +6,8 @@
 
 #define GW_SPLICE_WAIT_MS 10000 /* The longest that a gap of a live trace waits. */
 
-/* An event that came back. Its time is the recorder's own stamp, but within the outer window of its loss. */
+/* An event that came back. Its CPU and time are the recorder's. Those of a thread that was held up between its two
+ * stamps can be other than its loss's, but the time is never earlier than the loss's outer window. */
 struct gw_spliced_event {
     int64_t time_ns;
     uint32_t cpu;

@@ -13,7 +13,7 @@ import * as words from "./words.js";
 const BUCKETS = 90;
 const STREAMS_MAX = 64;
 const ALERTS_MAX = 12;
-const LOSS_RULES = ["events_lost", "loss_sustained"];
+const LOSS_RULES = ["events_lost", "loss_sustained", "loss_unrecovered"];
 const BLIND_RULES = ["host_silent", "stream_stalled", "relay_gone", "session_held"];
 /** @type {Record<string, string>} */
 const DOUBTS = {
