@@ -41,6 +41,8 @@ sessiond:
   #compare_counters: false            # A stuck consumer daemon then keeps new programs untraced.
   #regenerate_statedump: false        # After a loss.
   #statedump_interval: 60s
+  #recover: none                      # Or scheduler, or all: get lost events back from a flight recorder.
+  #recover_memory: 256M
 
 # Send gaps, alerts and totals to NATS, for "gapwatch collect". It needs a store.
 fleet:

@@ -29,6 +29,15 @@ tests:
     alert_rule_test:
       - { eval_time: 1m, alertname: GapwatchEventsLost, exp_alerts: *lost }
 
+  - name: a loss that a recorder can give back is no alarm
+    interval: 1m
+    input_series:
+      - { series: 'gapwatch_gaps_total{source="h/s", channel="c", cpu="0"}', values: 0 0 1x10 }
+      - { series: 'gapwatch_alert_firing{host="h", source="h/s", rule="events_lost", severity="info"}', values: _ _ 1 stale }
+    alert_rule_test:
+      - { eval_time: 2m, alertname: GapwatchEventsLost }
+      - { eval_time: 3m, alertname: GapwatchEventsLost }
+
   - name: a stall keeps its severity
     interval: 1m
     input_series:
