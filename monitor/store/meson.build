@@ -14,6 +14,7 @@ monitor_sources += files(
   'read/canvas.c',
   'read/limits.c',
   'read/reader.c',
+  'read/recent.c',
   'read/repairs.c',
   'read/sieve.c',
   'read/sketch.c',

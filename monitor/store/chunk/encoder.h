@@ -44,6 +44,19 @@ void gw_encoder_forget_addresses(struct gw_encoder *encoder);
 void gw_encoder_interval(struct gw_encoder *encoder, enum gw_run_kind kind, const struct gw_interval *interval);
 void gw_encoder_inferred(struct gw_encoder *encoder, const struct gw_inferred *inferred);
 
+/* Readies a run to read a draft back. It is valid until the encoder next changes. */
+static inline void gw_draft_open(const struct gw_encoder *encoder, const struct gw_draft *draft,
+                                 struct gw_lane_run *run)
+{
+    *run = (struct gw_lane_run){ .head = &encoder->head,
+                                 .has_cells = encoder->has_cells,
+                                 .begin_ns = draft->begin_ns,
+                                 .end_ns = draft->end_ns,
+                                 .body = gw_scan_of(draft->bytes.at, draft->bytes.len),
+                                 .at_ns = draft->begin_ns };
+    gw_run_parse_subject(run, &run->body);
+}
+
 /* For summaries. A draft is the one that its lane is at, and is valid until the next is asked for. */
 uint32_t gw_encoder_form(struct gw_encoder *encoder, const struct gw_form *form);
 struct gw_draft *gw_encoder_draft(struct gw_encoder *encoder, enum gw_run_kind kind, const struct gw_subject *subject,

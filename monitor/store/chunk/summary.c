@@ -19,15 +19,6 @@ struct summary {
     int64_t width_ns, limit_ns; /* What ends after the limit starts a new cell. */
 };
 
-static void open_run(const struct summary *summary, const struct gw_draft *draft, struct gw_lane_run *run)
-{
-    *run = (struct gw_lane_run){ .head = &summary->finer->head,
-                                 .has_cells = summary->finer->has_cells,
-                                 .body = gw_scan_of(draft->bytes.at, draft->bytes.len),
-                                 .at_ns = draft->begin_ns };
-    gw_run_parse_subject(run, &run->body);
-}
-
 static void end_cell(struct summary *summary)
 {
     struct gw_cell *cell = &summary->cell;
@@ -106,10 +97,10 @@ static void summarise_lane(struct summary *summary, const struct gw_draft *first
     summary->width_ns = (end_ns - begin_ns) / (int64_t)GW_CLAMP(count, 1, grains[summary->level].stretches_max);
 
     struct gw_lane_run run;
-    open_run(summary, end - 1, &run);
+    gw_draft_open(summary->finer, end - 1, &run);
     summary->draft = gw_encoder_draft(summary->encoder, run.kind, &run.subject, begin_ns);
     for (const struct gw_draft *draft = first; draft < end; draft++) {
-        open_run(summary, draft, &run);
+        gw_draft_open(summary->finer, draft, &run);
         add_run(summary, run);
     }
     end_cell(summary);

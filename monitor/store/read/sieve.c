@@ -101,7 +101,7 @@ static bool is_of_other_cpus(const struct gw_sieve *sieve, const struct gw_chunk
     return sieve->filter.cpu_count && entry->last_group < GW_GROUP_RATES;
 }
 
-static bool may_take_chunk(const struct gw_sieve *sieve, const struct gw_chunk_entry *entry)
+bool gw_sieve_may_take_chunk(const struct gw_sieve *sieve, const struct gw_chunk_entry *entry)
 {
     const bool has_inferred = entry->first_group <= GW_GROUP_INFERRED && entry->last_group >= GW_GROUP_INFERRED;
     return gw_sieve_touches(sieve, entry->begin_ns, entry->end_ns + 1) && !is_of_other_cpus(sieve, entry) &&
@@ -163,28 +163,26 @@ static void give_inferred(struct gw_sieve *sieve, const struct gw_origin *origin
     free(room.literals.at);
 }
 
-static void give_chunk(struct gw_sieve *sieve, const struct gw_origin *origin, struct gw_lane_run *run,
-                       struct gw_scan *chunk)
+void gw_sieve_run(struct gw_sieve *sieve, const struct gw_origin *origin, struct gw_lane_run *run)
 {
-    while (!sieve->is_stopped && gw_run_next(run, chunk)) {
-        if (!gw_sieve_touches(sieve, run->begin_ns, run->end_ns + 1))
-            continue;
-        if (run->kind == GW_RUN_INFERRED && gw_sieve_wants(sieve, GW_OUT_INFERRED))
-            give_inferred(sieve, origin, run);
-        else if (run->kind == GW_RUN_INTERVALS && gw_sieve_wants(sieve, GW_OUT_INTERVAL) &&
-                 gw_sieve_takes_lane(sieve, &run->subject))
-            give_intervals(sieve, origin, run);
-    }
+    if (!gw_sieve_touches(sieve, run->begin_ns, run->end_ns + 1))
+        return;
+    if (run->kind == GW_RUN_INFERRED && gw_sieve_wants(sieve, GW_OUT_INFERRED))
+        give_inferred(sieve, origin, run);
+    else if (run->kind == GW_RUN_INTERVALS && gw_sieve_wants(sieve, GW_OUT_INTERVAL) &&
+             gw_sieve_takes_lane(sieve, &run->subject))
+        give_intervals(sieve, origin, run);
 }
 
 void gw_sieve_level(struct gw_sieve *sieve, const struct gw_origin *origin, struct gw_level *level)
 {
     for (size_t i = 0; i < level->head.chunks.len && !sieve->is_stopped; i++) {
-        if (!may_take_chunk(sieve, &level->head.chunks.at[i]))
+        if (!gw_sieve_may_take_chunk(sieve, &level->head.chunks.at[i]))
             continue;
         struct gw_lane_run run;
         struct gw_scan chunk = gw_level_chunk(level, i, &run);
-        give_chunk(sieve, origin, &run, &chunk);
+        while (!sieve->is_stopped && gw_run_next(&run, &chunk))
+            gw_sieve_run(sieve, origin, &run);
         if (!gw_level_check(level, &chunk))
             return;
     }

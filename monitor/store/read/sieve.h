@@ -33,6 +33,9 @@ bool gw_sieve_takes_lane(const struct gw_sieve *sieve, const struct gw_subject *
 /* Whether a chunk may hold intervals that pass. Its time is left to the caller. */
 bool gw_sieve_may_take_intervals(const struct gw_sieve *sieve, const struct gw_chunk_entry *entry);
 
+bool gw_sieve_may_take_chunk(const struct gw_sieve *sieve, const struct gw_chunk_entry *entry);
+void gw_sieve_run(struct gw_sieve *sieve, const struct gw_origin *origin, struct gw_lane_run *run);
+
 void gw_sieve_record(struct gw_sieve *sieve, const struct gw_stored *stored); /* Any but those of chunks. */
 
 void gw_sieve_level(struct gw_sieve *sieve, const struct gw_origin *origin, struct gw_level *level); /* Level 0. */
