@@ -93,6 +93,7 @@ struct gw_interval {
     float confidence;
     uint8_t edges; /* Of gw_stay_edge. */
     bool has_result;
+    bool is_end_guessed;            /* The event at its end may be another thread's: a gap hides which one ran. */
     enum gw_wait wait;              /* Told up to a stay's first uncertain interval, and on that. */
     int64_t result;                 /* Of a system call, on its last interval. */
     const char *name;               /* Of an interrupt, or of an instance of a user's model. Or NULL. */

@@ -175,7 +175,7 @@ GW_INLINE void give_inline(struct gw_engine *engine, const struct gw_instance *x
     interval.detail.candidates = NULL;
     interval.edges = GW_EDGES_TOLD | (is_known && x->is_entered && begin_ns == x->since_ns ? GW_STAY_BEGINS : 0) |
                      (is_known && end_ns == left_ns ? GW_STAY_ENDS : 0);
-    interval.has_result = false;
+    interval.has_result = interval.is_end_guessed = false;
     interval.wait = GW_WAIT_UNKNOWN;
     interval.name = NULL;
     interval.causes = NULL;

@@ -388,9 +388,12 @@ void gw_causes_of_syscall(void *ctx, const struct gw_instance *x, struct gw_inte
 {
     const struct gw_kernel *k = ctx;
     const struct gw_window *window = &k->context->window;
-    if (x->state != GW_INSIDE || !(interval->edges & GW_STAY_ENDS))
+    if (!(interval->edges & GW_STAY_ENDS))
         return;
-    interval->has_result = k->classes.at[gw_window_at(window, window->head - 1)->cls].has_result;
+    const struct gw_record *record = gw_window_at(window, window->head - 1);
+    interval->is_end_guessed = !gw_is_known(interval->certainty) && record->subject == GW_NONE &&
+                               record->cpu < k->cpus.len && !k->cpus.at[record->cpu]->is_clear;
+    interval->has_result = x->state == GW_INSIDE && k->classes.at[record->cls].has_result;
     interval->result = interval->has_result ? value_of(k) : 0;
 }
 

@@ -279,6 +279,7 @@ static void put_case(struct gw_text *out, const struct gw_case *found)
 static void put_alert(struct gw_text *out, const struct gw_alert *alert)
 {
     const bool is_in_trace = gw_rule_counts_findings(alert->rule);
+    const bool has_times = is_in_trace || gw_rule_is_of_limit(alert->rule);
     struct gw_text message = { 0 };
     gw_words_message(&message, alert);
     gw_json_id(out, GW_KEY("id"), alert->id);
@@ -291,11 +292,11 @@ static void put_alert(struct gw_text *out, const struct gw_alert *alert)
     gw_json_name(out, GW_KEY("time"), gw_words_rfc3339(alert->raised_ns).text);
     gw_json_name(out, GW_KEY("resolved_time"), alert->resolved_ns ? gw_words_rfc3339(alert->resolved_ns).text : NULL);
     gw_json_bool(out, GW_KEY("stopped"), alert->is_stopped);
-    put_time(out, GW_KEY("time_ns"), alert->begin_ns, is_in_trace);
+    put_time(out, GW_KEY("time_ns"), alert->begin_ns, has_times);
     gw_json_name(out, GW_KEY("message"), gw_text_string(&message));
     free(message.at);
-    put_time(out, GW_KEY("begin_ns"), alert->begin_ns, is_in_trace);
-    put_time(out, GW_KEY("end_ns"), alert->end_ns, is_in_trace);
+    put_time(out, GW_KEY("begin_ns"), alert->begin_ns, has_times);
+    put_time(out, GW_KEY("end_ns"), alert->end_ns, has_times);
     gw_json_count(out, GW_KEY("events_lost"), alert->events_lost, is_in_trace);
     gw_json_count(out, GW_KEY("packets_lost"), alert->packets_lost, is_in_trace);
     gw_json_count(out, GW_KEY("gap_count"), alert->gap_count, is_in_trace);
@@ -319,6 +320,7 @@ static void put_alert(struct gw_text *out, const struct gw_alert *alert)
     }
     gw_json_bool(out, "]" GW_KEY("replayed"), alert->is_replayed);
     gw_json_raw(out, GW_KEY("advice"), alert->advice.json);
+    gw_json_raw(out, GW_KEY("explanation"), alert->explanation);
 }
 
 static void put_counts(struct gw_text *out, const char *events_key, const struct gw_summary *summary)

@@ -78,14 +78,16 @@ struct gw_alert {
     const char *subject, *message;
     const char *host; /* Whose gapwatch raised it. */
     struct gw_advice_text advice;
-    bool is_count_short;  /* More was lost than the tracer could count. */
-    bool is_advice_shown; /* An earlier record had the same gist. */
+    const char *explanation; /* Of the stay that broke a limit: one JSON object. Borrowed, and may be NULL. */
+    bool is_count_short;     /* More was lost than the tracer could count. */
+    bool is_advice_shown;    /* An earlier record had the same gist. */
     bool is_resolved, is_replayed;
     bool is_stopped;          /* It was still firing when gapwatch stopped. */
     unsigned updates;         /* Records that it has had before. */
     int64_t raised_ns;        /* On the wall clock. */
     int64_t resolved_ns;      /* The same, or 0. */
-    int64_t begin_ns, end_ns; /* In the trace. A condition has neither, nor any of what follows. */
+    int64_t begin_ns, end_ns; /* In the trace. A condition has neither, nor any of what follows, but a limit's has
+                                 the times and the thread of one stay. */
     uint64_t events_lost, packets_lost, gap_count, incoherences, inferred;
     uint64_t events_recovered, gaps_recovered; /* The latter wholly. */
     enum gw_recovery_result why_unrecovered;   /* For loss_unrecovered: of its latest gap. */

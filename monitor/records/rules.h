@@ -26,6 +26,8 @@
     X(SESSION_HELD, "session_held", WARNING, 2, 0)                \
     X(OUTPUT_FAILING, "output_failing", WARNING, 0, 5)            \
     X(STREAM_STOPPED, "stream_stopped", WARNING, 10, 2)           \
+    X(LATE, "late", CRITICAL, 0, 60)                              \
+    X(MAYBE_LATE, "maybe_late", WARNING, 0, 60)                   \
     X(TEST, "test", WARNING, 0, 0)
 
 enum gw_rule {
@@ -39,6 +41,12 @@ enum gw_rule {
 static inline bool gw_rule_counts_findings(enum gw_rule rule)
 {
     return rule <= GW_RULE_INCOHERENCE;
+}
+
+/* These are about a limit. Each of their records tells of one stay. */
+static inline bool gw_rule_is_of_limit(enum gw_rule rule)
+{
+    return rule == GW_RULE_LATE || rule == GW_RULE_MAYBE_LATE;
 }
 
 /* These are only ever seen for an instant, so their hold time is a wait rather than a test. */
