@@ -34,6 +34,7 @@ if get_option('tests')
     'replay': [store_run, monitor_dep],
     'sizing': [[], monitor_dep],
     'soundness': [simulator, [transport_dep, fsm_dep]],
+    'splice': [simulator, transport_dep],
     'store': [store_run, monitor_dep],
     'storefaults': [store_run, monitor_dep],
     'streams': [[], monitor_dep],

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from own_daemon import install
 from sandbox import ROOT, Sandbox, finish_pool, free_ports, is_listening, wait_for
 
 GAPWATCH = "build/gapwatch"
@@ -28,26 +29,33 @@ def heading(text: str) -> None:
 
 
 def watch_worker_pool(sandbox: Sandbox, store: Path, port: int) -> None:
-    heading("1. Four workers burst into trace buffers that are far too small.")
+    heading("1. Four workers burst into trace buffers that are far too small. A flight recorder has what they lose.")
     sandbox.start_relay()
     sandbox.start_session_daemon()
     url = sandbox.create_session("demo", "--subbuf-size=4k --num-subbuf=4 --tracefile-size=16M --tracefile-count=2")
+    install(sandbox, ROOT / GAPWATCH, ROOT / MODEL)
     log = sandbox.folder / "records.jsonl"
-    command = [GAPWATCH, "watch", "--until-end", "--model", MODEL, "--listen", str(port), "--store", str(store), url]
-    print("$", *command, flush=True)
-    watch = sandbox.start([*command, "--output", log, "--output-records", "summary"])
-    wait_for(lambda: "held" in subprocess.check_output([GAPWATCH, "list", url], text=True), "gapwatch to attach")
+    options = ["--until-end", "--recover", "all", "--listen", str(port), "--store", str(store)]
+    print("$", GAPWATCH, "watch", *options, "--model", MODEL, url, flush=True)
+    # It runs as the sandbox's user, and so reaches that session daemon and no other.
+    options += ["--tracing-group=gapwatch-none", "--output", str(log), "--output-records", "summary"]
+    watch = sandbox.start_private(
+        [sandbox.folder / "gapwatch", "watch", *options, "--model", sandbox.folder / Path(MODEL).name, url],
+        stdout=None,
+        stderr=None,
+    )
+    wait_for(lambda: "[active snapshot]" in sandbox.lttng("list") or watch.poll() is not None, "the flight recorder")
     emitted = finish_pool(sandbox.start_pool(workers=4, bursts=8, jobs=3000, pause_ms=400))
     sandbox.lttng("destroy", "demo")
     if watch.wait(60) > 1:
         sys.exit("The demo's watch failed.")
     summary = json.loads(log.read_text())
-    read, lost = summary["events"], summary["events_lost"]
-    print(f"The workers emitted {emitted:,} events. gapwatch accounts for {read:,} + {lost:,} = {read + lost:,}.")
+    read, back = summary["events"], summary["events_recovered"]
+    print(f"The workers emitted {emitted:,} events. gapwatch read {read:,} and got back {back:,}: {read + back:,}.")
 
 
 def analyze_recording(store: Path) -> None:
-    heading("2. A real kernel recording, made under hackbench, that overflowed.")
+    heading("2. A real kernel recording that overflowed under hackbench. With no recorder, what it lost is inferred.")
     command = [GAPWATCH, "analyze", "--verbose", "--store", str(store), RECORDING]
     print("$", *command, flush=True)
     if subprocess.run(command, cwd=ROOT).returncode > 1:

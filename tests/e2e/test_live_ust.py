@@ -201,7 +201,7 @@ class Demo(unittest.TestCase):
         demo = subprocess.Popen([ROOT / "scripts/demo"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         self.addCleanup(demo.stdout.close)
         text = ""
-        while "ALERT" not in text:
+        while "events lost" not in text:
             line = demo.stdout.readline()
             self.assertTrue(line, text)
             text += line
@@ -213,12 +213,12 @@ class Demo(unittest.TestCase):
             [Path(f"/proc/{pid}") for pid in started] + [Path(re.search(r"/tmp/gapwatch-\w+", commands)[0])],
         )
 
-    def test_it_shows_a_loss_a_repair_and_a_bounded_recipe(self):
+    def test_it_shows_a_loss_its_recovery_and_a_bounded_recipe(self):
         demo, text, leftovers = self.start()
         text += demo.stdout.read()
         self.assertEqual(demo.wait(), 0, text)
-        self.assertRegex(text, r"worker \d+: an event between \w+ and pool:\w+ was lost")
-        self.assertRegex(text, r"emitted ([\d,]+) events\. gapwatch accounts for .* = \1\.")
+        self.assertIn("all recovered", text)
+        self.assertRegex(text, r"emitted ([\d,]+) events\. gapwatch read .* got back .*: \1\.")
         self.assertIn("verdict guest/lossy", text)
         self.assertRegex(text, r"lttng enable-channel .*--tracefile-size=\w+ --tracefile-count=\d")
         self.assertEqual([path for path in leftovers if path.exists()], [])

@@ -44,6 +44,11 @@ void tracer_init(struct tracer *tracer, const struct tracer_opts *opts)
         tracer->streams[cpu] = (struct tracer_stream){ gw_alloc(opts->packet_bytes, 1), HEADER_BYTES, GW_NS_PER_S };
 }
 
+const char *tracer_event_name(enum sim_kind kind)
+{
+    return declarations[kind][0];
+}
+
 char *tracer_metadata(const struct tracer *tracer)
 {
     char *text = gw_format(

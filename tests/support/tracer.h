@@ -25,6 +25,7 @@ struct tracer {
 
 void tracer_init(struct tracer *tracer, const struct tracer_opts *opts);
 char *tracer_metadata(const struct tracer *tracer); /* The caller frees it. */
+const char *tracer_event_name(enum sim_kind kind);
 void tracer_write(struct tracer *tracer, const struct sim_event *event);
 void tracer_stop(struct tracer *tracer); /* Flushes every stream, as `lttng stop` does. */
 void tracer_finish(struct tracer *tracer);

@@ -137,8 +137,10 @@ static bool is_spanned(const struct gw_match *match, const struct gw_ring *ring,
         return true;
     const int64_t shift_ns = match->pairing->shift_ns, own_ns = gw_add_ns(time_ns, -shift_ns);
     const size_t at = ring ? gw_ring_find(ring, own_ns) : 0;
-    if (!ring || at == ring->packets.len || ring->packets.at[at].run_begin_ns > own_ns)
+    if (!ring || at == ring->packets.len)
         return false;
+    if (ring->packets.at[at].run_begin_ns > own_ns)
+        return ring->packets.at[at].is_first_run && match->pairing->has_all; /* As gw_ring_spans takes it. */
     *until_ns = gw_add_ns(ring->packets.at[at].run_end_ns, shift_ns);
     return true;
 }

@@ -187,6 +187,13 @@ static bool is_counted(const struct gw_open_loss *loss)
     return loss->count != GW_COUNT_UNKNOWN && loss->pairing->has_all;
 }
 
+/* Across a break in the recorder, a kernel event's twin is not looked at. */
+static bool is_in_its_run(const struct gw_group *group, const struct gw_open_loss *loss, const struct gw_single *single)
+{
+    return !group->is_single || gw_pairing_spans(loss->pairing, single->cpu, GW_MIN(single->time_ns, loss->end_ns),
+                                                 GW_MAX(single->time_ns, loss->end_ns), is_counted(loss));
+}
+
 /* Takes the recorder's singles in the loss's window. Before the first twin, the trace may not have been started. */
 static void claim(const struct gw_group *group, struct gw_open_loss *loss)
 {
@@ -199,10 +206,12 @@ static void claim(const struct gw_group *group, struct gw_open_loss *loss)
         struct gw_single *single = &match->singles.at[i];
         if (single->time_ns > loss->outer_end_ns)
             break;
-        if (single->cls && single->cpu == loss->stream->status.cpu && single->packet)
-            take(loss, single);
-        else if (single->cls && single->cpu == loss->stream->status.cpu)
+        if (!single->cls || single->cpu != loss->stream->status.cpu)
+            continue;
+        if (!single->packet)
             loss->has_orphans |= single->time_ns >= loss->begin_ns;
+        else if (single->time_ns >= loss->begin_ns || is_in_its_run(group, loss, single))
+            take(loss, single);
     }
     loss->has_orphans |= match->from_ns > loss->begin_ns ||
                          (match->fault_begin_ns <= loss->outer_end_ns && match->fault_end_ns >= loss->outer_begin_ns);
@@ -212,7 +221,7 @@ static void claim(const struct gw_group *group, struct gw_open_loss *loss)
 /* A stray is an event of the recorder that has no twin, and lies in no loss. Returns how many of `wanted` there are in
  * a stretch. Its thread did nothing between its two stamps, so an early one can be moved up to where the merge waits.
  */
-static int64_t take_strays(const struct gw_group *group, struct gw_open_loss *taker, int64_t begin_ns, int64_t end_ns,
+static int64_t take_strays(const struct gw_group *group, const struct gw_open_loss *loss, struct gw_open_loss *taker, int64_t begin_ns, int64_t end_ns,
                            int64_t wanted)
 {
     const struct gw_match *match = group->match;
@@ -222,7 +231,7 @@ static int64_t take_strays(const struct gw_group *group, struct gw_open_loss *ta
         struct gw_single *single = &match->singles.at[i];
         if (single->time_ns >= end_ns)
             break;
-        if (!single->cls || !single->packet)
+        if (!single->cls || !single->packet || !is_in_its_run(group, loss, single))
             continue;
         found++;
         if (taker) {
@@ -233,15 +242,38 @@ static int64_t take_strays(const struct gw_group *group, struct gw_open_loss *ta
     return found;
 }
 
+static int compare_times(const void *left, const void *right)
+{
+    const struct gw_single *a = left, *b = right;
+    return a->time_ns != b->time_ns ? GW_ORDER(a->time_ns, b->time_ns) : GW_ORDER(a->at_bits, b->at_bits);
+}
+
+static int64_t strays_begin_ns(const struct gw_group *group, const struct gw_open_loss *loss)
+{
+    return gw_add_ns(loss->outer_begin_ns, -group->reach_ns);
+}
+
+/* Strays up to this time are the loss's to take, before the merge passes them. One comes before the loss that counted
+ * it if the recorder stamps first, and otherwise after it. */
+static int64_t strays_end_ns(const struct gw_group *group, const struct gw_open_loss *loss)
+{
+    const int64_t next_ns = loss->next ? loss->next->outer_begin_ns : GW_TIME_MAX;
+    const int64_t later_ns = GW_MIN(gw_add_ns(loss->outer_end_ns, group->reach_ns), next_ns);
+    return GW_MIN(GW_MAX(loss->outer_end_ns, loss->pairing->votes < 0 ? later_ns : GW_TIME_MIN), group->match->last_traced_ns);
+}
+
+static bool has_strays(const struct gw_group *group, const struct gw_open_loss *loss)
+{
+    return take_strays(group, loss, NULL, strays_begin_ns(group, loss), strays_end_ns(group, loss), 1);
+}
+
 /* A thread that is held up between its two stamps has its event counted in one loss, and recorded at the time of
  * another, or of none. So a surplus and a shortfall that are within reach cancel out. Returns whether the loss's do. */
 static bool balance(const struct gw_group *group, struct gw_open_loss *loss, bool is_for_real)
 {
     struct gw_open_loss *taker = is_for_real ? loss : NULL;
-    const int64_t near_ns = gw_add_ns(loss->outer_end_ns, group->reach_ns);
-    int64_t surplus = loss->surplus;
-    surplus +=
-        take_strays(group, taker, gw_add_ns(loss->outer_begin_ns, -group->reach_ns), loss->outer_end_ns, -surplus);
+    const int64_t near_ns = gw_add_ns(loss->outer_end_ns, group->reach_ns), own_ns = strays_end_ns(group, loss);
+    int64_t surplus = loss->surplus + take_strays(group, loss, taker, strays_begin_ns(group, loss), own_ns, INT64_MAX);
     for (struct gw_open_loss *other = loss->next; surplus && other && other->outer_begin_ns <= near_ns;
          other = other->next) {
         const int64_t lent =
@@ -249,12 +281,12 @@ static bool balance(const struct gw_group *group, struct gw_open_loss *loss, boo
         surplus -= lent;
         other->surplus += is_for_real ? lent : 0;
     }
-    surplus += take_strays(group, taker, loss->outer_end_ns, near_ns, -surplus);
+    surplus += take_strays(group, loss, taker, own_ns, near_ns, -surplus);
     /* The last packet closes some time after its session has stopped, and the recorder has gone on. */
-    const bool has_stopped =
-        surplus > 0 && group->match->last_traced_ns <= loss->outer_end_ns && (size_t)surplus <= loss->events.len &&
-        !take_strays(group, NULL, gw_add_ns(loss->outer_begin_ns, -group->reach_ns), group->match->last_traced_ns, 1);
-    if (has_stopped && is_for_real)
+    const bool has_stopped = surplus > 0 && group->match->last_traced_ns <= loss->outer_end_ns && surplus <= loss->surplus;
+    if (is_for_real && loss->events.len)
+        qsort(loss->events.at, loss->events.len, sizeof *loss->events.at, compare_times);
+    if (is_for_real && has_stopped)
         drop_events(loss, loss->events.len - (size_t)surplus);
     return !surplus || has_stopped;
 }
@@ -276,19 +308,10 @@ static enum progress claim_neighbours(struct gw_group *group, const struct gw_op
     return progress;
 }
 
-static int compare_times(const void *left, const void *right)
-{
-    const struct gw_single *a = left, *b = right;
-    return a->time_ns != b->time_ns ? GW_ORDER(a->time_ns, b->time_ns) : GW_ORDER(a->at_bits, b->at_bits);
-}
-
 /* With no count to check, the twins around the loss are all that vouches for the recorder. */
 static enum gw_recovery_result judge_uncounted(const struct gw_group *group, const struct gw_open_loss *loss)
 {
-    const bool has_strays =
-        !group->is_single &&
-        take_strays(group, NULL, gw_add_ns(loss->outer_begin_ns, -group->reach_ns), loss->outer_begin_ns, 1);
-    if (loss->has_orphans || has_strays || loss->events.len > loss->count)
+    if (loss->has_orphans || has_strays(group, loss) || loss->events.len > loss->count)
         return GW_RECOVERY_MISMATCHED;
     return loss->pairing->has_all && loss->count == GW_COUNT_UNKNOWN ? GW_RECOVERY_WHOLE : GW_RECOVERY_PARTIAL;
 }
@@ -297,14 +320,11 @@ static enum gw_recovery_result judge(const struct gw_group *group, struct gw_ope
 {
     if (!is_counted(loss))
         return judge_uncounted(group, loss);
+    if (balance(group, loss, false))
+        return balance(group, loss, true) ? GW_RECOVERY_WHOLE : GW_RECOVERY_MISMATCHED;
+    /* Strays that no count has room for are of a time when the trace was paused. */
     if (!loss->surplus)
         return GW_RECOVERY_WHOLE;
-    if (balance(group, loss, false)) {
-        balance(group, loss, true);
-        if (loss->events.len)
-            qsort(loss->events.at, loss->events.len, sizeof *loss->events.at, compare_times);
-        return GW_RECOVERY_WHOLE;
-    }
     if (!gw_pairing_spans(loss->pairing, loss->stream->status.cpu, loss->begin_ns, loss->end_ns, false))
         return GW_RECOVERY_NOT_SPANNED;
     const bool lost_statedump =
@@ -330,7 +350,7 @@ static enum progress compare(struct gw_group *group, struct gw_open_loss *loss, 
     enum progress progress = advance(group, gw_add_ns(loss->outer_end_ns, group->reach_ns), is_overdue);
     if (progress == THERE)
         claim(group, loss);
-    if (progress == THERE && loss->surplus)
+    if (progress == THERE && (loss->surplus || has_strays(group, loss)))
         progress = claim_neighbours(group, loss, is_overdue);
     if (progress == THERE)
         *result = judge(group, loss);
