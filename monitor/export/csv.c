@@ -10,7 +10,7 @@
 #define HEADER                                                                                                 \
     "type,source,trace,model,tid,comm,key,cpu,state,event,detail,begin,begin_ns,end_ns,duration_ns,certainty," \
     "confidence,gap,cause,channel,events_lost,packets_lost,cpu_min_ns,cpu_estimate_ns,cpu_max_ns,"             \
-    "recovery,events_recovered\r\n"
+    "recovery,events_recovered,waker,waker_tid,waker_name\r\n"
 
 /* What differs between the types of record. */
 struct row {
@@ -163,6 +163,14 @@ static void put_subject(struct table *table, const struct gw_subject *subject)
     put_signed(out, subject->cpu, subject->cpu != GW_NONE);
 }
 
+static void put_waker(struct table *table, const struct gw_causes *causes)
+{
+    const struct gw_waker waker = causes ? causes->waker : (struct gw_waker){ GW_WAKER_NONE };
+    put_name(table, gw_waker_kind_name(waker.kind));
+    put_signed(&table->job->out, waker.tid, waker.kind == GW_WAKER_THREAD);
+    put_name(table, waker.name);
+}
+
 static bool on_record(void *ctx, const struct gw_stored *stored)
 {
     struct table *table = ctx;
@@ -204,6 +212,7 @@ static bool on_record(void *ctx, const struct gw_stored *stored)
     put_signed(out, row.totals ? row.totals->cpu_max_ns : 0, row.totals);
     put_name(table, row.recovery ? gw_recovery_result_name(row.recovery->result) : NULL);
     put_count(out, row.recovery ? row.recovery->events_recovered : GW_COUNT_UNKNOWN);
+    put_waker(table, stored->type == GW_OUT_INTERVAL ? ((const struct gw_interval *)stored->record)->causes : NULL);
     gw_text_put(out, "\r\n");
     table->job->records++;
     return gw_export_spill(table->job);

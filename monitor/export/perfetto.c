@@ -310,11 +310,25 @@ static void schedule(struct perfetto *perfetto, const struct gw_origin *origin, 
             gw_words_count(GW_SCHEDULE_CHANGES_MAX).text);
 }
 
+/* The schedule can name a waker only if it is a thread. */
+static void put_wakeup(struct perfetto *perfetto, uint32_t thread, const struct gw_interval *interval)
+{
+    const struct gw_waker *waker = interval->causes ? &interval->causes->waker : NULL;
+    if (!waker || waker->kind == GW_WAKER_NONE || waker->kind == GW_WAKER_THREAD ||
+        interval->begin_ns < perfetto->from_ns)
+        return;
+    const uint32_t track = find_track(perfetto, thread, "wake-ups");
+    gw_text_printf(&perfetto->name, "woken by %s", gw_words_waker(waker, NULL).text);
+    begin_event(perfetto, INSTANT, track, interval->begin_ns);
+    note_text(&perfetto->job->out, "certainty", gw_certainty_name(waker->certainty));
+    end_packet(perfetto);
+}
+
 static void put_interval(struct perfetto *perfetto, const struct gw_origin *origin, const struct gw_interval *interval)
 {
     const enum gw_kernel_model model = gw_model_number(interval->subject.model);
     if (model == GW_MODEL_THREAD) {
-        find_thread(perfetto, &interval->subject);
+        put_wakeup(perfetto, find_thread(perfetto, &interval->subject), interval);
         schedule(perfetto, origin, *interval);
     }
     if (is_plain(interval, model))

@@ -4,7 +4,7 @@
 #include "core/map.h"
 #include "monitor/export/format.h"
 
-#define GW_SCHEDULE_CHANGES_MAX 16000000 /* They are sorted in memory, at 16 bytes each. */
+#define GW_SCHEDULE_CHANGES_MAX 16000000 /* They are sorted in memory, at 24 bytes each. */
 
 /* A zeroed one is empty. */
 struct gw_schedule {

@@ -40,6 +40,19 @@ struct gw_words gw_words_doing(const char *model_name, const char *state, const 
     return gw_words_state(state, detail);
 }
 
+struct gw_words gw_words_waker(const struct gw_waker *waker, const char *comm)
+{
+    if (waker->kind == GW_WAKER_THREAD)
+        return gw_words_subject("thread", waker->tid, comm, "");
+    const char *kind = waker->kind == GW_WAKER_IRQ ? "interrupt" : "soft interrupt";
+    const struct gw_words what =
+        waker->kind == GW_WAKER_TIMER                                    ? gw_words_format("a timer")
+        : waker->kind != GW_WAKER_IRQ && waker->kind != GW_WAKER_SOFTIRQ ? gw_words_format("something")
+        : waker->name ? gw_words_format("the %s %.64s", kind, waker->name)
+                      : activity(waker->kind == GW_WAKER_IRQ ? GW_MODEL_IRQ : GW_MODEL_SOFTIRQ, "");
+    return waker->cpu == GW_NONE ? what : gw_words_format("%s on CPU %u", what.text, waker->cpu);
+}
+
 struct contradiction {
     enum gw_kernel_model model;
     const char *state, *detail, *event;

@@ -69,7 +69,7 @@ static void add_tables(struct gw_text *out, const struct gw_style *style, const 
     size_t count;
     struct ranked *list = rank(style, summary, BY_CPU, &count);
     if (count)
-        gw_format_line(out, style, GW_BOLD, "  CPU time                    at least   expected    at most", "%s", "");
+        gw_format_line(out, style, GW_BOLD, "  CPU time                    at least   estimate    at most", "%s", "");
     else if (style->comm_count || style->tid_count)
         gw_format_line(out, style, GW_PLAIN, "  ", "No thread that --comm or --tid names has run.");
     for (size_t i = 0; i < count; i++) {

@@ -27,6 +27,8 @@ struct gw_words gw_words_estimate(int64_t min_ns, int64_t estimate_ns, int64_t m
 struct gw_words gw_words_state(const char *state, const struct gw_datum *detail);
 struct gw_words gw_words_doing(const char *model_name, const char *state, const struct gw_datum *detail);
 struct gw_words gw_words_softirq(uint64_t vector); /* NET_RX */
+struct gw_words gw_words_waker(const struct gw_waker *waker,
+                               const char *comm); /* a timer on CPU 0. comm may be NULL. */
 struct gw_words gw_words_subject(const char *model, int64_t tid, const char *comm, const char *key);
 
 void gw_words_incoherence(struct gw_text *text, const struct gw_incoherence *found); /* its wake-up was lost */

@@ -200,7 +200,7 @@ void gw_pane_help(struct gw_pane *pane)
         { "", "" },
         { "LOST/s  LOSS", "Events that the tracer discarded, and their share of all that it was given" },
         { "?", "Whole packets are missing or unread, so the number of lost events is not known" },
-        { gw_glyph("AT LEAST ■", "AT LEAST #"), "CPU time that is certain, whatever was lost" },
+        { gw_glyph("AT LEAST ■", "AT LEAST #"), "CPU time that is certain or recovered, whatever was lost" },
         { gw_glyph("ESTIMATE □", "ESTIMATE ~"), "The best guess. It has a ~ unless it is exact" },
         { gw_glyph("AT MOST  ─", "AT MOST  -"), "The most that the gaps could hide. ? if the thread's end was lost" },
         { "CERTAIN", "The share of the thread's time in which it is known whether it ran" },

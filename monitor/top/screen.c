@@ -89,13 +89,17 @@ static void draw_verdict(struct gw_pen *pen, const struct gw_report *report, str
     const int64_t age_ns = gw_member_ns(report->answers[GW_API_SOURCES], "now_ns") - gw_member_ns(source, "end_ns");
     if (gw_member_is(source, "state", "live") && age_ns > QUIET_NS)
         gw_text_printf(text, "; no event for %s", gw_words_stretch(age_ns).text);
-    draw_fact(pen, recent.gaps ? GW_ATTR_BAD : GW_ATTR_GOOD, recent.gaps ? "LOSS" : "NO LOSS", text);
+    const bool is_recovered = recent.gaps && gw_member_count(source, "gaps_recovered") == all.gaps;
+    gw_text_put(text, is_recovered ? "; all recovered" : "");
+    draw_fact(pen, recent.gaps && !is_recovered ? GW_ATTR_BAD : GW_ATTR_GOOD, recent.gaps ? "LOSS" : "NO LOSS", text);
 
     gw_text_printf(text, "%s read", gw_words_counted(all.events, "event").text);
     if (all.gaps > recent.gaps) {
         gw_text_put(text, "; ");
         add_loss(text, &all);
     }
+    if (gw_member_count(source, "events_recovered"))
+        gw_text_printf(text, "; %s recovered", gw_words_count(gw_member_count(source, "events_recovered")).text);
     gw_text_printf(text, "; %s, %s inferred%s",
                    gw_words_counted(gw_member_count(source, "incoherences"), "incoherence").text,
                    gw_words_count(gw_member_count(source, "inferred")).text,

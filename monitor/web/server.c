@@ -185,6 +185,8 @@ static enum MHD_Result send_events(struct gw_web_service *web, struct MHD_Connec
         MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, 4096, read_stream, stream, free_stream);
     if (!response)
         free_stream(stream);
+    else
+        MHD_add_response_header(response, "X-Accel-Buffering", "no"); /* nginx would hold the events back. */
     return respond(connection, MHD_HTTP_OK, "text/event-stream", response);
 }
 

@@ -75,7 +75,7 @@ class Perfetto:
 
     def __init__(self, path):
         self.tracks, self.processes, self.names = {}, {}, set()
-        self.slices, self.runs, self.waits = [], [], []
+        self.slices, self.runs, self.waits, self.wakeups = [], [], [], []
         packets = decode(path)
         self.read_tracks(packets)
         bundles = [bundle for packet in packets for bundle in packet.get("ftrace_events", [])]
@@ -85,6 +85,7 @@ class Perfetto:
             now = event["timestamp"]
             for waking in event.get("sched_waking", []):
                 runnable_since.setdefault(waking["pid"], now)
+                self.wakeups.append((waking["pid"], now, event["pid"], cpu, bool(event.get("common_flags"))))
             for switch in event.get("sched_switch", []):
                 tid, since = on_cpu.get(cpu, (0, now))
                 assert switch["prev_pid"] == event["pid"] == tid, f"a broken chain of switches at {now}"
@@ -253,6 +254,26 @@ class Export(unittest.TestCase):
                 for it in printed.of("interval")
                 if it["model"] == "cpu" and it["certainty"] != "certain"
             ),
+        )
+
+    def test_both_formats_carry_each_wake_up_with_its_waker(self):
+        store, printed = stored(RECORDING)
+        woken = [it for it in printed.of("interval") if it.get("waker")]
+        by_thread = [it for it in woken if it["waker"]["kind"] == "thread"]
+        others = [it for it in woken if it["waker"]["kind"] not in ("thread", "unknown")]
+        trace = Perfetto(self.export(store, "perfetto"))
+        self.assert_same(
+            (it[:4] for it in trace.wakeups if it[2]),
+            ((it["tid"], it["begin_ns"], it["waker"]["tid"], it["waker"]["cpu"]) for it in by_thread),
+        )
+        self.assert_same((it[:2] for it in trace.wakeups if it[4]), ((it["tid"], it["begin_ns"]) for it in others))
+        self.assert_same(
+            ((it[0][0], it[2]) for it in trace.on("wake-ups")),
+            ((it["tid"], it["begin_ns"]) for it in woken if it["waker"]["kind"] != "thread"),
+        )
+        self.assert_same(
+            ((int(row["begin_ns"]), int(row["waker_tid"])) for row in self.table(store) if row["waker"] == "thread"),
+            ((it["begin_ns"], it["waker"]["tid"]) for it in by_thread),
         )
 
     def test_perfetto_gets_the_schedule_and_every_doubt_about_it(self):

@@ -17,7 +17,7 @@ from test_fleet import CONNECTED, Collect
 from test_follow import begin
 from web_case import GARBAGE, SCRIPT, Client, Server, stored_recording
 
-CERTAINTIES = ("certain", "inferred", "unknown")
+CERTAINTIES = ("certain", "inferred", "unknown", "recovered")
 
 
 def canonical(records):

@@ -6,9 +6,9 @@ import urllib.parse
 from harness import RECORDING, Watch, analyze, scratch
 from live_case import HOST, LARGE, SMALL
 from nats import Cluster
-from page_case import PageTest
+from page_case import PageTest, behind_nginx
 from sandbox import finish_pool, free_ports, wait_for
-from web_case import Server, stored_recording
+from web_case import Client, Server, next_event, stored_recording
 
 LOST_CONNECTION = ("net::ERR_",)
 
@@ -50,6 +50,22 @@ class Health(PageTest):
         browser.await_text("#link", "No access")
         browser.await_text("#trouble", "send the token")
 
+    def test_behind_a_proxy_the_token_is_needed_and_a_dead_server_is_not_live(self):
+        browser = self.browser
+        self.expected_errors = (*LOST_CONNECTION, "status of 502")
+        trace = shutil.copytree(RECORDING, scratch() / "trace")
+        watch = Watch(self, "--listen", 0, trace).await_notice("serving")
+        address, token = behind_nginx(self.addCleanup, watch).split("?")
+        self.assertEqual(Client(address).fetch("/ops/gapwatch/api/sources")[0], 401)
+        # Each event must come through as it is sent.
+        with Client(address).open(f"/ops/gapwatch/api/events?{token}") as events:
+            self.assertEqual(next_event(events, "change"), {})
+        browser.open(f"{address}?{token}")
+        browser.await_text("#link", "Live")
+        watch.close()
+        browser.await_text("#link", "Disconnected")
+        browser.await_text("#trouble", "gapwatch does not answer")
+
     def test_what_is_losing_now_comes_first_and_a_dead_relay_is_shown(self):
         browser = self.browser
         relay = self.start_daemons()
@@ -60,7 +76,7 @@ class Health(PageTest):
         store = scratch() / "store"
         old = analyze("--store", store, RECORDING).summary["source"]
         watch = Watch(self, "--listen", 0, "--store", store, "--rule=events_lost.threshold=1000000000", self.box.url)
-        browser.open(watch.address)
+        browser.open(behind_nginx(self.addCleanup, watch))
         wait_for(lambda: browser.await_text("#source").split() == sorted([old, f"{HOST}/a", f"{HOST}/b"]), "all")
         self.box.lttng("enable-event", "-u", "-s", "b", "-c", "jobs", "pool:job_*")
         self.burst()

@@ -149,6 +149,13 @@ class Moving(PageTest):
         self.browser.click("#waiting a")
         self.browser.await_text("#verdict h1", "events lost")
 
+    def test_a_path_prefix_with_no_slash_gives_the_page_or_the_reason(self):
+        self.expected_errors = ("status of 404", "Refused to apply style")
+        self.browser.open(self.recorded.address.replace("/?", "?"))
+        self.browser.await_text("#verdict h1", "events lost")
+        self.browser.open(self.recorded.address.replace("ops/gapwatch/", "careless"))
+        self.browser.await_text("#waiting", "the address must end in a slash")
+
     def test_a_phone_has_the_figures_the_legend_and_the_help(self):
         trace = shutil.copytree(RECORDING, scratch() / "trace")
         metadata = (trace / "metadata").read_bytes()

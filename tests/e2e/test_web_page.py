@@ -7,7 +7,7 @@ import shutil
 from browser import served_address
 from harness import MODEL, RECORDING, Watch, analyze, scratch
 from live_case import HOST, SMALL
-from page_case import ENTER, ESCAPE, PageTest, clock
+from page_case import ENTER, ESCAPE, PageTest, by_id, clock
 from sandbox import wait_for
 from web_case import GARBAGE, SCRIPT, Server
 
@@ -23,7 +23,7 @@ class Page(PageTest):
     def check_repair(self, printed):
         """Holds the open repair to the records."""
         browser = self.browser
-        browser.await_text("#details", "Contradicted at")
+        browser.await_text("#details", "Incoherence at")
         place = self.place()
         kind, tid, model = re.fullmatch(r"(.)(\d+)\.\w+\.(.+)", place["id"]).groups()
 
@@ -31,21 +31,8 @@ class Page(PageTest):
             return record["model"] == model and (kind != "t" or record["tid"] == int(tid))
 
         (found,) = (each for each in printed.of("incoherence") if each["time_ns"] == int(place["at"]) and is_its(each))
-        (gap,) = (gap for gap in printed.of("gap") if gap["id"] == found["gap"])
-        self.assertRegex(browser.await_text(".step-before"), f"Last coherent state\n\n({found['state']}|(not )?in )")
-        self.assertIn(f"Gap on CPU {gap['cpu']} at {clock(gap['begin_ns'])}", browser.await_text(".step-gap"))
-        self.assertIn(f"at {clock(found['time_ns'])}\n\n{found['event']}", browser.await_text(".step-contradiction"))
-        path = [each for each in printed.of("inferred") if is_its(each) and each["gap"] == gap["id"]]
-        path = sorted((each for each in path if each["time_ns"] <= found["time_ns"]), key=lambda each: each["time_ns"])
-        steps = browser.texts(".step-inferred")
-        self.assertTrue(path)
-        # A long path is shown by its ends.
-        for event, step in [*zip(path[:6], steps), *zip(path[::-1][:6], steps[::-1])]:
-            self.assertIn(f"Inferred at {clock(event['time_ns'])}\n\n{event['name']}", step)
-            self.assertIn(f"Confidence {round(100 * event['confidence'], 1):g}%", step)
-            self.assertIn(f"from {clock(event['earliest_ns'])} to {clock(event['latest_ns'])}", step)
-            self.assertEqual(re.search("Evidence: (.+)", step)[1].count(";") + 1, len(event["evidence"]))
-        self.assertEqual(len(steps), min(len(path), 13))
+        self.assertTrue(found["inferred"])
+        self.assert_panel(browser.texts(".steps li"), found, by_id(printed.of("inferred") + printed.of("gap")))
 
     def test_a_live_overflow_appears_and_its_repair_is_explained(self):
         browser = self.browser

@@ -54,10 +54,14 @@ class Server(Client):
         super().__init__(serve(self.box, GAPWATCH, store, options))
         add_cleanup(self.close)
 
+    @property
+    def stderr(self):
+        return next(self.box.folder.glob("*.log")).read_text()
+
     def close(self):
         (process,) = self.box.processes
         stop(process)
-        assert process.returncode == 0, next(self.box.folder.glob("*.log")).read_text()
+        assert process.returncode == 0, self.stderr
 
 
 def next_event(stream, name):

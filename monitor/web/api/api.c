@@ -15,7 +15,8 @@ gw_endpoint_fn *gw_api_find(const char *path)
     } endpoints[] = {
         { "/api/sources", gw_api_sources },   { "/api/alerts", gw_api_alerts },   { "/api/advice", gw_api_advice },
         { "/api/rates", gw_api_rates },       { "/api/threads", gw_api_threads }, { "/api/rows", gw_api_rows },
-        { "/api/timeline", gw_api_timeline }, { "/api/records", gw_api_records },
+        { "/api/timeline", gw_api_timeline }, { "/api/records", gw_api_records }, { "/api/repair", gw_api_repair },
+        { "/api/why", gw_api_why },
     };
     for (size_t i = 0; i < GW_COUNT(endpoints); i++)
         if (strcmp(path, endpoints[i].path) == 0)

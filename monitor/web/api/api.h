@@ -23,7 +23,7 @@ struct gw_call {
 typedef int gw_endpoint_fn(struct gw_call *call);
 
 gw_endpoint_fn gw_api_sources, gw_api_alerts, gw_api_advice, gw_api_rates, gw_api_threads, gw_api_rows, gw_api_timeline,
-    gw_api_records;
+    gw_api_records, gw_api_repair, gw_api_why;
 
 gw_endpoint_fn *gw_api_find(const char *path); /* NULL if there is none. */
 

@@ -16,15 +16,6 @@ struct search {
     bool wants_last, is_cut;
 };
 
-static bool is_in_row(const struct gw_stored *stored, const struct gw_row_id *row)
-{
-    uint64_t hashes[GW_ROWS_PER_RECORD_MAX];
-    for (size_t i = gw_rows_of_record(stored, hashes); i-- > 0;)
-        if (hashes[i] == row->hash)
-            return true;
-    return false;
-}
-
 static void put_words(struct gw_text *out, const struct gw_stored *stored)
 {
     if (stored->type == GW_OUT_INTERVAL) {
@@ -57,7 +48,7 @@ static bool add_record(void *ctx, const struct gw_stored *stored)
 {
     struct search *search = ctx;
     struct gw_text *out = &search->found;
-    if (search->row.model && !is_in_row(stored, &search->row))
+    if (search->row.model && !gw_row_shows(&search->row, stored))
         return true;
     const struct gw_subject *subject = gw_stored_subject(stored);
     if (search->filter && subject &&
@@ -79,13 +70,11 @@ static int read_row(struct gw_call *call, struct search *search, struct gw_filte
     uint64_t tid = UINT64_MAX;
     if (gw_call_count(call, "tid", 0, INT32_MAX, &tid) < 0 || (row && gw_row_id_parse(call, row, &search->row) < 0))
         return -1;
-    if (row && search->row.kind == GW_ROW_THREAD)
-        tid = search->row.number;
     search->tid = (int64_t)tid;
     filter->tids = &search->tid;
     filter->tid_count = tid != UINT64_MAX;
-    filter->cpus = &search->row.number;
-    filter->cpu_count = row && search->row.kind == GW_ROW_CPU && search->row.number != GW_NONE;
+    if (row)
+        gw_row_narrow(&search->row, filter, &search->tid);
     if (filter->records == 1U << GW_OUT_INTERVAL)
         filter->model = search->row.model;
     return 0;

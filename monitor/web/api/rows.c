@@ -79,6 +79,41 @@ size_t gw_rows_of_record(const struct gw_stored *stored, uint64_t hashes[GW_ROWS
     return count;
 }
 
+bool gw_row_shows(const struct gw_row_id *row, const struct gw_stored *stored)
+{
+    uint64_t hashes[GW_ROWS_PER_RECORD_MAX];
+    for (size_t i = gw_rows_of_record(stored, hashes); i-- > 0;)
+        if (hashes[i] == row->hash)
+            return true;
+    return false;
+}
+
+void gw_row_narrow(const struct gw_row_id *row, struct gw_filter *filter, int64_t *tid)
+{
+    if (row->kind == GW_ROW_THREAD) {
+        *tid = row->number;
+        filter->tids = tid;
+        filter->tid_count = 1;
+    } else if (row->kind == GW_ROW_CPU && row->number != GW_NONE) {
+        filter->cpus = &row->number;
+        filter->cpu_count = 1;
+    }
+}
+
+struct gw_subject gw_waker_subject(const struct gw_waker *waker)
+{
+    if (waker->kind == GW_WAKER_THREAD && waker->tid > 0)
+        return (struct gw_subject){ "thread", waker->tid, NULL, gw_datum_none("key"), GW_NONE };
+    return cpu_subject(waker->cpu);
+}
+
+void gw_row_put_id(struct gw_text *out, const char *key, const struct gw_row_id *id)
+{
+    char *text = gw_format("%c%" PRIu32 ".%016" PRIx64 ".%s", id->kind, id->number, id->hash, id->model);
+    gw_json_name(out, key, text);
+    free(text);
+}
+
 int gw_row_id_parse(struct gw_call *call, const char *text, struct gw_row_id *id)
 {
     char *end = NULL;
@@ -95,10 +130,8 @@ int gw_row_id_parse(struct gw_call *call, const char *text, struct gw_row_id *id
 void gw_row_open(struct gw_text *out, const char *key, const struct gw_origin *origin, const struct gw_subject *subject)
 {
     const struct gw_row_id id = gw_row_of(origin, subject);
-    char *text = gw_format("%c%" PRIu32 ".%016" PRIx64 ".%s", id.kind, id.number, id.hash, id.model);
     gw_text_put(out, key);
-    gw_json_name(out, "{\"id\":", text);
-    free(text);
+    gw_row_put_id(out, "{\"id\":", &id);
     gw_json_name(out, GW_KEY("trace"), origin->trace);
     gw_json_name(out, GW_KEY("model"), subject->model);
     gw_json_unless_negative(out, GW_KEY("tid"), subject->tid);

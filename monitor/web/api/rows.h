@@ -22,7 +22,15 @@ struct gw_row_id gw_row_of_cpu(const struct gw_origin *origin, uint32_t cpu);
  * switch takes off the CPU. */
 size_t gw_rows_of_record(const struct gw_stored *stored, uint64_t hashes[GW_ROWS_PER_RECORD_MAX]);
 const struct gw_subject *gw_stored_subject(const struct gw_stored *stored); /* NULL for a record without one. */
+bool gw_row_shows(const struct gw_row_id *row, const struct gw_stored *stored);
 
+/* Lets the store leave out most of what the row does not show. The filter borrows the row and *tid. */
+void gw_row_narrow(const struct gw_row_id *row, struct gw_filter *filter, int64_t *tid);
+
+/* Whose row a wake-up comes from: the waker's if it is a thread, and else its CPU's. */
+struct gw_subject gw_waker_subject(const struct gw_waker *waker);
+
+void gw_row_put_id(struct gw_text *out, const char *key, const struct gw_row_id *id);
 int gw_row_id_parse(struct gw_call *call, const char *text, struct gw_row_id *id); /* Borrows the text. */
 
 /* An object with the row's id and what it stands for, left open for further members. */

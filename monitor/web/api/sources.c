@@ -165,6 +165,8 @@ static void put_source(struct gw_text *out, const struct source *source, int64_t
     gw_json_count(out, GW_KEY("events_lost"), sum->events_lost, true);
     gw_json_count(out, GW_KEY("packets_lost"), sum->packets_lost, true);
     gw_json_count(out, GW_KEY("gaps"), sum->gaps, true);
+    gw_json_count(out, GW_KEY("events_recovered"), sum->events_recovered, true);
+    gw_json_count(out, GW_KEY("gaps_recovered"), sum->gaps_recovered, true);
     gw_json_count(out, GW_KEY("incoherences"), sum->incoherences, true);
     gw_json_count(out, GW_KEY("inferred"), sum->inferred, true);
     gw_json_count(out, GW_KEY("alerts_firing"), source->firing, true);

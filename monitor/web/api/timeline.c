@@ -1,5 +1,6 @@
 /* Some rows of the timeline, reduced to the columns that a client has room for. */
 #include "core/map.h"
+#include "monitor/format/models.h"
 #include "monitor/format/words.h"
 #include "monitor/store/sketch.h"
 #include "monitor/web/api/rows.h"
@@ -15,12 +16,13 @@
 #define LABEL_COLUMNS_MIN 12
 #define SHARE_STEP 5 /* Percent. */
 
-enum mark { MARK_GAP, MARK_INCOHERENCE, MARK_INFERRED, MARK_COUNT };
+/* The last is set along with a gap's, unless its events were recovered. */
+enum mark { MARK_GAP, MARK_INCOHERENCE, MARK_INFERRED, MARK_COUNT, MARK_UNRECOVERED = MARK_COUNT };
 
 struct row {
     const char *name;
     struct gw_row_id id;
-    struct gw_text members, labels;
+    struct gw_text members, labels, wakeups;
     uint8_t *marks; /* For each column, a bit for each enum mark. */
     double *events;
     bool is_grouped, has_lane, is_sparse;
@@ -37,7 +39,7 @@ struct view {
     size_t marked;
     bool is_crowded;
     GW_VECTOR(int64_t) running_tids;
-    struct gw_map is_running;
+    struct gw_map is_running, is_recovered; /* By tid, and by a gap's id. */
 };
 
 static struct row *find_row(struct view *view, uint64_t hash)
@@ -56,6 +58,7 @@ static bool reduce(const struct gw_column *column, size_t state_count, uint8_t l
         return false;
     look[0] = column->unknown_ns > column->inferred_ns ? GW_UNKNOWN
               : column->inferred_ns > 0                ? GW_INFERRED
+              : column->recovered_ns > 0               ? GW_RECOVERED
                                                        : GW_CERTAIN;
     for (size_t i = 0; i < state_count; i++) {
         const float steps = roundf(100.0F / SHARE_STEP * (column->state_ns[i] / whole_ns));
@@ -87,12 +90,30 @@ static void put_lane(struct gw_text *out, const struct gw_lane *lane, size_t col
     gw_text_put(out, "]");
 }
 
+static void add_wakeup(struct view *view, const struct gw_stored *stored)
+{
+    const struct gw_interval *interval = stored->record;
+    const struct gw_waker *waker = &interval->causes->waker;
+    struct row *row = find_row(view, gw_row_of(stored->origin, &interval->subject).hash);
+    if (!row || interval->begin_ns < view->range.from_ns || waker->kind == GW_WAKER_UNKNOWN)
+        return;
+    const struct gw_subject subject = gw_waker_subject(waker);
+    const struct gw_row_id from = gw_row_of(stored->origin, &subject);
+    gw_text_printf(&row->wakeups, "%s[%.0f,%.0f", row->wakeups.len ? "," : "",
+                   gw_column_of(&view->range, view->width, waker->time_ns),
+                   gw_column_of(&view->range, view->width, interval->begin_ns));
+    gw_row_put_id(&row->wakeups, ",", &from);
+    gw_text_put(&row->wakeups, "]");
+}
+
 static bool add_label(void *ctx, const struct gw_stored *stored)
 {
     struct view *view = ctx;
     const struct gw_interval *interval = stored->record;
     const double begin = gw_column_of(&view->range, view->width, interval->begin_ns);
     const double end = gw_column_of(&view->range, view->width, interval->end_ns);
+    if (interval->causes && interval->causes->waker.kind != GW_WAKER_NONE)
+        add_wakeup(view, stored);
     if (end - begin < LABEL_COLUMNS_MIN || !interval->state)
         return true;
     struct row *row = find_row(view, gw_row_of(stored->origin, &interval->subject).hash);
@@ -205,8 +226,10 @@ static void set_marks(const struct view *view, uint8_t *marks, const struct gw_s
         return;
     size_t x = GW_MIN((size_t)gw_column_of(&view->range, view->width, begin_ns), view->width - 1);
     const double end = stored->type == GW_OUT_GAP ? gw_column_of(&view->range, view->width, stored->end_ns) : 0;
+    const bool is_unrecovered = stored->type == GW_OUT_GAP &&
+                                gw_map_get(&view->is_recovered, ((const struct gw_gap *)stored->record)->id) == GW_NONE;
     do
-        marks[x++] |= (uint8_t)(1U << view->marking);
+        marks[x++] |= (uint8_t)(1U << view->marking | (unsigned)is_unrecovered << MARK_UNRECOVERED);
     while ((double)x < end);
 }
 
@@ -223,8 +246,20 @@ static bool add_mark(void *ctx, const struct gw_stored *stored)
     return ++view->marked <= MARKS_MAX || stored->type == GW_OUT_GAP;
 }
 
+static bool note_recovery(void *ctx, const struct gw_stored *stored)
+{
+    const struct gw_recovery *recovery = stored->record;
+    if (gw_recovery_has_worked(recovery->result))
+        gw_map_put(&((struct view *)ctx)->is_recovered, recovery->gap, 0);
+    return true;
+}
+
 static int draw_marks(struct view *view)
 {
+    struct gw_filter recoveries = view->range;
+    recoveries.records = 1U << GW_OUT_RECOVERY;
+    if (gw_store_read(view->call->reader, &recoveries, note_recovery, view, &view->call->err) < 0)
+        return -1;
     static const enum gw_record_type types[MARK_COUNT] = { GW_OUT_GAP, GW_OUT_INCOHERENCE, GW_OUT_INFERRED };
     for (view->marking = 0; view->marking < MARK_COUNT && !view->is_crowded; view->marking++) {
         struct gw_filter filter = view->range;
@@ -237,26 +272,32 @@ static int draw_marks(struct view *view)
     return 0;
 }
 
-/* Runs of columns, as [first, end]. */
-static void put_marks(const struct view *view, const uint8_t *marks, enum mark mark)
+/* Runs of columns, as [first, end], that have the wanted marks among those of the mask. */
+static void put_runs(const struct view *view, const char *key, const uint8_t *marks, unsigned mask, unsigned wanted)
 {
-    static const char *const keys[MARK_COUNT] = { GW_KEY("gaps"), GW_KEY("incoherences"), GW_KEY("inferred") };
     struct gw_text *out = &view->call->out;
-    if (view->is_crowded && mark != MARK_GAP) {
-        gw_json_raw(out, keys[mark], NULL);
-        return;
-    }
-    gw_json_raw(out, keys[mark], "[");
+    gw_json_raw(out, key, "[");
     for (size_t x = 0, count = 0; x < view->width; x++) {
-        if (!(marks[x] >> mark & 1))
+        if ((marks[x] & mask) != wanted)
             continue;
         gw_json_count(out, count++ ? ",[" : "[", x, true);
-        while (x < view->width && marks[x] >> mark & 1)
+        while (x < view->width && (marks[x] & mask) == wanted)
             x++;
         gw_json_count(out, ",", x, true);
         gw_text_put(out, "]");
     }
     gw_text_put(out, "]");
+}
+
+static void put_marks(const struct view *view, const uint8_t *marks, enum mark mark)
+{
+    static const char *const keys[MARK_COUNT] = { GW_KEY("gaps"), GW_KEY("incoherences"), GW_KEY("inferred") };
+    if (view->is_crowded && mark != MARK_GAP)
+        gw_json_raw(&view->call->out, keys[mark], NULL);
+    else
+        put_runs(view, keys[mark], marks, 1U << mark, 1U << mark);
+    if (mark == MARK_GAP)
+        put_runs(view, GW_KEY("recovered"), marks, 1U << MARK_GAP | 1U << MARK_UNRECOVERED, 1U << MARK_GAP);
 }
 
 static void put_row(const struct view *view, struct row *row)
@@ -266,7 +307,11 @@ static void put_row(const struct view *view, struct row *row)
     gw_text_put(out, row->has_lane ? gw_text_string(&row->members)
                                    : GW_KEY("blurred") "false" GW_KEY("states") "[]" GW_KEY("spans") "[]");
     gw_json_raw(out, GW_KEY("labels") "[", gw_text_string(&row->labels));
-    gw_text_put(out, "]" GW_KEY("events") "[");
+    if (row->has_lane && !row->is_sparse && gw_model_number(row->id.model) == GW_MODEL_THREAD)
+        gw_json_raw(out, "]" GW_KEY("wakeups"), NULL);
+    else
+        gw_text_printf(out, "]" GW_KEY("wakeups") "[%s]", gw_text_string(&row->wakeups));
+    gw_text_put(out, GW_KEY("events") "[");
     for (size_t x = 0; row->events && x < view->width; x++)
         gw_text_printf(out, "%s%.3g", x ? "," : "", isfinite(row->events[x]) ? row->events[x] : 0);
     gw_text_put(out, "]");
@@ -345,9 +390,11 @@ int gw_api_timeline(struct gw_call *call)
     for (size_t i = 0; i < view.row_count; i++) {
         free(view.rows[i].members.at);
         free(view.rows[i].labels.at);
+        free(view.rows[i].wakeups.at);
     }
     free(view.running_tids.at);
     gw_map_fini(&view.row_of_hash);
     gw_map_fini(&view.is_running);
+    gw_map_fini(&view.is_recovered);
     return rc;
 }

@@ -39,6 +39,14 @@ export class Refusal extends Error {
 /** The server did not answer in time. */
 export class Silence extends Error {}
 
+/**
+ * A proxy answers with these two when gapwatch does not.
+ * @param {number} status @param {string} body
+ */
+function faultOf(status, body) {
+  return status === 502 || status === 504 ? new Silence() : new Refusal(status, body);
+}
+
 const ANSWER_MS_MAX = 20000; // The server lets a request wait for 10 s.
 const SILENCE_MS_MAX = 15000;
 const RETRY_MS = 2000;
@@ -59,7 +67,7 @@ async function request(path) {
   } finally {
     clearTimeout(timer);
   }
-  if (!response.ok) throw new Refusal(response.status, text);
+  if (!response.ok) throw faultOf(response.status, text);
   return text;
 }
 
@@ -93,7 +101,7 @@ async function whyNoEvents() {
   const asking = new AbortController();
   try {
     const response = await fetch(address("api/events"), { signal: asking.signal });
-    return response.ok ? null : new Refusal(response.status, await response.text());
+    return response.ok ? null : faultOf(response.status, await response.text());
   } catch {
     return null;
   } finally {
@@ -122,7 +130,7 @@ export function follow(onChange, onLink) {
     const refused = events;
     whyNoEvents().then((refusal) => {
       if (events === refused) onLink(refusal || new Silence());
-      if (refusal) onChange();
+      if (refusal instanceof Refusal) onChange();
     });
   };
   const connect = () => {

@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { byId, el, empty, meter, show, table, tag } from "./dom.js";
 import { link, place } from "./place.js";
-import { count, counted, lost, lostShare, moment, unwatched } from "./words.js";
+import { count, counted, isWhollyRecovered, lost, lostShare, moment, unwatched } from "./words.js";
 
 const PAGE_ROWS = 100;
 
@@ -11,6 +11,8 @@ const PAGE_ROWS = 100;
 function badge(source) {
   if (source.silent) return el("span.badge.bad", "Silent");
   if (unwatched(source)) return el("span.badge.warn", source.watched === null ? "Unknown" : "Not watched");
+  if (isWhollyRecovered(source) && source.complete && !source.alerts_firing && !source.doubts.length)
+    return el("span.badge.recovered", "Recovered");
   if (source.losing) return el("span.badge.bad", "Losing events");
   if (source.alerts_firing) return el("span.badge.bad", counted(source.alerts_firing, "alert"));
   if (source.gaps || source.events_lost) return el("span.badge.warn", "Had loss");

@@ -3,6 +3,7 @@
 import { get, records } from "./api.js";
 import { byId, el, empty, meter, show, table, tag } from "./dom.js";
 import { link, place, rangeLink } from "./place.js";
+import { rangeOf, showRanges } from "./ranges.js";
 import * as words from "./words.js";
 
 /** @typedef {import("./types").Scene} Scene */
@@ -28,12 +29,6 @@ const DOUBTS = {
   counter_narrow: "Its counter of lost events can wrap unseen.",
   counters_only: "Only the session daemon's counters were read.",
 };
-const RANGES = [
-  ["1m", "1 min"],
-  ["15m", "15 min"],
-  ["6h", "6 h"],
-  ["all", "All"],
-];
 
 /** @param {string} id @param {bigint} at */
 function gapLink(id, at) {
@@ -71,6 +66,8 @@ function judge({ source, isLive, now }, alerts, streams, [first, latest]) {
   }
   if (words.unwatched(source)) return ["warn", words.unwatched(source), `Loss since then is unknown. ${past}`];
   const cpus = [...losing.flatMap((alert) => alert.cpus || []), ...(latest ? [latest.cpu] : [])];
+  if (words.isWhollyRecovered(source) && source.complete && !doubts)
+    return [firing.length ? "warn" : "good", `${lost} lost, and all recovered`, when];
   if (source.losing || losing.length) return ["bad", `Losing events${onCpus(cpus)}`, when];
   if (lost && isLive) return ["warn", `${lost} lost earlier`, when];
   if (lost) return ["bad", `${lost} lost${onCpus(lossy)}`, `${when} ${doubts}`.trim()];
@@ -80,7 +77,8 @@ function judge({ source, isLive, now }, alerts, streams, [first, latest]) {
   if (firing.length) return ["warn", `No loss, but ${words.counted(firing.length, "alert")} firing`, firing[0].message];
   if (source.begin_ns === null || source.end_ns === null) return ["", "No events yet", "The session is being watched."];
   const span = `From ${words.moment(source.begin_ns)} to ${words.moment(source.end_ns)}.`;
-  if (source.incoherences) return ["warn", "No loss, but some events contradict each other", span];
+  if (source.incoherences)
+    return ["warn", `No loss, but ${words.counted(source.incoherences, "incoherence")}`, span];
   return ["good", isLive ? "No loss so far" : "Nothing was lost", span];
 }
 
@@ -94,6 +92,7 @@ const showVerdict = (scene, alerts, streams, ends) => {
     source.events_lost || !source.packets_lost
       ? [words.count(source.events_lost), `lost (${words.lostShare(source)})`]
       : [words.count(source.packets_lost), "packets lost"],
+    ...(source.events_recovered ? [[words.count(source.events_recovered), "recovered"]] : []),
     [words.count(source.gaps), "gaps"],
     [words.count(source.inferred), "events inferred"],
   ];
@@ -212,8 +211,12 @@ function showRates(rates) {
 }
 
 /** @param {Alert} alert */
-function alertLink({ gaps, begin_ns: begin, end_ns: end }) {
+function alertLink({ gaps, begin_ns: begin, end_ns: end, tids, explanation }) {
   if (begin === null || end === null) return null;
+  if (explanation && tids && tids.length) {
+    const href = link({ view: "timeline", pick: "thread", id: tids[0], at: begin, until: end });
+    return tag("a.button", { href }, "Show why");
+  }
   if (gaps && gaps.length) return tag("a.button", { href: gapLink(gaps[0], begin) }, "Show gap");
   return tag("a.button", { href: rangeLink(begin - 1000000n, end + 1000000n) }, "Show");
 }
@@ -329,15 +332,8 @@ let shownSource = "";
 /** @param {Scene} scene */
 export async function showOverview(scene) {
   const { source } = scene.source;
-  const chosen = place.last || (scene.isLive ? "15m" : "all");
-  const last = chosen === "all" ? "" : chosen;
-  // A session that is being watched goes on while it is idle. Its own clock may be ahead of the server's.
-  const to = last && scene.isLive && scene.now > (scene.source.end_ns || 0n) ? scene.now : "";
-  const range = { source, last, to };
-  show(
-    "ranges",
-    RANGES.map(([id, name]) => tag("a", { href: link({ last: id }), "aria-current": String(id === chosen) }, name))
-  );
+  const range = rangeOf(scene);
+  showRanges("ranges", scene);
   if (source !== shownSource) {
     for (const id of ["rates", "alerts", "advice", "noisiest"]) show(id, empty("Loading…"));
     for (const id of ["verdict", "threads"]) show(id);
@@ -346,7 +342,7 @@ export async function showOverview(scene) {
   const headline = async () => {
     const [rates, whole, alerts, [first], [latest]] = await Promise.all([
       get("rates", { ...range, buckets: BUCKETS }),
-      last && !scene.isLive ? get("rates", { source, buckets: 1 }) : null,
+      range.last && !scene.isLive ? get("rates", { source, buckets: 1 }) : null,
       get("alerts", { source, limit: ALERTS_MAX }),
       records("gap", { source, limit: 1 }),
       records("gap", { source, latest: 1 }),

@@ -16,6 +16,9 @@ const STAMP_SIDE = 13;
 const RESTING = ["blocked", "idle", "none"];
 const CERTAIN = 0;
 const INFERRED = 1;
+export const RECOVERED = 3;
+const RECOVERED_HEIGHT = 2;
+const ARROWS_MAX = 60;
 
 /** @type {Record<string, string>} */
 const STATE_COLOURS = {
@@ -207,21 +210,22 @@ function addBox(list, x, y, width, height) {
  * @param {Pen} pen @param {import("./types").Drawn} row @param {(column: number) => number} at @param {number} top
  */
 function paintSpans(pen, row, at, top) {
-  const names = ["resting", ...row.states.map(colourName), "card", "hatch", "dots"];
+  const names = ["resting", ...row.states.map(colourName), "card", "hatch", "dots", "recovered"];
   /** @type {number[][]} */
   const boxes = names.map(() => []);
-  const [veils, hatches, dots] = boxes.slice(-3);
+  const [veils, hatches, dots, underlines] = boxes.slice(-4);
   const floor = top + BAR_TOP + BAR_HEIGHT;
   for (const span of row.spans) {
     const x = at(span[0]);
     const width = at(span[1]) - x;
     if (!width) continue;
     const certainty = span[2];
+    const isKnown = certainty === CERTAIN || certainty === RECOVERED;
     let height = 0;
     for (let i = 0; i < row.states.length; i++) {
       if (!span[3 + i]) continue;
       if (names[1 + i] === "resting") {
-        const thickness = certainty === CERTAIN ? RESTING_HEIGHT : DOUBT_HEIGHT;
+        const thickness = isKnown ? RESTING_HEIGHT : DOUBT_HEIGHT;
         addBox(boxes[0], x, floor - thickness, width, thickness);
         continue;
       }
@@ -229,7 +233,8 @@ function paintSpans(pen, row, at, top) {
       height += part;
       addBox(boxes[1 + i], x, floor - height, width, part);
     }
-    if (certainty === CERTAIN) continue;
+    if (certainty === RECOVERED) addBox(underlines, x, floor, width, RECOVERED_HEIGHT);
+    if (isKnown) continue;
     height = Math.max(height, DOUBT_HEIGHT);
     addBox(veils, x, floor - height, width, height);
     addBox(certainty === INFERRED ? hatches : dots, x, floor - height, width, height);
@@ -277,6 +282,66 @@ function paintMarks(pen, row, at, top) {
   }
 }
 
+/** @param {Pen} pen @param {number[]} from @param {number[]} to */
+function arrow(pen, [x0, y0], [x1, y1]) {
+  const angle = Math.atan2(y1 - y0, x1 - x0);
+  const barb = (/** @type {number} */ turn) => `${x1 - 7 * Math.cos(angle + turn)} ${y1 - 7 * Math.sin(angle + turn)}`;
+  pen.stroke(new Path2D(`M${x0} ${y0}L${x1} ${y1}`));
+  pen.fill(new Path2D(`M${x1} ${y1}L${barb(0.45)}L${barb(-0.45)}zM${x0 - 2} ${y0}a2 2 0 1 0 4 0a2 2 0 1 0-4 0`));
+}
+
+/**
+ * Arrows are drawn only where all of them can be.
+ * @param {import("./types").Picture} picture
+ */
+export function hasArrows({ rows }) {
+  const count = rows.reduce((sum, row) => sum + (row.wakeups ? row.wakeups.length : Infinity), 0);
+  return count > 0 && count <= ARROWS_MAX;
+}
+
+/**
+ * An arrow from each waker to the thread that it woke. That of the selected stretch is always drawn, and comes from
+ * the edge of the picture if its waker's row is out of sight.
+ * @param {Pen} pen @param {import("./types").Picture} picture @param {string[]} ids
+ * @param {(column: number) => number} at @param {{row: string, left: number, right: number} | null} picked
+ */
+function paintWakeups(pen, picture, ids, at, picked) {
+  const middle = (/** @type {number} */ index) => index * ROW_HEIGHT + BAR_TOP + BAR_HEIGHT / 2;
+  const showsAll = hasArrows(picture);
+  for (const row of picture.rows) {
+    const index = ids.indexOf(row.id);
+    for (const [first, end, waker] of (index >= 0 && row.wakeups) || []) {
+      const isPicked = picked && picked.row === row.id && at(end) > picked.left - 1.5 && at(end) < picked.right + 1.5;
+      const from = ids.indexOf(waker);
+      if (from === index || (!isPicked && (from < 0 || !showsAll))) continue;
+      pen.fillStyle = pen.strokeStyle = styleOf(isPicked ? "accent" : "text");
+      pen.lineWidth = isPicked ? 2 : 1;
+      pen.globalAlpha = isPicked ? 1 : 0.45;
+      const tip = middle(index) + ((from < index ? -1 : 1) * BAR_HEIGHT) / 2;
+      arrow(pen, [at(first) + 0.5, from < 0 ? 0 : middle(from)], [at(end) + 0.5, tip]);
+    }
+  }
+  pen.globalAlpha = 1;
+}
+
+/**
+ * A gap is red, unless its events were recovered.
+ * @param {{gaps: import("./types").Runs, recovered: import("./types").Runs}} runs
+ * @returns {Array<[number, number, string]>}
+ */
+function gapBands({ gaps, recovered }) {
+  /** @type {Array<[number, number, string]>} */
+  const bands = [];
+  let next = 0;
+  for (const [first, end] of gaps) {
+    let column = first;
+    for (; next < recovered.length && recovered[next][0] < end; column = recovered[next++][1])
+      bands.push([column, recovered[next][0], "bad"], [...recovered[next], "recovered"]);
+    bands.push([column, end, "bad"]);
+  }
+  return bands.filter(([first, end]) => first < end);
+}
+
 /**
  * The picture may be of another range than the view, while a new one is on its way. It is then stretched to fit.
  * @param {HTMLCanvasElement} canvas
@@ -292,14 +357,15 @@ export function paintRows(canvas, { view, width, height, ids, picture, highlight
   const left = xOf(view, width, picture.from_ns);
   const scale = (xOf(view, width, picture.to_ns) - left) / picture.width;
   const at = (/** @type {number} */ column) => Math.min(width + 9, Math.max(-9, Math.round(left + column * scale)));
-  for (const [first, end] of picture.gaps) fill(pen, "bad", [at(first), 0, at(end) - at(first), bottom], 0.06);
+  for (const [first, end, colour] of gapBands(picture))
+    fill(pen, colour, [at(first), 0, at(end) - at(first), bottom], 0.06);
   const peak = Math.max(...picture.rows.map((row) => Math.max(0, ...row.events)));
   for (const row of picture.rows) {
     const top = ids.indexOf(row.id) * ROW_HEIGHT;
     if (top < 0) continue;
-    for (const [first, end] of row.gaps) {
-      fill(pen, "bad", [at(first), top, at(end) - at(first), ROW_HEIGHT - 1], 0.16);
-      fill(pen, "bad", [at(first), top + ROW_HEIGHT - 3, at(end) - at(first), 2]);
+    for (const [first, end, colour] of gapBands(row)) {
+      fill(pen, colour, [at(first), top, at(end) - at(first), ROW_HEIGHT - 1], 0.16);
+      fill(pen, colour, [at(first), top + ROW_HEIGHT - 3, at(end) - at(first), 2]);
     }
     row.events.forEach((events, x) => {
       const tall = events && Math.max(2, (BAR_HEIGHT * events) / peak);
@@ -309,6 +375,9 @@ export function paintRows(canvas, { view, width, height, ids, picture, highlight
     paintLabels(pen, row, at, top, picture.names);
     paintMarks(pen, row, at, top);
   }
+  const [start, end] = highlight ? [highlight.from, highlight.to].map((time) => xOf(view, width, time)) : [];
+  const picked = highlight && highlight.row ? { row: highlight.row, left: start, right: end } : null;
+  paintWakeups(pen, picture, ids, at, picked);
   if (!highlight) return;
   const index = highlight.row ? ids.indexOf(highlight.row) : -1;
   const [x, y, wide, tall] = across(
@@ -332,9 +401,12 @@ export function paintSwatch(canvas, kind, state) {
   const pen = prepare(canvas, 20, 14);
   const box = [0, 1, 20, 12];
   if (kind === "inferred" || kind === "incoherences") return marker(pen, kind, 10, 2);
-  if (kind === "gap") {
-    fill(pen, "bad", box, 0.22);
-    fill(pen, "bad", [0, 11, 20, 2]);
+  if (kind === "wakeup") {
+    pen.fillStyle = pen.strokeStyle = styleOf("quiet");
+    arrow(pen, [2, 7], [20, 7]);
+  } else if (kind === "gap" || kind === "recovered") {
+    fill(pen, kind === "gap" ? "bad" : kind, box, 0.22);
+    fill(pen, kind === "gap" ? "bad" : kind, [0, 11, 20, 2]);
   } else if (kind === "state") {
     fill(pen, colourName(state), RESTING.includes(state) ? [0, 6, 20, RESTING_HEIGHT] : box);
   } else {

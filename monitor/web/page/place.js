@@ -3,7 +3,9 @@
 const DEFAULTS = {
   view: "overview",
   source: "",
-  last: "", // The overview's range.
+  last: "", // The range of the overview and of the latency view.
+  of: "", // What the latency view measures,
+  tid: "", // and its one thread.
   page: "", // Of the hosts.
   from: "",
   to: "",
@@ -14,12 +16,16 @@ const DEFAULTS = {
   busy_from: "", // The range by which the busiest rows are chosen. It stays put, so rows do not move during a zoom.
   busy_to: "",
   top: "", // The first row in sight.
-  pick: "", // What is selected: "gap", "loss", "repair" or "interval".
+  pick: "", // What is selected: "gap", "repair" or "interval", or "loss" or "thread" until that is found.
   id: "", // Its gap or row.
   at: "",
+  until: "", // The end of a stretch that may have several intervals.
 };
 
 /** @typedef {typeof DEFAULTS} Place */
+
+/** @type {Array<keyof Place>} */
+const NUMBERS = ["from", "to", "busy_from", "busy_to", "follow", "at", "until", "top", "page", "tid"];
 
 export const place = { ...DEFAULTS };
 let timer = 0;
@@ -32,7 +38,7 @@ export function readPlace() {
   for (const key of /** @type {Array<keyof Place>} */ (Object.keys(DEFAULTS))) {
     place[key] = query.get(key) || DEFAULTS[key];
   }
-  for (const key of /** @type {const} */ (["from", "to", "busy_from", "busy_to", "follow", "at", "top", "page"])) {
+  for (const key of NUMBERS) {
     if (!/^-?\d{1,19}$/.test(place[key])) place[key] = "";
   }
   if (place.pick && !place.at) place.pick = place.id = "";
@@ -45,6 +51,32 @@ export function readPlace() {
 export function link(to) {
   const members = Object.entries({ source: place.source, ...to }).filter(([, value]) => value !== "");
   return `#${new URLSearchParams(members.map(([key, value]) => [key, String(value)]))}`;
+}
+
+/**
+ * A link that keeps the rows as they are, and lets the range fit what it leads to.
+ * @param {Partial<Place>} to
+ */
+export function jump(to) {
+  return link({ ...place, from: "", to: "", follow: "", ...to });
+}
+
+/** @param {{id: string, begin_ns: bigint}} gap */
+export function gapPlace(gap) {
+  return { pick: "gap", id: gap.id, at: String(gap.begin_ns), until: "" };
+}
+
+/** @param {{row: {id: string}, time_ns: bigint}} finding */
+export function repairPlace(finding) {
+  return { pick: "repair", id: finding.row.id, at: String(finding.time_ns), until: "" };
+}
+
+/**
+ * The interval of a row at a time, or the stretch from then until another.
+ * @param {string} row @param {bigint} at @param {bigint | ""} until
+ */
+export function spanPlace(row, at, until = "") {
+  return { pick: "interval", id: row, at: String(at), until: String(until) };
 }
 
 /**

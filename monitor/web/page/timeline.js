@@ -1,11 +1,12 @@
 // The timeline: its range, the rows in sight, and what is selected. Only those rows are fetched.
 
 import { get, oneAtATime, records } from "./api.js";
-import { explain, gapPlace, jump, placeOfClick, placeOfLoss, repairPlace } from "./details.js";
+import { explain, placeOfClick, placeOfLoss, placeOfThread } from "./details.js";
 import { byId, el, show, tag } from "./dom.js";
 import { watchGestures } from "./gestures.js";
-import { ROW_HEIGHT, forgetStyles, groupByLook, paintAxis, paintRows, paintSwatch, setStates, xOf } from "./paint.js";
-import { move, place } from "./place.js";
+import { RECOVERED, ROW_HEIGHT, forgetStyles, groupByLook, hasArrows, setStates, xOf } from "./paint.js";
+import { paintAxis, paintRows, paintSwatch } from "./paint.js";
+import { gapPlace, jump, move, place, repairPlace } from "./place.js";
 import * as words from "./words.js";
 
 /** @typedef {import("./paint.js").View} View */
@@ -113,11 +114,15 @@ function showLegend() {
   const entries = [
     ...groupByLook(states).map((alike) => ["state", alike.join(", "), alike[0]]),
     ...(rows.some((row) => row.events.length) ? [["events", "events read"]] : []),
+    ...(rows.some((row) => row.recovered.length || row.spans.some((span) => span[2] === RECOVERED))
+      ? [["recovered", "recovered"]]
+      : []),
     ["hatch", "inferred"],
     ["dots", "unknown"],
     ["gap", "gap"],
     ["incoherences", "incoherence"],
     ["inferred", "inferred event"],
+    ...(picture && hasArrows(picture) ? [["wakeup", "wake-up"]] : []),
   ];
   const key = `${document.documentElement.dataset.theme} ${entries}`;
   if (byId("legend").dataset.key === key) return;
@@ -247,14 +252,14 @@ async function reveal(row, model) {
   if (index !== null) move({ top: index < room ? "" : String(index - Math.floor(room / 3)) });
 }
 
-const picked = () => place.pick && place.id && [place.source, place.pick, place.id, place.at].join();
+const picked = () => place.pick && place.id && [place.source, place.pick, place.id, place.at, place.until].join();
 
 /** The selection can change during any wait. Another load then follows this one. */
 async function loadDetails() {
-  if (place.pick === "loss") {
-    const [asked, gap] = [picked(), await placeOfLoss()];
+  if (place.pick === "loss" || place.pick === "thread") {
+    const [asked, found] = [picked(), await (place.pick === "loss" ? placeOfLoss() : placeOfThread())];
     if (picked() !== asked) return;
-    move(gap);
+    move(found);
   }
   const key = picked();
   const isNew = key !== explained;
@@ -398,7 +403,7 @@ async function selectRow(by) {
   const row = index < 0 ? rowsInSight()[0] : listing.rows[index + by];
   if (!row) return;
   setRange(view().from, view().to);
-  move({ pick: "interval", id: row.id, at });
+  move({ pick: "interval", id: row.id, at, until: "" });
   await reveal(row.id, row.model);
   update();
 }
@@ -409,7 +414,7 @@ function selectInterval(isForward) {
   const at = isForward ? highlight.to : highlight.from - 1n;
   const { from, to } = view();
   if (at < from || at >= to) setRange(at - (to - from) / 2n, at + (to - from) / 2n);
-  change({ at: String(at) });
+  change({ at: String(at), until: "" });
 }
 
 /** Zooms around what is selected, if it is in sight. */

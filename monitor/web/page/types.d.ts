@@ -7,7 +7,7 @@ export interface Source extends Counts {
   source: string;
   state: "live" | "importing" | "ended";
   begin_ns: bigint | null; end_ns: bigint | null; updated_ns: bigint | null; detail_from_ns: bigint | null;
-  incoherences: number; inferred: number; alerts_firing: number;
+  events_recovered: number; gaps_recovered: number; incoherences: number; inferred: number; alerts_firing: number;
   complete: boolean; silent: boolean; watched: boolean | null; losing: boolean; utc_offset_s: number;
   doubts: string[];
 }
@@ -26,6 +26,7 @@ export interface Stream extends Omit<Counts, "events"> {
 export interface Alert {
   id: string; source: string; rule: string; status: string; severity: string; time: string; message: string;
   begin_ns: bigint | null; end_ns: bigint | null; gaps: string[] | null; cpus: number[] | null;
+  tids: number[] | null; explanation?: Explanation | null;
 }
 
 export interface Busy { name: string; events: number; share: number }
@@ -45,10 +46,13 @@ export type Runs = Array<[number, number]>;
 export interface Drawn {
   id: string; blurred: boolean; states: string[]; spans: number[][]; events: number[];
   labels: Array<[number, number, string, string | null, number | null, string]>;
-  gaps: Runs; incoherences: Runs | null; inferred: Runs | null;
+  wakeups: Array<[number, number, string]> | null;
+  gaps: Runs; recovered: Runs; incoherences: Runs | null; inferred: Runs | null;
 }
 
-export interface Picture extends Range { width: number; names: Record<string, string | null>; gaps: Runs; rows: Drawn[] }
+export interface Picture extends Range {
+  width: number; names: Record<string, string | null>; gaps: Runs; recovered: Runs; rows: Drawn[];
+}
 
 export interface Gap {
   type: "gap"; id: string; channel: string | null; cpu: number | null; cause: string; rise: string | null;
@@ -69,7 +73,35 @@ export interface Interval {
   certainty: string; confidence: number | null; state_words: string;
 }
 
-export interface Records { gap: Gap; incoherence: Incoherence; inferred: Inferred; interval: Interval }
+export interface Records {
+  gap: Gap; recovery: { result: string }; incoherence: Incoherence; inferred: Inferred; interval: Interval;
+}
+
+export interface Part { duration_ns: bigint; certainty: string; text: string; path?: Part[] | null }
+
+export interface Explanation {
+  begin_ns: bigint; end_ns: bigint; certainty: string; summary: string; parts: Part[];
+  gaps: Array<{ id: string; cpu: number | null; begin_ns: bigint }>;
+}
+
+export interface Why {
+  explanation: Explanation; waker: { words: string; time_ns: bigint; certainty: string; row: Row } | null;
+}
+
+export interface Bounds { min: number; estimate: number; max: number | null }
+export interface Measured {
+  of: string; tid: number | null; comm: string | null; name: string | null; key: string | null; state: string | null;
+  number: number | null; cpu: number | null;
+}
+
+export interface Stats extends Measured {
+  count: Bounds; p50_ns: Bounds; p90_ns: Bounds; p99_ns: Bounds; max_ns: Bounds;
+  histogram: Array<{ from_ns: bigint; to_ns: bigint; count: Bounds }>;
+}
+
+export interface Slow extends Measured {
+  begin_ns: bigint; end_ns: bigint; duration_ns: Bounds; certainty: string; row: Row | null;
+}
 
 export interface Api {
   sources: Sources;
@@ -79,7 +111,15 @@ export interface Api {
   advice: { advice: Array<{ advice: Advice | null }> };
   rows: { total: number; found: number | null; models: string[]; states: string[]; rows: Row[] };
   timeline: Picture;
+  repair: { incoherence: Incoherence | null; inferred: Inferred[]; gap: Gap | null };
+  why: Why;
+  stats: Range & { cut: boolean; stats: Stats[]; slowest: Slow[]; notes: string[] };
   records: { cut: boolean; records: unknown[] };
+}
+
+// What the panel beside the timeline shows.
+export interface Details {
+  title: string; body: Array<import("./dom.js").Child>; highlight: import("./paint.js").Highlight | null; model?: string;
 }
 
 // What main.js tells the views.

@@ -98,6 +98,16 @@ export function clock(ns, decimals = 3) {
 }
 
 /** @param {bigint} ns */
+export function exact(ns) {
+  return clock(ns, 9);
+}
+
+/** @param {string} text */
+export function capital(text) {
+  return text[0].toUpperCase() + text.slice(1);
+}
+
+/** @param {bigint} ns */
 export function day(ns) {
   const at = toDate(ns);
   return twoDigits([at.getUTCFullYear(), at.getUTCMonth() + 1, at.getUTCDate()], "-");
@@ -140,6 +150,11 @@ export function lostShare({ events, events_lost: missing, packets_lost: packets 
   if (!missing) return packets ? "unknown" : "0%";
   if (events === null) return "unknown";
   return (packets ? "over " : "") + percent(missing / (Number(missing) + Number(events)));
+}
+
+/** @param {import("./types").Source} source */
+export function isWhollyRecovered({ gaps, gaps_recovered: recovered }) {
+  return gaps > 0 && recovered === gaps;
 }
 
 /**
