@@ -12,6 +12,8 @@ const struct gw_example gw_examples[] = {
     { GW_FOR_WATCH, true, "Follow every live session of the relay on this host", "watch net://localhost" },
     { GW_FOR_WATCH, false, "Keep the timeline, and post alerts to Slack",
       "watch net://localhost --store night.db --slack https://hooks.slack.com/services/SECRET" },
+    { GW_FOR_WATCH, false, "On the traced host, get lost scheduler events back",
+      "watch net://localhost --recover scheduler" },
 #ifdef GW_HAS_WEB
     { GW_FOR_WATCH, false, "Show it in a browser, and serve metrics", "watch net://localhost --listen 9464" },
 #endif
@@ -20,6 +22,8 @@ const struct gw_example gw_examples[] = {
       "analyze ~/lttng-traces/night --from 03:12:00 --to 03:12:30 --max-loss 0.1%" },
     { GW_FOR_ANALYZE, false, "Keep the timeline, for query, export and serve",
       "analyze ~/lttng-traces/night --store night.db" },
+    { GW_FOR_ANALYZE, false, "Fill its gaps from a flight recorder's snapshots",
+      "analyze ~/lttng-traces/night --recorder ~/lttng-traces/snapshots" },
     { GW_FOR_EVAL, false, "See how far repairs of your workload can be trusted", "eval ~/lttng-traces/lossless" },
     { GW_FOR_LIST, false, "See what the relay on this host offers", "list net://localhost" },
     { GW_FOR_CHECK_CONFIG, false, "Check before a restart or a SIGHUP", "check-config /etc/gapwatch/gapwatch.yaml" },
@@ -66,6 +70,7 @@ static const struct group {
     { "Output and the log", GW_FOR_ANALYSES | GW_FOR_COLLECT, { "records", "comm", "tid", "output*" } },
     { "The store", ANY_COMMAND, { "store-*", "relay-dir" } },
     { "Models and repair", GW_FOR_ANALYSES | GW_FOR_REPAIR, { "model", "strategy", "partial", "horizon", "period" } },
+    { "Getting lost events back", ANY_COMMAND, { "recover*", "recorder" } },
     { "The session daemon", ANY_COMMAND, { "*counters", "no-sessiond", "tracing-group", "*statedump*" } },
     { "The web page", GW_FOR_SERVICES, { "token-file", "allow-host" } },
     { "A fleet", ANY_COMMAND, { "publish*", "host-name", "heartbeat", "share", "bus*" } },

@@ -23,17 +23,17 @@ static const char description[] =
     "the file given with \\fB\\-\\-config\\fR, where a dot in the key stands for nesting.\n"
     ".SH COMMANDS\n";
 
-static const char tail[] =
-    ".SH EXIT STATUS\n"
-    ".TP\n.B 0\nThe verdict is clean, the loss is within \\fB\\-\\-max\\-loss\\fR, or a signal stopped \\fBwatch\\fR.\n"
-    ".TP\n.B 1\nThe verdict is damaged or unverifiable.\n"
-    ".TP\n.B 2\nBad usage, input that could not be read in full, or output that was lost.\n"
-    ".SH FILES\n"
-    ".TP\n.I " GW_SYSCONFDIR "/gapwatch/gapwatch.yaml\nThe configuration of gapwatch.service.\n"
-    ".TP\n.I " GW_DATADIR "/gapwatch/models/\nModels for \\fB\\-\\-model\\fR.\n"
-    ".TP\n.I " GW_DATADIR "/doc/gapwatch/\nThe manual. Start with README.md.\n"
-    ".SH SEE ALSO\n"
-    ".BR lttng (1),\n.BR lttng\\-relayd (8),\n.BR babeltrace2 (1)\n";
+static const char tail[] = ".SH EXIT STATUS\n"
+                           ".TP\n.B 0\nThe verdict is clean, the loss is within \\fB\\-\\-max\\-loss\\fR or wholly "
+                           "recovered, or a signal stopped \\fBwatch\\fR.\n"
+                           ".TP\n.B 1\nThe verdict is damaged or unverifiable.\n"
+                           ".TP\n.B 2\nBad usage, input that could not be read in full, or output that was lost.\n"
+                           ".SH FILES\n"
+                           ".TP\n.I " GW_SYSCONFDIR "/gapwatch/gapwatch.yaml\nThe configuration of gapwatch.service.\n"
+                           ".TP\n.I " GW_DATADIR "/gapwatch/models/\nModels for \\fB\\-\\-model\\fR.\n"
+                           ".TP\n.I " GW_DATADIR "/doc/gapwatch/\nThe manual. Start with README.md.\n"
+                           ".SH SEE ALSO\n"
+                           ".BR lttng (1),\n.BR lttng\\-relayd (8),\n.BR babeltrace2 (1)\n";
 
 /* Help is wrapped for a terminal. A line that starts with a space, or follows a full stop, starts a line here too. */
 static void print_text(const char *text)
