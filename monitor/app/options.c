@@ -97,6 +97,7 @@ const struct gw_owner gw_owners[] = {
     OWNER(gw_control_declaration, control),
     OWNER(gw_query_declaration, query),
     OWNER(gw_export_declaration, exports),
+    OWNER(gw_why_declaration, why),
 #ifdef GW_HAS_WEB
     OWNER(gw_web_declaration, web),
 #endif

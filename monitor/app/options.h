@@ -4,6 +4,7 @@
 #include "monitor/alert/settings.h"
 #include "monitor/analysis/settings.h"
 #include "monitor/answers/settings.h"
+#include "monitor/answers/why/settings.h"
 #include "monitor/export/settings.h"
 #include "monitor/fleet/settings.h"
 #include "monitor/notify/settings.h"
@@ -32,6 +33,7 @@ struct gw_options {
     struct gw_control_settings control;
     struct gw_query_settings query;
     struct gw_export_settings exports;
+    struct gw_why_settings why;
     struct gw_web_settings web;
     struct gw_top_settings top;
     struct gw_fleet_settings fleet;

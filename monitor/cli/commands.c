@@ -92,6 +92,10 @@ const struct gw_command gw_commands[] = {
       "removes what it made. It traces the kernel's scheduler, interrupts and system calls, and the user-space events\n"
       "of --userspace and of each --model.\n\n",
       GW_FOR_RECORD, gw_record },
+    { "why", "INPUT", "Explain why a thread was late.",
+      "INPUT is a store or a trace folder. It splits the worst wake-up latency, the wait at one time, or any span of\n"
+      "a thread into what it was spent on, and follows each sleep to what was really awaited.\n\n",
+      GW_FOR_WHY, gw_why },
     { "query", "STORE", "Show stored records, or answer a question about them.",
       "It shows sources, gaps, incoherences, alerts and summaries. Choosing a thread, CPU, model or certainty\n"
       "shows the timeline too. A time of day is the latest one that the store has.\n\n",

@@ -6,6 +6,7 @@
 
 enum gw_exit_status gw_analyze(struct gw_options *options);
 enum gw_exit_status gw_watch(struct gw_options *options);
+enum gw_exit_status gw_why(struct gw_options *options);
 enum gw_exit_status gw_eval(struct gw_options *options);
 enum gw_exit_status gw_list(struct gw_options *options);
 enum gw_exit_status gw_watch_counters(struct gw_options *options);

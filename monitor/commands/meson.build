@@ -12,6 +12,7 @@ monitor_sources += files(
   'test_alert.c',
   'trial.c',
   'watch.c',
+  'why.c',
 )
 if 'fleet' in features
   monitor_sources += files('collect.c')

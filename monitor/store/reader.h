@@ -56,6 +56,9 @@ int gw_store_read(struct gw_store_reader *reader, const struct gw_filter *filter
 int gw_store_repair(struct gw_store_reader *reader, const struct gw_origin *origin,
                     const struct gw_incoherence *incoherence, gw_stored_fn *on_record, void *ctx, struct gw_error *err);
 
+/* How much of the timeline the reader has gone through so far, as a measure of its work. */
+uint64_t gw_store_bytes_read(const struct gw_store_reader *reader);
+
 enum gw_stored_state {
     GW_STORED_LIVE,      /* It is being watched, or was when gapwatch stopped. */
     GW_STORED_IMPORTING, /* The same, for `analyze`. */

@@ -60,6 +60,9 @@ static int give(struct answer *answer, const struct gw_why_span *span, const str
     explanation.state = chosen->state;
     explanation.name = chosen->name;
     explanation.possible_ns = chosen->possible_ns;
+    explanation.is_stay_inferred = chosen->is_stay_inferred;
+    if (chosen->is_stay_inferred)
+        explanation.certainty = gw_least_certain(explanation.certainty, GW_INFERRED);
     if (rc == 0 && !explanation.trace)
         gw_say("no kernel trace of that host has sched_switch at that time, so the cause is unknown");
     if (rc == 0 && query->output->is_json) {
@@ -130,17 +133,23 @@ static int fail_to_find(const struct answer *answer, const struct gw_filter *fil
     if (!wants_worst(answer->settings, answer->query->selection))
         return GW_FAIL(err, "the trace does not show %s%s", name_threads(filter).text, then);
     if (is_of_threads)
-        return GW_FAIL(err, "the trace does not show %s being woken from a sleep%s; --from and --to explain any span",
+        return GW_FAIL(err, "the trace has no sched_wakeup that ends a sleep of %s%s; --from and --to explain any span",
                        name_threads(filter).text, then);
     return GW_FAIL(err, "no finished stay in %s matches%s", filter->model, then);
 }
 
+struct bound {
+    int64_t doubted_ns, possible_ns;
+};
+
+/* A thread's own bound counts its first run too, which can hide a lower bound on its wake-ups. */
 static bool take_possible(void *ctx, const struct gw_stored *stored)
 {
     const struct gw_thread_totals *totals = stored->record;
-    int64_t *possible_ns = ctx;
-    if (totals->latency_possible_ns > totals->latency_certain_ns)
-        *possible_ns = GW_MAX(*possible_ns, totals->latency_possible_ns);
+    struct bound *bound = ctx;
+    const int64_t ns = totals->latency_possible_ns;
+    bound->possible_ns =
+        GW_MAX(bound->possible_ns, ns > totals->latency_certain_ns ? ns : GW_MIN(ns, bound->doubted_ns));
     return true;
 }
 
@@ -153,13 +162,16 @@ static int explain_worst(struct answer *answer, struct gw_filter filter, struct 
         return -1;
     if (!found.span.source)
         return fail_to_find(answer, &filter, err);
-    struct gw_explanation chosen = { .of = settings->of ? settings->of : "wakeup", found.state, found.name };
+    struct gw_explanation chosen = {
+        .of = settings->of ? settings->of : "wakeup", found.state, found.name, !found.is_known
+    };
+    struct bound bound = { found.doubted_ns };
     filter.records = 1U << GW_OUT_THREAD;
     filter.model = NULL;
     if (is_of_wakeups(settings) && !is_instant(answer->query) &&
-        gw_store_read(answer->query->store, &filter, take_possible, &chosen.possible_ns, err) < 0)
+        gw_store_read(answer->query->store, &filter, take_possible, &bound, err) < 0)
         return -1;
-    chosen.possible_ns = chosen.possible_ns > found.span.end_ns - found.span.begin_ns ? chosen.possible_ns : 0;
+    chosen.possible_ns = bound.possible_ns > found.span.end_ns - found.span.begin_ns ? bound.possible_ns : 0;
     return give(answer, &found.span, &chosen, err);
 }
 

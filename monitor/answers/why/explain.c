@@ -7,12 +7,22 @@
 #include <stdlib.h>
 
 #define PIECES_MAX 4096 /* Of one wait. */
+#define ROUND_GROWTH 16
+
+/* A stretch of one of the thread's own sleeps. */
+struct sleep {
+    struct gw_span span;
+    uint32_t index; /* Of its part. */
+    struct gw_part_of_span part;
+};
 
 struct walk {
     struct gw_lanes lanes;
     struct gw_explanation *explanation;
     struct gw_parts parts;
     struct gw_spans doubts; /* Of the pieces on the way that are not certain. */
+    GW_VECTOR(struct sleep) sleeps;
+    uint64_t work_max;
     int64_t longest_sleep_ns;
     bool starts_at_wakeup;
     uint32_t within; /* The blocked part whose path is being walked, or GW_NONE. */
@@ -39,7 +49,7 @@ static uint32_t add(struct walk *walk, struct gw_part_of_span part, struct gw_sp
 
 static bool is_spent(struct walk *walk)
 {
-    return walk->explanation->is_abridged |= walk->lanes.steps > walk->lanes.input->steps_max;
+    return walk->explanation->is_abridged |= walk->lanes.work > walk->work_max;
 }
 
 /* The piece that a span starts in. The span is cut at its end. */
@@ -128,6 +138,8 @@ static void walk_wait(struct walk *walk, int64_t tid, const struct gw_piece *wai
         causes->target_cpu != GW_NONE && (migrates || next_cpu == GW_NONE || next_cpu == causes->target_cpu);
     uint32_t cpu = causes->target_cpu != GW_NONE || causes->migration_count ? causes->target_cpu : next_cpu;
     enum gw_certainty in_queue = is_placed || cpu == GW_NONE ? certainty : gw_least_certain(certainty, GW_INFERRED);
+    if (causes->target_cpu == GW_NONE)
+        gw_spans_add(&walk->doubts, (struct gw_span){ wait->begin_ns - 1, wait->begin_ns });
     for (size_t i = 0; i < causes->migration_count; i++) {
         const int64_t moved_ns = GW_CLAMP(causes->migrations[i].time_ns, span.begin_ns, span.end_ns);
         /* The last one that is kept may stand for several. */
@@ -183,18 +195,17 @@ static void walk_sleep(struct walk *walk, int64_t tid, const struct gw_piece *sl
         gw_spans_add(&walk->doubts, (struct gw_span){ sleep->end_ns, GW_MAX(sleep->end_ns, woken_by.waker.time_ns) });
     for (struct gw_span span = whole; span.begin_ns < whole.end_ns;
          span = (struct gw_span){ span.end_ns, whole.end_ns }) {
-        const struct gw_piece call = look(walk, GW_MODEL_SYSCALL, tid, &span);
+        const struct gw_piece call = is_spent(walk) ? (struct gw_piece){ 0 } : look(walk, GW_MODEL_SYSCALL, tid, &span);
         struct gw_part_of_span part = part_of(GW_PART_BLOCKED, certainty, GW_NONE);
         part.woken_by = woken_by;
         if (call.state == GW_INSIDE && call.name) {
             part.call = call.name;
             part.certainty = gw_least_certain(certainty, call.certainty);
         }
-        if (!walk->depth)
-            walk->within = add(walk, part, span);
-        follow(walk, part, span);
-        if (!walk->depth)
-            walk->within = GW_NONE;
+        if (walk->depth)
+            follow(walk, part, span);
+        else
+            *GW_PUSH(walk->sleeps) = (struct sleep){ span, add(walk, part, span), part };
     }
 }
 
@@ -202,12 +213,12 @@ static void walk_sleep(struct walk *walk, int64_t tid, const struct gw_piece *sl
 static void walk_absence(struct walk *walk, int64_t tid, const struct gw_piece *absence, struct gw_span span,
                          enum gw_certainty certainty, const struct gw_waker *acts)
 {
-    const struct gw_piece next = gw_lanes_at(&walk->lanes, GW_MODEL_THREAD, tid, absence->end_ns);
+    const struct gw_piece next = acts ? gw_lanes_first(&walk->lanes, tid, absence->end_ns, acts->time_ns) : *absence;
     if (acts && next.wait == GW_WAIT_FIRST_RUN && next.causes.waker.kind) {
         struct gw_part_of_span unborn = part_of(GW_PART_BLOCKED, certainty, GW_NONE);
         unborn.woken_by = gw_waker_of_wait(&walk->lanes, tid, &next);
         follow(walk, unborn, span);
-    } else if (acts && next.is_absent && acts->time_ns <= absence->end_ns) {
+    } else if (acts && next.is_absent) {
         /* While a trace is being read, the interval that a thread is in has not been given out yet. */
         const struct gw_piece last = gw_lanes_at(&walk->lanes, GW_MODEL_THREAD, tid, span.begin_ns - 1);
         const bool has_begun = last.state == GW_RUNNABLE && last.edges & GW_STAY_ENDS;
@@ -234,6 +245,10 @@ static void walk_thread(struct walk *walk, int64_t tid, struct gw_span whole, en
 {
     for (struct gw_span span = whole; span.begin_ns < whole.end_ns;
          span = (struct gw_span){ span.end_ns, whole.end_ns }) {
+        if (walk->depth && is_spent(walk)) {
+            add(walk, part_of(GW_PART_OTHER, inherited, GW_NONE), span);
+            continue;
+        }
         const struct gw_piece piece = look(walk, GW_MODEL_THREAD, tid, &span);
         const enum gw_certainty certainty = gw_least_certain(inherited, piece.certainty);
         if (!walk->depth)
@@ -249,6 +264,35 @@ static void walk_thread(struct walk *walk, int64_t tid, struct gw_span whole, en
         else
             add(walk, part_of(GW_PART_UNKNOWN, GW_UNKNOWN, GW_NONE), span);
     }
+}
+
+static int by_length(const void *left, const void *right)
+{
+    const struct gw_span a = ((const struct sleep *)left)->span, b = ((const struct sleep *)right)->span;
+    return gw_span_ns(a) != gw_span_ns(b) ? GW_ORDER(gw_span_ns(b), gw_span_ns(a)) : GW_ORDER(a.begin_ns, b.begin_ns);
+}
+
+static int by_time(const void *left, const void *right)
+{
+    return GW_ORDER(((const struct sleep *)left)->span.begin_ns, ((const struct sleep *)right)->span.begin_ns);
+}
+
+/* The longest go first, in case the work runs out. Each round is in order of time, which reads the least. */
+static void follow_sleeps(struct walk *walk)
+{
+    struct sleep *sleeps = walk->sleeps.at;
+    const size_t count = walk->sleeps.len;
+    if (count)
+        qsort(sleeps, count, sizeof *sleeps, by_length);
+    for (size_t first = 0, end; first < count; first = end) {
+        end = GW_MIN(ROUND_GROWTH * (first + 1), count);
+        qsort(sleeps + first, end - first, sizeof *sleeps, by_time);
+        for (const struct sleep *sleep = sleeps + first; sleep < sleeps + end; sleep++) {
+            walk->within = sleep->index;
+            follow(walk, sleep->part, sleep->span);
+        }
+    }
+    free(sleeps);
 }
 
 static bool add_gap(void *ctx, const struct gw_stored *stored)
@@ -299,17 +343,24 @@ int gw_explain(const struct gw_why_input *input, const struct gw_why_span *span,
     explanation->source = gw_arena_strdup(&explanation->arena, span->source);
     if (span->begin_ns <= GW_TIME_MIN || span->end_ns < span->begin_ns || span->end_ns >= GW_TIME_MAX)
         return GW_FAIL(err, "a span must begin before it ends");
+    if (input->store && gw_store_hold(input->store, err) < 0)
+        return -1;
     struct walk walk = { { input, explanation->source, NULL, span->end_ns, err, &explanation->arena },
                          explanation,
+                         .work_max = input->work_max * 2 / 3,
                          .within = GW_NONE };
     const enum gw_certainty certainty = gw_host_find(&walk.lanes, span, &explanation->tid);
     explanation->source = walk.lanes.source;
     explanation->trace = walk.lanes.trace;
     walk_thread(&walk, explanation->tid, (struct gw_span){ span->begin_ns, span->end_ns }, certainty, NULL);
+    walk.work_max = GW_MAX(input->work_max, walk.lanes.work + input->work_max / 3);
+    follow_sleeps(&walk);
     find_gaps(&walk);
     gw_parts_close(&walk.parts, explanation);
     free(walk.doubts.at);
     gw_lanes_fini(&walk.lanes);
+    if (input->store)
+        gw_store_release(input->store);
     return walk.lanes.has_failed ? -1 : 0;
 }
 

@@ -30,8 +30,7 @@ char *gw_host_pattern(const char *source)
 static void read_input(struct gw_lanes *lanes, struct gw_filter filter, gw_stored_fn *on_record, void *ctx)
 {
     filter.records = 1U << GW_OUT_INTERVAL;
-    if (!lanes->has_failed)
-        lanes->has_failed = lanes->input->read(lanes->input->ctx, &filter, on_record, ctx, lanes->err) < 0;
+    gw_lanes_read_any(lanes, &filter, on_record, ctx);
 }
 
 static bool take_origin(void *ctx, const struct gw_stored *stored)

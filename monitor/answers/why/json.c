@@ -50,7 +50,7 @@ static const char *awaited_in(const struct gw_part_of_span *part)
 
 static void put_chain(struct gw_text *out, const struct gw_part_of_span *part)
 {
-    gw_json_name(out, GW_KEY("awaited"), part->cause == GW_PART_OTHER ? NULL : awaited_in(part));
+    gw_json_name(out, GW_KEY("awaited"), part->cause == GW_PART_OTHER && !part->chain_len ? NULL : awaited_in(part));
     gw_text_put(out, GW_KEY("chain") "[");
     for (size_t i = 0; i < part->chain_len; i++) {
         gw_json_int(out, i ? ",{\"tid\":" : "{\"tid\":", part->chain[i].tid);

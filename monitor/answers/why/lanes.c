@@ -6,6 +6,8 @@
 #define BATCH_MIN 64
 #define BATCH_MAX 8192
 #define PIECES_MAX 262144 /* In all lanes. Past it they are dropped, and read again if need be. */
+#define WORK_PER_READ 400
+#define BYTES_PER_WORK 40
 
 struct gw_loaded_lane {
     GW_VECTOR(struct gw_piece) pieces;
@@ -32,13 +34,28 @@ static bool pass_own(void *ctx, const struct gw_stored *stored)
     return strcmp(stored->origin->source, passing->source) != 0 || passing->on_record(passing->ctx, stored);
 }
 
+void gw_lanes_read_any(struct gw_lanes *lanes, const struct gw_filter *filter, gw_stored_fn *on_record, void *ctx)
+{
+    struct gw_store_reader *store = lanes->input->store;
+    if (lanes->has_failed)
+        return;
+    lanes->work += WORK_PER_READ;
+    if (!store) {
+        gw_recent_read(lanes->input->recent, filter, on_record, ctx);
+        return;
+    }
+    const uint64_t bytes = gw_store_bytes_read(store);
+    lanes->has_failed = gw_store_read(store, filter, on_record, ctx, lanes->err) < 0;
+    lanes->work += (gw_store_bytes_read(store) - bytes) / BYTES_PER_WORK;
+}
+
 void gw_lanes_read(struct gw_lanes *lanes, struct gw_filter filter, gw_stored_fn *on_record, void *ctx)
 {
     struct passing passing = { lanes->source, on_record, ctx };
     filter.source = lanes->source;
     filter.trace = lanes->trace;
-    if (!lanes->has_failed && lanes->trace)
-        lanes->has_failed = lanes->input->read(lanes->input->ctx, &filter, pass_own, &passing, lanes->err) < 0;
+    if (lanes->trace)
+        gw_lanes_read_any(lanes, &filter, pass_own, &passing);
 }
 
 /* Equal texts get one address. */
@@ -121,7 +138,7 @@ static void load(struct gw_lanes *lanes, struct gw_loaded_lane *lane, enum gw_ke
     const uint32_t cpu = (uint32_t)id;
     lanes->piece_count -= lane->pieces.len;
     lane->pieces.len = 0;
-    lane->batch = GW_CLAMP(2 * lane->batch, BATCH_MIN, BATCH_MAX);
+    lane->batch = GW_CLAMP(time_ns == lane->to_ns ? 4 * lane->batch : lane->batch / 2, BATCH_MIN, BATCH_MAX);
     lane->from_ns = time_ns;
     lane->to_ns = GW_MAX(lanes->until_ns, time_ns) + 1;
     gw_lanes_read(lanes,
@@ -135,6 +152,7 @@ static void load(struct gw_lanes *lanes, struct gw_loaded_lane *lane, enum gw_ke
                                       .cpu_count = !is_of_thread },
                   add_piece, &(struct loading){ lanes, lane, &gw_kernel_machines[model] });
     lanes->piece_count += lane->pieces.len;
+    lanes->work += lane->pieces.len;
     if (lane->pieces.len) {
         lane->from_ns = GW_MIN(lane->from_ns, lane->pieces.at[0].begin_ns);
         lane->to_ns = GW_MAX(lane->to_ns, lane->pieces.at[lane->pieces.len - 1].end_ns);
@@ -151,7 +169,7 @@ struct gw_piece gw_lanes_at(struct gw_lanes *lanes, enum gw_kernel_model model, 
     struct gw_loaded_lane *lane = &lanes->list.at[gw_map_get(&lanes->index_of_lane, key)];
     if (time_ns < lane->from_ns || time_ns >= lane->to_ns)
         load(lanes, lane, model, id, time_ns);
-    lanes->steps++;
+    lanes->work++;
     size_t low = 0;
     for (size_t high = lane->pieces.len; low < high;) {
         const size_t middle = low + (high - low) / 2;
@@ -172,6 +190,17 @@ struct gw_piece gw_lanes_at(struct gw_lanes *lanes, enum gw_kernel_model model, 
                               .causes = GW_NO_CAUSES };
 }
 
+struct gw_piece gw_lanes_first(struct gw_lanes *lanes, int64_t tid, int64_t from_ns, int64_t to_ns)
+{
+    const int64_t until_ns = lanes->until_ns;
+    lanes->until_ns = GW_MAX(until_ns, to_ns);
+    struct gw_piece piece = gw_lanes_at(lanes, GW_MODEL_THREAD, tid, from_ns);
+    while (piece.is_absent && piece.end_ns <= to_ns)
+        piece = gw_lanes_at(lanes, GW_MODEL_THREAD, tid, piece.end_ns);
+    lanes->until_ns = until_ns;
+    return piece;
+}
+
 void gw_lanes_fini(struct gw_lanes *lanes)
 {
     drop_pieces(lanes);
@@ -179,28 +208,4 @@ void gw_lanes_fini(struct gw_lanes *lanes)
     free(lanes->texts.at);
     gw_map_fini(&lanes->index_of_lane);
     gw_map_fini(&lanes->text_of_hash);
-}
-
-static int read_store(void *ctx, const struct gw_filter *filter, gw_stored_fn *on_record, void *record_ctx,
-                      struct gw_error *err)
-{
-    return gw_store_read(ctx, filter, on_record, record_ctx, err);
-}
-
-struct gw_why_input gw_why_store(struct gw_store_reader *reader)
-{
-    return (struct gw_why_input){ reader, read_store, .steps_max = 2000000 };
-}
-
-static int read_recent(void *ctx, const struct gw_filter *filter, gw_stored_fn *on_record, void *record_ctx,
-                       struct gw_error *err)
-{
-    (void)err;
-    gw_recent_read(ctx, filter, on_record, record_ctx);
-    return 0;
-}
-
-struct gw_why_input gw_why_recent(struct gw_recent *recent)
-{
-    return (struct gw_why_input){ recent, read_recent, .steps_max = 20000 };
 }

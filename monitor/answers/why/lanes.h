@@ -28,7 +28,7 @@ struct gw_lanes {
     struct gw_arena *arena;
 
     bool has_failed;
-    uint64_t steps;
+    uint64_t work;
     GW_VECTOR(struct gw_loaded_lane) list;
     struct gw_map index_of_lane, text_of_hash;
     GW_VECTOR(const char *) texts;
@@ -38,7 +38,11 @@ struct gw_lanes {
 /* The piece that holds an instant. `id` is a thread's or a CPU's, as the model has it. */
 struct gw_piece gw_lanes_at(struct gw_lanes *lanes, enum gw_kernel_model model, int64_t id, int64_t time_ns);
 
-/* Reads with a filter, held to the lanes' trace. */
+/* A thread's first piece that holds any time from from_ns up to and including to_ns, or one that is absent. */
+struct gw_piece gw_lanes_first(struct gw_lanes *lanes, int64_t tid, int64_t from_ns, int64_t to_ns);
+
+void gw_lanes_read_any(struct gw_lanes *lanes, const struct gw_filter *filter, gw_stored_fn *on_record, void *ctx);
+/* The same, held to the lanes' trace. */
 void gw_lanes_read(struct gw_lanes *lanes, struct gw_filter filter, gw_stored_fn *on_record, void *ctx);
 void gw_lanes_fini(struct gw_lanes *lanes);
 

@@ -9,16 +9,26 @@
 #define GW_PATH_MAX 16     /* Parts that a sleep is split into. The last then stands for the rest. */
 #define GW_WHY_GAPS_MAX 64 /* That an explanation lists. */
 
-/* Where the timeline is read from, as with gw_store_read. */
+/* Where the timeline is read from: one of the two. */
 struct gw_why_input {
-    void *ctx;
-    int (*read)(void *ctx, const struct gw_filter *filter, gw_stored_fn *on_record, void *record_ctx,
-                struct gw_error *err);
-    uint64_t steps_max; /* After so many intervals, the rest of the span is split only by the thread's own states. */
+    struct gw_store_reader *store;
+    struct gw_recent *recent;
+    /* The work that an explanation may take, in intervals read or their worth. Past it, its shortest sleeps are not
+     * followed, and then its waits are not split. */
+    uint64_t work_max;
 };
 
-struct gw_why_input gw_why_store(struct gw_store_reader *reader); /* It may block on the disk. */
-struct gw_why_input gw_why_recent(struct gw_recent *recent);      /* For the loop. */
+/* It may block on the disk, and take about a second. */
+static inline struct gw_why_input gw_why_store(struct gw_store_reader *reader)
+{
+    return (struct gw_why_input){ .store = reader, .work_max = 6000000 };
+}
+
+/* For the loop. */
+static inline struct gw_why_input gw_why_recent(struct gw_recent *recent)
+{
+    return (struct gw_why_input){ .recent = recent, .work_max = 100000 };
+}
 
 struct gw_why_span {
     const char *source;
@@ -38,7 +48,7 @@ struct gw_why_span {
     X(RUNNABLE, "runnable") /* It waited for a CPU, and what that did is not known. */         \
     X(BLOCKED, "blocked")   /* On a path: until something woke it that is not followed. */     \
     X(WAKING, "waking")     /* Only on a path: from sched_waking to the end of the wake-up. */ \
-    X(OTHER, "other")       /* Only on a path: the rest of its parts. */                       \
+    X(OTHER, "other")       /* Only on a path: what is not told apart. */                      \
     X(UNKNOWN, "unknown")
 
 enum gw_part_cause {
@@ -89,11 +99,12 @@ struct gw_explanation {
     size_t part_count;
     struct gw_gap gaps[GW_WHY_GAPS_MAX]; /* Those on the way, without their channels. */
     size_t gap_count;                    /* It can be more than are listed. */
-    bool is_abridged;                    /* See steps_max. */
+    bool is_abridged;                    /* See work_max. */
 
     /* For the caller to set, where the span is a stay that it has chosen. */
     const char *of, *state, *name;
-    int64_t possible_ns; /* Gaps may hide a worse one, of up to this length. Or 0. */
+    bool is_stay_inferred; /* A gap may hide that it was shorter. */
+    int64_t possible_ns;   /* Gaps may hide a worse one, of up to this length. Or 0. */
 
     struct gw_arena arena;
 };

@@ -128,6 +128,10 @@ static void put_chain(struct gw_text *out, const struct gw_part_of_span *part, s
         gw_text_put(out, !i ? "" : i == 1 && !from ? " waited for " : ", which waited for ");
         put_thread(out, part->chain[i].tid, part->chain[i].comm);
     }
+    if (part->chain_len && part->cause == GW_PART_OTHER) {
+        gw_text_put(out, ", which is not followed further");
+        return;
+    }
     gw_text_put(out, !part->chain_len ? "" : part->chain_len == 1 && !from ? " was " : ", which was ");
     put_cause(out, part);
 }
@@ -187,7 +191,8 @@ static void put_table(struct gw_text *out, const struct gw_explanation *explanat
             part.certainty = gw_least_certain(part.certainty, part.woken_by.waker.certainty);
         add_row(&table, &part, "", span_ns);
         for (size_t k = 0; k < GW_MIN(part.path_len, PATH_ROWS_MAX); k++)
-            if (part.path[k].chain_len && (double)part.path[k].duration_ns >= PATH_SHARE_MIN * (double)span_ns)
+            if (part.path[k].chain_len &&
+                (!(i + k) || (double)part.path[k].duration_ns >= PATH_SHARE_MIN * (double)span_ns))
                 add_row(&table, &part.path[k], "  ", span_ns);
     }
     if (rest.duration_ns)
@@ -212,6 +217,8 @@ static void put_heading(struct gw_text *out, const struct gw_explanation *explan
     }
     gw_text_printf(out, " from %s", gw_words_date(explanation->begin_ns).text);
     put_priority(out, explanation->priority);
+    if (explanation->is_stay_inferred)
+        gw_text_put(out, " (inferred)");
     gw_text_put(out, "\n");
     if (explanation->name && strcmp(explanation->of, "syscall") != 0) {
         put_name(out, "Name: ", explanation->name);
@@ -248,7 +255,7 @@ void gw_explanation_report(struct gw_text *out, const struct gw_explanation *exp
     put_table(out, explanation);
     put_gaps(out, explanation);
     if (explanation->is_abridged)
-        gw_text_put(out, "The span is long, so only its start was followed to other threads. Choose a shorter one.\n");
+        gw_text_put(out, "The span is too long to follow every wait in it. A shorter one gives more detail.\n");
     if (explanation->possible_ns)
         gw_text_printf(out, "Gaps may hide a longer wait, of up to %s. \"gapwatch stats --slowest\" shows where.\n",
                        gw_words_duration(explanation->possible_ns).text);

@@ -10,15 +10,17 @@
 struct lane {
     uint64_t state; /* A hash of it, with its detail. */
     int64_t begin_ns, end_ns;
-    bool is_wanted; /* The stay is of the kind that is sought, and its start was seen. */
-    bool is_known, is_asleep;
+    int64_t may_wait_ns; /* Since when it has not been known to run or sleep. */
+    bool is_doubted;     /* Some of that time is uncertain. */
+    bool is_wanted;      /* The stay is of the kind that is sought, and its start was seen. */
+    bool is_known, is_asleep, has_run;
     char *state_name, *name; /* Of a wanted stay that has not ended. */
 };
 
 struct search {
     const char *model, *pattern;
     bool is_of_wakeups;
-    int64_t from_ns, to_ns;
+    int64_t from_ns, to_ns, doubted_ns;
     GW_VECTOR(struct lane) lanes;
     struct gw_map index_of_lane;
     struct gw_found_stay *found;
@@ -66,6 +68,18 @@ static void end_stay(struct search *search, struct lane *lane, const struct gw_s
     lane->is_wanted = false;
 }
 
+static void note_doubt(struct search *search, struct lane *lane, const struct gw_interval *interval, bool is_runnable)
+{
+    const bool is_known = gw_is_known(interval->certainty), may_wait = is_runnable || !is_known;
+    if (!may_wait || interval->begin_ns != lane->end_ns) {
+        lane->may_wait_ns = may_wait ? interval->begin_ns : interval->end_ns;
+        lane->is_doubted = false;
+    }
+    lane->is_doubted |= !is_known;
+    if (lane->is_doubted && lane->may_wait_ns < search->to_ns && interval->end_ns > search->from_ns)
+        search->doubted_ns = GW_MAX(search->doubted_ns, interval->end_ns - lane->may_wait_ns);
+}
+
 static void take_thread(struct search *search, struct lane *lane, const struct gw_stored *stored)
 {
     const struct gw_interval *interval = stored->record;
@@ -75,18 +89,19 @@ static void take_thread(struct search *search, struct lane *lane, const struct g
         end_stay(search, lane, stored, NULL, NULL);
     const bool has_waker = interval->causes && interval->causes->waker.kind;
     const bool is_recorded =
-        has_waker && (interval->wait == GW_WAIT_WAKEUP || interval->wait == GW_WAIT_DOUBTED_WAKEUP);
-    /* Format 1 has no wakers, and neither has a wake-up that is inferred. */
-    if (is_runnable && (is_recorded || (!has_waker && touches && lane->is_asleep))) {
-        lane->is_known = is_recorded || (lane->is_known && !(interval->edges & GW_EDGES_TOLD));
+        has_waker && (interval->wait == GW_WAIT_WAKEUP || (interval->wait == GW_WAIT_DOUBTED_WAKEUP && lane->has_run));
+    /* Format 1 shows a wake-up only as the end of a certain sleep. */
+    if (is_runnable && (is_recorded || (!(interval->edges & GW_EDGES_TOLD) && touches && lane->is_asleep))) {
+        lane->is_known = true;
         lane->begin_ns = interval->begin_ns;
         lane->is_wanted = true;
     } else {
         lane->is_wanted &= is_runnable && touches && !has_waker && !(interval->edges & GW_STAY_BEGINS);
-        lane->is_known |= !lane->is_wanted;
     }
     lane->is_known &= gw_is_known(interval->certainty);
-    lane->is_asleep = strcmp(state, "blocked") == 0;
+    note_doubt(search, lane, interval, is_runnable);
+    lane->has_run |= interval->edges & GW_STAY_BEGINS && !is_runnable;
+    lane->is_asleep = gw_is_known(interval->certainty) && strcmp(state, "blocked") == 0;
     lane->end_ns = interval->end_ns;
     if (interval->edges & GW_STAY_ENDS)
         end_stay(search, lane, stored, NULL, NULL);
@@ -156,6 +171,7 @@ int gw_worst_find(struct gw_store_reader *reader, const struct gw_filter *filter
     }
     *found = (struct gw_found_stay){ 0 };
     const int rc = gw_store_read(reader, &own, take_interval, &search, err);
+    found->doubted_ns = search.doubted_ns;
     for (size_t i = 0; i < search.lanes.len; i++) {
         free(search.lanes.at[i].state_name);
         free(search.lanes.at[i].name);

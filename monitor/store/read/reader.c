@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#define LEVEL_BYTES_MAX (64 << 20)
 #define BY_SOURCE " ORDER BY source, begin_ns, trace, id"
 
 static int connect_reader(struct gw_store_reader *reader, struct gw_error *err)
@@ -25,11 +26,24 @@ struct gw_store_reader *gw_store_open(const char *path, struct gw_error *err)
     return NULL;
 }
 
+static void drop_levels(struct gw_store_reader *reader)
+{
+    for (size_t i = 0; i < reader->levels.len; i++) {
+        gw_level_fini(reader->levels.at[i]);
+        free(reader->levels.at[i]);
+    }
+    gw_map_fini(&reader->level_of_segment);
+    reader->level_of_segment = (struct gw_map){ 0 };
+    reader->levels.len = reader->level_bytes = 0;
+}
+
 void gw_store_close(struct gw_store_reader *reader)
 {
     if (!reader)
         return;
     gw_db_close(&reader->db);
+    drop_levels(reader);
+    free(reader->levels.at);
     gw_compressor_fini(&reader->compressor);
     free(reader->path);
     free(reader);
@@ -55,8 +69,15 @@ int gw_store_hold(struct gw_store_reader *reader, struct gw_error *err)
 
 void gw_store_release(struct gw_store_reader *reader)
 {
-    if (!--reader->holds)
-        sqlite3_exec(reader->db.handle, "ROLLBACK", NULL, NULL, NULL);
+    if (--reader->holds)
+        return;
+    sqlite3_exec(reader->db.handle, "ROLLBACK", NULL, NULL, NULL);
+    drop_levels(reader);
+}
+
+uint64_t gw_store_bytes_read(const struct gw_store_reader *reader)
+{
+    return reader->bytes_read;
 }
 
 int gw_reading_end(struct gw_store_reader *reader, struct gw_error *err)
@@ -146,23 +167,48 @@ static void read_table(struct gw_db *db, struct gw_sieve *sieve, const struct gw
     gw_db_end(query);
 }
 
+/* Returns the segment's level 0, which may be `spare`, or NULL after a fault. */
+static struct gw_level *open_level(struct gw_store_reader *reader, const struct gw_sieve *sieve, int64_t segment,
+                                   struct gw_level *spare)
+{
+    const uint32_t index = gw_map_get(&reader->level_of_segment, (uint64_t)segment);
+    if (index != GW_NONE)
+        return reader->levels.at[index];
+    if (!gw_level_open(spare, segment, 0))
+        return NULL;
+    if (reader->holds < 2 || reader->level_bytes > LEVEL_BYTES_MAX ||
+        !(sieve->filter.tid_count + sieve->filter.cpu_count))
+        return spare;
+    gw_map_put(&reader->level_of_segment, (uint64_t)segment, (uint32_t)reader->levels.len);
+    struct gw_level *kept = *GW_PUSH(reader->levels) = GW_NEW(struct gw_level);
+    *kept = *spare;
+    *spare = (struct gw_level){ kept->db, kept->compressor };
+    reader->level_bytes += kept->head_bytes.cap + kept->compressed.cap +
+                           kept->head.chunks.cap * sizeof *kept->head.chunks.at + 4 * GW_SLAB_BYTES;
+    return kept;
+}
+
 static void read_timeline(struct gw_store_reader *reader, struct gw_sieve *sieve, const struct gw_origins *origins)
 {
     if (!gw_sieve_wants(sieve, GW_OUT_INTERVAL) && !gw_sieve_wants(sieve, GW_OUT_INFERRED))
         return;
-    struct gw_level level = { &reader->db, &reader->compressor };
+    struct gw_level spare = { &reader->db, &reader->compressor };
     struct gw_item row[GW_ROW_ITEMS_MAX];
     for (size_t i = 0; i < origins->list.len; i++) {
         const struct gw_stored_origin *stored = &origins->list.at[i];
         sqlite3_stmt *query = gw_db_query(
-            level.db,
+            spare.db,
             "SELECT id FROM segments WHERE trace_id = ? AND end_ns >= ? AND begin_ns < ? AND detail_bytes ORDER BY id",
             GW_ITEMS(GW_INT(stored->id), GW_INT(sieve->filter.from_ns), GW_INT(sieve->filter.to_ns)));
-        while (!sieve->is_stopped && gw_db_next(level.db, query, row) && gw_level_open(&level, row[0].i, 0))
-            gw_sieve_level(sieve, &stored->origin, &level);
+        for (struct gw_level *level; !sieve->is_stopped && gw_db_next(spare.db, query, row) &&
+                                     (level = open_level(reader, sieve, row[0].i, &spare));) {
+            gw_sieve_level(sieve, &stored->origin, level);
+            reader->bytes_read += level->decompressd_bytes + level->head.chunks.len;
+            level->decompressd_bytes = 0;
+        }
         gw_db_end(query);
     }
-    gw_level_fini(&level);
+    gw_level_fini(&spare);
 }
 
 int gw_store_read(struct gw_store_reader *reader, const struct gw_filter *filter, gw_stored_fn *on_record, void *ctx,

@@ -11,6 +11,11 @@ struct gw_store_reader {
     char *path;
     unsigned holds;
     bool is_frozen;
+    uint64_t bytes_read;
+    /* While it is held, the segments that it has opened in search of single lanes. */
+    GW_VECTOR(struct gw_level *) levels;
+    struct gw_map level_of_segment;
+    size_t level_bytes;
 };
 
 /* Ends a call that began with gw_store_hold. Returns -1 if it met a fault. */

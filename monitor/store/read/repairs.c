@@ -10,13 +10,21 @@ static uint64_t within(const struct gw_origin *origin, uint64_t hash)
     return origin->trace ? gw_hash(hash, gw_hash_bytes(origin->trace, strlen(origin->trace))) : hash;
 }
 
+static uint64_t hash_detail(const struct gw_datum *detail)
+{
+    return detail->name && detail->kind <= GW_FIELD_TEXT ? gw_value_hash(1, detail->kind, &detail->value) : 0;
+}
+
 static bool add_incoherence(void *ctx, const struct gw_stored *stored)
 {
     struct gw_derived_repairs *repairs = ctx;
     const struct gw_incoherence *found = stored->record;
     struct gw_derived_repair *repair = GW_PUSH(repairs->list);
     *repair = (struct gw_derived_repair){ gw_standing_of(&found->subject, found->state, &found->detail),
-                                          within(stored->origin, gw_incoherence_id(found)), found->time_ns, GW_TIME_MIN,
+                                          hash_detail(&found->detail),
+                                          within(stored->origin, gw_incoherence_id(found)),
+                                          found->time_ns,
+                                          GW_TIME_MIN,
                                           .links.are_known = true };
     repair->believed.instance = within(stored->origin, repair->believed.instance);
     return true;
@@ -55,7 +63,7 @@ static bool add_interval(void *ctx, const struct gw_stored *stored)
     const struct gw_interval *interval = stored->record;
     const struct gw_standing standing = gw_standing_of(&interval->subject, interval->state, &interval->detail);
     struct gw_derived_repair *repair = next_of(ctx, within(stored->origin, standing.instance), interval->end_ns);
-    if (repair && repair->believed.state == standing.state)
+    if (repair && repair->believed.state == standing.state && repair->detail == hash_detail(&interval->detail))
         repair->agreed_ns = GW_MAX(repair->agreed_ns, interval->begin_ns);
     return true;
 }

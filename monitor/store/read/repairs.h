@@ -6,7 +6,7 @@
 
 struct gw_derived_repair {
     struct gw_standing believed; /* Its instance is hashed with its origin. */
-    uint64_t key;
+    uint64_t detail, key;
     int64_t time_ns, agreed_ns;
     struct gw_links links;
 };
