@@ -35,6 +35,7 @@ if get_option('tests')
     'sizing': [[], monitor_dep],
     'soundness': [simulator, [transport_dep, fsm_dep]],
     'splice': [simulator, transport_dep],
+    'stays': [store_run, monitor_dep],
     'store': [store_run, monitor_dep],
     'storefaults': [store_run, monitor_dep],
     'streams': [[], monitor_dep],

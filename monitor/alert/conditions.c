@@ -29,7 +29,12 @@ static void send(struct gw_conditions *conditions, struct gw_condition *conditio
                                 .is_stopped = is_stopped,
                                 .updates = condition->updates++,
                                 .resolved_ns = condition->is_firing ? 0 : gw_wall_clock_ns(),
-                                .raised_ns = condition->raised_ns });
+                                .raised_ns = condition->raised_ns,
+                                .begin_ns = condition->stay.begin_ns,
+                                .end_ns = condition->stay.end_ns,
+                                .tids = { condition->stay.tid },
+                                .tid_count = condition->stay.tid > 0,
+                                .explanation = condition->stay.explanation });
     gw_origin_fini(&origin);
     free(message);
 }
@@ -102,6 +107,13 @@ static struct gw_condition *find_or_add(struct gw_conditions *conditions, const 
     return conditions->all.at[at];
 }
 
+static void set_stay(struct gw_condition *condition, int64_t begin_ns, int64_t end_ns, int64_t tid,
+                     const char *explanation)
+{
+    free(condition->stay.explanation);
+    condition->stay = (struct gw_late_stay){ begin_ns, end_ns, tid, explanation ? gw_strdup(explanation) : NULL };
+}
+
 void gw_conditions_inherit(struct gw_conditions *conditions, const char *source, const struct gw_alert *alert,
                            uint64_t now_ms)
 {
@@ -112,6 +124,7 @@ void gw_conditions_inherit(struct gw_conditions *conditions, const char *source,
     const size_t lead = strlen(GW_STILL_FIRING);
     free(condition->message);
     condition->message = gw_strdup(alert->message + (strncmp(alert->message, GW_STILL_FIRING, lead) == 0 ? lead : 0));
+    set_stay(condition, alert->begin_ns, alert->end_ns, alert->tid_count ? alert->tids[0] : 0, alert->explanation);
     condition->id = alert->id;
     condition->severity = alert->severity;
     condition->host = alert->host;
@@ -143,6 +156,19 @@ void gw_conditions_raise(struct gw_conditions *conditions, const struct gw_alert
     judge(conditions, condition, now_ms);
 }
 
+void gw_conditions_raise_late(struct gw_conditions *conditions, const struct gw_alert_name *name, const char *message,
+                              const struct gw_late_stay *stay, bool is_news, uint64_t now_ms)
+{
+    struct gw_condition *condition = find_or_add(conditions, name);
+    if (!condition)
+        return;
+    const bool is_update = is_news && condition->is_firing && !condition->is_inherited;
+    set_stay(condition, stay->begin_ns, stay->end_ns, stay->tid, stay->explanation);
+    gw_conditions_raise(conditions, name, message, now_ms);
+    if (is_update && condition->is_firing)
+        send(conditions, condition, gw_strdup(message), false);
+}
+
 void gw_conditions_clear(struct gw_conditions *conditions, const struct gw_alert_name *name, uint64_t now_ms)
 {
     const uint32_t at = conditions->all.len ? gw_map_get(&conditions->index, gw_alert_name_hash(name)) : GW_NONE;
@@ -159,6 +185,7 @@ static void release(struct gw_condition *condition)
     free(condition->source);
     free(condition->subject);
     free(condition->message);
+    free(condition->stay.explanation);
     free(condition);
 }
 

@@ -8,11 +8,18 @@
 #define GW_CONDITIONS_MAX 262144
 #define GW_UNWATCHED_MS 600000 /* How long an earlier run's alert waits for this run to look at its cause. */
 
+/* The stay that the alert of a limit tells of. */
+struct gw_late_stay {
+    int64_t begin_ns, end_ns, tid;
+    char *explanation; /* One JSON object, or NULL. */
+};
+
 struct gw_condition {
     uint64_t key, id;
     enum gw_rule rule;
     enum gw_severity severity;
     char *source, *subject, *message;
+    struct gw_late_stay stay;
     const char *host;
     unsigned updates;
     bool holds, is_firing;
@@ -48,6 +55,9 @@ uint64_t gw_alert_name_hash(const struct gw_alert_name *name);
 
 void gw_conditions_raise(struct gw_conditions *conditions, const struct gw_alert_name *name, const char *message,
                          uint64_t now_ms);
+/* The same, and copies the stay. With is_news, an alert that is already firing gives an update. */
+void gw_conditions_raise_late(struct gw_conditions *conditions, const struct gw_alert_name *name, const char *message,
+                              const struct gw_late_stay *stay, bool is_news, uint64_t now_ms);
 void gw_conditions_clear(struct gw_conditions *conditions, const struct gw_alert_name *name, uint64_t now_ms);
 void gw_conditions_tick(struct gw_conditions *conditions, uint64_t now_ms);
 

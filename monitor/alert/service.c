@@ -1,6 +1,7 @@
 #include "monitor/alert/service.h"
 
 #include "core/clock.h"
+#include "monitor/alert/limits.h"
 #include "monitor/alert/state.h"
 
 #include <stdio.h>
@@ -36,6 +37,7 @@ void gw_alert_service_tick(struct gw_alert_service *service, uint64_t now_ms)
 {
     gw_probes_tick(service, now_ms);
     gw_outputs_tick(service);
+    gw_limit_watch_tick(service->limits, now_ms);
     gw_conditions_tick(&service->conditions, now_ms);
     gw_collected_tick(service, now_ms);
     gw_inherit_tick(service, now_ms);
@@ -52,6 +54,7 @@ void gw_alert_service_stop(struct gw_alert_service *service)
 void gw_alert_service_free(struct gw_alert_service *service)
 {
     gw_unsubscribe(service->opts.analysis->subscribers, service);
+    gw_limit_watch_free(service->limits);
     gw_collected_fini(service);
     gw_conditions_fini(&service->conditions);
     gw_outputs_fini(&service->outputs);

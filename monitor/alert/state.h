@@ -49,6 +49,7 @@ struct gw_alert_service {
     struct gw_rules rules;
     struct gw_adviser adviser;
     struct gw_conditions conditions;
+    struct gw_limit_watch *limits; /* NULL without any. */
     GW_VECTOR(struct gw_alerts *) sources;
     struct gw_map index_of_source; /* By its address. */
     struct gw_series series;

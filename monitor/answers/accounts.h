@@ -23,6 +23,9 @@ struct gw_thread_accounts {
  * that changes its name must still be counted in full. */
 int gw_accounts_add(const struct gw_query *query, struct gw_thread_accounts *accounts, struct gw_error *err);
 
+/* The same, with only the CPU time on the filter's CPUs. */
+int gw_accounts_add_on_cpus(const struct gw_query *query, struct gw_thread_accounts *accounts, struct gw_error *err);
+
 /* When the worst certain wait began. GW_TIME_MIN if there was none, or the intervals no longer tell. */
 int gw_account_find_wait(const struct gw_query *query, const struct gw_thread_account *account, int64_t *woken_ns,
                          struct gw_error *err);

@@ -45,13 +45,42 @@ static int set_window(const struct gw_selection *selection, const struct extent 
     return 0;
 }
 
+static bool note_found(void *ctx, const struct gw_stored *stored)
+{
+    (void)stored;
+    *(bool *)ctx = true;
+    return false;
+}
+
+/* At any time, for a misspelt name must not pass for a thread that did nothing. */
+static int check_names(struct gw_store_reader *store, const struct gw_filter *filter, struct gw_error *err)
+{
+    static const unsigned quickest_first[] = { 1U << GW_OUT_THREAD, 1U << GW_OUT_INCOHERENCE | 1U << GW_OUT_INTERVAL };
+    for (size_t i = 0; i < filter->comm_count; i++) {
+        struct gw_filter named = {
+            .source = filter->source, .trace = filter->trace, .comms = &filter->comms[i], .comm_count = 1
+        };
+        bool is_found = false;
+        for (size_t k = 0; k < GW_COUNT(quickest_first) && !is_found; k++) {
+            named.records = quickest_first[k];
+            if (gw_store_read(store, &named, note_found, &is_found, err) < 0)
+                return -1;
+        }
+        if (!is_found)
+            return GW_FAIL(err, "--comm: no thread has a name that matches \"%s\"", filter->comms[i]);
+    }
+    return 0;
+}
+
 int gw_query_filter(const struct gw_selection *selection, struct gw_store_reader *store, struct gw_filter *filter,
                     struct gw_error *err)
 {
     *filter = (struct gw_filter){ .certainties = selection->certainties,
                                   .source = selection->source,
                                   .trace = selection->trace,
-                                  .model = selection->model,
+                                  .model = selection->models.len ? selection->models.at[0] : NULL,
+                                  .more_models = selection->models.len ? selection->models.at + 1 : NULL,
+                                  .more_model_count = selection->models.len ? selection->models.len - 1 : 0,
                                   .tids = selection->tids.at,
                                   .comms = selection->comms.at,
                                   .cpus = selection->cpus.at,
@@ -66,6 +95,8 @@ int gw_query_filter(const struct gw_selection *selection, struct gw_store_reader
                        !filter->trace    ? "--source"
                        : !filter->source ? "--trace"
                                          : "--source and --trace");
+    if (check_names(store, filter, err) < 0)
+        return -1;
     if (extent.begin_ns > extent.end_ns)
         extent.begin_ns = extent.end_ns = gw_wall_clock_ns();
     return selection->from.kind || selection->to.kind ? set_window(selection, &extent, filter, err) : 0;

@@ -62,6 +62,14 @@ static void put_gap(struct gw_text *cells, const struct gw_gap *gap)
         gw_text_put(&cells[WHAT], ": counted with a neighbour");
 }
 
+static void put_recovery(struct gw_text *cells, const struct gw_recovery *recovery)
+{
+    put_place(cells, recovery->cpu, NULL);
+    gw_text_put(&cells[WHAT], gw_words_recovery(recovery->result));
+    if (recovery->events_recovered)
+        gw_text_printf(&cells[WHAT], ": %s", gw_words_counted(recovery->events_recovered, "event").text);
+}
+
 static void put_incoherence(struct gw_text *cells, const struct gw_incoherence *found)
 {
     put_place(cells, found->cpu, &found->subject);
@@ -108,6 +116,8 @@ static char *make_cells(struct listing *listing, const struct gw_stored *stored)
         gw_text_put(&cells[WHAT], stored->text);
     else if (stored->type == GW_OUT_GAP)
         put_gap(cells, stored->record);
+    else if (stored->type == GW_OUT_RECOVERY)
+        put_recovery(cells, stored->record);
     else if (stored->type == GW_OUT_INCOHERENCE)
         put_incoherence(cells, stored->record);
     else if (stored->type == GW_OUT_INFERRED)

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 #define CPU_MAX 8191
-#define OF_THREADS (GW_FOR_READERS | GW_FOR_WHY | GW_FOR_STATS)
+#define OF_THREADS (GW_FOR_READERS | GW_FOR_INPUTS)
 
 static int add_tids(void *ctx, const char *value, struct gw_error *err)
 {
@@ -28,6 +28,14 @@ static int add_comm(void *ctx, const char *value, struct gw_error *err)
     struct gw_selection *settings = ctx;
     (void)err;
     *GW_PUSH(settings->comms) = value;
+    return 0;
+}
+
+static int add_model(void *ctx, const char *value, struct gw_error *err)
+{
+    struct gw_selection *settings = ctx;
+    (void)err;
+    *GW_PUSH(settings->models) = value;
     return 0;
 }
 
@@ -104,10 +112,11 @@ static const struct gw_option table[] = {
     { "comm", "NAME", OF_THREADS, "only threads whose name matches this shell pattern", add_comm, NULL, true },
     { "tid", "ID", GW_FOR_ANALYZE | OF_THREADS, "the same, by thread id", add_tids, NULL, true },
     { "at", "TIME", GW_FOR_QUERY | GW_FOR_WHY, "only what covers this instant", set_at },
-    { "source", "PATTERN", GW_FOR_READERS | GW_FOR_INPUTS, "only these sources: HOSTNAME/SESSION, or a shell pattern", FIELD(source) },
+    { "source", "PATTERN", GW_FOR_READERS | GW_FOR_INPUTS, "only these sources: HOSTNAME/SESSION, or a shell pattern",
+      FIELD(source) },
     { "trace", "ID", GW_FOR_READERS | GW_FOR_INPUTS, "only this trace", FIELD(trace) },
-    { "model", "NAME", GW_FOR_READERS, "only this model: thread, cpu, syscall, irq, softirq, or your own",
-      FIELD(model) },
+    { "model", "NAME", GW_FOR_READERS, "only this model: thread, cpu, syscall, irq, softirq, or your own", add_model,
+      NULL, true },
     { "cpu", "NUMBER", GW_FOR_READERS, "only on this CPU", add_cpus, NULL, true },
     { "certainty", "NAME", GW_FOR_READERS, "only what is certain, recovered, inferred or unknown", add_certainties,
       NULL, true },
@@ -117,6 +126,7 @@ static const struct gw_option table[] = {
 static void fini(void *ctx)
 {
     struct gw_selection *settings = ctx;
+    free(settings->models.at);
     free(settings->comms.at);
     free(settings->tids.at);
     free(settings->cpus.at);

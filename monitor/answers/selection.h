@@ -6,8 +6,8 @@
 
 struct gw_selection {
     struct gw_moment from, to;
-    const char *source, *trace, *model;
-    GW_VECTOR(const char *) comms;
+    const char *source, *trace;
+    GW_VECTOR(const char *) models, comms;
     GW_VECTOR(int64_t) tids;
     GW_VECTOR(uint32_t) cpus;
     unsigned certainties;

@@ -69,9 +69,9 @@ int gw_query_check(const struct gw_query_settings *settings, const struct gw_sel
         const char *flags;
         bool is_ignored;
     } filters[] = {
-        { "--records, --model or --certainty", records || selection->model || selection->certainties },
+        { "--records, --model or --certainty", records || selection->models.len || selection->certainties },
         { "--tid or --comm", (selection->tids.len || selection->comms.len) && !is_of_threads },
-        { "--cpu", selection->cpus.len && question != GW_ASK_LOSS_FREE },
+        { "--cpu", selection->cpus.len && question != GW_ASK_LOSS_FREE && question != GW_ASK_TOP_CPU },
         { "a time or --limit",
           (selection->from.kind || selection->to.kind || settings->limit) && question == GW_ASK_TOTALS },
     };

@@ -105,7 +105,7 @@ int gw_answer_threads(struct gw_query *query, struct gw_error *err)
         by_cpu ? (struct gw_table){ { "SOURCE", "THREAD", ">AT LEAST", ">EXPECTED", ">AT MOST", "BUT" } }
                : (struct gw_table){ { "SOURCE", "THREAD", ">CERTAIN", ">POSSIBLE", "WOKEN AT", "BUT" } };
     struct gw_thread_accounts accounts = { 0 };
-    int rc = gw_accounts_add(query, &accounts, err);
+    int rc = (query->filter.cpu_count ? gw_accounts_add_on_cpus : gw_accounts_add)(query, &accounts, err);
     rank(query, &accounts, by_cpu);
     for (size_t i = 0; i < accounts.len && rc == 0; i++) {
         int64_t woken_ns = GW_TIME_MIN;

@@ -1,4 +1,5 @@
 /* The rules, and the destinations that their alerts go to. */
+#include "monitor/alert/limits.h"
 #include "monitor/alert/outputs.h"
 #include "monitor/alert/service.h"
 #include "monitor/app/app.h"
@@ -13,14 +14,15 @@
 
 static int check_settings(struct gw_options *options, struct gw_error *err)
 {
-    (void)err;
     gw_name_destinations(&options->notify);
     uv_os_gethostname(options->hostname, &(size_t){ sizeof options->hostname });
     options->host = options->fleet.host ? options->fleet.host : options->hostname;
     for (size_t i = 0; i < options->notify.labels.len; i++)
         if (strcmp(options->notify.labels.at[i].name, "host") == 0)
             options->host = options->notify.labels.at[i].value;
-    return 0;
+    /* `check` may be given a store, which needs no models. */
+    const bool has_models = options->args.command & (GW_FOR_ANALYSES | GW_FOR_CHECK_CONFIG);
+    return has_models ? gw_limits_check(&options->stats.limits, &options->analysis.models, err) : 0;
 }
 
 static bool is_firing(void *ctx, enum gw_rule rule, const char *source)
@@ -42,6 +44,25 @@ static void on_alert(void *ctx, enum gw_record_type type, const struct gw_origin
         alert.severity = rule->severity;
     }
     gw_dispatch_alert(app->dispatch, origin, &alert, origin->is_collected);
+}
+
+/* The short verdict of `analyze` has no alerts, but these were asked for. */
+static void print_breach(void *ctx, enum gw_record_type type, const struct gw_origin *origin, const void *record)
+{
+    struct gw_output *output = &((struct gw_app *)ctx)->output;
+    const struct gw_alert *alert = record;
+    if (!gw_rule_is_of_limit(alert->rule) || alert->is_resolved)
+        return;
+    gw_format_human(&output->out.buffer, &output->opts.style, type, origin, record);
+    gw_writer_added(&output->out);
+}
+
+static void watch_limits(struct gw_app *app)
+{
+    const struct gw_output_opts *output = &app->options->output;
+    gw_alerts_watch_limits(app->alerts, &app->options->stats.limits);
+    if (!output->records && !(app->output.opts.records & 1U << GW_OUT_ALERT) && output->style.detail != GW_DETAIL_LEAST)
+        gw_subscribe(&app->subscribers, &(struct gw_subscriber){ 1U << GW_OUT_ALERT, app, print_breach });
 }
 
 static void watch_disks(struct gw_app *app)
@@ -71,6 +92,8 @@ static int start(struct gw_app *app, struct gw_error *err)
                                                                 .ctx = app,
                                                                 .is_firing = is_firing },
                                        &options->alerts.rules);
+    if (options->args.command & GW_FOR_ANALYSES)
+        watch_limits(app);
     if (!is_service)
         return 0;
     watch_disks(app);

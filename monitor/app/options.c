@@ -64,7 +64,7 @@ static const struct gw_option table[] = {
     { "reader", "NAME", GW_FOR_ANALYZE, "native (the default), or babeltrace for a second opinion", set_reader },
     { "config", "FILE",
       GW_FOR_ANALYSES | GW_FOR_COLLECT | GW_FOR_SERVE | GW_FOR_REPAIR | GW_FOR_EVAL | GW_FOR_CHECK_CONFIG |
-          GW_FOR_TEST_ALERT,
+          GW_FOR_TEST_ALERT | GW_FOR_INPUTS,
       "take settings from a YAML file; flags override it", gw_config_load,
       .offset = offsetof(struct gw_options, args) },
     { "help", "", UINT32_MAX, "show this", FIELD(wants_help) },
@@ -96,6 +96,7 @@ const struct gw_owner gw_owners[] = {
     OWNER(gw_store_declaration, store),
     OWNER(gw_control_declaration, control),
     OWNER(gw_query_declaration, query),
+    OWNER(gw_stats_declaration, stats),
     OWNER(gw_export_declaration, exports),
     OWNER(gw_why_declaration, why),
 #ifdef GW_HAS_WEB

@@ -4,6 +4,7 @@
 #include "monitor/alert/settings.h"
 #include "monitor/analysis/settings.h"
 #include "monitor/answers/settings.h"
+#include "monitor/answers/stats/settings.h"
 #include "monitor/answers/why/settings.h"
 #include "monitor/export/settings.h"
 #include "monitor/fleet/settings.h"
@@ -32,6 +33,7 @@ struct gw_options {
     struct gw_store_settings store;
     struct gw_control_settings control;
     struct gw_query_settings query;
+    struct gw_stats_settings stats;
     struct gw_export_settings exports;
     struct gw_why_settings why;
     struct gw_web_settings web;

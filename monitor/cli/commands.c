@@ -100,6 +100,14 @@ const struct gw_command gw_commands[] = {
       "It shows sources, gaps, incoherences, alerts and summaries. Choosing a thread, CPU, model or certainty\n"
       "shows the timeline too. A time of day is the latest one that the store has.\n\n",
       GW_FOR_QUERY, query },
+    { "stats", "INPUT", "Show how long wake-ups, system calls, interrupts or a model's states took.",
+      "INPUT is a store or a trace folder. Where events were lost, each figure has hard bounds that allow for\n"
+      "whatever the gaps could hide.\n\n",
+      GW_FOR_STATS, gw_stats },
+    { "check", "INPUT", "Pass or fail a trace by its loss, by limits, and against an earlier run.",
+      "INPUT is a store or a trace folder. Each condition gets PASS, FAIL or CANNOT TELL, and the status is 0 only\n"
+      "if all pass. A limit is WHAT:WHO[:FIGURE]<TIME, as in 'syscall:fsync:p99<20ms'.\n\n",
+      GW_FOR_CHECK, gw_check },
     { "export", "STORE", "Write the stored timeline as CSV or for Perfetto.",
       "Both --format and --output are needed. The other options choose records, as they do for query.\n\n",
       GW_FOR_EXPORT, export },

@@ -13,6 +13,8 @@ enum gw_exit_status gw_watch_counters(struct gw_options *options);
 enum gw_exit_status gw_record(struct gw_options *options);
 enum gw_exit_status gw_collect(struct gw_options *options);
 enum gw_exit_status gw_check_config(struct gw_options *options);
+enum gw_exit_status gw_stats(struct gw_options *options);
+enum gw_exit_status gw_check(struct gw_options *options);
 enum gw_exit_status gw_test_alert(struct gw_options *options);
 
 #define GW_RELAY_HINT                                                                                    \

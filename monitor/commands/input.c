@@ -52,8 +52,10 @@ static enum gw_exit_status import(const struct gw_options *options, const char *
     own.args.operands.at = &folder;
     own.args.operands.len = 1;
     own.selection = (struct gw_selection){ 0 };
+    own.stats.limits = (struct gw_limits){ 0 };
     own.output = (struct gw_output_opts){ .is_json = true, .records = NO_RECORDS };
-    own.store = (struct gw_store_settings){ temporary_files[0], .size_max_bytes = NO_SIZE_LIMIT };
+    own.store = (struct gw_store_settings){ temporary_files[0], .size_max_bytes = NO_SIZE_LIMIT,
+                                            .digest_bytes = GW_DIGEST_BYTES };
     return gw_analyze(&own);
 }
 

@@ -1,5 +1,6 @@
 monitor_sources += files(
   'analyze.c',
+  'check.c',
   'check_config.c',
   'counters.c',
   'eval.c',
@@ -9,6 +10,7 @@ monitor_sources += files(
   'processes.c',
   'record.c',
   'relay.c',
+  'stats.c',
   'test_alert.c',
   'trial.c',
   'watch.c',

@@ -136,6 +136,10 @@ bool gw_parsed_alert_init(struct gw_parsed_alert *parsed, const char *line)
     const json_t *advice = json_object_get(parsed->object, "advice");
     if (json_is_object(advice))
         read_advice(parsed, advice);
+    const json_t *explanation = json_object_get(parsed->object, "explanation");
+    if (json_is_object(explanation))
+        parsed->alert.explanation = parsed->explanation =
+            json_dumps(explanation, JSON_COMPACT | JSON_REAL_PRECISION(15));
     return true;
 }
 
@@ -143,5 +147,6 @@ void gw_parsed_alert_fini(struct gw_parsed_alert *parsed)
 {
     json_decref(parsed->object);
     free(parsed->advice_json);
+    free(parsed->explanation);
     free(parsed->advice_words.at);
 }

@@ -7,7 +7,7 @@ struct gw_parsed_alert {
     struct gw_alert alert; /* Its texts last until _fini. */
     const char *source;
     struct json_t *object;
-    char *advice_json;
+    char *advice_json, *explanation;
     struct gw_text advice_words;
 };
 

@@ -22,6 +22,11 @@ struct parcel {
 
 static void on_timer(uv_timer_t *timer);
 
+static bool takes(const struct gw_destination_settings *settings, const struct gw_notice *notice)
+{
+    return notice->severity >= settings->min_severity && (!settings->rules || settings->rules >> notice->rule & 1);
+}
+
 /* A run that is killed must not have told more than the next one knows, or the two would tell one loss in different
  * ways. A commit takes milliseconds, and one that does not is not waited for. */
 static uint64_t ready_ms(const struct gw_destination *destination, const struct parcel *parcel)
@@ -115,7 +120,7 @@ static void fill_batch(struct gw_destination *destination)
         if (--destination->resend_left >= firing->len)
             continue;
         struct gw_notice *notice = firing->at[destination->resend_left];
-        if (notice->severity >= destination->settings.min_severity)
+        if (takes(&destination->settings, notice))
             destination->batch[destination->batch_len++] = gw_notice_keep(notice);
     }
 }
@@ -261,7 +266,7 @@ static struct gw_notice *take_early(struct gw_destination *destination, size_t a
 void gw_destination_offer(struct gw_destination *destination, struct gw_notice *notice, bool is_wanted)
 {
     const struct gw_destination_settings *settings = &destination->settings;
-    if (notice->severity < settings->min_severity || (notice->is_update && !settings->wants_updates && !is_wanted) ||
+    if (!takes(settings, notice) || (notice->is_update && !settings->wants_updates && !is_wanted) ||
         (notice->is_superseded && settings->type == GW_TO_ALERTMANAGER))
         return;
     /* That would page again for an incident that someone has closed there. */

@@ -29,6 +29,7 @@
     X(CERT_FILE, "cert_file", HTTP)                               \
     X(KEY_FILE, "key_file", HTTP)                                 \
     X(MIN_SEVERITY, "min_severity", ~0U)                          \
+    X(RULES, "rules", ~0U)                                        \
     X(UPDATES, "updates", ~0U)                                    \
     X(RESEND, "resend", ~0U)                                      \
     X(MIN_FIRING, "min_firing", 1U << GW_TO_ALERTMANAGER)         \
@@ -127,6 +128,32 @@ static int check_token(const struct gw_notify_settings *settings, const char *pa
     return rc;
 }
 
+static int add_rule(struct gw_destination_settings *to, const char *name, struct gw_error *err)
+{
+    struct gw_nearest nearest = { name };
+    for (enum gw_rule rule = 0; rule < GW_RULE_COUNT; rule++) {
+        if (gw_spelling_is(name, gw_rule_name(rule))) {
+            to->rules |= GW_BIT(rule) | GW_BIT(GW_RULE_TEST);
+            return 0;
+        }
+        gw_nearest_offer(&nearest, gw_rule_name(rule));
+    }
+    return GW_FAIL(err, "there is no rule \"%s\"; the nearest is \"%s\"", name, nearest.name);
+}
+
+static int read_rules(struct gw_destination_settings *to, struct gw_yaml *yaml, const yaml_node_t *node)
+{
+    for (size_t i = 0; i < gw_yaml_len(node); i++) {
+        const yaml_node_t *item = gw_yaml_item(yaml, node, i);
+        const char *name = gw_yaml_text(yaml, item, "a rule");
+        if (!name)
+            return -1;
+        if (add_rule(to, name, yaml->err) < 0)
+            return GW_YAML_FAIL(yaml, item, "rules");
+    }
+    return to->rules ? 0 : GW_YAML_FAIL(yaml, node, "rules is empty; leave it out to take every rule");
+}
+
 static int set(const struct gw_notify_settings *settings, struct gw_destination_settings *to, enum key key,
                const char *value, struct gw_error *err)
 {
@@ -181,6 +208,8 @@ static int read_key(const struct gw_notify_settings *settings, struct gw_destina
                             keys[key]);
     if (key == COMMAND)
         return read_command(settings, to, yaml, node);
+    if (key == RULES)
+        return read_rules(to, yaml, node);
     const char *value = (key >= SOCKET && key <= KEY_FILE ? gw_yaml_path : gw_yaml_text)(yaml, node, keys[key]);
     if (!value)
         return -1;

@@ -31,6 +31,7 @@ struct gw_destination_settings {
     const char *arguments[GW_COMMAND_WORDS_MAX]; /* Those after the program, then NULL. */
     const char *token_file, *ca_file, *cert_file, *key_file;
     enum gw_severity min_severity;
+    uint64_t rules; /* A bit for each that it takes, or 0 for all. */
     bool wants_updates, is_from_flag;
     uint64_t timeout_ms, resend_ms; /* With a resend_ms of 0, nothing is sent again. */
     uint64_t min_firing_ms;         /* How long an alert must have stood there before it is told of its end. */

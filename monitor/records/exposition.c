@@ -7,6 +7,11 @@ void gw_metric_family(struct gw_text *out, const char *name, const char *help)
                    last_word && strcmp(last_word, "_total") == 0 ? "counter" : "gauge");
 }
 
+void gw_metric_histogram(struct gw_text *out, const char *name, const char *help)
+{
+    gw_text_printf(out, "# HELP %s %s\n# TYPE %s histogram\n", name, help, name);
+}
+
 static void put_label_value(struct gw_text *out, const char *value)
 {
     for (const char *end = value + strlen(value); value < end;) {

@@ -29,6 +29,8 @@ struct gw_filter {
     const uint32_t *cpus;
     size_t tid_count, comm_count, cpu_count;
     uint64_t gap; /* That gap, and the incoherences and inferred events that it explains. Give its window too. */
+    const char *const *more_models; /* With `model`, these pass too. */
+    size_t more_model_count;
 };
 
 /* Borrowed for the call only. */

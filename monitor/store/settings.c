@@ -74,6 +74,7 @@ static void init(void *ctx, enum gw_command_bit command)
     (void)command;
     struct gw_store_settings *settings = ctx;
     settings->size_max_bytes = SIZE_BYTES_DEFAULT;
+    settings->digest_bytes = GW_DIGEST_BYTES;
 }
 
 const struct gw_declaration gw_store_declaration = { .options = table, .init = init };

@@ -2,11 +2,15 @@
 
 #include "monitor/settings/declaration.h"
 
+/* So much of the timeline, compressed, makes a digest. A question measures up to twice that for itself. */
+#define GW_DIGEST_BYTES (16 << 20)
+
 struct gw_store_settings {
     const char *path, *relay_dir;
     uint64_t size_max_bytes;
     int64_t age_max_ns, detail_age_max_ns; /* 0 for no limit. */
 
+    uint64_t digest_bytes;
     bool is_durable; /* Each commit waits for the disk. */
 
     /* These are not options, but follow from those of other parts. */

@@ -42,6 +42,8 @@ bool digest_record(void *digest, const struct gw_stored *stored)
     return true;
 }
 
+uint64_t run_digest_bytes = GW_DIGEST_BYTES;
+
 bool run_start(struct run *run, enum gw_command_bit command, unsigned spool_records, const char *format, ...)
 {
     *run = (struct run){ 0 };
@@ -55,6 +57,7 @@ bool run_start(struct run *run, enum gw_command_bit command, unsigned spool_reco
         run->argv[argc++] = word;
     require(gw_options_parse(&run->options, command, argc, run->argv, &err) == 0, err.text);
     run->options.output.records = 0;
+    run->options.store.digest_bytes = run_digest_bytes;
     run->options.store.spool_records = spool_records;
     uv_loop_init(&run->loop);
     if (gw_app_start(&run->app, &run->options, command == GW_FOR_ANALYZE ? NULL : &run->loop, &err) < 0)

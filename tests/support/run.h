@@ -18,6 +18,8 @@ struct run {
     bool dies_midway; /* run_read then ends the process instead of stopping, as kill -9 would. */
 };
 
+extern uint64_t run_digest_bytes; /* For the runs that start from now on. */
+
 /* `words` follow the command on a command line. All but analyze get a loop. Returns false if it cannot start, and must
  * be finished all the same. */
 bool run_start(struct run *run, enum gw_command_bit command, unsigned spool_records, const char *format, ...)

@@ -160,7 +160,8 @@ GW_INLINE uint32_t form_of(struct gw_encoder *encoder, const struct gw_interval 
     const struct gw_causes *causes = interval->causes;
     const char *name = causes && causes->waker.kind ? causes->waker.name : interval->name;
     const uint32_t traits = interval->edges | (uint32_t)interval->wait << GW_WAIT_SHIFT | (name ? GW_HAS_NAME : 0U) |
-                            (interval->has_result ? GW_HAS_RESULT : 0U) | (causes ? traits_of(causes) : 0);
+                            (interval->has_result ? GW_HAS_RESULT : 0U) |
+                            (interval->is_end_guessed ? GW_HAS_GUESSED_END : 0U) | (causes ? traits_of(causes) : 0);
     const struct gw_datum *detail = &interval->detail;
     const char *text = detail->kind == GW_FIELD_TEXT ? detail->value.text : NULL;
     const uint32_t kinds = traits << KIND_BITS | (1 + ((uint32_t)detail->kind << 2 | interval->certainty));

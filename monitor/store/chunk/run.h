@@ -74,7 +74,8 @@ enum gw_trait {
     GW_WAKER_SHIFT = 12,
     GW_DEVICE_SHIFT = 15,
     GW_WAKER_CERTAINTY_SHIFT = 17,
-    GW_TRAIT_BITS = 19,
+    GW_HAS_GUESSED_END = 1 << 19,
+    GW_TRAIT_BITS = 20,
 };
 
 /* What many intervals have in common. A detail that is a number comes with each. */
@@ -194,6 +195,7 @@ GW_INLINE uint32_t gw_run_interval(struct gw_lane_run *run, struct gw_interval *
     interval->edges = form->traits & GW_EDGES_MASK;
     interval->wait = (enum gw_wait)(form->traits >> GW_WAIT_SHIFT & 7);
     interval->name = form->name;
+    interval->is_end_guessed = form->traits & GW_HAS_GUESSED_END;
     interval->has_result = form->traits & GW_HAS_RESULT;
     interval->result = interval->has_result ? gw_get_signed(&in) : 0;
     interval->causes = NULL;

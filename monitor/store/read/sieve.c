@@ -65,6 +65,9 @@ static bool takes_thread(const struct gw_sieve *sieve, int64_t tid, const char *
 
 static bool takes_model(const struct gw_sieve *sieve, const char *model)
 {
+    for (size_t i = 0; i < sieve->filter.more_model_count; i++)
+        if (strcmp(sieve->filter.more_models[i], model) == 0)
+            return true;
     return !sieve->filter.model || strcmp(sieve->filter.model, model) == 0;
 }
 
@@ -81,7 +84,10 @@ bool gw_sieve_takes_lane(const struct gw_sieve *sieve, const struct gw_subject *
 bool gw_sieve_may_take_intervals(const struct gw_sieve *sieve, const struct gw_chunk_entry *entry)
 {
     const struct gw_filter *filter = &sieve->filter;
-    if (filter->model && !(entry->models & gw_model_bit(filter->model)))
+    uint64_t models = filter->model ? gw_model_bit(filter->model) : UINT64_MAX;
+    for (size_t i = 0; i < filter->more_model_count; i++)
+        models |= gw_model_bit(filter->more_models[i]);
+    if (filter->model && !(entry->models & models))
         return false;
     for (size_t i = 0; i < filter->tid_count; i++)
         if (filter->tids[i] >= entry->first_group && filter->tids[i] <= entry->last_group)

@@ -56,6 +56,7 @@ static void forget_one(struct gw_txn *txn, int64_t trace_id)
             gw_db_run(&txn->db, tables[table].forget, &id, 1);
     for (int64_t segment; (segment = gw_db_number(&txn->db, 0, "SELECT id FROM segments WHERE trace_id = ?", &id, 1));)
         gw_txn_remove_segment(txn, segment);
+    gw_db_run(&txn->db, "DELETE FROM digests WHERE trace_id = ?", &id, 1);
     gw_db_run(&txn->db, "DELETE FROM positions WHERE trace_id = ?", &id, 1);
     gw_db_run(&txn->db, "DELETE FROM traces WHERE id = ?", &id, 1);
     gw_db_run(&txn->db, GW_FACTS_REMOVE_ORPHANS, GW_NO_ITEMS);

@@ -89,6 +89,7 @@ static void remove_until(struct gw_txn *txn, enum grade grade, int64_t until_ms)
 {
     struct gw_db *db = &txn->db;
     remove_segments(txn, grade, until_ms);
+    gw_db_run(db, "DELETE FROM digests WHERE stored_ms <= ?", GW_ITEMS(GW_INT(until_ms)));
     if (grade < GRADE_FINDINGS)
         return;
     remove_rows(db, GW_TABLE_INCOHERENCE, until_ms, MARK("findings_from_ns"));

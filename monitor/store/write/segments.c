@@ -72,7 +72,9 @@ static bool find_group(struct gw_txn *txn, struct group *group)
         bytes = gw_add_saturated(bytes, row[3].i ? (uint64_t)row[3].i : UINT64_MAX);
     }
     gw_db_end(query);
-    group->is_small = bytes <= 2 * gw_segment_bytes(txn->settings);
+    /* A digest knows its segments by their ids, so they are not merged. */
+    group->is_small = !left && bytes <= 2 * gw_segment_bytes(txn->settings) &&
+                      group->members[0].id > gw_txn_digested(txn, group->trace_id);
     return !left;
 }
 

@@ -39,6 +39,10 @@ void gw_txn_keep_findings(struct gw_txn *txn, const struct gw_text *rows, const 
 /* Notes that a batch has come. Returns false if it had before. */
 bool gw_txn_receive(struct gw_txn *txn, uint64_t sender, uint64_t number, uint64_t *previous);
 
+/* digests.c */
+void gw_txn_digest(struct gw_txn *txn);                        /* After the transaction's rows. */
+int64_t gw_txn_digested(struct gw_txn *txn, int64_t trace_id); /* The last segment that a digest covers, or 0. */
+
 /* retention.c */
 void gw_txn_expire(struct gw_txn *txn);
 bool gw_txn_retain(struct gw_txn *txn); /* Returns whether records had to make room. */

@@ -158,6 +158,7 @@ static void commit(struct gw_store_writer *writer, size_t count, uint64_t forget
         gw_txn_expire(txn);
     for (size_t i = 0; i < count; i++)
         apply(txn, gw_queue_peek(&writer->waiting, i));
+    gw_txn_digest(txn);
     const bool is_paying = gw_monotonic_ms() >= writer->totals_ms;
     if (is_paying && txn->settings->spool_records)
         gw_txn_spool_totals(txn);

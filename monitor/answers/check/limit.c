@@ -1,0 +1,98 @@
+#include "monitor/answers/check/check.h"
+#include "monitor/answers/stats/words.h"
+#include "monitor/format/json.h"
+
+#include <stdlib.h>
+
+/* Whether a percentile's bound shares the limit's bucket, so that only a finer count can tell. */
+static bool is_too_close(const struct gw_limit *limit, const struct gw_stats *stats)
+{
+    for (size_t i = 0; limit->figure != GW_MAXIMUM && i < stats->groups.len; i++) {
+        const struct gw_range ns = stats->groups.at[i].figures[limit->figure];
+        const unsigned bucket = gw_bucket_of(limit->ns);
+        if (ns.min < limit->ns && ns.max >= limit->ns &&
+            (gw_bucket_of(ns.min) == bucket || gw_bucket_of(ns.max) == bucket))
+            return true;
+    }
+    return false;
+}
+
+static enum gw_result result_of(const struct gw_limit *limit, const struct gw_stats_group *group, bool has_pivot)
+{
+    const struct gw_range ns = group->figures[limit->figure];
+    /* With a pivot, the limit's bucket holds no stay that is shorter than the limit. */
+    const bool is_over =
+        has_pivot ? gw_bucket_of(ns.min) >= gw_bucket_of(limit->ns) && group->figures[GW_MAXIMUM].min >= limit->ns
+                  : ns.min >= limit->ns;
+    if (limit->figure == GW_MAXIMUM ? is_over || group->open_ns >= limit->ns : is_over && group->count.min)
+        return GW_FAILED;
+    return group->count.min && ns.max < limit->ns ? GW_PASS : GW_CANNOT_TELL;
+}
+
+/* The longest stay of the group's source that is known, or else that is possible. */
+static const struct gw_slow_stay *find_worst(const struct gw_stats *stats, const struct gw_stats_group *group,
+                                             bool is_known)
+{
+    for (const struct gw_slow_stay *stay = stats->slowest.at; stay < stats->slowest.at + stats->slowest.len; stay++)
+        if (stay->label.source == group->label.source && (stay->certainty != GW_UNKNOWN) == is_known)
+            return stay;
+    return NULL;
+}
+
+static void put_reason(struct gw_text *words, const struct gw_limit *limit, const struct gw_stats *stats,
+                       const struct gw_stats_group *group, enum gw_result result)
+{
+    const struct gw_slow_stay *worst = result == GW_PASS ? NULL : find_worst(stats, group, result == GW_FAILED);
+    if (limit->figure == GW_MAXIMUM && group->open_ns >= limit->ns)
+        gw_text_printf(words, "; one had taken %s and not ended", gw_words_duration(group->open_ns).text);
+    else if (result == GW_CANNOT_TELL && stats->notes.len)
+        gw_text_printf(words, "; %s", stats->notes.at[0]);
+    else if (worst && worst->duration_ns.max >= limit->ns)
+        gw_text_printf(words, "; %s %s at %s", result == GW_FAILED ? "the worst was in" : "a gap may hide one in",
+                       gw_words_subject(limit->measure.model, worst->label.tid, worst->label.comm,
+                                        worst->label.key ? worst->label.key : "")
+                           .text,
+                       gw_words_clock(GW_MIN(worst->begin_ns + 999, worst->end_ns)).text);
+    else if (result == GW_CANNOT_TELL && group->count.min)
+        gw_text_put(words, "; the gaps may hide longer ones");
+}
+
+static void judge(struct gw_check *check, const struct gw_limit *limit, const struct gw_stats *stats,
+                  const struct gw_stats_group *group, bool has_pivot)
+{
+    enum gw_result result = result_of(limit, group, has_pivot);
+    struct gw_text members = { 0 }, words = { 0 };
+    result = result == GW_PASS && stats->is_incomplete ? GW_CANNOT_TELL : result;
+    gw_json_name(&members, GW_KEY("limit"), limit->text);
+    gw_json_int(&members, GW_KEY("limit_ns"), limit->ns);
+    gw_range_json(&members, GW_KEY("count"), group->count);
+    gw_range_json(&members, GW_KEY("value_ns"), group->figures[limit->figure]);
+    if (group->count.min)
+        gw_text_printf(&words, "%s %s, in %s %s%s", gw_figure_name(limit->figure),
+                       gw_words_figure(group->figures[limit->figure]).text, gw_words_tally(group->count).text,
+                       limit->measure.noun, group->count.max == 1 ? "" : "s");
+    else
+        gw_text_printf(&words, "no %s is certain", limit->measure.noun);
+    put_reason(&words, limit, stats, group, result);
+    gw_check_tell(check, "limit", group->label.source, result, gw_text_string(&members), "%s: %s", limit->text,
+                  gw_text_string(&words));
+    free(members.at);
+    free(words.at);
+}
+
+int gw_check_limit(struct gw_check *check, const struct gw_limit *limit, struct gw_error *err)
+{
+    const struct gw_query *query = check->query;
+    struct gw_stats_question question = { limit->measure.name, GW_BY_SOURCE, query->filter, .slowest = 1, limit->who };
+    struct gw_stats stats;
+    int rc = gw_stats_ask(query->store, &question, &stats, err);
+    if (rc == 0 && is_too_close(limit, &stats)) {
+        gw_stats_fini(&stats);
+        question.pivot_ns = limit->ns;
+        rc = gw_stats_ask(query->store, &question, &stats, err);
+    }
+    for (size_t i = 0; rc == 0 && i < stats.groups.len; i++)
+        judge(check, limit, &stats, &stats.groups.at[i], question.pivot_ns);
+    gw_stats_fini(&stats);
+    return rc < 0 ? GW_FAIL(err, "the limit \"%s\"", limit->text) : 0;
+}

@@ -1,0 +1,151 @@
+/* Whether the trace is fit to judge by: its loss, and its number of events. */
+#include "monitor/answers/check/check.h"
+#include "monitor/format/json.h"
+#include "monitor/format/words.h"
+#include "monitor/store/sketch.h"
+
+#include <stdlib.h>
+
+/* Of one source, within the window. */
+struct account {
+    const char *source;
+    struct gw_summary summary;
+};
+
+static bool count_record(void *ctx, const struct gw_stored *stored)
+{
+    struct account *account = ctx;
+    struct gw_summary *summary = &account->summary;
+    const struct gw_gap *gap = stored->record;
+    const struct gw_recovery *recovery = stored->record;
+    if (strcmp(stored->origin->source, account->source) != 0)
+        return true;
+    if (stored->type == GW_OUT_INCOHERENCE) {
+        summary->unexplained += !((const struct gw_incoherence *)stored->record)->gap;
+    } else if (stored->type == GW_OUT_RECOVERY) {
+        summary->recoveries[recovery->result]++;
+    } else if (gap->cause != GW_GAP_CLEARED) {
+        summary->gaps++;
+        summary->events_lost = gw_add_saturated(summary->events_lost, gw_known_count(gap->events_lost));
+        summary->uncounted_gaps += gap->events_lost == GW_COUNT_UNKNOWN && !gap->rise;
+    }
+    return true;
+}
+
+static void add_doubts(void *ctx, const struct gw_stored_limits *limits)
+{
+    struct account *account = ctx;
+    if (strcmp(limits->source, account->source) != 0)
+        return;
+    account->summary.doubts.found |= limits->doubts;
+    for (size_t i = 0; i < limits->unobserved_count; i++)
+        if (limits->unobserved[i].end_ns == GW_TIME_MAX)
+            gw_doubts_note(&account->summary.doubts, GW_DOUBT_ENDED_FULL);
+}
+
+/* The store counts events by the packet, so those at the window's edges are shared out by time. */
+static int count_events_in(const struct gw_query *query, struct gw_filter filter, uint64_t *events,
+                           struct gw_error *err)
+{
+    struct gw_sketch sketch;
+    double sum = 0;
+    filter.records = 0;
+    filter.model = GW_SKETCH_EVENTS;
+    const int rc = gw_store_sketch(query->store, &filter, 1000, &sketch, err);
+    for (size_t i = 0; i < sketch.lanes.len; i++)
+        for (size_t k = 0; k < sketch.column_count; k++)
+            sum += sketch.lanes.at[i].columns[k].count;
+    gw_sketch_fini(&sketch);
+    *events = (uint64_t)gw_whole_ns(sum + 0.5);
+    return rc;
+}
+
+static int take_account(const struct gw_query *query, struct account *account, struct gw_error *err)
+{
+    struct gw_summary *summary = &account->summary;
+    struct gw_filter filter = query->filter;
+    struct gw_span extent = { GW_TIME_MAX, GW_TIME_MIN };
+    filter.source = account->source;
+    filter.tid_count = filter.comm_count = 0;
+    filter.records = 1U << GW_OUT_GAP | 1U << GW_OUT_RECOVERY;
+    for (const struct gw_stored_trace *trace = query->traces.at; trace < query->traces.at + query->traces.len;
+         trace++) {
+        if (strcmp(trace->source, account->source) != 0)
+            continue;
+        gw_span_widen(&extent, (struct gw_span){ trace->begin_ns, trace->end_ns + 1 });
+        summary->events += trace->events;
+        filter.records |= trace->unexplained ? 1U << GW_OUT_INCOHERENCE : 0;
+        /* What the store no longer has, or never got, may be gaps. */
+        if (trace->dropped || trace->gaps_from_ns > query->window.begin_ns ||
+            (trace->unexplained && trace->findings_from_ns > query->window.begin_ns))
+            gw_doubts_note(&summary->doubts, GW_DOUBT_INPUT_UNREAD);
+    }
+    if (gw_store_read(query->store, &filter, count_record, account, err) < 0 ||
+        gw_store_limits(query->store, add_doubts, account, err) < 0)
+        return -1;
+    const struct gw_span inside = gw_span_within(extent, query->window);
+    if (gw_span_ns(inside) == gw_span_ns(extent))
+        return 0;
+    summary->events = 0;
+    filter.from_ns = inside.begin_ns;
+    filter.to_ns = inside.end_ns;
+    return gw_span_ns(inside) ? count_events_in(query, filter, &summary->events, err) : 0;
+}
+
+static void judge_loss(struct gw_check *check, const struct account *account, double loss_max)
+{
+    const struct gw_summary *summary = &account->summary;
+    const bool is_recovered = gw_summary_is_wholly_recovered(summary);
+    const double share = gw_summary_lost_share(summary);
+    const struct gw_words allowed = gw_words_percent(loss_max);
+    const struct gw_words lost =
+        is_recovered              ? gw_words_format("%s lost, and all recovered", gw_words_percent(share).text)
+        : summary->uncounted_gaps ? gw_words_format("%s lost an unknown number of events",
+                                                    gw_words_counted(summary->uncounted_gaps, "gap").text)
+                                  : gw_words_format("%s lost", gw_words_percent(share).text);
+    struct gw_text members = { 0 };
+    gw_json_count(&members, GW_KEY("events_lost"), summary->events_lost, true);
+    gw_json_count(&members, GW_KEY("gaps"), summary->gaps, true);
+    gw_text_string(&members);
+    if (!is_recovered && (share > loss_max || (summary->gaps && loss_max <= 0)))
+        gw_check_tell(check, "loss", account->source, GW_FAILED, members.at, "%s, limit %s", lost.text, allowed.text);
+    else if (summary->unexplained)
+        gw_check_tell(check, "loss", account->source, GW_FAILED, members.at,
+                      "%s that no gap explains: events are missing uncounted",
+                      gw_words_counted(summary->unexplained, "incoherence").text);
+    else if (summary->doubts.found)
+        gw_check_tell(check, "loss", account->source, GW_CANNOT_TELL, members.at,
+                      "the trace cannot show how much it lost (%s)",
+                      gw_doubt_name((enum gw_doubt)__builtin_ctz(summary->doubts.found)));
+    else
+        gw_check_tell(check, "loss", account->source,
+                      summary->uncounted_gaps && !is_recovered && loss_max < 1 ? GW_CANNOT_TELL : GW_PASS, members.at,
+                      "%s, limit %s", lost.text, allowed.text);
+    free(members.at);
+}
+
+static void judge_events(struct gw_check *check, const char *source, uint64_t events, uint64_t events_min)
+{
+    struct gw_text members = { 0 };
+    gw_json_count(&members, GW_KEY("events"), events, true);
+    gw_check_tell(check, "events", source, events >= events_min ? GW_PASS : GW_FAILED, gw_text_string(&members),
+                  "%s, at least %s needed", gw_words_counted(events, "event").text, gw_words_count(events_min).text);
+    free(members.at);
+}
+
+int gw_check_trace(struct gw_check *check, double loss_max, uint64_t events_min, struct gw_error *err)
+{
+    const struct gw_query *query = check->query;
+    if (!query->traces.len)
+        judge_events(check, NULL, 0, events_min);
+    for (size_t i = 0; i < query->traces.len; i++) {
+        struct account account = { query->traces.at[i].source };
+        if (i && strcmp(account.source, query->traces.at[i - 1].source) == 0)
+            continue;
+        if (take_account(query, &account, err) < 0)
+            return -1;
+        judge_loss(check, &account, loss_max);
+        judge_events(check, account.source, account.summary.events, events_min);
+    }
+    return 0;
+}

@@ -1,0 +1,492 @@
+#include "monitor/stays/meter.h"
+
+#include "core/text.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define NAMES_MAX 65536 /* Further stays go by their state alone. */
+#define SPARE_MAX (INT64_C(1) << 40)
+
+enum flag {
+    WAS_KNOWN = 1,     /* Its last interval, that is. */
+    WAS_ASLEEP = 2,    /* By the same. */
+    HAS_RECOVERED = 4, /* In the open stretch. */
+    HAS_CHANGED = 8,   /* The timeline changes state inside it. */
+    HAS_HOLE = 16,     /* The timeline leaves out part of it. */
+    FOLLOWS_LOSS = 32, /* A loss came between it and the recorded event before. */
+    STARTS_AT_EVENT = 64,
+    STARTS_ASTRAY = 128, /* That event may be another thread's. */
+    ENDS_ASTRAY = 256,
+    REACHES_BACK = 512, /* It may have come inside the stay, which then began in the stretch before. */
+};
+
+/* An interval, as far as the meter needs it. */
+struct piece {
+    int64_t begin_ns, end_ns;
+    unsigned edges;
+    enum gw_wait wait;
+    uint32_t name; /* GW_NONE unless it can be part of a stay that is measured. */
+    int64_t form;  /* Changes with the state. */
+    bool is_known, is_recovered, is_asleep, is_end_guessed;
+};
+
+static uint64_t hash_text(uint64_t hash, const char *text)
+{
+    return text ? gw_hash(hash, gw_hash_bytes(text, strlen(text))) : hash + 1;
+}
+
+static uint32_t intern(struct gw_meter *meter, const char *state, const char *name, size_t name_len, int64_t number)
+{
+    /* A measure of one state need not tell states apart. */
+    const uint64_t seed = meter->measure.state ? (uint64_t)number : hash_text((uint64_t)number, state);
+    const uint64_t hash = name ? gw_hash(seed, gw_hash_bytes(name, name_len)) : seed;
+    const uint32_t found = gw_map_get(&meter->name_of_hash, hash);
+    if (GW_LIKELY(found != GW_NONE))
+        return found;
+    if (meter->names.len >= NAMES_MAX && (name || number >= 0))
+        return intern(meter, state, NULL, 0, -1);
+    gw_map_put(&meter->name_of_hash, hash, (uint32_t)meter->names.len);
+    *GW_PUSH(meter->names) =
+        (struct gw_stay_name){ state ? gw_arena_strdup(&meter->texts, state) : NULL,
+                               name ? gw_arena_strndup(&meter->texts, name, name_len) : NULL, number };
+    return (uint32_t)meter->names.len - 1;
+}
+
+uint32_t gw_meter_name(struct gw_meter *meter, const struct gw_stay_name *name)
+{
+    return intern(meter, name->state, name->name, name->name ? strlen(name->name) : 0, name->number);
+}
+
+static uint32_t name_of(struct gw_meter *meter, const struct gw_interval *interval)
+{
+    const struct gw_datum *detail = &interval->detail;
+    const bool has_detail = meter->measure.state && detail->name;
+    if (has_detail && detail->kind == GW_FIELD_TEXT)
+        return intern(meter, interval->state, detail->value.text, gw_value_text_len(&detail->value), -1);
+    return intern(meter, interval->state, interval->name, interval->name ? strlen(interval->name) : 0,
+                  has_detail && detail->kind <= GW_FIELD_SIGNED ? detail->value.i : -1);
+}
+
+static bool is_at_rest(const struct gw_stay_lane *lane)
+{
+    return lane->state.since_ns == lane->state.until_ns;
+}
+
+static int compare_rest(const void *left, const void *right)
+{
+    const struct gw_stay_lane *a = left, *b = right;
+    return is_at_rest(a) != is_at_rest(b) ? GW_ORDER(is_at_rest(a), is_at_rest(b))
+                                          : GW_ORDER(b->state.until_ns, a->state.until_ns);
+}
+
+static void make_room(struct gw_meter *meter)
+{
+    qsort(meter->lanes.at, meter->lanes.len, sizeof *meter->lanes.at, compare_rest);
+    while (meter->lanes.len > GW_LANES_MAX / 2 && is_at_rest(&meter->lanes.at[meter->lanes.len - 1])) {
+        const struct gw_stay_lane *lane = &meter->lanes.at[--meter->lanes.len];
+        gw_map_remove(&meter->lane_of_id, lane->id);
+        free(lane->key);
+    }
+    for (size_t i = 0; i < meter->lanes.len; i++)
+        gw_map_put(&meter->lane_of_id, meter->lanes.at[i].id, (uint32_t)i);
+    meter->crowded_at = 2 * meter->lanes.len;
+}
+
+static struct gw_stay_lane *add_lane(struct gw_meter *meter, uint64_t id, const struct gw_subject *subject,
+                                     const char *key, size_t key_len)
+{
+    if (meter->lanes.len >= GW_MAX(meter->crowded_at, GW_LANES_MAX))
+        make_room(meter);
+    gw_map_put(&meter->lane_of_id, id, (uint32_t)meter->lanes.len);
+    struct gw_stay_lane *lane = GW_PUSH(meter->lanes);
+    *lane = (struct gw_stay_lane){ .id = id,
+                                   .tid = subject->tid,
+                                   .cpu = key ? subject->cpu : GW_NONE,
+                                   .key = key ? gw_strndup(key, key_len) : NULL,
+                                   .mark = GW_NONE,
+                                   .state = { GW_TIME_MIN, GW_TIME_MIN, GW_TIME_MAX, GW_TIME_MIN, GW_TIME_MIN,
+                                              GW_TIME_MIN, GW_TIME_MIN, .head_name = GW_NONE, .shown_name = GW_NONE,
+                                              .prior_name = GW_NONE } };
+    return lane;
+}
+
+struct gw_stay_lane *gw_meter_lane(struct gw_meter *meter, const struct gw_subject *subject)
+{
+    const struct gw_datum *datum = &subject->key;
+    char digits[32];
+    const char *key = datum->kind == GW_FIELD_TEXT ? datum->value.text : datum->kind <= GW_FIELD_REAL ? digits : NULL;
+    const size_t key_len =
+        datum->kind == GW_FIELD_TEXT       ? gw_value_text_len(&datum->value)
+        : datum->kind == GW_FIELD_UNSIGNED ? (size_t)snprintf(digits, sizeof digits, "%" PRIu64, datum->value.u)
+        : datum->kind == GW_FIELD_SIGNED   ? (size_t)snprintf(digits, sizeof digits, "%" PRId64, datum->value.i)
+        : datum->kind == GW_FIELD_REAL     ? (size_t)snprintf(digits, sizeof digits, "%.17g", datum->value.real)
+                                           : 0;
+    const uint64_t id = key ? gw_hash_bytes(key, key_len) : (uint64_t)subject->tid;
+    const uint32_t at = gw_map_get(&meter->lane_of_id, id);
+    struct gw_stay_lane *lane = at == GW_NONE ? add_lane(meter, id, subject, key, key_len) : &meter->lanes.at[at];
+    if (subject->comm && subject->comm[0])
+        strncpy(lane->comm, subject->comm, GW_COMM_BYTES);
+    return lane;
+}
+
+static void give(const struct gw_meter *meter, struct gw_stay *stay)
+{
+    if (stay->end_ns <= meter->from_ns)
+        return;
+    /* It may have ended before the window. */
+    if (stay->kind == GW_STAY_BOUNDED && stay->begin_ns + stay->least_ns <= meter->from_ns)
+        stay->kind = GW_STAY_POSSIBLE;
+    meter->on_stay(meter->ctx, stay);
+}
+
+static struct gw_lost lost_in(const struct gw_meter *meter, const struct gw_stay_lane *lane, int64_t begin_ns,
+                              int64_t end_ns, int64_t counted_ns)
+{
+    return gw_losses_within(meter->losses, meter->measure.is_per_cpu ? lane->cpu : GW_NONE, begin_ns, end_ns,
+                            counted_ns);
+}
+
+static struct gw_lost lost_in_stretch(const struct gw_meter *meter, const struct gw_stay_lane *lane)
+{
+    return lost_in(meter, lane, lane->state.doubt_from_ns, lane->state.doubt_until_ns, GW_TIME_MIN);
+}
+
+/* Ends the stay that the timeline shows, in a stretch that a loss touches. */
+static void give_guess(const struct gw_meter *meter, struct gw_stay_lane *lane)
+{
+    struct gw_lane_state *state = &lane->state;
+    const int64_t ns = state->until_ns - state->shown_ns;
+    if (state->shown_name == GW_NONE)
+        return;
+    state->guess_ns = GW_MAX(state->guess_ns, ns);
+    give(meter,
+         &(struct gw_stay){ GW_STAY_GUESSED, lane, (uint32_t)state->shown_name, state->shown_ns, state->until_ns, ns });
+}
+
+/* A thread has one first run, which can only be where its timeline has not begun. */
+static bool may_hide(const struct gw_meter *meter, const struct gw_lane_state *state)
+{
+    return meter->measure.wait != GW_WAIT_FIRST_RUN || state->flags & HAS_HOLE;
+}
+
+static void give_hidden(const struct gw_meter *meter, struct gw_stay_lane *lane, const struct gw_lost *lost)
+{
+    struct gw_lane_state *state = &lane->state;
+    const uint64_t cost = meter->measure.own_cost;
+    struct gw_stay stay = { GW_STAY_HIDDEN, lane, GW_NONE, lost->begin_ns, lost->end_ns, .guess_ns = state->guess_ns };
+    if (!lost->events || gw_add_saturated(lost->events, (uint64_t)state->spare) < cost || !may_hide(meter, state))
+        return;
+    const uint64_t fresh = lost_in(meter, lane, lost->begin_ns, lost->end_ns, state->counted_ns).events;
+    /* What was left over can go towards another stay only in the same loss. */
+    const uint64_t left_over = fresh == lost->events ? 0 : cost - 1;
+    stay.count = meter->measure.wait == GW_WAIT_FIRST_RUN ? 1
+                 : lost->events == GW_COUNT_UNKNOWN       ? GW_COUNT_UNKNOWN
+                                                          : (fresh + (uint64_t)state->spare + left_over) / cost;
+    state->counted_ns = lost->end_ns - 1;
+    give(meter, &stay);
+}
+
+/* The stay that began the stretch, as if it filled it. */
+static struct gw_stay head_of(struct gw_stay_lane *lane)
+{
+    const struct gw_lane_state *state = &lane->state;
+    const bool is_stray = state->flags & (STARTS_ASTRAY | ENDS_ASTRAY);
+    return (struct gw_stay){ state->head == GW_HEAD_SURE && !is_stray ? GW_STAY_BOUNDED : GW_STAY_POSSIBLE,
+                             lane,
+                             (uint32_t)state->head_name,
+                             state->flags & REACHES_BACK ? state->prior_ns : state->since_ns,
+                             state->until_ns,
+                             state->until_ns - state->since_ns,
+                             state->guess_ns,
+                             .is_recovered = state->flags & HAS_RECOVERED,
+                             is_stray };
+}
+
+/* For a stretch that the timeline shows as one stay, between two recorded events. */
+static void give_whole(const struct gw_meter *meter, struct gw_stay_lane *lane, bool has_loss)
+{
+    struct gw_stay stay = head_of(lane);
+    stay.guess_ns = stay.least_ns;
+    stay.least_ns = has_loss ? 0 : stay.least_ns;
+    if (stay.kind == GW_STAY_BOUNDED)
+        stay.kind = lane->state.doubt_from_ns == GW_TIME_MAX ? GW_STAY_EXACT : GW_STAY_UNPROVED;
+    else
+        give_guess(meter, lane);
+    give(meter, &stay);
+}
+
+/* `is_over` unless the trace or the window ends inside the stretch. */
+static void give_ends(const struct gw_meter *meter, struct gw_stay_lane *lane, const struct gw_lost *lost,
+                      bool has_tail, bool is_over)
+{
+    const struct gw_lane_state *state = &lane->state;
+    if (is_over)
+        give_guess(meter, lane);
+    struct gw_stay stay = head_of(lane);
+    stay.kind = is_over ? stay.kind : GW_STAY_POSSIBLE;
+    stay.end_ns = has_tail ? stay.end_ns : lost->end_ns; /* Or else its own end is among what was lost. */
+    stay.least_ns = lost->begin_ns - state->since_ns;
+    if (state->head)
+        give(meter, &stay);
+    if (has_tail && may_hide(meter, state) && lost->events)
+        give(meter, &(struct gw_stay){ GW_STAY_POSSIBLE, lane, (uint32_t)(state->form >> 8), lost->begin_ns,
+                                       state->until_ns, state->until_ns - state->doubt_until_ns, state->guess_ns,
+                                       .is_stray = state->flags & ENDS_ASTRAY });
+}
+
+/* Events that were another thread's did not end this one's stay, which may then span all the stretches between them. */
+static void give_spanning(const struct gw_meter *meter, struct gw_stay_lane *lane, bool has_tail)
+{
+    const struct gw_lane_state *state = &lane->state;
+    const uint32_t tail_name = has_tail ? (uint32_t)(state->form >> 8) : GW_NONE;
+    struct gw_stay stay = { GW_STAY_POSSIBLE, lane, (uint32_t)state->prior_name, state->prior_ns, state->until_ns };
+    if (stay.name != GW_NONE)
+        give(meter, &stay);
+    stay.name = tail_name;
+    if (tail_name != GW_NONE && tail_name != state->prior_name)
+        give(meter, &stay);
+    give(meter, &(struct gw_stay){ GW_STAY_HIDDEN, lane, GW_NONE, state->prior_ns, state->until_ns, .count = 1 });
+}
+
+/* `has_end` if a recorded event ends the stay that the timeline shows there. */
+static void end_stretch(const struct gw_meter *meter, struct gw_stay_lane *lane, bool has_end, bool is_over)
+{
+    struct gw_lane_state *state = &lane->state;
+    const int64_t flags = state->flags;
+    const bool has_tail = has_end && state->form >> 8 != GW_NONE;
+    const bool is_whole = state->head && has_tail && !(flags & (HAS_CHANGED | HAS_HOLE));
+    const struct gw_lost lost =
+        state->doubt_from_ns == GW_TIME_MAX ? (struct gw_lost){ 0 } : lost_in_stretch(meter, lane);
+    /* Large events can be lost almost anywhere in a full packet, so a few of them cast doubt on many whole stays. */
+    const bool is_likely_whole = is_whole && !meter->measure.is_scheduler && lost.events &&
+                                 lost.events != GW_COUNT_UNKNOWN && state->doubt_from_ns == state->since_ns;
+    if (lost.is_any ? is_likely_whole : is_whole)
+        give_whole(meter, lane, lost.is_any);
+    else if (lost.is_any)
+        give_ends(meter, lane, &lost, has_tail, is_over);
+    if (lost.is_any)
+        give_hidden(meter, lane, &lost);
+    if ((flags & (STARTS_ASTRAY | ENDS_ASTRAY)) == STARTS_ASTRAY)
+        give_spanning(meter, lane, has_tail);
+
+    const bool follows_loss = lost.is_any || (flags & (FOLLOWS_LOSS | STARTS_AT_EVENT)) == FOLLOWS_LOSS;
+    if (!(flags & ENDS_ASTRAY)) {
+        state->prior_ns = lost.is_any ? lost.begin_ns : state->until_ns;
+        state->prior_name = GW_NONE;
+    } else if (!(flags & STARTS_ASTRAY)) {
+        state->prior_ns = state->head ? state->since_ns : lost.is_any ? lost.begin_ns : state->until_ns;
+        state->prior_name = state->head ? state->head_name : GW_NONE;
+    }
+    state->since_ns = state->until_ns;
+    state->doubt_from_ns = GW_TIME_MAX;
+    state->doubt_until_ns = GW_TIME_MIN;
+    state->shown_name = GW_NONE;
+    state->head = state->guess_ns = state->spare = 0;
+    state->flags = (flags & (WAS_KNOWN | WAS_ASLEEP)) | (follows_loss ? FOLLOWS_LOSS : 0) |
+                   (has_end ? STARTS_AT_EVENT : 0) | (has_end && flags & ENDS_ASTRAY ? STARTS_ASTRAY : 0);
+}
+
+static void doubt(struct gw_lane_state *state, int64_t end_ns, int64_t spare)
+{
+    state->doubt_from_ns = GW_MIN(state->doubt_from_ns, state->until_ns);
+    state->doubt_until_ns = end_ns;
+    state->spare = GW_MIN(state->spare + spare, SPARE_MAX);
+}
+
+/* For time that the timeline leaves out. The event at its end may have ended a stay that is not shown. */
+static void skip(const struct gw_meter *meter, struct gw_stay_lane *lane, int64_t end_ns)
+{
+    struct gw_lane_state *state = &lane->state;
+    const struct gw_lost lost = lost_in(meter, lane, state->until_ns, end_ns, GW_TIME_MIN);
+    if (meter->measure.is_scheduler ? lost.is_unrecovered : lost.is_any)
+        doubt(state, end_ns, meter->measure.own_cost - 1);
+    state->flags = (state->flags & ~(WAS_KNOWN | WAS_ASLEEP)) | HAS_HOLE;
+    state->shown_name = GW_NONE;
+    state->form = (int64_t)GW_NONE << 8;
+    state->until_ns = end_ns;
+}
+
+static struct piece piece_of(struct gw_meter *meter, const struct gw_interval *interval)
+{
+    const struct gw_measure *measure = &meter->measure;
+    struct piece piece = { interval->begin_ns,
+                           interval->end_ns,
+                           interval->edges,
+                           interval->wait,
+                           GW_NONE,
+                           .is_known = gw_is_known(interval->certainty),
+                           interval->certainty == GW_RECOVERED };
+    const char *state = interval->state;
+    if (state && (!measure->state || strcmp(state, measure->state) == 0))
+        piece.name = name_of(meter, interval);
+    piece.is_asleep = state && gw_measure_is_wait(measure) && strcmp(state, "blocked") == 0;
+    piece.is_end_guessed = interval->is_end_guessed;
+    piece.form = (int64_t)piece.name << 8 | !state << 1 | piece.is_asleep;
+    return piece;
+}
+
+/* Format 1 has no marks. A change of state that no loss touches was recorded. */
+static void supply_marks(const struct gw_meter *meter, const struct gw_stay_lane *lane, struct piece *piece)
+{
+    const struct gw_lane_state *state = &lane->state;
+    const bool follows = piece->begin_ns == state->until_ns && !(state->form & 2) && !(piece->form & 2);
+    if (!follows || piece->form == state->form ||
+        (!(piece->is_known && state->flags & WAS_KNOWN) &&
+         lost_in(meter, lane, piece->begin_ns - 1, piece->begin_ns + 1, GW_TIME_MIN).is_any))
+        return;
+    piece->edges = GW_STAY_BEGINS;
+    const bool is_doubted = state->doubt_from_ns != GW_TIME_MAX;
+    if (!(state->flags & WAS_ASLEEP))
+        piece->wait = GW_WAIT_PREEMPTED;
+    else if (state->flags & STARTS_AT_EVENT || lost_in_stretch(meter, lane).is_any || state->flags & FOLLOWS_LOSS)
+        piece->wait = is_doubted || !(state->flags & STARTS_AT_EVENT) ? GW_WAIT_DOUBTED_WAKEUP : GW_WAIT_WAKEUP;
+}
+
+/* For a piece that begins at a recorded event. */
+static enum gw_stay_head judge_head(const struct gw_meter *meter, const struct gw_stay_lane *lane,
+                                    const struct piece *piece)
+{
+    const struct gw_measure *measure = &meter->measure;
+    const bool follows_loss = lane->state.flags & FOLLOWS_LOSS;
+    if (piece->name == GW_NONE)
+        return GW_HEAD_NONE;
+    if (lane->state.flags & REACHES_BACK)
+        return GW_HEAD_DOUBTED;
+    if (!gw_measure_is_wait(measure) || piece->wait == measure->wait)
+        return GW_HEAD_SURE;
+    if (measure->wait == GW_WAIT_WAKEUP && piece->wait == GW_WAIT_DOUBTED_WAKEUP)
+        return follows_loss ? GW_HEAD_DOUBTED : GW_HEAD_SURE;
+    return measure->wait == GW_WAIT_WAKEUP && piece->wait == GW_WAIT_UNKNOWN && follows_loss ? GW_HEAD_DOUBTED
+                                                                                             : GW_HEAD_NONE;
+}
+
+/* Whether the repaired timeline has a stay that is measured begin with this piece. */
+static bool is_shown(const struct gw_meter *meter, const struct gw_lane_state *state, const struct piece *piece)
+{
+    if (piece->name == GW_NONE || !gw_measure_is_wait(&meter->measure))
+        return piece->name != GW_NONE;
+    return piece->wait == meter->measure.wait || (meter->measure.wait == GW_WAIT_WAKEUP && state->flags & WAS_ASLEEP);
+}
+
+static void take_piece(const struct gw_meter *meter, struct gw_stay_lane *lane, const struct piece *piece, bool is_told)
+{
+    struct gw_lane_state *state = &lane->state;
+    /* The event that ended one stay began the next, even if a gap hides which state it left. */
+    const bool begins =
+        piece->edges & GW_STAY_BEGINS ||
+        (piece->wait == GW_WAIT_DOUBTED_WAKEUP && !(state->flags & WAS_KNOWN) && gw_measure_is_wait(&meter->measure)) ||
+        (piece->begin_ns == state->since_ns && is_at_rest(lane) && state->flags & STARTS_AT_EVENT);
+    const bool is_other_wait = piece->wait != GW_WAIT_UNKNOWN && piece->wait != meter->measure.wait &&
+                               piece->wait != GW_WAIT_DOUBTED_WAKEUP && gw_measure_is_wait(&meter->measure);
+    const bool is_outside = piece->is_known && (piece->name == GW_NONE || is_other_wait);
+    if (piece->begin_ns > state->until_ns && piece->wait == GW_WAIT_FIRST_RUN && is_at_rest(lane))
+        state->since_ns = state->until_ns = piece->begin_ns; /* The thread did not exist before. */
+    else if (piece->begin_ns > state->until_ns)
+        skip(meter, lane, piece->begin_ns);
+    if ((begins || is_outside) && !is_at_rest(lane))
+        end_stretch(meter, lane, begins && (!is_told || state->flags & WAS_KNOWN), true);
+    if (begins) {
+        const bool is_shown_first = !(state->flags & STARTS_AT_EVENT) && state->flags & FOLLOWS_LOSS;
+        if (meter->measure.has_guessed_threads && is_shown_first && !piece->is_known)
+            state->flags |= STARTS_ASTRAY;
+        /* A wake-up cannot come inside the wait that follows another. */
+        if (!(piece->edges & GW_STAY_BEGINS) && state->flags & FOLLOWS_LOSS && !gw_measure_is_wait(&meter->measure))
+            state->flags |= REACHES_BACK;
+        state->head = judge_head(meter, lane, piece);
+        state->head_name = piece->name;
+        state->flags |= STARTS_AT_EVENT;
+    }
+    if (is_at_rest(lane) || piece->form != state->form) {
+        if (!is_at_rest(lane)) {
+            state->flags |= HAS_CHANGED;
+            if (state->shown_name != GW_NONE && lost_in_stretch(meter, lane).is_any)
+                give_guess(meter, lane);
+        }
+        state->shown_ns = piece->begin_ns;
+        state->shown_name = is_shown(meter, state, piece) ? piece->name : GW_NONE;
+    }
+    /* An event that was recorded but changed no state can end an interval, and a hidden stay then costs one less. */
+    const bool has_loops = meter->measure.is_scheduler || meter->measure.is_users;
+    if (!piece->is_known)
+        doubt(state, piece->end_ns, is_told ? has_loops : meter->measure.own_cost);
+    state->flags = (state->flags & ~(WAS_KNOWN | WAS_ASLEEP)) | (piece->is_known ? WAS_KNOWN : 0) |
+                   (piece->is_asleep ? WAS_ASLEEP : 0) | (piece->is_recovered ? HAS_RECOVERED : 0);
+    state->form = is_outside ? piece->form | (int64_t)GW_NONE << 8 : piece->form;
+    state->until_ns = piece->end_ns;
+    if (!(piece->edges & GW_STAY_ENDS))
+        return;
+    if (piece->is_end_guessed && lost_in(meter, lane, GW_TIME_MIN, piece->end_ns, GW_TIME_MIN).is_any)
+        state->flags |= ENDS_ASTRAY;
+    end_stretch(meter, lane, true, true);
+}
+
+void gw_meter_take(struct gw_meter *meter, struct gw_stay_lane *lane, const struct gw_interval *interval)
+{
+    if (interval->end_ns <= lane->state.until_ns || interval->begin_ns >= meter->to_ns)
+        return;
+    struct piece piece = piece_of(meter, interval);
+    const bool is_told = interval->edges & GW_EDGES_TOLD;
+    if (piece.begin_ns < lane->state.until_ns) {
+        piece.begin_ns = lane->state.until_ns;
+        piece.edges &= ~(unsigned)GW_STAY_BEGINS;
+    }
+    if (piece.end_ns > meter->to_ns) {
+        piece.end_ns = meter->to_ns;
+        piece.edges &= ~(unsigned)GW_STAY_ENDS;
+    }
+    if (!is_told)
+        supply_marks(meter, lane, &piece);
+    take_piece(meter, lane, &piece, is_told);
+}
+
+int64_t gw_lane_open_ns(const struct gw_stay_lane *lane)
+{
+    const struct gw_lane_state *state = &lane->state;
+    if (state->head != GW_HEAD_SURE || state->flags & (HAS_HOLE | STARTS_ASTRAY))
+        return 0;
+    if (state->doubt_from_ns != GW_TIME_MAX)
+        return state->doubt_from_ns - state->since_ns;
+    return state->flags & HAS_CHANGED ? 0 : state->until_ns - state->since_ns;
+}
+
+void gw_meter_finish(struct gw_meter *meter, int64_t end_ns, int64_t settled_ns)
+{
+    for (size_t i = 0; i < meter->lanes.len; i++) {
+        struct gw_stay_lane *lane = &meter->lanes.at[i];
+        if (is_at_rest(lane) && !lane->key && lane->state.until_ns < settled_ns)
+            continue;
+        const int64_t since_ns = lane->state.since_ns, open_ns = gw_lane_open_ns(lane);
+        if (open_ns)
+            give(meter, &(struct gw_stay){ GW_STAY_OPEN, lane, (uint32_t)lane->state.head_name, since_ns,
+                                           since_ns + open_ns, open_ns });
+        if (lane->state.until_ns < end_ns)
+            skip(meter, lane, end_ns);
+        end_stretch(meter, lane, false, false);
+    }
+}
+
+void gw_meter_fini(struct gw_meter *meter)
+{
+    for (size_t i = 0; i < meter->lanes.len; i++)
+        free(meter->lanes.at[i].key);
+    free(meter->lanes.at);
+    free(meter->names.at);
+    gw_map_fini(&meter->lane_of_id);
+    gw_map_fini(&meter->name_of_hash);
+    gw_arena_fini(&meter->texts);
+}
+
+bool gw_meter_accepts(const struct gw_meter *meter, const struct gw_lane_state *state)
+{
+    const int64_t names[] = { state->head_name, state->shown_name, state->prior_name, state->form >> 8 };
+    for (size_t i = 0; i < GW_COUNT(names); i++)
+        if (names[i] != GW_NONE && (names[i] < 0 || (uint64_t)names[i] >= meter->names.len))
+            return false;
+    const bool is_doubt_inside = state->doubt_from_ns == GW_TIME_MAX ? state->doubt_until_ns == GW_TIME_MIN
+                                                                     : state->doubt_from_ns >= state->since_ns &&
+                                                                           state->doubt_until_ns <= state->until_ns;
+    return is_doubt_inside && state->since_ns <= state->until_ns && state->shown_ns <= state->until_ns &&
+           state->prior_ns <= state->since_ns && state->spare >= 0 && (!state->head || state->head_name != GW_NONE);
+}
