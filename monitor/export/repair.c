@@ -1,4 +1,5 @@
 /* `repair` reads each trace twice: to find what is missing, and to copy it. */
+#include "monitor/analysis/settings.h"
 #include "monitor/export/export.h"
 #include "monitor/format/words.h"
 #include "transport/copy/copy.h"
@@ -16,6 +17,7 @@
 struct repair {
     const struct gw_export_settings *settings;
     const struct gw_tracker_opts *tracker_opts;
+    bool has_recorder;
     struct gw_tracker *tracker;
     GW_VECTOR(struct gw_insertion) insertions;
     struct gw_arena arena;
@@ -126,8 +128,14 @@ static void report(const struct repair *repair, const char *folder, const struct
 {
     struct gw_text line = { 0 };
     gw_text_printable(&line, folder, SIZE_MAX);
-    gw_text_printf(&line, ": %s and %s inferred", gw_words_counted(totals->recorded, "recorded event").text,
-                   gw_words_count(totals->inferred).text);
+    gw_text_printf(&line, ": %s", gw_words_counted(totals->recorded, "recorded event").text);
+    if (repair->has_recorder)
+        gw_text_printf(&line, ", %s recovered", gw_words_count(totals->recovered).text);
+    gw_text_printf(&line, " and %s inferred", gw_words_count(totals->inferred).text);
+    if (repair->has_recorder && totals->events_lost)
+        gw_text_printf(&line, "; %s still counted as lost", gw_words_count(totals->events_lost).text);
+    if (repair->has_recorder && totals->packets_lost)
+        gw_text_printf(&line, "; %s still missing", gw_words_counted(totals->packets_lost, "packet").text);
     if (repair->left_out)
         gw_text_printf(&line, "; %s below --min-confidence left out", gw_words_count(repair->left_out).text);
     if (totals->unplaced)
@@ -143,24 +151,29 @@ static void report(const struct repair *repair, const char *folder, const struct
 
 /* Adds to *inferred. A trace keeps its place under the operand. */
 static int repair_trace(const struct gw_export_settings *settings, const struct gw_tracker_opts *tracker,
-                        const char *operand, const struct gw_found_trace *found, uint64_t *inferred,
-                        struct gw_error *err)
+                        struct gw_snapshots *snapshots, const char *operand, const struct gw_found_trace *found,
+                        uint64_t *inferred, struct gw_error *err)
 {
     const char *first = found->folders.at[0];
     const char *below = strncmp(first, operand, strlen(operand)) == 0 ? first + strlen(operand) : "";
     below += strspn(below, "/");
     char *folder = gw_format("%s%s%s", settings->output, below[0] ? "/" : "", below);
     char *staging = gw_format("%s/.unfinished", settings->output);
-    struct repair repair = { settings, tracker, .err = err };
+    struct repair repair = { settings, tracker, snapshots->traces.len > 0, .err = err };
     struct gw_trace *trace =
         gw_trace_new(&(struct gw_trace_opts){ .ctx = &repair, .on_open = on_open, .on_error = on_error });
+    char *spool = gw_format("%s/.recovered", settings->output);
+    struct gw_healing healing = { trace, spool, err };
+    if (repair.has_recorder)
+        gw_splice_new(trace, &(struct gw_splice_opts){ snapshots, &healing, gw_healing_take });
     struct gw_folder *files = gw_folder_open(found, trace);
     struct gw_copy_totals totals = { 0 };
     infer(&repair, trace);
+    gw_healing_close(&healing);
     if (!err->text[0] && !gw_trace_stats(trace)->packets) {
         gw_say("skipping \"%s\", which has no packets", first);
     } else if (!err->text[0]) {
-        const struct gw_copy_opts copy = { found, staging, repair.insertions.at, repair.insertions.len };
+        const struct gw_copy_opts copy = { found, staging, repair.insertions.at, repair.insertions.len, &healing };
         if (gw_folder_make(staging, err) == 0 && gw_copy_write(&copy, &totals, err) == 0)
             gw_folder_make(folder, err);
         move_files(staging, folder, err);
@@ -168,11 +181,13 @@ static int repair_trace(const struct gw_export_settings *settings, const struct 
             report(&repair, folder, &totals);
     }
     *inferred += err->text[0] ? 0 : totals.inferred;
+    gw_healing_fini(&healing);
     gw_tracker_free(repair.tracker);
     gw_trace_free(trace);
     gw_folder_free(files);
     gw_arena_fini(&repair.arena);
     free(repair.insertions.at);
+    free(spool);
     free(staging);
     free(folder);
     return err->text[0] ? GW_FAIL(err, "cannot repair \"%s\"", first) : 0;
@@ -235,24 +250,28 @@ static void on_search_error(void *ctx, const struct gw_error *err)
 enum gw_exit_status gw_repair(const struct gw_export_settings *settings, const struct gw_tracker_opts *tracker,
                               const char *trace)
 {
+    const struct gw_analysis_settings *analysis = &(struct gw_analysis_settings){ .tracker = *tracker };
     enum gw_exit_status status = GW_EXIT_CLEAN;
     struct gw_finder finder = { .ctx = &status, .on_error = on_search_error };
     struct gw_error err = { 0 };
+    struct gw_snapshots snapshots = { 0 };
     uint64_t inferred = 0;
     if (!trace || !settings->output)
         gw_error_add(&err, "usage: gapwatch repair TRACE --output DIR");
-    else if (gw_finder_search(&finder, trace, &err) == 0)
+    else if (gw_finder_search(&finder, trace, &err) == 0 &&
+             (!analysis->recorder || gw_snapshots_open(&snapshots, analysis->recorder, &finder, &err) == 0))
         prepare_output(settings->output, &finder, trace, &err);
     if (err.text[0])
         on_search_error(&status, &err);
     for (size_t i = 0; !err.text[0] && i < finder.traces.len; i++) {
         struct gw_error cause = { 0 };
-        if (repair_trace(settings, tracker, trace, &finder.traces.at[i], &inferred, &cause) < 0)
+        if (repair_trace(settings, &analysis->tracker, &snapshots, trace, &finder.traces.at[i], &inferred, &cause) < 0)
             on_search_error(&status, &cause);
     }
     if (inferred)
         puts("Inferred events are guesses, and other tools will take them for fact. Each is marked with the "
              "fields\n" GW_INFERRED_MARK " and gapwatch_confidence; --min-confidence leaves out the less likely.");
+    gw_snapshots_fini(&snapshots);
     gw_finder_fini(&finder);
     return status;
 }

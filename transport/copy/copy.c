@@ -28,6 +28,7 @@ struct stream {
     GW_VECTOR(struct arrival) arrivals;
     GW_VECTOR(struct placed *) pending;
     size_t pending_at;
+    const struct gw_healed_event *healed, *healed_end; /* Those still to be written. */
 };
 
 struct copy {
@@ -43,7 +44,6 @@ struct copy {
     struct gw_arena bodies;
     struct gw_text body;
     uint8_t uuid[GW_UUID_BYTES];
-    bool has_loss;
     struct gw_copy_totals *totals;
     struct gw_error *err;
 };
@@ -56,9 +56,9 @@ static void fill(struct copy *copy, struct placed *placed)
     gw_filler_fill(&copy->filler, placed->insertion, &placed->kind->layout, &body);
     placed->event =
         gw_kind_event(placed->kind, gw_channel_cycles(placed->kind->channel, placed->insertion->time_ns), &body);
-    placed->event.id = gw_kind_inferred_id(placed->kind);
+    placed->event.id = gw_kind_id(placed->kind, GW_MARK_INFERRED);
     placed->event.body = gw_arena_copy(&copy->bodies, body.at, body.len, 1);
-    placed->kind->is_inferred = true;
+    placed->kind->marks |= 1U << GW_MARK_INFERRED;
     free(body.at);
 }
 
@@ -135,11 +135,18 @@ static void on_gaps(void *ctx, const struct gw_gap *gaps, size_t count)
 {
     struct copy *copy = ctx;
     for (const struct gw_gap *gap = gaps; gap < gaps + count; gap++) {
-        if (gap->cause == GW_GAP_UNDECODABLE)
-            continue; /* It has been reported as an error. */
-        copy->latest->events_lost += gap->events_lost == GW_COUNT_UNKNOWN ? 0 : gap->events_lost;
-        copy->latest->packets_lost += gap->packets_lost == GW_COUNT_UNKNOWN ? 0 : gap->packets_lost;
-        copy->has_loss = true;
+        const struct gw_healing *healing = copy->opts->healing;
+        const struct gw_healed_loss healed = healing ? gw_healing_of_gap(healing, gap) : (struct gw_healed_loss){ 0 };
+        /* What cannot be decoded has been reported as an error. */
+        if (gap->cause == GW_GAP_UNDECODABLE || healed.is_whole)
+            continue;
+        const uint64_t events =
+            gap->events_lost == GW_COUNT_UNKNOWN ? 0 : gap->events_lost - GW_MIN(healed.events, gap->events_lost);
+        const uint64_t packets = gap->packets_lost == GW_COUNT_UNKNOWN ? 0 : gap->packets_lost;
+        copy->latest->events_lost += events;
+        copy->latest->packets_lost += packets;
+        copy->totals->events_lost = gw_add_saturated(copy->totals->events_lost, events);
+        copy->totals->packets_lost = gw_add_saturated(copy->totals->packets_lost, packets);
     }
 }
 
@@ -165,6 +172,21 @@ static void add_inferred(struct copy *copy, struct stream *stream, const struct 
         placed->event.cycles = GW_MAX(placed->event.cycles, stream->track.now_cycles);
         gw_track_add(&stream->track, &placed->event);
         copy->totals->inferred++;
+    }
+}
+
+/* Adds what came back before a time, and what was inferred before that. */
+static void add_recovered(struct copy *copy, struct stream *stream, int64_t before_ns)
+{
+    const struct gw_channel *channel = stream->track.head.channel;
+    for (; stream->healed != stream->healed_end && stream->healed->time_ns < before_ns; stream->healed++) {
+        struct gw_copied_event event = gw_healing_event(copy->opts->healing, stream->healed);
+        event.cycles = GW_MAX(gw_channel_cycles(channel, stream->healed->time_ns), stream->track.now_cycles);
+        if (event.id >= channel->events.len)
+            gw_kinds_find(&copy->kinds, channel, event.id % channel->events.len)->marks |= 1U << GW_MARK_UNKNOWN;
+        add_inferred(copy, stream, &event);
+        gw_track_add(&stream->track, &event);
+        copy->totals->recovered++;
     }
 }
 
@@ -198,6 +220,7 @@ static void copy_events(struct copy *copy, struct stream *stream, const struct g
         copy->body.len = 0;
         gw_layout_copy_event(&kind->layout, cursor, body_bits, &copy->body);
         const struct gw_copied_event event = gw_kind_event(kind, cycles, &copy->body);
+        add_recovered(copy, stream, cursor->time_ns);
         add_inferred(copy, stream, &event);
         gw_track_add(&stream->track, &event);
         copy->totals->recorded++;
@@ -218,6 +241,7 @@ static void on_packet_done(void *ctx, const struct gw_stream_status *status, con
     stream->track.head.sequence += arrival.packets_lost;
     gw_track_open(&stream->track, info->begin_cycles);
     copy_events(copy, stream, arrival.packet);
+    add_recovered(copy, stream, info->end_ns);
     add_inferred(copy, stream, &(struct gw_copied_event){ .cycles = info->end_cycles });
     gw_track_close(&stream->track, info->end_cycles, arrival.events_lost);
     gw_packet_unref(arrival.packet);
@@ -237,7 +261,7 @@ static struct stream *stream_for(const struct copy *copy, const struct gw_channe
 }
 
 /* An event goes to its CPU's stream, in the first channel that declares it. */
-static void place_all(struct copy *copy)
+static void place_inferred(struct copy *copy)
 {
     const struct gw_decoder *decoder = copy->kinds.decoder;
     for (size_t i = 0; i < copy->opts->insertion_count; i++) {
@@ -259,11 +283,25 @@ static void place_all(struct copy *copy)
     }
 }
 
-/* What is inferred after the stream's last packet gets a packet of its own. */
+static void place_recovered(struct copy *copy, const struct gw_healing *healing)
+{
+    for (size_t i = 0; i < healing->events.len; i++) {
+        const struct gw_healed_event *event = &healing->events.at[i];
+        struct stream *stream = stream_for(copy, copy->kinds.decoder->channels.at[event->channel], event->cpu);
+        copy->totals->unplaced += !stream;
+        if (stream) {
+            stream->healed = stream->healed ? stream->healed : event;
+            stream->healed_end = event + 1;
+        }
+    }
+}
+
+/* What comes after the stream's last packet gets a packet of its own. */
 static void finish_stream(struct copy *copy, struct stream *stream)
 {
-    if (!copy->err->text[0] && stream->pending_at < stream->pending.len) {
+    if (!copy->err->text[0] && (stream->pending_at < stream->pending.len || stream->healed != stream->healed_end)) {
         gw_track_open(&stream->track, UINT64_MAX);
+        add_recovered(copy, stream, GW_TIME_MAX);
         add_inferred(copy, stream, &(struct gw_copied_event){ .cycles = UINT64_MAX });
         gw_track_close(&stream->track, 0, 0);
     }
@@ -278,10 +316,23 @@ static void finish_stream(struct copy *copy, struct stream *stream)
     free(stream);
 }
 
+/* Only such a copy may be judged like a recording. Any other holds guesses, or has lost the signs of what it lacks. */
+static bool is_whole(const struct copy *copy)
+{
+    const struct gw_copy_totals *totals = copy->totals;
+    const struct gw_trace_stats *stats = gw_trace_stats(copy->trace);
+    bool has_fillers = false;
+    for (size_t i = 0; i < copy->kinds.list.len; i++)
+        has_fillers |= copy->kinds.list.at[i]->marks != 1U << GW_MARK_NONE;
+    return totals->recovered && !has_fillers && !totals->events_lost && !totals->packets_lost && !totals->unplaced &&
+           !stats->doubts.found && !stats->counters.of[GW_COUNTER_TRACER_PAUSES];
+}
+
 static void write_metadata(struct copy *copy)
 {
     const struct gw_decoder *decoder = copy->kinds.decoder;
-    const struct gw_environment_entry entries[] = { { "repaired_by", "gapwatch " GW_VERSION },
+    const struct gw_environment_entry entries[] = { { is_whole(copy) ? "healed_by" : "repaired_by",
+                                                      "gapwatch " GW_VERSION },
                                                     { "repaired_from", copy->opts->found->uuid } };
     struct gw_text text = { 0 };
     gw_declare_trace(&text, &decoder->metadata.schema, copy->uuid, entries, copy->opts->found->uuid ? 2 : 1);
@@ -290,9 +341,9 @@ static void write_metadata(struct copy *copy)
         gw_declare_channel(&text, decoder, decoder->channels.at[i]);
     for (size_t i = 0; i < copy->kinds.list.len; i++) {
         const struct gw_kind *kind = copy->kinds.list.at[i];
-        gw_declare_event(&text, &kind->decl, &kind->layout, kind->decl.id, false);
-        if (kind->is_inferred)
-            gw_declare_event(&text, &kind->decl, &kind->layout, gw_kind_inferred_id(kind), true);
+        for (enum gw_mark_kind mark = GW_MARK_NONE; mark < GW_MARK_KINDS; mark++)
+            if (kind->marks >> mark & 1)
+                gw_declare_event(&text, &kind->decl, &kind->layout, gw_kind_id(kind, mark), mark);
     }
     char *path = gw_format("%s/metadata", copy->opts->folder);
     gw_file_append(path, text.at, text.len, copy->err);
@@ -315,7 +366,9 @@ int gw_copy_write(const struct gw_copy_opts *opts, struct gw_copy_totals *totals
     struct gw_folder *files = gw_folder_open(opts->found, copy.trace);
     copy.kinds.decoder = gw_trace_decoder(copy.trace);
     gw_kinds_update(&copy.kinds);
-    place_all(&copy);
+    place_inferred(&copy);
+    if (opts->healing)
+        place_recovered(&copy, opts->healing);
     while (!err->text[0] && gw_trace_run(copy.trace, 65536) == GW_TRACE_BUSY)
         continue;
     for (size_t i = 0; i < copy.streams.len; i++)

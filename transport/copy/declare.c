@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #define PACKET_MAGIC 0xc1fc1fc1u
 #define UUID_LETTERS 36
@@ -12,6 +13,7 @@
 #define S64 "integer { size = 64; align = 8; signed = true; }"
 #define FLOAT "floating_point { exp_dig = 8; mant_dig = 24; align = 8; }"
 #define DOUBLE "floating_point { exp_dig = 11; mant_dig = 53; align = 8; }"
+#define UNKNOWN_MARK "\tstring gapwatch_unknown;\n"
 
 static void put_string(struct gw_text *out, const char *text)
 {
@@ -154,6 +156,17 @@ static void put_member(struct gw_text *out, const struct gw_node *node, const ch
     gw_text_put(out, ";\n");
 }
 
+bool gw_are_declared_alike(const struct gw_node *one, const struct gw_node *other)
+{
+    struct gw_text a = { 0 }, b = { 0 };
+    put_member(&a, one, "", false);
+    put_member(&b, other, "", false);
+    const bool are_alike = strcmp(gw_text_string(&a), gw_text_string(&b)) == 0;
+    free(a.at);
+    free(b.at);
+    return are_alike;
+}
+
 static void put_scope(struct gw_text *out, const char *name, const struct gw_node *scope, const char *more)
 {
     if (!scope && !more[0])
@@ -280,10 +293,14 @@ void gw_put_packet_head(struct gw_text *out, const struct gw_packet_head *head)
 }
 
 void gw_declare_event(struct gw_text *out, const struct gw_event_decl *event, const struct gw_layout *layout,
-                      uint64_t id, bool is_marked)
+                      uint64_t id, enum gw_mark_kind mark)
 {
-    static const char marks[] = "\t" U8 " " GW_INFERRED_MARK ";\n\t" FLOAT " gapwatch_confidence;\n\t" S64
-                                " gapwatch_earliest_ns;\n\t" S64 " gapwatch_latest_ns;\n\tstring gapwatch_unknown;\n";
+    static const char *const marks[GW_MARK_KINDS] = {
+        "",
+        "\t" U8 " " GW_INFERRED_MARK ";\n\t" FLOAT " gapwatch_confidence;\n\t" S64 " gapwatch_earliest_ns;\n\t" S64
+        " gapwatch_latest_ns;\n" UNKNOWN_MARK,
+        UNKNOWN_MARK,
+    };
     gw_text_put(out, "\nevent {\n");
     put_attribute(out, "name", event->name);
     gw_text_printf(out, "id = %" PRIu64 ";\nstream_id = %" PRIu64 ";\n", id, event->stream_id);
@@ -291,7 +308,7 @@ void gw_declare_event(struct gw_text *out, const struct gw_event_decl *event, co
         gw_text_printf(out, "loglevel = %d;\n", event->log_level);
     put_attribute(out, "model.emf.uri", event->emf_uri);
     put_scope(out, "context", layout->scopes[GW_SCOPE_SPECIFIC], "");
-    put_scope(out, "fields", layout->scopes[GW_SCOPE_PAYLOAD], is_marked ? marks : "");
+    put_scope(out, "fields", layout->scopes[GW_SCOPE_PAYLOAD], marks[mark]);
     gw_text_put(out, "};\n");
 }
 

@@ -12,9 +12,18 @@ void gw_declare_trace(struct gw_text *out, const struct gw_schema *schema, const
 void gw_declare_clocks(struct gw_text *out, const struct gw_decoder *decoder);
 void gw_declare_channel(struct gw_text *out, const struct gw_decoder *decoder, const struct gw_channel *channel);
 
-/* The payload of a marked event ends with what gw_put_marks adds. */
+/* What is added to an event's payload. */
+enum gw_mark_kind {
+    GW_MARK_NONE,
+    GW_MARK_INFERRED, /* What gw_put_marks adds. */
+    GW_MARK_UNKNOWN,  /* A text that names the fields whose values are mere fillers. */
+    GW_MARK_KINDS
+};
+
 void gw_declare_event(struct gw_text *out, const struct gw_event_decl *event, const struct gw_layout *layout,
-                      uint64_t id, bool is_marked);
+                      uint64_t id, enum gw_mark_kind mark);
+
+bool gw_are_declared_alike(const struct gw_node *one, const struct gw_node *other);
 
 struct gw_packet_head {
     const struct gw_channel *channel;

@@ -32,7 +32,7 @@ static void add(struct gw_kinds *kinds, const struct gw_channel *channel, const 
     gw_map_put(&kinds->of_id, id_key(channel, decl->id), (uint32_t)kinds->list.len);
     gw_map_put(&kinds->of_name, name_key(channel, decl->name), (uint32_t)kinds->list.len);
     struct gw_kind *kind = *GW_PUSH(kinds->list) = GW_NEW(struct gw_kind);
-    *kind = (struct gw_kind){ channel, *decl };
+    *kind = (struct gw_kind){ channel, *decl, .marks = 1U << GW_MARK_NONE };
     gw_layout_of_event(&kind->layout, &kinds->decoder->metadata.schema, channel, decl);
     const struct gw_node *prev_tid = gw_node_member(kind->layout.scopes[GW_SCOPE_PAYLOAD], "prev_tid");
     const struct gw_node *next_tid = gw_node_member(kind->layout.scopes[GW_SCOPE_PAYLOAD], "next_tid");

@@ -1,14 +1,14 @@
 /* The event classes of a decoder, each with the layout that it has in a copy. */
 #pragma once
 
-#include "transport/copy/layout.h"
+#include "transport/copy/declare.h"
 
 struct gw_kind {
     const struct gw_channel *channel;
     struct gw_event_decl decl;
     struct gw_layout layout;
     const struct gw_node *prev_tid, *next_tid; /* Of a switch. Otherwise both are NULL. */
-    bool is_inferred;                          /* The copy has a second class for it, with marks. */
+    unsigned marks;                            /* A bit for each gw_mark_kind that the copy has a class for. */
 };
 
 /* One that is zeroed but for its decoder is empty. */
@@ -37,7 +37,7 @@ struct gw_kind *gw_kinds_find(const struct gw_kinds *kinds, const struct gw_chan
 /* Describes a body that the kind's layout has just made. */
 struct gw_copied_event gw_kind_event(const struct gw_kind *kind, uint64_t cycles, const struct gw_text *body);
 
-static inline uint64_t gw_kind_inferred_id(const struct gw_kind *kind)
+static inline uint64_t gw_kind_id(const struct gw_kind *kind, enum gw_mark_kind mark)
 {
-    return kind->channel->events.len + kind->decl.id;
+    return mark * kind->channel->events.len + kind->decl.id;
 }

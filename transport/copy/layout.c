@@ -316,6 +316,8 @@ static void copy(struct copier *copier, struct gw_node *node)
     }
     if (node->is_dropped)
         copier->out->len = len;
+    node->copied_at = len;
+    node->copied_len = copier->out->len - len;
 }
 
 void gw_layout_copy(struct gw_layout *layout, size_t first, struct gw_reader reader, struct gw_text *out)

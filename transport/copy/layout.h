@@ -11,8 +11,9 @@ enum gw_event_scope { GW_SCOPE_HEADER, GW_SCOPE_COMMON, GW_SCOPE_SPECIFIC, GW_SC
 /* One field. Those inside it follow it, as gw_spot numbers them. */
 struct gw_node {
     const struct gw_type *type;
-    const char *name; /* As declared. Empty for an array's item. */
-    uint64_t value;   /* Of an integer, as it was last copied. */
+    const char *name;             /* As declared. Empty for an array's item. */
+    uint64_t value;               /* Of an integer, as it was last copied. */
+    size_t copied_at, copied_len; /* Where in the output it was last copied to. */
     /* The length of a sequence, or the tag of a variant. Where CTF 1.8 cannot name that field, the copy has a structure
      * with a length or a tag of its own in this one's place. */
     struct gw_node *source;

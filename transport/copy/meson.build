@@ -1,1 +1,1 @@
-transport_sources += files('copy.c', 'declare.c', 'filler.c', 'kinds.c', 'layout.c', 'track.c')
+transport_sources += files('copy.c', 'declare.c', 'filler.c', 'healing.c', 'kinds.c', 'layout.c', 'track.c')
