@@ -243,7 +243,7 @@ static bool has_scheduler_stopped(const struct gw_trace *trace)
 
 bool gw_trace_was_cut_short(const struct gw_trace *trace)
 {
-    if (has_scheduler_stopped(trace))
+    if (trace->has_given_way || has_scheduler_stopped(trace))
         return false;
     int64_t first_end_ns = GW_TIME_MAX;
     for (size_t i = 0; i < trace->streams.len; i++) {

@@ -1,6 +1,7 @@
 /* What a source gives a stream: packets, beacons and its end. Each packet is accounted for once, however often a
  * reconnection or a restart brings it. */
 #include "transport/stream.h"
+#include "transport/trim.h"
 
 static bool is_replayed(const struct gw_stream *stream)
 {
@@ -66,6 +67,7 @@ static void join(struct gw_stream *stream)
 static void hear(struct gw_stream *stream, int64_t time_ns)
 {
     stream->status.heard_ns = GW_MAX(stream->status.heard_ns, time_ns);
+    stream->status.told_ns = GW_MAX(stream->status.told_ns, time_ns);
     stream->status.heard_ms = stream->trace->now_ms;
     join(stream);
 }
@@ -112,10 +114,16 @@ static void start_accounting(struct gw_stream *stream, const struct gw_packet_in
     stream->is_replaying = stream->is_resuming && is_replayed(stream);
     if (stream->is_resuming)
         return;
-    if (info->sequence && trace->opts.on_unobserved)
+    const bool is_inherited = trace->inheritance.begins_ns != GW_TIME_MIN && !stream->is_blind;
+    if (info->sequence && !is_inherited && trace->opts.on_unobserved)
         trace->opts.on_unobserved(trace->opts.ctx, &(struct gw_unobserved){ GW_TIME_MIN, info->begin_ns, info->cpu });
     const struct gw_mark first = gw_mark_of(info, 0);
     stream->place = (struct gw_place){ key, first, first, 0, info->begin_ns, GW_TIME_MIN };
+    if (is_inherited) {
+        gw_loss_resume(&stream->loss, info->cpu, info->sequence, info->begin_ns, stream->discarded_before);
+        stream->loss.was_detached = false;
+        return;
+    }
     /* It had no packet when reading broke off, and its first ones have expired since. */
     const int64_t left_ns = stream->is_rejoining ? stream->status.heard_ns : trace->resumed_ns;
     if (left_ns != GW_TIME_MIN && info->sequence && info->begin_ns > left_ns && !stream->opts.starts_midway)
@@ -153,6 +161,11 @@ static bool repeat(struct gw_stream *stream, struct gw_packet *packet)
 void gw_stream_push(struct gw_stream *stream, struct gw_packet *packet)
 {
     const struct gw_packet_info *info = &packet->info;
+    if (stream->trace->holder &&
+        stream->trace->holder->hold(stream, (struct gw_held){ GW_HELD_PACKET, info->end_ns, packet }))
+        return;
+    if (info->begin_ns < stream->trace->inheritance.begins_ns && gw_stream_skip_inherited(stream, packet))
+        return;
     const int64_t end_ns = info->end_ns;
     if (!stream->loss.started)
         start_accounting(stream, info);
@@ -178,6 +191,7 @@ void gw_stream_push(struct gw_stream *stream, struct gw_packet *packet)
     stream->queued_packets++;
     stream->queued_bytes += sizeof *packet + packet->len;
     stream->status.packet_ns = end_ns;
+    stream->status.told_packet_ns = GW_MAX(stream->status.told_packet_ns, end_ns);
     stream->status.packet_span_ns = end_ns - info->begin_ns;
     stream->status.packet_ms = stream->trace->now_ms;
     hear(stream, end_ns);
@@ -187,12 +201,19 @@ void gw_stream_push(struct gw_stream *stream, struct gw_packet *packet)
 
 void gw_stream_beacon(struct gw_stream *stream, int64_t time_ns)
 {
+    if (stream->trace->holder && stream->trace->holder->hold(stream, (struct gw_held){ GW_HELD_BEACON, time_ns }))
+        return;
     /* A relay repeats its last beacon, also when the tracer has gone. */
     if (time_ns > stream->status.heard_ns) {
         gw_closings_beacon(stream, time_ns);
         hear(stream, time_ns);
     }
     stream->loss.was_detached = false;
+    gw_stream_bound(stream, time_ns);
+}
+
+void gw_stream_bound(struct gw_stream *stream, int64_t time_ns)
+{
     /* Behind queued packets, the same one or a later one will do. */
     if (time_ns <= stream->bound_ns || stream->has_event || stream->queue)
         return;
@@ -204,6 +225,8 @@ void gw_stream_beacon(struct gw_stream *stream, int64_t time_ns)
 
 void gw_stream_damaged(struct gw_stream *stream)
 {
+    if (stream->trace->holder && stream->trace->holder->hold(stream, (struct gw_held){ GW_HELD_DAMAGE, GW_TIME_MIN }))
+        return;
     stream->loss.damaged = true;
 }
 
@@ -214,6 +237,8 @@ void gw_stream_removed(struct gw_stream *stream)
 
 void gw_stream_end(struct gw_stream *stream)
 {
+    if (stream->trace->holder && stream->trace->holder->hold(stream, (struct gw_held){ GW_HELD_END, GW_TIME_MIN }))
+        return;
     stream->is_ended = stream->status.is_ended = true;
     join(stream);
 }

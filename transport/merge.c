@@ -135,6 +135,8 @@ static void find_full_ends(struct gw_trace *trace)
 
 enum gw_trace_status gw_trace_run(struct gw_trace *trace, size_t budget)
 {
+    if (trace->holder && !trace->holder->run(trace))
+        return GW_TRACE_WAITING;
     while (trace->heap.len) {
         struct gw_stream *stream = trace->heap.at[0].stream;
         if (!budget)
@@ -170,6 +172,10 @@ enum gw_trace_status gw_trace_run(struct gw_trace *trace, size_t budget)
         if (!trace->gate.run(trace->gate.ctx, INT64_MAX, &budget))
             return GW_TRACE_WAITING;
     }
+    if (trace->holder && !trace->holder->finish(trace))
+        return GW_TRACE_WAITING;
+    if (trace->has_given_way)
+        return GW_TRACE_DONE;
     close_damaged_ends(trace);
     find_full_ends(trace);
     return GW_TRACE_DONE;
@@ -183,6 +189,8 @@ void *gw_trace_awaited(const struct gw_trace *trace)
 
 void gw_trace_abandon(struct gw_trace *trace)
 {
+    if (trace->holder)
+        trace->holder->abandon(trace);
     for (size_t i = 0; i < trace->streams.len; i++) {
         trace->is_abandoned |= !trace->streams.at[i]->is_ended;
         gw_stream_end(trace->streams.at[i]);
@@ -203,6 +211,7 @@ void gw_trace_tick(struct gw_trace *trace, uint64_t now_ms, uint64_t patience_ms
 {
     bool is_holding_back = false;
     trace->now_ms = now_ms;
+    patience_ms = trace->holder ? UINT64_MAX : patience_ms;
     for (size_t i = 0; i < trace->streams.len; i++) {
         struct gw_stream *stream = trace->streams.at[i];
         stream->status.heard_ms = stream->status.heard_ms ? stream->status.heard_ms : now_ms;

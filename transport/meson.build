@@ -2,13 +2,16 @@ transport_needs = [core_dep, libm, libuv]
 transport_sources = files(
   'closing.c',
   'intake.c',
+  'lineage.c',
   'loss.c',
   'merge.c',
   'position.c',
   'stream.c',
+  'succession.c',
   'trace.c',
+  'trim.c',
 )
-foreach folder : ['ctf', 'folder', 'splice', 'live', 'babeltrace', 'copy', 'control']
+foreach folder : ['ctf', 'folder', 'splice', 'live', 'babeltrace', 'copy', 'handover', 'control']
   subdir(folder)
 endforeach
 transport_lib = static_library('transport', transport_sources, include_directories: root, dependencies: transport_needs)

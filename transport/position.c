@@ -8,6 +8,7 @@
 #define FORMAT UINT64_C(0x0000000173707767)
 #define HEAD_WORDS 2
 #define STREAM_WORDS 12
+#define INHERITANCE_KEY 0 /* Of a place that is no stream's, and holds an heir's clock offset and its first time. */
 
 static uint8_t *put(uint8_t *at, uint64_t word)
 {
@@ -29,7 +30,8 @@ static uint8_t *put_place(uint8_t *at, const struct gw_place *place)
 
 void *gw_position_save(const struct gw_trace *trace, size_t *len)
 {
-    uint8_t *bytes = gw_alloc(HEAD_WORDS + STREAM_WORDS * (trace->streams.len + trace->places.len), sizeof(uint64_t));
+    uint8_t *bytes =
+        gw_alloc(HEAD_WORDS + STREAM_WORDS * (trace->streams.len + trace->places.len + 1), sizeof(uint64_t));
     uint8_t *at = put(put(bytes, FORMAT), (uint64_t)trace->now_ns);
     for (size_t i = 0; i < trace->streams.len; i++) {
         const struct gw_stream *stream = trace->streams.at[i];
@@ -43,6 +45,10 @@ void *gw_position_save(const struct gw_trace *trace, size_t *len)
     }
     for (size_t i = 0; i < trace->places.len; i++)
         at = put_place(at, &trace->places.at[i]);
+    const struct gw_inheritance *inheritance = &trace->inheritance;
+    if (inheritance->has_offset)
+        at = put_place(at, &(struct gw_place){ INHERITANCE_KEY, .done_ns = inheritance->offset_ns,
+                                               .replay_from_ns = inheritance->begins_ns });
     *len = (size_t)(at - bytes);
     return bytes;
 }
@@ -85,6 +91,10 @@ int gw_position_resume(struct gw_trace *trace, const void *bytes, size_t len, st
         place->events_done = take(&at);
         place->done_ns = take_time(&at);
         place->replay_from_ns = take_time(&at);
+        if (place->key == INHERITANCE_KEY) {
+            trace->inheritance = (struct gw_inheritance){ place->replay_from_ns, place->done_ns, .has_offset = true };
+            trace->places.len--;
+        }
     }
     return 0;
 }

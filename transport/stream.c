@@ -19,8 +19,11 @@ struct gw_stream *gw_trace_add_stream(struct gw_trace *trace, const struct gw_st
                                                 .cpu = opts->cpu,
                                                 .packet_ns = GW_TIME_MIN,
                                                 .heard_ns = GW_TIME_MIN,
+                                                .told_packet_ns = GW_TIME_MIN,
+                                                .told_ns = GW_TIME_MIN,
                                                 .heard_ms = trace->now_ms };
     stream->bound_ns = stream->last_event_ns = stream->awaited_ns = GW_TIME_MIN;
+    stream->first_held_ns = GW_TIME_MAX;
     gw_closings_init(&stream->closings);
     *GW_PUSH(trace->streams) = stream;
     gw_merge_join(trace, stream);
@@ -39,6 +42,7 @@ void gw_stream_free(struct gw_stream *stream)
     gw_packet_unref(stream->current);
     gw_loss_fini(&stream->loss);
     gw_cursor_fini(&stream->cursor);
+    free(stream->held.at);
     free((char *)stream->opts.name);
     free((char *)stream->opts.channel);
     free(stream);
@@ -100,12 +104,14 @@ int64_t gw_stream_last_event_ns(const struct gw_stream *stream)
 
 size_t gw_stream_queued_packets(const struct gw_stream *stream)
 {
-    return stream->queued_packets;
+    return stream->trace->holder ? stream->trace->holder->queued(stream, stream->queued_packets, SIZE_MAX)
+                                 : stream->queued_packets;
 }
 
 size_t gw_stream_queued_bytes(const struct gw_stream *stream)
 {
-    return stream->queued_bytes;
+    return stream->trace->holder ? stream->trace->holder->queued(stream, stream->queued_bytes, stream->held_bytes)
+                                 : stream->queued_bytes;
 }
 
 bool gw_stream_is_awaited(const struct gw_stream *stream)
@@ -237,7 +243,8 @@ void gw_stream_advance(struct gw_stream *stream, enum gw_step step)
     stream->has_event = stream->current != NULL;
     if (!stream->has_event && stream->is_ended) {
         stream->is_done = true;
-        gw_stream_blind(stream, stream->bound_ns);
+        if (!stream->has_heir)
+            gw_stream_blind(stream, stream->bound_ns);
         gw_cursor_fini(&stream->cursor);
     }
 }

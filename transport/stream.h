@@ -36,6 +36,13 @@ static inline int gw_mark_compare(const struct gw_packet_info *info, const struc
     return GW_ORDER(info->begin_ns, mark->begin_ns);
 }
 
+/* Something that a source has given a stream. */
+struct gw_held {
+    enum gw_held_kind { GW_HELD_PACKET, GW_HELD_BEACON, GW_HELD_DAMAGE, GW_HELD_END } kind;
+    int64_t time_ns; /* Of a beacon, or the end of a packet. */
+    struct gw_packet *packet;
+};
+
 struct gw_stream {
     struct gw_cursor cursor;
     struct gw_stream_status status;
@@ -70,6 +77,15 @@ struct gw_stream {
     int64_t awaited_ns; /* The gate needs its packets up to here, however many are queued. */
     int64_t anchors_ns[GW_LOSS_LOOKBACK + 1];
     uint64_t anchor_count;
+
+    /* For transport/handover. */
+    GW_VECTOR(struct gw_held) held;
+    size_t held_bytes;
+    int64_t first_held_ns;
+    struct gw_mark last_held;
+    uint64_t discarded_before; /* The counter of the packets that lie before the cut. */
+    bool is_end_told;
+    bool has_heir; /* Its end leaves no hole. */
 };
 
 struct gw_merge_entry {
@@ -87,6 +103,26 @@ struct gw_gate {
     /* Called when the merge's next key has reached gate_key. Returns false if the merge must wait. */
     bool (*run)(void *ctx, int64_t key, size_t *budget);
     void (*free)(void *ctx);
+};
+
+/* Stands between a trace's sources and its streams, for a hand-over. */
+struct gw_holder {
+    /* Takes the item, with the reference to its packet, and returns true, unless the stream is to have it now. */
+    bool (*hold)(struct gw_stream *stream, struct gw_held item);
+    /* How many of a stream's bytes or packets its source is to take for queued. */
+    size_t (*queued)(const struct gw_stream *stream, size_t queued, size_t held);
+    bool (*run)(struct gw_trace *trace);    /* Returns whether the merge may. */
+    bool (*finish)(struct gw_trace *trace); /* The merge has run dry. Returns whether the trace is done. */
+    void (*abandon)(struct gw_trace *trace);
+    void (*free)(struct gw_trace *trace);
+};
+
+/* What a trace has from the one that it goes on from. */
+struct gw_inheritance {
+    int64_t begins_ns; /* Earlier events are not its to give. GW_TIME_MIN in any other trace. */
+    int64_t offset_ns; /* Of its clock. Each session measures that anew. */
+    bool has_offset, is_bound_alike;
+    struct gw_map channels;
 };
 
 struct gw_trace {
@@ -111,6 +147,12 @@ struct gw_trace {
     bool is_abandoned, is_resumed;
     bool is_stopping; /* Nothing is waited for any more. */
     struct gw_gate gate;
+    const struct gw_holder *holder; /* Both are NULL unless its streams hold what they are given. */
+    struct gw_handover *handover;
+    struct gw_lineage *lineage;
+    struct gw_inheritance inheritance;
+    int64_t held_ns;    /* The latest of its streams'. */
+    bool has_given_way; /* Another trace goes on in its place, so how it ends means nothing. */
     struct gw_decoder decoder;
 };
 
@@ -129,6 +171,14 @@ bool gw_stream_check_end(struct gw_stream *stream, int64_t end_ns);
 bool gw_stream_await(struct gw_stream *stream, int64_t time_ns);
 void gw_trace_give_hole(const struct gw_trace *trace, const struct gw_hole *hole);
 
+void gw_trace_remove_gate(struct gw_trace *trace);
+void gw_stream_bound(struct gw_stream *stream, int64_t time_ns); /* Tells the merge that no earlier event will come. */
+
 void gw_stream_blind(struct gw_stream *stream, int64_t since_ns);
 void gw_stream_unblind(struct gw_stream *stream, int64_t time_ns);
 void gw_merge_join(struct gw_trace *trace, struct gw_stream *stream);
+
+/* lineage.c: what a trace and its heirs share. */
+void gw_lineage_join(struct gw_trace *trace, struct gw_trace *heir);
+struct gw_sink gw_lineage_binder(struct gw_trace *heir);
+void gw_lineage_leave(struct gw_trace *trace); /* Frees it, or keeps its metadata, to which the sink may refer. */

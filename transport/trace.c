@@ -16,6 +16,7 @@ struct gw_trace *gw_trace_new(const struct gw_trace_opts *opts)
     trace->count_span_ns = (uint64_t)(trace->opts.count_to_ns - trace->opts.count_from_ns);
     trace->now_ns = trace->resumed_ns = trace->stats.last_ns = trace->stats.unread_until_ns = GW_TIME_MIN;
     trace->stats.first_ns = trace->replay_from_ns = GW_TIME_MAX;
+    trace->inheritance.begins_ns = trace->held_ns = GW_TIME_MIN;
     trace->gate_key = INT64_MAX;
     gw_decoder_init(&trace->decoder);
     return trace;
@@ -42,17 +43,30 @@ struct gw_trace *gw_trace_new_unread_with(void *ctx, void (*on_error)(void *ctx,
     return gw_trace_new(&(struct gw_trace_opts){ .ctx = ctx, .on_open = open_for_nothing, .on_error = on_error });
 }
 
+void gw_trace_remove_gate(struct gw_trace *trace)
+{
+    if (trace->gate.ctx)
+        trace->gate.free(trace->gate.ctx);
+    trace->gate = (struct gw_gate){ 0 };
+    trace->gate_key = INT64_MAX;
+}
+
 void gw_trace_free(struct gw_trace *trace)
 {
     if (!trace)
         return;
-    if (trace->gate.ctx)
-        trace->gate.free(trace->gate.ctx);
+    gw_trace_remove_gate(trace);
+    if (trace->holder)
+        trace->holder->free(trace);
     for (size_t i = 0; i < trace->streams.len; i++)
         gw_stream_free(trace->streams.at[i]);
     free(trace->streams.at);
     free(trace->places.at);
     free(trace->heap.at);
+    if (trace->lineage) {
+        gw_lineage_leave(trace);
+        return;
+    }
     gw_decoder_fini(&trace->decoder);
     free(trace);
 }
@@ -78,8 +92,11 @@ int gw_trace_add_metadata(struct gw_trace *trace, const void *bytes, size_t len,
     const int rc = gw_decoder_feed(&trace->decoder, bytes, len, err);
     if (!trace->is_open && trace->decoder.channels.len)
         open_trace(trace);
+    for (size_t i = 0; trace->inheritance.has_offset && i < trace->decoder.channels.len; i++)
+        trace->decoder.channels.at[i]->offset_ns = trace->inheritance.offset_ns;
+    const struct gw_sink sink = trace->inheritance.is_bound_alike ? gw_lineage_binder(trace) : trace->sink;
     struct gw_error later = { 0 };
-    return trace->is_open && gw_decoder_bind(&trace->decoder, &trace->sink, rc < 0 ? &later : err) < 0 ? -1 : rc;
+    return trace->is_open && gw_decoder_bind(&trace->decoder, &sink, rc < 0 ? &later : err) < 0 ? -1 : rc;
 }
 
 void gw_trace_restart_metadata(struct gw_trace *trace)

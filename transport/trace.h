@@ -22,8 +22,9 @@ struct gw_stream_status {
      * The ms are those of the last gw_trace_tick before it came; heard_ms starts when the stream does. */
     int64_t packet_ns, heard_ns;
     uint64_t packet_ms, heard_ms;
-    int64_t packet_span_ns; /* From the beginning of its last packet to the end. */
-    bool is_ended;          /* Nothing more will come. */
+    int64_t told_packet_ns, told_ns; /* The same two, counting what a hand-over holds back. */
+    int64_t packet_span_ns;          /* From the beginning of its last packet to the end. */
+    bool is_ended;                   /* Nothing more will come. */
 };
 
 struct gw_trace_opts {
@@ -43,6 +44,8 @@ struct gw_trace_opts {
     void (*on_notice)(void *ctx, const char *text); /* Something is worth knowing, and nothing is lost by it. */
     /* A pause, or the time before a stream whose first packets are gone. A resumed trace may repeat one. */
     void (*on_unobserved)(void *ctx, const struct gw_unobserved *stretch);
+    /* From now on, these callbacks and the sink are the heir's. The old trace is done, and has counted nothing. */
+    void (*on_handover)(void *ctx, struct gw_trace *heir);
 };
 
 struct gw_trace_stats {

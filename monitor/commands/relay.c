@@ -7,6 +7,7 @@
 #include "monitor/session/service.h"
 #include "transport/live/lister.h"
 #include "transport/live/session.h"
+#include "transport/succession.h"
 
 #include <stdlib.h>
 
@@ -17,6 +18,7 @@
 #define LOCKED_OUT_MS 5000     /* After a broken connection, the same with more patience. */
 #define REFUSED_EMPTY_MS 4000  /* A relay that refuses for this long has no sessions. */
 #define BREAK_NOTICE_MS 60000  /* Between two notices of a broken connection. */
+#define ELDER_FIRST_MS 1000    /* In a resize, the traces of the older session are opened first. */
 #define SESSIONS_NAMED_MAX 5
 
 /* What one URL asks for. */
@@ -33,7 +35,7 @@ struct followed {
     struct gw_session *session;
     struct gw_source *source;
     struct gw_processes *processes; /* NULL unless the relay withholds their last events. */
-    uint64_t said_broken_ms;
+    uint64_t started_ms, said_broken_ms;
     bool owes_notice; /* That the connection is back. */
     bool has_said_unattached;
 };
@@ -70,13 +72,18 @@ static bool matches_any(const char *const *patterns, size_t count, const char *s
 
 bool gw_source_is_selected(const struct gw_options *options, const char *source)
 {
-    return (!options->includes.len || matches_any(options->includes.at, options->includes.len, source)) &&
-           !matches_any(options->excludes.at, options->excludes.len, source);
+    char *name = gw_strndup(source, gw_lasting_name_len(source));
+    const bool is_selected =
+        (!options->includes.len || matches_any(options->includes.at, options->includes.len, name)) &&
+        !matches_any(options->excludes.at, options->excludes.len, name);
+    free(name);
+    return is_selected;
 }
 
 static bool names(const struct gw_relay *relay, const struct target *target, const char *source)
 {
-    return target->source[0] ? strcmp(target->source, source) == 0 : gw_source_is_selected(relay->app->options, source);
+    return target->source[0] ? gw_share_lasting_name(target->source, source)
+                             : gw_source_is_selected(relay->app->options, source);
 }
 
 static bool is_for(const struct gw_relay *relay, const struct target *target, const char *source)
@@ -270,11 +277,28 @@ static void on_close(void *ctx)
     free(followed);
 }
 
+static bool are_of_one_resize(const struct known *one, const struct known *other)
+{
+    return gw_share_lasting_name(one->listed.source, other->listed.source) &&
+           strcmp(one->listed.source, other->listed.source) != 0;
+}
+
+static bool waits_for_elder(const struct gw_relay *relay, const struct known *known)
+{
+    for (const struct known *other = relay->entries.at; other < relay->entries.at + relay->entries.len; other++)
+        if (other->listed.id < known->listed.id && are_of_one_resize(known, other) &&
+            (other->followed ? uv_now(relay->app->loop) - other->followed->started_ms < ELDER_FIRST_MS
+                             : !other->is_settled && !other->listed.viewers))
+            return true;
+    return false;
+}
+
 /* Entries of one name that are listed together are one session. One that is no longer listed is an earlier session. */
 static void follow(struct gw_relay *relay, struct known *known)
 {
     for (const struct known *other = relay->entries.at; other < relay->entries.at + relay->entries.len; other++) {
-        if (other->is_listed && other->followed && strcmp(other->listed.source, known->listed.source) == 0) {
+        if (other->followed && (are_of_one_resize(known, other) ||
+                                (other->is_listed && strcmp(other->listed.source, known->listed.source) == 0))) {
             known->followed = other->followed;
             gw_session_add(known->followed->session, &known->listed);
             return;
@@ -283,7 +307,8 @@ static void follow(struct gw_relay *relay, struct known *known)
     struct followed *followed = known->followed = *GW_PUSH(relay->sessions) = GW_NEW(struct followed);
     const struct gw_options *options = relay->app->options;
     followed->relay = relay;
-    followed->name = gw_strdup(known->listed.source);
+    followed->started_ms = uv_now(relay->app->loop);
+    followed->name = gw_strndup(known->listed.source, gw_lasting_name_len(known->listed.source));
     followed->session = gw_session_start(
         &(struct gw_session_opts){ relay->app->loop, &relay->url, &relay->state, relay->buffer, options->from_now,
                                    options->until_end, followed, on_open, on_unattached, on_caught_up, on_connection,
@@ -300,7 +325,7 @@ static void take(struct gw_relay *relay, struct known *known)
         known->is_settled = true;
     } else if (known->listed.viewers) {
         note_held(relay, known);
-    } else {
+    } else if (!waits_for_elder(relay, known)) {
         known->held_since_ms = 0;
         alert_held(relay, known, false);
         follow(relay, known);
@@ -452,7 +477,7 @@ bool gw_relay_claim(struct gw_relay *relay, const char *source)
 {
     bool is_listed = false, is_asked_for = false;
     for (struct known *known = relay->entries.at; known < relay->entries.at + relay->entries.len; known++) {
-        if (strcmp(known->listed.source, source) != 0)
+        if (!gw_share_lasting_name(known->listed.source, source))
             continue;
         if (!known->followed && !known->is_settled)
             return false;

@@ -2,6 +2,7 @@
 
 #include "transport/control/flight.h"
 #include "transport/control/recording.h"
+#include "transport/control/resizing.h"
 #include "transport/control/triggers.h"
 
 #include <errno.h>
@@ -130,6 +131,7 @@ int gw_helper_main(const char *group)
     }
     gw_triggers_remove_all();
     gw_flight_abandon();
+    gw_resize_settle();
     gw_recording_abandon();
     free(request.bytes.at);
     free(reply.bytes.at);

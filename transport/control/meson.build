@@ -4,3 +4,4 @@ transport_needs += [
   dependency('libxml-2.0', include_type: 'system'),
   threads,
 ]
+transport_sources += files('consumers.c', 'resizing.c', 'resizing_xml.c')

@@ -11,16 +11,36 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-int64_t gw_query_created_s(const char *name)
+static struct gw_session_row row_of(const struct lttng_session *session)
+{
+    uint64_t created_s = 0;
+    lttng_session_get_creation_time(session, &created_s);
+    struct gw_session_row row = { .created_s = (int64_t)created_s,
+                                  .live_timer_us = session->live_timer_interval,
+                                  .is_active = session->enabled,
+                                  .is_snapshot = session->snapshot_mode };
+    snprintf(row.name, sizeof row.name, "%s", session->name);
+    return row;
+}
+
+int gw_query_session(struct gw_session_row *row, struct gw_error *err)
 {
     struct lttng_session *sessions = NULL;
     const int count = lttng_list_sessions(&sessions);
-    uint64_t created_s = 0;
+    row->created_s = 0;
     for (int i = 0; i < count; i++)
-        if (strcmp(sessions[i].name, name) == 0)
-            lttng_session_get_creation_time(&sessions[i], &created_s);
+        if (strcmp(sessions[i].name, row->name) == 0)
+            *row = row_of(&sessions[i]);
     free(sessions);
-    return (int64_t)created_s;
+    return count < 0 ? gw_lttng_fail(err, count) : 0;
+}
+
+int64_t gw_query_created_s(const char *name)
+{
+    struct gw_session_row row = { 0 };
+    snprintf(row.name, sizeof row.name, "%s", name);
+    gw_query_session(&row, &(struct gw_error){ 0 });
+    return row.created_s;
 }
 
 /* A connection that is kept open tells a daemon from one that has been started in its place. */
@@ -50,13 +70,7 @@ int gw_serve_list(const void *request, size_t len, struct gw_helper_message *rep
     const struct gw_list_header header = { has_daemon_ended(count >= 0), lists++ == 0 };
     gw_helper_message_add(reply, &header, sizeof header);
     for (int i = 0; i < count; i++) {
-        uint64_t created_s = 0;
-        lttng_session_get_creation_time(&sessions[i], &created_s);
-        struct gw_session_row row = { .created_s = (int64_t)created_s,
-                                      .live_timer_us = sessions[i].live_timer_interval,
-                                      .is_active = sessions[i].enabled,
-                                      .is_snapshot = sessions[i].snapshot_mode };
-        snprintf(row.name, sizeof row.name, "%s", sessions[i].name);
+        const struct gw_session_row row = row_of(&sessions[i]);
         gw_helper_message_add(reply, &row, sizeof row);
     }
     free(sessions);

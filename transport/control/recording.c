@@ -3,6 +3,7 @@
 #include "core/file.h"
 #include "transport/control/helper.h"
 #include "transport/control/queries.h"
+#include "transport/control/resizing.h"
 
 #include <lttng/lttng.h>
 #include <stdio.h>
@@ -81,19 +82,16 @@ static void set_buffers(struct lttng_channel_attr *attr, const struct gw_recordi
     attr->tracefile_count = GW_MAX(plan->disk_bytes / streams / attr->tracefile_size, 2);
 }
 
-/* Outside a live session, user space's metadata is otherwise written only when a program exits, and nothing can be read
- * without it. LTTng 2.16 refuses this. */
-static void flush_metadata(struct lttng_handle *handle, struct lttng_domain *domain,
-                           const struct gw_recording_plan *plan)
+void gw_flush_metadata(struct lttng_handle *handle, uint64_t timer_us)
 {
-    struct lttng_channel *channel = lttng_channel_create(domain);
+    struct lttng_channel *channel = lttng_channel_create(&handle->domain);
     if (!channel)
         return;
     snprintf(channel->name, sizeof channel->name, "metadata");
     channel->attr.overwrite = 0;
     channel->attr.subbuf_size = METADATA_SUBBUF_BYTES;
     channel->attr.num_subbuf = 2;
-    channel->attr.switch_timer_interval = (unsigned)GW_MIN(plan->flush_timer_us, METADATA_TIMER_US_MAX);
+    channel->attr.switch_timer_interval = (unsigned)GW_MIN(timer_us, METADATA_TIMER_US_MAX);
     lttng_enable_channel(handle, channel);
     lttng_channel_destroy(channel);
 }
@@ -115,7 +113,7 @@ static int add_channel(const struct gw_recording_plan *plan, bool is_kernel, con
         rc = lttng_enable_channel(handle, channel);
     }
     if (rc >= 0 && !is_kernel && plan->folder[0])
-        flush_metadata(handle, &domain, plan);
+        gw_flush_metadata(handle, plan->flush_timer_us);
     for (size_t i = 0; rc >= 0 && i < wanted->context_count; i++)
         rc = lttng_add_context(handle, &(struct lttng_event_context){ .ctx = wanted->contexts[i] }, NULL, wanted->name);
     for (size_t i = 0; rc >= 0 && i < wanted->event_count; i++)
@@ -258,10 +256,21 @@ int gw_serve_start(const void *request, size_t len, struct gw_helper_message *re
 int gw_serve_end(const void *request, size_t len, struct gw_helper_message *reply, struct gw_error *err)
 {
     (void)len;
-    made.recording = *(const struct gw_recording_session *)request;
+    /* Of a resize that this process has made, it knows best what took the session's place. */
+    gw_resize_settle();
+    if (!made.recording.exists || gw_query_created_s(made.recording.name) != made.recording.created_s)
+        made.recording = *(const struct gw_recording_session *)request;
     const int rc = end(&made.recording, err);
     gw_helper_message_add(reply, &made.recording, sizeof made.recording);
     return rc;
+}
+
+void gw_recording_replace(const char *name, int64_t created_s, const char *new_name, int64_t new_created_s)
+{
+    if (made.recording.created_s != created_s || strcmp(made.recording.name, name) != 0)
+        return;
+    snprintf(made.recording.name, sizeof made.recording.name, "%s", new_name);
+    made.recording.created_s = new_created_s;
 }
 
 void gw_recording_abandon(void)

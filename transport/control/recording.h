@@ -35,4 +35,11 @@ int gw_recording_start(struct gw_recording_session *recording, const struct gw_r
 /* Returns once everything has been written, or has been waited for long enough. */
 int gw_recording_end(struct gw_recording_session *recording, struct gw_error *err);
 
-void gw_recording_abandon(void); /* In the helper, once gapwatch has gone. */
+/* The rest are for the helper. */
+void gw_recording_abandon(void); /* Once gapwatch has gone. */
+void gw_recording_replace(const char *name, int64_t created_s, const char *new_name, int64_t new_created_s);
+
+/* Outside a live session, user space's metadata is otherwise written only when a program exits, and nothing can be read
+ * without it. LTTng 2.16 refuses this. */
+struct lttng_handle;
+void gw_flush_metadata(struct lttng_handle *handle, uint64_t timer_us);

@@ -41,6 +41,7 @@ static void read_domain(struct gw_local_session *session, const xmlNode *domain)
             .subbuf_bytes = number(channel, "subbuffer_size"),
             .subbuf_count = number(channel, "subbuffer_count"),
             .read_timer_us = number(channel, "read_timer_interval"),
+            .switch_timer_us = number(channel, "switch_timer_interval"),
             .tracefile_count = number(channel, "tracefile_size") ? number(channel, "tracefile_count") : 0,
         };
         snprintf(ours->name, sizeof ours->name, "%s", gw_xml_text(gw_xml_child(channel, "name")));

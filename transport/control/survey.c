@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* Fails only for a session that has been destroyed meanwhile. Of any other, the cause is what there is to know. */
 static int read_settings(struct gw_local_session *session, const struct gw_session_row *row)
@@ -91,14 +92,23 @@ static void free_rules(struct gw_local_channel *channel)
     free(channel->rules.at);
 }
 
+void gw_local_session_fini(struct gw_local_session *session)
+{
+    for (size_t i = 0; i < session->channels.len; i++)
+        free_rules(&session->channels.at[i]);
+    free(session->channels.at);
+}
+
+uint64_t gw_local_channel_bytes(const struct gw_local_channel *channel)
+{
+    const double cpus = (double)GW_MAX(sysconf(_SC_NPROCESSORS_CONF), 1);
+    return (uint64_t)GW_MIN((double)channel->subbuf_bytes * (double)channel->subbuf_count * cpus, 0x1p62);
+}
+
 void gw_local_survey_fini(struct gw_local_survey *survey)
 {
-    for (size_t i = 0; i < survey->sessions.len; i++) {
-        struct gw_local_session *session = &survey->sessions.at[i];
-        for (size_t k = 0; k < session->channels.len; k++)
-            free_rules(&session->channels.at[k]);
-        free(session->channels.at);
-    }
+    for (size_t i = 0; i < survey->sessions.len; i++)
+        gw_local_session_fini(&survey->sessions.at[i]);
     free(survey->sessions.at);
     *survey = (struct gw_local_survey){ 0 };
 }

@@ -16,7 +16,7 @@ struct gw_local_channel {
     char name[GW_LTTNG_NAME_BYTES];
     bool is_kernel, is_overwrite, is_disabled, is_per_process;
     bool has_trackers; /* Its domain follows only some processes, users or groups. */
-    uint64_t subbuf_bytes, subbuf_count, read_timer_us, tracefile_count;
+    uint64_t subbuf_bytes, subbuf_count, read_timer_us, switch_timer_us, tracefile_count;
     uint64_t events_discarded, packets_lost; /* 0 unless asked for. The first can dip for a moment. */
     GW_VECTOR(struct gw_event_rule) rules;
 };
@@ -53,8 +53,10 @@ struct gw_local_survey_opts {
 
 void gw_local_survey_take(struct gw_local_survey *survey, const struct gw_local_survey_opts *opts);
 void gw_local_survey_fini(struct gw_local_survey *survey);
+void gw_local_session_fini(struct gw_local_session *session);
 
-/* These three do not block. */
+/* These four do not block. */
+uint64_t gw_local_channel_bytes(const struct gw_local_channel *channel); /* On all CPUs, for one user or process. */
 bool gw_event_rule_matches(const struct gw_event_rule *rule, const char *event);
 /* NULL if there is none. */
 const struct gw_local_session *gw_local_survey_find(const struct gw_local_survey *survey, const char *name,

@@ -8,6 +8,7 @@ transport_sources += files(
   'locate.c',
   'metadata.c',
   'packet.c',
+  'print.c',
   'program.c',
   'schema.c',
   'splitter.c',

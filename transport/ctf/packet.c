@@ -23,8 +23,10 @@ struct gw_packet *gw_packet_ref(struct gw_packet *packet)
 
 void gw_packet_unref(struct gw_packet *packet)
 {
-    if (packet && --packet->refs == 0)
-        free(packet);
+    if (!packet || --packet->refs)
+        return;
+    free(packet->spans);
+    free(packet);
 }
 
 void gw_cursor_open(struct gw_cursor *cursor, const struct gw_packet *packet, struct gw_error *err)
@@ -34,7 +36,9 @@ void gw_cursor_open(struct gw_cursor *cursor, const struct gw_packet *packet, st
     cursor->channel = info->channel;
     cursor->err = err;
     cursor->header_bits = UINT64_MAX;
-    cursor->end_bits = GW_MIN(info->content_bits, 8 * (uint64_t)packet->len);
+    cursor->spans_entered = 0;
+    cursor->floor_ns = GW_TIME_MIN;
+    cursor->end_bits = packet->spans ? 0 : GW_MIN(info->content_bits, 8 * (uint64_t)packet->len);
     cursor->reader = (struct gw_reader){
         .data = packet->data,
         .at_bits = info->header_bits,
@@ -85,22 +89,40 @@ static int run(struct gw_cursor *cursor, const struct gw_program *program, struc
     }
 }
 
+bool gw_cursor_has_more(struct gw_cursor *cursor)
+{
+    if (cursor->reader.at_bits < cursor->end_bits)
+        return true;
+    if (cursor->spans_entered == cursor->packet->span_count)
+        return false;
+    /* With no limit yet, the header takes the slow path, which applies the floor. */
+    const struct gw_event_span *span = &cursor->packet->spans[cursor->spans_entered++];
+    cursor->reader = (struct gw_reader){ cursor->packet->data, .at_bits = span->begin_bits, .clock = span->clock };
+    cursor->end_bits = span->end_bits;
+    cursor->floor_ns = span->floor_ns;
+    return true;
+}
+
 enum gw_step gw_cursor_header_slow(struct gw_cursor *cursor)
 {
-    if (cursor->reader.at_bits >= cursor->end_bits)
+    if (!gw_cursor_has_more(cursor))
         return GW_STEP_END;
     if (cursor->reader.at_bits == cursor->header_bits) {
         gw_error_add(cursor->err, "an event has no size");
         return GW_STEP_ERROR;
     }
     cursor->header_bits = cursor->reader.at_bits;
+    if (!cursor->packet->path)
+        cursor->reader.limit_bits = cursor->end_bits;
     struct gw_value registers[GW_REGISTERS_MAX];
     registers[GW_HEADER_SLOT_ID].u = 0;
     memset(registers + GW_SLOTS_MAX, 0, (GW_REGISTERS_MAX - GW_SLOTS_MAX) * sizeof *registers);
     if (run(cursor, &cursor->channel->event_header, registers) < 0)
         return GW_STEP_ERROR;
     cursor->id = registers[GW_HEADER_SLOT_ID].u;
-    cursor->time_ns = gw_channel_ns(cursor->channel, cursor->reader.clock);
+    const int64_t time_ns = gw_channel_ns(cursor->channel, cursor->reader.clock);
+    cursor->time_ns = GW_MAX(time_ns, cursor->floor_ns);
+    cursor->floor_ns = GW_TIME_MIN;
     return GW_STEP_EVENT;
 }
 

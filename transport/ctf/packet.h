@@ -3,15 +3,24 @@
 
 #include "transport/ctf/decoder.h"
 
+/* Some events of a packet that follow one another. */
+struct gw_event_span {
+    uint64_t begin_bits, end_bits;
+    uint64_t clock;   /* Before the first. */
+    int64_t floor_ns; /* The first bears no earlier time. */
+};
+
 /* A packet's content is either in `data`, or left in a file and read a window at a time, so that memory does not grow
  * with the size of the tracer's sub-buffers. */
 struct gw_packet {
     struct gw_packet *next;
     unsigned refs;
     struct gw_packet_info info;
-    size_t len;       /* Bytes of content that exist. Fewer than info says, in a truncated packet. */
-    const char *path; /* NULL when the content is in `data`. Outlives the packet. */
-    uint64_t offset;  /* In the stream's file. */
+    size_t len;                  /* Bytes of content that exist. Fewer than info says, in a truncated packet. */
+    const char *path;            /* NULL when the content is in `data`. Outlives the packet. */
+    uint64_t offset;             /* In the stream's file. */
+    struct gw_event_span *spans; /* If not NULL, a cursor reads only these. They are the packet's own. */
+    size_t span_count;
     bool replayed;
     bool is_last;       /* Of its stream, where that is known in advance. */
     bool starts_folder; /* The packet before it is in another chunk or snapshot. */
@@ -26,6 +35,8 @@ struct gw_cursor {
     uint64_t end_bits;
     uint64_t header_bits; /* Where the last header that took the slow path began. */
     const struct gw_packet *packet;
+    size_t spans_entered;
+    int64_t floor_ns;
     GW_VECTOR(uint8_t) window;
     struct gw_error *err;
 };
@@ -58,6 +69,7 @@ static inline bool gw_packet_may_be_full(const struct gw_packet_info *info)
 void gw_cursor_open(struct gw_cursor *cursor, const struct gw_packet *packet, struct gw_error *err);
 void gw_cursor_fini(struct gw_cursor *cursor);
 
+bool gw_cursor_has_more(struct gw_cursor *cursor); /* It then stands at the next event's header. */
 enum gw_step gw_cursor_header_slow(struct gw_cursor *cursor);
 const struct gw_event_code *gw_cursor_body_slow(struct gw_cursor *cursor, struct gw_value *registers);
 

@@ -33,7 +33,8 @@ static char *name_source(const struct gw_trace_info *info, const char *folder)
         *last = '\0';
     last = strrchr(path, '/');
     const char *session = info->session && info->session[0] ? info->session : last ? last + 1 : path;
-    char *source = gw_format("%s/%s", info->hostname && info->hostname[0] ? info->hostname : "unknown", session);
+    char *source = gw_format("%s/%.*s", info->hostname && info->hostname[0] ? info->hostname : "unknown",
+                             (int)gw_lasting_name_len(session), session);
     free(path);
     return source;
 }
@@ -57,6 +58,7 @@ void gw_identity_read(struct gw_identity *identity, const char *path, uint64_t s
     char *folder = gw_strndup(path, (size_t)(strrchr(path, '/') - path));
     identity->uuid = schema->info.uuid ? gw_strdup(schema->info.uuid) : NULL;
     identity->source = name_source(&schema->info, folder);
+    identity->succession = gw_succession_of(&schema->info);
     identity->clock_offset_ns = schema->clocks.len ? gw_clock_offset_ns(schema->clocks.at) : 0;
     free(folder);
     gw_metadata_fini(&metadata);
@@ -78,8 +80,11 @@ static struct gw_found_trace *find_trace(struct gw_finder *finder, struct gw_ide
         return &finder->traces.at[index];
     }
     gw_map_put(&finder->trace_of_uuid, key, (uint32_t)finder->traces.len);
+    finder->has_stand_in |= identity->succession.is_stand_in;
     struct gw_found_trace *trace = GW_PUSH(finder->traces);
-    *trace = (struct gw_found_trace){ .uuid = identity->uuid, .source = identity->source };
+    *trace = (struct gw_found_trace){ .uuid = identity->uuid,
+                                      .source = identity->source,
+                                      .succession = identity->succession };
     return trace;
 }
 

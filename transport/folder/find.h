@@ -4,6 +4,7 @@
 #include "core/alloc.h"
 #include "core/error.h"
 #include "core/map.h"
+#include "transport/succession.h"
 
 #define GW_FOLDER_DEPTH_MAX 64
 #define GW_FOLDER_UNREADABLE "cannot read the folder \"%s\": %s"
@@ -14,7 +15,8 @@ struct gw_identity {
     char *uuid;   /* NULL if it gives none. */
     char *source; /* `hostname/session` */
     int64_t clock_offset_ns;
-    bool is_known; /* It goes far enough for these three to be final. */
+    struct gw_succession succession;
+    bool is_known; /* It goes far enough for these four to be final. */
     struct gw_error fault;
 };
 
@@ -30,6 +32,7 @@ struct gw_found_trace {
     int64_t clock_offset_ns, clock_offset_min_ns, clock_offset_max_ns;
     char *uuid;   /* NULL if the metadata gives none. */
     char *source; /* `hostname/session` */
+    struct gw_succession succession;
 };
 
 /* Whether a trace's folder is part of a snapshot. Only its name tells. */
@@ -38,6 +41,7 @@ bool gw_folder_is_snapshot(const char *folder);
 struct gw_finder {
     GW_VECTOR(struct gw_found_trace) traces;
     struct gw_map trace_of_uuid;
+    bool has_stand_in; /* Some session has been resized. */
     void *ctx;
     void (*on_error)(void *ctx, const struct gw_error *err); /* For a folder that cannot be read. */
 };

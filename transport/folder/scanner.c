@@ -3,6 +3,7 @@
 #include "transport/folder/find.h"
 #include "transport/folder/tail.h"
 #include "transport/folder/tree.h"
+#include "transport/handover/handover.h"
 #include "transport/position.h"
 
 #include <stdlib.h>
@@ -19,17 +20,20 @@
 #define ORPHAN_PASSES 10  /* A trace whose folder has only moved is found again by then. */
 #define CALM_PASSES 3     /* Before all is called over: a pass can miss a chunk that a rotation is moving. */
 #define LATE_METADATA_MS 3000
+#define ELDER_METADATA_MS 12000 /* A session's may come only as it is destroyed, after that of its stand-in. */
 #define CATCH_UP_TURNS_MAX 128
 #define BUSY_MAX 4 /* While so many traces have a backlog, no more are opened. */
 
 struct entry {
     uint64_t key;
     char *uuid;
+    struct gw_succession succession;
     void *owner; /* NULL if the trace is not wanted. */
     GW_VECTOR(const struct gw_tree_folder *) folders;
     int64_t changed_ns, read_ns; /* The last change that the tree saw, and that had been read at the last close. */
-    bool is_due, has_backlog;
+    bool is_due, has_backlog, has_given_way;
     unsigned orphaned_passes;
+    uint64_t found_ms;
     void *position;
     size_t position_len;
     struct gw_map backlog;
@@ -39,7 +43,7 @@ struct entry {
     struct gw_tail *tail;
     bool is_busy, has_grown, had_writer, is_finishing;
     int64_t seen_ns;
-    uint64_t changed_ms, polled_ms, probed_ms, fed_ms;
+    uint64_t changed_ms, polled_ms, probed_ms, fed_ms, worked_ms;
     uint64_t closing_pass; /* 0 while it has a writer. */
 };
 
@@ -55,10 +59,13 @@ struct gw_scanner {
     uint64_t calm_pass;  /* From which on nothing can still be on its way. */
     uint64_t final_pass; /* By which the last files will have been found. 0 while more can be written. */
     int64_t wall_ns;
+    bool has_stand_in; /* Some session has been resized. */
 };
 
 static void make_due(struct gw_scanner *scanner, struct entry *entry)
 {
+    if (entry->has_given_way)
+        return;
     if (entry->owner && !entry->tail && !entry->is_due)
         *GW_PUSH(scanner->active) = entry;
     entry->is_due = entry->owner != NULL;
@@ -93,7 +100,10 @@ static struct entry *find_entry(struct gw_scanner *scanner, const struct gw_iden
     *entry = (struct entry){ .key = key,
                              .uuid = identity->uuid ? gw_strdup(identity->uuid) : NULL,
                              .owner = scanner->opts.on_found(scanner->opts.ctx, identity->source, identity->uuid),
+                             .succession = identity->succession,
+                             .found_ms = scanner->now_ms,
                              .has_backlog = !scanner->passes };
+    scanner->has_stand_in |= identity->succession.is_stand_in;
     return entry;
 }
 
@@ -201,9 +211,27 @@ static void probe(struct gw_scanner *scanner, struct entry *entry)
         gw_tail_finish(entry->tail);
 }
 
+/* Whether some active entry is the elder, or else the heir, and has not yet said what it is. */
+static bool has_unopened(const struct gw_scanner *scanner, const struct entry *entry, bool is_elder)
+{
+    if (is_elder && entry->succession.is_stand_in && scanner->awaited &&
+        scanner->now_ms - entry->found_ms < ELDER_METADATA_MS)
+        return true;
+    for (size_t i = 0; scanner->has_stand_in && i < scanner->active.len; i++) {
+        const struct entry *other = scanner->active.at[i], *elder = is_elder ? other : entry,
+                           *heir = is_elder ? entry : other;
+        if (other->owner == entry->owner && gw_may_succeed(&elder->succession, &heir->succession) &&
+            (other->tail ? !gw_trace_decoder(other->trace)->channels.len : other->is_due))
+            return true;
+    }
+    return false;
+}
+
 static void open_entry(struct gw_scanner *scanner, struct entry *entry)
 {
     entry->trace = scanner->opts.open_trace(entry->owner, entry->position, entry->position_len);
+    if (has_unopened(scanner, entry, false))
+        gw_trace_expect_heir(entry->trace);
     entry->tail = gw_tail_new(&(struct gw_tail_opts){ entry->trace, entry->uuid, &entry->backlog, entry->has_backlog,
                                                       scanner->opts.from_now, scanner->opts.flush_ns });
     for (size_t i = 0; i < entry->folders.len; i++)
@@ -218,11 +246,12 @@ static void open_entry(struct gw_scanner *scanner, struct entry *entry)
 static void close_entry(struct gw_scanner *scanner, struct entry *entry)
 {
     void *position = gw_position_save(entry->trace, &entry->position_len);
+    entry->has_given_way = gw_trace_has_given_way(entry->trace);
     scanner->opts.close_trace(entry->owner, entry->trace);
     free(entry->position);
     entry->position = position;
     entry->read_ns = gw_tail_status(entry->tail)->changed_ns;
-    entry->is_due |= entry->changed_ns > entry->read_ns;
+    entry->is_due = !entry->has_given_way && (entry->is_due || entry->changed_ns > entry->read_ns);
     entry->changed_ns = entry->read_ns;
     gw_tail_free(entry->tail);
     entry->tail = NULL;
@@ -233,6 +262,7 @@ static void work_on(struct gw_scanner *scanner, struct entry *entry)
 {
     const struct gw_tail_status *status = gw_tail_status(entry->tail);
     entry->is_busy = gw_tail_work(entry->tail, scanner->now_ms);
+    entry->worked_ms = scanner->now_ms;
     if (status->changed_ns > entry->seen_ns) {
         entry->seen_ns = status->changed_ns;
         entry->changed_ms = scanner->now_ms;
@@ -252,6 +282,7 @@ static void poll_if_due(struct gw_scanner *scanner, struct entry *entry)
 {
     const uint64_t period_ms =
         scanner->opts.flush_ns || scanner->now_ms - entry->changed_ms < QUIET_MS ? POLL_MS : QUIET_POLL_MS;
+    entry->is_busy |= entry->is_finishing && scanner->now_ms - entry->worked_ms >= POLL_MS / 2;
     if (entry->is_finishing || (entry->polled_ms && scanner->now_ms - entry->polled_ms < period_ms - POLL_MS / 10))
         return;
     if (scanner->now_ms - entry->probed_ms >= PROBE_MS || entry->closing_pass)
@@ -270,7 +301,7 @@ static bool work_on_traces(struct gw_scanner *scanner, bool can_open)
         busy += scanner->active.at[i]->is_busy;
     for (size_t i = 0; i < scanner->active.len; i++) {
         struct entry *entry = scanner->active.at[i];
-        if (can_open && !entry->tail && entry->is_due && busy < BUSY_MAX) {
+        if (can_open && !entry->tail && entry->is_due && busy < BUSY_MAX && !has_unopened(scanner, entry, true)) {
             open_entry(scanner, entry);
             entry->is_busy = true;
             busy++;
@@ -286,8 +317,11 @@ static bool work_on_traces(struct gw_scanner *scanner, bool can_open)
     }
     bool has_more = false;
     for (size_t i = 0; i < scanner->active.len; i++) {
+        const struct entry *entry = scanner->active.at[i];
+        has_more |= entry->tail ? entry->is_busy : entry->is_due && !has_unopened(scanner, entry, true);
+    }
+    for (size_t i = 0; i < scanner->active.len; i++) {
         struct entry *entry = scanner->active.at[i];
-        has_more |= entry->tail ? entry->is_busy : entry->is_due;
         if (entry->tail || entry->is_due)
             scanner->active.at[kept++] = entry;
     }

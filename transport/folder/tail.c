@@ -1,6 +1,7 @@
 #include "transport/folder/index.h"
 #include "transport/folder/tail_state.h"
 #include "transport/folder/tree.h"
+#include "transport/handover/handover.h"
 
 #include <stdlib.h>
 
@@ -222,6 +223,8 @@ bool gw_tail_work(struct gw_tail *tail, uint64_t now_ms)
         return false;
     if (look(tail) || read_streams(tail, false))
         return true;
+    if (gw_trace_is_handing_over(trace))
+        gw_trace_tick(trace, now_ms, UINT64_MAX);
     const enum gw_trace_status status = gw_trace_run(trace, EVENTS_PER_TURN);
     const bool is_full = queued_bytes(tail) > QUEUED_BYTES_MAX;
     if (tail->is_final) {
@@ -231,8 +234,10 @@ bool gw_tail_work(struct gw_tail *tail, uint64_t now_ms)
             gw_tail_check_metadata(tail);
             check_indexes(tail);
         }
-        return !tail->status.is_done;
+        return !tail->status.is_done && !gw_trace_waits_for_other(trace);
     }
+    if (is_full && gw_trace_waits_for_other(trace))
+        return false;
     const bool has_more = status == GW_TRACE_BUSY || is_full || read_streams(tail, true) || tail->wants_poll ||
                           gw_tail_infer_beacons(tail);
     const uint64_t stalls = gw_trace_stats(trace)->counters.of[GW_COUNTER_STREAM_STALLS];

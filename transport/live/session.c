@@ -15,6 +15,7 @@
 struct feed {
     struct gw_session *session;
     uint64_t id;
+    char *source;
     struct gw_viewer *viewer;
     struct gw_link *link;
     uv_timer_t poll, retry;
@@ -28,7 +29,6 @@ struct feed {
 
 struct gw_session {
     struct gw_session_opts opts;
-    char *source;
     struct gw_live_status status;
     bool is_open;
     GW_VECTOR(struct feed *) feeds;
@@ -75,6 +75,7 @@ static void stop_feed(struct feed *feed)
     struct gw_session *session = feed->session;
     gw_link_close(feed->link);
     gw_viewer_free(feed->viewer);
+    free(feed->source);
     uv_close((uv_handle_t *)&feed->poll, on_closed);
     uv_close((uv_handle_t *)&feed->retry, on_closed);
     uv_close((uv_handle_t *)&feed->work, on_closed);
@@ -90,7 +91,6 @@ void gw_session_stop(struct gw_session *session)
         stop_feed(session->feeds.at[0]);
     session->opts.on_close(session->opts.ctx);
     free(session->feeds.at);
-    free(session->source);
     free(session);
 }
 
@@ -292,8 +292,9 @@ static void add_feed(struct gw_session *session, const struct gw_listed_session 
     uv_loop_t *loop = session->opts.loop;
     feed->session = session;
     feed->id = listed->id;
+    feed->source = gw_strdup(listed->source);
     feed->viewer = gw_viewer_new(&(struct gw_viewer_opts){
-        listed->id, session->source, (int64_t)listed->live_timer_us * 1000, from_now, session->opts.buffer, feed,
+        listed->id, feed->source, (int64_t)listed->live_timer_us * 1000, from_now, session->opts.buffer, feed,
         on_attached, open_trace, close_trace, on_missed, on_process });
     feed->poll.data = feed->retry.data = feed->work.data = feed;
     feed->open_handles = 3;
@@ -307,6 +308,10 @@ static void add_feed(struct gw_session *session, const struct gw_listed_session 
 
 void gw_session_add(struct gw_session *session, const struct gw_listed_session *listed)
 {
+    for (size_t i = 0; i < session->feeds.len; i++)
+        if (strcmp(session->feeds.at[i]->source, listed->source) != 0)
+            gw_viewer_expect_heirs(session->feeds.at[i]->viewer);
+    session->status.timer_us = GW_MAX(session->status.timer_us, listed->live_timer_us);
     add_feed(session, listed, session->opts.from_now && !session->is_open);
 }
 
@@ -314,7 +319,6 @@ struct gw_session *gw_session_start(const struct gw_session_opts *opts, const st
 {
     struct gw_session *session = GW_NEW(struct gw_session);
     session->opts = *opts;
-    session->source = gw_strdup(listed->source);
     session->status = (struct gw_live_status){ .since_ms = uv_now(opts->loop),
                                                .relay = opts->url->relay,
                                                .session_id = listed->id,

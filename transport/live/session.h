@@ -43,7 +43,7 @@ struct gw_session_opts {
 
 struct gw_session *gw_session_start(const struct gw_session_opts *opts, const struct gw_listed_session *listed);
 
-/* Follows another entry of the relay's list as part of the same session. */
+/* Follows another entry of the relay's list as part of the same session. One of another name is of a resize. */
 void gw_session_add(struct gw_session *session, const struct gw_listed_session *listed);
 
 /* Detaches, analyses what has been fetched, and closes the traces. on_end is not called. */

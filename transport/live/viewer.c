@@ -1,5 +1,7 @@
 #include "transport/live/pull.h"
 
+#include "transport/handover/handover.h"
+
 #include <stdlib.h>
 
 #define PATIENCE_MS_MIN 1500
@@ -464,6 +466,13 @@ void gw_viewer_poll(struct gw_viewer *viewer, uint64_t now_ms, int64_t wall_ns)
         if (is_following)
             viewer->status.lag_ms = GW_MAX(viewer->status.lag_ms, lag_of(trace, now_ms));
     }
+}
+
+void gw_viewer_expect_heirs(struct gw_viewer *viewer)
+{
+    for (size_t i = 0; i < viewer->traces.len; i++)
+        if (!viewer->traces.at[i]->is_read_elsewhere)
+            gw_trace_expect_heir(viewer->traces.at[i]->trace);
 }
 
 static void note_level(struct gw_live_trace *trace, enum gw_trace_status status)

@@ -69,6 +69,8 @@ uint64_t gw_viewer_next_poll_ms(struct gw_viewer *viewer);
 /* Asks for news of every stream. The relay never pushes any. */
 void gw_viewer_poll(struct gw_viewer *viewer, uint64_t now_ms, int64_t wall_ns);
 
+void gw_viewer_expect_heirs(struct gw_viewer *viewer); /* The session is being resized. */
+
 /* Analyses about `budget` events of each trace. Returns whether more are ready. */
 bool gw_viewer_work(struct gw_viewer *viewer, size_t budget);
 

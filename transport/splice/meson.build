@@ -1,1 +1,1 @@
-transport_sources += files('match.c', 'pairing.c', 'print.c', 'settle.c', 'snapshots.c', 'splice.c')
+transport_sources += files('match.c', 'pairing.c', 'settle.c', 'snapshots.c', 'splice.c')

@@ -2,7 +2,7 @@
  * events as the trace's sink has bound them. */
 #pragma once
 
-#include "transport/splice/print.h"
+#include "transport/ctf/print.h"
 #include "transport/splice/snapshots.h"
 
 enum gw_side { GW_SIDE_TRACE, GW_SIDE_RECORDER, GW_SIDES };

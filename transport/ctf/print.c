@@ -1,4 +1,4 @@
-#include "transport/splice/print.h"
+#include "transport/ctf/print.h"
 
 #include <stdlib.h>
 

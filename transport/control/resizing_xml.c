@@ -1,0 +1,65 @@
+#include "transport/control/resizing_xml.h"
+
+#include "transport/succession.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <time.h>
+
+#define COPY_FOLDER "/resized-"
+
+static void edit_domain(const xmlNode *domain, const struct gw_local_session *session)
+{
+    for (xmlNode *channel = gw_xml_child(gw_xml_child(domain, "channels"), "channel"); channel;
+         channel = gw_xml_next(channel)) {
+        const struct gw_local_channel *ours = gw_local_channel_find(session, gw_xml_is(domain, "type", "KERNEL"),
+                                                                    gw_xml_text(gw_xml_child(channel, "name")));
+        if (!ours)
+            continue;
+        gw_xml_set_number(channel, "subbuffer_size", ours->subbuf_bytes);
+        gw_xml_set_number(channel, "subbuffer_count", ours->subbuf_count);
+        gw_xml_set_number(channel, "read_timer_interval", ours->read_timer_us);
+        if (session->live_timer_us)
+            gw_xml_set_number(channel, "live_timer_interval", session->live_timer_us);
+    }
+}
+
+/* In the same folder, the copy would overwrite the trace. Each copy gets a folder of its own in the first session's. */
+static void move_output(xmlNode *parent, const char *name, bool is_stand_in)
+{
+    const char *old = gw_xml_text(gw_xml_child(parent, name)), *last = strrchr(old, '/');
+    const bool is_copy = last && fnmatch(COPY_FOLDER "[0-9]*", last, 0) == 0;
+    char now[32];
+    strftime(now, sizeof now, "%Y%m%d-%H%M%S", localtime_r(&(time_t){ time(NULL) }, &(struct tm){ 0 }));
+    char *path = gw_format("%.*s" COPY_FOLDER "%s%s", (int)(is_copy ? (size_t)(last - old) : strlen(old)), old, now,
+                           is_stand_in ? GW_STAND_IN_SUFFIX : "");
+    gw_xml_set(parent, name, path);
+    free(path);
+}
+
+static void edit_output(xmlNode *destination, bool is_stand_in)
+{
+    xmlNode *relay = gw_xml_child(destination, "net_output");
+    const char *host = strstr(gw_xml_text(gw_xml_child(relay, "control_uri")), "://");
+    const char *folder = host ? strchr(host + 3, '/') : NULL;
+    if (gw_xml_text(gw_xml_child(destination, "path"))[0])
+        move_output(destination, "path", is_stand_in);
+    else if (folder && folder[1]) /* Without one, a relay names the folder after the session and its time. */
+        move_output(relay, "control_uri", is_stand_in);
+}
+
+void gw_resizing_edit(xmlDoc *saved, const struct gw_local_session *session)
+{
+    xmlNode *root = gw_xml_child(xmlDocGetRootElement(saved), "session");
+    gw_xml_set(root, "name", session->name);
+    gw_xml_set(root, "started", "false");
+    if (session->live_timer_us)
+        gw_xml_set_number(gw_xml_child(root, "attributes"), "live_timer_interval", session->live_timer_us);
+    for (const xmlNode *domain = gw_xml_child(gw_xml_child(root, "domains"), "domain"); domain;
+         domain = gw_xml_next(domain))
+        edit_domain(domain, session);
+    if (gw_xml_child(root, "shared_memory_path"))
+        move_output(root, "shared_memory_path", gw_is_stand_in(session->name));
+    edit_output(gw_xml_child(gw_xml_child(gw_xml_child(root, "output"), "consumer_output"), "destination"),
+                gw_is_stand_in(session->name));
+}

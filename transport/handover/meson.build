@@ -1,0 +1,1 @@
+transport_sources += files('cut.c', 'handover.c', 'twins.c')
