@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/text.h"
+#include "monitor/format/words.h"
 
 #define GW_ADVICE_NAME_BYTES 256 /* LTTng's own limit on the name of a session, channel or event. */
 #define GW_ADVICE_ENABLE_BYTES 1024
@@ -78,3 +79,5 @@ static inline uint64_t gw_advice_memory_bytes(const struct gw_channel_advice *ch
 {
     return channel->advised.subbuf_bytes * channel->advised.subbuf_count * channel->buffers;
 }
+
+struct gw_words gw_advice_size(uint64_t bytes);

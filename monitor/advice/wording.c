@@ -10,7 +10,7 @@ static const char *const pattern_names[] = { "none",       "burst",       "stead
                                              "live_timer", "overload",    "stall",     "packets_removed",
                                              "unknown",    "overwritten", "unmeasured" };
 
-static struct gw_words size_of(uint64_t bytes)
+struct gw_words gw_advice_size(uint64_t bytes)
 {
     struct gw_words words;
     unsigned unit = 0;
@@ -24,7 +24,7 @@ static struct gw_words size_of(uint64_t bytes)
 
 static void add_cause(struct gw_text *out, const struct gw_channel_advice *channel)
 {
-    const struct gw_words backlog = size_of(channel->backlog_bytes), stall = gw_words_duration(channel->stall_ns);
+    const struct gw_words backlog = gw_advice_size(channel->backlog_bytes), stall = gw_words_duration(channel->stall_ns);
     switch (channel->pattern) {
     case GW_PATTERN_STEADY:
         gw_text_printf(out,
@@ -102,7 +102,7 @@ static void add_cure(struct gw_text *out, const struct gw_channel_advice *channe
         gw_text_printf(out, " --read-timer=%" PRIu64, advised->read_timer_us);
     if (advised->live_timer_us)
         gw_text_printf(out, " and --live=%" PRIu64, advised->live_timer_us);
-    gw_text_printf(out, " (%s of memory for %s).", size_of(gw_advice_memory_bytes(channel)).text,
+    gw_text_printf(out, " (%s of memory for %s).", gw_advice_size(gw_advice_memory_bytes(channel)).text,
                    gw_words_counted(channel->buffers, "CPU").text);
     if (channel->pattern == GW_PATTERN_STEADY && channel->disable[0])
         gw_text_printf(out, " If the loss goes on, disable or filter %s.", channel->disable);

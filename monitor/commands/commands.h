@@ -11,6 +11,7 @@ enum gw_exit_status gw_eval(struct gw_options *options);
 enum gw_exit_status gw_list(struct gw_options *options);
 enum gw_exit_status gw_watch_counters(struct gw_options *options);
 enum gw_exit_status gw_record(struct gw_options *options);
+enum gw_exit_status gw_resize_session(struct gw_options *options);
 enum gw_exit_status gw_collect(struct gw_options *options);
 enum gw_exit_status gw_check_config(struct gw_options *options);
 enum gw_exit_status gw_stats(struct gw_options *options);

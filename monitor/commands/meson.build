@@ -11,6 +11,7 @@ monitor_sources += files(
   'record.c',
   'relay.c',
   'stats.c',
+  'resize.c',
   'test_alert.c',
   'trial.c',
   'watch.c',

@@ -55,6 +55,18 @@ static int set_session(void *ctx, const char *value, struct gw_error *err)
     return check_name(settings->session = value, err);
 }
 
+static int set_channel(void *ctx, const char *value, struct gw_error *err)
+{
+    struct gw_control_settings *settings = ctx;
+    return check_name(settings->channel = value, err);
+}
+
+static int set_auto_resize(void *ctx, const char *value, struct gw_error *err)
+{
+    struct gw_control_settings *settings = ctx;
+    return gw_parse_size(value, &settings->auto_resize_bytes, err);
+}
+
 static int add_user_events(void *ctx, const char *value, struct gw_error *err)
 {
     struct gw_control_settings *settings = ctx;
@@ -135,8 +147,8 @@ static const struct gw_option table[] = {
       FIELD(compares_counters), "sessiond.compare_counters" },
     { "no-sessiond", "", GW_FOR_WATCH, "never talk to the local session daemon", FIELD(without_daemon),
       "sessiond.ignore" },
-    { "tracing-group", "NAME", GW_FOR_LIVE, "the group that may use root's session daemon (tracing)", set_group,
-      "sessiond.group" },
+    { "tracing-group", "NAME", GW_FOR_LIVE | GW_FOR_RESIZE, "the group that may use root's session daemon (tracing)",
+      set_group, "sessiond.group" },
     { "regenerate-statedump", "", GW_FOR_LIVE, "after a loss in a local session, ask for a new state dump",
       FIELD(regenerates_statedump), "sessiond.regenerate_statedump" },
     { "statedump-interval", "TIME", GW_FOR_LIVE, "at most this often (60s)", set_statedump_interval,
@@ -145,6 +157,9 @@ static const struct gw_option table[] = {
       "sessiond.recover" },
     { "recover-memory", "SIZE", GW_FOR_LIVE, "the most that all recorders take together (256M)", set_recover_memory,
       "sessiond.recover_memory" },
+    { "auto-resize", "MAX", GW_FOR_LIVE,
+      "after repeated loss, enlarge a local session's buffers, to at most this in all", set_auto_resize,
+      "sessiond.auto_resize" },
     { "session", "NAME", GW_FOR_RECORD, "call the session this (gapwatch-PID)", set_session },
     { "userspace", "PATTERN", GW_FOR_RECORD, "also trace these user-space events", add_user_events, NULL, true },
     { "no-kernel", "", GW_FOR_RECORD, "trace only user space: all of it, unless events are named",
@@ -159,17 +174,21 @@ static const struct gw_option table[] = {
     { "read-timer", "MICROSECONDS", GW_FOR_RECORD, "how often buffers are emptied (50000 for the kernel)",
       set_read_timer },
     { "live", "MICROSECONDS", GW_FOR_RECORD, "how often they are flushed (250000)", set_live_timer },
+    { "channel", "NAME", GW_FOR_RESIZE, "change only this channel", set_channel },
+    { "subbuf-size", "SIZE", GW_FOR_RESIZE, "the least size of a sub-buffer", set_subbuf_size },
+    { "num-subbuf", "COUNT", GW_FOR_RESIZE, "the least number for each CPU", set_subbuf_count },
+    { "read-timer", "MICROSECONDS", GW_FOR_RESIZE, "how often buffers are emptied", set_read_timer },
+    { "live", "MICROSECONDS", GW_FOR_RESIZE, "the live timer", set_live_timer },
     { 0 },
 };
 
 static void init(void *ctx, enum gw_command_bit command)
 {
-    (void)command;
     struct gw_control_settings *settings = ctx;
     settings->statedump_interval_ns = 60 * GW_NS_PER_S;
     settings->recover_bytes = UINT64_C(256) << 20;
     settings->disk_bytes = GW_BIT(30);
-    settings->live_timer_us = 250000;
+    settings->live_timer_us = command == GW_FOR_RESIZE ? 0 : 250000;
 }
 
 static void fini(void *ctx)

@@ -10,9 +10,10 @@ struct gw_control_settings {
     int64_t statedump_interval_ns;
     enum gw_recover_mode recover;
     uint64_t recover_bytes;
+    uint64_t auto_resize_bytes; /* 0 for never. */
 
-    /* For `record`. */
-    const char *session, *trace_dir;
+    /* For `record`, and some for `resize`. */
+    const char *session, *trace_dir, *channel;
     GW_VECTOR(const char *) user_events;
     bool without_kernel, without_syscalls;
     uint16_t ports[3]; /* Control, data and live. 0 when not given. */

@@ -25,6 +25,7 @@ enum gw_command_bit {
     GW_FOR_CHECK_CONFIG = 1 << 11,
     GW_FOR_GENERATE = 1 << 12,
     GW_FOR_TEST_ALERT = 1 << 13,
+    GW_FOR_RESIZE = 1 << 14,
     GW_FOR_WHY = 1 << 16,
     GW_FOR_STATS = 1 << 17,
     GW_FOR_CHECK = 1 << 18,
