@@ -216,7 +216,7 @@ struct gw_range gw_spread_percentile(const struct gw_spread *spread, uint32_t mi
 {
     const struct gw_range count = gw_spread_count(spread), longest = gw_spread_longest(spread);
     /* Of so few, it is the longest. */
-    if (count.max != GW_UNBOUNDED && count.max * (MILLION - millionths) < MILLION)
+    if (GW_MIN(count.max, (int64_t)COUNT_MAX) * (MILLION - millionths) < MILLION)
         return longest;
     const unsigned likely = first_bucket(spread, millionths, seems_within);
     const int64_t likely_ns = gw_bucket_least_ns(likely);
