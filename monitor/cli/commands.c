@@ -47,7 +47,7 @@ static enum gw_exit_status export(struct gw_options *options) {
 
 static enum gw_exit_status repair(struct gw_options *options)
 {
-    return gw_repair(&options->exports, &options->analysis.tracker, sole_operand(options));
+    return gw_repair(&options->exports, &options->analysis, sole_operand(options));
 }
 
 #ifdef GW_HAS_WEB
@@ -96,6 +96,10 @@ const struct gw_command gw_commands[] = {
       "INPUT is a store or a trace folder. It splits the worst wake-up latency, the wait at one time, or any span of\n"
       "a thread into what it was spent on, and follows each sleep to what was really awaited.\n\n",
       GW_FOR_WHY, gw_why },
+    { "resize", "SESSION", "Give a local session larger buffers, with no hole in its trace.",
+      "A larger copy starts before the old session ends, and takes its name. gapwatch reads both as one source.\n"
+      "With no size or timer given, every sub-buffer is doubled.\n\n",
+      GW_FOR_RESIZE, gw_resize_session },
     { "query", "STORE", "Show stored records, or answer a question about them.",
       "It shows sources, gaps, incoherences, alerts and summaries. Choosing a thread, CPU, model or certainty\n"
       "shows the timeline too. A time of day is the latest one that the store has.\n\n",
@@ -113,7 +117,8 @@ const struct gw_command gw_commands[] = {
       GW_FOR_EXPORT, export },
     { "repair", "TRACE", "Write a copy of a trace with the inferred events in it.",
       "The copy is CTF, for Trace Compass, babeltrace2 and other analyses. They take an inferred event for a\n"
-      "recorded one. It can be told by its fields gapwatch_inferred and gapwatch_confidence.\n\n",
+      "recorded one. It can be told by its fields gapwatch_inferred and gapwatch_confidence. With --recorder, the\n"
+      "real lost events are put back first, and only the rest are inferred.\n\n",
       GW_FOR_REPAIR, repair },
 #ifdef GW_HAS_WEB
     { "serve", "STORE", "Show a store in a web browser.",

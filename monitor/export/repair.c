@@ -1,5 +1,4 @@
 /* `repair` reads each trace twice: to find what is missing, and to copy it. */
-#include "monitor/analysis/settings.h"
 #include "monitor/export/export.h"
 #include "monitor/format/words.h"
 #include "transport/copy/copy.h"
@@ -247,10 +246,9 @@ static void on_search_error(void *ctx, const struct gw_error *err)
     *(enum gw_exit_status *)ctx = GW_EXIT_FAILED;
 }
 
-enum gw_exit_status gw_repair(const struct gw_export_settings *settings, const struct gw_tracker_opts *tracker,
+enum gw_exit_status gw_repair(const struct gw_export_settings *settings, const struct gw_analysis_settings *analysis,
                               const char *trace)
 {
-    const struct gw_analysis_settings *analysis = &(struct gw_analysis_settings){ .tracker = *tracker };
     enum gw_exit_status status = GW_EXIT_CLEAN;
     struct gw_finder finder = { .ctx = &status, .on_error = on_search_error };
     struct gw_error err = { 0 };

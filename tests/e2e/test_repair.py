@@ -153,3 +153,27 @@ class Repair(unittest.TestCase):
         output = gapwatch("repair", trace, "--output", copy)
         self.assertEqual((output.status, list(copy.iterdir())), (2, []))
         self.assertIn("truncated", output.stderr)
+
+
+@needs_shared
+class Healing(unittest.TestCase):
+    def heal(self, name):
+        twin, copy = unpack("twins", name), scratch()
+        output = gapwatch("repair", twin / "lossy", "--recorder", twin / "recorder", "--output", copy)
+        self.assertEqual((output.status, output.stderr), (0, ""))
+        return analyze(twin / "lossy", "--recorder", twin / "recorder").summary, copy
+
+    def test_with_all_events_back_nothing_is_lost_or_inferred(self):
+        summary, copy = self.heal("periodic-recorder")
+        done = subprocess.run(["babeltrace2", copy], check=True, capture_output=True, encoding="latin-1")
+        self.assertEqual((done.stderr, done.stdout.count("\n")), ("", summary["events"] + summary["events_lost"]))
+        self.assertEqual((Read(copy).breaks(), MARK in done.stdout), (0, False))
+        self.assertEqual(analyze(copy).summary["verdict"], "clean")
+
+    def test_what_did_not_come_back_is_still_counted_and_inferred(self):
+        summary, copy = self.heal("short-recorder")
+        again, recovered = analyze(copy).summary, summary["events_recovered"]
+        self.assertTrue(0 < recovered < summary["events_lost"])
+        self.assertEqual(again["events_lost"], summary["events_lost"] - recovered)
+        self.assertEqual(again["events"], summary["events"] + recovered + summary["inferred"])
+        self.assertEqual((Read(copy).breaks(), set(again["certain_share"].values())), (0, {0}))
