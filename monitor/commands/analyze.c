@@ -1,6 +1,7 @@
 #include "monitor/app/app.h"
 #include "monitor/commands/commands.h"
 #include "monitor/format/words.h"
+#include "monitor/records/patterns.h"
 #include "transport/babeltrace/reader.h"
 #include "transport/folder/folder.h"
 
@@ -17,6 +18,7 @@ struct run {
     struct gw_finder finder;
     struct gw_snapshots snapshots;
     enum gw_exit_status status;
+    bool *is_matched; /* For each --comm, and then each --tid. */
     bool meets_window, shows_progress;
     uint64_t next_progress_ns;
     /* The trace at hand, and whichever reads it. */
@@ -155,6 +157,44 @@ static void read_sources(struct run *run)
     free(is_read);
 }
 
+static void note_thread(void *ctx, enum gw_record_type type, const struct gw_origin *origin, const void *record)
+{
+    (void)type, (void)origin;
+    const struct run *run = ctx;
+    const struct gw_selection *named = &run->app.options->selection;
+    const struct gw_thread_totals *totals = record;
+    char comm[GW_COMM_BYTES + 1] = "";
+    if (totals->comm)
+        strncpy(comm, totals->comm, GW_COMM_BYTES);
+    for (size_t i = 0; i < named->comms.len; i++)
+        run->is_matched[i] |= gw_comm_matches(named->comms.at[i], comm);
+    for (size_t i = 0; i < named->tids.len; i++)
+        run->is_matched[named->comms.len + i] |= named->tids.at[i] == totals->tid;
+}
+
+/* A misspelt name must not pass for a thread with nothing to report. */
+static void read_and_match(struct run *run, const struct gw_selection *named)
+{
+    const size_t count = named->comms.len + named->tids.len;
+    run->is_matched = gw_alloc(count, sizeof *run->is_matched);
+    if (count)
+        gw_subscribe(&run->app.subscribers, &(struct gw_subscriber){ 1U << GW_OUT_THREAD, run, note_thread });
+    read_sources(run);
+    gw_subscribers_flush(&run->app.subscribers);
+    const bool is_read = run->status != GW_EXIT_FAILED;
+    for (size_t i = 0; is_read && i < count; i++) {
+        struct gw_error err = { 0 };
+        if (run->is_matched[i])
+            continue;
+        if (i < named->comms.len)
+            gw_error_add(&err, "--comm: no thread's name matches \"%s\"", named->comms.at[i]);
+        else
+            gw_error_add(&err, "--tid: no thread has the id %jd", (intmax_t)named->tids.at[i - named->comms.len]);
+        fail(run, &err);
+    }
+    free(run->is_matched);
+}
+
 /* Returns whether reading could start. */
 static bool read_all(struct run *run, struct gw_options *options)
 {
@@ -162,7 +202,7 @@ static bool read_all(struct run *run, struct gw_options *options)
     const bool has_started = gw_app_start(&run->app, options, NULL, &err) == 0;
     run->shows_progress = isatty(STDERR_FILENO);
     if (has_started)
-        read_sources(run);
+        read_and_match(run, &options->selection);
     else
         fail(run, &err);
     gw_clear_status();

@@ -70,8 +70,6 @@ static void add_tables(struct gw_text *out, const struct gw_style *style, const 
     struct ranked *list = rank(style, summary, BY_CPU, &count);
     if (count)
         gw_format_line(out, style, GW_BOLD, "  CPU time                    at least   estimate    at most", "%s", "");
-    else if (style->comm_count || style->tid_count)
-        gw_format_line(out, style, GW_PLAIN, "  ", "No thread that --comm or --tid names has run.");
     for (size_t i = 0; i < count; i++) {
         const struct gw_thread_totals *totals = &list[i].row->totals;
         gw_format_line(out, style, GW_PLAIN, "  ", "%-25s %10s %10s %10s%s", name_of(list[i].row).text,

@@ -1,4 +1,4 @@
-"""Takes pictures of the web page: the overview, and a repair on the timeline."""
+"""Takes pictures of the web page: the overview, a repair on the timeline, and why a thread was late."""
 
 import argparse
 import sys
@@ -31,6 +31,14 @@ def main() -> None:
         browser.await_text("#details", "Repair")
         browser.await_drawing()
         browser.screenshot(options.into / "timeline.png")
+
+        fill_store(options.program, sandbox.folder / "late", ROOT / "recordings/late")
+        browser.open(serve(sandbox, options.program, sandbox.folder / "late") + "#view=latency")
+        browser.await_text("#figures")
+        browser.click("#slowest tbody a")
+        browser.await_text("#details", "Where the time went")
+        browser.await_drawing()
+        browser.screenshot(options.into / "why.png")
         if errors := browser.errors():
             sys.exit("\n".join(errors))
 

@@ -163,6 +163,14 @@ class ForAPerson(unittest.TestCase):
         tables = gapwatch("analyze", "--comm", "cyclictest", "--tid", "170", RECORDING).text.split("CPU time")[1]
         self.assertEqual({line.split()[0] for line in tables.splitlines()[1:-1]}, {"cyclictest", "hackbench", "Worst"})
 
+    def test_a_name_that_matches_no_thread_is_an_error(self):
+        for option, wrong in (("--comm", "cyclitest"), ("--tid", "99999")):
+            for form in ([], ["--json"]):
+                run = gapwatch("analyze", *form, "--comm", "hack*", option, wrong, RECORDING)
+                self.assertEqual(run.status, 2)
+                self.assertRegex(run.stderr, f"^gapwatch: {option}: no thread.*{wrong}.?\n$")
+        self.assertEqual(gapwatch("analyze", "--json", "--comm", "hack*", "--tid", "170", RECORDING).status, 1)
+
     def test_colour_and_progress_are_for_a_terminal_only(self):
         trace = scratch() / "trace"
         subprocess.run([ROOT / "build/tests/synthesize", trace, "2", "20", "200000"], check=True)

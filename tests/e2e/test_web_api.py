@@ -113,6 +113,26 @@ class Api(unittest.TestCase):
             tids = [row["tid"] for row in self.thread_rows(busy_from=begin, busy_to=end)]
             self.assertEqual((set(tids[: len(busy)]), set(tids)), (busy, set(self.intervals)))
 
+    def test_the_questions_about_one_moment_name_what_they_lack(self):
+        for path, cause in (
+            ("repair?at=5", "needs row and at"),
+            ("repair?row=x&at=5", "not the id of a row"),
+            ("repair?row=t1.1.thread&at=soon", "not a time"),
+            ("why?source=s&from=1&to=2", "needs source, tid, from and to"),
+            ("why?source=s&tid=1&from=2&to=1", "from is not before to"),
+            ("stats?slowest=101", "slowest"),
+        ):
+            status, text = self.server.fetch(f"/api/{path}")
+            self.assertEqual(status, 400, path)
+            self.assertIn(cause, json.loads(text)["error"])
+        source, edge = self.summary["source"], 2**62 - 2
+        self.assertEqual(self.get("stats", of="nothing")["stats"], [])
+        for at in (-edge, 0, edge - 1):
+            self.assertIsNone(self.get("repair", row="c0.1.cpu", at=at)["incoherence"])
+            self.assertEqual(self.get("stats", from_=at, to=at + 1)["slowest"], [])
+        why = self.get("why", source=source, tid=170, from_=0, to=edge)["explanation"]
+        self.assertEqual(sum(part["duration_ns"] for part in why["parts"]), edge)
+
     def test_a_source_is_a_name_and_no_pattern(self):
         self.assertTrue(self.get("rows", source=self.summary["source"])["rows"])
         for source in ("*", self.summary["source"][:-1] + "?", "[", "\\"):

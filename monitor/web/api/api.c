@@ -16,7 +16,7 @@ gw_endpoint_fn *gw_api_find(const char *path)
         { "/api/sources", gw_api_sources },   { "/api/alerts", gw_api_alerts },   { "/api/advice", gw_api_advice },
         { "/api/rates", gw_api_rates },       { "/api/threads", gw_api_threads }, { "/api/rows", gw_api_rows },
         { "/api/timeline", gw_api_timeline }, { "/api/records", gw_api_records }, { "/api/repair", gw_api_repair },
-        { "/api/why", gw_api_why },
+        { "/api/why", gw_api_why },           { "/api/stats", gw_api_stats },
     };
     for (size_t i = 0; i < GW_COUNT(endpoints); i++)
         if (strcmp(path, endpoints[i].path) == 0)
@@ -58,20 +58,22 @@ int gw_call_page(struct gw_call *call, uint64_t limit, size_t total, size_t *fir
     return 0;
 }
 
+const char *gw_call_pattern(struct gw_call *call, const char *name)
+{
+    const char *text = gw_call_text(call, name);
+    char *pattern = text ? gw_arena_alloc(&call->arena, strlen(text) + 1, 4) : NULL;
+    for (char *end = pattern; text && *text; text++) {
+        if (strchr("*?[\\", *text))
+            end = mempcpy(end, (const char[]){ '[', *text, *text, ']' }, 4);
+        else
+            *end++ = *text;
+    }
+    return pattern;
+}
+
 void gw_call_source(struct gw_call *call, struct gw_filter *filter)
 {
-    const char *name = gw_call_text(call, "source");
-    if (!name)
-        return;
-    /* The store takes a shell pattern. */
-    char *pattern = gw_arena_alloc(&call->arena, strlen(name) + 1, 4);
-    filter->source = pattern;
-    for (; *name; name++) {
-        if (strchr("*?[\\", *name))
-            pattern = mempcpy(pattern, (const char[]){ '[', *name, *name, ']' }, 4);
-        else
-            *pattern++ = *name;
-    }
+    filter->source = gw_call_pattern(call, "source");
 }
 
 int gw_call_time(struct gw_call *call, const char *name, int64_t *time_ns)

@@ -23,7 +23,7 @@ struct gw_call {
 typedef int gw_endpoint_fn(struct gw_call *call);
 
 gw_endpoint_fn gw_api_sources, gw_api_alerts, gw_api_advice, gw_api_rates, gw_api_threads, gw_api_rows, gw_api_timeline,
-    gw_api_records, gw_api_repair, gw_api_why;
+    gw_api_records, gw_api_repair, gw_api_why, gw_api_stats;
 
 gw_endpoint_fn *gw_api_find(const char *path); /* NULL if there is none. */
 
@@ -37,6 +37,7 @@ void gw_api_advice_line(struct gw_text *out, const char *source, const char *adv
 #define GW_REFUSE(call, ...) ((call)->is_bad_request = true, GW_FAIL(&(call)->err, __VA_ARGS__))
 
 const char *gw_call_text(const struct gw_call *call, const char *name); /* NULL when it is absent or empty. */
+const char *gw_call_pattern(struct gw_call *call, const char *name); /* A shell pattern that matches only that text. */
 int gw_call_count(struct gw_call *call, const char *name, uint64_t min, uint64_t max, uint64_t *count); /* Optional. */
 int gw_call_time(struct gw_call *call, const char *name, int64_t *time_ns);                             /* Optional. */
 int gw_call_page(struct gw_call *call, uint64_t limit, size_t total, size_t *first, size_t *end);

@@ -174,7 +174,8 @@ static bool matches(const char *word, const struct gw_subject *subject, const ch
         return number == subject->tid || has_field(key, word);
     /* A row as it is printed. */
     const bool is_thread = subject->tid >= 0 && (!key[0] || (strtoll(key, &end, 10) == subject->tid && !*end));
-    char *printed = is_thread ? gw_format("%s (%" PRId64 ")", name[0] ? name : "thread", subject->tid)
+    const char *unnamed = gw_model_number(subject->model) == GW_MODEL_SYSCALL ? "thread" : subject->model;
+    char *printed = is_thread ? gw_format("%s (%" PRId64 ")", name[0] ? name : unnamed, subject->tid)
                               : gw_format("%s %s", subject->model, key);
     const bool is_printed = strcasestr(printed, word) && (!is_thread || strchr(word, '('));
     free(printed);

@@ -3,12 +3,13 @@
 import { Refusal, Silence, follow, get, oneAtATime } from "./api.js";
 import { byId, el, show, tag } from "./dom.js";
 import { showHosts, startHosts } from "./hosts.js";
+import { showLatency } from "./latency.js";
 import { showOverview, startOverview } from "./overview.js";
 import { link, move, place, readPlace } from "./place.js";
 import { repaint, showTimeline, startTimeline } from "./timeline.js";
-import { clock, setZone, zone } from "./words.js";
+import { capital, clock, setZone, zone } from "./words.js";
 
-const VIEWS = ["overview", "timeline", "hosts"];
+const VIEWS = ["overview", "timeline", "latency", "hosts"];
 const MENU_SOURCES_MAX = 50;
 const LIVE_REST_MS = 700;
 
@@ -73,7 +74,7 @@ function showFrame(all) {
     "tabs",
     views.map((view) => {
       const isCurrent = view === place.view;
-      const name = view[0].toUpperCase() + view.slice(1);
+      const name = capital(view);
       return tag("a", { href: link({ view }), "aria-current": String(isCurrent) }, name, view === "hosts" && alerting);
     })
   );
@@ -120,7 +121,7 @@ async function load() {
   const all = await get("sources", { limit: MENU_SOURCES_MAX });
   if (!VIEWS.includes(place.view)) place.view = VIEWS[0];
   if (!place.source || !isSourceChosen) chooseSource(all.sources);
-  isSourceChosen = isSourceChosen || place.view === "timeline";
+  isSourceChosen = isSourceChosen || place.view === "timeline" || place.view === "latency";
   const source =
     all.sources.find((each) => each.source === place.source) ||
     (all.total ? (await get("sources", { source: place.source })).sources[0] : undefined);
@@ -143,7 +144,8 @@ async function load() {
   } else {
     shownSource = source.source;
     reveal(place.view);
-    await (place.view === "timeline" ? showTimeline : showOverview)({ source, isLive, now: all.now_ns });
+    const showView = place.view === "timeline" ? showTimeline : place.view === "latency" ? showLatency : showOverview;
+    await showView({ source, isLive, now: all.now_ns });
   }
   answeredAt = BigInt(Date.now()) * 1000000n;
   askingFault = null;

@@ -4,8 +4,10 @@ const DEFAULTS = {
   view: "overview",
   source: "",
   last: "", // The range of the overview and of the latency view.
-  of: "", // What the latency view measures,
-  tid: "", // and its one thread.
+  of: "", // What the latency view measures. The next three narrow that to one thread, call or state, and instance.
+  tid: "",
+  name: "",
+  instance: "",
   page: "", // Of the hosts.
   from: "",
   to: "",

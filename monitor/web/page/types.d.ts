@@ -80,7 +80,7 @@ export interface Records {
 export interface Part { duration_ns: bigint; certainty: string; text: string; path?: Part[] | null }
 
 export interface Explanation {
-  begin_ns: bigint; end_ns: bigint; certainty: string; summary: string; parts: Part[];
+  begin_ns: bigint; end_ns: bigint; certainty: string; summary: string; parts: Part[]; gap_count: number;
   gaps: Array<{ id: string; cpu: number | null; begin_ns: bigint }>;
 }
 

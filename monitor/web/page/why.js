@@ -32,7 +32,7 @@ function partList(parts, whole) {
       "li",
       el("div.part", el("b", words.duration(part.duration_ns)), text),
       meter([1, "track"], [share, isKnown ? "sure" : "doubt"]),
-      part.path && part.path.length > 0 && partList(part.path, whole)
+      part.path && part.path.some((step) => step.text !== part.text) && partList(part.path, whole)
     );
   });
   const more = `${words.duration(rest)} in ${words.counted(parts.length - count, "shorter part")}`;
@@ -48,7 +48,7 @@ function wakerLine(waker) {
 
 /** @param {import("./types").Why} why @returns {import("./dom.js").Child[]} */
 export function explanationBody({ explanation, waker }) {
-  const { parts, gaps, begin_ns: begin, end_ns: end } = explanation;
+  const { parts, gaps, gap_count: count, begin_ns: begin, end_ns: end } = explanation;
   const links = gaps.slice(0, GAPS_MAX).map((gap) => {
     const name = `Gap on ${words.cpuName(gap.cpu)} at ${words.exact(gap.begin_ns)}`;
     return el("p", tag("a", { href: jump(gapPlace(gap)) }, name));
@@ -57,8 +57,8 @@ export function explanationBody({ explanation, waker }) {
     wakerLine(waker),
     el("h3", "Where the time went"),
     parts.length ? partList(parts, end - begin) : empty("The store has nothing of this thread then."),
-    gaps.length > 0 && el("h3", `${words.counted(gaps.length, "gap")} on the way`),
+    gaps.length > 0 && el("h3", `${words.counted(count, "gap")} on the way`),
     links,
-    gaps.length > GAPS_MAX && el("p.quiet.small", `And ${gaps.length - GAPS_MAX} more.`),
+    count > GAPS_MAX && el("p.quiet.small", `And ${words.count(count - GAPS_MAX)} more.`),
   ];
 }

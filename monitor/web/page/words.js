@@ -176,5 +176,5 @@ export function cpuName(cpu) {
 export function subjectName({ model, tid, comm, key }) {
   if (CPU_MODELS.includes(model)) return key === null ? "All CPUs" : `CPU ${key}`;
   if (tid === null || (key !== null && key !== String(tid))) return `${model} ${key}`;
-  return `${comm || "thread"} (${tid})`;
+  return `${comm || (model === "syscall" ? "thread" : model)} (${tid})`;
 }
