@@ -8,6 +8,7 @@
 
 #define PIECES_MAX 4096 /* Of one wait. */
 #define ROUND_GROWTH 16
+#define DOUBT_LASTS_NS GW_NS_PER_S /* After a gap, until an event shows what its CPU runs. */
 
 /* A stretch of one of the thread's own sleeps. */
 struct sleep {
@@ -295,19 +296,22 @@ static void follow_sleeps(struct walk *walk)
     free(sleeps);
 }
 
-static bool add_gap(void *ctx, const struct gw_stored *stored)
+static void add_gap(struct gw_explanation *explanation, const struct gw_gap *gap)
 {
-    struct walk *walk = ctx;
-    struct gw_explanation *explanation = walk->explanation;
-    const struct gw_gap *gap = stored->record;
-    const struct gw_span *doubt = gw_spans_after(&walk->doubts, gap->begin_ns);
-    if (!doubt || doubt->begin_ns >= gap->end_ns || gap->begin_ns > GW_MAX(explanation->end_ns, doubt->begin_ns))
-        return true;
     if (explanation->gap_count < GW_WHY_GAPS_MAX) {
         explanation->gaps[explanation->gap_count] = *gap;
         explanation->gaps[explanation->gap_count].channel = NULL;
     }
     explanation->gap_count++;
+}
+
+static bool take_gap_in_doubt(void *ctx, const struct gw_stored *stored)
+{
+    struct walk *walk = ctx;
+    const struct gw_gap *gap = stored->record;
+    const struct gw_span *doubt = gw_spans_after(&walk->doubts, gap->begin_ns);
+    if (doubt && doubt->begin_ns < gap->end_ns && gap->begin_ns <= GW_MAX(walk->explanation->end_ns, doubt->begin_ns))
+        add_gap(walk->explanation, gap);
     return true;
 }
 
@@ -315,7 +319,7 @@ static bool take_last_gap(void *ctx, const struct gw_stored *stored)
 {
     struct walk *walk = ctx;
     walk->explanation->gap_count = 0;
-    add_gap(ctx, stored);
+    add_gap(walk->explanation, stored->record);
     return true;
 }
 
@@ -328,10 +332,10 @@ static void find_gaps(struct walk *walk)
     struct gw_filter filter = { .records = 1U << GW_OUT_GAP,
                                 .from_ns = walk->explanation->begin_ns,
                                 .to_ns = walk->doubts.at[walk->doubts.len - 1].end_ns };
-    gw_lanes_read(&walk->lanes, filter, add_gap, walk);
+    gw_lanes_read(&walk->lanes, filter, take_gap_in_doubt, walk);
     filter.to_ns = filter.from_ns;
-    filter.from_ns = walk->doubts.at[0].begin_ns;
-    if (!walk->explanation->gap_count && filter.from_ns < filter.to_ns)
+    filter.from_ns = gw_add_ns(GW_MIN(walk->doubts.at[0].begin_ns, filter.to_ns), -DOUBT_LASTS_NS);
+    if (!walk->explanation->gap_count)
         gw_lanes_read(&walk->lanes, filter, take_last_gap, walk);
 }
 
