@@ -1,7 +1,9 @@
 #include "monitor/analysis/source.h"
 
+#include "monitor/analysis/resized.h"
 #include "monitor/format/format.h"
 #include "monitor/format/words.h"
+#include "transport/handover/handover.h"
 #include "transport/position.h"
 
 #include <stdio.h>
@@ -219,6 +221,11 @@ static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink 
 {
     struct gw_follower *follower = ctx;
     const struct gw_source *source = follower->source;
+    struct gw_trace *elder = gw_source_find_elder(source, info);
+    if (elder) {
+        gw_trace_add_heir(elder, follower->trace);
+        return;
+    }
     struct gw_tracker_opts opts = source->analysis->settings->tracker;
     opts.is_finished = follower->is_finished;
     opts.withdrawn = follower->withdrawn;
@@ -369,13 +376,28 @@ struct gw_source *gw_source_new_live(struct gw_analysis *analysis, const char *n
     return source;
 }
 
+/* The follower with the models takes the heir, and the heir's own is left with the old trace, to be closed. */
+static void on_handover(void *ctx, struct gw_trace *heir)
+{
+    struct gw_follower *follower = ctx, **other = follower->source->followers.at;
+    while ((*other)->trace != heir)
+        other++;
+    (*other)->trace = follower->trace;
+    (*other)->splice = NULL;
+    (*other)->snapshots = NULL;
+    follower->trace = heir;
+    if (follower->snapshots)
+        gw_follower_splice(follower, follower->snapshots);
+    TELL(follower->source, on_handover, follower);
+}
+
 struct gw_trace *gw_source_open_trace(struct gw_source *source)
 {
     struct gw_follower *follower = *GW_PUSH(source->followers) = GW_NEW(struct gw_follower);
     follower->source = source;
     follower->trace = gw_trace_new(&(struct gw_trace_opts){
         source->analysis->settings->from_ns, source->analysis->settings->to_ns, follower, on_open, describe, on_gaps,
-        on_error, on_packet_in, on_packet_done, on_notice, on_unobserved });
+        on_error, on_packet_in, on_packet_done, on_notice, on_unobserved, on_handover });
     if (source->snapshots)
         gw_follower_splice(follower, source->snapshots);
     return follower->trace;
@@ -390,11 +412,15 @@ struct gw_trace *gw_source_resume_trace(struct gw_source *source, const void *po
     return trace;
 }
 
-struct gw_trace *gw_source_open_finished_trace(struct gw_source *source, gw_feed *feed, void *ctx)
+uint32_t gw_source_first_pass(const struct gw_source *source, gw_feed *feed, void *ctx)
 {
     const bool claims_early = needs_intervals(source) || gw_is_wanted(source->analysis->subscribers, GW_OUT_THREAD);
-    const uint32_t withdrawn =
-        claims_early ? gw_first_pass_run(&source->analysis->settings->tracker, source->snapshots, feed, ctx) : 0;
+    return claims_early ? gw_first_pass_run(&source->analysis->settings->tracker, source->snapshots, feed, ctx) : 0;
+}
+
+struct gw_trace *gw_source_open_finished_trace(struct gw_source *source, gw_feed *feed, void *ctx)
+{
+    const uint32_t withdrawn = gw_source_first_pass(source, feed, ctx);
     struct gw_trace *trace = gw_source_open_trace(source);
     struct gw_follower *follower = source->followers.at[source->followers.len - 1];
     follower->is_finished = true;

@@ -61,6 +61,8 @@ struct gw_observer {
     void (*on_source_close)(void *ctx, struct gw_source *source);    /* Before its last alerts and its summary. */
     void (*on_trace_open)(void *ctx, struct gw_follower *follower);  /* Before its first record. */
     void (*on_trace_close)(void *ctx, struct gw_follower *follower); /* After its last. */
+    /* After a resize, the follower has a new trace, with streams of its own. Its info and origin stay the first's. */
+    void (*on_handover)(void *ctx, struct gw_follower *follower);
     /* See gw_trace_opts. */
     void (*on_packet_in)(void *ctx, struct gw_follower *follower, const struct gw_stream_status *stream,
                          struct gw_packet *packet);
@@ -104,6 +106,7 @@ struct gw_trace *gw_source_resume_trace(struct gw_source *source, const void *po
 /* For a trace that will not grow, whose contradictions count against all of it. Records that have left cannot be taken
  * back, so if any that claim certainty are wanted, it is first read once with `feed`. */
 struct gw_trace *gw_source_open_finished_trace(struct gw_source *source, gw_feed *feed, void *ctx);
+uint32_t gw_source_first_pass(const struct gw_source *source, gw_feed *feed, void *ctx); /* Only that reading. */
 
 /* Fills its gaps from a flight recorder. Call it before its first packet, as from on_trace_open. */
 void gw_follower_splice(struct gw_follower *follower, struct gw_snapshots *snapshots);

@@ -1,3 +1,4 @@
+#include "monitor/analysis/resized.h"
 #include "monitor/app/app.h"
 #include "monitor/commands/commands.h"
 #include "monitor/format/words.h"
@@ -145,8 +146,9 @@ static void read_sources(struct run *run)
         struct gw_source *source = gw_source_new(&run->app.analysis, traces[first].source);
         source->snapshots = run->snapshots.traces.len ? &run->snapshots : NULL;
         for (size_t i = first; i < count; i++) {
-            if (strcmp(traces[i].source, traces[first].source) == 0) {
-                read_trace(run, source, i);
+            if (!is_read[i] && strcmp(traces[i].source, traces[first].source) == 0) {
+                if (!gw_source_read_resized(source, &run->finder, i, is_read))
+                    read_trace(run, source, i);
                 is_read[i] = true;
             }
         }

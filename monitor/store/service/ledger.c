@@ -69,6 +69,15 @@ struct gw_entry *gw_ledger_add(struct gw_ledger *ledger, uint64_t identity, cons
     return entry;
 }
 
+void gw_ledger_reidentify(struct gw_ledger *ledger, struct gw_entry *entry, uint64_t identity)
+{
+    uint32_t index = 0;
+    while (ledger->entries.at[index] != entry)
+        index++;
+    gw_map_remove(&ledger->index_of_identity, entry->identity);
+    gw_map_put(&ledger->index_of_identity, entry->identity = identity, index);
+}
+
 struct gw_entry *gw_ledger_find(const struct gw_ledger *ledger, uint64_t identity)
 {
     const uint32_t index = gw_map_get(&ledger->index_of_identity, identity);

@@ -60,6 +60,8 @@ uint64_t gw_session_identity(const char *source, int64_t session);
 
 struct gw_entry *gw_ledger_find(const struct gw_ledger *ledger, uint64_t identity); /* The newest, or NULL. */
 
+void gw_ledger_reidentify(struct gw_ledger *ledger, struct gw_entry *entry, uint64_t identity);
+
 /* Copies the texts. Unless it keeps_all, it may free entries that have ended and are not in use. */
 struct gw_entry *gw_ledger_add(struct gw_ledger *ledger, uint64_t identity, const char *source, const char *trace,
                                int64_t session);

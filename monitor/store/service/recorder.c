@@ -4,6 +4,7 @@
 #include "monitor/store/service/earlier.h"
 #include "monitor/store/service/resume.h"
 #include "monitor/store/sketch.h"
+#include "transport/handover/handover.h"
 #include "transport/status.h"
 
 #include <inttypes.h>
@@ -122,6 +123,14 @@ static struct gw_entry *resume(struct gw_recorder *recorder, struct gw_follower 
     return NULL;
 }
 
+/* Of the fact that a trace has been read, and that its row has passed to its heir. */
+static struct gw_fact_name handed_over(uint64_t identity)
+{
+    struct gw_fact_name name;
+    snprintf(name.text, sizeof name.text, "handed-over/%016" PRIx64, identity);
+    return name;
+}
+
 static void on_trace_open(void *ctx, struct gw_follower *follower)
 {
     struct gw_recorder *recorder = ctx;
@@ -129,6 +138,10 @@ static void on_trace_open(void *ctx, struct gw_follower *follower)
     const char *source = follower->source->name;
     const uint64_t identity = gw_trace_identity(source, info->uuid ? info->uuid : info->id);
     struct gw_recording *recording = recording_of(recorder, &follower->source->origin);
+    if (!recorder->is_import && gw_facts_find(&recorder->ledger.facts, handed_over(identity).text)) {
+        gw_trace_pass_over(follower->trace);
+        return;
+    }
     struct gw_entry *entry = resume(recorder, follower, identity);
     if (entry)
         entry->users++;
@@ -192,10 +205,24 @@ static struct gw_entry *entry_of(struct gw_recorder *recorder, const struct gw_o
     return recorder->last_entry = recorder->open.at[index];
 }
 
+static void on_handover(void *ctx, struct gw_follower *follower)
+{
+    struct gw_recorder *recorder = ctx;
+    struct gw_entry *entry = entry_of(recorder, &follower->origin);
+    const char *uuid = gw_trace_decoder(follower->trace)->metadata.schema.info.uuid;
+    if (recorder->is_import || !uuid)
+        return;
+    gw_facts_set(&recorder->outbox.facts, handed_over(entry->identity).text, "1", 1);
+    gw_ledger_reidentify(&recorder->ledger, entry, gw_trace_identity(follower->source->name, uuid));
+    gw_outbox_touch(&recorder->outbox, entry);
+}
+
 static void on_trace_close(void *ctx, struct gw_follower *follower)
 {
     struct gw_recorder *recorder = ctx;
     const uint32_t index = gw_map_get(&recorder->index_of_origin, (uintptr_t)&follower->origin);
+    if (index == GW_NONE)
+        return;
     struct gw_entry *entry = recorder->open.at[index];
     const struct gw_entry *moved = recorder->open.at[index] = recorder->open.at[--recorder->open.len];
     gw_map_put(&recorder->index_of_origin, (uintptr_t)&moved->follower->origin, index);
@@ -387,6 +414,7 @@ void gw_recorder_attach(struct gw_recorder *recorder)
                                                                           on_source_close,
                                                                           .on_trace_open = on_trace_open,
                                                                           .on_trace_close = on_trace_close,
+                                                                          .on_handover = on_handover,
                                                                           .on_packet_done = on_packet_done,
                                                                           .on_unobserved = on_unobserved };
     gw_subscribe(recorder->opts->analysis->subscribers, &(struct gw_subscriber){ GW_ALL_RECORDS, recorder, on_record });
