@@ -57,6 +57,9 @@ struct gw_naming {
     struct gw_field_name name;
     const struct gw_field_name *keys;
     size_t key_count;
+    /* If they have names, the event tells of a binary that is loaded from `start` for `size` bytes, and an instance is
+     * named after the one that holds its `address`. */
+    struct gw_field_name address, start, size;
 };
 
 struct gw_machine {

@@ -9,12 +9,20 @@ struct gw_fitted_naming {
     bool is_fitted, gives_name;
     struct gw_fitted_key key;
     uint32_t name_slot;
+    uint32_t address_slot, size_slot; /* GW_NONE unless binaries are named. The first is then a start, or an address. */
+};
+
+struct gw_binary {
+    uint64_t start, size;
+    uint32_t name, earlier; /* The one that was loaded before it, under the same key. */
 };
 
 /* A zeroed one is empty. */
 struct gw_namer {
     struct gw_names names;
     struct gw_map name_of_key;
+    GW_VECTOR(struct gw_binary) binaries;
+    struct gw_map last_binary_of_key;
 };
 
 void gw_naming_fit(struct gw_fitted_naming *fitted, const struct gw_naming *naming, const struct gw_trace_info *info,
@@ -23,6 +31,5 @@ void gw_naming_fit(struct gw_fitted_naming *fitted, const struct gw_naming *nami
 void gw_namer_learn(struct gw_namer *namer, const struct gw_fitted_naming *fitted, const struct gw_event *event);
 
 /* NULL if there is none. The text lasts as long as the namer. */
-const char *gw_namer_find(const struct gw_namer *namer, const struct gw_fitted_naming *fitted,
-                          const struct gw_event *event);
+const char *gw_namer_find(struct gw_namer *namer, const struct gw_fitted_naming *fitted, const struct gw_event *event);
 void gw_namer_fini(struct gw_namer *namer);

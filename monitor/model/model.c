@@ -203,16 +203,26 @@ static int load_transition(struct loader *loader, const yaml_node_t *node, struc
 
 static int load_naming(struct loader *loader, const yaml_node_t *node)
 {
-    enum { EVENT, KEY, NAME, COUNT };
-    static const char *const keys[COUNT] = { "event", "key", "name" };
+    enum { EVENT, NAME, KEY, ADDRESS, START, SIZE, COUNT };
+    static const char *const keys[COUNT] = { "event", "name", "key", "address", "start", "size" };
     const yaml_node_t *values[COUNT];
-    if (gw_yaml_fields(&loader->yaml, node, "\"names\"", keys, COUNT, COUNT, values) < 0)
+    if (gw_yaml_fields(&loader->yaml, node, "\"names\"", keys, COUNT, KEY, values) < 0)
         return -1;
+    if (values[ADDRESS] ? !values[START] || !values[SIZE] : !values[KEY] || values[START] || values[SIZE])
+        return GW_YAML_FAIL(&loader->yaml, node,
+                            "\"names\" needs \"key\", or all of \"address\", \"start\" and \"size\"");
     struct gw_naming *naming = gw_arena_alloc(loader->arena, 1, sizeof *naming);
     const char *event = take_text(loader, values[EVENT], "\"event\"");
     const char *name = event ? take_text(loader, values[NAME], "\"name\"") : NULL;
-    if (!name || load_keys(loader, values[KEY], &naming->keys, &naming->key_count) < 0)
+    if (!name || (values[KEY] && load_keys(loader, values[KEY], &naming->keys, &naming->key_count) < 0))
         return -1;
+    struct gw_field_name *const numbers[] = { &naming->address, &naming->start, &naming->size };
+    for (size_t i = 0; values[ADDRESS] && i < GW_COUNT(numbers); i++) {
+        const char *field = take_text(loader, values[ADDRESS + i], keys[ADDRESS + i]);
+        if (!field)
+            return -1;
+        *numbers[i] = gw_field_name_parse(field, strlen(field), loader->arena);
+    }
     naming->event = gw_arena_strdup(loader->arena, event);
     naming->name = gw_field_name_parse(name, strlen(name), loader->arena);
     loader->machine->naming = naming;
