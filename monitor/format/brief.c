@@ -18,6 +18,7 @@ struct incident {
 struct gw_brief_source {
     uint64_t key;
     struct gw_told told;
+    char *advice;                                          /* The first line of the latest, or NULL. */
     uint64_t last_notice;                                  /* The hash of the latest lines about a trace. */
     struct incident incidents[GW_RULE_INCOHERENCE + 1][2]; /* By rule, and by whether it is of the backlog. */
 };
@@ -35,6 +36,7 @@ static struct gw_brief_source *find_source(struct gw_brief *brief, const char *n
 static void forget_source(struct gw_brief *brief, struct gw_brief_source *source)
 {
     const uint64_t key = source->key;
+    free(source->advice);
     *source = brief->sources.at[--brief->sources.len];
     gw_map_put(&brief->index_of_source, source->key, (uint32_t)(source - brief->sources.at));
     gw_map_remove(&brief->index_of_source, key);
@@ -89,19 +91,29 @@ static bool is_news(const struct gw_style *style, const struct incident *said, c
             ((alert->case_count && !said->has_case) || alert->events_lost / GROWTH > said->events_lost));
 }
 
-/* Advice sharpens as a loss goes on. When it is given again, its first sentence, the diagnosis, is left out. */
-static void add_advice(struct gw_text *out, const struct gw_style *style, struct gw_told *told,
+/* Advice sharpens as a loss goes on. Given again, it is only the sentences that are new, less the first: the diagnosis.
+ */
+static void add_advice(struct gw_text *out, const struct gw_style *style, struct gw_brief_source *source,
                        struct gw_advice_text advice, bool is_again)
 {
-    if (!advice.words || gw_told_advice(told, &advice))
+    if (!advice.words || gw_told_advice(&source->told, &advice))
         return;
-    const char *end = memmem(advice.words, strcspn(advice.words, "\n"), ". ", 2);
-    char *shorter = is_again && end ? gw_format("Latest advice: %s", end + 2) : NULL;
-    advice.words = shorter ? shorter : advice.words;
+    char *first_line = gw_strndup(advice.words, strcspn(advice.words, "\n"));
+    struct gw_text news = { 0 };
+    for (const char *at = strstr(first_line, ". "), *end; is_again && at; at = end) {
+        end = strstr(at + 2, ". ");
+        const size_t len = end ? (size_t)(end - at) : strlen(at + 1);
+        if (!source->advice || !memmem(source->advice, strlen(source->advice), at + 1, len))
+            gw_text_printf(&news, "%s%.*s", news.len ? "" : "Latest advice:", (int)len, at + 1);
+    }
+    if (is_again && strstr(first_line, ". "))
+        advice.words = gw_text_string(&news);
     gw_format_advice(out, style, &advice);
-    free(shorter);
-    told->has_advice = true;
-    told->gist = advice.gist;
+    free(news.at);
+    free(source->advice);
+    source->advice = first_line;
+    source->told.has_advice = true;
+    source->told.gist = advice.gist;
 }
 
 static void open_incident(struct gw_brief_source *source, struct incident *said, const struct gw_alert *alert)
@@ -146,7 +158,7 @@ static void tell(struct gw_text *out, const struct gw_style *style, struct gw_br
             gw_format_line(out, style, GW_PLAIN, "  ", "%s", gw_text_string(&line));
         }
         if (!said->has_advice || is_over(alert))
-            add_advice(out, style, &source->told, alert->advice, said->has_advice);
+            add_advice(out, style, source, alert->advice, said->has_advice);
         said->has_case |= alert->case_count > 0;
         said->has_advice |= alert->advice.words != NULL;
     }
@@ -202,6 +214,8 @@ void gw_format_brief(struct gw_text *out, const struct gw_style *style, struct g
 
 void gw_brief_fini(struct gw_brief *brief)
 {
+    for (size_t i = 0; i < brief->sources.len; i++)
+        free(brief->sources.at[i].advice);
     free(brief->sources.at);
     gw_map_fini(&brief->index_of_source);
     *brief = (struct gw_brief){ 0 };

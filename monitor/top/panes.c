@@ -47,7 +47,8 @@ const json_t *gw_report_advice(const struct gw_report *report)
 
 bool gw_advice_has_commands(const json_t *advice)
 {
-    return gw_member_text(advice, "recipe")[0] || gw_member_text(advice, "enable")[0];
+    return gw_member_text(advice, "priority")[0] || gw_member_text(advice, "recipe")[0] ||
+           gw_member_text(advice, "enable")[0];
 }
 
 /* Solid up to the lower bound, shaded up to the estimate, and a line up to the upper bound. */
@@ -157,7 +158,8 @@ static void draw_advice(struct gw_pane *pane, const json_t *advice)
     gw_pen_print(&pane->head, GW_ATTR_BAR, "  ADVICE");
     gw_pen_finish(&pane->head, GW_ATTR_BAR, gw_advice_has_commands(advice) ? "to copy the commands, press r " : "");
     draw_paragraphs(pen, "", gw_member_text(advice, "message"));
-    draw_paragraphs(pen, "Run", gw_member_text(advice, "recipe"));
+    draw_paragraphs(pen, "Run", gw_member_text(advice, "priority"));
+    draw_paragraphs(pen, gw_member_text(advice, "priority")[0] ? "Or else" : "Run", gw_member_text(advice, "recipe"));
     if (json_is_true(json_object_get(advice, "interrupts_tracing")))
         draw_paragraphs(pen, "Note", "This interrupts tracing for a moment.");
     draw_paragraphs(pen, "Enable", gw_member_text(advice, "enable"));

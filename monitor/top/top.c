@@ -291,6 +291,7 @@ enum gw_exit_status gw_top(const struct gw_top_settings *settings, const char *u
     else if (top.client && reach(&top, &err) == 0)
         run_on_terminal(&top, &err);
     if (top.wants_commands) {
+        print_commands(gw_member_text(gw_report_advice(&top.screen.report), "priority"));
         print_commands(gw_member_text(gw_report_advice(&top.screen.report), "recipe"));
         print_commands(gw_member_text(gw_report_advice(&top.screen.report), "enable"));
     }

@@ -69,7 +69,8 @@ static char *tell_of_a_storm(enum gw_detail detail)
     struct gw_alert alert = { .id = 1, .severity = GW_SEVERITY_WARNING, .cpus = { 1 }, .cpu_count = 1 };
     alert.cases[0] = (struct gw_case){ THREAD("thread"), .believed = "blocked", .seen = "sched_switch" };
     for (; alert.updates <= 600; alert.updates++) {
-        char *advice = gw_format("A burst needed %u KiB. Use %u sub-buffers.\nMore.", alert.updates, alert.updates + 8);
+        char *advice =
+            gw_format("A burst needed %u KiB. Renice it. Use %u sub-buffers.\nMore.", alert.updates, alert.updates + 8);
         alert.advice = (struct gw_advice_text){ advice, NULL, alert.updates };
         alert.events_lost += 100;
         alert.gap_count++;
@@ -90,7 +91,7 @@ static void an_incident_is_short_however_long_it_lasts(void **state)
     (void)state;
     char *brief = tell_of_a_storm(GW_DETAIL_BRIEF), *least = tell_of_a_storm(GW_DETAIL_LEAST);
     assert_string_equal(brief, "ALERT db1/live: 100 events lost on CPU 1 in 1 gap, from 00:00:00.000000\n"
-                               "  A burst needed 0 KiB. Use 8 sub-buffers.\n"
+                               "  A burst needed 0 KiB. Renice it. Use 8 sub-buffers.\n"
                                "update db1/live: 300 events lost in 3 gaps by 00:00:03; 1 incoherence\n"
                                "  stress-ng (167): its wake-up was lost\n"
                                "ended db1/live: 60,100 events lost in 601 gaps by 00:10:01; 300 incoherences\n"

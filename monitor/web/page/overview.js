@@ -265,6 +265,7 @@ function showAdvice(advice, source) {
   show(
     "advice",
     advice && advice.message ? el("p", withOptions(advice.message)) : empty(nothing),
+    advice && advice.priority && recipe(advice.priority, "Try this first. It costs no memory."),
     advice &&
       advice.recipe &&
       recipe(advice.recipe, advice.interrupts_tracing ? "This interrupts tracing for a moment." : "Tracing goes on."),

@@ -33,6 +33,7 @@ export interface Busy { name: string; events: number; share: number }
 
 export interface Advice {
   message: string | null; recipe: string | null; enable: string | null; interrupts_tracing: boolean;
+  priority?: string | null;
   events: Busy[]; programs: Busy[];
 }
 
