@@ -91,29 +91,35 @@ static bool is_news(const struct gw_style *style, const struct incident *said, c
             ((alert->case_count && !said->has_case) || alert->events_lost / GROWTH > said->events_lost));
 }
 
-/* Advice sharpens as a loss goes on. Given again, it is only the sentences that are new, less the first: the diagnosis.
- */
-static void add_advice(struct gw_text *out, const struct gw_style *style, struct gw_brief_source *source,
-                       struct gw_advice_text advice, bool is_again)
+/* The first cure that the earlier advice did not have, or NULL. Cures are the sentences after the diagnosis. */
+static const char *find_new_cure(const char *advice, const char *earlier, size_t *len)
 {
-    if (!advice.words || gw_told_advice(&source->told, &advice))
-        return;
-    char *first_line = gw_strndup(advice.words, strcspn(advice.words, "\n"));
-    struct gw_text news = { 0 };
-    for (const char *at = strstr(first_line, ". "), *end; is_again && at; at = end) {
+    for (const char *at = strstr(advice, ". "), *end; at; at = end) {
         end = strstr(at + 2, ". ");
-        const size_t len = end ? (size_t)(end - at) : strlen(at + 1);
-        if (!source->advice || !memmem(source->advice, strlen(source->advice), at + 1, len))
-            gw_text_printf(&news, "%s%.*s", news.len ? "" : "Latest advice:", (int)len, at + 1);
+        *len = end ? (size_t)(end - at) - 1 : strlen(at + 2);
+        if (!memmem(earlier, strlen(earlier), at + 2, *len))
+            return at + 2;
     }
-    if (is_again && strstr(first_line, ". "))
-        advice.words = gw_text_string(&news);
-    gw_format_advice(out, style, &advice);
-    free(news.at);
+    return NULL;
+}
+
+/* Advice sharpens as a loss goes on. */
+static void add_advice(struct gw_text *out, const struct gw_style *style, struct gw_brief_source *source,
+                       const struct gw_advice_text *advice, bool is_again)
+{
+    if (!advice->words || gw_told_advice(&source->told, advice))
+        return;
+    char *first_line = gw_strndup(advice->words, strcspn(advice->words, "\n"));
+    size_t len = 0;
+    const char *cure = source->advice ? find_new_cure(first_line, source->advice, &len) : NULL;
+    if (!is_again || !source->advice || !strstr(first_line, ". "))
+        gw_format_advice(out, style, advice, GW_ADVICE_LINES);
+    else if (cure)
+        gw_format_line(out, style, GW_PLAIN, "  ", "Now: %.*s", (int)len, cure);
     free(source->advice);
     source->advice = first_line;
     source->told.has_advice = true;
-    source->told.gist = advice.gist;
+    source->told.gist = advice->gist;
 }
 
 static void open_incident(struct gw_brief_source *source, struct incident *said, const struct gw_alert *alert)
@@ -158,7 +164,7 @@ static void tell(struct gw_text *out, const struct gw_style *style, struct gw_br
             gw_format_line(out, style, GW_PLAIN, "  ", "%s", gw_text_string(&line));
         }
         if (!said->has_advice || is_over(alert))
-            add_advice(out, style, source, alert->advice, said->has_advice);
+            add_advice(out, style, source, &alert->advice, said->has_advice);
         said->has_case |= alert->case_count > 0;
         said->has_advice |= alert->advice.words != NULL;
     }
@@ -194,6 +200,7 @@ static void add_trace(struct gw_text *out, const struct gw_style *style, struct 
     const uint64_t notice = gw_hash_bytes(out->at + start, out->len - start);
     out->len = notice == source->last_notice ? start : out->len;
     source->last_notice = notice;
+    source->told.lines += gw_format_lines_since(out, start);
 }
 
 void gw_format_brief(struct gw_text *out, const struct gw_style *style, struct gw_brief *brief,

@@ -42,6 +42,7 @@ void gw_format_human(struct gw_text *out, const struct gw_style *style, enum gw_
 struct gw_told {
     uint64_t incidents, incoherences; /* Of those that are over. */
     uint64_t events_lost, gaps;       /* Of the last of them. */
+    size_t lines;                     /* About its traces. */
     bool has_advice;
     uint64_t gist;
 };
@@ -68,8 +69,14 @@ void gw_format_alert_line(struct gw_text *out, const struct gw_style *style, con
 void gw_format_line(struct gw_text *out, const struct gw_style *style, const char *colour, const char *label,
                     const char *format, ...) GW_PRINTF(5, 6);
 
-/* Adds its lines, indented. In brief, only the first, and any commands that go with it. */
-void gw_format_advice(struct gw_text *out, const struct gw_style *style, const struct gw_advice_text *advice);
+#define GW_BRIEF_LINES 12 /* For all that is said of one source. */
+#define GW_ADVICE_LINES 2 /* Advice always gets so many of them. */
+
+/* Adds its lines, indented. In brief, only the first, cut down to lines_max, and any commands that go with it. */
+void gw_format_advice(struct gw_text *out, const struct gw_style *style, const struct gw_advice_text *advice,
+                      size_t lines_max);
+
+size_t gw_format_lines_since(const struct gw_text *out, size_t start);
 
 /* trace_id may be NULL. The origin borrows both texts. */
 void gw_origin_init(struct gw_origin *origin, const char *source, const char *trace_id);

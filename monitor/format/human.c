@@ -9,8 +9,9 @@
 #define COLUMNS 100
 #define INDENT "    "
 
-/* Breaks the text after a sentence if it can, and else between words. A byte counts as a column. */
-static void add_wrapped(struct gw_text *out, const char *text, size_t column)
+/* Breaks the text between words, and unless it is to be dense, after a sentence if it can. A byte counts as a column.
+ */
+static void add_wrapped(struct gw_text *out, const char *text, size_t column, bool is_dense)
 {
     while (column + strlen(text) > COLUMNS) {
         const char *word = NULL, *sentence = NULL;
@@ -18,7 +19,7 @@ static void add_wrapped(struct gw_text *out, const char *text, size_t column)
             word = *at == ' ' ? at : word;
             sentence = *at == ' ' && at[-1] == '.' ? at : sentence;
         }
-        const char *end = sentence ? sentence : word;
+        const char *end = sentence && !is_dense ? sentence : word;
         if (!end)
             break;
         gw_text_printable(out, text, (size_t)(end - text));
@@ -43,20 +44,60 @@ void gw_format_line(struct gw_text *out, const struct gw_style *style, const cha
     gw_text_printable(out, label, SIZE_MAX);
     gw_text_put(out, is_coloured ? "\033[0m" : "");
     if (style->detail != GW_DETAIL_FULL)
-        add_wrapped(out, rest, strlen(label));
+        add_wrapped(out, rest, strlen(label), false);
     else
         gw_text_printable(out, rest, SIZE_MAX);
     gw_text_put(out, "\n");
 }
 
-void gw_format_advice(struct gw_text *out, const struct gw_style *style, const struct gw_advice_text *advice)
+size_t gw_format_lines_since(const struct gw_text *out, size_t start)
+{
+    size_t lines = 0;
+    for (size_t i = start; i < out->len; i++)
+        lines += out->at[i] == '\n';
+    return lines;
+}
+
+static bool fits(struct gw_text *out, const char *text, bool is_dense, size_t lines_max)
+{
+    const size_t start = out->len;
+    gw_text_put(out, "  ");
+    add_wrapped(out, text, 2, is_dense);
+    gw_text_put(out, "\n");
+    const bool has_room = gw_format_lines_since(out, start) <= lines_max;
+    out->len = has_room ? out->len : start;
+    return has_room;
+}
+
+/* The first sentence is the diagnosis, and the rest are cures, best first. It is the best cure that must stay. */
+static void add_diagnosis_and_cures(struct gw_text *out, char *text, size_t lines_max)
+{
+    if (fits(out, text, false, lines_max) || fits(out, text, true, lines_max))
+        return;
+    char *cures = strstr(text, ". ") ? strstr(text, ". ") + 2 : text;
+    while (!fits(out, cures, true, strstr(cures, ". ") ? lines_max : SIZE_MAX)) {
+        char *last = strstr(cures, ". ");
+        while (strstr(last + 2, ". "))
+            last = strstr(last + 2, ". ");
+        last[1] = '\0';
+    }
+}
+
+void gw_format_advice(struct gw_text *out, const struct gw_style *style, const struct gw_advice_text *advice,
+                      size_t lines_max)
 {
     for (const char *line = advice->words; line && *line;) {
         const size_t len = strcspn(line, "\n");
         const bool is_command = line[0] == ' '; /* It must stay on one line. */
-        if (style->detail == GW_DETAIL_BRIEF && line != advice->words && !is_command)
+        if (style->detail == GW_DETAIL_FULL || is_command) {
+            gw_format_line(out, &(struct gw_style){ 0 }, GW_PLAIN, "  ", "%.*s", (int)len, line);
+        } else if (line == advice->words) {
+            char *text = gw_strndup(line, len);
+            add_diagnosis_and_cures(out, text, GW_MAX(lines_max, GW_ADVICE_LINES));
+            free(text);
+        } else {
             break;
-        gw_format_line(out, is_command ? &(struct gw_style){ 0 } : style, GW_PLAIN, "  ", "%.*s", (int)len, line);
+        }
         line += len + (line[len] != 0);
     }
 }
@@ -210,7 +251,7 @@ static void add_alert(struct gw_text *out, const struct gw_style *style, const s
         gw_format_line(out, style, GW_PLAIN, "  ", "%s", gw_text_string(line));
     }
     if (!alert->is_advice_shown)
-        gw_format_advice(out, style, &alert->advice);
+        gw_format_advice(out, style, &alert->advice, GW_ADVICE_LINES);
 }
 
 void gw_format_human(struct gw_text *out, const struct gw_style *style, enum gw_record_type type,

@@ -274,10 +274,16 @@ static void add_earlier(struct gw_text *out, const struct gw_style *style, const
     free(line.at);
 }
 
+static size_t lines_left(const struct gw_text *out, size_t start, const struct gw_told *told)
+{
+    return GW_BRIEF_LINES - GW_MIN(told->lines + gw_format_lines_since(out, start), GW_BRIEF_LINES);
+}
+
 void gw_format_verdict(struct gw_text *out, const struct gw_style *style, const struct gw_origin *origin,
                        const struct gw_summary *summary, const struct gw_told *told)
 {
     struct gw_text line = { 0 };
+    const size_t start = out->len;
     const struct gw_summary whole = gw_summary_whole(summary);
     gw_text_printf(&line, ": %s", gw_verdict_name(gw_summary_verdict(summary)));
     if (whole.begin_ns <= whole.end_ns)
@@ -334,10 +340,11 @@ void gw_format_verdict(struct gw_text *out, const struct gw_style *style, const 
     /* Without a loss, the advice is to enable more events. In brief that matters only if no model has run. */
     if ((style->detail == GW_DETAIL_FULL || summary->gaps || !summary->model_count) &&
         !gw_told_advice(told, &summary->advice))
-        gw_format_advice(out, style, &summary->advice);
+        gw_format_advice(out, style, &summary->advice, lines_left(out, start, told));
     if (style->has_tables && (style->detail == GW_DETAIL_FULL || style->comm_count || style->tid_count))
         add_tables(out, style, summary);
-    if (style->detail == GW_DETAIL_BRIEF && !told->incidents && gw_summary_verdict(summary) == GW_VERDICT_DAMAGED)
+    if (style->detail == GW_DETAIL_BRIEF && !told->incidents && gw_summary_verdict(summary) == GW_VERDICT_DAMAGED &&
+        lines_left(out, start, told))
         gw_format_line(out, style, GW_PLAIN, "  ",
                        "--verbose adds the alerts, all the advice, and each thread's figures.");
 }

@@ -109,6 +109,13 @@ class Twins(unittest.TestCase):
                     lines = (run.text + run.stderr).splitlines()
                     self.assertTrue(3 < len(lines) <= 12 and max(map(len, lines)) <= 100, run.text)
 
+    def test_so_does_the_verdict_with_a_recorder(self):
+        for name in ("periodic-recorder", "short-recorder"):
+            twin = unpack("twins", name)
+            text = gapwatch("analyze", "--recorder", twin / "recorder", twin / "lossy").text
+            self.assertTrue(len(text.splitlines()) <= 12 and max(map(len, text.splitlines())) <= 100, text)
+            self.assertRegex(text, r"(?s)events recovered.*(--subbuf-size|nice -20)")
+
     def test_so_does_a_live_incident_with_its_verdict_and_nothing_is_said_twice(self):
         for name in TWINS:
             with self.subTest(name):

@@ -95,7 +95,7 @@ static void an_incident_is_short_however_long_it_lasts(void **state)
                                "update db1/live: 300 events lost in 3 gaps by 00:00:03; 1 incoherence\n"
                                "  stress-ng (167): its wake-up was lost\n"
                                "ended db1/live: 60,100 events lost in 601 gaps by 00:10:01; 300 incoherences\n"
-                               "  Latest advice: Use 608 sub-buffers.\n");
+                               "  Now: Use 608 sub-buffers.\n");
     assert_string_equal(least, "ALERT db1/live: 100 events lost on CPU 1 in 1 gap, from 00:00:00.000000\n"
                                "ended db1/live: 60,100 events lost in 601 gaps by 00:10:01; 300 incoherences\n");
     free(brief);
@@ -125,6 +125,28 @@ static void a_loss_that_began_before_attaching_does_not_end_while_it_goes_on(voi
     free(out.at);
 }
 
+static void long_advice_gives_up_its_diagnosis_and_then_its_lesser_cures(void **state)
+{
+    (void)state;
+    char *advice = gw_format("Why%87s. First%85s. Second%84s.\nMore.", "a", "b", "c");
+    for (size_t room = 0; room <= 4; room++) {
+        struct gw_text out = { 0 };
+        gw_format_advice(&out, &(struct gw_style){ GW_DETAIL_BRIEF }, &(struct gw_advice_text){ advice }, room);
+        assert_int_equal(gw_format_lines_since(&out, 0), room < 3 ? 2 : 3);
+        assert_int_equal(strstr(gw_text_string(&out), "Why") != NULL, room >= 3);
+        assert_contains(gw_text_string(&out), "Second");
+        free(out.at);
+    }
+    struct gw_text out = { 0 };
+    char *longer = gw_format("Sooner. %s", advice);
+    gw_format_advice(&out, &(struct gw_style){ GW_DETAIL_BRIEF }, &(struct gw_advice_text){ longer }, 2);
+    assert_contains(gw_text_string(&out), "First");
+    assert_null(strstr(gw_text_string(&out), "Second"));
+    free(out.at);
+    free(longer);
+    free(advice);
+}
+
 int main(void)
 {
     setenv("TZ", "UTC", 1);
@@ -133,6 +155,7 @@ int main(void)
         cmocka_unit_test(an_incoherence_says_what_was_lost),
         cmocka_unit_test(states_and_bounds_are_plain),
         cmocka_unit_test(an_incident_is_short_however_long_it_lasts),
+        cmocka_unit_test(long_advice_gives_up_its_diagnosis_and_then_its_lesser_cures),
         cmocka_unit_test(a_loss_that_began_before_attaching_does_not_end_while_it_goes_on),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
