@@ -169,7 +169,7 @@ static void describe_gap(struct gw_text *line, const struct gw_gap *gap)
                    gap->channel ? gap->channel : "");
     add_cpu(line, gap->cpu);
     if (gap->events_lost != GW_COUNT_UNKNOWN)
-        gw_text_printf(line, ": %s discarded", gw_words_counted(gap->events_lost, "event").text);
+        gw_text_printf(line, ": %s lost", gw_words_counted(gap->events_lost, "event").text);
     else if (gap->cause == GW_GAP_PACKETS_MISSING)
         gw_text_printf(line, ": %s missing", gw_words_counted(gap->packets_lost, "packet").text);
     else

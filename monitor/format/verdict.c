@@ -139,7 +139,7 @@ static void describe_share(struct gw_text *line, const struct gw_summary *summar
 {
     gw_text_printf(line, "%s read", gw_words_counted(summary->events, "event").text);
     if (gw_summary_is_exact(summary))
-        gw_text_printf(line, ", so %s were lost", gw_words_percent(gw_summary_lost_share(summary)).text);
+        gw_text_printf(line, "; the loss is %s of all", gw_words_percent(gw_summary_lost_share(summary)).text);
 }
 
 static void describe_damage(struct gw_text *line, const struct gw_style *style, const struct gw_summary *summary)

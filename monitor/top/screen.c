@@ -14,6 +14,12 @@ enum { CPUS, THREADS, ALERTS, PANE_COUNT };
 
 static void (*const panes[])(struct gw_pane *pane) = { gw_pane_cpus, gw_pane_threads, gw_pane_alerts, gw_pane_help };
 
+/* Its session has not ended, and nobody is known to be reading it. */
+static bool is_unwatched(const json_t *source)
+{
+    return gw_member_is(source, "state", "live") && !json_is_true(json_object_get(source, "watched"));
+}
+
 static void draw_title(struct gw_pen *pen, const struct gw_screen *screen)
 {
     const struct gw_report *report = &screen->report;
@@ -24,12 +30,11 @@ static void draw_title(struct gw_pen *pen, const struct gw_screen *screen)
         gw_text_printf(&right, "source %zu of %ju, ", report->place + 1, (uintmax_t)total);
     if (report->source && total > 1 && alerting)
         gw_text_printf(&right, "%ju alerting, ", (uintmax_t)alerting);
-    const bool is_stored = json_is_false(json_object_get(all, "live")) && gw_member_is(report->source, "state", "live");
     gw_text_printf(&right, "%s ",
-                   screen->is_paused       ? "PAUSED"
-                   : screen->fault.text[0] ? "DISCONNECTED"
-                   : is_stored             ? "stored"
-                                           : gw_member_text(report->source, "state"));
+                   screen->is_paused              ? "PAUSED"
+                   : screen->fault.text[0]        ? "DISCONNECTED"
+                   : is_unwatched(report->source) ? "NOT WATCHED"
+                                                  : gw_member_text(report->source, "state"));
     gw_pen_line(pen);
     gw_pen_print(pen, GW_ATTR_BAR, " gapwatch  ");
     gw_pen_cell(pen, GW_ATTR_BAR, -GW_MAX(pen->width - pen->x - (int)right.len - 2, 12),
@@ -76,6 +81,10 @@ static void draw_verdict(struct gw_pen *pen, const struct gw_report *report, str
     if (json_is_true(json_object_get(source, "silent"))) {
         gw_text_put(text, "this host has stopped reporting, so what follows is old");
         draw_fact(pen, GW_ATTR_BAD, "SILENT", text);
+    } else if (is_unwatched(source)) {
+        gw_text_printf(text, "loss since %s is unknown, and what follows is old",
+                       gw_words_when(gw_member_ns(source, "updated_ns")).text);
+        draw_fact(pen, GW_ATTR_DOUBT, "OLD", text);
     }
     if (!all.events && !recent.gaps) {
         gw_text_put(text, "no event has been read yet");
@@ -91,7 +100,11 @@ static void draw_verdict(struct gw_pen *pen, const struct gw_report *report, str
         gw_text_printf(text, "; no event for %s", gw_words_stretch(age_ns).text);
     const bool is_recovered = recent.gaps && gw_member_count(source, "gaps_recovered") == all.gaps;
     gw_text_put(text, is_recovered ? "; all recovered" : "");
-    draw_fact(pen, recent.gaps && !is_recovered ? GW_ATTR_BAD : GW_ATTR_GOOD, recent.gaps ? "LOSS" : "NO LOSS", text);
+    draw_fact(pen,
+              recent.gaps && !is_recovered ? GW_ATTR_BAD
+              : is_unwatched(source)       ? GW_ATTR_PLAIN
+                                           : GW_ATTR_GOOD,
+              recent.gaps ? "LOSS" : "NO LOSS", text);
 
     gw_text_printf(text, "%s read", gw_words_counted(all.events, "event").text);
     if (all.gaps > recent.gaps) {

@@ -6,6 +6,7 @@ import os
 import re
 import select
 import shlex
+import shutil
 import signal
 import socket
 import subprocess
@@ -193,6 +194,14 @@ class Top(unittest.TestCase):
         self.server.send_signal(signal.SIGSTOP)
         terminal.press("?").shows("KEYS AND SIGNS", "STALE .*", "slow")
         terminal.press("q").assert_restored()
+
+    def test_a_session_whose_watch_has_stopped_is_not_shown_as_live(self):
+        store = scratch() / "store"
+        watch = Watch(self, "--store", store, shutil.copytree(RECORDING, scratch() / "trace")).await_notice("watching")
+        terminal = Terminal(self, self.serve(store))
+        terminal.shows("live$", "AT LEAST")
+        watch.process.kill()
+        terminal.shows("NOT WATCHED", "OLD loss since .* is unknown")
 
     def test_it_ends_with_its_terminal(self):
         url = self.serve(stored(RECORDING)[0])
