@@ -152,4 +152,5 @@ class Latency(PageTest):
         self.browser.run("history.back()")
         wait_for(lambda: len(self.browser.texts("#figures td.name")) > 1, "all the figures")
         self.browser.click("#slowest tbody a")
-        self.browser.await_text("#details", clock(slow["begin_ns"]))
+        self.assertIn("The cause is unknown", self.browser.await_text("#details", clock(slow["begin_ns"])))
+        self.assertEqual(self.browser.texts(".parts"), [])

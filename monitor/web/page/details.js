@@ -156,11 +156,11 @@ async function explainInterval(row, at) {
     model: interval.row.model,
     highlight: { row, from, to },
     body: [
-      why && el("p.lead", `${words.capital(why.explanation.summary)}.`),
+      why && (isStretch || why.explanation.trace) && el("p.lead", `${words.capital(why.explanation.summary)}.`),
       definitions(facts),
       isWhole && el("p", CERTAINTIES[interval.certainty]),
       isWhole && interval.certainty === "inferred" && confidenceLine(interval.confidence || 0),
-      ...(why ? explanationBody(why) : []),
+      ...(why && why.explanation.trace ? explanationBody(why) : []),
     ],
   };
 }

@@ -82,6 +82,7 @@ export interface Part { duration_ns: bigint; certainty: string; text: string; pa
 
 export interface Explanation {
   begin_ns: bigint; end_ns: bigint; certainty: string; summary: string; parts: Part[]; gap_count: number;
+  trace: string | null; // The kernel's, if one has the thread.
   gaps: Array<{ id: string; cpu: number | null; begin_ns: bigint }>;
 }
 
