@@ -27,6 +27,7 @@ void gw_metadata_fini(struct gw_metadata *metadata)
     gw_schema_fini(&metadata->schema);
     gw_map_fini(&metadata->seen);
     free(metadata->text.at);
+    free(metadata->accepted.at);
 }
 
 void gw_metadata_restart(struct gw_metadata *metadata)
@@ -71,12 +72,14 @@ static void parse(struct gw_metadata *metadata, struct gw_error *fault)
     struct gw_error cause;
     cause.text[0] = '\0';
     if ((schema->version == 2 ? gw_ctf2_parse : gw_tsdl_parse)(schema, metadata->text.at, metadata->text.len,
-                                                               metadata->pass.lines + 1, &cause) == 0)
+                                                               metadata->pass.lines + 1, &cause) == 0) {
         gw_map_put(&metadata->seen, hash, 0);
-    else if (!schema->events.len || ++metadata->faults >= FAULTS_MAX)
+        gw_text_add(&metadata->accepted, metadata->text.at, metadata->text.len);
+    } else if (!schema->events.len || ++metadata->faults >= FAULTS_MAX) {
         refuse(metadata, "%s", cause.text);
-    else if (!fault->text[0])
+    } else if (!fault->text[0]) {
         *fault = cause;
+    }
 }
 
 static void take_text(struct gw_metadata *metadata, const char *text, size_t len, struct gw_error *fault)

@@ -2,6 +2,7 @@
  * cut anywhere. A declaration that comes a second time is skipped, and counts towards no limit. */
 #pragma once
 
+#include "core/text.h"
 #include "transport/ctf/schema.h"
 #include "transport/ctf/splitter.h"
 
@@ -20,9 +21,10 @@ struct gw_metadata_pass {
 struct gw_metadata {
     struct gw_schema schema;
     struct gw_metadata_pass pass;
-    GW_VECTOR(char) text; /* Of the current declaration. */
-    struct gw_map seen;   /* Hashes of those before it. */
-    size_t total_bytes;   /* That have been fed. */
+    GW_VECTOR(char) text;    /* Of the current declaration. */
+    struct gw_text accepted; /* Those before it that were understood, each once. */
+    struct gw_map seen;      /* Their hashes. */
+    size_t total_bytes;      /* That have been fed. */
     size_t new_bytes, new_values;
     unsigned faults;
     struct gw_error refusal;

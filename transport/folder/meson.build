@@ -1,5 +1,6 @@
 transport_sources += files(
   'append.c',
+  'excerpt.c',
   'files.c',
   'find.c',
   'folder.c',

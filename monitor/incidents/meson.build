@@ -1,0 +1,1 @@
+monitor_sources += files('incidents.c', 'settings.c', 'shelf.c')
