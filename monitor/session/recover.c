@@ -1,8 +1,7 @@
 #include "monitor/session/recover.h"
 
 #include "core/file.h"
-#include "monitor/session/proof.h"
-#include "monitor/session/ring_size.h"
+#include "monitor/session/domain.h"
 #include "transport/control/flight.h"
 #include "transport/control/queries.h"
 #include "transport/status.h"
@@ -13,47 +12,23 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define LOOK_MS 10       /* While a request waits for its proof. */
-#define EAGER_MS 3000    /* After that the tick will do. */
-#define RETRY_MS 30000   /* After a recorder could not be made. */
-#define OVERLAP_MS 2000  /* Of a recorder and a larger one, so that one of them spans each gap. */
-#define GROWTH_MS 10000  /* A recorder is at least this old before a larger one replaces it. */
-#define STOPPED_MS 60000 /* A session that stays stopped for longer has no recorder meanwhile. */
+#define LOOK_MS 10    /* While a request waits for its proof. */
+#define EAGER_MS 3000 /* After that the tick will do. */
 #define UNWATCHED_MS 3000
-
-struct recorder {
-    char name[GW_LTTNG_NAME_BYTES]; /* Empty if there is none. */
-    uint64_t rules, ring_bytes, ring_count, made_ms;
-    double rate;      /* That it was last sized for. */
-    bool is_in_doubt; /* As the helper has been told. */
-};
-
-/* The kernel, or user space, of one local source. */
-struct domain {
-    struct gw_source *source; /* NULL once it has closed. */
-    char *name;
-    bool is_kernel, is_in_doubt, has_tried, has_told_fault, has_old_snapshot;
-    struct recorder current, old;
-    struct gw_snapshots snapshots;
-    struct gw_proof_of_life proof;
-    struct gw_ring_gauge gauge;
-    char *folder;
-    uint64_t next_make_ms, next_snapshot_ms, active_ms, overlap_end_ms;
-};
 
 struct gw_recover {
     struct gw_job job;
     struct gw_control_service *service;
     uv_timer_t look;
-    GW_VECTOR(struct domain *) domains;
+    GW_VECTOR(struct gw_domain *) domains;
     GW_VECTOR(char *) cleared; /* The latest survey can still list them. */
     char *kept_folder;
     uint64_t started_ms, waiting_ms, turn, snapshots;
     bool is_busy, is_stopped, has_abandoned;
 
     /* The request under way. All but the first three are the worker's meanwhile. */
-    struct domain *domain; /* NULL for an orphan. */
-    struct recorder plan;
+    struct gw_domain *domain; /* NULL for an orphan. */
+    struct gw_flight_recorder plan;
     uint64_t sent_ms;
     struct gw_flight_request request;
     bool has_request;
@@ -66,136 +41,30 @@ static const struct gw_control_settings *settings_of(const struct gw_recover *re
     return recover->service->opts.settings;
 }
 
-static bool is_recovered(const struct gw_recover *recover, bool is_kernel)
-{
-    return settings_of(recover)->recover == GW_RECOVER_ALL ||
-           (settings_of(recover)->recover == GW_RECOVER_SCHEDULER && is_kernel);
-}
-
-static struct domain *domain_of(const struct gw_recover *recover, const struct gw_follower *follower)
+static struct gw_domain *domain_of(const struct gw_recover *recover, const struct gw_follower *follower)
 {
     for (size_t i = 0; i < recover->domains.len; i++) {
-        struct domain *domain = recover->domains.at[i];
+        struct gw_domain *domain = recover->domains.at[i];
         if (domain->source == follower->source && domain->is_kernel == gw_trace_may_be_kernel(follower->info))
             return domain;
     }
     return NULL;
 }
 
-static const struct gw_local_session *session_of(const struct gw_recover *recover, const struct domain *domain)
-{
-    const struct gw_local_survey *survey = &recover->service->survey;
-    const struct gw_controlled *controlled = gw_controlled_of(recover->service, domain->source);
-    const char *name = controlled->session[0] ? controlled->session : gw_local_name_of(domain->source);
-    for (const struct gw_local_session *session = survey->sessions.at;
-         session && session < survey->sessions.at + survey->sessions.len; session++)
-        if (strcmp(session->name, name) == 0 && session->is_described && !session->is_destroyed &&
-            (!controlled->created_s || controlled->created_s == session->created_s))
-            return session;
-    return NULL;
-}
-
-static bool is_listed(const struct gw_recover *recover, const char *name)
-{
-    const struct gw_local_survey *survey = &recover->service->survey;
-    for (size_t i = 0; i < survey->sessions.len; i++)
-        if (strcmp(survey->sessions.at[i].name, name) == 0)
-            return true;
-    return false;
-}
-
-static GW_PRINTF(2, 3) void tell_fault(struct domain *domain, const char *format, ...)
-{
-    struct gw_error text;
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text.text, sizeof text.text, format, args);
-    va_end(args);
-    if (!domain->has_told_fault)
-        gw_say("%s: %s", domain->name, text.text);
-    domain->has_told_fault = domain->has_tried = true;
-}
-
-static uint64_t room_for(const struct gw_recover *recover, const struct domain *domain)
+static uint64_t room_for(const struct gw_recover *recover, const struct gw_domain *domain)
 {
     uint64_t taken = 0, sharers = 1;
     for (size_t i = 0; i < recover->domains.len; i++) {
-        const struct domain *other = recover->domains.at[i];
+        const struct gw_domain *other = recover->domains.at[i];
         taken += other == domain ? 0 : other->current.ring_bytes * other->current.ring_count;
         sharers += other != domain && !other->current.name[0] && other->proof.has_streams && !other->has_told_fault &&
-                   is_recovered(recover, other->is_kernel);
+                   gw_domain_is_recovered(other);
     }
     const uint64_t cap = settings_of(recover)->recover_bytes;
     return (cap - GW_MIN(cap, taken)) / sharers;
 }
 
-/* What its recorder should be now. It has no rings if there should be none. */
-static struct recorder plan_for(const struct gw_recover *recover, struct domain *domain,
-                                const struct gw_local_session *session)
-{
-    const bool has_only_scheduler = settings_of(recover)->recover == GW_RECOVER_SCHEDULER;
-    struct recorder plan = { 0 };
-    for (const struct gw_local_channel *channel = session->channels.at;
-         channel && channel < session->channels.at + session->channels.len; channel++) {
-        if (!gw_flight_records(channel, domain->is_kernel, has_only_scheduler))
-            continue;
-        if (channel->is_per_process) {
-            tell_fault(domain, "no flight recorder for buffers per process, which go when their process does");
-            return (struct recorder){ 0 };
-        }
-        plan.ring_count += (uint64_t)GW_MAX(sysconf(_SC_NPROCESSORS_CONF), 1);
-        for (size_t i = 0; i < channel->rules.len; i++)
-            if (channel->rules.at[i].is_enabled && !channel->is_disabled)
-                plan.rules += gw_hash_bytes(channel->rules.at[i].pattern, strlen(channel->rules.at[i].pattern));
-    }
-    uint64_t users = 0; /* Each has buffers of their own. */
-    for (size_t i = 0; i < domain->source->followers.len; i++)
-        users += domain->source->followers.at[i]->snapshots == &domain->snapshots;
-    plan.ring_count *= GW_MAX(users, 1);
-    return plan;
-}
-
-static bool wants_making(struct gw_recover *recover, struct domain *domain, uint64_t now_ms)
-{
-    const struct gw_local_session *session = session_of(recover, domain);
-    if (!session || !is_recovered(recover, domain->is_kernel))
-        return false;
-    if (session->without_rules.text[0])
-        tell_fault(domain, "no flight recorder, since its rules cannot be read: %s", session->without_rules.text);
-    domain->active_ms = session->is_active || !domain->active_ms ? now_ms : domain->active_ms;
-    if (now_ms - domain->active_ms > STOPPED_MS && domain->current.name[0] && !domain->old.name[0]) {
-        domain->old = domain->current;
-        domain->current = (struct recorder){ 0 };
-    }
-    if (now_ms - domain->active_ms > STOPPED_MS || now_ms < domain->next_make_ms || domain->old.name[0])
-        return false;
-    struct recorder *plan = &recover->plan, *current = &domain->current;
-    *plan = plan_for(recover, domain, session);
-    domain->has_tried |= !plan->ring_count;
-    const bool is_stale = !current->name[0] || plan->rules != current->rules || plan->ring_count > current->ring_count;
-    const bool may_grow = now_ms - current->made_ms >= GROWTH_MS && domain->gauge.peak_bytes_per_s > current->rate;
-    if (!plan->ring_count || !(is_stale || may_grow))
-        return false;
-    plan->ring_bytes = gw_ring_size(&domain->gauge, domain->is_kernel, plan->ring_count, room_for(recover, domain));
-    plan->rate = domain->gauge.peak_bytes_per_s;
-    if (!plan->ring_bytes)
-        tell_fault(domain, "no room for a flight recorder within --recover-memory and a quarter of the free memory");
-    const bool wants = plan->ring_bytes > (is_stale ? 0 : current->ring_bytes);
-    current->rate = wants ? current->rate : plan->rate;
-    return wants;
-}
-
-static bool is_waiting(const struct domain *domain)
-{
-    for (size_t i = 0; i < domain->source->followers.len; i++) {
-        const struct gw_follower *follower = domain->source->followers.at[i];
-        if (follower->snapshots == &domain->snapshots && gw_splice_is_waiting(follower->splice))
-            return true;
-    }
-    return false;
-}
-
-static bool ask(struct gw_recover *recover, enum gw_flight_action action, const struct recorder *recorder)
+static bool ask(struct gw_recover *recover, enum gw_flight_action action, const struct gw_flight_recorder *recorder)
 {
     recover->request.action = action;
     memcpy(recover->request.name, recorder->name, sizeof recover->request.name);
@@ -203,9 +72,9 @@ static bool ask(struct gw_recover *recover, enum gw_flight_action action, const 
 }
 
 /* Fills in the action and the name of the domain's next request, if it has one. */
-static bool choose_request(struct gw_recover *recover, struct domain *domain, uint64_t now_ms)
+static bool choose_request(struct gw_recover *recover, struct gw_domain *domain, uint64_t now_ms)
 {
-    struct recorder *both[] = { &domain->old, &domain->current };
+    struct gw_flight_recorder *both[] = { &domain->old, &domain->current };
     for (size_t i = 0; i < GW_COUNT(both); i++) {
         if (both[i]->name[0] && both[i]->is_in_doubt != domain->is_in_doubt)
             return ask(recover, domain->is_in_doubt ? GW_FLIGHT_DOUBT : GW_FLIGHT_TRUST, both[i]);
@@ -214,15 +83,16 @@ static bool choose_request(struct gw_recover *recover, struct domain *domain, ui
     }
     if (!domain->source)
         return false;
-    const bool is_wanted = domain->snapshots.are_wanted && is_waiting(domain);
+    const bool is_wanted = domain->snapshots.are_wanted && gw_domain_is_waiting(domain);
     if (domain->old.name[0] && now_ms >= domain->overlap_end_ms)
         return ask(recover, domain->has_old_snapshot ? GW_FLIGHT_DESTROY : GW_FLIGHT_SNAPSHOT, &domain->old);
     if (is_wanted && domain->current.name[0] && now_ms >= domain->next_snapshot_ms)
         return ask(recover, GW_FLIGHT_SNAPSHOT, domain->old.name[0] ? &domain->old : &domain->current);
-    return wants_making(recover, domain, now_ms) && ask(recover, GW_FLIGHT_MAKE, &recover->plan);
+    return gw_domain_wants_recorder(domain, room_for(recover, domain), &recover->plan, now_ms) &&
+           ask(recover, GW_FLIGHT_MAKE, &recover->plan);
 }
 
-static bool may_send(const struct gw_recover *recover, const struct domain *domain, uint64_t now_ms)
+static bool may_send(const struct gw_recover *recover, const struct gw_domain *domain, uint64_t now_ms)
 {
     const enum gw_flight_action action = recover->request.action;
     if (action == GW_FLIGHT_DOUBT || action == GW_FLIGHT_TRUST || !domain->source)
@@ -249,66 +119,26 @@ static void run_job(struct gw_job *job)
     recover->spent.len = 0;
 }
 
-static void note_made(struct gw_recover *recover, struct domain *domain, uint64_t now_ms)
-{
-    domain->has_tried = true;
-    if (recover->err.text[0]) {
-        domain->next_make_ms = now_ms + RETRY_MS;
-        if (domain->source)
-            tell_fault(domain, "cannot make a flight recorder: %s", recover->err.text);
-        return;
-    }
-    domain->old = domain->current;
-    domain->current = recover->plan;
-    domain->current.made_ms = now_ms;
-    domain->overlap_end_ms = now_ms + (domain->old.rules == domain->current.rules ? OVERLAP_MS : 0);
-    domain->has_old_snapshot = domain->overlap_end_ms == now_ms && !(domain->source && is_waiting(domain));
-    domain->has_told_fault = false;
-    if (domain->source)
-        domain->source->is_recoverable = settings_of(recover)->recover == GW_RECOVER_ALL;
-    gw_say("%s: a flight recorder of %g MiB now holds %s", domain->name,
-           (double)(recover->plan.ring_bytes * recover->plan.ring_count) / (1 << 20),
-           !domain->is_kernel                                      ? "its user-space events"
-           : settings_of(recover)->recover == GW_RECOVER_SCHEDULER ? "the scheduler's events"
-                                                                   : "its kernel events");
-}
-
-static void note_snapshot(struct gw_recover *recover, struct domain *domain, struct recorder *recorder, uint64_t now_ms)
-{
-    /* One with no buffers yet leaves no folder. A gap that no snapshot spans is reported as such. */
-    gw_snapshots_add(&domain->snapshots, recover->request.folder, &(struct gw_error){ 0 });
-    /* The consumer has the session's own buffers to empty as well, so it gets at least as long for those. */
-    const uint64_t took_ms = now_ms - recover->sent_ms;
-    domain->next_snapshot_ms =
-        GW_MAX(recover->sent_ms + gw_ring_snapshot_period_ms(&domain->gauge, recorder->ring_bytes), now_ms + took_ms);
-    domain->has_old_snapshot |= recorder == &domain->old && recover->sent_ms >= domain->overlap_end_ms;
-    if (!recover->err.text[0])
-        return;
-    tell_fault(domain, "cannot take a snapshot of its flight recorder: %s", recover->err.text);
-    if (!is_listed(recover, recorder->name))
-        *recorder = (struct recorder){ 0 };
-    domain->next_snapshot_ms = now_ms + RETRY_MS / 10;
-}
-
 static void act(struct gw_recover *recover, uint64_t now_ms);
 
 static void on_job_done(struct gw_job *job)
 {
     struct gw_recover *recover = (struct gw_recover *)job;
-    struct domain *domain = recover->domain;
+    struct gw_domain *domain = recover->domain;
     const enum gw_flight_action action = recover->request.action;
     const uint64_t now_ms = uv_now(recover->service->opts.loop);
     recover->is_busy = false;
     if (recover->is_stopped)
         return;
     if (domain && recover->has_request) {
-        struct recorder *recorder = strcmp(domain->old.name, recover->request.name) ? &domain->current : &domain->old;
+        struct gw_flight_recorder *recorder =
+            strcmp(domain->old.name, recover->request.name) ? &domain->current : &domain->old;
         if (action == GW_FLIGHT_MAKE)
-            note_made(recover, domain, now_ms);
+            gw_domain_note_made(domain, &recover->plan, &recover->err, now_ms);
         else if (action == GW_FLIGHT_SNAPSHOT)
-            note_snapshot(recover, domain, recorder, now_ms);
+            gw_domain_note_snapshot(domain, recorder, recover->request.folder, &recover->err, recover->sent_ms, now_ms);
         else if (action == GW_FLIGHT_DESTROY)
-            *recorder = (struct recorder){ 0 };
+            *recorder = (struct gw_flight_recorder){ 0 };
         else
             recorder->is_in_doubt = action == GW_FLIGHT_DOUBT;
         if (domain->source)
@@ -321,7 +151,7 @@ static void on_job_done(struct gw_job *job)
     act(recover, now_ms);
 }
 
-static void submit(struct gw_recover *recover, struct domain *domain, bool has_request, uint64_t now_ms)
+static void submit(struct gw_recover *recover, struct gw_domain *domain, bool has_request, uint64_t now_ms)
 {
     recover->domain = domain;
     recover->has_request = has_request;
@@ -332,7 +162,7 @@ static void submit(struct gw_recover *recover, struct domain *domain, bool has_r
     gw_worker_submit(recover->service->worker, &recover->job);
 }
 
-static bool prepare_request(struct gw_recover *recover, struct domain *domain, uint64_t now_ms)
+static bool prepare_request(struct gw_recover *recover, struct gw_domain *domain, uint64_t now_ms)
 {
     struct gw_flight_request *request = &recover->request;
     struct gw_error err = { 0 };
@@ -343,12 +173,11 @@ static bool prepare_request(struct gw_recover *recover, struct domain *domain, u
             domain->folder =
                 recover->kept_folder ? gw_strdup(recover->kept_folder) : gw_shared_folder_make(request->name, &err);
         if (!domain->folder) {
-            tell_fault(domain, "cannot make a flight recorder: %s", err.text);
-            domain->next_make_ms = now_ms + RETRY_MS;
+            gw_domain_note_made(domain, &recover->plan, &err, now_ms);
             return false;
         }
         snprintf(request->folder, sizeof request->folder, "%s", recover->kept_folder ? "" : domain->folder);
-        memcpy(request->session, session_of(recover, domain)->name, sizeof request->session);
+        memcpy(request->session, gw_domain_session(domain)->name, sizeof request->session);
         request->is_kernel = domain->is_kernel;
         request->has_only_scheduler = settings_of(recover)->recover == GW_RECOVER_SCHEDULER;
         request->ring_bytes = recover->plan.ring_bytes;
@@ -375,7 +204,7 @@ static bool is_in_use(const struct gw_recover *recover, const char *name)
 static void note_cleared(struct gw_recover *recover, const char *name)
 {
     for (size_t i = recover->cleared.len; i--;) {
-        if (!is_listed(recover, recover->cleared.at[i])) {
+        if (!gw_local_survey_lists(&recover->service->survey, recover->cleared.at[i])) {
             free(recover->cleared.at[i]);
             recover->cleared.at[i] = recover->cleared.at[--recover->cleared.len];
         }
@@ -399,7 +228,7 @@ static bool may_clear(const struct gw_recover *recover, uint64_t now_ms)
 {
     bool has_proof = false, has_streams = false, is_settled = now_ms - recover->started_ms >= UNWATCHED_MS;
     for (size_t i = 0; i < recover->domains.len; i++) {
-        const struct domain *domain = recover->domains.at[i];
+        const struct gw_domain *domain = recover->domains.at[i];
         has_proof |= domain->source && gw_proof_holds(&domain->proof, now_ms);
         has_streams |= domain->proof.has_streams;
         is_settled |= domain->source && domain->source->live->is_caught_up;
@@ -407,7 +236,7 @@ static bool may_clear(const struct gw_recover *recover, uint64_t now_ms)
     return has_proof || (is_settled && !has_streams && !recover->has_abandoned);
 }
 
-static void take_spent(struct gw_recover *recover, struct domain *domain)
+static void take_spent(struct gw_recover *recover, struct gw_domain *domain)
 {
     int64_t needed_ns = GW_TIME_MAX;
     for (size_t i = 0; domain->source && i < domain->source->followers.len; i++) {
@@ -421,27 +250,18 @@ static void take_spent(struct gw_recover *recover, struct domain *domain)
     domain->snapshots.spent.len = 0;
 }
 
-static void free_domain(struct domain *domain)
-{
-    gw_snapshots_fini(&domain->snapshots);
-    gw_ring_gauge_fini(&domain->gauge);
-    free(domain->folder);
-    free(domain->name);
-    free(domain);
-}
-
 /* A recorder whose consumer is in doubt is left as an orphan, for a later proof or a later run. */
 static void drop_closed(struct gw_recover *recover)
 {
     for (size_t i = recover->domains.len; i--;) {
-        struct domain *domain = recover->domains.at[i];
+        struct gw_domain *domain = recover->domains.at[i];
         if (domain->source || choose_request(recover, domain, 0))
             continue;
         recover->has_abandoned |= domain->current.name[0] || domain->old.name[0];
         take_spent(recover, domain);
         if (domain->folder && !recover->kept_folder)
             *GW_PUSH(recover->spent) = (struct gw_spent){ gw_strdup(domain->folder) };
-        free_domain(domain);
+        gw_domain_free(domain);
         recover->domains.at[i] = recover->domains.at[--recover->domains.len];
     }
 }
@@ -459,12 +279,12 @@ static void act(struct gw_recover *recover, uint64_t now_ms)
     const char *orphan = find_orphan(recover);
     bool is_waiting_for_proof = orphan;
     for (size_t i = 0; (orphan || settings_of(recover)->recover) && i < recover->domains.len; i++) {
-        struct domain *domain = recover->domains.at[(recover->turn + i) % recover->domains.len];
+        struct gw_domain *domain = recover->domains.at[(recover->turn + i) % recover->domains.len];
         if (domain->source) {
             gw_proof_look(&domain->proof, domain->source, domain->is_kernel, now_ms);
             domain->is_in_doubt = gw_proof_is_overdue(&domain->proof, now_ms);
             take_spent(recover, domain);
-            is_waiting_for_proof |= domain->snapshots.are_coming && is_waiting(domain);
+            is_waiting_for_proof |= domain->snapshots.are_coming && gw_domain_is_waiting(domain);
         }
         if (!choose_request(recover, domain, now_ms))
             continue;
@@ -508,8 +328,10 @@ static void on_source_open(void *ctx, struct gw_source *source)
 {
     struct gw_recover *recover = ctx;
     for (int is_kernel = 0; source->live && gw_local_name_of(source) && is_kernel < 2; is_kernel++) {
-        struct domain *domain = *GW_PUSH(recover->domains) = GW_NEW(struct domain);
-        *domain = (struct domain){ .source = source, .name = gw_strdup(source->name), .is_kernel = is_kernel };
+        struct gw_domain *domain = *GW_PUSH(recover->domains) = GW_NEW(struct gw_domain);
+        *domain = (struct gw_domain){
+            .service = recover->service, .source = source, .name = gw_strdup(source->name), .is_kernel = is_kernel
+        };
     }
     if (settings_of(recover)->recover && source->live && !gw_local_name_of(source))
         gw_say("%s: no flight recorder, since it is traced on another host", source->name);
@@ -519,7 +341,7 @@ static void on_source_close(void *ctx, struct gw_source *source)
 {
     struct gw_recover *recover = ctx;
     for (size_t i = 0; i < recover->domains.len; i++) {
-        struct domain *domain = recover->domains.at[i];
+        struct gw_domain *domain = recover->domains.at[i];
         if (domain->source != source)
             continue;
         domain->source = NULL;
@@ -535,15 +357,15 @@ static void on_source_close(void *ctx, struct gw_source *source)
 
 static void on_trace_open(void *ctx, struct gw_follower *follower)
 {
-    struct domain *domain = domain_of(ctx, follower);
-    if (domain && is_recovered(ctx, domain->is_kernel))
+    struct gw_domain *domain = domain_of(ctx, follower);
+    if (domain && gw_domain_is_recovered(domain))
         gw_follower_splice(follower, &domain->snapshots);
 }
 
 static void on_packet_in(void *ctx, struct gw_follower *follower, const struct gw_stream_status *stream,
                          struct gw_packet *packet)
 {
-    struct domain *domain = follower->snapshots ? domain_of(ctx, follower) : NULL;
+    struct gw_domain *domain = follower->snapshots ? domain_of(ctx, follower) : NULL;
     if (domain)
         gw_ring_gauge_packet(&domain->gauge, stream, &packet->info, settings_of(ctx)->recover == GW_RECOVER_SCHEDULER);
 }
@@ -582,7 +404,7 @@ void gw_recover_keep(struct gw_recover *recover, const char *folder)
 bool gw_recover_is_preparing(const struct gw_recover *recover)
 {
     for (size_t i = 0; i < recover->domains.len; i++)
-        if (is_recovered(recover, recover->domains.at[i]->is_kernel) && !recover->domains.at[i]->has_tried)
+        if (gw_domain_is_recovered(recover->domains.at[i]) && !recover->domains.at[i]->has_tried)
             return true;
     return false;
 }
@@ -596,11 +418,11 @@ void gw_recover_stop(struct gw_recover *recover)
 void gw_recover_free(struct gw_recover *recover)
 {
     for (size_t i = 0; i < recover->domains.len; i++) {
-        struct domain *domain = recover->domains.at[i];
+        struct gw_domain *domain = recover->domains.at[i];
         take_spent(recover, domain);
         if (domain->folder && !recover->kept_folder)
             gw_folder_remove(domain->folder);
-        free_domain(domain);
+        gw_domain_free(domain);
     }
     recover->has_request = false;
     run_job(&recover->job);

@@ -1,6 +1,7 @@
 """What a flight recorder gives back, and what it costs: in user space here, and in the kernel in a guest."""
 
 import argparse
+import contextlib
 import json
 import os
 import shutil
@@ -9,13 +10,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import scores
 from inputs import GAPWATCH, KERNEL_EVENTS, KERNEL_GUEST
 from own_daemon import install
-from sandbox import ROOT, SHARED, Process, Sandbox, finish_pool, wait_for
+from sandbox import ROOT, SHARED, Process, Sandbox, finish_pool
 
 MODEL = ROOT / "configs/models/worker-pool.yaml"
 TINY = "--subbuf-size=4k --num-subbuf=2 --read-timer=20000"
@@ -72,9 +74,13 @@ def start_watch(box: Sandbox, recover: str) -> Process:
     return watch
 
 
-def snapshot_bytes(box: Sandbox) -> int:
-    said = subprocess.run(["du", "-scb", "/dev/null", *box.folder.glob("gapwatch-recorder-*")], capture_output=True)
-    return int(said.stdout.split()[-2])
+def peak_snapshot_bytes(box: Sandbox, watch: Process) -> int:
+    peak = 0
+    while watch.poll() is None:
+        with contextlib.suppress(FileNotFoundError):
+            peak = max(peak, sum(path.stat().st_size for path in box.folder.glob("gapwatch-recorder-*/**/*")))
+        time.sleep(0.05)
+    return peak
 
 
 def time_start(box: Sandbox) -> float:
@@ -96,12 +102,13 @@ def run(recover: str, buffers: str, *work: int) -> Run:
         starts = [time_start(box) for _ in range(6)]
         before = os.times()
         workers, bursts, jobs, pause_ms = work
-        emitted = finish_pool(box.start_pool(workers, bursts, jobs, pause_ms))
-        after = os.times()
+        with ThreadPoolExecutor(1) as pool:
+            sampled = pool.submit(peak_snapshot_bytes, box, watch)
+            emitted = finish_pool(box.start_pool(workers, bursts, jobs, pause_ms))
+            after = os.times()
+            box.destroy("s")
+            disk = sampled.result()
         seconds = after.children_user + after.children_system - before.children_user - before.children_system
-        disk = snapshot_bytes(box)
-        box.destroy("s")
-        wait_for(lambda: watch.poll() is not None, "the watch's end")
         return Run(emitted, seconds, json.loads(watch.communicate()[0]), disk, starts)
 
 
@@ -115,7 +122,7 @@ def bench_user_space(runs: int) -> None:
     coherent = sum(r.summary["trusted"] and not r.summary["incoherences"] for r in results)
     print(f"{results[0].emitted:,} events, {min(map(lost_share, results)):.0%} or more lost:")
     print(f"  read + recovered = emitted in {exact} runs of {runs}; trusted with no incoherence in {coherent}")
-    print(f"  snapshots on disk as the load ends: {max(r.disk_bytes for r in results) / 2**20:.0f} MiB at most")
+    print(f"  snapshots on disk: {max(r.disk_bytes for r in results) / 2**20:.0f} MiB at most")
 
     pairs = [[run(recover, AMPLE, 1, 1, 500000, 0) for recover in ("none", "all")] for _ in range(runs // 2)]
     for name, figure in (
@@ -145,7 +152,7 @@ def bench_kernel() -> None:
         for record in (json.loads(line) for line in lines if line.startswith('{"type":"recovery"')):
             if record["end_ns"] >= ready_ns:
                 spans.setdefault(record["result"], []).append(record["end_ns"] - record["begin_ns"])
-        total, summary = sum(map(sum, spans.values())), json.loads(lines[-1])
+        total, summary = sum(sum(lengths) for lengths in spans.values()), json.loads(lines[-1])
         print((out / "said").read_text(), (out / "left").read_text(), sep="", end="")
         print(f"kernel, live: {summary['events']:,} events read, {summary['events_lost']:,} lost")
         for result, lengths in spans.items():

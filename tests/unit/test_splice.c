@@ -112,7 +112,8 @@ static void on_sim_event(void *ctx, const struct sim_event *simulated)
     struct sim_event event = *simulated;
     for (int is_first = 1; is_first >= 0; is_first--) {
         /* The simulated timer always falls between two stamps, which at a slow pace hides a miscount for too long. */
-        event.time_ns = world->last_ns += 2 + sim_random(&world->random, world->variant->has_timer ? STEP_NS / 10 : STEP_NS);
+        event.time_ns = world->last_ns +=
+            2 + sim_random(&world->random, world->variant->has_timer ? STEP_NS / 10 : STEP_NS);
         stamp(world, &event, is_first);
     }
 }

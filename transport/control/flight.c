@@ -141,12 +141,13 @@ int gw_serve_flight(const void *bytes, size_t len, struct gw_helper_message *rep
 
 void gw_flight_abandon(void)
 {
-    while (made.len) {
-        if (!made.at[0].is_in_doubt)
-            destroy(made.at[0].name, &(struct gw_error){ 0 });
-        if (made.at[0].folder[0])
-            gw_folder_remove(made.at[0].folder);
-        forget(made.at);
+    for (size_t i = 0; i < made.len; i++) {
+        if (!made.at[i].is_in_doubt)
+            destroy(made.at[i].name, &(struct gw_error){ 0 });
+        if (made.at[i].folder[0])
+            gw_folder_remove(made.at[i].folder);
+        free(made.at[i].name);
+        free(made.at[i].folder);
     }
     free(made.at);
 }

@@ -121,6 +121,14 @@ bool gw_event_rule_matches(const struct gw_event_rule *rule, const char *event)
     return matches;
 }
 
+bool gw_local_survey_lists(const struct gw_local_survey *survey, const char *name)
+{
+    for (size_t i = 0; i < survey->sessions.len; i++)
+        if (strcmp(survey->sessions.at[i].name, name) == 0)
+            return true;
+    return false;
+}
+
 const struct gw_local_session *gw_local_survey_find(const struct gw_local_survey *survey, const char *name,
                                                     int64_t created_s)
 {

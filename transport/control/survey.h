@@ -57,6 +57,7 @@ void gw_local_session_fini(struct gw_local_session *session);
 
 /* These four do not block. */
 uint64_t gw_local_channel_bytes(const struct gw_local_channel *channel); /* On all CPUs, for one user or process. */
+bool gw_local_survey_lists(const struct gw_local_survey *survey, const char *name);
 bool gw_event_rule_matches(const struct gw_event_rule *rule, const char *event);
 /* NULL if there is none. */
 const struct gw_local_session *gw_local_survey_find(const struct gw_local_survey *survey, const char *name,

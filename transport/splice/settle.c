@@ -221,8 +221,8 @@ static void claim(const struct gw_group *group, struct gw_open_loss *loss)
 /* A stray is an event of the recorder that has no twin, and lies in no loss. Returns how many of `wanted` there are in
  * a stretch. Its thread did nothing between its two stamps, so an early one can be moved up to where the merge waits.
  */
-static int64_t take_strays(const struct gw_group *group, const struct gw_open_loss *loss, struct gw_open_loss *taker, int64_t begin_ns, int64_t end_ns,
-                           int64_t wanted)
+static int64_t take_strays(const struct gw_group *group, const struct gw_open_loss *loss, struct gw_open_loss *taker,
+                           int64_t begin_ns, int64_t end_ns, int64_t wanted)
 {
     const struct gw_match *match = group->match;
     int64_t found = 0;
@@ -259,7 +259,8 @@ static int64_t strays_end_ns(const struct gw_group *group, const struct gw_open_
 {
     const int64_t next_ns = loss->next ? loss->next->outer_begin_ns : GW_TIME_MAX;
     const int64_t later_ns = GW_MIN(gw_add_ns(loss->outer_end_ns, group->reach_ns), next_ns);
-    return GW_MIN(GW_MAX(loss->outer_end_ns, loss->pairing->votes < 0 ? later_ns : GW_TIME_MIN), group->match->last_traced_ns);
+    return GW_MIN(GW_MAX(loss->outer_end_ns, loss->pairing->votes < 0 ? later_ns : GW_TIME_MIN),
+                  group->match->last_traced_ns);
 }
 
 static bool has_strays(const struct gw_group *group, const struct gw_open_loss *loss)
@@ -283,7 +284,8 @@ static bool balance(const struct gw_group *group, struct gw_open_loss *loss, boo
     }
     surplus += take_strays(group, loss, taker, own_ns, near_ns, -surplus);
     /* The last packet closes some time after its session has stopped, and the recorder has gone on. */
-    const bool has_stopped = surplus > 0 && group->match->last_traced_ns <= loss->outer_end_ns && surplus <= loss->surplus;
+    const bool has_stopped =
+        surplus > 0 && group->match->last_traced_ns <= loss->outer_end_ns && surplus <= loss->surplus;
     if (is_for_real && loss->events.len)
         qsort(loss->events.at, loss->events.len, sizeof *loss->events.at, compare_times);
     if (is_for_real && has_stopped)
