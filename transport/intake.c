@@ -177,9 +177,12 @@ void gw_stream_push(struct gw_stream *stream, struct gw_packet *packet)
     if (stream->is_resuming && !stream->has_reached_place && gw_mark_compare(info, &stream->place.entered) > 0)
         bridge(stream, info);
     const uint64_t gaps = stream->gaps_met;
-    if (!stream->is_resuming || gw_mark_compare(info, &stream->place.accounted) > 0) {
+    bool has_events = end_ns >= stream->trace->stats.read_from_ns;
+    if (!stream->is_resuming || gw_mark_compare(info, &stream->place.accounted) > 0)
         account(stream, packet);
-    } else if (!repeat(stream, packet)) {
+    else
+        has_events = repeat(stream, packet);
+    if (!has_events) {
         stream->bound_ns = end_ns;
         gw_packet_unref(packet);
         hear(stream, end_ns);

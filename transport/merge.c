@@ -114,7 +114,7 @@ static void close_damaged_ends(struct gw_trace *trace)
 {
     for (size_t i = 0; i < trace->streams.len; i++) {
         struct gw_stream *stream = trace->streams.at[i];
-        if (stream->loss.damaged && stream->loss.started)
+        if (stream->is_done && stream->loss.damaged && stream->loss.started)
             gw_loss_unread(&stream->loss, GW_GAP_UNDECODABLE, stream->bound_ns, trace->now_ns, 0);
         stream->loss.damaged = false;
     }
@@ -128,9 +128,18 @@ static void find_full_ends(struct gw_trace *trace)
     for (size_t i = 0; !trace->is_abandoned && i < trace->streams.len; i++) {
         struct gw_stream *stream = trace->streams.at[i];
         /* Beacons after the last packet show that the consumer had emptied the buffer. */
-        if (stream->status.heard_ns <= stream->status.packet_ns && gw_stream_check_end(stream, end_ns))
+        if (stream->is_done && stream->status.heard_ns <= stream->status.packet_ns &&
+            gw_stream_check_end(stream, end_ns))
             trace->stats.unread_until_ns = end_ns;
     }
+}
+
+static enum gw_trace_status finish(struct gw_trace *trace)
+{
+    close_damaged_ends(trace);
+    find_full_ends(trace);
+    trace->stats.unread_until_ns = trace->heap.len ? GW_TIME_MIN : trace->stats.unread_until_ns;
+    return GW_TRACE_DONE;
 }
 
 enum gw_trace_status gw_trace_run(struct gw_trace *trace, size_t budget)
@@ -139,6 +148,8 @@ enum gw_trace_status gw_trace_run(struct gw_trace *trace, size_t budget)
         return GW_TRACE_WAITING;
     while (trace->heap.len) {
         struct gw_stream *stream = trace->heap.at[0].stream;
+        if (GW_UNLIKELY(trace->now_ns > trace->stats.read_until_ns))
+            return finish(trace);
         if (!budget)
             return GW_TRACE_BUSY;
         if (GW_UNLIKELY(trace->heap.at[0].key >= trace->gate_key) && trace->gate_key != INT64_MAX) {
@@ -176,9 +187,7 @@ enum gw_trace_status gw_trace_run(struct gw_trace *trace, size_t budget)
         return GW_TRACE_WAITING;
     if (trace->has_given_way)
         return GW_TRACE_DONE;
-    close_damaged_ends(trace);
-    find_full_ends(trace);
-    return GW_TRACE_DONE;
+    return finish(trace);
 }
 
 void *gw_trace_awaited(const struct gw_trace *trace)

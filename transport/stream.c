@@ -225,7 +225,8 @@ static enum gw_step enter_packet(struct gw_stream *stream)
         stream->opts.on_taken(stream->opts.ctx);
     gw_cursor_open(&stream->cursor, packet, &stream->err);
     enum gw_step step = gw_cursor_header(&stream->cursor);
-    for (; given && step == GW_STEP_EVENT; given--) {
+    for (; step == GW_STEP_EVENT && (given || stream->cursor.time_ns < stream->trace->stats.read_from_ns);
+         given -= given > 0) {
         if (!gw_cursor_body(&stream->cursor, stream->trace->registers))
             return GW_STEP_ERROR;
         stream->bound_ns = stream->cursor.time_ns;

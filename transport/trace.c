@@ -18,6 +18,7 @@ struct gw_trace *gw_trace_new(const struct gw_trace_opts *opts)
     trace->stats.first_ns = trace->replay_from_ns = GW_TIME_MAX;
     trace->inheritance.begins_ns = trace->held_ns = GW_TIME_MIN;
     trace->gate_key = INT64_MAX;
+    gw_trace_read_only(trace, GW_TIME_MIN, GW_TIME_MAX);
     gw_decoder_init(&trace->decoder);
     return trace;
 }
@@ -158,6 +159,13 @@ void gw_trace_notice(struct gw_trace *trace, const char *format, ...)
     va_end(args);
     if (trace->opts.on_notice)
         trace->opts.on_notice(trace->opts.ctx, notice.text);
+}
+
+void gw_trace_read_only(struct gw_trace *trace, int64_t from_ns, int64_t until_ns)
+{
+    trace->stats.read_from_ns = from_ns;
+    trace->stats.read_until_ns = until_ns;
+    trace->stats.first_ns = from_ns == GW_TIME_MIN ? GW_TIME_MAX : from_ns;
 }
 
 void gw_trace_note_snapshot(struct gw_trace *trace)

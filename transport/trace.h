@@ -50,8 +50,9 @@ struct gw_trace_opts {
 
 struct gw_trace_stats {
     uint64_t events, packets, bytes;
-    int64_t first_ns, last_ns; /* Of all events. first_ns > last_ns until there is one. */
-    int64_t unread_until_ns;   /* A stream that ended full may have had events up to here. */
+    int64_t first_ns, last_ns;           /* Of all events. first_ns > last_ns until there is one. */
+    int64_t unread_until_ns;             /* A stream that ended full may have had events up to here. */
+    int64_t read_from_ns, read_until_ns; /* GW_TIME_MIN and GW_TIME_MAX unless only a part is read. */
     struct gw_counters counters;
     struct gw_doubts doubts;
 };
@@ -83,6 +84,8 @@ size_t gw_trace_stream_count(const struct gw_trace *trace);
 const struct gw_stream_status *gw_trace_stream_status(const struct gw_trace *trace, size_t index);
 void gw_trace_report(struct gw_trace *trace, const struct gw_error *err); /* Passes a source's error to on_error. */
 GW_PRINTF(2, 3) void gw_trace_notice(struct gw_trace *trace, const char *format, ...);
+/* Before the first packet. Earlier packets are only accounted for, and the trace is done soon after until_ns. */
+void gw_trace_read_only(struct gw_trace *trace, int64_t from_ns, int64_t until_ns);
 void gw_trace_note_snapshot(struct gw_trace *trace);
 
 void gw_trace_note_unobserved(struct gw_trace *trace, uint32_t cpu); /* It should have a stream with packets. */

@@ -443,7 +443,11 @@ static void add_up(struct gw_source *source, const struct gw_follower *follower)
     if (!follower->tracker)
         return;
     gw_tracker_finish(follower->tracker, GW_MAX(stats->last_ns, stats->unread_until_ns));
-    const struct gw_doubts doubts = gw_tracker_doubts(follower->tracker);
+    struct gw_doubts doubts = gw_tracker_doubts(follower->tracker);
+    if (stats->read_from_ns != GW_TIME_MIN || stats->last_ns > stats->read_until_ns) {
+        summary->is_excerpt = true;
+        doubts.found &= ~(1U << GW_DOUBT_SWITCHES_ABSENT);
+    }
     gw_doubts_add(&summary->doubts, &doubts);
     const unsigned domain = domain_bit(follower->info->domain);
     if (source->partial_domains & domain || source->analysis->settings->tracker.is_partial)

@@ -90,7 +90,11 @@ static void feed_natively(void *ctx, struct gw_trace *trace, const struct gw_fir
 {
     struct run *run = ctx;
     gw_folder_free(run->folder);
-    run->folder = gw_folder_open(&run->finder.traces.at[run->index], trace);
+    const struct gw_analysis_settings *settings = run->app.analysis.settings;
+    /* The twins of a window's events are looked for further out than a margin may reach. */
+    run->folder = settings->recorder ? gw_folder_open(&run->finder.traces.at[run->index], trace)
+                                     : gw_folder_open_around(&run->finder.traces.at[run->index], trace,
+                                                             settings->from_ns, settings->to_ns);
     while (goes_on(run, pass) && gw_trace_run(trace, EVENTS_PER_TURN) == GW_TRACE_BUSY) {
         if (run->shows_progress)
             gw_subscribers_flush(&run->app.subscribers);

@@ -349,6 +349,7 @@ static void put_summary(struct gw_text *out, const struct gw_summary *summary)
     put_time(out, GW_KEY("begin_ns"), summary->begin_ns, has_span);
     put_time(out, GW_KEY("end_ns"), summary->end_ns, has_span);
     gw_json_bool(out, GW_KEY("complete"), whole.is_complete);
+    gw_json_bool(out, GW_KEY("excerpt"), summary->is_excerpt);
     gw_json_name(out, GW_KEY("verdict"), gw_verdict_name(gw_summary_verdict(summary)));
     gw_json_bool(out, GW_KEY("trusted"), gw_summary_is_trusted(summary));
     gw_text_put(out, GW_KEY("doubts") "[");

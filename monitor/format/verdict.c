@@ -322,6 +322,10 @@ void gw_format_verdict(struct gw_text *out, const struct gw_style *style, const 
     if (summary->is_partial)
         gw_format_line(out, style, GW_PLAIN, "  ",
                        "The session's settings hide some events. Those do not count as lost.");
+    if (summary->is_excerpt)
+        gw_format_line(
+            out, style, GW_PLAIN, "  ",
+            "Only the part around the window was read and judged; a thread that is silent there is unknown.");
     if (summary->nearby_gaps)
         gw_format_line(out, style, GW_PLAIN, "  ",
                        "a loss nearby may include an unusually large event from this window");

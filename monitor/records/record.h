@@ -126,6 +126,7 @@ struct gw_summary {
     bool is_complete;         /* Everything could be read. */
     bool is_from_counters;    /* No event was read: only the loss is known. */
     bool has_window;
+    bool is_excerpt;         /* Of some trace, only the window and a margin around it were read. */
     bool is_partial;         /* The session is known to hide events from the models of some trace. */
     bool assumes_unfiltered; /* The settings of some trace's session are not known. */
     bool assumes_unchanged;  /* Those of some trace's are, as often as they were asked for. */

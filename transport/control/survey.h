@@ -55,7 +55,7 @@ void gw_local_survey_take(struct gw_local_survey *survey, const struct gw_local_
 void gw_local_survey_fini(struct gw_local_survey *survey);
 void gw_local_session_fini(struct gw_local_session *session);
 
-/* These four do not block. */
+/* These five do not block. */
 uint64_t gw_local_channel_bytes(const struct gw_local_channel *channel); /* On all CPUs, for one user or process. */
 bool gw_local_survey_lists(const struct gw_local_survey *survey, const char *name);
 bool gw_event_rule_matches(const struct gw_event_rule *rule, const char *event);

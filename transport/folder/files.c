@@ -30,6 +30,12 @@ static enum gw_decode_status read_header(const struct gw_data_file *file, const 
     return result;
 }
 
+bool gw_data_file_header(const struct gw_data_file *file, const struct gw_decoder *decoder, uint64_t offset,
+                         struct gw_packet_info *info)
+{
+    return read_header(file, decoder, offset, info, &(struct gw_error){ 0 }) == GW_DECODE_OK;
+}
+
 bool gw_data_file_seek(const struct gw_data_file *file, const struct gw_decoder *decoder, uint64_t *offset,
                        struct gw_packet_info *info)
 {

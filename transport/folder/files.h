@@ -44,6 +44,9 @@ bool gw_data_file_is_there(const struct gw_data_file *file, const struct gw_deco
 uint64_t gw_data_file_stream_key(const struct gw_data_file *file);
 int gw_data_file_order(const struct gw_data_file *a, const struct gw_data_file *b); /* Within a stream. */
 
+bool gw_data_file_header(const struct gw_data_file *file, const struct gw_decoder *decoder, uint64_t offset,
+                         struct gw_packet_info *info); /* Whether a packet can be read there. */
+
 /* Finds the first offset at or after *offset where a packet can be read. Returns false if there is none. */
 bool gw_data_file_seek(const struct gw_data_file *file, const struct gw_decoder *decoder, uint64_t *offset,
                        struct gw_packet_info *info);

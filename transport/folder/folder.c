@@ -2,6 +2,7 @@
 
 #include "core/file.h"
 #include "transport/folder/pump.h"
+#include "transport/folder/seek.h"
 
 #include <stdlib.h>
 
@@ -53,7 +54,8 @@ static int read_metadata(const struct gw_found_trace *found, struct gw_trace *tr
     return rc < 0 ? rc : gw_metadata_check_complete(&gw_trace_decoder(trace)->metadata, err);
 }
 
-static void add_stream(struct gw_folder *folder, const struct gw_data_file *file, struct gw_trace *trace)
+static void add_stream(struct gw_folder *folder, const struct gw_data_file *file, struct gw_trace *trace,
+                       const struct gw_landmark *start)
 {
     struct stream *stream = &folder->streams[folder->stream_count++];
     *stream = (struct stream){ { .trace = trace, .file = file }, file + 1 };
@@ -63,6 +65,10 @@ static void add_stream(struct gw_folder *folder, const struct gw_data_file *file
     stream->pump.stream =
         gw_trace_add_stream(trace, &(struct gw_stream_opts){ file->path, file->channel_name, file->first.cpu,
                                                              file->first.channel, stream, top_up });
+    if (start) {
+        gw_file_pump_open(&stream->pump, start->file);
+        stream->pump.offset = start->offset;
+    }
     top_up(stream);
 }
 
@@ -77,6 +83,12 @@ bool gw_folder_read_metadata(const struct gw_found_trace *found, struct gw_trace
 }
 
 struct gw_folder *gw_folder_open(const struct gw_found_trace *found, struct gw_trace *trace)
+{
+    return gw_folder_open_around(found, trace, GW_TIME_MIN, GW_TIME_MAX);
+}
+
+struct gw_folder *gw_folder_open_around(const struct gw_found_trace *found, struct gw_trace *trace, int64_t from_ns,
+                                        int64_t to_ns)
 {
     struct gw_folder *folder = GW_NEW(struct gw_folder);
     if (!gw_folder_read_metadata(found, trace))
@@ -97,9 +109,13 @@ struct gw_folder *gw_folder_open(const struct gw_found_trace *found, struct gw_t
         return folder;
     }
     folder->streams = gw_alloc(count, sizeof *folder->streams);
+    struct gw_seek seek;
+    gw_seek_init(&seek, &folder->files, gw_trace_decoder(trace), from_ns, to_ns);
+    gw_trace_read_only(trace, seek.from_ns, seek.until_ns);
     for (size_t i = 0; i < folder->files.list.len; i++)
         if (folder->files.list.at[i].starts_stream)
-            add_stream(folder, &folder->files.list.at[i], trace);
+            add_stream(folder, &folder->files.list.at[i], trace, gw_seek_start(&seek, folder->stream_count));
+    gw_seek_fini(&seek);
     return folder;
 }
 

@@ -6,7 +6,7 @@ transport_sources += files(
   'folder.c',
   'index.c',
   'pump.c',
-  'scanner.c',
+  'scanner.c', 'seek.c',
   'tail.c',
   'tail_beacons.c',
   'tail_metadata.c',
