@@ -3,11 +3,12 @@
 import os
 import re
 import signal
+import subprocess
 import time
 import unittest
 
 from daemon_case import DaemonTest, Record, child_named
-from harness import analyze, paused
+from harness import analyze, gapwatch, paused
 from sandbox import finish_pool, wait_for
 
 TINY = "--subbuf-size=4k --num-subbuf=2 --read-timer=20000"
@@ -136,6 +137,11 @@ class Recording(RecoverTest):
         self.assert_whole(analyze("--model", self.model, trace.parent, "--recorder", recorder), emitted)
         kept = sum(path.stat().st_size for path in recorder.rglob("user_*"))
         self.assertLess(kept, emitted * 100, "no packet is kept twice")
+
+        healed = self.box.folder / "healed"
+        gapwatch("repair", trace, "--recorder", recorder, "--output", healed)
+        read = subprocess.run(["babeltrace2", healed], capture_output=True, text=True, check=True)
+        self.assertEqual((read.stdout.count("\n"), read.stderr), (emitted, ""))
         self.assertEqual(self.recorders(), [])
 
 

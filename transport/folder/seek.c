@@ -8,7 +8,7 @@
 #define MARGIN_BYTES_MIN (UINT64_C(1) << 20)
 #define MARGINS_PER_TRACE 1000
 #define WHOLE_BYTES_MAX (UINT64_C(16) << 20) /* So small a trace is read in full. */
-#define HOPS_PER_STRIDE 8 /* Smaller packets are not gone through one by one. */
+#define HOPS_PER_STRIDE 8                    /* Smaller packets are not gone through one by one. */
 #define LANDMARKS_BEFORE (GW_LOSS_LOOKBACK + 2)
 
 /* Returns false if the packets are out of order. */

@@ -1,0 +1,54 @@
+"""Traces that are large enough to be sought in."""
+
+import subprocess
+import unittest
+
+from harness import analyze, scratch
+from sandbox import ROOT
+
+
+def simulate(events):
+    folder = scratch() / "trace"
+    subprocess.run([ROOT / "build/tests/synthesize", folder, "4", "100", str(events)], check=True)
+    return folder
+
+
+class Windows(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.trace = simulate(800_000)
+        cls.whole = analyze(cls.trace, "--records", "gap,summary")
+
+    def test_a_window_has_the_gaps_of_a_full_read_and_its_counts_add_up(self):
+        begin, end = self.whole.summary["begin_ns"], self.whole.summary["end_ns"] + 1
+        edges = [begin + (end - begin) * part // 7 for part in range(8)]
+        runs = [analyze(self.trace, "--from", f"+{a - begin}ns", "--to", f"+{b - begin}ns") for a, b in zip(edges, edges[1:])]
+        self.assertEqual({(run.summary["excerpt"], run.summary["complete"]) for run in runs}, {(True, True)})
+        self.assertEqual(sum(run.summary["events"] for run in runs), self.whole.summary["events"])
+        self.assertEqual(sum(run.summary["unexplained"] for run in runs), 0)
+        for run, a, b in zip(runs, edges, edges[1:]):
+            rises = {gap["rise"] for gap in self.whole.gaps if gap["begin_ns"] < b and gap["end_ns"] > a}
+            self.assertTrue(rises)
+            self.assertEqual(run.gaps, [gap for gap in self.whole.gaps if gap["rise"] in rises])
+
+    def test_what_it_calls_certain_is_so_in_a_longer_read(self):
+        middle = (self.whole.summary["end_ns"] - self.whole.summary["begin_ns"]) // 2
+        short, long = (
+            analyze(self.trace, "--records", "interval", "--from", f"+{middle - ns}ns", "--to", f"+{middle + 10**6}ns")
+            for ns in (0, middle // 4)
+        )
+        at_ns = self.whole.summary["begin_ns"] + middle
+
+        def states(run):
+            return {
+                (r["model"], r.get("key"), r["tid"], r["state"])
+                for r in run.of("interval")
+                if r["certainty"] == "certain" and r["begin_ns"] <= at_ns < r["end_ns"]
+            }
+
+        self.assertGreater(len(states(short)), 8)
+        self.assertEqual(states(short) - states(long), set())
+
+
+if __name__ == "__main__":
+    unittest.main()
