@@ -39,6 +39,8 @@ struct gw_model_status {
 };
 
 struct gw_tracker *gw_tracker_new(const struct gw_tracker_opts *opts);
+/* To another listener, which must want intervals only if the first did. */
+void gw_tracker_redirect(struct gw_tracker *tracker, const struct gw_listener *listener);
 void gw_tracker_free(struct gw_tracker *tracker); /* Accepts NULL. */
 
 struct gw_sink gw_tracker_sink(struct gw_tracker *tracker);

@@ -18,6 +18,7 @@ sys.path[:0] = [str(ROOT / "scripts/lib"), str(ROOT / "tests/e2e")]
 LONGEST = ("test_recordings.py", "test_alert_rules.py", "test_live_faults.py", "test_soundness.c")
 # These run again under ThreadSanitizer. Between them they start, stall and stop each of gapwatch's threads.
 THREADED = (
+    "test_large.Cores",
     "test_output_matrix",
     "test_outputs.Live.test_a_full_disk_that_is_freed_costs_no_record_and_health_returns",
     "test_record.Recording.test_a_command_is_recorded_in_full_and_nothing_is_left",

@@ -1,5 +1,7 @@
 #include "transport/stream.h"
 
+#include "core/invariant.h"
+
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -21,6 +23,12 @@ struct gw_trace *gw_trace_new(const struct gw_trace_opts *opts)
     gw_trace_read_only(trace, GW_TIME_MIN, GW_TIME_MAX);
     gw_decoder_init(&trace->decoder);
     return trace;
+}
+
+void gw_trace_redirect(struct gw_trace *trace, const struct gw_trace_opts *opts)
+{
+    GW_ASSERT(opts->count_from_ns == trace->opts.count_from_ns && opts->count_to_ns == trace->opts.count_to_ns);
+    trace->opts = *opts;
 }
 
 static void want_nothing(void *ctx, const struct gw_event_class *cls, struct gw_binding *binding)

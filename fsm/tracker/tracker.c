@@ -64,6 +64,11 @@ struct gw_tracker *gw_tracker_new(const struct gw_tracker_opts *opts)
     return tracker;
 }
 
+void gw_tracker_redirect(struct gw_tracker *tracker, const struct gw_listener *listener)
+{
+    tracker->context.opts.listener = *listener;
+}
+
 void gw_tracker_free(struct gw_tracker *tracker)
 {
     if (!tracker)

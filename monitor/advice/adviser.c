@@ -132,7 +132,7 @@ static struct gw_overflow judge(const struct gw_source_adviser *adviser, struct 
 
 void gw_adviser_note_doubts(struct gw_source_adviser *adviser, const struct gw_follower *follower)
 {
-    adviser->is_count_short |= gw_doubts_have(&gw_trace_stats(follower->trace)->doubts, GW_DOUBT_ENDED_FULL);
+    adviser->is_count_short |= gw_doubts_have(gw_follower_doubts(follower), GW_DOUBT_ENDED_FULL);
 }
 
 void gw_adviser_gaps(struct gw_source_adviser *adviser, struct gw_trace_adviser *trace,

@@ -1,5 +1,7 @@
 #include "monitor/analysis/held.h"
 
+#include "monitor/analysis/copies.h"
+
 #include <stdlib.h>
 
 struct gw_held_record {
@@ -9,19 +11,6 @@ struct gw_held_record {
         struct gw_inferred inferred;
     };
 };
-
-static void keep_datum(struct gw_held *held, struct gw_datum *datum)
-{
-    if (datum->kind == GW_FIELD_TEXT)
-        datum->value.text = gw_arena_strndup(&held->arena, datum->value.text, gw_value_text_len(&datum->value));
-}
-
-static void keep_subject(struct gw_held *held, struct gw_subject *subject)
-{
-    if (subject->comm)
-        subject->comm = gw_arena_copy(&held->arena, subject->comm, GW_COMM_BYTES, 1);
-    keep_datum(held, &subject->key);
-}
 
 void gw_held_flush(struct gw_held *held)
 {
@@ -50,8 +39,7 @@ void gw_held_incoherence(struct gw_held *held, const struct gw_incoherence *inco
     move_to(held, now_ns);
     struct gw_held_record *record = GW_PUSH(held->records);
     *record = (struct gw_held_record){ GW_OUT_INCOHERENCE, .incoherence = *incoherence };
-    keep_subject(held, &record->incoherence.subject);
-    keep_datum(held, &record->incoherence.detail);
+    gw_keep_incoherence(&held->arena, &record->incoherence);
 }
 
 void gw_held_inferred(struct gw_held *held, const struct gw_inferred *inferred, int64_t now_ns, bool is_repeat)
@@ -65,12 +53,8 @@ void gw_held_inferred(struct gw_held *held, const struct gw_inferred *inferred, 
         return;
     }
     struct gw_held_record *record = GW_PUSH(held->records);
-    struct gw_datum *fields = gw_arena_copy(&held->arena, inferred->fields, inferred->field_count, sizeof *fields);
     *record = (struct gw_held_record){ GW_OUT_INFERRED, .inferred = *inferred };
-    record->inferred.fields = fields;
-    keep_subject(held, &record->inferred.subject);
-    for (size_t i = 0; i < inferred->field_count; i++)
-        keep_datum(held, &fields[i]);
+    gw_keep_inferred(&held->arena, &record->inferred);
 }
 
 void gw_held_fini(struct gw_held *held)

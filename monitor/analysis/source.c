@@ -42,6 +42,16 @@ GW_APART void emit_new_part(const struct gw_follower *follower, const struct gw_
         emit(follower, GW_OUT_INTERVAL, interval);
 }
 
+static struct gw_model_share *share_in_window(struct gw_follower *follower, const char *model)
+{
+    size_t at = 0;
+    while (at < follower->in_window.len && follower->in_window.at[at].name != model)
+        at++;
+    if (at == follower->in_window.len)
+        *GW_PUSH(follower->in_window) = (struct gw_model_share){ model };
+    return &follower->in_window.at[at];
+}
+
 static void on_interval(void *ctx, const struct gw_interval *interval)
 {
     struct gw_follower *follower = ctx;
@@ -51,8 +61,9 @@ static void on_interval(void *ctx, const struct gw_interval *interval)
                            GW_MAX(interval->begin_ns, source->analysis->settings->from_ns);
         if (ns <= 0)
             return;
-        gw_tally_time(&source->tally, interval->subject.model, gw_is_known(interval->certainty) ? (double)ns : 0,
-                      (double)ns);
+        struct gw_model_share *share = share_in_window(follower, interval->subject.model);
+        share->certain_ns += gw_is_known(interval->certainty) ? (double)ns : 0;
+        share->total_ns += (double)ns;
     }
     if (follower->replay)
         emit_new_part(follower, interval);
@@ -63,6 +74,11 @@ static void on_interval(void *ctx, const struct gw_interval *interval)
 static unsigned domain_bit(const char *domain)
 {
     return domain && strcmp(domain, "kernel") == 0 ? 1 : 2;
+}
+
+static int64_t now_of(const struct gw_follower *follower)
+{
+    return follower->moment.doubts ? follower->moment.now_ns : gw_tracker_progress(follower->tracker).now_ns;
 }
 
 static void on_incoherence(void *ctx, const struct gw_incoherence *incoherence)
@@ -77,7 +93,7 @@ static void on_incoherence(void *ctx, const struct gw_incoherence *incoherence)
     if (!incoherence->gap)
         source->unexplained_domains |= domain_bit(follower->info->domain);
     gw_tally_repair(&source->tally, &incoherence->subject);
-    gw_held_incoherence(&follower->held, incoherence, gw_tracker_progress(follower->tracker).now_ns);
+    gw_held_incoherence(&follower->held, incoherence, now_of(follower));
 }
 
 static void on_inferred(void *ctx, const struct gw_inferred *inferred)
@@ -91,7 +107,7 @@ static void on_inferred(void *ctx, const struct gw_inferred *inferred)
         source->tally.summary.inferred++;
         gw_tally_repair(&source->tally, &inferred->subject);
     }
-    gw_held_inferred(&follower->held, inferred, gw_tracker_progress(follower->tracker).now_ns, is_repeat);
+    gw_held_inferred(&follower->held, inferred, now_of(follower), is_repeat);
 }
 
 static void give_finding(void *ctx, enum gw_record_type type, const void *record)
@@ -217,11 +233,23 @@ static bool needs_intervals(const struct gw_source *source)
     return source->tally.summary.has_window || gw_is_wanted(source->analysis->subscribers, GW_OUT_INTERVAL);
 }
 
+static struct gw_listener listener_of(struct gw_follower *follower)
+{
+    return (struct gw_listener){ .ctx = follower,
+                                 .on_interval = needs_intervals(follower->source) ? on_interval : NULL,
+                                 .on_incoherence = on_incoherence,
+                                 .on_inferred = on_inferred,
+                                 .on_thread = on_thread,
+                                 .on_withdrawn = on_withdrawn,
+                                 .on_restored = on_restored,
+                                 .on_pause = on_pause };
+}
+
 static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)
 {
     struct gw_follower *follower = ctx;
     const struct gw_source *source = follower->source;
-    struct gw_trace *elder = gw_source_find_elder(source, info);
+    struct gw_trace *elder = follower->tracker ? NULL : gw_source_find_elder(source, info);
     if (elder) {
         gw_trace_add_heir(elder, follower->trace);
         return;
@@ -236,19 +264,14 @@ static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink 
                "for that",
                source->name, info->repaired_by);
     opts.info = follower->info = info;
-    opts.listener = (struct gw_listener){ .ctx = follower,
-                                          .on_interval = needs_intervals(source) ? on_interval : NULL,
-                                          .on_incoherence = on_incoherence,
-                                          .on_inferred = on_inferred,
-                                          .on_thread = on_thread,
-                                          .on_withdrawn = on_withdrawn,
-                                          .on_restored = on_restored,
-                                          .on_pause = on_pause };
+    opts.listener = listener_of(follower);
     follower->held = (struct gw_held){ give_finding, follower };
     gw_origin_init(&follower->origin, source->name, info->id);
-    follower->tracker = gw_tracker_new(&opts);
-    gw_tracker_know_settings(follower->tracker, source->known_domains & domain_bit(info->domain));
-    *sink = gw_tracker_sink(follower->tracker);
+    if (!follower->tracker) {
+        follower->tracker = gw_tracker_new(&opts);
+        gw_tracker_know_settings(follower->tracker, source->known_domains & domain_bit(info->domain));
+        *sink = gw_tracker_sink(follower->tracker);
+    }
     TELL(source, on_trace_open, follower);
 }
 
@@ -267,7 +290,7 @@ static void on_packet_done(void *ctx, const struct gw_stream_status *stream, con
 
 static void note_short_count(struct gw_source *source, const struct gw_follower *follower)
 {
-    const struct gw_doubts *doubts = &gw_trace_stats(follower->trace)->doubts;
+    const struct gw_doubts *doubts = gw_follower_doubts(follower);
     source->is_count_short |=
         gw_doubts_have(doubts, GW_DOUBT_ENDED_FULL) || gw_doubts_have(doubts, GW_DOUBT_COUNTER_NARROW);
 }
@@ -391,13 +414,26 @@ static void on_handover(void *ctx, struct gw_trace *heir)
     TELL(follower->source, on_handover, follower);
 }
 
-struct gw_trace *gw_source_open_trace(struct gw_source *source)
+static struct gw_trace_opts callbacks_of(struct gw_follower *follower)
+{
+    const struct gw_analysis_settings *settings = follower->source->analysis->settings;
+    return (struct gw_trace_opts){ settings->from_ns, settings->to_ns, follower,      on_open,
+                                   describe,          on_gaps,         on_error,      on_packet_in,
+                                   on_packet_done,    on_notice,       on_unobserved, on_handover };
+}
+
+static struct gw_follower *add_follower(struct gw_source *source)
 {
     struct gw_follower *follower = *GW_PUSH(source->followers) = GW_NEW(struct gw_follower);
     follower->source = source;
-    follower->trace = gw_trace_new(&(struct gw_trace_opts){
-        source->analysis->settings->from_ns, source->analysis->settings->to_ns, follower, on_open, describe, on_gaps,
-        on_error, on_packet_in, on_packet_done, on_notice, on_unobserved, on_handover });
+    return follower;
+}
+
+struct gw_trace *gw_source_open_trace(struct gw_source *source)
+{
+    struct gw_follower *follower = add_follower(source);
+    const struct gw_trace_opts callbacks = callbacks_of(follower);
+    follower->trace = gw_trace_new(&callbacks);
     if (source->snapshots)
         gw_follower_splice(follower, source->snapshots);
     return follower->trace;
@@ -412,15 +448,21 @@ struct gw_trace *gw_source_resume_trace(struct gw_source *source, const void *po
     return trace;
 }
 
-uint32_t gw_source_first_pass(const struct gw_source *source, gw_feed *feed, void *ctx)
+bool gw_analysis_needs_first_pass(const struct gw_analysis *analysis)
 {
-    const bool claims_early = needs_intervals(source) || gw_is_wanted(source->analysis->subscribers, GW_OUT_THREAD);
-    return claims_early ? gw_first_pass_run(&source->analysis->settings->tracker, source->snapshots, feed, ctx) : 0;
+    return gw_is_wanted(analysis->subscribers, GW_OUT_INTERVAL) || gw_is_wanted(analysis->subscribers, GW_OUT_THREAD);
 }
 
-struct gw_trace *gw_source_open_finished_trace(struct gw_source *source, gw_feed *feed, void *ctx)
+uint32_t gw_source_first_pass(const struct gw_source *source, gw_feed *feed, void *ctx)
 {
-    const uint32_t withdrawn = gw_source_first_pass(source, feed, ctx);
+    const struct gw_analysis *analysis = source->analysis;
+    return gw_analysis_needs_first_pass(analysis)
+               ? gw_first_pass_run(&analysis->settings->tracker, source->snapshots, feed, ctx)
+               : 0;
+}
+
+static struct gw_trace *open_finished(struct gw_source *source, uint32_t withdrawn)
+{
     struct gw_trace *trace = gw_source_open_trace(source);
     struct gw_follower *follower = source->followers.at[source->followers.len - 1];
     follower->is_finished = true;
@@ -428,7 +470,31 @@ struct gw_trace *gw_source_open_finished_trace(struct gw_source *source, gw_feed
     return trace;
 }
 
-static void add_up(struct gw_source *source, const struct gw_follower *follower)
+struct gw_trace *gw_source_open_finished_trace(struct gw_source *source, gw_feed *feed, void *ctx)
+{
+    return open_finished(source, gw_source_first_pass(source, feed, ctx));
+}
+
+struct gw_trace *gw_source_open_trace_ahead(struct gw_source *source, struct gw_ahead *ahead)
+{
+    if (!ahead->trace)
+        return open_finished(source, ahead->withdrawn);
+    struct gw_follower *follower = add_follower(source);
+    const struct gw_trace_opts callbacks = callbacks_of(follower);
+    const struct gw_listener listener = listener_of(follower);
+    follower->is_finished = true;
+    follower->trace = ahead->trace;
+    follower->tracker = ahead->tracker;
+    ahead->trace = NULL;
+    ahead->tracker = NULL;
+    gw_trace_redirect(follower->trace, &callbacks);
+    if (follower->tracker)
+        gw_tracker_redirect(follower->tracker, &listener);
+    gw_backlog_give(&ahead->backlog, &callbacks, &listener, &follower->moment);
+    return follower->trace;
+}
+
+static void add_up(struct gw_source *source, struct gw_follower *follower)
 {
     const struct gw_trace_stats *stats = gw_trace_stats(follower->trace);
     struct gw_summary *summary = &source->tally.summary;
@@ -460,8 +526,12 @@ static void add_up(struct gw_source *source, const struct gw_follower *follower)
         gw_say("%s: %s of threads or instances past the limit went unchecked", source->name,
                gw_words_counted(counters->of[GW_COUNTER_INSTANCES_DROPPED], "event").text);
     struct gw_model_status models[GW_MODELS_MAX];
-    const size_t count = summary->has_window ? 0 : gw_tracker_models(follower->tracker, models);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0, count = gw_tracker_models(follower->tracker, models); i < count; i++) {
+        if (summary->has_window) {
+            const struct gw_model_share *share = share_in_window(follower, models[i].name);
+            models[i].certain_ns = models[i].is_withdrawn ? 0 : share->certain_ns;
+            models[i].total_ns = share->total_ns;
+        }
         gw_tally_time(&source->tally, models[i].name, models[i].certain_ns, models[i].total_ns);
         if (follower->is_finished && models[i].is_used && models[i].is_withdrawn && models[i].bounds_threads)
             gw_tally_unbound_threads(&source->tally);
@@ -482,6 +552,7 @@ void gw_source_close_trace(struct gw_source *source, struct gw_trace *trace)
     gw_held_fini(&follower->held);
     gw_trace_free(trace);
     gw_origin_fini(&follower->origin);
+    free(follower->in_window.at);
     free(follower);
 }
 

@@ -1,6 +1,7 @@
 /* One tracing session, live or on disk: runs the models over each of its traces, and gives out its records. */
 #pragma once
 
+#include "monitor/analysis/ahead.h"
 #include "monitor/analysis/first_pass.h"
 #include "monitor/analysis/held.h"
 #include "monitor/analysis/replay.h"
@@ -19,6 +20,7 @@ struct gw_follower {
     struct gw_trace *trace;
     struct gw_snapshots *snapshots; /* These two are NULL unless its gaps are filled from a flight recorder. */
     struct gw_splice *splice;
+    struct gw_backlog_moment moment;
     /* These three are set once the metadata has said what the trace is. */
     struct gw_tracker *tracker;
     const struct gw_trace_info *info;
@@ -28,6 +30,7 @@ struct gw_follower {
     uint64_t described; /* A hash of its last `source` record. */
     uint32_t withdrawn; /* By a first pass. */
     bool is_finished, has_told_withdrawn;
+    GW_VECTOR(struct gw_model_share) in_window;
     int64_t last_ns_at_tick;
     uint64_t moved_ms;
 };
@@ -93,6 +96,11 @@ struct gw_analysis {
 
 void gw_analysis_fini(struct gw_analysis *analysis);
 
+static inline const struct gw_doubts *gw_follower_doubts(const struct gw_follower *follower)
+{
+    return follower->moment.doubts ? follower->moment.doubts : &gw_trace_stats(follower->trace)->doubts;
+}
+
 struct gw_source *gw_source_new(struct gw_analysis *analysis, const char *name);
 struct gw_source *gw_source_new_live(struct gw_analysis *analysis, const char *name, const struct gw_live_status *live);
 
@@ -106,6 +114,10 @@ struct gw_trace *gw_source_resume_trace(struct gw_source *source, const void *po
 /* For a trace that will not grow, whose contradictions count against all of it. Records that have left cannot be taken
  * back, so if any that claim certainty are wanted, it is first read once with `feed`. */
 struct gw_trace *gw_source_open_finished_trace(struct gw_source *source, gw_feed *feed, void *ctx);
+bool gw_analysis_needs_first_pass(const struct gw_analysis *analysis);
+/* The same for a trace that has been read ahead, and stopped. If that holds the trace, what it has found is given out,
+ * and its folder is the caller's to go on with. */
+struct gw_trace *gw_source_open_trace_ahead(struct gw_source *source, struct gw_ahead *ahead);
 uint32_t gw_source_first_pass(const struct gw_source *source, gw_feed *feed, void *ctx); /* Only that reading. */
 
 /* Fills its gaps from a flight recorder. Call it before its first packet, as from on_trace_open. */

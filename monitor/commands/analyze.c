@@ -12,6 +12,7 @@
 #include <uv.h>
 
 #define EVENTS_PER_TURN 65536
+#define AHEAD_PER_CORE 2
 #define PROGRESS_NS (200 * GW_NS_PER_MS)
 
 struct run {
@@ -22,6 +23,10 @@ struct run {
     bool *is_matched; /* For each --comm, and then each --tid. */
     bool meets_window, shows_progress;
     uint64_t next_progress_ns;
+    bool *is_read; /* These two are by trace. */
+    struct gw_ahead **ahead;
+    GW_VECTOR(struct gw_ahead *) waiting; /* Those whose turn has not come. */
+    size_t next_ahead;
     /* The trace at hand, and whichever reads it. */
     size_t index;
     struct gw_folder *folder;
@@ -85,6 +90,54 @@ static bool goes_on(struct run *run, const struct gw_first_pass *pass)
     return !gw_output_is_gone(&run->app.output) && !(pass && gw_first_pass_is_over(pass));
 }
 
+/* Gives each spare core one of the next traces. */
+static void work_ahead(struct run *run)
+{
+    const struct gw_analysis *analysis = &run->app.analysis;
+    const bool is_first_pass = gw_analysis_needs_first_pass(analysis);
+    const bool has_window = analysis->settings->from_ns != GW_TIME_MIN || analysis->settings->to_ns != GW_TIME_MAX;
+    if (run->next_ahead == run->finder.traces.len || analysis->settings->recorder ||
+        run->app.options->uses_babeltrace || (has_window && !is_first_pass))
+        return;
+    const size_t spare = uv_available_parallelism() - 1;
+    size_t busy = 0;
+    for (size_t i = 0; i < run->waiting.len; i++)
+        busy += !run->waiting.at[i]->is_idle;
+    for (; run->next_ahead < run->finder.traces.len && busy < spare && run->waiting.len < AHEAD_PER_CORE * spare;
+         run->next_ahead++) {
+        const size_t next = run->next_ahead;
+        if (next == run->index || run->is_read[next] ||
+            !(run->ahead[next] = gw_ahead_start(analysis->settings, &run->finder.traces.at[next], is_first_pass)))
+            continue;
+        *GW_PUSH(run->waiting) = run->ahead[next];
+        busy++;
+    }
+}
+
+/* NULL if nothing has been done for the trace yet. */
+static struct gw_ahead *take_ahead(struct run *run, size_t index)
+{
+    struct gw_ahead *ahead = run->ahead[index];
+    for (size_t i = run->waiting.len; i--;)
+        if (run->waiting.at[i] == ahead)
+            run->waiting.at[i] = run->waiting.at[--run->waiting.len];
+    if (ahead)
+        gw_ahead_stop(ahead);
+    run->ahead[index] = NULL;
+    return ahead;
+}
+
+static void read_on(struct run *run, struct gw_trace *trace, const struct gw_first_pass *pass)
+{
+    do {
+        work_ahead(run);
+        if (run->shows_progress)
+            gw_subscribers_flush(&run->app.subscribers);
+        if (gw_trace_stats(trace)->events)
+            show_progress(run, trace, pass ? "checking" : "reading");
+    } while (goes_on(run, pass) && gw_trace_run(trace, EVENTS_PER_TURN) == GW_TRACE_BUSY);
+}
+
 /* In both feeds, `pass` is NULL for the real reading. A reader must outlive its trace. */
 static void feed_natively(void *ctx, struct gw_trace *trace, const struct gw_first_pass *pass)
 {
@@ -95,11 +148,7 @@ static void feed_natively(void *ctx, struct gw_trace *trace, const struct gw_fir
     run->folder = settings->recorder ? gw_folder_open(&run->finder.traces.at[run->index], trace)
                                      : gw_folder_open_around(&run->finder.traces.at[run->index], trace,
                                                              settings->from_ns, settings->to_ns);
-    while (goes_on(run, pass) && gw_trace_run(trace, EVENTS_PER_TURN) == GW_TRACE_BUSY) {
-        if (run->shows_progress)
-            gw_subscribers_flush(&run->app.subscribers);
-        show_progress(run, trace, pass ? "checking" : "reading");
-    }
+    read_on(run, trace, pass);
 }
 
 static void on_crash(int signal_number)
@@ -128,9 +177,19 @@ static void read_trace(struct run *run, struct gw_source *source, size_t index)
     /* The library asserts much of what it expects of a trace. */
     const sighandler_t previous = uses_babeltrace ? signal(SIGABRT, on_crash) : SIG_ERR;
     run->index = index;
-    struct gw_trace *trace = gw_source_open_finished_trace(source, feed, run);
-    feed(run, trace, NULL);
+    struct gw_ahead *ahead = take_ahead(run, index);
+    struct gw_trace *trace =
+        ahead ? gw_source_open_trace_ahead(source, ahead) : gw_source_open_finished_trace(source, feed, run);
+    if (ahead && ahead->folder) {
+        run->folder = ahead->folder;
+        ahead->folder = NULL;
+        if (!ahead->is_done)
+            read_on(run, trace, NULL);
+    } else {
+        feed(run, trace, NULL);
+    }
     gw_source_close_trace(source, trace);
+    gw_ahead_free(ahead);
     gw_folder_free(run->folder);
     gw_babeltrace_free(run->reader);
     run->folder = NULL;
@@ -143,7 +202,8 @@ static void read_sources(struct run *run)
 {
     const struct gw_found_trace *traces = run->finder.traces.at;
     const size_t count = run->finder.traces.len;
-    bool *is_read = gw_alloc(count, sizeof *is_read);
+    bool *is_read = run->is_read = gw_alloc(count, sizeof *is_read);
+    run->ahead = gw_alloc(count, sizeof(struct gw_ahead *));
     for (size_t first = 0; first < count; first++) {
         if (is_read[first])
             continue;
@@ -160,6 +220,11 @@ static void read_sources(struct run *run)
         const enum gw_exit_status status = gw_source_finish(source);
         run->status = GW_MAX(run->status, status);
     }
+    /* Those of a resized session were read together instead. */
+    for (size_t i = 0; i < count; i++)
+        gw_ahead_free(take_ahead(run, i));
+    free(run->waiting.at);
+    free(run->ahead);
     free(is_read);
 }
 

@@ -1,9 +1,12 @@
-"""Traces that are large enough to be sought in."""
+"""Traces that are large enough to be sought in, or to be read side by side."""
 
+import os
+import re
+import shutil
 import subprocess
 import unittest
 
-from harness import analyze, scratch
+from harness import RECORDING, analyze, gapwatch, on_cpu, scratch
 from sandbox import ROOT
 
 
@@ -48,6 +51,24 @@ class Windows(unittest.TestCase):
 
         self.assertGreater(len(states(short)), 8)
         self.assertEqual(states(short) - states(long), set())
+
+
+class Cores(unittest.TestCase):
+    def test_the_output_is_the_same_on_one_core_as_on_all(self):
+        twin = scratch()
+        subprocess.run(["tar", "--zstd", "-xf", ROOT / "tests/data/twin.tar.zst", "-C", twin], check=True)
+        cut_short = shutil.copytree(RECORDING, scratch() / "trace")
+        stream = max((path for path in cut_short.rglob("channel0_*") if not path.suffix), key=os.path.getsize)
+        os.truncate(stream, stream.stat().st_size - 3000)
+        traces = (simulate(400_000), simulate(100_000), twin, cut_short, simulate(300_000))
+        for options in (("--verbose",), ("--json", "--records", "gap,incoherence,inferred,alert,summary"), ("--tid", "3")):
+            with self.subTest(options):
+                with on_cpu(min(os.sched_getaffinity(0))):
+                    alone = gapwatch("analyze", *options, *traces)
+                together = gapwatch("analyze", *options, *traces)
+                texts = (re.sub(r'"(resolved_)?time":"[^"]*"', "", run.text) for run in (together, alone))
+                self.assertEqual(*texts)
+                self.assertEqual((together.stderr, together.status), (alone.stderr, 2))
 
 
 if __name__ == "__main__":

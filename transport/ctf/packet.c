@@ -21,6 +21,18 @@ struct gw_packet *gw_packet_ref(struct gw_packet *packet)
     return packet;
 }
 
+struct gw_packet *gw_packet_in_file(struct gw_packet *packet)
+{
+    if (packet->path || !packet->file || packet->spans)
+        return gw_packet_ref(packet);
+    struct gw_packet *light = gw_packet_new(0);
+    *light = *packet;
+    light->refs = 1;
+    light->next = NULL;
+    light->path = packet->file;
+    return light;
+}
+
 void gw_packet_unref(struct gw_packet *packet)
 {
     if (!packet || --packet->refs)

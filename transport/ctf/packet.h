@@ -18,6 +18,7 @@ struct gw_packet {
     struct gw_packet_info info;
     size_t len;                  /* Bytes of content that exist. Fewer than info says, in a truncated packet. */
     const char *path;            /* NULL when the content is in `data`. Outlives the packet. */
+    const char *file;            /* If not NULL, it has the same content as `data`, and outlives the packet too. */
     uint64_t offset;             /* In the stream's file. */
     struct gw_event_span *spans; /* If not NULL, a cursor reads only these. They are the packet's own. */
     size_t span_count;
@@ -46,7 +47,8 @@ enum gw_step { GW_STEP_EVENT, GW_STEP_END, GW_STEP_ERROR };
 /* With room for len bytes, and one reference. */
 struct gw_packet *gw_packet_new(size_t len);
 struct gw_packet *gw_packet_ref(struct gw_packet *packet);
-void gw_packet_unref(struct gw_packet *packet); /* Accepts NULL. */
+struct gw_packet *gw_packet_in_file(struct gw_packet *packet); /* A reference that keeps as little memory as it can. */
+void gw_packet_unref(struct gw_packet *packet);                /* Accepts NULL. */
 
 static inline bool gw_packet_is_empty(const struct gw_packet *packet)
 {

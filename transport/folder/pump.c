@@ -133,6 +133,7 @@ static struct gw_packet *load(struct gw_file_pump *pump, const struct gw_packet_
     }
     if (!in_memory)
         packet->path = pump->may_change ? gw_arena_strdup(&pump->paths, pump->file->path) : pump->file->path;
+    packet->file = pump->may_change ? NULL : pump->file->path;
     packet->len = len;
     packet->offset = pump->offset;
     packet->replayed = pump->offset + len <= pump->file->backlog_bytes;
