@@ -54,7 +54,8 @@ class Manual(unittest.TestCase):
 
     def test_every_metric_is_described(self):
         sources = [path for path in (ROOT / "monitor").rglob("*.c") if path.parent.name != "export"]
-        metrics = set(re.findall(r'"gapwatch_(\w+?)(?:_bucket|_sum|_count)?"', "".join(path.read_text() for path in sources)))
+        code = "".join(path.read_text() for path in sources)
+        metrics = set(re.findall(r'"gapwatch_(\w+?)(?:_bucket|_sum|_count)?"', code))
         self.assertIn("events_lost_total", metrics)
         self.assertEqual(metrics - quoted_on("metrics"), set())
 
