@@ -13,6 +13,9 @@ sources:
 # Models of your own events, beside the kernel's.
 #models: [models/worker-pool.yaml]
 
+# Alert when a wake-up, a system call, an interrupt or a model's state takes too long: WHAT:WHO[:FIGURE]<TIME.
+#limits: ["wakeup:cyclictest<1ms", "syscall:fsync:p99<20ms"]
+
 # Set this if the sessions have filters or trackers, and their session daemon is on another host.
 #partial: false
 
@@ -68,6 +71,7 @@ alerts:
       #min_severity: critical
     #- type: slack                    # Or teams, or discord. "gapwatch test-alert" tries each destination.
       #url: https://chat.example.org/hooks/SECRET
+      #rules: [maybe_late]            # Only these. Without it, every rule.
     #- type: pagerduty
       #token_file: token              # Holds the integration key.
       #min_severity: critical
@@ -83,6 +87,8 @@ alerts:
     #events_lost: {severity: warning, resolve_after: 30s}
     #loss_sustained: {severity: critical, threshold: 10, hold: 60s}    # Events a second.
     #stream_stalled: {severity: critical, hold: 10s}
+    #late: {severity: critical, resolve_after: 60s}                    # A limit was broken.
+    #maybe_late: {severity: warning, resolve_after: 60s}               # A gap may hide that it was.
     #relay_disk_filling: {threshold: 90%}
     #monitor_behind: {threshold: 10s, hold: 10s}
     #state_corrupted: {programs: [postgres, "java*"]}                  # Off unless it is named.

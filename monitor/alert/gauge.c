@@ -2,7 +2,9 @@
 
 #define LIMIT_BUCKET 6
 #define STEP_NS (5 * GW_NS_PER_S)
-#define OVER_TOLERATED 5 /* However few stays there have been. Fewer say little of a percentile. */
+#define STAYS_MIN 500    /* That a percentile is taken over. */
+#define FIRST_STAYS 100  /* Until there have been so many, the rest are taken to be in time. */
+#define OVER_TOLERATED 5 /* Fewer say little of a percentile. */
 
 double gw_gauge_bucket_ns(const struct gw_gauge *gauge, size_t bucket)
 {
@@ -37,8 +39,7 @@ static double share_allowed(const struct gw_gauge *gauge)
 static void add_to_step(struct gw_gauge *gauge, const struct gw_stay *stay, bool is_over, bool may_be_over)
 {
     struct gw_gauge_step *step = &gauge->steps[gauge->step];
-    if (stay->end_ns - step->begin_ns >= STEP_NS &&
-        step->sure * share_allowed(gauge) * GW_GAUGE_STEPS >= OVER_TOLERATED) {
+    if (stay->end_ns - step->begin_ns >= STEP_NS && step->sure * GW_GAUGE_STEPS >= STAYS_MIN) {
         step = &gauge->steps[gauge->step = (gauge->step + 1) % GW_GAUGE_STEPS];
         *step = (struct gw_gauge_step){ 0 };
     }
@@ -77,7 +78,7 @@ struct gw_gauge_step gw_gauge_recent(const struct gw_gauge *gauge)
 
 static bool is_too_many(const struct gw_gauge *gauge, double over, double all)
 {
-    return over > OVER_TOLERATED && over > all * share_allowed(gauge);
+    return over > OVER_TOLERATED && over > GW_MAX(all, FIRST_STAYS) * share_allowed(gauge);
 }
 
 static enum gw_breach judge_percentile(const struct gw_gauge *gauge, bool is_over)

@@ -9,6 +9,8 @@
 /* A name matches itself, whatever brackets or backslashes it has. */
 static inline bool gw_name_matches(const char *pattern, const char *name)
 {
+    if (pattern[0] != name[0] && !strchr("*?[\\", pattern[0]))
+        return false;
     return strcmp(pattern, name) == 0 || fnmatch(pattern, name, 0) == 0;
 }
 

@@ -3,8 +3,6 @@
 #include "monitor/records/patterns.h"
 #include "monitor/settings/values.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #define TEXT_BYTES_MAX 200
@@ -27,9 +25,8 @@ uint32_t gw_figure_millionths(enum gw_figure figure)
 
 static bool is_number(const char *pattern, int64_t number)
 {
-    char digits[24];
-    snprintf(digits, sizeof digits, "%" PRId64, number);
-    return number >= 0 && strcmp(pattern, digits) == 0;
+    char *end;
+    return pattern[0] >= '0' && pattern[0] <= '9' && strtoll(pattern, &end, 10) == number && !*end;
 }
 
 struct gw_who gw_who_named(const char *measure, const char *name)

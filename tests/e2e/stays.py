@@ -1,5 +1,6 @@
 """Works out stays from babeltrace2's text, and holds the records of `stats` to them. It owes nothing to gapwatch."""
 
+import functools
 import math
 import re
 import subprocess
@@ -32,6 +33,7 @@ class Stay(NamedTuple):
     end: int
 
 
+@functools.cache
 def read_events(folder):
     printed = subprocess.run(
         ["babeltrace2", "--clock-seconds", "--no-delta", folder], check=True, capture_output=True, errors="replace"

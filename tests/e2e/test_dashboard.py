@@ -37,6 +37,7 @@ class Dashboard(AlertTest):
 
     def test_every_query_shows_what_gapwatch_counted(self):
         options = ("--model", MODEL, "--relay-dir", self.folder, "--webhook", Receiver(self, status=503).url)
+        options += ("--limit", "worker:working<1h")
         watch = self.follow(*options, rules={"events_lost": {"resolve_after": "1h"}, "relay_disk_filling": False})
         self.instance = self.address.removeprefix("http://")
         scrape = {"job_name": "gapwatch", "scrape_interval": "200ms", "static_configs": [{"targets": [self.instance]}]}

@@ -122,6 +122,23 @@ class Choosing(unittest.TestCase):
         expected = sorted(sums.items(), key=lambda item: -item[1]["estimate"])[:10]
         self.assertEqual([(row["tid"], row["cpu_ns"]) for row in records(self.store, "--top-cpu")], expected)
 
+    def test_cpu_time_on_one_cpu_is_what_it_ran(self):
+        cpu, ran = 1, Counter()
+        for row in self.printed.of("interval"):
+            if (row["model"], row["cpu"], row["certainty"]) == ("cpu", cpu, "certain"):
+                ran[row.get("running_tid")] += row["end_ns"] - row["begin_ns"]
+        anywhere = {row["tid"]: row["cpu_ns"] for row in records(self.store, "--top-cpu", "--limit", 999)}
+        rows = records(self.store, "--top-cpu", "--cpu", cpu)
+        self.assertEqual(len(rows), 10)
+        for row in rows:
+            self.assertEqual(row["cpu_ns"]["min"], ran[row["tid"]])
+            self.assertTrue(ran[row["tid"]] <= row["cpu_ns"]["max"] <= anywhere[row["tid"]]["max"], row)
+
+    def test_several_models_are_all_shown(self):
+        rows = records(self.store, "--records", "interval", "--model", "softirq", "--model", "cpu")
+        wanted = [row for row in self.printed.of("interval") if row["model"] in ("softirq", "cpu")]
+        self.assertEqual(Counter(row["model"] for row in rows), Counter(row["model"] for row in wanted))
+
     def test_the_worst_wait_is_found_where_it_happened(self):
         rows = [row for row in records(self.store, "--latency") if row["time_ns"]]
         self.assertGreaterEqual(len(rows), 8)

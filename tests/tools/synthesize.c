@@ -29,7 +29,7 @@ static void on_event(void *tracer, const struct sim_event *event)
 int main(int argc, char **argv)
 {
     if (argc < 5 || mkdir(argv[1], 0777) < 0) {
-        fputs("usage: synthesize NEW_FOLDER CPUS THREADS EVENTS [lossless]\n", stderr);
+        fputs("usage: synthesize NEW_FOLDER CPUS THREADS EVENTS [lossless [SEED]]\n", stderr);
         return 2;
     }
     const uint32_t cpus = (uint32_t)strtoul(argv[2], NULL, 10), threads = (uint32_t)strtoul(argv[3], NULL, 10);
@@ -44,7 +44,8 @@ int main(int argc, char **argv)
     char *metadata = tracer_metadata(&tracer);
     append(gw_format("%s/metadata", argv[1]), metadata, strlen(metadata));
     free(metadata);
-    sim_run(&(struct sim_opts){ 1, cpus, threads, strtoull(argv[4], NULL, 10), &tracer, on_event });
+    const uint64_t seed = argc > 6 ? strtoull(argv[6], NULL, 10) : 1;
+    sim_run(&(struct sim_opts){ seed, cpus, threads, strtoull(argv[4], NULL, 10), &tracer, on_event });
     tracer_finish(&tracer);
     return 0;
 }

@@ -9,6 +9,7 @@
 
 #define SIGMAS 3
 #define SLICES 8
+#define SLICE_SIGMAS 1
 #define SLICE_STAYS_MIN 10
 #define NOISE_NS 2000    /* The state of the caches alone makes this much difference to the kernel's stays. */
 #define COUNTS_APART 0.1 /* A thread that runs more or less often has cut its work up differently. */
@@ -71,6 +72,7 @@ static void ask_slices(struct run *run)
     span = gw_span_within(span, run->query->window);
     for (int64_t i = 0; i < SLICES; i++) {
         struct gw_stats_question question = run->question;
+        question.sigmas = SLICE_SIGMAS;
         question.filter.from_ns = span.begin_ns + gw_span_ns(span) / SLICES * i;
         question.filter.to_ns = i == SLICES - 1 ? span.end_ns : question.filter.from_ns + gw_span_ns(span) / SLICES;
         if (gw_stats_ask(run->query->store, &question, &run->slices[i], &(struct gw_error){ 0 }) < 0)
@@ -79,7 +81,7 @@ static void ask_slices(struct run *run)
     run->has_slices = true;
 }
 
-/* The lowest and the highest median that the group has in a slice with a fair share of its stays. */
+/* The lowest and the highest median that the group shows, beyond chance, in a slice with a fair share of its stays. */
 static struct gw_span drift_of(struct run *run, const struct gw_stats_group *whole)
 {
     const int64_t enough = GW_MAX(SLICE_STAYS_MIN, whole->count.estimate / SLICES / 4);
@@ -92,8 +94,8 @@ static struct gw_span drift_of(struct run *run, const struct gw_stats_group *who
             const struct gw_stats_group *group = &slice->groups.at[i];
             if (group->count.estimate >= enough && name_of(&group->label) == name &&
                 strcmp(group->label.source, whole->label.source) == 0)
-                gw_span_widen(&ns,
-                              (struct gw_span){ group->figures[GW_P50].estimate, group->figures[GW_P50].estimate });
+                ns = (struct gw_span){ GW_MIN(ns.begin_ns, group->by_chance[1].estimate),
+                                       GW_MAX(ns.end_ns, group->by_chance[0].estimate) };
         }
     }
     return ns;

@@ -186,6 +186,16 @@ static int publish(struct search *search, const struct entry *entry, struct gw_e
     return gw_store_read(stock->store, &filter, blame_gap, &(struct blame){ stay }, err);
 }
 
+static bool has_unlisted_room(const struct search *search)
+{
+    const struct gw_stock *stock = search->stock;
+    const int64_t listed_ns = stock->stats->slowest.len ? stock->stats->slowest.at[0].duration_ns.max : 0;
+    for (size_t i = 0; i < stock->strands.len; i++)
+        if (stock->strands.at[i].is_chosen && stock->strands.at[i].extremes.room_ns > listed_ns)
+            return true;
+    return false;
+}
+
 int gw_stock_slowest(struct gw_stock *stock, struct gw_error *err)
 {
     struct search search = { stock, GW_MIN(stock->question->slowest, GW_SLOWEST_MAX), .stretch.lane = GW_NONE };
@@ -200,6 +210,9 @@ int gw_stock_slowest(struct gw_stock *stock, struct gw_error *err)
         rc = publish(&search, is_known ? known++ : possible++, err);
         --*(is_known ? &known_left : &possible_left);
     }
+    if (has_unlisted_room(&search))
+        *GW_PUSH(stock->stats->notes) = "the upper bounds also allow for stays that no event points to; the slowest "
+                                        "include those only for threads that are chosen";
     for (enum list list = 0; list < LIST_COUNT; list++)
         free(search.lists[list].at);
     gw_map_fini(&search.measured);

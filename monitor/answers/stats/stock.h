@@ -70,7 +70,7 @@ static inline bool gw_question_has_threads(const struct gw_stats_question *quest
 /* Any gap may hide a long stay of any sleeper. That is worth telling only of the threads that were asked about. */
 static inline bool gw_question_suspects_all(const struct gw_stats_question *question)
 {
-    return gw_question_has_threads(question) || question->who.instance;
+    return gw_question_has_threads(question) || question->who.instance || question->by == GW_BY_SOURCE;
 }
 
 int gw_stock_groups(struct gw_stock *stock, struct gw_error *err);  /* groups.c */

@@ -121,10 +121,10 @@ static struct gw_words certainty_of(const struct gw_slow_stay *stay)
 {
     if (stay->certainty != GW_UNKNOWN || !stay->gap)
         return gw_words_format("%s", stay->certainty == GW_UNKNOWN ? "possible" : gw_certainty_name(stay->certainty));
-    const struct gw_words time = gw_words_clock(stay->gap_ns);
-    return stay->gap_count > 1 ? gw_words_format("possible, in the gap at %s and %s more", time.text,
-                                                 gw_words_count(stay->gap_count - 1).text)
-                               : gw_words_format("possible, in the gap at %s", time.text);
+    const char *lead = stay->duration_ns.min ? "it did happen, and runs into" : "possible, in";
+    const struct gw_words more = gw_words_format(" and %s more", gw_words_count(stay->gap_count - 1).text);
+    return gw_words_format("%s the gap at %s%s", lead, gw_words_clock(stay->gap_ns).text,
+                           stay->gap_count > 1 ? more.text : "");
 }
 
 static void put_slowest(struct gw_text *out, const struct gw_stats *stats)
