@@ -125,6 +125,7 @@ static void add_advice(struct gw_text *out, const struct gw_style *style, struct
 static void open_incident(struct gw_brief_source *source, struct incident *said, const struct gw_alert *alert)
 {
     struct incident *backlog = &source->incidents[alert->rule][true], *loss = source->incidents[GW_RULE_EVENTS_LOST];
+    struct incident *live = &source->incidents[alert->rule][false];
     *said = (struct incident){ .id = alert->id };
     if (alert->rule == GW_RULE_LOSS_SUSTAINED || alert->rule == GW_RULE_LOSS_UNRECOVERED) {
         /* The loss's own alert tells the rest. */
@@ -135,6 +136,8 @@ static void open_incident(struct gw_brief_source *source, struct incident *said,
         backlog->is_overtaken = said->has_update = true;
         said->has_case = backlog->has_case;
         said->has_advice = backlog->has_advice;
+    } else if (said == backlog && live->id) {
+        said->is_overtaken = live->has_update = true;
     }
 }
 
@@ -175,8 +178,10 @@ static void add_incident(struct gw_text *out, const struct gw_style *style, stru
                          const struct gw_origin *origin, const struct gw_alert *alert)
 {
     struct incident *said = &source->incidents[alert->rule][alert->is_replayed];
+    const size_t start = out->len;
     if (is_news(style, said, alert))
         tell(out, style, source, said, origin, alert);
+    source->told.lines += gw_format_lines_since(out, start);
     if (!is_over(alert))
         return;
     said->id = 0;

@@ -42,7 +42,7 @@ void gw_format_human(struct gw_text *out, const struct gw_style *style, enum gw_
 struct gw_told {
     uint64_t incidents, incoherences; /* Of those that are over. */
     uint64_t events_lost, gaps;       /* Of the last of them. */
-    size_t lines;                     /* About its traces. */
+    size_t lines;                     /* That they, and the notices about its traces, have taken. */
     bool has_advice;
     uint64_t gist;
 };

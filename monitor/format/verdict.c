@@ -8,6 +8,7 @@
 
 #define TOP_THREADS 5
 #define NAMED_THREADS 3
+#define CLOSING_LINES 2 /* What is certain, and whether to trust the trace. */
 
 enum ranking { BY_REPAIRS, BY_CPU, BY_LATENCY };
 
@@ -298,12 +299,11 @@ void gw_format_verdict(struct gw_text *out, const struct gw_style *style, const 
         add_earlier(out, style, summary->earlier);
     line.len = 0;
     gw_text_put(&line, summary->earlier ? "in this run: " : "");
-    if (told->gaps && told->gaps == summary->gaps && told->events_lost == summary->events_lost &&
-        !summary->is_from_counters)
-        describe_share(&line, summary);
-    else
-        describe_loss(&line, summary);
-    gw_format_line(out, style, GW_PLAIN, "  ", "%s", gw_text_string(&line));
+    const bool is_told = told->gaps && told->gaps == summary->gaps && told->events_lost == summary->events_lost &&
+                         !summary->is_from_counters;
+    (is_told ? describe_share : describe_loss)(&line, summary);
+    if (!is_told || lines_left(out, start, told) > CLOSING_LINES)
+        gw_format_line(out, style, GW_PLAIN, "  ", "%s", gw_text_string(&line));
     add_recovery(out, style, summary);
     if (told->incidents ? summary->incoherences > told->incoherences : summary->incoherences || summary->inferred) {
         line.len = 0;

@@ -102,27 +102,30 @@ static void an_incident_is_short_however_long_it_lasts(void **state)
     free(least);
 }
 
+/* Either of its two alerts can come first. */
 static void a_loss_that_began_before_attaching_does_not_end_while_it_goes_on(void **state)
 {
     (void)state;
-    struct gw_text out = { 0 };
-    struct gw_brief brief = { 0 };
-    struct gw_alert alerts[] = { { 1, .is_replayed = true, .events_lost = 5 }, { 3, .events_lost = 7 } };
-    for (unsigned step = 0; step < 3; step++) {
-        struct gw_alert *alert = &alerts[step % 2];
-        alert->severity = GW_SEVERITY_WARNING;
-        alert->gap_count = 1;
-        alert->advice = (struct gw_advice_text){ "A burst. Use more.", NULL, step };
-        alert->is_resolved = step == 2;
-        gw_format_brief(&out, &(struct gw_style){ GW_DETAIL_BRIEF }, &brief, GW_OUT_ALERT, &(struct gw_origin){ "h/s" },
-                        alert);
+#define EARLIER "ALERT h/s: before attaching, 5 events lost in 1 gap, from 00:00:00.000000\n"
+#define LATER "ALERT h/s: 7 events lost in 1 gap, from 00:00:00.000000\n"
+    for (unsigned first = 0; first < 2; first++) {
+        struct gw_text out = { 0 };
+        struct gw_brief brief = { 0 };
+        struct gw_alert alerts[] = { { 1, .is_replayed = true, .events_lost = 5 }, { 3, .events_lost = 7 } };
+        for (unsigned step = 0; step < 3; step++) {
+            struct gw_alert *alert = &alerts[step == 2 ? 0 : first ^ step];
+            alert->severity = GW_SEVERITY_WARNING;
+            alert->gap_count = 1;
+            alert->advice = (struct gw_advice_text){ "A burst. Use more.", NULL, step };
+            alert->is_resolved = step == 2;
+            gw_format_brief(&out, &(struct gw_style){ GW_DETAIL_BRIEF }, &brief, GW_OUT_ALERT,
+                            &(struct gw_origin){ "h/s" }, alert);
+        }
+        assert_string_equal(gw_text_string(&out),
+                            first ? LATER "  A burst. Use more.\n" EARLIER : EARLIER "  A burst. Use more.\n" LATER);
+        gw_brief_fini(&brief);
+        free(out.at);
     }
-    assert_string_equal(gw_text_string(&out),
-                        "ALERT h/s: before attaching, 5 events lost in 1 gap, from 00:00:00.000000\n"
-                        "  A burst. Use more.\n"
-                        "ALERT h/s: 7 events lost in 1 gap, from 00:00:00.000000\n");
-    gw_brief_fini(&brief);
-    free(out.at);
 }
 
 static void long_advice_gives_up_its_diagnosis_and_then_its_lesser_cures(void **state)
