@@ -46,6 +46,13 @@ sessiond:
   #statedump_interval: 60s
   #recover: none                      # Or scheduler, or all: get lost events back from a flight recorder.
   #recover_memory: 256M
+  #auto_resize: 1G                    # After repeated loss, enlarge a session's buffers, to at most this.
+
+# Keep the raw trace around each alert.
+incidents:
+  #folder: /var/lib/gapwatch/incidents
+  #around: 3s
+  #max_size: 1G
 
 # Send gaps, alerts and totals to NATS, for "gapwatch collect". It needs a store.
 fleet:

@@ -3,7 +3,7 @@ monitor_needs = [transport_dep, fsm_dep, libyaml, libsystemd, threads]
 monitor_sources = []
 foreach folder : [
   'settings', 'process', 'records', 'format', 'model', 'stays', 'analysis', 'output', 'store', 'advice', 'answers', 'alert',
-  'notify', 'session', 'export',
+  'notify', 'session', 'incidents', 'export',
 ] + features + ['app', 'commands', 'cli']
   subdir(folder)
 endforeach

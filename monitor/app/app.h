@@ -23,6 +23,7 @@ struct gw_app {
     struct gw_alert_service *alerts;
     struct gw_dispatch *dispatch;
     struct gw_control_service *control;
+    struct gw_incidents *incidents;
     struct gw_web_service *web;
     struct gw_fleet_service *fleet;
     struct gw_config_service *config;

@@ -4,6 +4,7 @@ parts = [
   'alerts',
   'store',
   'session',
+  'incidents',
 ]
 foreach feature : ['web', 'fleet']
   parts += feature in features ? [feature] : []

@@ -95,6 +95,7 @@ const struct gw_owner gw_owners[] = {
     OWNER(gw_notify_declaration, notify),
     OWNER(gw_store_declaration, store),
     OWNER(gw_control_declaration, control),
+    OWNER(gw_incident_declaration, incidents),
     OWNER(gw_query_declaration, query),
     OWNER(gw_stats_declaration, stats),
     OWNER(gw_export_declaration, exports),

@@ -8,6 +8,7 @@
 #include "monitor/answers/why/settings.h"
 #include "monitor/export/settings.h"
 #include "monitor/fleet/settings.h"
+#include "monitor/incidents/settings.h"
 #include "monitor/notify/settings.h"
 #include "monitor/output/settings.h"
 #include "monitor/session/settings.h"
@@ -32,6 +33,7 @@ struct gw_options {
     struct gw_notify_settings notify;
     struct gw_store_settings store;
     struct gw_control_settings control;
+    struct gw_incident_settings incidents;
     struct gw_query_settings query;
     struct gw_stats_settings stats;
     struct gw_export_settings exports;
