@@ -15,7 +15,8 @@
     X(TIME_BACKWARDS, "time_backwards")     /* Its clock jumps back. */                                        \
     X(SWITCHES_ABSENT, "switches_absent")   /* sched_switch is enabled, and never occurs. */                   \
     X(PROCESSES_UNREAD, "processes_unread") /* A relay may have withheld the last events of some processes. */ \
-    X(COUNTER_NARROW, "counter_narrow")     /* It lost events, and its counter can wrap within a packet. */
+    X(COUNTER_NARROW, "counter_narrow")     /* It lost events, and its counter can wrap within a packet. */    \
+    X(EVENTS_SKIPPED, "events_skipped")     /* gapwatch fell behind, and only counted the loss of some packets. */
 
 enum gw_doubt {
 #define X(id, name) GW_DOUBT_##id,

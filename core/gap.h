@@ -11,6 +11,8 @@ enum gw_gap_cause {
     GW_GAP_DETACHED,
     GW_GAP_UNDECODABLE,
     GW_GAP_CLEARED, /* By `lttng clear`. The models are in doubt there, but it is not counted as a loss. */
+    GW_GAP_SKIPPED, /* By gapwatch, to catch up. What the tracer lost there has gaps of its own. */
+    GW_GAP_CAUSE_COUNT
 };
 
 struct gw_gap {

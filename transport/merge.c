@@ -196,6 +196,22 @@ void *gw_trace_awaited(const struct gw_trace *trace)
     return stream && !stream->has_event && !stream->queue ? stream->opts.ctx : NULL;
 }
 
+bool gw_trace_skip(struct gw_trace *trace, int64_t until_ns)
+{
+    if (trace->now_ns < trace->skip_until_ns)
+        return false;
+    trace->skip_until_ns = until_ns;
+    gw_doubts_note(&trace->stats.doubts, GW_DOUBT_EVENTS_SKIPPED);
+    for (size_t i = 0; i < trace->streams.len; i++) {
+        struct gw_stream *stream = trace->streams.at[i];
+        if (!stream->loss.started || stream->is_done)
+            continue;
+        stream->skip_until_ns = until_ns;
+        gw_loss_unread(&stream->loss, GW_GAP_SKIPPED, trace->now_ns, until_ns, stream->opts.decl->models);
+    }
+    return true;
+}
+
 void gw_trace_abandon(struct gw_trace *trace)
 {
     if (trace->holder)

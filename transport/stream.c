@@ -22,7 +22,7 @@ struct gw_stream *gw_trace_add_stream(struct gw_trace *trace, const struct gw_st
                                                 .told_packet_ns = GW_TIME_MIN,
                                                 .told_ns = GW_TIME_MIN,
                                                 .heard_ms = trace->now_ms };
-    stream->bound_ns = stream->last_event_ns = stream->awaited_ns = GW_TIME_MIN;
+    stream->bound_ns = stream->last_event_ns = stream->awaited_ns = stream->skip_until_ns = GW_TIME_MIN;
     stream->first_held_ns = GW_TIME_MAX;
     gw_closings_init(&stream->closings);
     *GW_PUSH(trace->streams) = stream;
@@ -223,6 +223,8 @@ static enum gw_step enter_packet(struct gw_stream *stream)
     uint64_t given = find_repeats(stream, &packet->info);
     if (stream->opts.on_taken)
         stream->opts.on_taken(stream->opts.ctx);
+    if (packet->info.end_ns < stream->skip_until_ns)
+        return GW_STEP_END;
     gw_cursor_open(&stream->cursor, packet, &stream->err);
     enum gw_step step = gw_cursor_header(&stream->cursor);
     for (; step == GW_STEP_EVENT && (given || stream->cursor.time_ns < stream->trace->stats.read_from_ns);

@@ -67,14 +67,15 @@ struct gw_stream {
     struct gw_place place;
     struct gw_mark last_pushed;
     bool has_place, has_reached_place;
-    bool is_resuming;   /* Its place is an earlier run's, and no packet has passed it yet. */
-    bool is_repeating;  /* The packet being accounted for is one that that run reported on. */
-    bool is_replaying;  /* The packets that it enters are before its place. */
-    uint64_t repeats;   /* Events to come in the current packet that that run has counted, or GW_EVENTS_ALL. */
-    uint64_t gaps_met;  /* Also those that it has reported. */
-    bool is_rejoining;  /* Its source has started over, and has given no new packet yet. */
-    bool is_gated;      /* What the packet being accounted for reveals goes to the gate. */
-    int64_t awaited_ns; /* The gate needs its packets up to here, however many are queued. */
+    bool is_resuming;      /* Its place is an earlier run's, and no packet has passed it yet. */
+    bool is_repeating;     /* The packet being accounted for is one that that run reported on. */
+    bool is_replaying;     /* The packets that it enters are before its place. */
+    uint64_t repeats;      /* Events to come in the current packet that that run has counted, or GW_EVENTS_ALL. */
+    uint64_t gaps_met;     /* Also those that it has reported. */
+    bool is_rejoining;     /* Its source has started over, and has given no new packet yet. */
+    bool is_gated;         /* What the packet being accounted for reveals goes to the gate. */
+    int64_t awaited_ns;    /* The gate needs its packets up to here, however many are queued. */
+    int64_t skip_until_ns; /* The events of packets that end earlier are not decoded. */
     int64_t anchors_ns[GW_LOSS_LOOKBACK + 1];
     uint64_t anchor_count;
 
@@ -139,6 +140,7 @@ struct gw_trace {
     GW_VECTOR(struct gw_stream *) streams;
     GW_VECTOR(struct gw_place) places; /* Resumed from, and not yet claimed by a stream. */
     int64_t resumed_ns;
+    int64_t skip_until_ns;  /* Of the last skip. */
     int64_t replay_from_ns; /* GW_TIME_MAX unless the sink is given an earlier run's events again. */
     uint64_t now_ms;
     size_t flush_count;         /* Of all its streams. */

@@ -16,6 +16,7 @@ struct gw_trace *gw_trace_new(const struct gw_trace_opts *opts)
         trace->opts.count_to_ns = GW_TIME_MAX;
     }
     trace->count_span_ns = (uint64_t)(trace->opts.count_to_ns - trace->opts.count_from_ns);
+    trace->skip_until_ns = GW_TIME_MIN;
     trace->now_ns = trace->resumed_ns = trace->stats.last_ns = trace->stats.unread_until_ns = GW_TIME_MIN;
     trace->stats.first_ns = trace->replay_from_ns = GW_TIME_MAX;
     trace->inheritance.begins_ns = trace->held_ns = GW_TIME_MIN;

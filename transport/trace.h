@@ -131,6 +131,10 @@ enum gw_trace_status gw_trace_run(struct gw_trace *trace, size_t budget);
 /* The context of the stream that the merge is waiting for. NULL if there is none. */
 void *gw_trace_awaited(const struct gw_trace *trace);
 
+/* Passes over the events from the merge's time up to a later one, as a gap in each stream. Loss is still accounted for.
+ * Returns false, and does nothing, while an earlier skip is not over. */
+bool gw_trace_skip(struct gw_trace *trace, int64_t until_ns);
+
 /* Ends the streams that their source has not ended, and merges all that is queued. */
 void gw_trace_abandon(struct gw_trace *trace);
 bool gw_trace_has_ended(const struct gw_trace *trace); /* It is done, and was not abandoned. */

@@ -23,7 +23,7 @@ void gw_tally_gap(struct gw_tally *tally, const struct gw_gap *gap)
 {
     struct gw_summary *summary = &tally->summary;
     summary->gaps++;
-    summary->uncounted_gaps += gap->cause != GW_GAP_DISCARDED;
+    summary->uncounted_gaps += gap->cause != GW_GAP_DISCARDED && gap->cause != GW_GAP_SKIPPED;
     if (gap->events_lost != GW_COUNT_UNKNOWN)
         summary->events_lost = gw_add_saturated(summary->events_lost, gap->events_lost);
     if (gap->packets_lost != GW_COUNT_UNKNOWN)

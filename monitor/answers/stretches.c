@@ -67,7 +67,7 @@ static bool note_gap(void *ctx, const struct gw_stored *stored)
     struct gw_span window = { gap->begin_ns, gap->end_ns };
     gw_span_widen(&window, (struct gw_span){ gap->outer_begin_ns, gap->outer_end_ns });
     if (session)
-        session->has_unread_gap |= gap->cause == GW_GAP_DETACHED || gap->cause == GW_GAP_UNDECODABLE;
+        session->has_unread_gap |= !gw_gap_is_tracers(gap) && gap->cause != GW_GAP_CLEARED;
     if (session && is_wanted(&search->query->filter, gap->cpu))
         gw_spans_add(&session->spans, window);
     return true;

@@ -2,6 +2,7 @@
 
 #include "monitor/app/part.h"
 #include "monitor/settings/config.h"
+#include "monitor/settings/values.h"
 #include "monitor/settings/yaml_file.h"
 #include "transport/live/url.h"
 
@@ -32,6 +33,12 @@ static int set_reader(void *ctx, const char *value, struct gw_error *err)
     return 0;
 }
 
+static int set_max_lag(void *ctx, const char *value, struct gw_error *err)
+{
+    struct gw_options *settings = ctx;
+    return gw_parse_ms(value, 1, &settings->lag_ms_max, err);
+}
+
 static int read_sources(void *ctx, struct gw_yaml *yaml, const yaml_node_t *node)
 {
     struct gw_options *settings = ctx;
@@ -57,6 +64,8 @@ static int read_sources(void *ctx, struct gw_yaml *yaml, const yaml_node_t *node
 static const struct gw_option table[] = {
     { "until-end", "", GW_FOR_WATCH, "exit when the sessions have ended", FIELD(until_end), "until_end" },
     { "from-now", "", GW_FOR_WATCH, "skip what the relay already has", FIELD(from_now), "from_now" },
+    { "max-lag", "TIME", GW_FOR_WATCH, "skip events when this far behind a relay and losing ground (30s)", set_max_lag,
+      "max_lag" },
     { "include", "PATTERN", GW_FOR_WATCH, "of a whole relay, take only these sessions", add_include, "include", true,
       true },
     { "exclude", "PATTERN", GW_FOR_WATCH, "of a whole relay, leave these sessions", add_exclude, "exclude", true,

@@ -23,7 +23,8 @@ struct gw_options {
     struct gw_arguments args;
     GW_VECTOR(const char *) includes, excludes;
     bool until_end, from_now, uses_babeltrace, wants_help;
-    const char *host; /* What alerts call this machine. */
+    uint64_t lag_ms_max; /* 0 for the default. */
+    const char *host;    /* What alerts call this machine. */
     char hostname[UV_MAXHOSTNAMESIZE];
 
     struct gw_selection selection;

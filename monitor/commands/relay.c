@@ -13,6 +13,7 @@
 
 #define WAITING_PERIOD_MS 100
 #define FOLLOWING_PERIOD_MS 400
+#define LAG_MS_DEFAULT 30000
 #define HELD_GRACE_MS 500      /* The relay may not have noticed yet that a viewer has left. */
 #define HELD_ALERT_MS_MAX 5000 /* How long an exit waits for its alert. */
 #define LOCKED_OUT_MS 5000     /* After a broken connection, the same with more patience. */
@@ -312,7 +313,8 @@ static void follow(struct gw_relay *relay, struct known *known)
     followed->session = gw_session_start(
         &(struct gw_session_opts){ relay->app->loop, &relay->url, &relay->state, relay->buffer, options->from_now,
                                    options->until_end, followed, on_open, on_unattached, on_caught_up, on_connection,
-                                   open_trace, close_trace, on_missed, on_process, on_end, on_close },
+                                   open_trace, close_trace, on_missed, on_process, on_end, on_close,
+                                   options->lag_ms_max ? options->lag_ms_max : LAG_MS_DEFAULT },
         &known->listed);
 }
 

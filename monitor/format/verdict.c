@@ -95,7 +95,7 @@ static void describe_loss(struct gw_text *line, const struct gw_summary *summary
     else
         gw_text_printf(line, "%s read, ", gw_words_counted(summary->events, "event").text);
     const bool is_exact = gw_summary_is_exact(summary);
-    if (!summary->gaps) {
+    if (!summary->events_lost && !summary->uncounted_gaps) {
         gw_text_put(line, is_exact ? "none lost" : "loss unknown");
         return;
     }
@@ -105,7 +105,7 @@ static void describe_loss(struct gw_text *line, const struct gw_summary *summary
                        : summary->has_window ? "up to "
                                              : "",
                        gw_words_count(summary->events_lost).text);
-        if (!summary->is_from_counters && is_exact)
+        if (!summary->is_from_counters && is_exact && !gw_doubts_have(&summary->doubts, GW_DOUBT_EVENTS_SKIPPED))
             gw_text_printf(line, " (%s)", gw_words_percent(gw_summary_lost_share(summary)).text);
         gw_text_put(line, summary->uncounted_gaps ? " and " : "");
     }
@@ -167,6 +167,7 @@ static void describe_doubt(struct gw_text *line, const struct gw_doubts *doubts,
         [GW_DOUBT_SWITCHES_ABSENT] = "sched_switch is enabled but never occurs, so threads and CPUs were not followed.",
         [GW_DOUBT_PROCESSES_UNREAD] = ("The relay may have withheld the last events of processes with buffers of their "
                                        "own. --relay-dir must name the folder that has this session."),
+        [GW_DOUBT_EVENTS_SKIPPED] = "gapwatch fell behind and skipped some events. The relay's folder has them.",
         [GW_DOUBT_COUNTER_NARROW] = "Its counter of lost events is so narrow that it may have wrapped unseen.",
     };
     if (doubt == GW_DOUBT_CPU_UNOBSERVED) {

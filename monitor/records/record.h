@@ -214,6 +214,8 @@ static inline const char *gw_device_name(enum gw_device device)
 
 static inline const char *gw_cause_name(enum gw_gap_cause cause)
 {
-    static const char *const names[] = { "discarded", "packets_missing", "detached", "undecodable", "cleared" };
+    static const char *const names[] = {
+        "discarded", "packets_missing", "detached", "undecodable", "cleared", "skipped"
+    };
     return names[cause];
 }

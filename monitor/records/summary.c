@@ -17,7 +17,7 @@ bool gw_summary_is_exact(const struct gw_summary *summary)
 {
     /* These leave the tracer's own count whole. */
     const uint32_t harmless = 1U << GW_DOUBT_NO_EVENTS | 1U << GW_DOUBT_COUNTERS_ONLY | 1U << GW_DOUBT_TIME_BACKWARDS |
-                              1U << GW_DOUBT_SWITCHES_ABSENT;
+                              1U << GW_DOUBT_SWITCHES_ABSENT | 1U << GW_DOUBT_EVENTS_SKIPPED;
     return !(gw_summary_doubts(summary).found & ~harmless) && !summary->uncounted_gaps && !summary->packets_lost;
 }
 

@@ -10,7 +10,7 @@ import time
 import unittest
 from pathlib import Path
 
-from harness import MODEL, Watch, analyze, on_cpu, scratch
+from harness import MODEL, Watch, analyze, on_cpu, paused, scratch
 from live_case import HOST, LARGE, LTTNG_MINOR, SMALL, LiveTest
 from proxy import Proxy
 from sandbox import children, finish_pool, wait_for
@@ -179,6 +179,42 @@ class Connections(LiveTest):
         watch.process.send_signal(signal.SIGCONT)
         self.assertEqual({gap["cause"] for gap in watch.finish().gaps}, {"packets_missing"})
         self.assertEqual((watch.status, watch.summary["unexplained"]), (1, 0))
+
+
+class Overload(LiveTest):
+    def begin(self):
+        self.start_daemons()
+        self.box.create_session("s", "--subbuf-size=64k --num-subbuf=2 --read-timer=5000")
+        watch = self.watch("--max-lag=500ms", "--store", scratch() / "store", self.box.url)
+        self.await_viewers(1)
+        return watch
+
+    def test_a_watch_that_loses_ground_skips_events_and_still_counts_every_loss(self):
+        watch = self.begin()
+        pool = self.box.start_pool(workers=1, bursts=10**6, jobs=3000, pause_ms=1)
+        deadline = time.monotonic() + 60
+        while "losing ground" not in watch.stderr and time.monotonic() < deadline:
+            with paused(watch.process.pid):
+                time.sleep(0.3)
+            time.sleep(0.005)
+        pool.send_signal(signal.SIGUSR1)
+        emitted = finish_pool(pool) + self.trickle()
+        self.box.destroy("s")
+        summary, stored = watch.finish().summary, analyze(self.box.traces).summary
+        self.assertEqual(stored["events"] + stored["events_lost"], emitted)
+        self.assertEqual((summary["events_lost"], summary["events_lost_exact"]), (stored["events_lost"], True))
+        self.assertLess(summary["events"], stored["events"])
+        self.assertEqual((summary["doubts"], summary["unexplained"], watch.status), (["events_skipped"], 0, 1))
+        self.assertIn("events_unread", {alert["rule"] for alert in watch.of("alert")})
+
+    def test_one_that_was_only_suspended_catches_up(self):
+        watch = self.begin()
+        emitted = self.trickle()
+        with paused(watch.process.pid):
+            emitted += self.burst()
+            time.sleep(1)
+        self.box.destroy("s")
+        self.assertEqual(watch.finish().summary["events"] + watch.summary["events_lost"], emitted)
 
 
 class Daemons(LiveTest):

@@ -61,6 +61,7 @@ struct gw_live_trace {
     bool is_level;               /* It was waiting for the tracer, at these times. */
     uint64_t level_ms;
     int64_t level_ns;
+    uint64_t noted_ms, noted_lag_ms; /* The lag, a while ago. */
     struct gw_trace *trace;
     GW_VECTOR(struct gw_pull *) pulls;
     struct gw_map pull_of_id;

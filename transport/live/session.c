@@ -295,7 +295,7 @@ static void add_feed(struct gw_session *session, const struct gw_listed_session 
     feed->source = gw_strdup(listed->source);
     feed->viewer = gw_viewer_new(&(struct gw_viewer_opts){
         listed->id, feed->source, (int64_t)listed->live_timer_us * 1000, from_now, session->opts.buffer, feed,
-        on_attached, open_trace, close_trace, on_missed, on_process });
+        on_attached, open_trace, close_trace, on_missed, on_process, session->opts.lag_ms_max });
     feed->poll.data = feed->retry.data = feed->work.data = feed;
     feed->open_handles = 3;
     uv_idle_init(loop, &feed->work);

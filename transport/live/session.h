@@ -39,6 +39,7 @@ struct gw_session_opts {
     /* One of its viewers has closed its traces and is gone. */
     void (*on_end)(void *ctx, uint64_t id, enum gw_session_end end, const struct gw_error *err);
     void (*on_close)(void *ctx); /* The last callback, whether or not it was ever open. The session is gone. */
+    uint64_t lag_ms_max;
 };
 
 struct gw_session *gw_session_start(const struct gw_session_opts *opts, const struct gw_listed_session *listed);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #define PATIENCE_MS_MIN 1500
+#define NOTES_PER_LAG 6
 #define QUIET_LISTS_MAX 25 /* A relay lists no stream while a session is being cleared. */
 #define MINOR_WITH_EAGER_STREAMS 14
 #define NO_SESSION UINT64_MAX
@@ -419,6 +420,21 @@ static uint64_t lag_of(const struct gw_live_trace *trace, uint64_t now_ms)
     return now_ms - trace->level_ms - GW_MIN(covered_ms, now_ms - trace->level_ms);
 }
 
+/* One that is far behind after a suspension or an outage gains ground again, and is left to catch up. */
+static void shed_if_hopeless(struct gw_live_trace *trace, uint64_t now_ms)
+{
+    const uint64_t lag_ms = lag_of(trace, now_ms), lag_ms_max = trace->viewer->opts.lag_ms_max;
+    if (!lag_ms_max || now_ms - trace->noted_ms < lag_ms_max / NOTES_PER_LAG)
+        return;
+    if (trace->noted_lag_ms >= lag_ms_max && lag_ms > trace->noted_lag_ms &&
+        gw_trace_skip(trace->trace, gw_add_ns(gw_trace_stats(trace->trace)->last_ns, (int64_t)lag_ms * GW_NS_PER_MS)))
+        gw_trace_notice(trace->trace,
+                        "%.1f s behind and losing ground, so those events are skipped; loss is still counted",
+                        (double)lag_ms / 1000);
+    trace->noted_ms = now_ms;
+    trace->noted_lag_ms = lag_ms;
+}
+
 uint64_t gw_viewer_poll_ms(const struct gw_viewer *viewer)
 {
     return viewer->pace.poll_ms;
@@ -460,11 +476,14 @@ void gw_viewer_poll(struct gw_viewer *viewer, uint64_t now_ms, int64_t wall_ns)
     const uint64_t patience_ms = (uint64_t)GW_MAX(3 * viewer->opts.timer_ns / GW_NS_PER_MS, PATIENCE_MS_MIN);
     for (size_t i = 0; i < viewer->traces.len; i++) {
         /* A stream is only silent if the relay says so. */
-        const struct gw_live_trace *trace = viewer->traces.at[i];
+        struct gw_live_trace *trace = viewer->traces.at[i];
         const struct gw_pull *awaited = gw_trace_awaited(trace->trace);
         gw_trace_tick(trace->trace, now_ms, awaited && awaited->is_level ? patience_ms : UINT64_MAX);
         if (is_following)
             viewer->status.lag_ms = GW_MAX(viewer->status.lag_ms, lag_of(trace, now_ms));
+        /* Once the session has ended, no more can pile up. */
+        if (is_following && !viewer->is_closed && !trace->is_read_elsewhere)
+            shed_if_hopeless(trace, now_ms);
     }
 }
 

@@ -43,6 +43,8 @@ struct gw_viewer_opts {
     /* A process has buffers of its own, on a relay that will withhold their unread rest once it exits. Returns whether
      * the caller reads that trace from the relay's folder instead. May be NULL. */
     bool (*on_process)(void *ctx, const char *path);
+    uint64_t
+        lag_ms_max; /* A trace that is further behind, and still losing ground, skips to the present. 0 for never. */
 };
 
 struct gw_viewer_status {

@@ -113,7 +113,7 @@ static bool fits(const struct gw_item *item, char letter)
 
 static int find_cause(const char *name)
 {
-    for (int cause = 0; cause <= GW_GAP_CLEARED; cause++)
+    for (int cause = 0; cause < GW_GAP_CAUSE_COUNT; cause++)
         if (strcmp(gw_cause_name((enum gw_gap_cause)cause), name) == 0)
             return cause;
     return -1;

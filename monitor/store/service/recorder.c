@@ -279,7 +279,7 @@ static void count_gap(struct gw_stored_trace *totals, const struct gw_gap *gap)
     totals->gaps++;
     totals->events_lost = gw_add_saturated(totals->events_lost, gw_known_count(gap->events_lost));
     totals->packets_lost = gw_add_saturated(totals->packets_lost, gw_known_count(gap->packets_lost));
-    totals->is_complete &= gw_gap_is_tracers(gap);
+    totals->is_complete &= gw_gap_is_tracers(gap) || gap->cause == GW_GAP_SKIPPED;
 }
 
 /* The counts of a resumed session's summary cover all its runs. */

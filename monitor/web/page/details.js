@@ -22,6 +22,7 @@ const CAUSES = {
   packets_missing: "Whole packets were overwritten or removed before they were read.",
   detached: "gapwatch was not reading at the time.",
   undecodable: "A part of the trace could not be decoded.",
+  skipped: "gapwatch was too far behind, and skipped these events to catch up.",
   cleared: "The session was cleared with lttng clear.",
 };
 

@@ -27,6 +27,7 @@ const DOUBTS = {
   processes_unread: "The relay may have withheld the end of a process's trace.",
   loss_uncounted: "Its tracer does not count lost events.",
   counter_narrow: "Its counter of lost events can wrap unseen.",
+  events_skipped: "gapwatch fell behind and skipped some events.",
   counters_only: "Only the session daemon's counters were read.",
 };
 

@@ -1,0 +1,68 @@
+"""A window of a large trace against the whole of it, and the wall time on two cores against that on one."""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import inputs
+from bench import Command, measure
+from inputs import GAPWATCH
+
+PLACES = (0.001, 0.3, 0.62, 0.999)
+
+
+def bench_windows(name: str, trace: Path, runs: int) -> None:
+    command: Command = [GAPWATCH, "analyze", "--json", "--records=summary", trace]
+    summary = json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout)
+    starts = [int(place * (summary["end_ns"] - summary["begin_ns"])) for place in PLACES]
+    whole, *windows = (
+        statistics.median(measure([*command, *options]).seconds for _ in range(runs))
+        for options in [[], *([f"--from=+{ns}ns", f"--to=+{ns + 10**6}ns"] for ns in starts)]
+    )
+    size = sum(path.stat().st_size for path in trace.iterdir()) / 1e6
+    shares = ", ".join(f"{seconds / whole:.1%}" for seconds in windows)
+    print(f"{name}, {size:.0f} MB, {whole:.2f} s: a window of 1 ms takes {shares} of that", flush=True)
+
+
+def wall_seconds(cores: Sequence[int], arguments: Command, folder: Path) -> float:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    began = time.monotonic()
+    command: Command = ["taskset", "-c", ",".join(map(str, cores)), GAPWATCH, "analyze", *arguments]
+    subprocess.run(command, stdout=subprocess.DEVNULL, cwd=folder)
+    return time.monotonic() - began
+
+
+def bench_cores(what: str, arguments: Command, runs: int) -> None:
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    with tempfile.TemporaryDirectory() as parent:
+        folder = Path(parent, "work")
+        ratios = [
+            wall_seconds(cores[:1], arguments, folder) / wall_seconds(cores, arguments, folder) for _ in range(runs)
+        ]
+    median = statistics.median(ratios)
+    print(f"{what}: {median:.2f} times as fast on two cores ({min(ratios):.2f} to {max(ratios):.2f})", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench large", description=__doc__)
+    parser.add_argument("--runs", type=int, default=5)
+    runs = parser.parse_args().runs
+    simulated = {"simulated": inputs.synthetic_trace(8, 10_000, 20_000_000)}
+    for name, trace in (inputs.kernel_traces() | simulated).items():
+        bench_windows(name, trace, runs)
+    traces = [*inputs.kernel_traces().values()] or [inputs.synthetic_trace(8, n, 4_000_000) for n in (100, 200)]
+    bench_cores("two traces", traces, runs)
+    bench_cores("two traces with a store", [*traces, "--store=store"], runs)
+    bench_cores("one trace with a store", [traces[0], "--store=store"], runs)
+
+
+if __name__ == "__main__":
+    main()
