@@ -32,6 +32,7 @@ struct breaches {
 struct watched_limit {
     struct gw_gauge gauge;
     struct breaches breaches[GW_BREACH_NONE];
+    int64_t doubted_ns; /* Up to here, gaps have had their alert. */
     bool has_matched;
 };
 
@@ -173,10 +174,18 @@ static void keep_worst(const struct watched_measure *measure, const struct gw_st
 
 static void judge(const struct watched_measure *measure, struct watched_limit *limit, const struct gw_stay *stay)
 {
+    /* Each new thread, and each sleeper that wakes, may have done anything in an old gap. That is no news. */
+    const bool is_old = stay->kind == GW_STAY_HIDDEN && stay->end_ns <= limit->doubted_ns;
+    const struct breaches *doubts = &limit->breaches[GW_BREACH_POSSIBLE];
+    if (is_old && limit->gauge.limit->figure == GW_MAXIMUM &&
+        (!doubts->words || stay->end_ns - stay->begin_ns <= doubts->worst_ns))
+        return;
     const enum gw_breach breach = gw_gauge_take(&limit->gauge, stay);
     limit->has_matched |= stay->kind != GW_STAY_HIDDEN;
     if (breach == GW_BREACH_NONE)
         return;
+    if (stay->kind == GW_STAY_HIDDEN)
+        limit->doubted_ns = GW_MAX(limit->doubted_ns, stay->end_ns);
     struct breaches *breaches = &limit->breaches[breach];
     const int64_t ns = breach == GW_BREACH_CERTAIN ? stay->least_ns : stay->end_ns - stay->begin_ns;
     breaches->count += stay->kind != GW_STAY_OPEN;
@@ -276,7 +285,7 @@ static struct watched_source *source_named(struct gw_limit_watch *watch, const c
     source->name = gw_strdup(name);
     source->limits = gw_alloc(watch->limits->all.len, sizeof *source->limits);
     for (size_t i = 0; i < watch->limits->all.len; i++)
-        source->limits[i].gauge.limit = &watch->limits->all.at[i];
+        source->limits[i] = (struct watched_limit){ { &watch->limits->all.at[i] }, .doubted_ns = GW_TIME_MIN };
     return source;
 }
 

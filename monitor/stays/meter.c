@@ -370,14 +370,49 @@ static bool is_shown(const struct gw_meter *meter, const struct gw_lane_state *s
     return piece->wait == meter->measure.wait || (meter->measure.wait == GW_WAIT_WAKEUP && state->flags & WAS_ASLEEP);
 }
 
+/* After a gap, an event that can also come inside its state is not marked as beginning a stay. */
+static bool begins_at_event(const struct gw_meter *meter, const struct gw_stay_lane *lane, const struct piece *piece)
+{
+    const struct gw_lane_state *state = &lane->state;
+    const bool is_woken = piece->wait == GW_WAIT_DOUBTED_WAKEUP && !(state->flags & WAS_KNOWN);
+    return piece->edges & GW_STAY_BEGINS || (is_woken && gw_measure_is_wait(&meter->measure)) ||
+           (piece->begin_ns == state->since_ns && is_at_rest(lane) && state->flags & STARTS_AT_EVENT);
+}
+
+static void begin_stretch(const struct gw_meter *meter, struct gw_stay_lane *lane, const struct piece *piece)
+{
+    struct gw_lane_state *state = &lane->state;
+    const bool follows_loss = state->flags & FOLLOWS_LOSS;
+    /* No interval ended at that event, to tell whether its thread was known. */
+    if (meter->measure.has_guessed_threads && follows_loss && !(state->flags & STARTS_AT_EVENT) && !piece->is_known)
+        state->flags |= STARTS_ASTRAY;
+    /* A wake-up cannot come inside the wait that follows another. */
+    if (!(piece->edges & GW_STAY_BEGINS) && follows_loss && !gw_measure_is_wait(&meter->measure))
+        state->flags |= REACHES_BACK;
+    state->head = judge_head(meter, lane, piece);
+    state->head_name = piece->name;
+    state->flags |= STARTS_AT_EVENT;
+}
+
+/* Follows the stays of the repaired timeline, for the estimate. */
+static void follow_repair(const struct gw_meter *meter, struct gw_stay_lane *lane, const struct piece *piece)
+{
+    struct gw_lane_state *state = &lane->state;
+    if (!is_at_rest(lane)) {
+        if (piece->form == state->form)
+            return;
+        state->flags |= HAS_CHANGED;
+        if (state->shown_name != GW_NONE && lost_in_stretch(meter, lane).is_any)
+            give_guess(meter, lane);
+    }
+    state->shown_ns = piece->begin_ns;
+    state->shown_name = is_shown(meter, state, piece) ? piece->name : GW_NONE;
+}
+
 static void take_piece(const struct gw_meter *meter, struct gw_stay_lane *lane, const struct piece *piece, bool is_told)
 {
     struct gw_lane_state *state = &lane->state;
-    /* The event that ended one stay began the next, even if a gap hides which state it left. */
-    const bool begins =
-        piece->edges & GW_STAY_BEGINS ||
-        (piece->wait == GW_WAIT_DOUBTED_WAKEUP && !(state->flags & WAS_KNOWN) && gw_measure_is_wait(&meter->measure)) ||
-        (piece->begin_ns == state->since_ns && is_at_rest(lane) && state->flags & STARTS_AT_EVENT);
+    const bool begins = begins_at_event(meter, lane, piece);
     const bool is_other_wait = piece->wait != GW_WAIT_UNKNOWN && piece->wait != meter->measure.wait &&
                                piece->wait != GW_WAIT_DOUBTED_WAKEUP && gw_measure_is_wait(&meter->measure);
     const bool is_outside = piece->is_known && (piece->name == GW_NONE || is_other_wait);
@@ -387,26 +422,9 @@ static void take_piece(const struct gw_meter *meter, struct gw_stay_lane *lane, 
         skip(meter, lane, piece->begin_ns);
     if ((begins || is_outside) && !is_at_rest(lane))
         end_stretch(meter, lane, begins && (!is_told || state->flags & WAS_KNOWN), true);
-    if (begins) {
-        const bool is_shown_first = !(state->flags & STARTS_AT_EVENT) && state->flags & FOLLOWS_LOSS;
-        if (meter->measure.has_guessed_threads && is_shown_first && !piece->is_known)
-            state->flags |= STARTS_ASTRAY;
-        /* A wake-up cannot come inside the wait that follows another. */
-        if (!(piece->edges & GW_STAY_BEGINS) && state->flags & FOLLOWS_LOSS && !gw_measure_is_wait(&meter->measure))
-            state->flags |= REACHES_BACK;
-        state->head = judge_head(meter, lane, piece);
-        state->head_name = piece->name;
-        state->flags |= STARTS_AT_EVENT;
-    }
-    if (is_at_rest(lane) || piece->form != state->form) {
-        if (!is_at_rest(lane)) {
-            state->flags |= HAS_CHANGED;
-            if (state->shown_name != GW_NONE && lost_in_stretch(meter, lane).is_any)
-                give_guess(meter, lane);
-        }
-        state->shown_ns = piece->begin_ns;
-        state->shown_name = is_shown(meter, state, piece) ? piece->name : GW_NONE;
-    }
+    if (begins)
+        begin_stretch(meter, lane, piece);
+    follow_repair(meter, lane, piece);
     /* An event that was recorded but changed no state can end an interval, and a hidden stay then costs one less. */
     const bool has_loops = meter->measure.is_scheduler || meter->measure.is_users;
     if (!piece->is_known)

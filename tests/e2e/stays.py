@@ -146,8 +146,9 @@ def broken_bounds(records, groups, by, slack_ns=0):
     for record in records:
         lengths = groups.get(label(record, by), [])
         for name, value in figures(lengths).items():
-            if not holds(record[name], value, slack_ns * (name != "count")) or not holds(record[name], record[name]["estimate"]):
-                yield label(record, by), name, value, record[name]
+            bounds = record[name]
+            if not holds(bounds, value, slack_ns * (name != "count")) or not holds(bounds, bounds["estimate"]):
+                yield label(record, by), name, value, bounds
         for bin in record["histogram"] if not slack_ns else []:
             if not holds(bin["count"], count := sum(bin["from_ns"] <= length < bin["to_ns"] for length in lengths)):
                 yield label(record, by), bin["from_ns"], count, bin["count"]

@@ -45,6 +45,10 @@ def last(*arguments):
     return results(*arguments)[-1][1]
 
 
+def worst_of_cyclictest():
+    return gapwatch("stats", "--json", stored(RECORDING), "--by=name", "--comm=cyclictest").of("stats")[0]["max_ns"]
+
+
 class Check(unittest.TestCase):
     def test_loss_and_the_number_of_events(self):
         self.assertEqual(results(LATE), [("loss", "pass"), ("events", "pass")])
@@ -67,7 +71,7 @@ class Check(unittest.TestCase):
                 self.assertEqual(results(stored(LATE), *limits)[2:], [("limit", "fail"), ("limit", "pass")], name)
 
     def test_what_a_gap_may_hide_cannot_be_told(self):
-        found = gapwatch("stats", "--json", stored(RECORDING), "--by=name", "--comm=cyclictest").of("stats")[0]["max_ns"]
+        found = worst_of_cyclictest()
         limits = [f"--limit=wakeup:cyclictest<{ns}ns" for ns in (found["min"], found["max"], found["max"] + 1)]
         self.assertEqual([it[1] for it in results(stored(RECORDING), *limits)[2:]], ["fail", "cannot_tell", "pass"])
         lines = gapwatch("check", stored(RECORDING), *limits).lines
@@ -118,7 +122,8 @@ class Baseline(unittest.TestCase):
         self.assertEqual(last(slow, "--baseline", usual, "--baseline", simulated(23, 130)), "pass")
 
     def test_loss_is_never_taken_for_a_slow_down(self):
-        self.assertEqual(last(stored(RECORDING), "--baseline", RECORDING, "--of=syscall", "--name=write"), "cannot_tell")
+        result = last(stored(RECORDING), "--baseline", RECORDING, "--of=syscall", "--name=write")
+        self.assertEqual(result, "cannot_tell")
 
     def test_runs_with_nothing_in_common_cannot_be_compared(self):
         self.assertEqual(last(LATE / "ust", "--baseline", simulated(1)), "cannot_tell")
@@ -132,10 +137,12 @@ class Alerts(unittest.TestCase):
 
     def test_a_late_wake_up_reaches_a_webhook_with_its_cause(self):
         receiver = Receiver(self)
-        self.watch(LATE / "kernel", "--limit=wakeup:control<5ms", "--limit=wakeup:sleeper<1s", "--webhook", receiver.url)
+        limits = ("--limit=wakeup:control<5ms", "--limit=wakeup:sleeper<1s")
+        self.watch(LATE / "kernel", *limits, "--webhook", receiver.url)
         alert = receiver.await_count(2)[0]
         self.assertEqual(receiver.statuses, ["firing", "resolved"])
-        self.assertEqual((alert["rule"], alert["severity"], alert["subject"]), ("late", "critical", "wakeup:control<5ms"))
+        self.assertEqual((alert["rule"], alert["severity"]), ("late", "critical"))
+        self.assertEqual(alert["subject"], "wakeup:control<5ms")
         self.assertRegex(alert["message"], r"control \(\d+\) took 30.75 ms.* behind hog")
         explanation = alert["explanation"]
         self.assertEqual((explanation["parts"][0]["cause"], explanation["parts"][0]["comm"]), ("thread", "hog"))
@@ -144,7 +151,7 @@ class Alerts(unittest.TestCase):
 
     def test_late_and_maybe_late_go_their_own_ways(self):
         pager, chat, config = Receiver(self), Receiver(self), scratch() / "gapwatch.yaml"
-        found = gapwatch("stats", "--json", stored(RECORDING), "--by=name", "--comm=cyclictest").of("stats")[0]["max_ns"]
+        found = worst_of_cyclictest()
         broken, doubted = (f"wakeup:cyclictest<{ns}ns" for ns in (found["min"], found["min"] + 1))
         destinations = [
             {"type": "webhook", "url": pager.url, "min_severity": "critical"},
@@ -153,7 +160,8 @@ class Alerts(unittest.TestCase):
         config.write_text(json.dumps({"limits": [broken, doubted], "alerts": {"destinations": destinations}}))
         self.watch(RECORDING, "--config", config)
         self.assertEqual({(it["rule"], it["subject"]) for it in pager.bodies}, {("late", broken)})
-        self.assertEqual({(it["rule"], it["subject"]) for it in chat.bodies}, {("maybe_late", it) for it in (broken, doubted)})
+        self.assertEqual({it["rule"] for it in chat.bodies}, {"maybe_late"})
+        self.assertEqual({it["subject"] for it in chat.bodies}, {broken, doubted})
         self.assertIn("a gap may hide", chat.bodies[0]["message"])
 
     def test_a_healthy_hour_raises_nothing(self):
@@ -196,3 +204,21 @@ class Live(AlertTest):
         self.assertEqual(total(metrics, "gapwatch_limit_duration_seconds_bucket", 'idle<1s",le="+Inf"'), 5)
         self.assertEqual(total(metrics, "gapwatch_limit_breaches_total"), 1)
         self.assertEqual(self.await_alert("late", "resolved")["id"], alert["id"])
+
+    def test_a_gap_is_told_once_however_many_threads_come_later(self):
+        self.follow("--model", MODEL, "--limit=worker:working<1us", "--limit=worker:idle<1s")
+        self.overflow()
+        finish_pool(self.box.start_pool(workers=1, bursts=1, jobs=1, pause_ms=0))
+        self.await_alert("maybe_late", "firing")
+        read, lost = "gapwatch_events_total", "gapwatch_events_lost_total"
+        self.watch.wait_for(lambda: self.metric(read) + self.metric(lost) == self.emitted + 2, "every packet")
+        counts = [self.await_jobs_of_new_threads() for _ in range(2)]
+        self.assertEqual(counts[0], counts[1])
+
+    def await_jobs_of_new_threads(self):
+        """Returns the count of stays that a gap may hide, once a job that shows by its length has been judged."""
+        name, certain = "gapwatch_limit_breaches_total", 'idle<1s",certainty="certain"'
+        before = self.metric(name, certain)
+        finish_pool(self.box.start_pool(workers=2, bursts=2, jobs=1, pause_ms=1100))
+        self.watch.wait_for(lambda: self.metric(name, certain) >= before + 2, "their pauses")
+        return self.metric(name, 'working<1us",certainty="possible"')

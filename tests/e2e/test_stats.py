@@ -75,7 +75,8 @@ class Figures(unittest.TestCase):
         for of, by in (("wakeup", "thread"), ("syscall", "name")):
             new = {it[{"thread": "tid"}.get(by, by)]: it for it in stats(stored(RECORDING), "--of", of).of("stats")}
             found = stats(old, "--of", of, "--source", "*/*").of("stats")
-            self.assertGreater(sum(it["count"]["min"] for it in found), 0.8 * sum(it["count"]["min"] for it in new.values()))
+            sure, all_sure = (sum(it["count"]["min"] for it in records) for records in (found, new.values()))
+            self.assertGreater(sure, 0.8 * all_sure)
             for record in found:
                 for name in ("count", "p50_ns", "max_ns") if record["count"]["min"] else ():
                     was, now = record[name], new[record[{"thread": "tid"}.get(by, by)]][name]
@@ -194,7 +195,8 @@ class Asking(unittest.TestCase):
         store = shutil.copy(stored(LATE), scratch())
         with sqlite3.connect(store) as database:
             database.execute(
-                "INSERT INTO digests SELECT NULL, trace_id, 0, id, 'wakeup', begin_ns, end_ns, x'ff', x'0101' FROM segments"
+                "INSERT INTO digests SELECT NULL, trace_id, 0, id, 'wakeup', begin_ns, end_ns, x'ff', x'0101'"
+                " FROM segments"
             )
         database.close()
         run = stats(store)

@@ -66,24 +66,35 @@ static bool is_settled(const struct gw_stats_group *group)
     return is_narrow;
 }
 
+enum row { ESTIMATE, LEAST, MOST };
+
+static int64_t value_in(enum row row, struct gw_range range)
+{
+    return row == ESTIMATE ? range.estimate : row == LEAST ? range.min : range.max;
+}
+
+static void add_figures(struct gw_table *table, const char *heading, enum row row, const struct gw_stats_group *group)
+{
+    const int64_t count = value_in(row, group->count);
+    gw_table_cell(table, heading);
+    gw_table_cell(table, count == GW_UNBOUNDED ? "no bound" : gw_words_count((uint64_t)count).text);
+    for (enum gw_figure figure = 0; figure < GW_FIGURE_COUNT; figure++) {
+        const int64_t ns = value_in(row, group->figures[figure]);
+        gw_table_cell(table, ns == GW_UNBOUNDED          ? "no bound"
+                             : row == ESTIMATE && !count ? "-"
+                                                         : gw_words_duration(ns).text);
+    }
+}
+
 /* Where a gap leaves the figures open, their bounds are in two more rows. */
 static void add_group(struct gw_table *table, const struct gw_stats *stats, const struct gw_stats_group *group)
 {
-    const bool has_bounds = !is_settled(group);
-    for (int row = 0; row < (has_bounds ? 3 : 1); row++) {
-        if (!row)
-            add_label(table, stats, &group->label);
-        for (int i = 0; row && i < LABEL_COLUMNS; i++)
+    add_label(table, stats, &group->label);
+    add_figures(table, is_settled(group) ? "" : "about", ESTIMATE, group);
+    for (enum row row = LEAST; row <= MOST && !is_settled(group); row++) {
+        for (int i = 0; i < LABEL_COLUMNS; i++)
             gw_table_cell(table, "");
-        gw_table_cell(table, has_bounds ? (const char *[]){ "about", "at least", "at most" }[row] : "");
-        for (int i = -1; i < GW_FIGURE_COUNT; i++) {
-            const struct gw_range range = i < 0 ? group->count : group->figures[i];
-            const int64_t value = row == 0 ? range.estimate : row == 1 ? range.min : range.max;
-            gw_table_cell(table, value == GW_UNBOUNDED                ? "no bound"
-                                 : i < 0                              ? gw_words_count((uint64_t)value).text
-                                 : row == 0 && !group->count.estimate ? "-"
-                                                                      : gw_words_duration(value).text);
-        }
+        add_figures(table, row == LEAST ? "at least" : "at most", row, group);
     }
 }
 
