@@ -21,8 +21,14 @@ enum gw_loss_pattern {
     GW_PATTERN_UNKNOWN,     /* Only a counter was seen to rise. */
     GW_PATTERN_OVERWRITTEN, /* Between two snapshots. */
     GW_PATTERN_UNMEASURED,  /* The count of what was lost is only a lower bound. */
+    GW_PATTERN_TOO_EARLY,   /* The loss has only just begun, and could turn out to be any of the first five. */
     GW_PATTERN_COUNT,
 };
+
+/* What suggests that the consumer daemon was kept from a CPU. */
+enum gw_starvation { GW_STARVED_NOT, GW_STARVED_CPUS_BUSY, GW_STARVED_WAITED };
+
+#define GW_BRISK_READ_TIMER_US 4000 /* With a slower one, a high priority does not help. */
 
 /* An event type or a program, in the packets that were sampled around the loss. */
 struct gw_busy {
@@ -53,6 +59,8 @@ struct gw_advice {
     struct gw_channel_advice channels[GW_ADVICE_CHANNELS]; /* Those that lost most, the worst first. */
     struct gw_busy events[GW_ADVICE_TOP], programs[GW_ADVICE_TOP];
     size_t channel_count, event_count, program_count;
+    enum gw_starvation starved;
+    bool has_recorder, is_for_record;
     char enable[GW_ADVICE_ENABLE_BYTES]; /* Commands, one a line, that enable the events which the models lack. */
 };
 
@@ -69,6 +77,9 @@ void gw_advice_sentence(struct gw_text *out, const struct gw_advice *advice);
 /* One shell command that makes the changes, with a newline between its steps. Adds nothing if there is none. */
 void gw_advice_recipe(struct gw_text *out, const struct gw_advice *advice);
 
+/* The same for the cure of a starved consumer. It needs root. */
+void gw_advice_priority(struct gw_text *out, const struct gw_advice *advice);
+
 /* A JSON object, as docs/advice.md describes it, or `null`. */
 void gw_advice_json(struct gw_text *out, const struct gw_advice *advice);
 
@@ -81,3 +92,6 @@ static inline uint64_t gw_advice_memory_bytes(const struct gw_channel_advice *ch
 }
 
 struct gw_words gw_advice_size(uint64_t bytes);
+
+/* Whether the channel's read timer must be shortened for a higher priority to help. */
+bool gw_advice_needs_brisk_timer(const struct gw_channel_advice *channel);

@@ -8,6 +8,8 @@
 #define USUAL_PERIOD_NS (10 * GW_NS_PER_S)
 #define SAMPLED_BYTES_FREE (UINT64_C(128) << 10)
 #define SAMPLED_ONE_IN 256 /* Beyond those, of the bytes that have come. */
+#define IDLE_ONE_IN 20     /* A CPU with less idle time than that has none to spare. */
+#define EVIDENCE_NS_MIN (5 * GW_NS_PER_MS)
 #define EVENT_BYTES_ASSUMED 32
 #define COUNTED_EVENTS_MAX 200000 /* A guess must not cost much memory. */
 
@@ -96,10 +98,36 @@ static void note_time(struct gw_source_adviser *adviser, const struct gw_gap *ga
     if (gap->begin_ns - adviser->last_loss_ns > INCIDENT_QUIET_NS) {
         for (size_t i = 0; i < adviser->channels.len; i++) {
             adviser->channels.at[i].overflow[GW_SPAN_INCIDENT] = (struct gw_overflow){ 0 };
+            adviser->channels.at[i].told = GW_PATTERN_NONE;
             gw_census_fini(&adviser->channels.at[i].census[GW_SPAN_INCIDENT]);
         }
+        adviser->in_loss[GW_SPAN_INCIDENT] = (struct gw_consumers){ 0 };
     }
     adviser->last_loss_ns = GW_MAX(adviser->last_loss_ns, gap->end_ns);
+    adviser->has_lost_since |= !gap->replayed;
+}
+
+void gw_adviser_note_time(struct gw_source_adviser *adviser, const struct gw_trace *trace)
+{
+    for (size_t i = 0; i < gw_trace_stream_count(trace); i++)
+        adviser->now_ns = GW_MAX(adviser->now_ns, gw_trace_stream_status(trace, i)->heard_ns);
+}
+
+void gw_adviser_note_resize(struct gw_source_adviser *adviser)
+{
+    adviser->last_loss_ns = 0;
+}
+
+void gw_adviser_consumers(struct gw_source_adviser *adviser, const struct gw_consumers *consumers)
+{
+    const struct gw_consumers *before = &adviser->consumers;
+    const bool are_same = consumers->ran_ns >= before->ran_ns && consumers->waited_ns >= before->waited_ns;
+    for (size_t span = 0; adviser->has_lost_since && are_same && span < GW_SPAN_COUNT; span++) {
+        adviser->in_loss[span].ran_ns += consumers->ran_ns - before->ran_ns;
+        adviser->in_loss[span].waited_ns += consumers->waited_ns - before->waited_ns;
+    }
+    adviser->consumers = *consumers;
+    adviser->has_lost_since = false;
 }
 
 static struct gw_buffer_settings settings_of(const struct gw_source_adviser *adviser,
@@ -196,24 +224,48 @@ static void choose_event_to_disable(struct gw_channel_advice *advice, const stru
     }
 }
 
-static uint64_t events_lost(const struct gw_overflow *overflow)
+/* A consumer that is paced by a timer, or held up by its way out, gains nothing from a CPU. */
+static enum gw_starvation find_starvation(const struct gw_source_adviser *adviser, enum gw_advice_span span,
+                                          const struct gw_lossy_channel *channel, enum gw_loss_pattern pattern,
+                                          bool is_local)
 {
-    uint64_t sum = 0;
-    for (size_t i = 0; i < GW_PATTERN_COUNT; i++)
-        sum = gw_add_saturated(sum, overflow->events_of[i]);
-    return sum;
+    const struct gw_census *census = &channel->census[span];
+    /* A wait explains a loss only if it is a good part of the time that was lost. */
+    const int64_t least_ns = GW_MAX(channel->overflow[span].lost_ns / GW_MAX(channel->buffers, 1) / 4, EVIDENCE_NS_MIN);
+    const struct gw_consumers *in_loss = &adviser->in_loss[span];
+    if ((pattern != GW_PATTERN_BURST && pattern != GW_PATTERN_STEADY && pattern != GW_PATTERN_OVERLOAD) ||
+        (is_local && adviser->consumers.ran_ns && !adviser->consumers.can_be_raised))
+        return GW_STARVED_NOT;
+    if (is_local && in_loss->ran_ns)
+        return in_loss->waited_ns >= GW_MAX(in_loss->ran_ns, (uint64_t)least_ns) ? GW_STARVED_WAITED : GW_STARVED_NOT;
+    const bool is_busy =
+        census->scheduled_ns >= EVIDENCE_NS_MIN && census->idle_ns < census->scheduled_ns / IDLE_ONE_IN;
+    return is_busy ? GW_STARVED_CPUS_BUSY : GW_STARVED_NOT;
+}
+
+/* On disk the verdict is a moment away, so there only a loss that is heavy from its start waits for its name. */
+static enum gw_loss_pattern diagnose(const struct gw_source_adviser *adviser, struct gw_lossy_channel *channel,
+                                     enum gw_advice_span span)
+{
+    const struct gw_overflow *overflow = &channel->overflow[span];
+    const bool is_heavy = overflow->backlog_bytes >= 2 * overflow->subbuf_bytes * overflow->subbuf_count;
+    const bool can_wait = !adviser->is_over && (adviser->is_live || is_heavy);
+    const enum gw_loss_pattern pattern =
+        gw_overflow_diagnose(overflow, channel->told, can_wait ? adviser->now_ns : GW_TIME_MAX);
+    channel->told = span == GW_SPAN_INCIDENT ? pattern : channel->told;
+    return pattern;
 }
 
 static size_t rank(const struct gw_source_adviser *adviser, enum gw_advice_span span,
-                   const struct gw_lossy_channel *worst[GW_ADVICE_CHANNELS + 1])
+                   struct gw_lossy_channel *worst[GW_ADVICE_CHANNELS + 1])
 {
     size_t found = 0;
     for (size_t i = 0; i < adviser->channels.len; i++) {
-        const uint64_t lost = events_lost(&adviser->channels.at[i].overflow[span]);
+        const uint64_t lost = gw_overflow_events(&adviser->channels.at[i].overflow[span]);
         if (!lost)
             continue;
         size_t at = found;
-        for (; at && events_lost(&worst[at - 1]->overflow[span]) < lost; at--)
+        for (; at && gw_overflow_events(&worst[at - 1]->overflow[span]) < lost; at--)
             worst[at] = worst[at - 1];
         worst[at] = &adviser->channels.at[i];
         found += found < GW_ADVICE_CHANNELS;
@@ -221,10 +273,10 @@ static size_t rank(const struct gw_source_adviser *adviser, enum gw_advice_span 
     return found;
 }
 
-void gw_adviser_advise(const struct gw_source_adviser *adviser, enum gw_advice_span span,
+void gw_adviser_advise(struct gw_source_adviser *adviser, enum gw_advice_span span,
                        const struct gw_local_session *local, struct gw_advice *advice)
 {
-    const struct gw_lossy_channel *worst[GW_ADVICE_CHANNELS + 1];
+    struct gw_lossy_channel *worst[GW_ADVICE_CHANNELS + 1];
     const size_t count = rank(adviser, span, worst);
     *advice = (struct gw_advice){ .channel_count = count };
     for (size_t i = 0; i < count; i++) {
@@ -234,15 +286,16 @@ void gw_adviser_advise(const struct gw_source_adviser *adviser, enum gw_advice_s
                                                .buffers = worst[i]->buffers,
                                                .present = settings_of(adviser, local, known) };
         memcpy(channel->name, worst[i]->name, sizeof channel->name);
-        if (adviser->is_count_short)
-            channel->pattern = GW_PATTERN_UNMEASURED;
-        else
+        channel->pattern = adviser->is_count_short ? GW_PATTERN_UNMEASURED : diagnose(adviser, worst[i], span);
+        if (!adviser->is_count_short)
             gw_overflow_advise(&worst[i]->overflow[span], channel);
         if (channel->pattern == GW_PATTERN_OVERLOAD || channel->pattern == GW_PATTERN_STEADY)
             choose_event_to_disable(channel, &worst[i]->census[span],
                                     channel->pattern == GW_PATTERN_OVERLOAD ? known : NULL);
     }
     const struct gw_census *census = count ? &worst[0]->census[span] : &adviser->usual;
+    advice->starved =
+        count ? find_starvation(adviser, span, worst[0], advice->channels[0].pattern, local) : GW_STARVED_NOT;
     advice->event_count = gw_census_top(census, &census->events, advice->events);
     advice->program_count = gw_census_top(census, &census->programs, advice->programs);
 }

@@ -4,6 +4,7 @@
 #include "monitor/advice/census.h"
 #include "monitor/advice/flow.h"
 #include "monitor/analysis/source.h"
+#include "transport/control/consumers.h"
 #include "transport/control/survey.h"
 
 #define GW_ADVISER_CHANNELS_MAX 64
@@ -16,15 +17,19 @@ struct gw_lossy_channel {
     uint32_t buffers;
     struct gw_overflow overflow[GW_SPAN_COUNT];
     struct gw_census census[GW_SPAN_COUNT];
+    enum gw_loss_pattern told; /* Of the incident. */
 };
 
 /* A zeroed one has seen nothing. */
 struct gw_source_adviser {
     GW_VECTOR(struct gw_lossy_channel) channels;
-    uint64_t live_timer_us; /* These two are for its owner to set. */
-    bool was_just_silent;
+    uint64_t live_timer_us; /* These four are for its owner to set. */
+    bool was_just_silent, is_live, is_over;
     bool is_count_short; /* A buffer was still overflowing when its stream ended. */
-    int64_t last_loss_ns;
+    int64_t last_loss_ns, now_ns;
+    /* The local consumer daemons: as they were last seen, and what they have done across each loss. */
+    struct gw_consumers consumers, in_loss[GW_SPAN_COUNT];
+    bool has_lost_since; /* They were last seen. */
     uint64_t bytes_seen, bytes_sampled;
     struct gw_census usual; /* Of a recent packet or two, with or without loss. */
     int64_t usual_ns;
@@ -57,6 +62,10 @@ void gw_adviser_sample(struct gw_source_adviser *adviser, struct gw_trace_advise
 /* Learns whether the trace's count of lost events is fit to size a buffer by. */
 void gw_adviser_note_doubts(struct gw_source_adviser *adviser, const struct gw_follower *follower);
 
+void gw_adviser_note_time(struct gw_source_adviser *adviser, const struct gw_trace *trace);
+void gw_adviser_note_resize(struct gw_source_adviser *adviser); /* Any further loss is a new incident. */
+void gw_adviser_consumers(struct gw_source_adviser *adviser, const struct gw_consumers *consumers);
+
 /* A rise of one of the daemon's counters, where no packet is read. */
 void gw_adviser_counted(struct gw_source_adviser *adviser, const struct gw_local_channel *known,
                         const struct gw_gap *gap);
@@ -65,7 +74,7 @@ void gw_adviser_counted(struct gw_source_adviser *adviser, const struct gw_local
 void gw_adviser_gaps(struct gw_source_adviser *adviser, struct gw_trace_adviser *trace,
                      const struct gw_follower *follower, const struct gw_gap *gaps, size_t count,
                      const struct gw_local_session *local);
-void gw_adviser_advise(const struct gw_source_adviser *adviser, enum gw_advice_span span,
+void gw_adviser_advise(struct gw_source_adviser *adviser, enum gw_advice_span span,
                        const struct gw_local_session *local, struct gw_advice *advice);
 
 /* Adds the commands that would enable what the trace's models lack, unless they are there already. */

@@ -20,6 +20,7 @@ struct gw_sampled_channel {
 struct actor {
     char name[PROGRAM_BYTES];
     uint64_t events, bytes;
+    int64_t switch_ns; /* The last, or 0. */
 };
 
 static void count(struct gw_names *names, const char *name, uint64_t events, uint64_t bytes)
@@ -121,6 +122,17 @@ static void attribute(struct gw_census *census, struct actor *actor, uint32_t bo
         become(census, actor, slots[SLOT_NEXT_COMM].text, gw_value_text_len(&slots[SLOT_NEXT_COMM]));
 }
 
+static void note_switch(struct gw_census *census, struct actor *actor, const struct gw_value *prev_comm,
+                        int64_t time_ns)
+{
+    static const char idle[] = "swapper";
+    const int64_t ns = actor->switch_ns ? GW_MAX(time_ns - actor->switch_ns, 0) : 0;
+    census->scheduled_ns = gw_add_ns(census->scheduled_ns, ns);
+    if (prev_comm->len >= sizeof idle - 1 && memcmp(prev_comm->text, idle, sizeof idle - 1) == 0)
+        census->idle_ns = gw_add_ns(census->idle_ns, ns);
+    actor->switch_ns = time_ns;
+}
+
 void gw_census_take(struct gw_census *census, struct gw_sampler *sampler, const struct gw_decoder *decoder,
                     const struct gw_packet *packet)
 {
@@ -152,6 +164,8 @@ void gw_census_take(struct gw_census *census, struct gw_sampler *sampler, const 
         from_bits = cursor.reader.at_bits;
         count(&census->events, schema->events.at[index].name, 1, bytes);
         attribute(census, &actor, code->handler, slots, bytes);
+        if (code->handler >> SLOT_PREV_COMM & 1)
+            note_switch(census, &actor, &slots[SLOT_PREV_COMM], cursor.time_ns);
         census->event_count++;
         census->bytes += bytes;
     }
@@ -171,6 +185,8 @@ void gw_census_add(struct gw_census *sum, const struct gw_census *more)
     add_names(&sum->programs, &more->programs);
     sum->event_count += more->event_count;
     sum->bytes += more->bytes;
+    sum->scheduled_ns = gw_add_ns(sum->scheduled_ns, more->scheduled_ns);
+    sum->idle_ns = gw_add_ns(sum->idle_ns, more->idle_ns);
 }
 
 size_t gw_census_top(const struct gw_census *census, const struct gw_names *names, struct gw_busy top[GW_ADVICE_TOP])

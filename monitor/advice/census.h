@@ -15,6 +15,7 @@ struct gw_names {
 struct gw_census {
     struct gw_names events, programs;
     uint64_t event_count, bytes;
+    int64_t scheduled_ns, idle_ns; /* The time between switches, and the idle task's part of it. */
 };
 
 /* Programs that read what names a program, for one trace. A zeroed one has none yet. */

@@ -171,6 +171,11 @@ struct gw_overflow gw_flow_loss(struct gw_flow *flow, const struct gw_flow_loss 
         }
     }
     found.events_of[pattern] = loss->events;
+    found.losses = 1;
+    found.events_kept = (uint64_t)((double)(flow->run_bytes + flow->last[0].bytes) / fmax(loss->event_bytes, 1));
+    found.begin_ns = loss->begin_ns;
+    found.end_ns = loss->end_ns;
+    found.lost_ns = loss->end_ns - loss->begin_ns;
     flow->has_lost = flow->is_latest_lossy = true;
     flow->was_idle = false;
     flow->loss_end_ns = loss->end_ns;
@@ -182,6 +187,13 @@ void gw_overflow_add(struct gw_overflow *sum, const struct gw_overflow *more)
 {
     for (size_t i = 0; i < GW_PATTERN_COUNT; i++)
         sum->events_of[i] = gw_add_saturated(sum->events_of[i], more->events_of[i]);
+    if (more->losses) {
+        sum->events_kept = sum->losses ? gw_add_saturated(sum->events_kept, more->events_kept) : 0;
+        sum->begin_ns = sum->losses ? GW_MIN(sum->begin_ns, more->begin_ns) : more->begin_ns;
+        sum->end_ns = sum->losses ? GW_MAX(sum->end_ns, more->end_ns) : more->end_ns;
+        sum->lost_ns = gw_add_ns(sum->lost_ns, more->lost_ns);
+        sum->losses += more->losses;
+    }
     sum->backlog_bytes = GW_MAX(sum->backlog_bytes, more->backlog_bytes);
     sum->subbuf_bytes = GW_MAX(sum->subbuf_bytes, more->subbuf_bytes);
     sum->subbuf_count = more->subbuf_count ? more->subbuf_count : sum->subbuf_count;

@@ -53,6 +53,8 @@ struct gw_flow_loss {
 /* Losses of one channel, taken together. A zeroed one has none. */
 struct gw_overflow {
     uint64_t events_of[GW_PATTERN_COUNT];
+    uint64_t losses, events_kept;      /* The latter between the first loss and the last. An estimate. */
+    int64_t begin_ns, end_ns, lost_ns; /* The last adds up the longest window of each. */
     uint64_t backlog_bytes;
     uint64_t subbuf_bytes, subbuf_count; /* As far as the packets show them. */
     int64_t stall_ns;
@@ -63,7 +65,13 @@ void gw_flow_packet(struct gw_flow *flow, const struct gw_flow_packet *packet);
 struct gw_overflow gw_flow_loss(struct gw_flow *flow, const struct gw_flow_loss *loss);
 void gw_overflow_add(struct gw_overflow *sum, const struct gw_overflow *more);
 
-/* Fills in the pattern and the advised settings, given the rest of the channel's advice. */
+uint64_t gw_overflow_events(const struct gw_overflow *overflow);
+
+/* The cause of an incident as of a time. `told` is what it was called last, and stays unless the facts have changed. */
+enum gw_loss_pattern gw_overflow_diagnose(const struct gw_overflow *overflow, enum gw_loss_pattern told,
+                                          int64_t now_ns);
+
+/* Fills in the advised settings, given the rest of the channel's advice, and the pattern unless it is set. */
 void gw_overflow_advise(const struct gw_overflow *overflow, struct gw_channel_advice *channel);
 
 #define GW_PAGE_BYTES 4096

@@ -1,8 +1,4 @@
-/* LTTng cannot resize a channel of a session that has been started. The recipe saves the session, edits the saved form
- * and loads it, which keeps its events, filters, contexts, trackers and destination. */
 #include "monitor/advice/recipe.h"
-
-#include "monitor/advice/flow.h"
 
 #include <inttypes.h>
 
@@ -48,39 +44,31 @@ static void add_disabling(struct gw_text *out, size_t start, const char *session
     gw_shell_word(out, channel->disable);
 }
 
-static void add_edit(struct gw_text *out, const char *element, uint64_t value)
+static void add_setting(struct gw_text *out, const char *option, uint64_t value)
 {
     if (value)
-        gw_text_printf(out, "/%s/s/>[0-9]*</>%" PRIu64 "</;", element, value);
+        gw_text_printf(out, " --%s=%" PRIu64, option, value);
 }
 
-/* For a power of two whose present value a trace does not tell. */
-static void add_raise(struct gw_text *out, const char *element, uint64_t least, uint64_t value)
+void gw_shell_settings(struct gw_text *out, const struct gw_buffer_settings *settings)
 {
-    gw_text_printf(out, "/%s/s/>(%" PRIu64, element, least);
-    for (uint64_t lower = 2 * least; lower < value; lower *= 2)
-        gw_text_printf(out, "|%" PRIu64, lower);
-    gw_text_printf(out, ")</>%" PRIu64 "</;", value);
+    const bool in_mib = settings->subbuf_bytes >= 1 << 20;
+    add_setting(out, "subbuf-size", settings->subbuf_bytes >> (in_mib ? 20 : 10));
+    gw_text_put(out, !settings->subbuf_bytes ? "" : in_mib ? "M" : "k");
+    add_setting(out, "num-subbuf", settings->subbuf_count);
+    add_setting(out, "read-timer", settings->read_timer_us);
+    add_setting(out, "live", settings->live_timer_us);
 }
 
-static void add_channel_edits(struct gw_text *out, const struct gw_channel_advice *channel)
+static void add_resize(struct gw_text *out, size_t start, const char *session, const char *channel,
+                       const struct gw_buffer_settings *settings)
 {
-    const struct gw_buffer_settings *advised = &channel->advised;
-    gw_text_printf(out, " -e '/<type>%s</,/<.domain>/{/<name>", channel->is_kernel ? "KERNEL" : "UST");
-    /* Any other character may be special to the shell, to sed or to XML. */
-    for (const char *at = channel->name; *at; at++)
-        gw_text_add(out, strchr(PLAIN, *at) ? at : ".*", strchr(PLAIN, *at) ? 1 : 2);
-    gw_text_put(out, "</,/<.channel>/{");
-    if (channel->present.subbuf_bytes || channel->pattern != GW_PATTERN_LIVE_TIMER)
-        add_edit(out, "subbuffer_size", advised->subbuf_bytes);
-    else
-        add_raise(out, "subbuffer_size", GW_PAGE_BYTES, advised->subbuf_bytes);
-    if (channel->present.subbuf_count)
-        add_edit(out, "subbuffer_count", advised->subbuf_count);
-    else
-        add_raise(out, "subbuffer_count", 1, advised->subbuf_count);
-    add_edit(out, "read_timer", advised->read_timer_us);
-    gw_text_put(out, "};}'");
+    if (!gw_shell_can_name(session) || !gw_shell_can_name(channel))
+        return;
+    add_step(out, start, "gapwatch resize", session);
+    gw_text_put(out, " --channel=");
+    gw_shell_word(out, channel);
+    gw_shell_settings(out, settings);
 }
 
 void gw_advice_recipe(struct gw_text *out, const struct gw_advice *advice)
@@ -89,28 +77,22 @@ void gw_advice_recipe(struct gw_text *out, const struct gw_advice *advice)
         return;
     const size_t start = out->len;
     const struct gw_channel_advice *channel, *end = advice->channels + advice->channel_count;
-    bool resizes = false;
-    uint64_t live_timer_us = 0;
-    for (channel = advice->channels; channel < end; channel++) {
-        resizes |= channel->advised.subbuf_bytes != 0;
-        live_timer_us = GW_MAX(live_timer_us, channel->advised.live_timer_us);
+    for (channel = advice->channels; channel < end; channel++)
         if (channel->can_disable && gw_shell_can_name(channel->disable) && gw_shell_can_name(channel->name))
             add_disabling(out, start, advice->session, channel);
-    }
-    if (!resizes)
-        return;
-    add_step(out, start, "d=$(mktemp -d) && lttng save -o \"$d\"", advice->session);
-    gw_text_put(out, " &&\nsed -E -i");
     for (channel = advice->channels; channel < end; channel++)
         if (channel->advised.subbuf_bytes)
-            add_channel_edits(out, channel);
-    if (live_timer_us) {
-        gw_text_put(out, " -e '");
-        add_edit(out, "live_timer", live_timer_us);
-        gw_text_put(out, "'");
-    }
-    gw_text_put(out, " \"$d\"/*.lttng");
-    add_step(out, start, "lttng destroy", advice->session);
-    /* Given the folder, LTTng 2.13 passes over a session with a name of one letter, and reports success. */
-    gw_text_put(out, " && lttng load -i \"$d\"/*.lttng && rm -r \"$d\"");
+            add_resize(out, start, advice->session, channel->name, &channel->advised);
+}
+
+void gw_advice_priority(struct gw_text *out, const struct gw_advice *advice)
+{
+    if (!gw_advice_has_loss(advice) || !advice->starved)
+        return;
+    const size_t start = out->len;
+    /* A nice value belongs to one thread. */
+    gw_text_put(out, "sudo renice -n -20 -p $(ps -L -o tid= -C lttng-consumerd,lttng-relayd)");
+    if (gw_advice_needs_brisk_timer(advice->channels))
+        add_resize(out, start, advice->session, advice->channels[0].name,
+                   &(struct gw_buffer_settings){ .read_timer_us = GW_BRISK_READ_TIMER_US });
 }

@@ -11,6 +11,9 @@
 #define MARGIN 2.0
 #define MARGIN_WITH_HALF_THE_TIMER 1.3
 #define READ_TIMER_US_MIN 10000
+#define YOUNG_NS (3 * GW_NS_PER_S) /* It takes half of this to tell a loss that lasts from a burst. */
+#define HEAVY_LOSSES 6
+#define OUTWEIGHED 4
 
 static enum gw_loss_pattern main_pattern(const struct gw_overflow *overflow)
 {
@@ -26,10 +29,46 @@ static enum gw_loss_pattern main_pattern(const struct gw_overflow *overflow)
     return worst;
 }
 
+uint64_t gw_overflow_events(const struct gw_overflow *overflow)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < GW_PATTERN_COUNT; i++)
+        sum = gw_add_saturated(sum, overflow->events_of[i]);
+    return sum;
+}
+
+static bool is_overflow(enum gw_loss_pattern pattern)
+{
+    return pattern >= GW_PATTERN_BURST && pattern <= GW_PATTERN_OVERLOAD;
+}
+
+enum gw_loss_pattern gw_overflow_diagnose(const struct gw_overflow *overflow, enum gw_loss_pattern told, int64_t now_ns)
+{
+    enum gw_loss_pattern pattern = main_pattern(overflow);
+    if (!is_overflow(pattern))
+        return pattern;
+    if (now_ns - overflow->begin_ns < YOUNG_NS)
+        return GW_PATTERN_TOO_EARLY;
+    /* However the program paces itself, what goes on losing most of its events is no burst. */
+    if (pattern == GW_PATTERN_BURST && overflow->losses >= HEAVY_LOSSES &&
+        overflow->end_ns - overflow->begin_ns >= YOUNG_NS / 2 && gw_overflow_events(overflow) >= overflow->events_kept)
+        pattern = GW_PATTERN_STEADY;
+    const uint64_t for_told = gw_add_saturated(overflow->events_of[told],
+                                               told == GW_PATTERN_STEADY ? overflow->events_of[GW_PATTERN_BURST] : 0);
+    const bool stands =
+        is_overflow(told) && told != GW_PATTERN_BURST && overflow->events_of[pattern] / OUTWEIGHED <= for_told;
+    return stands ? told : pattern;
+}
+
 static uint64_t read_timer_us(const struct gw_channel_advice *channel)
 {
     const bool is_known = channel->present.subbuf_count != 0;
     return is_known || !channel->is_kernel ? channel->present.read_timer_us : GW_KERNEL_READ_TIMER_US;
+}
+
+bool gw_advice_needs_brisk_timer(const struct gw_channel_advice *channel)
+{
+    return read_timer_us(channel) > GW_BRISK_READ_TIMER_US;
 }
 
 /* Each tick of the live timer takes a sub-buffer, so there must be enough for the longest wait. */
@@ -56,7 +95,7 @@ static uint64_t count_for_live_timer(const struct gw_overflow *overflow, struct 
 void gw_overflow_advise(const struct gw_overflow *overflow, struct gw_channel_advice *channel)
 {
     struct gw_buffer_settings *advised = &channel->advised;
-    channel->pattern = main_pattern(overflow);
+    channel->pattern = channel->pattern ? channel->pattern : main_pattern(overflow);
     channel->stall_ns = overflow->stall_ns;
     if (channel->pattern == GW_PATTERN_STALL || channel->pattern == GW_PATTERN_REMOVED ||
         channel->pattern == GW_PATTERN_OVERWRITTEN)

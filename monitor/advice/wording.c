@@ -1,14 +1,13 @@
 /* Advice in words, and in JSON. */
-#include "monitor/advice/advice.h"
-#include "monitor/format/words.h"
+#include "monitor/advice/recipe.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-static const char *const pattern_names[] = { "none",       "burst",       "steady",    "read_timer",
-                                             "live_timer", "overload",    "stall",     "packets_removed",
-                                             "unknown",    "overwritten", "unmeasured" };
+static const char *const pattern_names[] = { "none",       "burst",       "steady",     "read_timer",
+                                             "live_timer", "overload",    "stall",      "packets_removed",
+                                             "unknown",    "overwritten", "unmeasured", "unknown" };
 
 struct gw_words gw_advice_size(uint64_t bytes)
 {
@@ -24,12 +23,13 @@ struct gw_words gw_advice_size(uint64_t bytes)
 
 static void add_cause(struct gw_text *out, const struct gw_channel_advice *channel)
 {
-    const struct gw_words backlog = gw_advice_size(channel->backlog_bytes), stall = gw_words_duration(channel->stall_ns);
+    const struct gw_words backlog = gw_advice_size(channel->backlog_bytes),
+                          stall = gw_words_duration(channel->stall_ns);
     switch (channel->pattern) {
     case GW_PATTERN_STEADY:
         gw_text_printf(out,
-                       "A steady overload of too small a buffer: channel %s fills again as soon as it is emptied, and "
-                       "one buffer needed about %s.",
+                       "A steady overload of too small a buffer: channel %s overflows again and again, and one buffer "
+                       "needed about %s.",
                        channel->name, backlog.text);
         break;
     case GW_PATTERN_READ_TIMER:
@@ -77,12 +77,27 @@ static void add_cause(struct gw_text *out, const struct gw_channel_advice *chann
                        "its trace does.",
                        channel->name);
         break;
+    case GW_PATTERN_TOO_EARLY:
+        gw_text_printf(out, "Channel %s has begun to overflow, and so far one buffer needed about %s.", channel->name,
+                       backlog.text);
+        break;
     default:
         gw_text_printf(out, "A burst overflowed channel %s: one buffer needed about %s.", channel->name, backlog.text);
     }
 }
 
-static void add_cure(struct gw_text *out, const struct gw_channel_advice *channel)
+static void add_cheapest_cure(struct gw_text *out, const struct gw_advice *advice)
+{
+    gw_text_printf(out, " %s, so first give %s, and any relay, nice -20",
+                   advice->starved == GW_STARVED_WAITED ? "The consumer daemon waited for a CPU longer than it ran"
+                                                        : "The CPU had no idle time",
+                   advice->starved == GW_STARVED_WAITED ? "it" : "the consumer daemon");
+    if (gw_advice_needs_brisk_timer(advice->channels))
+        gw_text_printf(out, ", with --read-timer=%d", GW_BRISK_READ_TIMER_US);
+    gw_text_put(out, ".");
+}
+
+static void add_cure(struct gw_text *out, const struct gw_channel_advice *channel, bool is_second)
 {
     const struct gw_buffer_settings *advised = &channel->advised;
     const bool is_overload = channel->pattern == GW_PATTERN_OVERLOAD;
@@ -92,20 +107,34 @@ static void add_cure(struct gw_text *out, const struct gw_channel_advice *channe
             channel->disable[0] ? channel->disable : "the busiest events");
     if (!advised->subbuf_bytes)
         return;
-    gw_text_put(out, !is_overload             ? " Use"
+    gw_text_put(out, !is_overload             ? is_second ? " Failing that, use" : " Use"
                      : channel->backlog_bytes ? " To outlast one no longer than this, use"
                                               : " Larger sub-buffers leave faster, so also use");
-    const bool in_mib = advised->subbuf_bytes >= 1 << 20;
-    gw_text_printf(out, " --subbuf-size=%" PRIu64 "%c --num-subbuf=%" PRIu64,
-                   advised->subbuf_bytes >> (in_mib ? 20 : 10), in_mib ? 'M' : 'k', advised->subbuf_count);
-    if (advised->read_timer_us)
-        gw_text_printf(out, " --read-timer=%" PRIu64, advised->read_timer_us);
-    if (advised->live_timer_us)
-        gw_text_printf(out, " and --live=%" PRIu64, advised->live_timer_us);
+    gw_shell_settings(out, advised);
     gw_text_printf(out, " (%s of memory for %s).", gw_advice_size(gw_advice_memory_bytes(channel)).text,
                    gw_words_counted(channel->buffers, "CPU").text);
     if (channel->pattern == GW_PATTERN_STEADY && channel->disable[0])
         gw_text_printf(out, " If the loss goes on, disable or filter %s.", channel->disable);
+}
+
+static void add_channel(struct gw_text *out, const struct gw_advice *advice, size_t index)
+{
+    const bool is_starved = advice->starved && !index;
+    add_cause(out, &advice->channels[index]);
+    if (is_starved)
+        add_cheapest_cure(out, advice);
+    add_cure(out, &advice->channels[index], is_starved);
+}
+
+/* A flight recorder is read through the consumer daemon too, so it is of no use in a stall. */
+static void add_recovery(struct gw_text *out, const struct gw_advice *advice, const char *before)
+{
+    const enum gw_loss_pattern pattern = advice->channels[0].pattern;
+    if (advice->has_recorder || pattern == GW_PATTERN_STALL || pattern == GW_PATTERN_OVERWRITTEN)
+        return;
+    gw_text_printf(out, "%sTo get lost events back next time, %s with --recover %s.", before,
+                   advice->is_for_record ? "record" : "watch",
+                   advice->channels[0].is_kernel ? "scheduler, or --recover all" : "all");
 }
 
 static void add_busy(struct gw_text *out, const char *label, const struct gw_busy *busy, size_t count)
@@ -127,21 +156,13 @@ void gw_advice_sentence(struct gw_text *out, const struct gw_advice *advice)
         return;
     for (size_t i = 0; i < advice->channel_count; i++) {
         gw_text_put(out, i ? " " : "");
-        add_cause(out, &advice->channels[i]);
-        add_cure(out, &advice->channels[i]);
+        add_channel(out, advice, i);
     }
     if (advice->event_count) {
         gw_text_put(out, " ");
         add_busiest(out, advice);
     }
-}
-
-static bool interrupts(const struct gw_advice *advice)
-{
-    for (size_t i = 0; i < advice->channel_count; i++)
-        if (advice->channels[i].advised.subbuf_bytes)
-            return true;
-    return false;
+    add_recovery(out, advice, " ");
 }
 
 static void add_commands(struct gw_text *out, const char *heading, const char *commands)
@@ -169,19 +190,23 @@ void gw_advice_lines(struct gw_text *out, const struct gw_advice *advice)
         return;
     struct gw_text text = { 0 };
     for (size_t i = 0; i < advice->channel_count; i++) {
-        add_cause(&text, &advice->channels[i]);
-        add_cure(&text, &advice->channels[i]);
+        add_channel(&text, advice, i);
         add_line(out, &text);
     }
     if (advice->channel_count && advice->event_count)
         add_busiest(&text, advice);
     add_line(out, &text);
+    gw_advice_priority(&text, advice);
+    add_commands(out, "The cheapest cure, on the traced host:", gw_text_string(&text));
+    text.len = 0;
     gw_advice_recipe(&text, advice);
-    add_commands(out,
-                 interrupts(advice) ? "A started session cannot be resized. Run on the traced host, this recreates it, "
-                                      "which interrupts tracing:"
-                                    : "On the traced host:",
-                 gw_text_string(&text));
+    add_commands(
+        out, advice->starved ? "Failing that, on the traced host:" : "On the traced host, with no hole in the trace:",
+        gw_text_string(&text));
+    text.len = 0;
+    if (advice->channel_count)
+        add_recovery(&text, advice, "");
+    add_line(out, &text);
     add_commands(out, "To enable the events that the models lack:", advice->enable);
     free(text.at);
 }
@@ -251,7 +276,9 @@ void gw_advice_json(struct gw_text *out, const struct gw_advice *advice)
     text.len = 0;
     gw_advice_recipe(&text, advice);
     put_text(out, ",\"recipe\":", gw_text_string(&text));
-    gw_text_printf(out, ",\"interrupts_tracing\":%s", text.len && interrupts(advice) ? "true" : "false");
+    text.len = 0;
+    gw_advice_priority(&text, advice);
+    put_text(out, ",\"interrupts_tracing\":false,\"priority\":", gw_text_string(&text));
     free(text.at);
     put_text(out, ",\"enable\":", advice->enable);
     put_busy(out, "events", advice->events, advice->event_count);

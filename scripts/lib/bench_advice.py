@@ -57,9 +57,9 @@ trial() {
     else
         run; gapwatch analyze --verbose trace >said || [ $? = 1 ]
     fi
-    sed -n '/^verdict/,/lttng load/p' said >verdict
+    sed -n '/^verdict/,$p' said >verdict
     cat verdict >&2
-    sed '1,/A started session/d' verdict >recipe
+    sed -n 's/^ *gapwatch resize .*/& --tracing-group=gapwatch-none/p' verdict | tail -n 1 >recipe
     lttng -q start s
     sh recipe >&2
     lttng list s | grep -q '\[active'

@@ -65,6 +65,7 @@ class DaemonTest(AlertTest):
         self.box.lttng("start", name)
 
     def shell(self, commands):
+        commands = commands.replace("gapwatch resize", "gapwatch resize --tracing-group=gapwatch-none")
         shell = self.box.start_private(["sh", "-c", commands], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
         printed = shell.communicate(timeout=120)[0]
         self.assertEqual(shell.returncode, 0, commands + printed)

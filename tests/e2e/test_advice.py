@@ -10,8 +10,8 @@ import time
 import unittest
 
 from daemon_case import LARGE, DaemonTest
-from harness import MODEL, RECORDING, analyze, gapwatch, scratch
-from sandbox import finish_pool, wait_for
+from harness import MODEL, RECORDING, analyze, gapwatch, needs_shared, scratch, unpack
+from sandbox import finish_pool
 
 TINY = "--subbuf-size=4k --num-subbuf=4"
 
@@ -31,9 +31,17 @@ class OnDisk(unittest.TestCase):
             self.assertRegex(advice["events"][0]["name"], "^syscall_e.*_(write|read)$")
             advised = channel["advised"]
             self.assertEqual(channel["memory_bytes"], 2 * advised["subbuf_size"] * advised["num_subbuf"])
-            self.assertTrue(advice["interrupts_tracing"])
-        text = gapwatch("analyze", "--verbose", RECORDING).text
-        self.assertEqual((text.count("lttng destroy lossy"), text.count("interrupts tracing")), (1, 1))
+            self.assertFalse(advice["interrupts_tracing"])
+            self.assertIsNone(advice["priority"])
+        self.assertIn("gapwatch resize lossy", gapwatch("analyze", "--verbose", RECORDING).text)
+
+    @needs_shared
+    def test_with_no_idle_time_the_cheapest_cure_comes_first(self):
+        trace = unpack("twins", "pipes") / "lossy"
+        advice = analyze(trace).summary["advice"]
+        self.assertRegex(advice["message"], "no idle time, so first .* nice -20.* Failing that.* --recover scheduler")
+        self.assertRegex(advice["priority"], "^sudo renice -n -20 .*\ngapwatch resize lossy .* --read-timer=4000$")
+        self.assertRegex(gapwatch("analyze", "--verbose", trace).text, "(?s)cheapest cure.*sudo renice.*Failing that")
 
     def test_a_name_that_cannot_be_printed_safely_gets_no_recipe(self):
         for name in (b"-loss", b"lo\x1bsy"):
@@ -98,14 +106,15 @@ class Following(DaemonTest):
                 self.assertGreater(before["events_lost"], 0.9 * emitted)
                 self.assertEqual(before["advice"]["programs"][0]["name"], "worker-pool")
                 self.assertIn("A burst overflowed", before["advice"]["message"])
-                recipe = printed_commands(gapwatch("analyze", "--verbose", trace).text, "interrupts tracing")
+                recipe = printed_commands(gapwatch("analyze", "--verbose", trace).text, "with no hole")
                 self.box.lttng("start", name)
                 self.shell(recipe)
                 self.assertIn("job >= 0", self.box.lttng("list", name))
                 memory = self.setting("Sub-buffer size", name) * self.setting("Sub-buffer count", name)
                 self.assertEqual(self.unread_burst(10_000), emitted)
                 self.box.lttng("destroy", name)
-                after = analyze("--model", MODEL, trace).of("summary")[-1]
+                (trace,) = trace.glob("resized-*[0-9]")
+                after = analyze("--model", MODEL, trace).summary
                 self.assertEqual((after["events"], after["events_lost"], after["advice"]), (emitted, 0, None))
                 written = max(path.stat().st_size for path in trace.rglob("jobs_*"))
                 self.assertLessEqual(memory, 4 * written)
@@ -114,7 +123,7 @@ class Following(DaemonTest):
         self.start_daemons()
         self.configure_session("s", f"--live=100000 {self.net}", f"{TINY} --read-timer=400000")
         self.attach()
-        self.work(5000)
+        emitted = self.work(5000)
         self.watch.await_record("alert", lambda alert: alert["advice"])
         advice = self.watch.of("alert")[0]["advice"]
         present, advised = (advice["channels"][0][key] for key in ("present", "advised"))
@@ -122,10 +131,27 @@ class Following(DaemonTest):
         self.shell(advice["recipe"])
         self.assertEqual(self.setting("Sub-buffer size"), advised["subbuf_size"])
         self.assertEqual(self.setting("Sub-buffer count"), advised["num_subbuf"])
-        self.watch.await_notice("watching", 2)
-        emitted = self.work(100)
+        emitted += self.work(100)
         self.box.destroy("s")
-        self.watch.await_record("summary", lambda summary: (summary["events"], summary["gaps"]) == (emitted, 0))
+        self.watch.await_record("summary", lambda summary: summary["events"] + summary["events_lost"] == emitted)
+
+    def test_a_heavy_loss_that_goes_on_has_one_diagnosis_and_it_is_no_burst(self):
+        self.start_daemons()
+        self.configure_session("s", f"--live=100000 {self.net}", TINY)
+        self.attach()
+        pool = self.start_work(jobs=3000, bursts=2000, pause_ms=120)
+        self.watch.await_record("gap")
+        until_ns = self.watch.gaps[0]["begin_ns"] + 4e9
+        self.watch.await_record("gap", lambda gap: gap["begin_ns"] > until_ns)
+        pool.send_signal(signal.SIGUSR1)
+        finish_pool(pool)
+        self.box.destroy("s")
+        self.watch.await_record("summary")
+        summary = self.watch.summary
+        self.assertGreater(summary["events_lost"], summary["events"])
+        told = [record["advice"] for record in (*self.watch.of("alert"), summary) if record["advice"]]
+        patterns = {advice["channels"][0]["pattern"] for advice in told} - {"unknown"}
+        self.assertIn(patterns, ({"steady"}, {"overload"}))
 
     def test_a_paused_consumer_is_not_blamed_on_the_buffers(self):
         self.start_daemons()
@@ -153,11 +179,10 @@ class Following(DaemonTest):
         throttle.is_lifted = True
         self.assertEqual(advice["channels"][0]["disable"], "pool:job_end")
         self.shell(advice["recipe"])
-        sessions = 1 + ("lttng destroy" in advice["recipe"])
         self.work(7)
-        self.watch.await_notice("watching", sessions).await_notice("has disabled pool:job_end")
+        self.watch.await_notice("has disabled pool:job_end")
         self.box.destroy("s")
-        wait_for(lambda: len(self.watch.of("summary")) == sessions, "the end")
+        self.watch.await_record("summary")
         self.assertEqual([alert["message"] for alert in self.watch.of("alert") if alert["rule"] == "incoherence"], [])
 
     def test_the_line_for_a_model_s_missing_events_completes_it(self):
