@@ -13,6 +13,10 @@ static int check_settings(struct gw_options *options, struct gw_error *err)
         return GW_FAIL(err, "--recover needs %s",
                        options->control.counters ? "the events, which --counters does not read"
                                                  : "the session daemon, which --no-sessiond forbids");
+    if (options->control.auto_resize_bytes && options->args.command == GW_FOR_WATCH &&
+        (options->control.without_daemon || options->control.counters))
+        return GW_FAIL(err, "--auto-resize needs the session daemon and the session's packets, so not with %s",
+                       options->control.counters ? "--counters" : "--no-sessiond");
     if (!options->control.counters || options->args.command == GW_FOR_RECORD)
         return 0;
     if (options->control.without_daemon)
@@ -56,10 +60,11 @@ static void tick(struct gw_app *app, uint64_t now_ms)
     if (!app->control)
         return;
     gw_control_tick(app->control, now_ms);
-    if (app->control->link)
-        gw_daemon_tick(app->control, now_ms);
-    if (app->control->link)
-        gw_recover_tick(app->control->recover, now_ms);
+    if (!app->control->link)
+        return;
+    gw_daemon_tick(app->control, now_ms);
+    gw_recover_tick(app->control->recover, now_ms);
+    gw_enlarge_tick(app->control, now_ms);
 }
 
 static void stop(struct gw_app *app)
@@ -67,6 +72,7 @@ static void stop(struct gw_app *app)
     if (!app->control || !app->control->link)
         return;
     gw_recover_stop(app->control->recover);
+    gw_enlarge_stop(app->control);
     gw_daemon_unlink(app->control);
     gw_worker_close(app->control->worker);
 }

@@ -2,6 +2,7 @@
  */
 #include "core/file.h"
 #include "monitor/alert/service.h"
+#include "monitor/analysis/resized.h"
 #include "monitor/app/app.h"
 #include "monitor/commands/commands.h"
 #include "monitor/commands/follow.h"
@@ -111,6 +112,7 @@ static void on_session_ended(struct gw_job *job)
 static void begin_ending(struct record *record)
 {
     record->app->is_ending_session = true;
+    gw_enlarge_stop(record->app->control);
     go_to(record, ENDING);
     record->job = (struct gw_job){ end_session, on_session_ended };
     gw_worker_submit(record->worker, &record->job);
@@ -253,7 +255,15 @@ static bool has_session_ended(struct record *record)
     if (!record->follow)
         return gw_watcher_is_done(record->watcher);
     const bool is_listed = gw_local_is_listed(record->app->control, record->controlled);
+    /* A resize replaces the session, and the survey lags behind that. */
+    if (record->controlled->created_s != record->recording.created_s ||
+        strcmp(record->controlled->session, record->recording.name) != 0) {
+        record->recording.created_s = record->controlled->created_s;
+        memcpy(record->recording.name, record->controlled->session, sizeof record->recording.name);
+        record->was_listed = false;
+    }
     record->was_listed |= is_listed;
+    record->was_listed &= !record->app->control->enlargement && !gw_source_is_handing_over(record->controlled->source);
     record->was_closed |= gw_follow_was_closed(record->follow);
     return record->was_closed || record->controlled->has_lost_daemon ||
            (record->was_listed && !is_listed && record->app->control->survey.has_daemon);

@@ -3,6 +3,7 @@
 #include "monitor/session/service.h"
 #include "transport/control/helper.h"
 #include "transport/control/triggers.h"
+#include "transport/succession.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,7 +35,8 @@ struct gw_daemon_link {
     uint64_t targets_hash; /* Of the triggers that the daemon has been asked for. 0 if it must be asked again. */
 
     /* While it is busy, the rest is the worker's. */
-    bool wants_survey, wants_triggers;
+    bool wants_survey, wants_triggers, wants_consumers;
+    struct gw_consumers consumers;
     struct gw_local_survey_opts opts;
     GW_VECTOR(struct name) wanted;
     GW_VECTOR(struct gw_trigger_target) targets;
@@ -64,6 +66,8 @@ static void visit(struct gw_job *job)
     link->filling_count = link->targets.len ? gw_triggers_poll(link->fillings) : 0;
     if (link->wants_survey)
         gw_local_survey_take(&link->survey, &link->opts);
+    if (link->wants_consumers)
+        link->consumers = gw_consumers_read();
     if (link->wants_triggers)
         gw_triggers_set(link->targets.at, link->targets.len);
 }
@@ -127,6 +131,22 @@ static void keep_what_was_known(struct gw_control_service *service, struct gw_lo
     }
 }
 
+/* An idle session has no trace to tell of a resize. */
+static void follow_resizes(struct gw_control_service *service, const struct gw_local_survey *fresh)
+{
+    for (size_t i = 0; i < service->sources.len; i++) {
+        struct gw_controlled *controlled = service->sources.at[i];
+        if (gw_local_survey_find(fresh, controlled->session, controlled->created_s))
+            continue;
+        for (size_t k = 0; k < fresh->sessions.len; k++) {
+            const struct gw_local_session *session = &fresh->sessions.at[k];
+            if (gw_share_lasting_name(session->name, controlled->session) &&
+                strcmp(session->name, controlled->session) != 0)
+                gw_local_succeed(service, controlled, session->name, session->created_s);
+        }
+    }
+}
+
 static void alert_gone(struct gw_control_service *service, const char *source)
 {
     GW_ALERTS_PULSE(service->opts.alerts, GW_RULE_SESSION_GONE, source, NULL, "%s",
@@ -162,10 +182,14 @@ static void come_back(struct gw_job *job)
 {
     struct gw_daemon_link *link = (struct gw_daemon_link *)job;
     struct gw_control_service *service = link->service;
-    link->is_busy = false;
     if (!service)
         return;
+    if (link->wants_survey)
+        follow_resizes(service, &link->survey);
+    link->is_busy = false;
     report(service, link);
+    for (size_t i = 0; link->wants_consumers && i < service->sources.len; i++)
+        gw_adviser_consumers(&service->sources.at[i]->adviser, &link->consumers);
     if (link->wants_survey) {
         check_daemon(service, link);
         keep_what_was_known(service, &link->survey);
@@ -313,6 +337,9 @@ static void set_out(struct gw_control_service *service, uint64_t now_ms, bool ne
                                                 .with_settings = !settings->counters,
                                                 .with_counters = settings->counters || settings->compares_counters };
     link->wants_survey = needs_survey || link->wanted.len;
+    link->wants_consumers = link->wants_survey;
+    for (size_t i = 0; i < service->sources.len; i++)
+        link->wants_consumers |= service->sources.at[i]->loss_ms >= link->visit_ms;
     link->closed_asked = link->closed.len;
     link->is_busy = true;
     link->is_hurried = false;

@@ -2,24 +2,15 @@
 #include "monitor/format/words.h"
 #include "monitor/records/exposition.h"
 #include "monitor/session/service.h"
+#include "transport/succession.h"
 
 #include <stdio.h>
-#include <time.h>
 #include <unistd.h>
 
 #define COUNTERS_MAX 256
 #define COUNTER_PATIENCE_MS 5000
 /* A session that was merely destroyed before the daemon was asked is read to its end by then. */
 #define HIDDEN_MS 2000
-
-/* 0 if the text is not a time as LTTng writes it. */
-static int64_t parse_created(const char *text)
-{
-    struct tm parts = { 0 };
-    const char *end = text ? strptime(text, "%Y%m%dT%H%M%S%z", &parts) : NULL;
-    const long offset_s = parts.tm_gmtoff;
-    return end && !*end ? timegm(&parts) - offset_s : 0;
-}
 
 const struct gw_local_session *gw_local_session_of(const struct gw_control_service *service,
                                                    const struct gw_controlled *controlled)
@@ -56,7 +47,17 @@ void gw_local_adopt(struct gw_control_service *service, struct gw_controlled *co
     snprintf(controlled->session, sizeof controlled->session, "%s", session);
     controlled->created_s = created_s;
     controlled->described_ms = 0;
-    gw_daemon_hurry(service);
+    if (service->link)
+        gw_daemon_hurry(service);
+}
+
+void gw_local_succeed(struct gw_control_service *service, struct gw_controlled *controlled, const char *session,
+                      int64_t created_s)
+{
+    const struct gw_succession present = { 0, controlled->created_s, gw_is_stand_in(controlled->session) };
+    if (controlled->created_s && strlen(session) < sizeof controlled->session &&
+        gw_succession_compare(&present, &(struct gw_succession){ 0, created_s, gw_is_stand_in(session) }) < 0)
+        gw_local_adopt(service, controlled, session, created_s);
 }
 
 /* A name recurs, on other hosts and in other daemons. With the host's name and the second of creation, it does not. */
@@ -65,7 +66,7 @@ void gw_local_identify(struct gw_control_service *service, struct gw_controlled 
 {
     if (controlled->session[0] || !info->session || strlen(info->session) >= sizeof controlled->session)
         return;
-    const int64_t created_s = parse_created(info->created);
+    const int64_t created_s = gw_succession_of(info).created_s;
     /* A session that was given no name is called after that time, though its traces say only "auto". */
     if (created_s && strcmp(info->session, "auto") == 0)
         snprintf(controlled->session, sizeof controlled->session, "auto-%.8s-%.6s", info->created, info->created + 9);
@@ -252,6 +253,7 @@ void gw_local_gaps(struct gw_control_service *service, struct gw_controlled *con
         }
         if (!gap->replayed && gw_gap_is_tracers(gap))
             controlled->loss_ms = uv_now(service->opts.loop);
+        gw_enlarge_note_loss(controlled, gap, uv_now(service->opts.loop));
     }
 }
 

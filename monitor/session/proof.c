@@ -15,17 +15,18 @@ void gw_proof_look(struct gw_proof_of_life *proof, const struct gw_source *sourc
     proof->has_streams = false;
     for (size_t i = 0; i < source->followers.len; i++) {
         const struct gw_follower *follower = source->followers.at[i];
+        const struct gw_decoder *decoder = gw_trace_decoder(follower->trace);
         /* A trace whose metadata has not come is there all the same. */
-        proof->has_streams |= !follower->info;
-        if (!follower->info || gw_trace_may_be_kernel(follower->info) != is_kernel)
+        proof->has_streams |= !decoder->channels.len;
+        if (!decoder->channels.len || gw_trace_may_be_kernel(&decoder->metadata.schema.info) != is_kernel)
             continue;
-        const int64_t offset_ns = gw_trace_decoder(follower->trace)->channels.at[0]->offset_ns;
+        const int64_t offset_ns = decoder->channels.at[0]->offset_ns;
         proof->has_streams = true;
         for (size_t k = 0; k < gw_trace_stream_count(follower->trace); k++) {
             const struct gw_stream_status *stream = gw_trace_stream_status(follower->trace, k);
             /* A folder's beacons are only inferred. */
             heard_ns =
-                GW_MAX(heard_ns, gw_add_ns(source->live->relay ? stream->heard_ns : stream->packet_ns, -offset_ns));
+                GW_MAX(heard_ns, gw_add_ns(source->live->relay ? stream->told_ns : stream->told_packet_ns, -offset_ns));
             is_open |= !stream->is_ended;
         }
     }

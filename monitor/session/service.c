@@ -3,6 +3,7 @@
 
 #include "monitor/alert/service.h"
 #include "transport/status.h"
+#include "transport/succession.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -35,14 +36,19 @@ static void add_missing(const struct gw_controlled *controlled, char enable[GW_A
             gw_advice_add_missing(enable, source->followers.at[i], controlled->session);
 }
 
-static const struct gw_advice *advise(struct gw_control_service *service, const struct gw_controlled *controlled,
+static const struct gw_advice *advise(struct gw_control_service *service, struct gw_controlled *controlled,
                                       enum gw_advice_span span)
 {
+    const struct gw_source *source = controlled->source;
+    for (size_t i = 0; i < GW_MIN(source->followers.len, TRACES_ASKED_MAX); i++)
+        gw_adviser_note_time(&controlled->adviser, source->followers.at[i]->trace);
     gw_adviser_advise(&controlled->adviser, span, gw_local_session_of(service, controlled), &service->advice);
-    /* Recreating the session would end the recording, which takes the same settings as options. */
-    if (service->opts.command == GW_FOR_RECORD)
+    service->advice.has_recorder = source->snapshots || service->opts.settings->recover;
+    /* The session ends with the recording, which takes the same settings as options. */
+    service->advice.is_for_record = service->opts.command == GW_FOR_RECORD;
+    if (service->advice.is_for_record)
         return &service->advice;
-    memcpy(service->advice.session, controlled->session, sizeof service->advice.session);
+    memcpy(service->advice.session, controlled->session, gw_lasting_name_len(controlled->session));
     if (span == GW_SPAN_WHOLE) {
         memcpy(service->advice.enable, controlled->adviser.enable, sizeof service->advice.enable);
         add_missing(controlled, service->advice.enable);
@@ -52,11 +58,16 @@ static const struct gw_advice *advise(struct gw_control_service *service, const 
 
 const struct gw_advice *gw_advice_for(struct gw_control_service *service, const struct gw_source *source)
 {
-    const struct gw_controlled *controlled = service ? gw_controlled_of(service, source) : NULL;
+    struct gw_controlled *controlled = service ? gw_controlled_of(service, source) : NULL;
     return controlled ? advise(service, controlled, GW_SPAN_WHOLE) : NULL;
 }
 
-static struct gw_advice_text put_in_words(struct gw_control_service *service, const struct gw_controlled *controlled,
+const struct gw_advice *gw_incident_advice(struct gw_control_service *service, struct gw_controlled *controlled)
+{
+    return advise(service, controlled, GW_SPAN_INCIDENT);
+}
+
+static struct gw_advice_text put_in_words(struct gw_control_service *service, struct gw_controlled *controlled,
                                           enum gw_advice_span span)
 {
     const struct gw_advice *advice = advise(service, controlled, span);
@@ -69,7 +80,7 @@ static struct gw_advice_text put_in_words(struct gw_control_service *service, co
     gw_advice_lines(words, advice);
     if (!words->len)
         return (struct gw_advice_text){ 0 };
-    uint64_t gist = 0;
+    uint64_t gist = advice->starved;
     for (size_t i = 0; i < advice->channel_count; i++)
         gist += gw_hash(advice->channels[i].pattern, gw_advice_memory_bytes(&advice->channels[i]));
     return (struct gw_advice_text){ gw_text_string(words), gw_text_string(json), gist };
@@ -78,7 +89,7 @@ static struct gw_advice_text put_in_words(struct gw_control_service *service, co
 static void on_alert(void *ctx, struct gw_source *source, const struct gw_alert *alert, struct gw_advice_text *advice)
 {
     (void)alert;
-    const struct gw_controlled *controlled = gw_controlled_of(ctx, source);
+    struct gw_controlled *controlled = gw_controlled_of(ctx, source);
     if (controlled)
         *advice = put_in_words(ctx, controlled, GW_SPAN_INCIDENT);
 }
@@ -99,6 +110,7 @@ static void on_source_open(void *ctx, struct gw_source *source)
     free_closing(service);
     struct gw_controlled *controlled = *GW_PUSH(service->sources) = GW_NEW(struct gw_controlled);
     controlled->source = source;
+    controlled->adviser.is_live = source->live;
     controlled->adviser.live_timer_us = source->live ? source->live->timer_us : 0;
     if (service->link && source->live && gw_local_name_of(source)) {
         controlled->opened_ms = uv_now(service->opts.loop);
@@ -115,6 +127,8 @@ static void on_source_close(void *ctx, struct gw_source *source)
         at++;
     service->closing = service->sources.at[at];
     service->sources.at[at] = service->sources.at[--service->sources.len];
+    service->closing->adviser.is_over = true;
+    gw_enlarge_note_closing(service, service->closing);
     if (service->link)
         gw_daemon_note_closing(service, service->closing);
     source->tally.summary.advice = put_in_words(service, service->closing, GW_SPAN_WHOLE);
@@ -148,6 +162,24 @@ static void on_trace_close(void *ctx, struct gw_follower *follower)
     free(trace);
     service->traces.at[gw_map_get(&service->trace_of_follower, (uintptr_t)follower)] = NULL;
     gw_map_remove(&service->trace_of_follower, (uintptr_t)follower);
+}
+
+static void on_handover(void *ctx, struct gw_follower *follower)
+{
+    struct gw_controlled_trace *trace = trace_of(ctx, follower);
+    struct gw_controlled *owner = trace->owner;
+    const struct gw_trace_info *info = &gw_trace_decoder(follower->trace)->metadata.schema.info;
+    gw_trace_adviser_fini(&trace->adviser);
+    trace->adviser = (struct gw_trace_adviser){ 0 };
+    trace->streams.len = owner->counters.len = 0;
+    for (size_t i = 0; i < ((struct gw_control_service *)ctx)->traces.len; i++) {
+        struct gw_controlled_trace *other = ((struct gw_control_service *)ctx)->traces.at[i];
+        for (size_t k = 0; other && other->owner == owner && k < other->streams.len; k++)
+            other->streams.at[k] = (struct gw_counted_stream){ .pair = GW_NONE };
+    }
+    owner->losses = (struct gw_repeated_loss){ 0 };
+    gw_adviser_note_resize(&owner->adviser);
+    gw_local_succeed(ctx, owner, info->session ? info->session : "", gw_succession_of(info).created_s);
 }
 
 static void on_packet_in(void *ctx, struct gw_follower *follower, const struct gw_stream_status *stream,
@@ -191,6 +223,7 @@ void gw_control_observe(struct gw_control_service *service)
                                                                         .on_source_close = on_source_close,
                                                                         .on_trace_open = on_trace_open,
                                                                         .on_trace_close = on_trace_close,
+                                                                        .on_handover = on_handover,
                                                                         .on_packet_in = on_packet_in,
                                                                         .on_packet_done = on_packet_done,
                                                                         .on_gaps = on_gaps };

@@ -19,6 +19,11 @@ struct gw_counter_pair {
     uint64_t awaited, awaited_since_ms; /* A count of the daemon's that the streams have yet to reach. */
 };
 
+/* Losses with no long rest between them. */
+struct gw_repeated_loss {
+    uint64_t count, first_ms, last_ms;
+};
+
 struct gw_controlled {
     struct gw_source *source;
     struct gw_source_adviser adviser;
@@ -35,6 +40,12 @@ struct gw_controlled {
     bool is_in_question; /* An alert of its was already waiting when the latest visit to the daemon set out. */
     GW_VECTOR(struct gw_counter_pair) counters;
     uint64_t loss_ms, statedump_ms, silent_ms; /* The last of each. */
+
+    /* For --auto-resize. */
+    struct gw_repeated_loss losses; /* Since the last resize. */
+    uint64_t resizable_ms;          /* After a failure. */
+    unsigned failed_resizes;
+    bool has_told_limit;
 };
 
 struct gw_counted_stream {
@@ -74,6 +85,8 @@ struct gw_control_service {
     void (*on_survey)(void *ctx);
     void *ctx;
     uint64_t statedumps;
+    struct gw_enlargement *enlargement; /* The resize that is under way, or NULL. */
+    bool is_ending;                     /* No other is begun. */
 };
 
 /* service.c: follows sources for their advice. */
@@ -83,6 +96,14 @@ void gw_control_forget(struct gw_control_service *service);
 
 /* The advice for an open source, over all of its losses. It is valid until the next call, and NULL if there is none. */
 const struct gw_advice *gw_advice_for(struct gw_control_service *service, const struct gw_source *source);
+
+const struct gw_advice *gw_incident_advice(struct gw_control_service *service, struct gw_controlled *controlled);
+
+/* enlarge.c: --auto-resize. */
+void gw_enlarge_note_loss(struct gw_controlled *controlled, const struct gw_gap *gap, uint64_t now_ms);
+void gw_enlarge_note_closing(struct gw_control_service *service, const struct gw_controlled *controlled);
+void gw_enlarge_tick(struct gw_control_service *service, uint64_t now_ms);
+void gw_enlarge_stop(struct gw_control_service *service); /* The helper settles a resize that is under way. */
 
 /* link.c: keeps the survey fresh. */
 /* Whether the session daemon is being asked why a session has ended. An alert may follow. */
@@ -102,6 +123,9 @@ const char *gw_local_name_of(const struct gw_source *source); /* Of its session.
 bool gw_local_is_listed(const struct gw_control_service *service, const struct gw_controlled *controlled);
 void gw_local_adopt(struct gw_control_service *service, struct gw_controlled *controlled, const char *session,
                     int64_t created_s); /* For a source whose session is known before any trace says. */
+/* A resize has put this session in the source's place. One that is no newer is ignored. */
+void gw_local_succeed(struct gw_control_service *service, struct gw_controlled *controlled, const char *session,
+                      int64_t created_s);
 void gw_local_identify(struct gw_control_service *service, struct gw_controlled *controlled,
                        const struct gw_trace_info *info);
 void gw_local_review(struct gw_control_service *service, struct gw_controlled *controlled);
