@@ -78,7 +78,7 @@ static const struct group {
     { "Which records",
       GW_FOR_QUERY | GW_FOR_EXPORT,
       { "from", "to", "at", "comm", "tid", "records", "source", "trace", "model", "cpu", "certainty" } },
-    { "Which sessions", GW_FOR_WATCH, { "include", "exclude", "from-now" } },
+    { "What to read", GW_FOR_WATCH, { "include", "exclude", "from-now", "max-lag" } },
     { "The session",
       GW_FOR_RECORD,
       { "session", "no-syscalls", "trace-size", "relay-ports", "*subbuf*", "read-timer", "live" } },
