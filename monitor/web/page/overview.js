@@ -257,7 +257,7 @@ function recipe(commands, note) {
  * @param {string} sentence
  */
 function withOptions(sentence) {
-  return sentence.split(/(?<= )(--[a-z-]+(?:=\w+)?)/).map((part, i) => (i % 2 ? el("code.option", part) : part));
+  return sentence.split(/(?<= )(--recover \w+|--[a-z-]+(?:=\w+)?)/).map((part, i) => (i % 2 ? el("code.option", part) : part));
 }
 
 /** @param {import("./types").Advice | null} advice @param {import("./types").Source} source */
