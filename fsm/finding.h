@@ -168,6 +168,8 @@ struct gw_thread_totals {
     /* The worst wait from a wake-up to the CPU: what is certain, and the most that the gaps could hide. Both are -1
      * when wake-ups are not traced. */
     int64_t latency_certain_ns, latency_possible_ns;
+    /* The same without the wait for its first run, which misses no deadline. Also -1 if a store did not keep them. */
+    int64_t after_sleep_certain_ns, after_sleep_possible_ns;
     bool has_exited;       /* Its exit was recorded, so this is its last report. */
     bool is_presumed_gone; /* It is taken to have ended in a gap. It may have run on after end_ns. */
     uint32_t parent_tid;   /* 0 if no event has told. */

@@ -25,7 +25,8 @@ void gw_account_stretch(void *ctx, const struct gw_instance *x, int64_t begin_ns
         account->off_ns += end_ns - begin_ns;
         if (x->state == GW_RUNNABLE && begin_ns == account->waited_until_ns) {
             account->waited_until_ns = end_ns;
-            account->latency_certain_ns = GW_MAX(account->latency_certain_ns, end_ns - account->woken_ns);
+            int64_t *worst_ns = account->is_first_wait ? &account->first_certain_ns : &account->latency_certain_ns;
+            *worst_ns = GW_MAX(*worst_ns, end_ns - account->woken_ns);
         }
     }
 }
@@ -63,11 +64,14 @@ void gw_account_report(struct gw_kernel *k, struct gw_thread *thread, bool is_la
         .has_exited = thread->life.state == GW_DEAD && thread->life.seen == GW_DEAD,
         .parent_tid = thread->parent,
         .cpu_min_ns = account->on_ns,
-        .latency_certain_ns = has_wakeups ? account->latency_certain_ns : -1,
-        .latency_possible_ns = has_wakeups ? GW_MAX(account->latency_possible_ns, account->latency_certain_ns) : -1,
+        .after_sleep_certain_ns = has_wakeups ? account->latency_certain_ns : -1,
+        .after_sleep_possible_ns = has_wakeups ? GW_MAX(account->latency_possible_ns, account->latency_certain_ns) : -1,
     };
     if (has_wakeups && is_unbounded(k, account))
-        totals.latency_possible_ns = GW_MAX(totals.latency_possible_ns, totals.end_ns - totals.begin_ns);
+        totals.after_sleep_possible_ns = GW_MAX(totals.after_sleep_possible_ns, totals.end_ns - totals.begin_ns);
+    const int64_t first_possible_ns = GW_MAX(account->first_possible_ns, account->first_certain_ns);
+    totals.latency_certain_ns = has_wakeups ? GW_MAX(totals.after_sleep_certain_ns, account->first_certain_ns) : -1;
+    totals.latency_possible_ns = has_wakeups ? GW_MAX(totals.after_sleep_possible_ns, first_possible_ns) : -1;
     totals.is_presumed_gone = is_last && !totals.has_exited;
     totals.cpu_max_ns = account->on_ns + hidden_ns(k, account, totals.end_ns - totals.begin_ns);
     const int64_t expected_ns = gw_add_ns(account->on_ns, account->guessed_ns);
@@ -78,6 +82,7 @@ void gw_account_report(struct gw_kernel *k, struct gw_thread *thread, bool is_la
     const struct gw_account old = *account;
     gw_account_open(k, account);
     account->woken_ns = old.woken_ns;
+    account->is_first_wait = old.is_first_wait;
     account->waited_until_ns = old.waited_until_ns;
     account->may_wait_since_ns = old.may_wait_since_ns;
     account->may_be_unnamed = old.may_be_unnamed && !thread->life.is_sure;

@@ -15,7 +15,12 @@ void gw_account_report(struct gw_kernel *k, struct gw_thread *thread, bool is_la
 /* Any wait that the thread was in is over by this time. */
 GW_INLINE void gw_account_stop_waiting(struct gw_account *account, int64_t time_ns)
 {
-    account->latency_possible_ns = GW_MAX(account->latency_possible_ns, time_ns - account->may_wait_since_ns);
+    /* Where a first wait is not certain throughout, a wait after a sleep can hide in it. */
+    if (GW_UNLIKELY(account->is_first_wait) && account->waited_until_ns == time_ns)
+        account->first_possible_ns = GW_MAX(time_ns - account->may_wait_since_ns, 0);
+    else
+        account->latency_possible_ns = GW_MAX(account->latency_possible_ns, time_ns - account->may_wait_since_ns);
+    account->is_first_wait = false;
     account->may_wait_since_ns = GW_TIME_MAX;
 }
 

@@ -257,6 +257,7 @@ static void wake_new(struct gw_kernel *k, const struct gw_record *record)
     const struct gw_input input = input_of(k, record, GW_BIT(GW_WAKE_NEW));
     gw_engine_step(&k->engines[GW_MODEL_THREAD], &thread->life, &input);
     gw_account_wake(k, &thread->account, true);
+    thread->account.is_first_wait = true;
     thread->is_woken = true;
     thread->home = record->detail;
     if (k->causes)

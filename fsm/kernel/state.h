@@ -18,11 +18,13 @@ struct gw_account {
     int64_t waited_until_ns;
     int64_t may_wait_since_ns; /* The earliest that a wait which may still be going on can have begun. */
     int64_t latency_certain_ns, latency_possible_ns;
-    int64_t guessed_ns; /* Expected time on a CPU that is not certain. */
+    int64_t first_certain_ns, first_possible_ns; /* The same for its first run, which those two leave out. */
+    int64_t guessed_ns;                          /* Expected time on a CPU that is not certain. */
     int64_t begin_ns;
     uint64_t dark_clock, unnamed_clock; /* Their readings at begin_ns. */
-    bool may_be_unnamed;                /* It may be what a CPU was running when its stream began. */
-    bool is_unbounded;                  /* Events are missing that no hole accounts for. */
+    bool is_first_wait;
+    bool may_be_unnamed; /* It may be what a CPU was running when its stream began. */
+    bool is_unbounded;   /* Events are missing that no hole accounts for. */
 };
 
 struct gw_thread {

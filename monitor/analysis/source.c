@@ -131,8 +131,10 @@ static void on_thread(void *ctx, const struct gw_thread_totals *totals)
         totals = gw_replay_thread(follower->replay, follower->tracker, totals, &part);
     if (!totals || !touches(source, totals->begin_ns, totals->end_ns))
         return;
-    if (source->analysis->tallies_threads)
-        gw_tally_thread(&source->tally, totals);
+    if (source->analysis->tallies_threads) {
+        const struct gw_thread_totals shown = gw_totals_after_sleep(totals);
+        gw_tally_thread(&source->tally, &shown);
+    }
     emit(follower, GW_OUT_THREAD, totals);
 }
 

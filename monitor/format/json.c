@@ -256,6 +256,8 @@ static void put_thread(struct gw_text *out, const struct gw_thread_totals *total
     gw_json_int(out, GW_KEY("max"), totals->cpu_max_ns);
     gw_json_unless_negative(out, "}" GW_KEY("wakeup_latency_ns") "{\"certain\":", totals->latency_certain_ns);
     gw_json_unless_negative(out, GW_KEY("possible"), totals->latency_possible_ns);
+    gw_json_unless_negative(out, "}" GW_KEY("after_sleep_ns") "{\"certain\":", totals->after_sleep_certain_ns);
+    gw_json_unless_negative(out, GW_KEY("possible"), totals->after_sleep_possible_ns);
     gw_json_bool(out, "}" GW_KEY("presumed_gone"), totals->is_presumed_gone);
     gw_json_count(out, GW_KEY("parent_tid"), totals->parent_tid, totals->parent_tid);
 }

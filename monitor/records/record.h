@@ -111,6 +111,17 @@ struct gw_thread_row {
     uint64_t repairs;
 };
 
+/* The totals with first runs left out of their latency, as people mean it, where that is known. */
+static inline struct gw_thread_totals gw_totals_after_sleep(const struct gw_thread_totals *totals)
+{
+    struct gw_thread_totals own = *totals;
+    if (totals->after_sleep_certain_ns >= 0) {
+        own.latency_certain_ns = totals->after_sleep_certain_ns;
+        own.latency_possible_ns = totals->after_sleep_possible_ns;
+    }
+    return own;
+}
+
 struct gw_model_share {
     const char *name;
     double certain_ns, total_ns;

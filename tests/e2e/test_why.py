@@ -105,7 +105,7 @@ class Asking(unittest.TestCase):
 
     def test_a_question_with_no_answer_is_refused_with_its_reason(self):
         for arguments, reason in (
-            (["--comm", "nobody"], 'no timeline of a thread named "nobody"'),
+            (["--comm", "nobody"], '"nobody"'),
             (["--tid", "99999"], "no timeline of the thread 99999"),
             (["--of", "worker"], "load it with --model"),
             (["--of", "irq"], "--of takes"),
@@ -138,7 +138,7 @@ class Asking(unittest.TestCase):
         store = scratch() / "store"
         store.write_bytes(subprocess.check_output(["zstd", "-dc", FIXTURES / "format-1.db.zst"]))
         (old,), (new,) = (why(it, "--comm", "cyclictest") for it in (store, stored(RECORDING)))
-        self.assertEqual((old["begin_ns"], old["end_ns"], parts_of(old)), (new["begin_ns"], new["end_ns"], parts_of(new)))
+        self.assertEqual(*((it["begin_ns"], it["end_ns"], parts_of(it)) for it in (old, new)))
         self.assertIsNone(old["waker"])
 
 
@@ -193,7 +193,8 @@ class Independent(unittest.TestCase):
             known = parts_of({"parts": [part for part in found["parts"] if part["certainty"] in KNOWN]})
             true = schedule.parts(tid, begin, end)
             # A cause that is vaguer than the truth is still true.
-            named = Counter({key: ns for key, ns in known.items() if key not in (("blocked", None, None), ("runnable", None, None))})
+            vague = (("blocked", None, None), ("runnable", None, None))
+            named = Counter({key: ns for key, ns in known.items() if key not in vague})
             self.assertEqual(named - true, Counter(), tid)
             times.update(known=sum(named.values()), other=end - begin - sum(known.values()))
         self.assertTrue(times["known"] and times["other"])

@@ -65,7 +65,8 @@ class Schedule:
         if name == "sched_switch":
             self.switch(time, cpu, fields["prev_tid"], fields["prev_state"], fields["next_tid"])
         elif name in ("sched_waking", "sched_wakeup", "sched_wakeup_new"):
-            is_in_handler = self.handlers[cpu] or any(it[cpu].values[-1] is not None for it in (self.irqs, self.softirqs))
+            interrupts = (self.irqs[cpu].values[-1], self.softirqs[cpu].values[-1])
+            is_in_handler = self.handlers[cpu] or interrupts != (None, None)
             waker = (time, None if is_in_handler or not current else current)
             if name == "sched_waking" and self.wake != name:
                 self.waking[fields["tid"]] = waker

@@ -41,6 +41,32 @@ static int64_t id_of(const struct gw_subject *subject)
     return subject->key.kind == GW_FIELD_SIGNED ? subject->key.value.i : subject->tid;
 }
 
+static void describe_causes(struct script_result *result, const struct gw_interval *interval)
+{
+    static const char *const waits[] = { "", " wakeup", " doubted", " first", " preempted" };
+    static const char *const wakers[] = { "", "thread", "irq", "softirq", "timer", "unknown" };
+    static const char *const devices[] = { "", " disk", " network" };
+    const struct gw_causes *causes = interval->causes ? interval->causes : &GW_NO_CAUSES;
+    const struct gw_waker *waker = &causes->waker;
+    if (!interval->wait && !waker->kind && !interval->has_result && !interval->name)
+        return;
+    APPEND(result->causes, "%s%c%" PRId64 "-%" PRId64 "%c%s", result->causes[0] ? ", " : "",
+           interval->edges & GW_STAY_BEGINS ? '[' : '(', interval->begin_ns, interval->end_ns,
+           interval->edges & GW_STAY_ENDS ? ']' : ')', waits[interval->wait]);
+    if (causes->target_cpu != GW_NONE)
+        APPEND(result->causes, " for %" PRIu32, causes->target_cpu);
+    for (size_t i = 0; i < causes->migration_count; i++)
+        APPEND(result->causes, " to %" PRIu32 " at %" PRId64, causes->migrations[i].cpu, causes->migrations[i].time_ns);
+    if (waker->kind)
+        APPEND(result->causes, " by %s%s %s%s%" PRId64 "%s", wakers[waker->kind],
+               gw_is_known(waker->certainty) ? "" : "?", waker->name ? waker->name : "", waker->name ? " over " : "",
+               waker->tid, devices[waker->device]);
+    if (interval->name)
+        APPEND(result->causes, " %s", interval->name);
+    if (interval->has_result)
+        APPEND(result->causes, " = %" PRId64, interval->result);
+}
+
 static void on_interval(void *ctx, const struct gw_interval *interval)
 {
     const struct player *player = ctx;
@@ -50,6 +76,7 @@ static void on_interval(void *ctx, const struct gw_interval *interval)
     APPEND(result->timeline, "%s%s%s %" PRId64 "-%" PRId64, result->timeline[0] ? ", " : "",
            interval->state ? interval->state : "unknown", interval->certainty == GW_INFERRED ? "?" : "",
            interval->begin_ns, interval->end_ns);
+    describe_causes(result, interval);
 }
 
 static void on_incoherence(void *ctx, const struct gw_incoherence *found)

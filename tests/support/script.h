@@ -26,6 +26,7 @@ struct script_result {
     char timeline[1024]; /* `running 10-20, blocked? 20-30`, where `?` marks a guess. */
     char findings[1024]; /* `7: blocked cannot take sched_switch; infer sched_wakeup tid=7 at 25` */
     char totals[256];    /* `cpu 10..15..20 latency 3..8` */
+    char causes[1024];   /* `[30-35] wakeup for 1 by thread 8`, where a round bracket marks no recorded edge. */
     char fault[1024];
     unsigned withdrawals, restorations;
 };

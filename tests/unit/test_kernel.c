@@ -149,6 +149,68 @@ static void test_scenario(void **state)
         assert_string_equal(result.totals, scenario->totals);
 }
 
+#define INTERRUPTS                                                                                    \
+    "-1 0 irq_handler_entry irq=1 name=x; -1 0 irq_handler_exit irq=1; -1 0 irq_softirq_entry vec=1;" \
+    "-1 0 irq_softirq_exit vec=1;"
+#define TIMERS "-1 0 timer_hrtimer_expire_entry; -1 0 timer_hrtimer_expire_exit;"
+#define ASLEEP "5 0 switch 0 0 8; 10 1 switch 7 1 0;"
+#define WAKING "30 0 sched_waking tid=7 target_cpu=1;"
+#define WOKEN "32 1 sched_wakeup tid=7 target_cpu=1; 40 1 switch 0 0 7"
+
+static const struct cause {
+    const char *name, *model;
+    int64_t id;
+    const char *script, *causes;
+} causes[] = {
+    { "the waker is on the CPU of sched_waking", "thread", 7, INTERRUPTS TIMERS ASLEEP WAKING WOKEN,
+      "[32-40] wakeup for 1 by thread 8" },
+    { "it is a guess while the timer's interrupt is not traced", "thread", 7, INTERRUPTS ASLEEP WAKING WOKEN,
+      "[32-40] wakeup for 1 by thread? 8" },
+    { "so it is when only the target CPU tells of the wake-up", "thread", 7,
+      INTERRUPTS TIMERS "5 0 switch 0 0 8; 10 1 switch 7 1 9; 32 1 sched_wakeup tid=7 target_cpu=1; 40 1 switch 9 1 7",
+      "[32-40] wakeup for 1 by thread? 9" },
+    { "a timer wakes", "thread", 7, TIMERS ASLEEP "20 0 timer_hrtimer_expire_entry;" WAKING WOKEN,
+      "[32-40] wakeup for 1 by timer 8" },
+    { "the innermost handler wakes", "thread", 7,
+      INTERRUPTS ASLEEP
+      "20 0 irq_softirq_entry vec=3; 25 0 irq_handler_entry irq=9 name=nvme0; 28 0 block_rq_complete;" WAKING WOKEN,
+      "[32-40] wakeup for 1 by irq nvme0 over 8 disk" },
+    { "an earlier handler's device is not this one's", "thread", 7,
+      INTERRUPTS ASLEEP "15 0 block_rq_complete; 20 0 irq_softirq_entry vec=3;" WAKING WOKEN,
+      "[32-40] wakeup for 1 by softirq NET_RX over 8 network" },
+    { "a gap may hide a timer's exit", "thread", 7,
+      TIMERS ASLEEP "15 0 timer_hrtimer_expire_entry; 20 0 lose 25 1;" WAKING WOKEN ";50 0 switch 8 1 0",
+      "(32-40] doubted for 1 by thread? 8" },
+    { "a wait keeps its migrations", "thread", 7,
+      "10 0 switch 7 256 8; 15 0 sched_migrate_task tid=7 dest_cpu=1; 20 1 switch 0 0 7; 30 1 switch 7 1 0",
+      "[10-20] preempted for 0 to 1 at 15" },
+    { "a second wake-up does not begin a stay", "thread", 7,
+      "5 1 switch 0 0 9; 10 0 switch 7 256 8; 15 1 sched_wakeup tid=7 target_cpu=0; 20 0 switch 8 1 7",
+      "[10-20] preempted for 0" },
+    { "a gap cuts a stay into pieces", "thread", 7,
+      "5 1 switch 0 0 9; 10 0 switch 7 256 8; 15 1 lose 18 1; 20 0 switch 8 1 7",
+      "[10-15) preempted for 0, (15-18) preempted for 0" },
+    { "a first run is woken by its parent", "thread", 7,
+      "5 0 switch 0 0 8; 10 0 sched_process_fork child_tid=7 parent_tid=8; 12 0 sched_wakeup_new tid=7 target_cpu=1;"
+      "20 1 switch 0 0 7",
+      "[12-20] first for 1 by thread 8" },
+    { "a call keeps all of its result", "syscall", 7,
+      "5 0 switch 0 0 7; 10 0 syscall_entry_mmap; 20 0 syscall_exit_mmap ret=0x7f0000000000",
+      "[10-20] = 139637976727552" },
+    { "handlers that share a line keep their names", "irq", 0,
+      "10 0 irq_handler_entry irq=9 name=a; 20 0 irq_handler_exit irq=9; 30 0 irq_handler_entry irq=9 name=b;"
+      "40 0 irq_handler_exit irq=9",
+      "[10-20] a, [30-40] b" },
+};
+
+static void test_cause(void **state)
+{
+    const struct cause *cause = *state;
+    struct script_result result;
+    script_play(&(struct script_opts){ cause->script, cause->model, cause->id, GW_STRATEGY_THESIS }, &result);
+    assert_string_equal(result.causes, cause->causes);
+}
+
 static void a_partial_trace_has_no_certainty_and_no_alarm(void **state)
 {
     (void)state;
@@ -163,5 +225,6 @@ static void a_partial_trace_has_no_certainty_and_no_alarm(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = { cmocka_unit_test(a_partial_trace_has_no_certainty_and_no_alarm) };
-    return RUN_ROWS(test_scenario, scenarios) + cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_ROWS(test_scenario, scenarios) + RUN_ROWS(test_cause, causes) +
+           cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,6 @@
 #include "monitor/answers/why/answer.h"
 
+#include "monitor/answers/stats/stats.h"
 #include "monitor/answers/why/around.h"
 #include "monitor/answers/why/events.h"
 #include "monitor/answers/why/worst.h"
@@ -9,6 +10,15 @@
 #include <stdlib.h>
 
 #define THREADS_MAX 64 /* That one run explains over a span. */
+
+#define EVENTS_READ_MAX 10000000 /* Of a store whose threads are all read for the worst. */
+#define CANDIDATES 8
+
+struct candidates {
+    int64_t tids[CANDIDATES];
+    size_t count;
+    int64_t possible_ns; /* The longest that gaps may hide. */
+};
 
 struct answer {
     struct gw_query *query;
@@ -138,25 +148,64 @@ static int fail_to_find(const struct answer *answer, const struct gw_filter *fil
     return GW_FAIL(err, "no finished stay in %s matches%s", filter->model, then);
 }
 
-struct bound {
-    int64_t doubted_ns, possible_ns;
-};
-
-/* A thread's own bound counts its first run too, which can hide a lower bound on its wake-ups. */
 static bool take_possible(void *ctx, const struct gw_stored *stored)
 {
-    const struct gw_thread_totals *totals = stored->record;
-    struct bound *bound = ctx;
-    const int64_t ns = totals->latency_possible_ns;
-    bound->possible_ns =
-        GW_MAX(bound->possible_ns, ns > totals->latency_certain_ns ? ns : GW_MIN(ns, bound->doubted_ns));
+    const struct gw_thread_totals totals = gw_totals_after_sleep(stored->record);
+    int64_t *possible_ns = ctx;
+    if (totals.latency_possible_ns > totals.latency_certain_ns)
+        *possible_ns = GW_MAX(*possible_ns, totals.latency_possible_ns);
     return true;
+}
+
+static void add_candidate(struct candidates *candidates, const struct gw_slow_stay *stay)
+{
+    size_t at = 0;
+    while (at < candidates->count && candidates->tids[at] != stay->label.tid)
+        at++;
+    if (at == candidates->count && at < GW_COUNT(candidates->tids))
+        candidates->tids[candidates->count++] = stay->label.tid;
+}
+
+/* In a large store, the digests tell which threads are worth reading. */
+static int narrow(const struct answer *answer, struct gw_filter *filter, struct candidates *candidates,
+                  struct gw_error *err)
+{
+    const struct gw_query *query = answer->query;
+    const struct gw_why_settings *settings = answer->settings;
+    uint64_t events = 0;
+    for (size_t i = 0; i < query->traces.len; i++)
+        events += query->traces.at[i].events;
+    if (events < EVENTS_READ_MAX || filter->tid_count || is_instant(query) ||
+        (!is_of_wakeups(settings) && strcmp(settings->of, "syscall") != 0))
+        return 0;
+    const struct gw_stats_question question = { settings->of ? settings->of : "wakeup", GW_BY_SOURCE, *filter,
+                                                .slowest = CANDIDATES / 2, .who.name = settings->name };
+    struct gw_stats stats;
+    const int rc = gw_stats_ask(query->store, &question, &stats, err);
+    for (size_t i = 0; rc == 0 && i < stats.slowest.len; i++) {
+        add_candidate(candidates, &stats.slowest.at[i]);
+        if (stats.slowest.at[i].certainty == GW_UNKNOWN)
+            candidates->possible_ns = GW_MAX(candidates->possible_ns, stats.slowest.at[i].duration_ns.max);
+    }
+    for (size_t i = 0; rc == 0 && i < stats.groups.len; i++)
+        if (stats.groups.at[i].figures[GW_MAXIMUM].max != GW_UNBOUNDED)
+            candidates->possible_ns = GW_MAX(candidates->possible_ns, stats.groups.at[i].figures[GW_MAXIMUM].max);
+    gw_stats_fini(&stats);
+    if (candidates->count) {
+        filter->tids = candidates->tids;
+        filter->tid_count = candidates->count;
+        filter->comm_count = 0;
+    }
+    return rc;
 }
 
 static int explain_worst(struct answer *answer, struct gw_filter filter, struct gw_error *err)
 {
     const struct gw_why_settings *settings = answer->settings;
     struct gw_found_stay found;
+    struct candidates candidates = { 0 };
+    if (narrow(answer, &filter, &candidates, err) < 0)
+        return -1;
     filter.model = is_of_wakeups(settings) ? "thread" : settings->of;
     if (gw_worst_find(answer->query->store, &filter, settings->name, &found, &answer->arena, err) < 0)
         return -1;
@@ -165,13 +214,14 @@ static int explain_worst(struct answer *answer, struct gw_filter filter, struct 
     struct gw_explanation chosen = {
         .of = settings->of ? settings->of : "wakeup", found.state, found.name, !found.is_known
     };
-    struct bound bound = { found.doubted_ns };
     filter.records = 1U << GW_OUT_THREAD;
     filter.model = NULL;
     if (is_of_wakeups(settings) && !is_instant(answer->query) &&
-        gw_store_read(answer->query->store, &filter, take_possible, &bound, err) < 0)
+        gw_store_read(answer->query->store, &filter, take_possible, &candidates.possible_ns, err) < 0)
         return -1;
-    chosen.possible_ns = bound.possible_ns > found.span.end_ns - found.span.begin_ns ? bound.possible_ns : 0;
+    if (is_of_wakeups(settings))
+        chosen.possible_ns =
+            candidates.possible_ns > found.span.end_ns - found.span.begin_ns ? candidates.possible_ns : 0;
     return give(answer, &found.span, &chosen, err);
 }
 

@@ -200,6 +200,7 @@ static void put_table(struct gw_text *out, const struct gw_explanation *explanat
     gw_table_close(&table, out);
 }
 
+/* Its time is rounded up, so that it lies in the span when it is given to --at. */
 static void put_heading(struct gw_text *out, const struct gw_explanation *explanation)
 {
     const struct gw_words length = gw_words_duration(explanation->end_ns - explanation->begin_ns);
@@ -215,7 +216,7 @@ static void put_heading(struct gw_text *out, const struct gw_explanation *explan
         if (strcmp(explanation->of, "syscall") != 0)
             put_name(out, ":", explanation->state);
     }
-    gw_text_printf(out, " from %s", gw_words_date(explanation->begin_ns).text);
+    gw_text_printf(out, " from %s", gw_words_date(explanation->begin_ns + 999).text);
     put_priority(out, explanation->priority);
     if (explanation->is_stay_inferred)
         gw_text_put(out, " (inferred)");

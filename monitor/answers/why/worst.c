@@ -10,9 +10,8 @@
 struct lane {
     uint64_t state; /* A hash of it, with its detail. */
     int64_t begin_ns, end_ns;
-    int64_t may_wait_ns; /* Since when it has not been known to run or sleep. */
-    bool is_doubted;     /* Some of that time is uncertain. */
-    bool is_wanted;      /* The stay is of the kind that is sought, and its start was seen. */
+    int64_t known_ns; /* How much of the stay is known, from its start on. */
+    bool is_wanted;   /* The stay is of the kind that is sought, and its start was seen. */
     bool is_known, is_asleep, has_run;
     char *state_name, *name; /* Of a wanted stay that has not ended. */
 };
@@ -20,7 +19,7 @@ struct lane {
 struct search {
     const char *model, *pattern;
     bool is_of_wakeups;
-    int64_t from_ns, to_ns, doubted_ns;
+    int64_t from_ns, to_ns;
     GW_VECTOR(struct lane) lanes;
     struct gw_map index_of_lane;
     struct gw_found_stay *found;
@@ -59,25 +58,22 @@ static void end_stay(struct search *search, struct lane *lane, const struct gw_s
     const bool is_longer = lane->end_ns - lane->begin_ns > found->span.end_ns - found->span.begin_ns;
     const int64_t tid = ((const struct gw_interval *)stored->record)->subject.tid;
     if (lane->is_wanted && lane->begin_ns < search->to_ns && lane->end_ns > search->from_ns &&
-        (lane->is_known == found->is_known ? is_longer : lane->is_known))
+        (lane->known_ns == found->known_ns ? is_longer : lane->known_ns > found->known_ns))
         *found = (struct gw_found_stay){ { keep(search, stored->origin->source), keep(search, stored->origin->trace),
                                            tid, lane->begin_ns, lane->end_ns, search->model },
                                          keep(search, state),
                                          keep(search, name),
-                                         lane->is_known };
+                                         lane->is_known,
+                                         lane->known_ns };
     lane->is_wanted = false;
 }
 
-static void note_doubt(struct search *search, struct lane *lane, const struct gw_interval *interval, bool is_runnable)
+static void extend(struct lane *lane, const struct gw_interval *interval)
 {
-    const bool is_known = gw_is_known(interval->certainty), may_wait = is_runnable || !is_known;
-    if (!may_wait || interval->begin_ns != lane->end_ns) {
-        lane->may_wait_ns = may_wait ? interval->begin_ns : interval->end_ns;
-        lane->is_doubted = false;
-    }
-    lane->is_doubted |= !is_known;
-    if (lane->is_doubted && lane->may_wait_ns < search->to_ns && interval->end_ns > search->from_ns)
-        search->doubted_ns = GW_MAX(search->doubted_ns, interval->end_ns - lane->may_wait_ns);
+    lane->is_known &= gw_is_known(interval->certainty);
+    lane->end_ns = interval->end_ns;
+    if (lane->is_known || lane->begin_ns == interval->begin_ns)
+        lane->known_ns = lane->is_known ? lane->end_ns - lane->begin_ns : 0;
 }
 
 static void take_thread(struct search *search, struct lane *lane, const struct gw_stored *stored)
@@ -85,8 +81,10 @@ static void take_thread(struct search *search, struct lane *lane, const struct g
     const struct gw_interval *interval = stored->record;
     const char *state = interval->state ? interval->state : "";
     const bool touches = interval->begin_ns == lane->end_ns, is_runnable = strcmp(state, "runnable") == 0;
-    if (touches && lane->is_wanted && strcmp(state, "running") == 0)
+    if (touches && lane->is_wanted && strcmp(state, "running") == 0) {
+        lane->is_known &= interval->edges & GW_STAY_BEGINS || !(interval->edges & GW_EDGES_TOLD);
         end_stay(search, lane, stored, NULL, NULL);
+    }
     const bool has_waker = interval->causes && interval->causes->waker.kind;
     const bool is_recorded =
         has_waker && (interval->wait == GW_WAIT_WAKEUP || (interval->wait == GW_WAIT_DOUBTED_WAKEUP && lane->has_run));
@@ -98,11 +96,9 @@ static void take_thread(struct search *search, struct lane *lane, const struct g
     } else {
         lane->is_wanted &= is_runnable && touches && !has_waker && !(interval->edges & GW_STAY_BEGINS);
     }
-    lane->is_known &= gw_is_known(interval->certainty);
-    note_doubt(search, lane, interval, is_runnable);
+    extend(lane, interval);
     lane->has_run |= interval->edges & GW_STAY_BEGINS && !is_runnable;
     lane->is_asleep = gw_is_known(interval->certainty) && strcmp(state, "blocked") == 0;
-    lane->end_ns = interval->end_ns;
     if (interval->edges & GW_STAY_ENDS)
         end_stay(search, lane, stored, NULL, NULL);
 }
@@ -135,8 +131,7 @@ static void take_stay(struct search *search, struct lane *lane, const struct gw_
         lane->begin_ns = interval->begin_ns;
         lane->state = hash;
     }
-    lane->is_known &= gw_is_known(interval->certainty);
-    lane->end_ns = interval->end_ns;
+    extend(lane, interval);
     if (interval->edges & GW_STAY_ENDS)
         end_stay(search, lane, stored, state, name);
     if (!lane->is_wanted)
@@ -171,7 +166,6 @@ int gw_worst_find(struct gw_store_reader *reader, const struct gw_filter *filter
     }
     *found = (struct gw_found_stay){ 0 };
     const int rc = gw_store_read(reader, &own, take_interval, &search, err);
-    found->doubted_ns = search.doubted_ns;
     for (size_t i = 0; i < search.lanes.len; i++) {
         free(search.lanes.at[i].state_name);
         free(search.lanes.at[i].name);

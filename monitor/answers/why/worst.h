@@ -7,12 +7,11 @@ struct gw_found_stay {
     struct gw_why_span span; /* Its source is NULL if there is none. */
     const char *state, *name;
     bool is_known;
-    int64_t
-        doubted_ns; /* Of wake-ups: the longest time in which a thread may have been waiting, for all that is known. */
+    int64_t known_ns; /* How long it is known to have lasted at least. */
 };
 
 /* The filter chooses the model and threads, and a window that the stay must touch. In the model `thread`, only recorded
- * wake-ups count. `pattern` may be NULL, which leaves out the states that mean rest. A stay that is known comes before
- * a longer one that is inferred. The texts go in the arena. */
+ * wake-ups count. `pattern` may be NULL, which leaves out the states that mean rest. Stays are ranked by how long they
+ * are known to have lasted. The texts go in the arena. */
 int gw_worst_find(struct gw_store_reader *reader, const struct gw_filter *filter, const char *pattern,
                   struct gw_found_stay *found, struct gw_arena *arena, struct gw_error *err);

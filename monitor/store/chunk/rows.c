@@ -21,7 +21,7 @@ static const struct {
     [GW_TABLE_SOURCE] = { "TTsj", GW_OUT_SOURCE },
     [GW_TABLE_GAP] = { "ttSSSNttIIsi", GW_OUT_GAP },
     [GW_TABLE_INCOHERENCE] = { "tNsISSSSSnVSnVSST", GW_OUT_INCOHERENCE },
-    [GW_TABLE_THREAD] = { "ttiSnnnNNiN", GW_OUT_THREAD },
+    [GW_TABLE_THREAD] = { "ttiSnnnNNiNNN", GW_OUT_THREAD },
     [GW_TABLE_ALERT] = { "TTsjSsss", GW_OUT_ALERT },
     [GW_TABLE_SUMMARY] = { "TTsj", GW_OUT_SUMMARY },
     [GW_TABLE_SEGMENT] = { "ttbBB", GW_OUT_TYPE_COUNT },
@@ -325,6 +325,8 @@ static void put_thread(struct gw_text *out, const struct gw_thread_totals *total
                : totals->is_presumed_gone ? EXIT_PRESUMED
                                           : 0),
         int_if(totals->parent_tid, totals->parent_tid),
+        int_if(totals->after_sleep_certain_ns >= 0, totals->after_sleep_certain_ns),
+        int_if(totals->after_sleep_possible_ns >= 0, totals->after_sleep_possible_ns),
     };
     gw_row_put(out, GW_TABLE_THREAD, items, GW_COUNT(items));
 }
@@ -340,6 +342,8 @@ static struct gw_thread_totals get_thread(const struct gw_item *items, struct gw
                                       .cpu_max_ns = items[6].i,
                                       .latency_certain_ns = int_or(&items[7], -1),
                                       .latency_possible_ns = int_or(&items[8], -1),
+                                      .after_sleep_certain_ns = int_or(&items[11], -1),
+                                      .after_sleep_possible_ns = int_or(&items[12], -1),
                                       .has_exited = items[9].i == EXIT_RECORDED,
                                       .is_presumed_gone = items[9].i == EXIT_PRESUMED,
                                       .parent_tid = (uint32_t)int_or(&items[10], 0) };

@@ -54,6 +54,8 @@ void gw_schema_add_format_2(struct gw_db *db)
                      "ALTER TABLE incoherences ADD COLUMN inferred TEXT;"
                      "ALTER TABLE incoherences ADD COLUMN inferred_from_ns INTEGER;"
                      "ALTER TABLE threads ADD COLUMN parent_tid INTEGER;"
+                     "ALTER TABLE threads ADD COLUMN after_sleep_certain_ns INTEGER;"
+                     "ALTER TABLE threads ADD COLUMN after_sleep_possible_ns INTEGER;"
                      "ALTER TABLE traces ADD COLUMN events_recovered INTEGER DEFAULT 0;"
                      "ALTER TABLE traces ADD COLUMN gaps_recovered INTEGER DEFAULT 0;"
                      "CREATE TABLE recoveries " RECOVERIES ";"

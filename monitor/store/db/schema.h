@@ -26,7 +26,7 @@ enum { GW_COLUMN_TRACE, GW_COLUMN_STORED, GW_COLUMN_ITEMS };
     X("sources", GW_TABLE_SOURCE, "begin_ns", "end_ns", "?,?,?,?,?,?")                                     \
     X("gaps", GW_TABLE_GAP, "begin_ns", "end_ns", "?,?,?,?,?,?,?,?,?,?,?,?,?,?")                           \
     X("incoherences", GW_TABLE_INCOHERENCE, "time_ns", "time_ns", "?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?") \
-    X("threads", GW_TABLE_THREAD, "begin_ns", "end_ns", "?,?,?,?,?,?,?,?,?,?,?,?,?")                       \
+    X("threads", GW_TABLE_THREAD, "begin_ns", "end_ns", "?,?,?,?,?,?,?,?,?,?,?,?,?,?,?")                   \
     X("alerts", GW_TABLE_ALERT, "begin_ns", "end_ns", "?,?,?,?,?,?,?,?,?,?")                               \
     X("recoveries", GW_TABLE_RECOVERY, "begin_ns", "end_ns", "?,?,?,?,?,?,?,?")                            \
     X("summaries", GW_TABLE_SUMMARY, "begin_ns", "end_ns", "?,?,?,?,?,?")
