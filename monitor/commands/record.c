@@ -378,6 +378,8 @@ static int start_relay(struct record *record, struct gw_error *err)
     record->watcher = gw_watcher_new(record->app);
     if (gw_own_relay_start(&record->relay, settings->ports, settings->trace_dir, record->plan.name, err) < 0)
         return -1;
+    if (settings->trace_dir)
+        gw_recover_keep(record->app->control->recover, record->relay.output);
     if (!record->relay.pid)
         gw_say("using the relay on port %u, which keeps the trace", record->relay.ports[GW_PORT_LIVE]);
     return 0;

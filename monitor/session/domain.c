@@ -85,6 +85,8 @@ bool gw_domain_wants_recorder(struct gw_domain *domain, uint64_t room_bytes, str
         return false;
     struct gw_flight_recorder *current = &domain->current;
     *plan = plan_for(domain, session);
+    if (!plan->ring_count && session->is_active && domain->service->opts.settings->recover == GW_RECOVER_SCHEDULER)
+        tell_fault(domain, "no flight recorder, since it traces no scheduler events; --recover all takes any others");
     domain->has_tried |= !plan->ring_count;
     const bool is_stale = !current->name[0] || plan->rules != current->rules || plan->ring_count > current->ring_count;
     const bool may_grow = now_ms - current->made_ms >= GROWTH_MS && domain->gauge.peak_bytes_per_s > current->rate;

@@ -82,10 +82,8 @@ int gw_own_relay_start(struct gw_own_relay *relay, const uint16_t ports[GW_PORT_
                    : 0;
     if (!(relay->folder = gw_trace_folder_make(NULL, session, err)))
         return -1;
-    char *output = trace_dir ? gw_trace_folder_make(trace_dir, session, err) : gw_format("%s/traces", relay->folder);
-    const int rc = output ? spawn(relay, output, err) : -1;
-    free(output);
-    return rc;
+    relay->output = trace_dir ? gw_trace_folder_make(trace_dir, session, err) : gw_format("%s/traces", relay->folder);
+    return relay->output ? spawn(relay, relay->output, err) : -1;
 }
 
 static int explain_end(const struct gw_own_relay *relay, int status, struct gw_error *err)
@@ -128,5 +126,6 @@ void gw_own_relay_end(struct gw_own_relay *relay)
     if (relay->folder)
         gw_folder_remove(relay->folder);
     free(relay->folder);
+    free(relay->output);
     *relay = (struct gw_own_relay){ 0 };
 }

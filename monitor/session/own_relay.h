@@ -11,6 +11,7 @@ struct gw_own_relay {
     uint16_t ports[GW_PORT_COUNT];
     pid_t pid;    /* 0 unless it was started here, and is running. */
     char *folder; /* Temporary. NULL unless it was made here. */
+    char *output; /* Where it writes, if it was started here. */
     bool is_ready;
 };
 

@@ -37,7 +37,10 @@ void gw_proof_look(struct gw_proof_of_life *proof, const struct gw_source *sourc
     proof->was_quiet = !has_news && proof->heard_ns && source->live->is_caught_up;
     proof->heard_ns = GW_MAX(proof->heard_ns, heard_ns);
     proof->heard_ms = has_news || !proof->heard_ms || !proof->has_streams ? now_ms : proof->heard_ms;
-    proof->proved_ms = proof->is_fresh ? now_ms : proof->proved_ms;
+    /* It is the consumer that ends a stream. */
+    const bool has_just_ended = !is_open && proof->is_open;
+    proof->proved_ms = proof->is_fresh || has_just_ended ? now_ms : proof->proved_ms;
+    proof->is_open = is_open;
     proof->looked_ms = now_ms;
     proof->has_beacons = source->live->relay;
     proof->gives_signs = is_open && (proof->has_beacons || is_kernel);

@@ -9,7 +9,7 @@ struct gw_proof_of_life {
     int64_t heard_ns;
     uint64_t looked_ms, heard_ms, proved_ms;
     bool was_quiet, is_fresh;
-    bool has_streams, has_beacons;
+    bool has_streams, is_open, has_beacons;
     bool gives_signs; /* Even when nothing happens. */
     uint64_t patience_ms;
 };

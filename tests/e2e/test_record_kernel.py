@@ -17,6 +17,7 @@ keep() {{ name=$1; shift; "$@" </dev/null >/out/$name 2>/out/$name.said; echo $?
 
 keep flood gapwatch record --json --records all --subbuf-size=4k --num-subbuf=2 --model model.yaml -- \\
     sh -c 'hackbench -p -g 1 -f 3 -l 300 -s 64; worker-pool 1 1 7 0'
+keep whole gapwatch record --json --subbuf-size=4k --num-subbuf=2 --recover all -- hackbench -p -g 1 -f 3 -l 300 -s 64
 (lttng list; lttng list-triggers; pidof lttng-relayd; ls /tmp) >/out/left
 
 lttng-relayd --background --output=/tmp/relay
@@ -67,6 +68,17 @@ class InTheGuest(unittest.TestCase):
         self.assertEqual({source["domain"] for source in run.of("source")}, {"kernel", "ust"})
         self.assertNotRegex((self.out / "left").read_text(), r"gapwatch|(?m:^\d+$)")
         print(f"({run.summary['events']:,} read, {run.summary['events_lost']:,} lost, {len(threads):,} intervals)")
+
+    def test_a_flight_recorder_gives_back_what_the_command_lost(self):
+        run = self.kept("whole")
+        lost = {gap["id"]: gap["events_lost"] for gap in run.gaps}
+        whole = {record["gap"]: record for record in run.of("recovery") if record["result"] == "whole"}
+        self.assertGreater(run.summary["events_recovered"], run.summary["events_lost"] / 2, run.stderr)
+        self.assertEqual([r["events_recovered"] for r in whole.values()], [lost[gap] or 0 for gap in whole])
+        # The session runs, and loses events, from a little before its recorder does.
+        begin_ns = min(record["end_ns"] for record in whole.values())
+        late = [r for r in run.of("recovery") if r["result"] != "whole" and r["begin_ns"] > begin_ns]
+        self.assertEqual((late, run.summary["unexplained"]), ([], 0))
 
     def test_a_filter_raises_no_alert(self):
         run = self.kept("filtered")

@@ -77,8 +77,9 @@ class Live(RecoverTest):
         self.box.destroy("s")
         self.assert_whole(watch.finish(), emitted)
 
-    def test_buffers_per_process_get_no_recorder(self):
-        self.begin(channel="--buffers-pid " + TINY).await_notice("no flight recorder for buffers per process")
+    def test_a_session_that_gets_no_recorder_is_told_why(self):
+        self.begin(channel="--buffers-pid " + TINY).await_notice("no flight recorder for buffers per process").close()
+        self.attach("--recover=scheduler").await_notice("it traces no scheduler events")
         self.assertEqual(self.recorders(), [])
 
 
