@@ -104,8 +104,6 @@ static void sort_strands(struct grouping *grouping)
     const struct gw_stock *stock = grouping->stock;
     for (uint32_t i = 0; i < stock->strands.len; i++) {
         const struct gw_strand *strand = &stock->strands.at[i];
-        struct allowance *allowance = allowance_of(grouping, strand->lane);
-        allowance->strays = gw_add_saturated(allowance->strays, strand->extremes.strays);
         if (!strand->is_chosen)
             continue;
         const uint32_t at = pool_of(grouping, strand->lane);
@@ -141,6 +139,7 @@ static void allow(struct grouping *grouping, const struct gw_stock_trace *trace)
     const struct gw_lost inside = gw_losses_within(losses, GW_NONE, trace->from_ns, stock->to_ns, GW_TIME_MIN);
     const struct gw_lost so_far = gw_losses_within(losses, GW_NONE, GW_TIME_MIN, stock->to_ns, GW_TIME_MIN);
     const struct gw_lost edge = gw_losses_within(losses, GW_NONE, trace->from_ns - 1, trace->from_ns + 1, GW_TIME_MIN);
+    allowance->strays = gw_add_saturated(allowance->strays, trace->strays);
     if (!inside.events)
         return;
     allowance->stays =

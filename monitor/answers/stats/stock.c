@@ -71,11 +71,24 @@ static uint32_t name_of(struct gw_stock *stock, const struct gw_stay_name *name)
     return at;
 }
 
+/* A thread's name is not known until its last cell. */
+static bool may_be_chosen(const struct gw_filter *filter, int64_t tid)
+{
+    for (size_t i = 0; i < filter->tid_count; i++)
+        if (filter->tids[i] == tid)
+            return true;
+    return filter->comm_count || !filter->tid_count;
+}
+
 static void on_cell(void *ctx, const struct gw_stay_cell *cell)
 {
     struct intake *intake = ctx;
     struct gw_stock *stock = intake->stock;
     struct gw_stock_trace *trace = &stock->traces.at[intake->trace];
+    trace->has_unproved |= cell->extremes.guessed_ns > 0;
+    trace->strays = gw_add_saturated(trace->strays, cell->extremes.strays);
+    if (!may_be_chosen(&stock->question->filter, cell->tid))
+        return;
     /* A lane's cells come in a row. */
     const struct gw_stay_cell *last = &intake->last;
     if (!trace->has_lanes || cell->tid != last->tid || cell->key != last->key || cell->comm != last->comm)
@@ -83,7 +96,6 @@ static void on_cell(void *ctx, const struct gw_stay_cell *cell)
     const uint32_t lane = intake->lane;
     intake->last = *cell;
     trace->has_lanes = true;
-    trace->has_unproved |= cell->extremes.guessed_ns > 0;
     if (!cell->codes)
         return;
     const uint32_t name = name_of(stock, cell->name);

@@ -8,6 +8,7 @@ struct gw_stock_trace {
     struct gw_stored_trace stored;
     struct gw_store_stays *stays;
     int64_t from_ns;
+    uint64_t strays;
     uint32_t first_of_source; /* Among the traces. */
     bool has_lanes, has_unproved;
     bool is_partial;   /* Events of the model may be missing that no gap accounts for. */

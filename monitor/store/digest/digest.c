@@ -270,7 +270,7 @@ void gw_stay_cell_count(const struct gw_stay_cell *cell, enum gw_share unproved_
 {
     struct gw_scan in = gw_scan_of(cell->codes, cell->codes_len);
     for (uint64_t code = 0; in.at != in.end;) {
-        const uint64_t step = gw_get_unsigned(&in), count = step & 1 ? gw_get_unsigned(&in) : 1;
+        const uint64_t step = gw_get_wide(&in), count = step & 1 ? gw_get_unsigned(&in) : 1;
         code = (code + (step >> 1)) % GW_CODES;
         if (GW_LIKELY(code >> GW_BUCKET_BITS != GW_SHARE_UNPROVED))
             gw_sorter_add(sorter, (unsigned)code, count);
