@@ -32,7 +32,7 @@ class OnDisk(unittest.TestCase):
             advised = channel["advised"]
             self.assertEqual(channel["memory_bytes"], 2 * advised["subbuf_size"] * advised["num_subbuf"])
             self.assertFalse(advice["interrupts_tracing"])
-            self.assertIsNone(advice["priority"])
+        self.assertIsNone(run.summary["advice"]["priority"])
         self.assertIn("gapwatch resize lossy", gapwatch("analyze", "--verbose", RECORDING).text)
 
     @needs_shared

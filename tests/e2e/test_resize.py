@@ -64,6 +64,20 @@ class ByHand(Resizing):
         self.assert_whole(analyze("--model", MODEL, self.box.traces), emitted)
         self.assert_whole(gapwatch("watch", "--json", "--until-end", "--model", MODEL, self.box.traces), emitted)
 
+    def test_a_watch_that_is_far_behind_misses_nothing(self):
+        self.start_session()
+        self.attach("--until-end")
+        pool = self.start_load()
+        wait_for(lambda: self.watch.of("source"), "the trace")
+        with paused(self.watch.process.pid):
+            time.sleep(10)
+            process = self.start_resize("s")
+            wait_for(lambda: "s.resizing [active]" in self.box.lttng("list"), "the copy")
+        self.assertEqual(process.wait(), 0)
+        emitted = self.end_load(pool)
+        self.box.lttng("destroy", "s")
+        self.assert_whole(self.watch.finish(), emitted)
+
     def test_a_restart_after_a_resize_counts_nothing_twice(self):
         self.session_daemon = self.box.start_session_daemon()
         trace = self.box.folder / "trace"

@@ -271,8 +271,10 @@ class Counters(DaemonTest):
         self.await_metric("gapwatch_events_lost_total", lost, f'source="{SOURCE}"')
         self.shell(self.await_alert("events_lost", "firing")["advice"]["recipe"])
         self.assertGreater(self.setting("Sub-buffer size"), 4096)
+        self.box.destroy("s")
         self.watch.await_record("summary")
-        self.assertEqual((self.watch.summary["events"], self.watch.summary["events_lost"]), (None, lost))
+        summary = next(summary for summary in self.watch.of("summary") if summary["source"] == SOURCE)
+        self.assertEqual((summary["events"], summary["events_lost"]), (None, lost))
         self.assertEqual({(a["rule"], a["source"]) for a in self.watch.of("alert")}, {("events_lost", SOURCE)})
 
     def test_a_restart_counts_only_what_is_new(self):

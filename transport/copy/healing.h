@@ -33,7 +33,7 @@ struct gw_healing {
     char *mapped;
 };
 
-void gw_healing_take(void *healing, const struct gw_spliced *spliced); /* For on_spliced. */
+void gw_healing_take(void *ctx, const struct gw_spliced *spliced); /* For on_spliced, with the healing. */
 
 /* After the last. Sorts the events by channel, CPU and time, and removes the file, which can still be read. */
 int gw_healing_close(struct gw_healing *healing);

@@ -253,20 +253,6 @@ static bool is_ready(const struct gw_trace *trace, const struct gw_trace *heir)
     return true;
 }
 
-/* A relay can keep a session that has been destroyed. Its streams then show none of what the heir goes on recording, or
- * fall silent. */
-static bool has_stopped(const struct gw_trace *trace, const struct gw_trace *heir)
-{
-    const struct gw_handover *handover = trace->handover;
-    const int64_t from_ns = gw_add_ns(gw_last_packet_ns(trace), STOPPED_NS);
-    const bool is_silent = handover->told_ms && trace->now_ms - handover->told_ms >= SILENT_MS;
-    int64_t idle_ns = GW_TIME_MAX;
-    for (size_t i = 0; !is_silent && i < trace->streams.len; i++)
-        idle_ns = GW_MIN(idle_ns, gw_add_ns(trace->streams.at[i]->status.told_ns, -STOPPED_NS));
-    return trace->streams.len && trace->streams.at[0]->opts.timer_ns && idle_ns > from_ns &&
-           gw_holds_event(heir, from_ns, idle_ns);
-}
-
 /* Whether the heir was recording before the trace ended. */
 static bool overlaps(const struct gw_trace *trace, const struct gw_trace *heir)
 {
@@ -274,6 +260,20 @@ static bool overlaps(const struct gw_trace *trace, const struct gw_trace *heir)
     for (size_t i = 0; i < heir->streams.len; i++)
         begin_ns = GW_MIN(begin_ns, heir->streams.at[i]->first_held_ns);
     return begin_ns == GW_TIME_MAX || begin_ns <= trace->held_ns;
+}
+
+/* A relay can keep a session that has been destroyed. Its streams then show none of what the heir goes on recording, or
+ * fall silent. A silence from before the heir began is a consumer that is behind. */
+static bool has_stopped(const struct gw_trace *trace, const struct gw_trace *heir)
+{
+    const struct gw_handover *handover = trace->handover;
+    const int64_t from_ns = gw_add_ns(gw_last_packet_ns(trace), STOPPED_NS);
+    const bool is_silent = handover->told_ms && trace->now_ms - handover->told_ms >= SILENT_MS && overlaps(trace, heir);
+    int64_t idle_ns = GW_TIME_MAX;
+    for (size_t i = 0; !is_silent && i < trace->streams.len; i++)
+        idle_ns = GW_MIN(idle_ns, gw_add_ns(trace->streams.at[i]->status.told_ns, -STOPPED_NS));
+    return trace->streams.len && trace->streams.at[0]->opts.timer_ns && idle_ns > from_ns &&
+           gw_holds_event(heir, from_ns, idle_ns);
 }
 
 static void cut(struct gw_trace *trace, struct gw_trace *heir)
