@@ -189,7 +189,7 @@ static const struct cause {
       "[10-20] preempted for 0" },
     { "a gap cuts a stay into pieces", "thread", 7,
       "5 1 switch 0 0 9; 10 0 switch 7 256 8; 15 1 lose 18 1; 20 0 switch 8 1 7",
-      "[10-15) preempted for 0, (15-18) preempted for 0" },
+      "[10-15) preempted for 0, (15-20] preempted for 0" },
     { "a first run is woken by its parent", "thread", 7,
       "5 0 switch 0 0 8; 10 0 sched_process_fork child_tid=7 parent_tid=8; 12 0 sched_wakeup_new tid=7 target_cpu=1;"
       "20 1 switch 0 0 7",

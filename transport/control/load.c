@@ -8,15 +8,11 @@
 #include <stdlib.h>
 
 /* LTTng 2.13 saves these contexts, and refuses to load them. So they are added afterwards. */
-#define LATE_CONTEXTS(X)                                                                                          \
-    X(CGROUP_NS)                                                                                                  \
-    X(IPC_NS)                                                                                                     \
-    X(MNT_NS)                                                                                                     \
-    X(NET_NS)                                                                                                     \
-    X(PID_NS)                                                                                                     \
-    X(TIME_NS)                                                                                                    \
-    X(USER_NS) X(UTS_NS) X(UID) X(EUID) X(SUID) X(GID) X(EGID) X(SGID) X(VUID) X(VEUID) X(VSUID) X(VGID) X(VEGID) \
-        X(VSGID)
+// clang-format off
+#define LATE_CONTEXTS(X)                                                                           \
+    X(CGROUP_NS) X(IPC_NS) X(MNT_NS) X(NET_NS) X(PID_NS) X(TIME_NS) X(USER_NS) X(UTS_NS)           \
+    X(UID) X(EUID) X(SUID) X(GID) X(EGID) X(SGID) X(VUID) X(VEUID) X(VSUID) X(VGID) X(VEGID) X(VSGID)
+// clang-format on
 
 static const struct {
     const char *name;
