@@ -13,15 +13,26 @@ struct gw_loss_entry {
     uint32_t windows, worked, whole; /* How many it has, and how many of them came back at all and in full. */
 };
 
+/* Nothing was lost between two windows of an entry. */
+struct gw_loss_window {
+    int64_t begin_ns, end_ns;
+    uint32_t entry;
+};
+
 struct step {
     int64_t begin_ns;
     int64_t reach_ns;                        /* The latest end, of this entry and those before it. */
     uint64_t events, uncounted, unrecovered; /* Summed over the same. */
 };
 
-/* One CPU's entries in order of time. */
+struct steps {
+    struct step *at;
+    size_t len, cap;
+};
+
+/* One CPU's losses in order of time. The entries tell how many events, and the windows when. */
 struct gw_loss_index {
-    GW_VECTOR(struct step) steps;
+    struct steps entries, windows;
     uint64_t changes;
 };
 
@@ -36,6 +47,13 @@ static void fold_older_half(struct gw_losses *losses)
                                           gw_add_saturated(sum.events, entry->events), GW_NONE, 1 };
     entries[folded] = sum;
     memmove(entries, entries + folded, (losses->entries.len -= folded) * sizeof *entries);
+    size_t kept = 0;
+    for (const struct gw_loss_window *at = losses->windows.at; at < losses->windows.at + losses->windows.len; at++)
+        if (at->entry > folded)
+            losses->windows.at[kept++] =
+                (struct gw_loss_window){ at->begin_ns, at->end_ns, at->entry - (uint32_t)folded };
+    losses->windows.len = kept;
+    *GW_PUSH(losses->windows) = (struct gw_loss_window){ sum.begin_ns, sum.end_ns, 0 };
     struct gw_map old = losses->entry_of_id;
     losses->entry_of_id = (struct gw_map){ 0 };
     for (size_t i = 0; old.slots && i <= old.mask; i++)
@@ -48,6 +66,7 @@ static uint32_t add_entry(struct gw_losses *losses, int64_t begin_ns, int64_t en
 {
     if (losses->entries_max && losses->entries.len == losses->entries_max)
         fold_older_half(losses);
+    *GW_PUSH(losses->windows) = (struct gw_loss_window){ begin_ns, end_ns, (uint32_t)losses->entries.len };
     *GW_PUSH(losses->entries) = (struct gw_loss_entry){ begin_ns, end_ns, events, cpu, 1 };
     losses->changes++;
     return (uint32_t)losses->entries.len - 1;
@@ -70,6 +89,7 @@ void gw_losses_add_gap(struct gw_losses *losses, const struct gw_gap *gap)
         entry->end_ns = GW_MAX(entry->end_ns, end_ns);
         entry->events = GW_MIN(entry->events, gap->events_lost);
         entry->windows++;
+        *GW_PUSH(losses->windows) = (struct gw_loss_window){ begin_ns, end_ns, at };
         losses->changes++;
     }
     gw_map_put(&losses->entry_of_id, gap->id, at);
@@ -95,8 +115,11 @@ void gw_losses_add_unobserved(struct gw_losses *losses, const struct gw_unobserv
 
 void gw_losses_fini(struct gw_losses *losses)
 {
-    for (size_t i = 0; i < losses->indexes.len; i++)
-        free(losses->indexes.at[i].steps.at);
+    for (size_t i = 0; i < losses->indexes.len; i++) {
+        free(losses->indexes.at[i].entries.at);
+        free(losses->indexes.at[i].windows.at);
+    }
+    free(losses->windows.at);
     free(losses->indexes.at);
     free(losses->entries.at);
     gw_map_fini(&losses->entry_of_id);
@@ -109,25 +132,40 @@ static int compare_steps(const void *left, const void *right)
     return GW_ORDER(a->begin_ns, b->begin_ns);
 }
 
-static void build(const struct gw_losses *losses, uint32_t cpu, struct gw_loss_index *index)
+static void add_up(struct steps *steps)
 {
-    index->changes = losses->changes;
-    index->steps.len = 0;
-    *GW_PUSH(index->steps) = (struct step){ INT64_MIN, INT64_MIN };
-    for (size_t i = 0; i < losses->entries.len; i++) {
-        const struct gw_loss_entry *entry = &losses->entries.at[i];
-        const bool is_counted = entry->events < EVENTS_MAX;
-        if (entry->whole < entry->windows && (cpu == GW_NONE || entry->cpu == GW_NONE || entry->cpu == cpu))
-            *GW_PUSH(index->steps) = (struct step){ entry->begin_ns, entry->end_ns, is_counted ? entry->events : 0,
-                                                    !is_counted, entry->worked < entry->windows };
-    }
-    qsort(index->steps.at, index->steps.len, sizeof *index->steps.at, compare_steps);
-    for (struct step *step = index->steps.at + 1; step < index->steps.at + index->steps.len; step++) {
+    qsort(steps->at, steps->len, sizeof *steps->at, compare_steps);
+    for (struct step *step = steps->at + 1; step < steps->at + steps->len; step++) {
         step->reach_ns = GW_MAX(step->reach_ns, step[-1].reach_ns);
         step->events += step[-1].events;
         step->uncounted += step[-1].uncounted;
         step->unrecovered += step[-1].unrecovered;
     }
+}
+
+static bool concerns(const struct gw_loss_entry *entry, uint32_t cpu)
+{
+    return entry->whole < entry->windows && (cpu == GW_NONE || entry->cpu == GW_NONE || entry->cpu == cpu);
+}
+
+static void build(const struct gw_losses *losses, uint32_t cpu, struct gw_loss_index *index)
+{
+    index->changes = losses->changes;
+    index->entries.len = index->windows.len = 0;
+    *GW_PUSH(index->entries) = (struct step){ INT64_MIN, INT64_MIN };
+    *GW_PUSH(index->windows) = index->entries.at[0];
+    for (size_t i = 0; i < losses->entries.len; i++) {
+        const struct gw_loss_entry *entry = &losses->entries.at[i];
+        const bool is_counted = entry->events < EVENTS_MAX;
+        if (concerns(entry, cpu))
+            *GW_PUSH(index->entries) = (struct step){ entry->begin_ns, entry->end_ns, is_counted ? entry->events : 0,
+                                                      !is_counted, entry->worked < entry->windows };
+    }
+    for (const struct gw_loss_window *at = losses->windows.at; at < losses->windows.at + losses->windows.len; at++)
+        if (concerns(&losses->entries.at[at->entry], cpu))
+            *GW_PUSH(index->windows) = (struct step){ at->begin_ns, at->end_ns };
+    add_up(&index->entries);
+    add_up(&index->windows);
 }
 
 static const struct gw_loss_index *index_of(struct gw_losses *losses, uint32_t cpu)
@@ -143,10 +181,10 @@ static const struct gw_loss_index *index_of(struct gw_losses *losses, uint32_t c
 }
 
 /* The last step whose begin, or whose reach, is no later than this. */
-static const struct step *find(const struct gw_loss_index *index, bool by_reach, int64_t time_ns)
+static const struct step *find(const struct steps *steps, bool by_reach, int64_t time_ns)
 {
-    const struct step *found = index->steps.at;
-    for (size_t left = index->steps.len; left > 1;) {
+    const struct step *found = steps->at;
+    for (size_t left = steps->len; left > 1;) {
         const size_t half = left / 2;
         found += (by_reach ? found[half].reach_ns : found[half].begin_ns) <= time_ns ? half : 0;
         left -= half;
@@ -161,12 +199,16 @@ struct gw_lost gw_losses_within(struct gw_losses *losses, uint32_t cpu, int64_t 
         return (struct gw_lost){ 0 };
     const struct gw_loss_index *index = index_of(losses, cpu);
     /* Windows are half-open, and the event at the end of one is the first that was recorded again. */
-    const struct step *before = find(index, true, begin_ns), *last = find(index, false, end_ns - 1);
+    const struct step *first_window = find(&index->windows, true, begin_ns) + 1;
+    const struct step *last_window = find(&index->windows, false, end_ns - 1);
+    if (first_window > last_window)
+        return (struct gw_lost){ 0 };
+    const struct step *before = find(&index->entries, true, begin_ns), *last = find(&index->entries, false, end_ns - 1);
     if (before < last && counted_ns >= before[1].begin_ns)
-        before = find(index, false, counted_ns);
+        before = find(&index->entries, false, counted_ns);
     if (before >= last)
         return (struct gw_lost){ 0 };
     return (struct gw_lost){ true, last->unrecovered > before->unrecovered,
                              last->uncounted > before->uncounted ? GW_COUNT_UNKNOWN : last->events - before->events,
-                             GW_MAX(begin_ns, before[1].begin_ns), GW_MIN(end_ns, last->reach_ns) };
+                             GW_MAX(begin_ns, first_window->begin_ns), GW_MIN(end_ns, last_window->reach_ns) };
 }

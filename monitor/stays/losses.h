@@ -6,6 +6,7 @@
 #include "core/map.h"
 
 struct gw_loss_entry;
+struct gw_loss_window;
 struct gw_loss_index;
 
 /* Zeroed but for the first two members, it is empty. */
@@ -13,6 +14,7 @@ struct gw_losses {
     bool is_scheduler;  /* Only where the scheduler's events may be missing. */
     size_t entries_max; /* Past it, the older half becomes one loss that covers them all. 0 for no limit. */
     GW_VECTOR(struct gw_loss_entry) entries;
+    GW_VECTOR(struct gw_loss_window) windows;
     struct gw_map entry_of_id; /* By a gap's id, and by its rise. */
     GW_VECTOR(struct gw_loss_index) indexes;
     struct gw_map index_of_cpu;
