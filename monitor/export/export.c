@@ -75,34 +75,45 @@ static bool is_of_store(const struct stat *target, const char *store)
     return is_same;
 }
 
-/* A file is written under another name, *staging, so that a failure leaves what was there. */
-static int open_output(const char *path, const char *store, char **staging, struct gw_error *err)
+/* The file that a path leads to, to be freed. NULL for a pipe, a device or a descriptor, which is written in place. */
+static char *find_file(const char *path)
+{
+    struct stat status;
+    if (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0 ||
+        strncmp(path, "/dev/fd/", strlen("/dev/fd/")) == 0)
+        return NULL;
+    if (lstat(path, &status) < 0)
+        return gw_strdup(path);
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) ? realpath(path, NULL) : NULL;
+}
+
+static int open_output(const char *path, const char *store, const char *staging, struct gw_error *err)
 {
     struct stat status;
     if (strcmp(path, "-") == 0)
         return dup(STDOUT_FILENO);
     if (stat(path, &status) == 0 && is_of_store(&status, store))
         return GW_FAIL(err, "\"%s\" is the store itself; choose another --output", path);
-    const bool is_plain = lstat(path, &status) < 0 || S_ISREG(status.st_mode);
-    *staging = is_plain ? gw_format("%s.unfinished-%d", path, (int)getpid()) : NULL;
-    const int fd =
-        open(is_plain ? *staging : path, O_WRONLY | O_CREAT | O_CLOEXEC | (is_plain ? O_EXCL : O_TRUNC), 0666);
+    const int fd = open(staging ? staging : path, O_WRONLY | O_CREAT | O_CLOEXEC | (staging ? O_EXCL : O_TRUNC), 0666);
     return fd >= 0 ? fd : GW_FAIL(err, "cannot write \"%s\": %s", path, strerror(errno));
 }
 
-static int write_output(const struct gw_export_settings *settings, const char *store, struct gw_export_job *job,
-                        struct gw_error *err)
+/* A file is written under another name, so that a failure leaves what was there. */
+static int write_output(const struct gw_export_settings *settings, const char *store, bool may_be_empty,
+                        struct gw_export_job *job, struct gw_error *err)
 {
     const char *path = settings->output;
-    char *staging = NULL;
-    int rc = job->fd = open_output(path, store, &staging, err);
+    char *file = find_file(path), *staging = file ? gw_format("%s.unfinished-%d", file, (int)getpid()) : NULL;
+    int rc = job->fd = open_output(path, store, staging, err);
     if (rc >= 0) {
         rc = settings->format == GW_EXPORT_CSV ? gw_export_csv(job, err) : gw_export_perfetto(job, err);
+        if (rc == 0 && !job->records && !may_be_empty)
+            rc = GW_FAIL(err, "no stored record matches, so nothing was written");
         if (rc == 0)
             flush(job);
         if (close(job->fd) < 0 && !job->fault)
             job->fault = errno;
-        if (rc == 0 && !job->fault && staging && rename(staging, path) < 0)
+        if (rc == 0 && !job->fault && staging && rename(staging, file) < 0)
             job->fault = errno;
         if (rc == 0 && job->fault && job->fault != EPIPE)
             rc = GW_FAIL(err, "cannot write \"%s\": %s", path, strerror(job->fault));
@@ -110,12 +121,21 @@ static int write_output(const struct gw_export_settings *settings, const char *s
             unlink(staging);
     }
     free(staging);
+    free(file);
     return rc;
 }
 
-static void warn_of_retention(void *ctx, const struct gw_stored_trace *trace)
+struct survey {
+    const struct gw_filter *filter;
+    bool meets_window;
+};
+
+static void survey_trace(void *ctx, const struct gw_stored_trace *trace)
 {
-    const struct gw_filter *filter = ctx;
+    struct survey *survey = ctx;
+    const struct gw_filter *filter = survey->filter;
+    survey->meets_window |=
+        !gw_filter_has_window(filter) || (trace->begin_ns < filter->to_ns && trace->end_ns >= filter->from_ns);
     if (trace->detail_from_ns > (gw_filter_has_window(filter) ? filter->from_ns : GW_TIME_MIN))
         gw_say("%s: retention has removed some of the timeline before %s", trace->source,
                gw_words_date(trace->detail_from_ns).text);
@@ -140,13 +160,16 @@ enum gw_exit_status gw_export(const struct gw_export_settings *settings, const s
 {
     struct gw_error err = { 0 };
     struct gw_export_job job = { 0 };
+    struct survey survey = { &job.filter };
     if (check_usage(settings, records, store, &err) == 0 && (job.store = gw_store_open(store, &err)) &&
         gw_store_hold(job.store, &err) == 0) {
         if (gw_query_filter(selection, job.store, &job.filter, &err) == 0 &&
-            gw_store_traces(job.store, &job.filter, warn_of_retention, &job.filter, &err) == 0) {
+            gw_store_traces(job.store, &job.filter, survey_trace, &survey, &err) == 0) {
             job.filter.records = records ? records : TIMELINE;
             job.filter.records &= settings->format == GW_EXPORT_CSV ? TABULAR : TIMELINE;
-            if (write_output(settings, store, &job, &err) == 0 && !job.records)
+            /* A table of a clean trace's gaps is empty, and true. */
+            const bool may_be_empty = settings->format == GW_EXPORT_CSV && records && survey.meets_window;
+            if (write_output(settings, store, may_be_empty, &job, &err) == 0 && !job.records)
                 gw_say("no stored record matches, so the export is empty");
         }
         gw_store_release(job.store);

@@ -316,6 +316,7 @@ class Export(unittest.TestCase):
         folder, before = scratch(), store.read_bytes()
         (folder / "old").write_text("mine")
         (folder / "link").symlink_to(store)
+        (folder / "old-link").symlink_to("old")
         for arguments, cause in (
             ((store, "--format", "csv", "--output", store), "the store itself"),
             ((store, "--format", "csv", "--output", folder / "link"), "the store itself"),
@@ -326,6 +327,8 @@ class Export(unittest.TestCase):
             ((store, "--format", "xlsx", "--output", folder / "old"), "neither csv nor perfetto"),
             ((store, "--format", "perfetto", "--output", folder / "old", "--records", "thread"), "--records"),
             ((store, "--output", folder / "old"), "usage"),
+            ((store, "--format", "perfetto", "--output", folder / "old", "--from", "+1h"), "nothing was written"),
+            ((store, "--format", "csv", "--output", folder / "old-link", "--from", "+1h"), "nothing was written"),
             ((RECORDING / "metadata", "--format", "csv", "--output", folder / "old"), "store"),
         ):
             output = gapwatch("export", *arguments)
@@ -337,5 +340,5 @@ class Export(unittest.TestCase):
         )
         self.assertEqual(output.status, 2)
         self.assertIn("File too large", output.stderr)
-        self.assertEqual(sorted(path.name for path in folder.iterdir()), ["link", "old"])
+        self.assertEqual(sorted(path.name for path in folder.iterdir()), ["link", "old", "old-link"])
         self.assertEqual(((folder / "old").read_text(), store.read_bytes() == before), ("mine", True))
