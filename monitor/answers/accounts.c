@@ -129,9 +129,12 @@ static uint32_t account_at(struct ledger *ledger, int64_t tid, int64_t time_ns)
     if (found != GW_NONE)
         return found;
     gw_map_put(&ledger->latest_of_tid, (uint64_t)tid, (uint32_t)accounts->len);
-    *GW_PUSH(*accounts) = (struct gw_thread_account){
-        ledger->trace, { tid, .latency_certain_ns = -1, .latency_possible_ns = -1 }, .exit_ns = GW_TIME_MAX, latest
-    };
+    const int64_t born_ns = latest == GW_NONE ? GW_TIME_MIN : accounts->at[latest].exit_ns;
+    *GW_PUSH(*accounts) = (struct gw_thread_account){ ledger->trace,
+                                                      { tid, .latency_certain_ns = -1, .latency_possible_ns = -1 },
+                                                      .exit_ns = GW_TIME_MAX,
+                                                      latest,
+                                                      born_ns };
     return (uint32_t)accounts->len - 1;
 }
 

@@ -12,6 +12,7 @@ struct gw_thread_account {
     char comm[GW_COMM_BYTES + 1];
     int64_t exit_ns;  /* GW_TIME_MAX while it lives. */
     uint32_t earlier; /* The thread that had its id before. */
+    int64_t born_ns;  /* When that one exited, or GW_TIME_MIN. */
 };
 
 struct gw_thread_accounts {

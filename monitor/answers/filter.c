@@ -8,6 +8,8 @@
 struct extent {
     size_t traces;
     int64_t begin_ns, end_ns;
+    const struct gw_moment *instant; /* NULL, or a time of day that is asked about. */
+    int64_t instant_ns;              /* The last time that a trace has it. */
 };
 
 static void widen(void *ctx, const struct gw_stored_trace *trace)
@@ -17,6 +19,9 @@ static void widen(void *ctx, const struct gw_stored_trace *trace)
     if (trace->begin_ns <= trace->end_ns) {
         extent->begin_ns = GW_MIN(extent->begin_ns, trace->begin_ns);
         extent->end_ns = GW_MAX(extent->end_ns, trace->end_ns);
+        const int64_t ns =
+            extent->instant ? gw_moment_resolve(extent->instant, trace->end_ns - 23 * HOUR_NS + 1) : GW_TIME_MIN;
+        extent->instant_ns = ns >= trace->begin_ns ? GW_MAX(extent->instant_ns, ns) : extent->instant_ns;
     }
 }
 
@@ -35,6 +40,8 @@ static int set_window(const struct gw_selection *selection, const struct extent 
     const int64_t to_earliest_ns = GW_MAX(from->kind ? filter->from_ns : extent->begin_ns,
                                           from->kind == GW_MOMENT_TIME_OF_DAY ? GW_TIME_MIN : last_day_ns);
     filter->to_ns = to->kind ? resolve(to, extent, to_earliest_ns) : GW_TIME_MAX;
+    if (extent->instant_ns != GW_TIME_MIN)
+        filter->from_ns = filter->to_ns = extent->instant_ns;
     if (filter->from_ns > filter->to_ns)
         return GW_FAIL(err, "--from %s is after --to %s", gw_words_date(filter->from_ns).text,
                        gw_words_date(filter->to_ns).text);
@@ -87,7 +94,9 @@ int gw_query_filter(const struct gw_selection *selection, struct gw_store_reader
                                   .tid_count = selection->tids.len,
                                   .comm_count = selection->comms.len,
                                   .cpu_count = selection->cpus.len };
-    struct extent extent = { .begin_ns = GW_TIME_MAX, .end_ns = GW_TIME_MIN };
+    const struct gw_moment *from = &selection->from, *to = &selection->to;
+    const bool is_instant = from->kind == GW_MOMENT_TIME_OF_DAY && to->kind == from->kind && to->ns == from->ns;
+    struct extent extent = { 0, GW_TIME_MAX, GW_TIME_MIN, is_instant ? from : NULL, GW_TIME_MIN };
     if (gw_store_traces(store, filter, widen, &extent, err) < 0)
         return -1;
     if (!extent.traces && (filter->source || filter->trace))

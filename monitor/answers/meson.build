@@ -19,7 +19,7 @@ monitor_sources += files(
   'stats/words.c',
   'stretches.c',
   'table.c',
-  'threads.c',
+  'threads/ranking.c',
   'totals.c',
   'why/answer.c',
   'why/around.c',
@@ -32,5 +32,4 @@ monitor_sources += files(
   'why/settings.c',
   'why/wakers.c',
   'why/words.c',
-  'why/worst.c',
 )

@@ -69,7 +69,7 @@ static void describe_start(struct gw_text *line, const struct gw_alert *alert)
         gw_words_alert(line, alert);
         return;
     }
-    gw_text_put(line, alert->is_replayed ? "before attaching, " : "");
+    gw_text_put(line, alert->is_replayed ? "earlier, " : "");
     gw_words_loss(line, alert);
     gw_text_printf(line, ", from %s", gw_words_clock(alert->begin_ns).text);
     gw_words_recovered(line, alert);

@@ -8,6 +8,7 @@
 
 #define TOP_THREADS 5
 #define NAMED_THREADS 3
+#define LOW_SHARE 0.95
 #define CLOSING_LINES 2 /* What is certain, and whether to trust the trace. */
 
 enum ranking { BY_REPAIRS, BY_CPU, BY_LATENCY };
@@ -235,6 +236,12 @@ static void describe_trust(struct gw_text *line, const struct gw_summary *summar
                        summary->events_recovered ? " or recovered" : "");
 }
 
+static bool is_whole(const struct gw_summary *summary)
+{
+    return gw_summary_verdict(summary) == GW_VERDICT_CLEAN && !summary->is_partial &&
+           !summary->counters.of[GW_COUNTER_TRACER_PAUSES];
+}
+
 static void add_certainty(struct gw_text *out, const struct gw_style *style, const struct gw_summary *summary)
 {
     struct gw_text line = { 0 };
@@ -246,6 +253,11 @@ static void add_certainty(struct gw_text *out, const struct gw_style *style, con
         gw_format_line(out, style, GW_PLAIN, "  ", "Time that is certain%s: %s",
                        summary->events_recovered ? " or recovered" : "", gw_text_string(&line));
     free(line.at);
+    /* In a clean trace, a low share would otherwise look like damage. */
+    for (const struct gw_model_share *model = summary->models; model < summary->models + summary->model_count; model++)
+        if (is_whole(summary) && strcmp(model->name, "thread") == 0 && model->certain_ns < LOW_SHARE * model->total_ns)
+            gw_format_line(out, style, GW_PLAIN, "  ",
+                           "That is no loss: a sleeping thread's state is a guess until it is first woken.");
 }
 
 static void add_worst_wait(struct gw_text *out, const struct gw_style *style, const struct gw_summary *summary)
@@ -259,11 +271,11 @@ static void add_worst_wait(struct gw_text *out, const struct gw_style *style, co
     if (!worst)
         return;
     const struct gw_words seen = gw_words_duration(worst->totals.latency_certain_ns);
-    if (possible_ns <= worst->totals.latency_certain_ns)
+    if (possible_ns <= worst->totals.latency_certain_ns || is_whole(summary) || gw_summary_is_wholly_recovered(summary))
         gw_format_line(out, style, GW_PLAIN, "  ", "Worst wake-up latency: %s, of %s", seen.text, name_of(worst).text);
     else
-        gw_format_line(out, style, GW_PLAIN, "  ", "Worst wake-up latency seen: %s, of %s; one of up to %s is possible",
-                       seen.text, name_of(worst).text, gw_words_duration(possible_ns).text);
+        gw_format_line(out, style, GW_PLAIN, "  ", "Worst wake-up latency seen: %s, of %s; a longer one may be hidden",
+                       seen.text, name_of(worst).text);
 }
 
 static void add_earlier(struct gw_text *out, const struct gw_style *style, const struct gw_summary *earlier)
@@ -274,6 +286,30 @@ static void add_earlier(struct gw_text *out, const struct gw_style *style, const
         gw_text_printf(&line, ", %s", gw_words_counted(earlier->incoherences, "incoherence").text);
     gw_format_line(out, style, GW_PLAIN, "  ", "in earlier runs: %s", gw_text_string(&line));
     free(line.at);
+}
+
+static void add_caveats(struct gw_text *out, const struct gw_style *style, const struct gw_summary *summary)
+{
+    if (summary->counters.of[GW_COUNTER_TRACER_PAUSES])
+        gw_format_line(out, style, GW_PLAIN, "  ",
+                       "Tracing seems to have been stopped %s, and nothing is certain while it was.",
+                       summary->counters.of[GW_COUNTER_TRACER_PAUSES] == 1
+                           ? "once"
+                           : gw_words_counted(summary->counters.of[GW_COUNTER_TRACER_PAUSES], "time").text);
+    if (summary->is_partial)
+        gw_format_line(out, style, GW_PLAIN, "  ",
+                       "The session's settings hide some events. Those do not count as lost.");
+    if (summary->is_excerpt)
+        gw_format_line(
+            out, style, GW_PLAIN, "  ",
+            "Only the part around the window was read and judged; a thread that is silent there is unknown.");
+    if (summary->nearby_gaps)
+        gw_format_line(out, style, GW_PLAIN, "  ",
+                       "a loss nearby may include an unusually large event from this window");
+    if (summary->counters.of[GW_COUNTER_HOLES_LATE])
+        gw_format_line(out, style, GW_PLAIN, "  ",
+                       "Word of %s came too late: what was called certain there may be wrong. Raise --horizon.",
+                       gw_words_counted(summary->counters.of[GW_COUNTER_HOLES_LATE], "gap").text);
 }
 
 static size_t lines_left(const struct gw_text *out, size_t start, const struct gw_told *told)
@@ -314,26 +350,7 @@ void gw_format_verdict(struct gw_text *out, const struct gw_style *style, const 
     add_certainty(out, style, summary);
     if (style->detail == GW_DETAIL_BRIEF && style->has_tables && !style->comm_count && !style->tid_count)
         add_worst_wait(out, style, summary);
-    if (summary->counters.of[GW_COUNTER_TRACER_PAUSES])
-        gw_format_line(out, style, GW_PLAIN, "  ",
-                       "Tracing seems to have been stopped %s, and nothing is certain while it was.",
-                       summary->counters.of[GW_COUNTER_TRACER_PAUSES] == 1
-                           ? "once"
-                           : gw_words_counted(summary->counters.of[GW_COUNTER_TRACER_PAUSES], "time").text);
-    if (summary->is_partial)
-        gw_format_line(out, style, GW_PLAIN, "  ",
-                       "The session's settings hide some events. Those do not count as lost.");
-    if (summary->is_excerpt)
-        gw_format_line(
-            out, style, GW_PLAIN, "  ",
-            "Only the part around the window was read and judged; a thread that is silent there is unknown.");
-    if (summary->nearby_gaps)
-        gw_format_line(out, style, GW_PLAIN, "  ",
-                       "a loss nearby may include an unusually large event from this window");
-    if (summary->counters.of[GW_COUNTER_HOLES_LATE])
-        gw_format_line(out, style, GW_PLAIN, "  ",
-                       "Word of %s came too late: what was called certain there may be wrong. Raise --horizon.",
-                       gw_words_counted(summary->counters.of[GW_COUNTER_HOLES_LATE], "gap").text);
+    add_caveats(out, style, summary);
     add_doubts(out, style, &whole);
     line.len = 0;
     gw_text_put(&line, "  ");

@@ -177,7 +177,7 @@ void gw_words_alert(struct gw_text *text, const struct gw_alert *alert)
                        gw_words_clock(alert->begin_ns).text);
         return;
     }
-    gw_text_put(text, alert->is_replayed ? "before attaching, " : "");
+    gw_text_put(text, alert->is_replayed ? "earlier, " : "");
     if (alert->rule == GW_RULE_LOSS_SUSTAINED)
         gw_text_printf(text, "loss %s on for %s: ", alert->is_resolved ? "went" : "has gone",
                        gw_words_span((uint64_t)((alert->end_ns - alert->begin_ns) / GW_NS_PER_MS)).text);

@@ -29,12 +29,15 @@ int gw_parse_duration(const char *text, int64_t *ns, struct gw_error *err)
     static const struct {
         const char *name;
         int64_t ns;
-    } units[] = { { "ns", 1 },           { "us", 1000 },          { "ms", GW_NS_PER_MS }, { "s", GW_NS_PER_S },
-                  { "m", HOUR_NS / 60 }, { "min", HOUR_NS / 60 }, { "h", HOUR_NS },       { "d", 24 * HOUR_NS } };
+    } units[] = { { "ns", 1 },           { "us", 1000 },          { "\u00b5s", 1000 },
+                  { "\u03bcs", 1000 },   { "ms", GW_NS_PER_MS },  { "s", GW_NS_PER_S },
+                  { "m", HOUR_NS / 60 }, { "min", HOUR_NS / 60 }, { "h", HOUR_NS },
+                  { "d", 24 * HOUR_NS } };
     const char *number_end = text + strspn(text, "0123456789."), *at = text;
+    /* The page puts a no-break space there. */
+    const char *unit = number_end + (strncmp(number_end, "\u00a0", 2) == 0 ? 2 : *number_end == ' ');
     for (size_t i = 0; i < GW_COUNT(units); i++)
-        if (strcasecmp(number_end + (*number_end == ' '), units[i].name) == 0 && take_scaled(&at, units[i].ns, ns) &&
-            at == number_end)
+        if (strcasecmp(unit, units[i].name) == 0 && take_scaled(&at, units[i].ns, ns) && at == number_end)
             return 0;
     return GW_FAIL(err, "\"%s\" is not a duration; give a number and a unit, as in 250ms, 2s or 5m", text);
 }

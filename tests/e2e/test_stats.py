@@ -89,6 +89,12 @@ class Figures(unittest.TestCase):
                 self.assert_exact(unpack("public", name))
 
     @needs_shared
+    def test_lossless_twins_are_exact(self):
+        for name in ("forks", "scheduler-only"):
+            with self.subTest(name):
+                self.assert_exact(unpack("twins", name) / "full")
+
+    @needs_shared
     def test_a_loss_of_3_percent_leaves_narrow_bounds_and_points_at_the_worst_wait(self):
         twin = unpack("twins", "periodic")
         worst = max(self.assert_twin_holds(twin)["wakeup"], key=lambda stay: stay.end - stay.begin)

@@ -106,7 +106,7 @@ static void an_incident_is_short_however_long_it_lasts(void **state)
 static void a_loss_that_began_before_attaching_does_not_end_while_it_goes_on(void **state)
 {
     (void)state;
-#define EARLIER "ALERT h/s: before attaching, 5 events lost in 1 gap, from 00:00:00.000000\n"
+#define EARLIER "ALERT h/s: earlier, 5 events lost in 1 gap, from 00:00:00.000000\n"
 #define LATER "ALERT h/s: 7 events lost in 1 gap, from 00:00:00.000000\n"
     for (unsigned first = 0; first < 2; first++) {
         struct gw_text out = { 0 };

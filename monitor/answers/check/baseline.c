@@ -20,8 +20,8 @@ struct run {
     const struct gw_query *query;
     struct gw_stats_question question;
     struct gw_stats whole, slices[SLICES];
-    struct gw_map first_of_name; /* Into whole's groups. */
-    bool has_slices;
+    struct gw_map first_of_name; /* Into whole's groups: by name, and by name and source. */
+    const char *sliced;          /* The source that the slices are of, or NULL. */
 };
 
 struct comparison {
@@ -37,12 +37,16 @@ static uint64_t name_of(const struct gw_stats_label *label)
                    label->name ? 0 : (uint64_t)label->number);
 }
 
+static uint64_t name_in_source(const struct gw_stats_label *label)
+{
+    return gw_hash(name_of(label), gw_hash_bytes(label->source, strlen(label->source)));
+}
+
 static bool has_enough(const struct gw_stats_group *group)
 {
     return group->by_chance[1].min != GW_UNBOUNDED;
 }
 
-/* Where several sources have a group of one name, the slowest of them stands for it. */
 static int ask(struct run *run, struct gw_error *err)
 {
     if (gw_stats_ask(run->query->store, &run->question, &run->whole, err) < 0)
@@ -50,6 +54,8 @@ static int ask(struct run *run, struct gw_error *err)
     for (uint32_t i = 0; i < run->whole.groups.len; i++) {
         const struct gw_stats_group *group = &run->whole.groups.at[i];
         const uint32_t known = gw_map_get(&run->first_of_name, name_of(&group->label));
+        if (has_enough(group))
+            gw_map_put(&run->first_of_name, name_in_source(&group->label), i);
         if (has_enough(group) && (known == GW_NONE || group->figures[GW_P50].estimate >
                                                           run->whole.groups.at[known].figures[GW_P50].estimate))
             gw_map_put(&run->first_of_name, name_of(&group->label), i);
@@ -57,28 +63,35 @@ static int ask(struct run *run, struct gw_error *err)
     return 0;
 }
 
-static const struct gw_stats_group *find(const struct run *run, uint64_t name)
+/* A source is compared with its namesake. If it has none, the slowest of all sources stands for each name. */
+static const struct gw_stats_group *find(const struct run *run, const struct gw_stats_label *label)
 {
-    const uint32_t at = gw_map_get(&run->first_of_name, name);
+    bool has_namesake = false;
+    for (size_t i = 0; i < run->query->traces.len; i++)
+        has_namesake |= strcmp(run->query->traces.at[i].source, label->source) == 0;
+    const uint32_t at = gw_map_get(&run->first_of_name, has_namesake ? name_in_source(label) : name_of(label));
     return at == GW_NONE ? NULL : &run->whole.groups.at[at];
 }
 
 /* A slice in which nothing matches has no groups. */
-static void ask_slices(struct run *run)
+static void ask_slices(struct run *run, const char *source)
 {
     struct gw_span span = { GW_TIME_MAX, GW_TIME_MIN };
     for (size_t i = 0; i < run->query->traces.len; i++)
-        gw_span_widen(&span, (struct gw_span){ run->query->traces.at[i].begin_ns, run->query->traces.at[i].end_ns });
+        if (strcmp(run->query->traces.at[i].source, source) == 0)
+            gw_span_widen(&span,
+                          (struct gw_span){ run->query->traces.at[i].begin_ns, run->query->traces.at[i].end_ns });
     span = gw_span_within(span, run->query->window);
     for (int64_t i = 0; i < SLICES; i++) {
         struct gw_stats_question question = run->question;
+        gw_stats_fini(&run->slices[i]);
         question.sigmas = SLICE_SIGMAS;
         question.filter.from_ns = span.begin_ns + gw_span_ns(span) / SLICES * i;
         question.filter.to_ns = i == SLICES - 1 ? span.end_ns : question.filter.from_ns + gw_span_ns(span) / SLICES;
         if (gw_stats_ask(run->query->store, &question, &run->slices[i], &(struct gw_error){ 0 }) < 0)
             run->slices[i].groups.len = 0;
     }
-    run->has_slices = true;
+    run->sliced = source;
 }
 
 /* The lowest and the highest median that the group shows, beyond chance, in a slice with a fair share of its stays. */
@@ -87,8 +100,8 @@ static struct gw_span drift_of(struct run *run, const struct gw_stats_group *who
     const int64_t enough = GW_MAX(SLICE_STAYS_MIN, whole->count.estimate / SLICES / 4);
     const uint64_t name = name_of(&whole->label);
     struct gw_span ns = { whole->figures[GW_P50].estimate, whole->figures[GW_P50].estimate };
-    if (!run->has_slices)
-        ask_slices(run);
+    if (run->sliced != whole->label.source)
+        ask_slices(run, whole->label.source);
     for (const struct gw_stats *slice = run->slices; slice < run->slices + SLICES; slice++) {
         for (size_t i = 0; i < slice->groups.len; i++) {
             const struct gw_stats_group *group = &slice->groups.at[i];
@@ -158,8 +171,8 @@ static void compare_runs(struct comparison *comparison, struct run *runs, size_t
          now++) {
         const struct gw_stats_group *nearest = NULL;
         enum gw_result best = GW_FAILED;
-        for (size_t i = 1; i < count && best != GW_PASS && find(runs, name_of(&now->label)) == now; i++) {
-            const struct gw_stats_group *before = find(&runs[i], name_of(&now->label));
+        for (size_t i = 1; i < count && best != GW_PASS && has_enough(now); i++) {
+            const struct gw_stats_group *before = find(&runs[i], &now->label);
             const enum gw_result result = before ? compare_group(comparison, runs, now, &runs[i], before) : GW_FAILED;
             if (before && (!nearest || result < best))
                 nearest = before;

@@ -29,30 +29,20 @@ static enum gw_result result_of(const struct gw_limit *limit, const struct gw_st
     return group->count.min && ns.max < limit->ns ? GW_PASS : GW_CANNOT_TELL;
 }
 
-/* The longest stay of the group's source that is known, or else that is possible. */
-static const struct gw_slow_stay *find_worst(const struct gw_stats *stats, const struct gw_stats_group *group,
-                                             bool is_known)
-{
-    for (const struct gw_slow_stay *stay = stats->slowest.at; stay < stats->slowest.at + stats->slowest.len; stay++)
-        if (stay->label.source == group->label.source && (stay->certainty != GW_UNKNOWN) == is_known)
-            return stay;
-    return NULL;
-}
-
 static void put_reason(struct gw_text *words, const struct gw_limit *limit, const struct gw_stats *stats,
                        const struct gw_stats_group *group, enum gw_result result)
 {
-    const struct gw_slow_stay *worst = result == GW_PASS ? NULL : find_worst(stats, group, result == GW_FAILED);
+    const struct gw_slow_stay *worst =
+        result == GW_PASS
+            ? NULL
+            : (result == GW_FAILED ? gw_stats_worst : gw_stats_worst_possible)(stats, group->label.source);
     if (limit->figure == GW_MAXIMUM && group->open_ns >= limit->ns)
         gw_text_printf(words, "; one had taken %s and not ended", gw_words_duration(group->open_ns).text);
     else if (result == GW_CANNOT_TELL && stats->notes.len)
         gw_text_printf(words, "; %s", stats->notes.at[0]);
     else if (worst && worst->duration_ns.max >= limit->ns)
         gw_text_printf(words, "; %s %s at %s", result == GW_FAILED ? "the worst was in" : "a gap may hide one in",
-                       gw_words_subject(limit->measure.model, worst->label.tid, worst->label.comm,
-                                        worst->label.key ? worst->label.key : "")
-                           .text,
-                       gw_words_clock(GW_MIN(worst->begin_ns + 999, worst->end_ns)).text);
+                       gw_words_whose(&limit->measure, &worst->label).text, gw_words_clock(worst->begin_ns).text);
     else if (result == GW_CANNOT_TELL && group->count.min)
         gw_text_put(words, "; the gaps may hide longer ones");
 }
@@ -80,19 +70,40 @@ static void judge(struct gw_check *check, const struct gw_limit *limit, const st
     free(words.at);
 }
 
+static int ask(const struct gw_check *check, const struct gw_limit *limit, struct gw_stats_question *question,
+               struct gw_stats *stats, struct gw_error *err)
+{
+    question->pivot_ns = 0;
+    const int rc = gw_stats_ask(check->query->store, question, stats, err);
+    if (rc < 0 || !is_too_close(limit, stats))
+        return rc;
+    gw_stats_fini(stats);
+    question->pivot_ns = limit->ns;
+    return gw_stats_ask(check->query->store, question, stats, err);
+}
+
+/* So that its worst stay and its notes are its own. It fails if only other sources have some thread that was named. */
+static bool judge_alone(struct gw_check *check, const struct gw_limit *limit, struct gw_stats_question question,
+                        const char *source)
+{
+    struct gw_stats stats;
+    question.filter.source = source;
+    const bool is_told = ask(check, limit, &question, &stats, &(struct gw_error){ 0 }) == 0 && stats.groups.len == 1;
+    if (is_told)
+        judge(check, limit, &stats, stats.groups.at, question.pivot_ns);
+    gw_stats_fini(&stats);
+    return is_told;
+}
+
 int gw_check_limit(struct gw_check *check, const struct gw_limit *limit, struct gw_error *err)
 {
-    const struct gw_query *query = check->query;
-    struct gw_stats_question question = { limit->measure.name, GW_BY_SOURCE, query->filter, .slowest = 1, limit->who };
+    struct gw_stats_question question = { limit->measure.name, GW_BY_SOURCE, check->query->filter, .slowest = 1,
+                                          limit->who };
     struct gw_stats stats;
-    int rc = gw_stats_ask(query->store, &question, &stats, err);
-    if (rc == 0 && is_too_close(limit, &stats)) {
-        gw_stats_fini(&stats);
-        question.pivot_ns = limit->ns;
-        rc = gw_stats_ask(query->store, &question, &stats, err);
-    }
+    const int rc = ask(check, limit, &question, &stats, err);
     for (size_t i = 0; rc == 0 && i < stats.groups.len; i++)
-        judge(check, limit, &stats, &stats.groups.at[i], question.pivot_ns);
+        if (!stats.has_sources || !judge_alone(check, limit, question, stats.groups.at[i].label.source))
+            judge(check, limit, &stats, &stats.groups.at[i], question.pivot_ns);
     gw_stats_fini(&stats);
     return rc < 0 ? GW_FAIL(err, "the limit \"%s\"", limit->text) : 0;
 }

@@ -129,7 +129,17 @@ static uint64_t stays_for(uint64_t events, unsigned cost)
     return events == GW_COUNT_UNKNOWN ? events : events / cost;
 }
 
-static void allow(struct grouping *grouping, const struct gw_stock_trace *trace)
+/* Whether instances that the trace never shows can be in the pool. */
+static bool is_open_to_all(const struct gw_stock *stock)
+{
+    const struct gw_stats *stats = stock->stats;
+    const bool is_of_threads =
+        gw_question_has_threads(stock->question) || (stock->question->who.instance && !stats->measure.is_users);
+    return (stats->by == GW_BY_NAME || stats->by == GW_BY_SOURCE) && !is_of_threads && !stats->measure.is_per_cpu &&
+           !stats->measure.is_scheduler;
+}
+
+static void allow(struct grouping *grouping, struct gw_stock_trace *trace)
 {
     const struct gw_stock *stock = grouping->stock;
     const struct gw_measure *measure = &stock->stats->measure;
@@ -146,16 +156,8 @@ static void allow(struct grouping *grouping, const struct gw_stock_trace *trace)
         gw_add_saturated(allowance->stays, GW_MIN(inside.events, stays_for(so_far.events, measure->shared_cost)));
     allowance->at_edge = gw_add_saturated(allowance->at_edge, edge.events);
     allowance->span_ns = GW_MAX(allowance->span_ns, so_far.end_ns - so_far.begin_ns);
-}
-
-/* Whether instances that the trace never shows can be in the pool. */
-static bool is_open_to_all(const struct gw_stock *stock)
-{
-    const struct gw_stats *stats = stock->stats;
-    const bool is_of_threads =
-        gw_question_has_threads(stock->question) || (stock->question->who.instance && !stats->measure.is_users);
-    return (stats->by == GW_BY_NAME || stats->by == GW_BY_SOURCE) && !is_of_threads && !stats->measure.is_per_cpu &&
-           !stats->measure.is_scheduler;
+    if (allowance->stays && is_open_to_all(stock))
+        trace->free_room = so_far;
 }
 
 static void count_strands(struct grouping *grouping, uint32_t last_strand, struct gw_extremes *extremes)

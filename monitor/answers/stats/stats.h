@@ -21,10 +21,17 @@ struct gw_stats_question {
     enum gw_stats_by by;
     struct gw_filter filter; /* Its source, trace and threads count, and its window for when a stay ends. */
     size_t groups_max;       /* 0 for all. */
-    size_t slowest;          /* So many stays whose length is known, and up to so many that may be longer. */
+    size_t slowest;          /* So many stays that did happen, and up to so many that may be longer. */
     struct gw_who who;
     int64_t pivot_ns; /* See gw_stays_question. */
     double sigmas;    /* How far gw_stats_group's `by_chance` reaches. */
+    /* Leaves out a model's states of rest, unless `work` matches them. That pattern, which may be NULL, chooses states
+     * or the names of instances. */
+    bool is_of_work;
+    const char *work;
+    /* These two narrow only the slowest. */
+    bool is_seen_only;       /* To those that have a recorded event. */
+    int64_t begun_before_ns; /* Unless it is 0. It must be close to the start of the window. */
 };
 
 /* Whatever does not apply is NULL, GW_NO_TID, -1 or GW_NONE. */
@@ -56,9 +63,11 @@ struct gw_slow_stay {
     struct gw_stats_label label;
     int64_t begin_ns, end_ns;
     struct gw_range duration_ns;
-    enum gw_certainty certainty; /* GW_UNKNOWN for one that a gap may hide. It lies somewhere between its times. */
-    uint64_t gap;                /* The one that covers most of that, or 0. */
-    int64_t gap_ns;              /* When it began. */
+    /* GW_UNKNOWN for one that a gap may hide, somewhere between its times. One that did happen, and runs into a gap, is
+     * GW_INFERRED. */
+    enum gw_certainty certainty;
+    uint64_t gap;   /* The one that covers most of that, or 0. */
+    int64_t gap_ns; /* When it began. */
     size_t gap_count;
 };
 
@@ -80,6 +89,11 @@ struct gw_stats {
 int gw_stats_ask(struct gw_store_reader *store, const struct gw_stats_question *question, struct gw_stats *stats,
                  struct gw_error *err);
 void gw_stats_fini(struct gw_stats *stats);
+
+/* Of one source's slowest, the one that is known to have lasted longest, and the one that can have. NULL if there is
+ * none. A NULL source takes all. */
+const struct gw_slow_stay *gw_stats_worst(const struct gw_stats *stats, const char *source);
+const struct gw_slow_stay *gw_stats_worst_possible(const struct gw_stats *stats, const char *source);
 
 /* As JSON Lines: a `stats` record for each group, and then a `slow` record for each of the slowest. */
 void gw_stats_json(struct gw_text *out, const struct gw_stats *stats);

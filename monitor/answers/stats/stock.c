@@ -37,7 +37,7 @@ static void keep_trace(void *ctx, const struct gw_stored_trace *stored)
 
 static uint64_t lane_id(uint32_t trace, int64_t tid, const char *key)
 {
-    return gw_hash(gw_hash(trace, (uint64_t)tid), key ? gw_hash_bytes(key, strlen(key)) : 0);
+    return gw_hash(gw_hash(gw_hash(1, trace), (uint64_t)tid), key ? gw_hash_bytes(key, strlen(key)) : 0);
 }
 
 uint32_t gw_stock_find_lane(const struct gw_stock *stock, uint32_t trace, int64_t tid, const char *key)
@@ -109,8 +109,9 @@ static void on_cell(void *ctx, const struct gw_stay_cell *cell)
     gw_extremes_add(&strand->extremes, &cell->extremes);
     const int64_t suspect_ns =
         gw_question_suspects_all(stock->question) ? GW_MAX(cell->suspect_ns, cell->extremes.room_ns) : cell->suspect_ns;
-    *GW_PUSH(strand->parts) =
-        (struct gw_stock_part){ cell->codes, (uint32_t)cell->codes_len, cell->slice, cell->longest_ns, suspect_ns };
+    *GW_PUSH(strand->parts) = (struct gw_stock_part){ cell->codes, (uint32_t)cell->codes_len,
+                                                      cell->slice, GW_MAX(cell->longest_ns, cell->extremes.sure_ns),
+                                                      suspect_ns,  cell->extremes.room_ns };
 }
 
 static bool is_of(const struct gw_stock_trace *trace, const char *source, const char *id)
@@ -238,11 +239,22 @@ static int choose_lanes(struct gw_stock *stock, struct gw_error *err)
     return 0;
 }
 
+static bool is_work(const char *pattern, const struct gw_stay_name *name)
+{
+    const char *state = name->state ? name->state : "";
+    const bool is_rest = strcmp(state, "none") == 0 || strcmp(state, "idle") == 0 || strcmp(state, "free") == 0;
+    if (!pattern)
+        return !is_rest;
+    return gw_name_matches(pattern, state) || (!is_rest && name->name && gw_name_matches(pattern, name->name));
+}
+
 bool gw_stock_chooses(const struct gw_stock *stock, const struct gw_stock_lane *lane, const struct gw_stay_name *name)
 {
     const struct gw_who *who = &stock->question->who;
     const struct gw_measure *measure = &stock->stats->measure;
     if (!lane->is_chosen || (name && !gw_who_takes_name(who, measure, name)))
+        return false;
+    if (name && stock->question->is_of_work && !is_work(stock->question->work, name))
         return false;
     /* A hidden stay does not tell what its instance is called. */
     return (!name && measure->is_users) ||

@@ -9,6 +9,7 @@ struct gw_stock_trace {
     struct gw_store_stays *stays;
     int64_t from_ns;
     uint64_t strays;
+    struct gw_lost free_room; /* Where a group has allowed for the stays of instances that the trace never shows. */
     uint32_t first_of_source; /* Among the traces. */
     bool has_lanes, has_unproved;
     bool is_partial;   /* Events of the model may be missing that no gap accounts for. */
@@ -26,7 +27,7 @@ struct gw_stock_lane {
 struct gw_stock_part {
     const char *codes;
     uint32_t codes_len, slice;
-    int64_t longest_ns, suspect_ns;
+    int64_t longest_ns, suspect_ns, room_ns;
 };
 
 /* One lane's stays of one name. */
@@ -68,7 +69,7 @@ static inline bool gw_question_has_threads(const struct gw_stats_question *quest
     return question->filter.tid_count || question->filter.comm_count;
 }
 
-/* Any gap may hide a long stay of any sleeper. That is worth telling only of the threads that were asked about. */
+/* Any gap may hide a long stay of any sleeper. Unless threads were asked about, only the longest is told. */
 static inline bool gw_question_suspects_all(const struct gw_stats_question *question)
 {
     return gw_question_has_threads(question) || question->who.instance || question->by == GW_BY_SOURCE;

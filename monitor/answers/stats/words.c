@@ -44,6 +44,13 @@ struct gw_words gw_words_label(const struct gw_measure *measure, const struct gw
                        : gw_words_format("%s %" PRId64, measure->name, label->number);
 }
 
+struct gw_words gw_words_whose(const struct gw_measure *measure, const struct gw_stats_label *label)
+{
+    if (label->tid == GW_NO_TID && !label->key)
+        return gw_words_format(measure->is_users ? "any instance" : "any thread");
+    return gw_words_subject(measure->model, label->tid, label->comm, label->key ? label->key : "");
+}
+
 #define LABEL_HEADINGS(measure) "SOURCE", "THREAD", "NAME", (measure).is_per_cpu ? ">CPU" : "KEY", "STATE"
 #define LABEL_COLUMNS 5
 
@@ -130,9 +137,11 @@ static void put_histogram(struct gw_text *out, const struct gw_stats *stats, con
 
 static struct gw_words certainty_of(const struct gw_slow_stay *stay)
 {
-    if (stay->certainty != GW_UNKNOWN || !stay->gap)
+    if (!stay->gap)
         return gw_words_format("%s", stay->certainty == GW_UNKNOWN ? "possible" : gw_certainty_name(stay->certainty));
-    const char *lead = stay->duration_ns.min ? "it did happen, and runs into" : "possible, in";
+    const char *lead = stay->duration_ns.min                              ? "it did happen, and runs into"
+                       : stay->label.tid == GW_NO_TID && !stay->label.key ? "possible for any, in"
+                                                                          : "possible, in";
     const struct gw_words more = gw_words_format(" and %s more", gw_words_count(stay->gap_count - 1).text);
     return gw_words_format("%s the gap at %s%s", lead, gw_words_clock(stay->gap_ns).text,
                            stay->gap_count > 1 ? more.text : "");
@@ -144,8 +153,7 @@ static void put_slowest(struct gw_text *out, const struct gw_stats *stats)
     for (size_t i = 0; i < stats->slowest.len; i++) {
         const struct gw_slow_stay *stay = &stats->slowest.at[i];
         gw_table_cell(&table, gw_words_figure(stay->duration_ns).text);
-        /* Rounded up to what is shown, so that `why --at` finds the stay there. */
-        gw_table_cell(&table, gw_words_date(GW_MIN(stay->begin_ns + 999, stay->end_ns)).text);
+        gw_table_cell(&table, gw_words_date(stay->begin_ns).text);
         add_label(&table, stats, &stay->label);
         gw_table_cell(&table, certainty_of(stay).text);
     }

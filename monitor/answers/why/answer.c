@@ -1,9 +1,8 @@
 #include "monitor/answers/why/answer.h"
 
-#include "monitor/answers/stats/stats.h"
+#include "monitor/answers/stats/words.h"
 #include "monitor/answers/why/around.h"
 #include "monitor/answers/why/events.h"
-#include "monitor/answers/why/worst.h"
 #include "monitor/format/words.h"
 
 #include <inttypes.h>
@@ -11,14 +10,8 @@
 
 #define THREADS_MAX 64 /* That one run explains over a span. */
 
-#define EVENTS_READ_MAX 10000000 /* Of a store whose threads are all read for the worst. */
-#define CANDIDATES 8
-
-struct candidates {
-    int64_t tids[CANDIDATES];
-    size_t count;
-    int64_t possible_ns; /* The longest that gaps may hide. */
-};
+#define REACH_NS (2 * GW_PERIOD_NS_DEFAULT) /* How far past an instant the end of its stay is looked for. */
+#define SHOWN_NS 1000                       /* Times are printed to the microsecond, rounded down. */
 
 struct answer {
     struct gw_query *query;
@@ -58,6 +51,13 @@ static bool is_instant(const struct gw_query *query)
     return query->window.end_ns - query->window.begin_ns == 1;
 }
 
+/* A whole microsecond stands for all of it, so that a stay is found by the time that was printed for it. */
+static struct gw_span instant_of(const struct gw_query *query)
+{
+    const int64_t at_ns = query->window.begin_ns;
+    return (struct gw_span){ at_ns, at_ns + (at_ns % SHOWN_NS ? 1 : SHOWN_NS) };
+}
+
 /* The explanation has `of` and what follows it. */
 static int give(struct answer *answer, const struct gw_why_span *span, const struct gw_explanation *chosen,
                 struct gw_error *err)
@@ -69,7 +69,10 @@ static int give(struct answer *answer, const struct gw_why_span *span, const str
     explanation.of = chosen->of;
     explanation.state = chosen->state;
     explanation.name = chosen->name;
+    explanation.what = chosen->what;
+    explanation.doubted_ns = chosen->doubted_ns;
     explanation.possible_ns = chosen->possible_ns;
+    explanation.warning = chosen->warning;
     explanation.is_stay_inferred = chosen->is_stay_inferred;
     if (chosen->is_stay_inferred)
         explanation.certainty = gw_least_certain(explanation.certainty, GW_INFERRED);
@@ -148,81 +151,125 @@ static int fail_to_find(const struct answer *answer, const struct gw_filter *fil
     return GW_FAIL(err, "no finished stay in %s matches%s", filter->model, then);
 }
 
-static bool take_possible(void *ctx, const struct gw_stored *stored)
+/* Every stay is found by asking `stats`, so that the two cannot disagree. */
+static struct gw_stats_question question_of(const struct answer *answer, struct gw_filter filter)
 {
-    const struct gw_thread_totals totals = gw_totals_after_sleep(stored->record);
-    int64_t *possible_ns = ctx;
-    if (totals.latency_possible_ns > totals.latency_certain_ns)
-        *possible_ns = GW_MAX(*possible_ns, totals.latency_possible_ns);
-    return true;
-}
-
-static void add_candidate(struct candidates *candidates, const struct gw_slow_stay *stay)
-{
-    size_t at = 0;
-    while (at < candidates->count && candidates->tids[at] != stay->label.tid)
-        at++;
-    if (at == candidates->count && at < GW_COUNT(candidates->tids))
-        candidates->tids[candidates->count++] = stay->label.tid;
-}
-
-/* In a large store, the digests tell which threads are worth reading. */
-static int narrow(const struct answer *answer, struct gw_filter *filter, struct candidates *candidates,
-                  struct gw_error *err)
-{
-    const struct gw_query *query = answer->query;
     const struct gw_why_settings *settings = answer->settings;
-    uint64_t events = 0;
+    struct gw_stats_question question = { settings->of ? settings->of : "wakeup", GW_BY_SOURCE, filter, .slowest = 1 };
+    question.is_of_work = gw_measure_named(question.of).is_users;
+    if (question.is_of_work)
+        question.work = settings->name;
+    else
+        question.who = gw_who_named(question.of, settings->name);
+    if (is_instant(answer->query)) {
+        question.slowest = GW_SLOWEST_MAX;
+        question.filter.to_ns = gw_add_ns(filter.from_ns, REACH_NS);
+        question.begun_before_ns = instant_of(answer->query).end_ns;
+    }
+    return question;
+}
+
+/* Frees the last answer. If nothing matches, the new one is empty. */
+static int ask(const struct answer *answer, const struct gw_stats_question *question, struct gw_stats *stats,
+               struct gw_error *err)
+{
+    struct gw_error own = { 0 };
+    gw_stats_fini(stats);
+    return gw_stats_ask(answer->query->store, question, stats, &own) == 0 || stats->is_absent
+               ? 0
+               : GW_FAIL(err, "%s", own.text);
+}
+
+static const struct gw_slow_stay *find_begun_in(const struct gw_stats *stats, struct gw_span span)
+{
+    for (size_t i = 0; i < stats->slowest.len; i++)
+        if (stats->slowest.at[i].begin_ns >= span.begin_ns && stats->slowest.at[i].begin_ns < span.end_ns)
+            return &stats->slowest.at[i];
+    return NULL;
+}
+
+static bool has_gaps(const struct gw_query *query, const char *source)
+{
     for (size_t i = 0; i < query->traces.len; i++)
-        events += query->traces.at[i].events;
-    if (events < EVENTS_READ_MAX || filter->tid_count || is_instant(query) ||
-        (!is_of_wakeups(settings) && strcmp(settings->of, "syscall") != 0))
-        return 0;
-    const struct gw_stats_question question = { settings->of ? settings->of : "wakeup", GW_BY_SOURCE, *filter,
-                                                .slowest = CANDIDATES / 2, .who.name = settings->name };
-    struct gw_stats stats;
-    const int rc = gw_stats_ask(query->store, &question, &stats, err);
-    for (size_t i = 0; rc == 0 && i < stats.slowest.len; i++) {
-        add_candidate(candidates, &stats.slowest.at[i]);
-        if (stats.slowest.at[i].certainty == GW_UNKNOWN)
-            candidates->possible_ns = GW_MAX(candidates->possible_ns, stats.slowest.at[i].duration_ns.max);
-    }
-    for (size_t i = 0; rc == 0 && i < stats.groups.len; i++)
-        if (stats.groups.at[i].figures[GW_MAXIMUM].max != GW_UNBOUNDED)
-            candidates->possible_ns = GW_MAX(candidates->possible_ns, stats.groups.at[i].figures[GW_MAXIMUM].max);
-    gw_stats_fini(&stats);
-    if (candidates->count) {
-        filter->tids = candidates->tids;
-        filter->tid_count = candidates->count;
-        filter->comm_count = 0;
-    }
+        if (query->traces.at[i].gaps && strcmp(query->traces.at[i].source, source) == 0)
+            return true;
+    return false;
+}
+
+static void warn(struct answer *answer, const struct gw_stats *stats, const struct gw_slow_stay *possible,
+                 const char *how, struct gw_explanation *chosen)
+{
+    char *words =
+        gw_format("%s may hide a %s%s, of up to %s: for example in %s from %s.",
+                  has_gaps(answer->query, possible->label.source) ? "Gaps" : "Time that was not traced", how,
+                  stats->measure.noun, gw_words_duration(possible->duration_ns.max).text,
+                  gw_words_whose(&stats->measure, &possible->label).text, gw_words_clock(possible->begin_ns).text);
+    chosen->possible_ns = possible->duration_ns.max;
+    chosen->warning = gw_arena_strdup(&answer->arena, words);
+    free(words);
+}
+
+static int give_stay(struct answer *answer, const struct gw_stats *stats, const struct gw_slow_stay *stay,
+                     struct gw_error *err)
+{
+    const struct gw_measure *measure = &stats->measure;
+    const struct gw_stats_label *label = &stay->label;
+    const struct gw_slow_stay *possible = gw_stats_worst_possible(stats, label->source);
+    struct gw_explanation chosen = { .of = measure->name,
+                                     .state = gw_measure_is_wait(measure) ? NULL
+                                              : measure->state            ? measure->state
+                                                                          : label->state,
+                                     .name = label->name,
+                                     .what = measure->wait == GW_WAIT_FIRST_RUN ? "a wait for its first run" : NULL,
+                                     .doubted_ns = stay->duration_ns.max - stay->duration_ns.min,
+                                     .is_stay_inferred = !gw_is_known(stay->certainty) };
+    if (possible->duration_ns.max > stay->duration_ns.max)
+        warn(answer, stats, possible, "longer ", &chosen);
+    return give(
+        answer,
+        &(struct gw_why_span){ label->source, label->trace, label->tid, stay->begin_ns, stay->end_ns, measure->model },
+        &chosen, err);
+}
+
+/* Names the other sources that may hide a worse stay, and asks again of this one's alone. */
+static int keep_to_source(struct answer *answer, struct gw_stats_question question, struct gw_stats *stats,
+                          const struct gw_slow_stay *worst, struct gw_error *err)
+{
+    for (const struct gw_stats_group *group = stats->groups.at; group < stats->groups.at + stats->groups.len; group++)
+        if (group->label.source != worst->label.source && group->figures[GW_MAXIMUM].max > worst->duration_ns.max)
+            gw_say("%s may hide a longer %s; --source chooses it", group->label.source, stats->measure.noun);
+    struct gw_stats own = { 0 };
+    question.filter.source = gw_arena_strdup(&answer->arena, worst->label.source);
+    const int rc = ask(answer, &question, &own, err);
+    const bool is_found = gw_stats_worst(&own, NULL);
+    gw_stats_fini(is_found ? stats : &own);
+    *stats = is_found ? own : *stats;
     return rc;
 }
 
 static int explain_worst(struct answer *answer, struct gw_filter filter, struct gw_error *err)
 {
-    const struct gw_why_settings *settings = answer->settings;
-    struct gw_found_stay found;
-    struct candidates candidates = { 0 };
-    if (narrow(answer, &filter, &candidates, err) < 0)
-        return -1;
-    filter.model = is_of_wakeups(settings) ? "thread" : settings->of;
-    if (gw_worst_find(answer->query->store, &filter, settings->name, &found, &answer->arena, err) < 0)
-        return -1;
-    if (!found.span.source)
-        return fail_to_find(answer, &filter, err);
-    struct gw_explanation chosen = {
-        .of = settings->of ? settings->of : "wakeup", found.state, found.name, !found.is_known
-    };
-    filter.records = 1U << GW_OUT_THREAD;
-    filter.model = NULL;
-    if (is_of_wakeups(settings) && !is_instant(answer->query) &&
-        gw_store_read(answer->query->store, &filter, take_possible, &candidates.possible_ns, err) < 0)
-        return -1;
-    if (is_of_wakeups(settings))
-        chosen.possible_ns =
-            candidates.possible_ns > found.span.end_ns - found.span.begin_ns ? candidates.possible_ns : 0;
-    return give(answer, &found.span, &chosen, err);
+    const bool is_at = is_instant(answer->query);
+    struct gw_stats_question question = question_of(answer, filter);
+    struct gw_stats stats = { 0 };
+    int rc = ask(answer, &question, &stats, err);
+    if (rc == 0 && stats.has_sources && !is_at && gw_stats_worst(&stats, NULL))
+        rc = keep_to_source(answer, question, &stats, gw_stats_worst(&stats, NULL), err);
+    const struct gw_slow_stay *stay = is_at ? find_begun_in(&stats, instant_of(answer->query)) : NULL;
+    stay = stay ? stay : gw_stats_worst(&stats, NULL);
+    if (rc == 0 && !stay && stats.slowest.len) {
+        /* None is sure, so the choice falls on one that was at least seen. */
+        question.is_seen_only = true;
+        rc = ask(answer, &question, &stats, err);
+        stay = gw_stats_worst_possible(&stats, NULL);
+    }
+    filter.model = stats.measure.model;
+    if (rc == 0)
+        rc = stay ? give_stay(answer, &stats, stay, err) : fail_to_find(answer, &filter, err);
+    for (size_t i = 0; rc == 0 && i < stats.notes.len; i++)
+        gw_say("%s", stats.notes.at[i]);
+    gw_stats_fini(&stats);
+    return rc;
 }
 
 static int explain_each_worst(struct answer *answer, struct gw_error *err)
@@ -270,12 +317,42 @@ static struct gw_span window_of(const struct gw_query *query, const struct gw_wh
                              query->selection->to.kind ? query->window.end_ns : extent.end_ns };
 }
 
+/* The timeline shows the likeliest story. Where there are gaps, a wake-up may have begun at that time all the same. */
+static int explain_instant(struct answer *answer, struct gw_why_span span, struct gw_error *err)
+{
+    const struct gw_span instant = instant_of(answer->query);
+    struct gw_explanation chosen = { 0 };
+    struct gw_stats stats = { 0 };
+    bool is_wakeup = false;
+    span.begin_ns = instant.begin_ns;
+    span.end_ns = instant.end_ns;
+    int rc = gw_around_find(&answer->input, &span, &chosen.what, &is_wakeup, err);
+    chosen.of = is_wakeup ? "wakeup" : NULL;
+    const struct gw_stats_question question = question_of(answer, (struct gw_filter){ .from_ns = instant.begin_ns,
+                                                                                      .source = span.source,
+                                                                                      .trace = span.trace,
+                                                                                      .tids = &span.tid,
+                                                                                      .tid_count = 1 });
+    if (rc == 0 && has_gaps(answer->query, span.source))
+        rc = ask(answer, &question, &stats, err);
+    const struct gw_slow_stay *stay = find_begun_in(&stats, instant);
+    if (!stay && is_wakeup)
+        stay = find_begun_in(&stats, (struct gw_span){ span.begin_ns, span.begin_ns + 1 });
+    if (!stay && stats.slowest.len)
+        warn(answer, &stats, stats.slowest.at, "", &chosen);
+    if (rc == 0)
+        rc = stay ? give_stay(answer, &stats, stay, err) : give(answer, &span, &chosen, err);
+    gw_stats_fini(&stats);
+    return rc;
+}
+
 static int explain_spans(struct answer *answer, struct gw_error *err)
 {
     struct gw_query *query = answer->query;
     struct gw_filter filter = query->filter;
     filter.records = 1U << GW_OUT_INTERVAL;
     filter.model = "thread";
+    filter.to_ns = is_instant(query) ? instant_of(query).end_ns : filter.to_ns;
     if (gw_store_read(query->store, &filter, add_thread, answer, err) < 0)
         return -1;
     if (!answer->threads.len)
@@ -285,11 +362,10 @@ static int explain_spans(struct answer *answer, struct gw_error *err)
     for (size_t i = 0; i < answer->threads.len; i++) {
         struct gw_why_span span = answer->threads.at[i];
         const struct gw_span window = window_of(query, &span);
-        bool is_wakeup = false;
         span.begin_ns = window.begin_ns;
         span.end_ns = window.end_ns;
-        if ((is_instant(query) && gw_around_find(&answer->input, &span, &is_wakeup, err) < 0) ||
-            give(answer, &span, &(struct gw_explanation){ .of = is_wakeup ? "wakeup" : NULL }, err) < 0)
+        if ((is_instant(query) ? explain_instant(answer, span, err)
+                               : give(answer, &span, &(struct gw_explanation){ 0 }, err)) < 0)
             return -1;
     }
     return 0;

@@ -126,6 +126,7 @@ void gw_explanation_json(struct gw_text *out, const struct gw_explanation *expla
     gw_json_int(out, GW_KEY("begin_ns"), explanation->begin_ns);
     gw_json_int(out, GW_KEY("end_ns"), explanation->end_ns);
     gw_json_int(out, GW_KEY("duration_ns"), explanation->end_ns - explanation->begin_ns);
+    gw_json_int(out, GW_KEY("least_ns"), explanation->end_ns - explanation->begin_ns - explanation->doubted_ns);
     gw_json_count(out, GW_KEY("possible_ns"), (uint64_t)explanation->possible_ns, explanation->possible_ns);
     gw_json_name(out, GW_KEY("certainty"), gw_certainty_name(explanation->certainty));
     gw_json_name(out, GW_KEY("summary"), gw_text_string(&line));

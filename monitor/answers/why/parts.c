@@ -19,7 +19,7 @@ static uint64_t key_of(uint32_t within, const struct gw_part_of_span *part)
         (uintptr_t)part->name,
         (uint64_t)part->number,
         (uintptr_t)part->call,
-        (uint64_t)waker->kind << 8 | waker->device,
+        waker->kind == GW_WAKER_UNKNOWN ? 0 : (uint64_t)waker->kind << 8 | waker->device,
         waker->kind == GW_WAKER_THREAD ? (uint64_t)waker->tid : 0,
         waker->kind == GW_WAKER_IRQ || waker->kind == GW_WAKER_SOFTIRQ ? (uintptr_t)waker->name : 0,
     };

@@ -103,8 +103,12 @@ struct gw_explanation {
 
     /* For the caller to set, where the span is a stay that it has chosen. */
     const char *of, *state, *name;
-    bool is_stay_inferred; /* A gap may hide that it was shorter. */
-    int64_t possible_ns;   /* Gaps may hide a worse one, of up to this length. Or 0. */
+    const char *what; /* For a stay in the thread's own timeline, as in "a run". */
+    /* Of the span, so much is in doubt: a gap may hide that the stay was shorter, or that there was none. */
+    int64_t doubted_ns;
+    bool is_stay_inferred;
+    int64_t possible_ns; /* Gaps may hide a worse one, of up to this length. Or 0. */
+    const char *warning; /* That, in words. */
 
     struct gw_arena arena;
 };

@@ -29,11 +29,15 @@ static void put_cpu(struct gw_text *out, const char *before, uint32_t cpu)
         gw_text_printf(out, "%s CPU %u", before, cpu);
 }
 
-/* As chrt shows it. */
-static void put_priority(struct gw_text *out, int32_t priority)
+/* The priority is as chrt shows it. */
+static void put_thread_with_priority(struct gw_text *out, int64_t tid, const char *comm, int32_t priority)
 {
-    if (priority < 0 && priority >= -1 - REAL_TIME_PRIORITY_MAX)
-        gw_text_printf(out, ", real-time priority %d", -1 - priority);
+    put_thread(out, tid, comm);
+    if (priority >= 0 || priority < -1 - REAL_TIME_PRIORITY_MAX)
+        return;
+    const bool has_bracket = comm && comm[0];
+    out->len -= has_bracket;
+    gw_text_printf(out, "%sreal-time priority %d)", has_bracket ? ", " : " (", -1 - priority);
 }
 
 static void put_waker(struct gw_text *out, const struct gw_why_waker *woken_by)
@@ -67,7 +71,7 @@ static void put_sleep(struct gw_text *out, const struct gw_part_of_span *part)
     if (part->call)
         put_name(out, " in ", part->call);
     if (is_told(&part->woken_by.waker)) {
-        gw_text_put(out, ", waiting for ");
+        gw_text_put(out, gw_is_known(part->woken_by.waker.certainty) ? ", waiting for " : ", probably waiting for ");
         put_waker(out, &part->woken_by);
     }
 }
@@ -81,9 +85,8 @@ static void put_cause(struct gw_text *out, const struct gw_part_of_span *part)
         break;
     case GW_PART_THREAD:
         gw_text_put(out, "behind ");
-        put_thread(out, part->tid, part->comm);
+        put_thread_with_priority(out, part->tid, part->comm, part->priority);
         put_cpu(out, " on", part->cpu);
-        put_priority(out, part->priority);
         break;
     case GW_PART_IDLE:
         gw_text_printf(out, "waiting for CPU %u to leave idle", part->cpu);
@@ -180,15 +183,12 @@ static void put_table(struct gw_text *out, const struct gw_explanation *explanat
     const int64_t span_ns = explanation->end_ns - explanation->begin_ns;
     struct gw_part_of_span rest = { GW_PART_OTHER };
     for (size_t i = 0; i < explanation->part_count; i++) {
-        struct gw_part_of_span part = explanation->parts[i];
+        const struct gw_part_of_span part = explanation->parts[i];
         if (i >= ROWS_MAX - 1 && explanation->part_count > ROWS_MAX) {
             rest.duration_ns += part.duration_ns;
             rest.certainty = gw_least_certain(rest.certainty, part.certainty);
             continue;
         }
-        /* The row names the waker too. */
-        if (is_told(&part.woken_by.waker))
-            part.certainty = gw_least_certain(part.certainty, part.woken_by.waker.certainty);
         add_row(&table, &part, "", span_ns);
         for (size_t k = 0; k < GW_MIN(part.path_len, PATH_ROWS_MAX); k++)
             if (part.path[k].chain_len &&
@@ -200,27 +200,33 @@ static void put_table(struct gw_text *out, const struct gw_explanation *explanat
     gw_table_close(&table, out);
 }
 
-/* Its time is rounded up, so that it lies in the span when it is given to --at. */
 static void put_heading(struct gw_text *out, const struct gw_explanation *explanation)
 {
-    const struct gw_words length = gw_words_duration(explanation->end_ns - explanation->begin_ns);
-    put_thread(out, explanation->tid, explanation->comm);
-    if (!explanation->of) {
-        gw_text_printf(out, ": %s", length.text);
+    const int64_t most_ns = explanation->end_ns - explanation->begin_ns, least_ns = most_ns - explanation->doubted_ns;
+    const bool is_possible = explanation->doubted_ns && !least_ns;
+    const struct gw_words length =
+        is_possible ? gw_words_format("up to %s", gw_words_duration(most_ns).text) : gw_words_range(least_ns, most_ns);
+    put_thread_with_priority(out, explanation->tid, explanation->comm, explanation->priority);
+    gw_text_put(out, is_possible ? ": a gap may hide " : ": ");
+    if (explanation->what) {
+        gw_text_printf(out, "%s, lasting %s", explanation->what, length.text);
+    } else if (!explanation->of) {
+        gw_text_printf(out, "the %s", length.text);
     } else if (!explanation->state) {
-        gw_text_printf(out, ": a wake-up latency of %s", length.text);
+        gw_text_printf(out, "a wake-up latency of %s", length.text);
     } else {
-        gw_text_printf(out, ": %s", length.text);
+        gw_text_put(out, length.text);
         put_name(out, " in ",
                  strcmp(explanation->of, "syscall") == 0 && explanation->name ? explanation->name : explanation->of);
         if (strcmp(explanation->of, "syscall") != 0)
             put_name(out, ":", explanation->state);
     }
-    gw_text_printf(out, " from %s", gw_words_date(explanation->begin_ns + 999).text);
-    put_priority(out, explanation->priority);
-    if (explanation->is_stay_inferred)
+    gw_text_printf(out, " from %s", gw_words_date(explanation->begin_ns).text);
+    if (explanation->is_stay_inferred && !explanation->doubted_ns)
         gw_text_put(out, " (inferred)");
     gw_text_put(out, "\n");
+    if (is_possible)
+        gw_text_put(out, "Whether it happened is not known. This is the likeliest account of that time:\n");
     if (explanation->name && strcmp(explanation->of, "syscall") != 0) {
         put_name(out, "Name: ", explanation->name);
         gw_text_put(out, "\n");
@@ -257,7 +263,8 @@ void gw_explanation_report(struct gw_text *out, const struct gw_explanation *exp
     put_gaps(out, explanation);
     if (explanation->is_abridged)
         gw_text_put(out, "The span is too long to follow every wait in it. A shorter one gives more detail.\n");
-    if (explanation->possible_ns)
-        gw_text_printf(out, "Gaps may hide a longer wait, of up to %s. \"gapwatch stats --slowest\" shows where.\n",
-                       gw_words_duration(explanation->possible_ns).text);
+    if (explanation->warning) {
+        gw_text_printable(out, explanation->warning, SIZE_MAX);
+        gw_text_put(out, "\n");
+    }
 }
