@@ -69,6 +69,8 @@ struct gw_limit_watch {
     GW_VECTOR(struct watched_source *) sources;
     GW_VECTOR(struct watched_trace *) traces;
     struct gw_map trace_of_origin;
+    uint64_t matched; /* A bit for each limit that some source which has closed had a stay for. */
+    bool has_breach;
 };
 
 int gw_limits_check(const struct gw_limits *limits, const struct gw_models *models, struct gw_error *err)
@@ -152,7 +154,7 @@ static void keep_worst(const struct watched_measure *measure, const struct gw_st
                    : stay->kind == GW_STAY_BOUNDED  ? "took at least"
                                                     : "took",
                    is_in_gap ? most.text : least.text, stay->kind == GW_STAY_OPEN ? " so far" : "",
-                   gw_words_clock(GW_MIN(stay->begin_ns + 999, stay->end_ns)).text);
+                   gw_words_clock(stay->begin_ns).text);
     free(breaches->words);
     free(breaches->cause);
     free(breaches->worst.explanation);
@@ -174,6 +176,7 @@ static void keep_worst(const struct watched_measure *measure, const struct gw_st
 
 static void judge(const struct watched_measure *measure, struct watched_limit *limit, const struct gw_stay *stay)
 {
+    limit->has_matched |= stay->kind != GW_STAY_HIDDEN || gw_measure_is_wait(&measure->meter.measure);
     /* Each new thread, and each sleeper that wakes, may have done anything in an old gap. That is no news. */
     const bool is_old = stay->kind == GW_STAY_HIDDEN && stay->end_ns <= limit->doubted_ns;
     const struct breaches *doubts = &limit->breaches[GW_BREACH_POSSIBLE];
@@ -181,9 +184,9 @@ static void judge(const struct watched_measure *measure, struct watched_limit *l
         (!doubts->words || stay->end_ns - stay->begin_ns <= doubts->worst_ns))
         return;
     const enum gw_breach breach = gw_gauge_take(&limit->gauge, stay);
-    limit->has_matched |= stay->kind != GW_STAY_HIDDEN;
     if (breach == GW_BREACH_NONE)
         return;
+    measure->trace->watch->has_breach = true;
     if (stay->kind == GW_STAY_HIDDEN)
         limit->doubted_ns = GW_MAX(limit->doubted_ns, stay->end_ns);
     struct breaches *breaches = &limit->breaches[breach];
@@ -412,10 +415,25 @@ static void on_source_close(void *ctx, struct gw_source *closing)
     struct gw_limit_watch *watch = ctx;
     struct watched_source *source = source_named(watch, closing->name);
     source->expires_ms = gw_alert_service_now_ms(watch->service) + GW_SERIES_KEPT_MS;
-    tell_all(watch, source, true, !--source->open && !closing->analysis->is_stopping);
-    for (size_t i = 0; i < watch->limits->all.len; i++)
-        if (!source->limits[i].has_matched && closing->tally.summary.events)
+    tell_all(watch, source, true, !--source->open && !gw_source_is_cut_off(closing));
+    for (size_t i = 0; i < watch->limits->all.len; i++) {
+        watch->matched |= source->limits[i].has_matched ? GW_BIT(i) : 0;
+        if (!source->limits[i].has_matched && closing->tally.summary.events && watch->service->opts.is_service)
             gw_say("%s: nothing matched the limit \"%s\"", source->name, watch->limits->all.at[i].text);
+    }
+}
+
+enum gw_exit_status gw_limits_conclude(const struct gw_alert_service *service)
+{
+    const struct gw_limit_watch *watch = service->limits;
+    enum gw_exit_status status = watch && watch->has_breach ? GW_EXIT_FOUND : GW_EXIT_CLEAN;
+    for (size_t i = 0; watch && i < watch->limits->all.len; i++) {
+        if (!(watch->matched & GW_BIT(i))) {
+            gw_say("nothing matched the limit \"%s\"", watch->limits->all.at[i].text);
+            status = GW_EXIT_FAILED;
+        }
+    }
+    return status;
 }
 
 static void free_source(const struct gw_limit_watch *watch, struct watched_source *source)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "monitor/alert/service.h"
+#include "monitor/records/exit_status.h"
 #include "monitor/stays/limit.h"
 
 struct gw_models;
@@ -12,6 +13,10 @@ int gw_limits_check(const struct gw_limits *limits, const struct gw_models *mode
 
 /* Before any source is opened. The limits must outlive the service, which does the rest. */
 void gw_alerts_watch_limits(struct gw_alert_service *service, const struct gw_limits *limits);
+
+/* Once all the input has been read: whether a limit was or may have been broken. One that matched nothing is an error,
+ * which it says. */
+enum gw_exit_status gw_limits_conclude(const struct gw_alert_service *service);
 
 /* For the service. Both accept NULL. */
 void gw_limit_watch_tick(struct gw_limit_watch *watch, uint64_t now_ms);

@@ -214,10 +214,15 @@ void gw_probes_source_opened(struct gw_alert_service *service, struct gw_source 
                         gw_alert_service_now_ms(service));
 }
 
+bool gw_source_is_cut_off(const struct gw_source *source)
+{
+    return source->analysis->is_stopping && !(source->live && source->live->state >= GW_LIVE_ENDED);
+}
+
 void gw_probes_source_closing(struct gw_alert_service *service, struct gw_source *source)
 {
     struct gw_alerts *alerts = gw_alerts_of(service, source);
-    alerts->is_stopped = service->opts.analysis->is_stopping && !(source->live && source->live->state >= GW_LIVE_ENDED);
+    alerts->is_stopped = gw_source_is_cut_off(source);
     if (alerts->is_stopped)
         return;
     gw_conditions_end_source(&service->conditions, source->name, gw_alert_service_now_ms(service));

@@ -87,3 +87,6 @@ void gw_collected_record(struct gw_alert_service *service, enum gw_record_type t
 void gw_collected_tick(struct gw_alert_service *service, uint64_t now_ms);
 void gw_collected_stop(struct gw_alert_service *service);
 void gw_collected_fini(struct gw_alert_service *service);
+
+/* Whether a source closes only because gapwatch stops, so that its alerts are not over. */
+bool gw_source_is_cut_off(const struct gw_source *source);

@@ -1,3 +1,4 @@
+#include "monitor/alert/limits.h"
 #include "monitor/analysis/resized.h"
 #include "monitor/app/app.h"
 #include "monitor/commands/commands.h"
@@ -263,6 +264,8 @@ static void read_and_match(struct run *run, const struct gw_selection *named)
             gw_error_add(&err, "--tid: no thread has the id %jd", (intmax_t)named->tids.at[i - named->comms.len]);
         fail(run, &err);
     }
+    const enum gw_exit_status of_limits = is_read ? gw_limits_conclude(run->app.alerts) : GW_EXIT_CLEAN;
+    run->status = GW_MAX(run->status, of_limits);
     free(run->is_matched);
 }
 

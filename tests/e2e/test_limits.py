@@ -24,10 +24,10 @@ def stored(trace):
 
 
 @functools.cache
-def simulated(seed, stretch=100):
+def simulated(seed, stretch=100, events=12000):
     """One run of a simulated workload, with all its times so many times as long."""
     folder = scratch() / "run"
-    command = [ROOT / "build-test/tests/synthesize", folder, "2", "6", "12000", "lossless", str(seed)]
+    command = [ROOT / "build-test/tests/synthesize", folder, "2", "6", str(events), "lossless", str(seed)]
     subprocess.run(command, check=True)
     metadata = (folder / "metadata").read_text()
     (folder / "metadata").write_text(metadata.replace("freq = 1000000000", f"freq = {10**9 // stretch}"))
@@ -121,6 +121,10 @@ class Baseline(unittest.TestCase):
         self.assertEqual(last(slow, "--baseline", usual, "--tolerance=60%"), "pass")
         self.assertEqual(last(slow, "--baseline", usual, "--baseline", simulated(23, 130)), "pass")
 
+    def test_in_a_longer_run_a_slow_down_of_30_percent_never_passes_for_chance(self):
+        usual = stored(simulated(1, events=50000))
+        self.assertEqual({last(simulated(seed, 130, 50000), "--baseline", usual) for seed in range(22, 27)}, {"fail"})
+
     def test_loss_is_never_taken_for_a_slow_down(self):
         result = last(stored(RECORDING), "--baseline", RECORDING, "--of=syscall", "--name=write")
         self.assertEqual(result, "cannot_tell")
@@ -136,9 +140,9 @@ class Alerts(unittest.TestCase):
         return Watch(self, "--until-end", *arguments, replay.url).finish()
 
     def test_a_late_wake_up_reaches_a_webhook_with_its_cause(self):
-        receiver = Receiver(self)
+        receiver, incidents = Receiver(self), scratch()
         limits = ("--limit=wakeup:control<5ms", "--limit=wakeup:sleeper<1s")
-        self.watch(LATE / "kernel", *limits, "--webhook", receiver.url)
+        self.watch(LATE / "kernel", *limits, "--webhook", receiver.url, "--incidents", incidents)
         alert = receiver.await_count(2)[0]
         self.assertEqual(receiver.statuses, ["firing", "resolved"])
         self.assertEqual((alert["rule"], alert["severity"]), ("late", "critical"))
@@ -148,6 +152,18 @@ class Alerts(unittest.TestCase):
         self.assertEqual((explanation["parts"][0]["cause"], explanation["parts"][0]["comm"]), ("thread", "hog"))
         self.assertEqual(sum(part["duration_ns"] for part in explanation["parts"]), alert["end_ns"] - alert["begin_ns"])
         self.assertEqual(alert["tids"], [explanation["tid"]])
+        (incident,) = incidents.glob("*-late-*")
+        self.assertLessEqual({alert["begin_ns"], alert["end_ns"]}, {event.time for event in read_events(incident)})
+
+    def test_an_alert_resolves_when_its_recording_ends(self):
+        run = Watch(self, "--until-end", "--limit=wakeup:control<5ms", LATE).finish()
+        self.assertEqual(run.of("alert")[-1]["status"], "resolved")
+
+    def test_the_status_of_analyze_tells_of_its_limits(self):
+        for limit, status in {"control<1\u00b5s": 1, "control<1\u00a0s": 0, "contrl<1s": 2}.items():
+            self.assertEqual(analyze(LATE, f"--limit=wakeup:{limit}").status, status, limit)
+        for limit, status in {"server<1s": 0, "15<20ms": 0, "168<10ms": 1}.items():
+            self.assertEqual(analyze(LATE.parent, "--max-loss=50%", f"--limit=wakeup:{limit}").status, status, limit)
 
     def test_late_and_maybe_late_go_their_own_ways(self):
         pager, chat, config = Receiver(self), Receiver(self), scratch() / "gapwatch.yaml"
