@@ -33,7 +33,7 @@ class Latency(PageTest):
         """Holds the open view to `gapwatch stats`, and returns the slowest."""
         self.browser.await_text("#figures", "Median")
         slowest = gapwatch("stats", store, "--json", "--of", of, "--slowest", 10).of("slow")
-        slowest.sort(key=lambda slow: slow["certainty"] == "possible")
+        slowest.sort(key=lambda slow: -slow["duration_ns"]["min"])
         self.assertTrue(slowest)
         seen, hidden = (self.browser.texts(f"#{card} tbody tr") for card in ("slowest", "hidden"))
         self.assertEqual(len(hidden), sum(slow["certainty"] == "possible" for slow in slowest))
@@ -41,13 +41,14 @@ class Latency(PageTest):
             is_possible = slow["certainty"] == "possible"
             self.assertIn(clock(slow["begin_ns"])[:-3], row)
             self.assertEqual("up to" in row, is_possible)
-            self.assert_reads(row, slow["duration_ns"]["max" if is_possible else "estimate"])
+            self.assert_reads(row, slow["duration_ns"]["max" if is_possible else "min"])
         return slowest
 
     def test_the_figures_are_those_of_stats_and_an_estimate_shows_its_bounds(self):
         store = stored_recording()[0]
         self.browser.open(self.recorded.address + "#view=latency")
         self.assert_view(store, "wakeup")
+        self.assertRegex(self.browser.texts("#slowest tbody tr")[0], r"(?s)≥ 9.64.ms.*at most 10.3.ms.*\(170\)")
         groups = {it["tid"]: it for it in gapwatch("stats", store, "--json", "--of", "wakeup").of("stats")}
         names = self.browser.texts("#figures td.name")
         cells = self.browser.texts("#figures td.number")
@@ -83,11 +84,13 @@ class Latency(PageTest):
     def test_the_alert_of_a_late_thread_leads_to_its_cause(self):
         store = scratch() / "store"
         alert = analyze("--store", store, "--limit", "wakeup:control<10ms", ROOT / "recordings/late").of("alert")[0]
-        self.browser.open(Server(self.addCleanup, store).address)
+        server = Server(self.addCleanup, store)
+        self.browser.open(server.address)
         self.browser.await_text("#alerts .button", "Show why")
         self.browser.click("#alerts .button")
         self.assertIn("behind hog", self.browser.await_text("#details .lead"))
         self.assertIn(clock(alert["end_ns"]), self.browser.await_text("#details dl"))
+        self.assertEqual([row["key"] for row in server.get("rows")["rows"] if row["model"] == "cpu"], ["0", "1"])
 
     def test_a_slow_wake_up_opens_with_its_explanation_and_an_arrow_from_its_waker(self):
         browser, store = self.browser, stored_recording()[0]
@@ -97,6 +100,7 @@ class Latency(PageTest):
         place, slow, waker = next(
             (place, slow, waker)
             for place, slow in enumerate(slowest, 1)
+            if slow["certainty"] == "certain"
             if (waker := wakers.get((slow["tid"], slow["begin_ns"]))) and waker["kind"] == "thread"
         )
         browser.click(f"#slowest tbody tr:nth-child({place}) a")

@@ -131,6 +131,11 @@ class Page(PageTest):
             return [due.length, location.hash];"""
         self.assertEqual(self.browser.run(f"return (async () => {{ {script} }})()"), [1, "#view=overview"])
 
+    def test_the_overview_of_a_recording_offers_no_resize_and_owns_up_to_its_averages(self):
+        self.browser.open(self.recorded.address)
+        self.browser.await_text("#rates", "spread evenly")
+        self.assertNotIn("gapwatch resize", self.browser.await_text("#advice", "This session has ended"))
+
     def test_names_from_the_trace_are_text(self):
         self.browser.open(self.recorded.address)
         self.browser.await_text("#threads", SCRIPT)

@@ -236,6 +236,12 @@ static bool is_shown(const struct listing *listing, const char *model)
     return listing->models ? is_listed(listing->models, model) : !gw_model_is_activity(gw_model_number(model));
 }
 
+/* The same for that CPU in every trace of a source. */
+static uint64_t hash_cpu(const struct gw_origin *origin, uint32_t cpu)
+{
+    return gw_hash(gw_hash_text(0, origin->source), cpu);
+}
+
 static void add_row(struct listing *listing, struct row row)
 {
     size_t known = 0;
@@ -248,6 +254,8 @@ static void add_row(struct listing *listing, struct row row)
         (listing->filter && row.id.kind != GW_ROW_CPU && !gw_row_passes(listing->filter, &row.subject)))
         return;
     gw_map_put(&listing->index_of_hash, row.id.hash, (uint32_t)listing->rows.len);
+    if (strcmp(row.id.model, "cpu") == 0)
+        gw_map_put(&listing->index_of_hash, hash_cpu(row.origin, row.id.number), 0);
     *GW_PUSH(listing->rows) = row;
 }
 
@@ -359,25 +367,30 @@ int gw_api_rows(struct gw_call *call)
     if (gw_call_range(call, &filter) < 0)
         return -1;
     struct gw_sketch lanes = { 0 }, streams = { 0 };
+    bool lacks_rows = false;
     int rc = gw_store_sketch(call->reader, &filter, 1, &lanes, &call->err);
     struct gw_filter of_streams = filter;
     of_streams.model = GW_SKETCH_EVENTS;
     if (rc == 0)
         rc = gw_store_sketch(call->reader, &of_streams, 1, &streams, &call->err);
     if (rc == 0) {
-        /* A CPU has a row for its gaps, even in a trace that does not say what it ran. */
-        for (const struct gw_lane *lane = streams.lanes.at; lane && lane < streams.lanes.at + streams.lanes.len; lane++)
-            add_row(&listing, (struct row){ lane->origin, cpu_subject(lane->subject.cpu) });
         for (const struct gw_lane *lane = lanes.lanes.at; lane && lane < lanes.lanes.at + lanes.lanes.len; lane++) {
             add_row(&listing, (struct row){ lane->origin, lane->subject, .rank = rank_of(lane) });
             add_states(&listing, lane);
         }
+        /* A CPU has a row even if no trace says what it ran. It has another only for another trace's gaps. */
+        for (const struct gw_lane *lane = streams.lanes.at; lane && lane < streams.lanes.at + streams.lanes.len; lane++)
+            if (gw_map_get(&listing.index_of_hash, hash_cpu(lane->origin, lane->subject.cpu)) == GW_NONE)
+                add_row(&listing, (struct row){ lane->origin, cpu_subject(lane->subject.cpu) });
+            else
+                lacks_rows |=
+                    gw_map_get(&listing.index_of_hash, gw_row_of_cpu(lane->origin, lane->subject.cpu).hash) == GW_NONE;
         if (gw_call_text(call, "busy_from") || gw_call_text(call, "busy_to"))
             rc = rank_by_part(call, &listing, filter);
     }
     /* Of most hosts, a collector has only the gaps. */
     filter.records = 1U << GW_OUT_GAP;
-    if (rc == 0 && !streams.lanes.len)
+    if (rc == 0 && (!streams.lanes.len || lacks_rows))
         rc = gw_store_read(call->reader, &filter, add_row_of_gap, &listing, &call->err);
     if (rc == 0)
         rc = put_listing(call, &listing);

@@ -59,15 +59,17 @@ function nameOf({ of, tid, comm, name, key, state, number, cpu }) {
 /** @param {import("./types").Slow} slow */
 function slowRow(slow) {
   const isPossible = slow.certainty === "possible";
-  const { max, estimate } = slow.duration_ns;
-  const took = isPossible ? `up to ${words.duration(max || slow.end_ns - slow.begin_ns)}` : words.duration(estimate);
+  const { min, max } = slow.duration_ns;
+  const most = words.duration(max || slow.end_ns - slow.begin_ns);
+  const isRange = !isPossible && words.duration(min) !== most;
+  const took = isPossible ? `up to ${most}` : isRange ? `≥ ${words.duration(min)}` : most;
   const to = slow.row && link({ view: "timeline", ...spanPlace(slow.row.id, slow.begin_ns, slow.end_ns) });
   return el(
     "tr",
-    el("td.number", el(isPossible ? "span" : "b", took)),
+    el("td.number", el(isPossible ? "span" : "b", took), isRange && el("div.quiet.small", `at most ${most}`)),
     el("td.name", to ? tag("a", { href: to }, nameOf(slow)) : nameOf(slow)),
     el("td", words.moment(slow.begin_ns, 6)),
-    el("td", !isPossible && certaintyBadge(slow.certainty))
+    el("td", !isPossible && !isRange && certaintyBadge(slow.certainty))
   );
 }
 
@@ -150,6 +152,7 @@ function showKinds(of, models) {
 function showSlowest(of, { slowest, stats, notes }) {
   const [, measure, needs] = describe(of);
   const seen = slowest.filter((slow) => slow.certainty !== "possible");
+  seen.sort((a, b) => b.duration_ns.min - a.duration_ns.min);
   const hidden = slowest.filter((slow) => slow.certainty === "possible");
   const only = [place.tid && `thread ${place.tid}`, place.instance, place.name].filter(Boolean).join(", ");
   const all = tag("a", { href: link({ view: "latency", of: place.of, last: place.last }) }, "Show all.");
@@ -167,7 +170,7 @@ function showSlowest(of, { slowest, stats, notes }) {
     "hidden",
     hidden.length > 0 && [
       el("h2", "What the gaps may hide"),
-      el("p.quiet", "These were not seen. The lost events leave room for them."),
+      el("p.quiet", "These may not have happened. The lost events leave room for them."),
       table([">Could take", ...headings.slice(1)], hidden.map(slowRow)),
     ]
   );

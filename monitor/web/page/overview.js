@@ -207,6 +207,7 @@ function showRates(rates) {
   show(
     "rates",
     el("div.scroll", grid),
+    el("p.quiet.small", "Each packet's events are spread evenly over its time, so a short burst may not show."),
     hidden > 0 && el("p.quiet.small", `${words.counted(hidden, "stream")} with less loss are not shown.`)
   );
 }
@@ -257,17 +258,21 @@ function recipe(commands, note) {
  * @param {string} sentence
  */
 function withOptions(sentence) {
-  return sentence.split(/(?<= )(--recover \w+|--[a-z-]+(?:=\w+)?)/).map((part, i) => (i % 2 ? el("code.option", part) : part));
+  const parts = sentence.split(/(?<= )(--recover \w+|--[a-z-]+(?:=\w+)?)/);
+  return parts.map((part, i) => (i % 2 ? el("code.option", part) : part));
 }
 
 /** @param {import("./types").Advice | null} advice @param {import("./types").Source} source */
 function showAdvice(advice, source) {
   const nothing = source.gaps ? "There is no advice for this loss." : "Nothing. The buffers have kept up.";
+  const isRunning = source.state === "live";
   show(
     "advice",
     advice && advice.message ? el("p", withOptions(advice.message)) : empty(nothing),
-    advice && advice.priority && recipe(advice.priority, "Try this first. It costs no memory."),
-    advice &&
+    !isRunning && advice && advice.recipe && el("p.quiet.small", "This session has ended. Use this next time."),
+    isRunning && advice && advice.priority && recipe(advice.priority, "Try this first. It costs no memory."),
+    isRunning &&
+      advice &&
       advice.recipe &&
       recipe(advice.recipe, advice.interrupts_tracing ? "This interrupts tracing for a moment." : "Tracing goes on."),
     advice && advice.enable && recipe(advice.enable, "With these events, more could be checked.")
