@@ -11,7 +11,7 @@
 #define INCIDENT_BYTES_MAX (64u << 20)    /* And a quarter of the folder's limit. */
 #define WAITING_BYTES_MAX (128u << 20)    /* For the disk. Past it, an incident is dropped, with a notice. */
 #define ALERT_DELAY_NS (30 * GW_NS_PER_S) /* How long after its cause an alert can come. */
-#define PATIENCE_MS 5000                  /* For the packets after an alert, beyond the time that they cover. */
+#define PATIENCE_MS 5000                  /* For an incident's next packet, beyond the time that it covers. */
 #define ALERTS_BYTES_MAX (1u << 20)
 
 /* One trace's place in its source's packets. It lasts as long as any of them does. */
@@ -32,7 +32,7 @@ struct item {
 
 struct incident {
     int64_t from_ns, at_ns, to_ns;
-    uint64_t due_ms;
+    uint64_t due_ms; /* 0 until the next tick: the last one may be long ago, or there may have been none. */
     GW_VECTOR(struct item *) items; /* In the order in which they came. */
     uint64_t bytes, bytes_at_alert;
     char *source;
@@ -55,7 +55,6 @@ struct gw_incidents {
     GW_VECTOR(struct watched *) sources;
     struct gw_queue waiting, written;
     pthread_t writer;
-    uint64_t now_ms;
     bool can_wait, has_failed;
 };
 
@@ -143,6 +142,7 @@ static void add_item(struct incident *incident, struct item *item)
 {
     item->refs++;
     *GW_PUSH(incident->items) = item;
+    incident->due_ms = 0;
     incident->bytes += info_of(item)->packet_bits / 8;
 }
 
@@ -249,10 +249,7 @@ static struct incident *open_incident(const struct gw_incidents *incidents, stru
 {
     const int64_t around_ns = incidents->settings->around_ns;
     struct incident *incident = GW_NEW(struct incident);
-    *incident = (struct incident){ gw_add_ns(begin_ns, -around_ns),
-                                   begin_ns,
-                                   gw_add_ns(end_ns, around_ns),
-                                   incidents->now_ms + (uint64_t)(around_ns / GW_NS_PER_MS) + PATIENCE_MS,
+    *incident = (struct incident){ gw_add_ns(begin_ns, -around_ns), begin_ns, gw_add_ns(end_ns, around_ns),
                                    .source = gw_strdup(watched->source->name),
                                    .files.name = gw_incident_name(begin_ns, gw_rule_name(alert->rule), alert->id) };
     struct item *item;
@@ -423,10 +420,11 @@ struct gw_incidents *gw_incidents_new(const struct gw_incident_settings *setting
 
 void gw_incidents_tick(struct gw_incidents *incidents, uint64_t now_ms)
 {
-    incidents->now_ms = now_ms;
     take_written(incidents);
     for (size_t i = 0; i < incidents->sources.len; i++) {
         struct watched *watched = incidents->sources.at[i];
+        if (watched->open && !watched->open->due_ms)
+            watched->open->due_ms = now_ms + (uint64_t)(incidents->settings->around_ns / GW_NS_PER_MS) + PATIENCE_MS;
         if (watched->open && (now_ms >= watched->open->due_ms || has_all_packets(watched)))
             close_incident(incidents, watched);
     }

@@ -25,6 +25,10 @@ def incidents(folder):
     return sorted(folder.glob("2*"))
 
 
+def counts(gaps):
+    return {(gap["rise"], gap["events_lost"]) for gap in gaps if gap["events_lost"]}
+
+
 def size_of(folder):
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
@@ -77,11 +81,15 @@ class Live(LiveTest):
         watch.finish()
         for incident in incidents(folder):
             events, losses = read(incident)
-            gaps = [gap for gap in watch.gaps if events[0][0] <= gap["begin_ns"] <= events[-1][0]]
-            lost = sum(gap["events_lost"] or 0 for gap in gaps)
-            summary = analyze(incident).summary
-            self.assertGreater(lost, 0)
+            alert = json.loads((incident / "alerts.jsonl").read_text().splitlines()[0])
+            kept = analyze(incident)
+            summary = kept.summary
+            # Its packets may reach further, and then tell of more.
+            due = counts(gap for gap in watch.gaps if alert["begin_ns"] <= gap["outer_end_ns"] <= alert["end_ns"] + 1e9)
+            self.assertTrue(due)
+            self.assertEqual(due - counts(kept.gaps), set())
+            self.assertEqual(counts(kept.gaps) - counts(watch.gaps), set())
             self.assertEqual((summary["source"].split("/")[1], summary["events"]), ("lossy", len(events)))
             # babeltrace2 gives no count for a stream's first packet.
-            self.assertTrue(summary["events_lost"] == lost and (sum(filter(None, losses)) == lost or None in losses))
+            self.assertTrue(sum(filter(None, losses)) == summary["events_lost"] or None in losses, losses)
         self.assertEqual(len(incidents(folder)), 2)
