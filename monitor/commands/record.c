@@ -23,6 +23,7 @@
 #define END_PATIENCE_MS 20000
 #define FLUSHES_MISSED 3
 #define SILENCE_MS_MIN 1000
+#define PTHREAD_PROVIDER "lttng_ust_pthread:"
 
 enum step { PREPARING, CREATING, ATTACHING, RECORDING, ENDING, DRAINING, OVER };
 
@@ -321,6 +322,13 @@ static bool is_done(void *ctx)
             (record->follow ? gw_follow_is_done(record->follow) : gw_watcher_is_done(record->watcher)));
 }
 
+/* A starting program enables its events one at a time, under a mutex that the pthread wrapper traces. Separate rules
+ * come in an order that differs with each session daemon, and most orders show that mutex locked twice. */
+static const char *rule_for(const char *event)
+{
+    return strncmp(event, PTHREAD_PROVIDER, strlen(PTHREAD_PROVIDER)) == 0 ? PTHREAD_PROVIDER "*" : event;
+}
+
 static void plan(struct record *record, const struct gw_options *options)
 {
     const struct gw_control_settings *settings = &options->control;
@@ -329,7 +337,7 @@ static void plan(struct record *record, const struct gw_options *options)
     for (size_t i = 0; i < options->analysis.models.count; i++)
         for (size_t k = 0; k < options->analysis.models.machines[i]->transition_count; k++)
             if (strchr(options->analysis.models.machines[i]->transitions[k].event, ':'))
-                *GW_PUSH(record->user_events) = options->analysis.models.machines[i]->transitions[k].event;
+                *GW_PUSH(record->user_events) = rule_for(options->analysis.models.machines[i]->transitions[k].event);
     if (settings->without_kernel && !record->user_events.len)
         *GW_PUSH(record->user_events) = "*";
     record->plan = (struct gw_recording_plan){ .control_port = settings->ports[GW_PORT_CONTROL],

@@ -1,6 +1,7 @@
 """`gapwatch record` on the real user-space tracer. A relay is always on the sandbox's ports."""
 
 import os
+import re
 import shutil
 import signal
 
@@ -31,6 +32,11 @@ class Recording(DaemonTest):
     def assert_nothing_left(self, sessions=()):
         self.assertEqual((self.sessions(), self.box.lttng("list-triggers")), (list(sessions), ""))
         self.assertEqual(list(self.box.folder.glob("gapwatch-record-*")), [])
+
+    def test_the_pthread_wrapper_gets_one_rule_so_that_a_program_starts_coherently(self):
+        model = shutil.copy(ROOT / "configs/models/pthread-mutex.yaml", self.box.folder)
+        self.start_recording("--model", model, "--session=s")
+        self.assertEqual(re.findall(r"lttng_ust_pthread:\S+", self.box.lttng("list", "s")), ["lttng_ust_pthread:*"])
 
     def test_a_command_is_recorded_in_full_and_nothing_is_left(self):
         self.box.start_session_daemon()
