@@ -95,6 +95,16 @@ static void bridge(struct gw_stream *stream, const struct gw_packet_info *info)
     stream->has_reached_place = true;
 }
 
+/* Whether an heir's stream goes on from its elder's with this packet. In a later run, every stream starts out blind. */
+static bool follows_cut(const struct gw_stream *stream, const struct gw_packet_info *info)
+{
+    const int64_t begins_ns = stream->trace->inheritance.begins_ns;
+    if (begins_ns == GW_TIME_MIN)
+        return false;
+    return stream->trace->is_resumed ? info->begin_ns == begins_ns || info->sequence == stream->first_sequence
+                                     : !stream->is_blind;
+}
+
 static void start_accounting(struct gw_stream *stream, const struct gw_packet_info *info)
 {
     struct gw_trace *trace = stream->trace;
@@ -114,7 +124,7 @@ static void start_accounting(struct gw_stream *stream, const struct gw_packet_in
     stream->is_replaying = stream->is_resuming && is_replayed(stream);
     if (stream->is_resuming)
         return;
-    const bool is_inherited = trace->inheritance.begins_ns != GW_TIME_MIN && !stream->is_blind;
+    const bool is_inherited = follows_cut(stream, info);
     if (info->sequence && !is_inherited && trace->opts.on_unobserved)
         trace->opts.on_unobserved(trace->opts.ctx, &(struct gw_unobserved){ GW_TIME_MIN, info->begin_ns, info->cpu });
     const struct gw_mark first = gw_mark_of(info, 0);
@@ -127,7 +137,7 @@ static void start_accounting(struct gw_stream *stream, const struct gw_packet_in
     /* It had no packet when reading broke off, and its first ones have expired since. */
     const int64_t left_ns = stream->is_rejoining ? stream->status.heard_ns : trace->resumed_ns;
     if (left_ns != GW_TIME_MIN && info->sequence && info->begin_ns > left_ns && !stream->opts.starts_midway)
-        gw_loss_resume(&stream->loss, info->cpu, 0, left_ns, 0);
+        gw_loss_resume(&stream->loss, info->cpu, stream->first_sequence, left_ns, stream->discarded_before);
 }
 
 static void account(struct gw_stream *stream, struct gw_packet *packet)
@@ -164,7 +174,7 @@ void gw_stream_push(struct gw_stream *stream, struct gw_packet *packet)
     if (stream->trace->holder &&
         stream->trace->holder->hold(stream, (struct gw_held){ GW_HELD_PACKET, info->end_ns, packet }))
         return;
-    if (info->begin_ns < stream->trace->inheritance.begins_ns && gw_stream_skip_inherited(stream, packet))
+    if (stream->trace->inheritance.begins_ns != GW_TIME_MIN && gw_stream_skip_inherited(stream, packet))
         return;
     const int64_t end_ns = info->end_ns;
     if (!stream->loss.started)

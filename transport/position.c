@@ -8,7 +8,10 @@
 #define FORMAT UINT64_C(0x0000000173707767)
 #define HEAD_WORDS 2
 #define STREAM_WORDS 12
-#define INHERITANCE_KEY 0 /* Of a place that is no stream's, and holds an heir's clock offset and its first time. */
+#define STRADDLERS_NS (60 * GW_NS_PER_S) /* So long after the cut, the packets that held them have been read. */
+
+/* Of the places that are no stream's. Each holds two numbers. */
+enum { INHERITANCE_KEY, STRADDLER_KEY, CUT_KEY };
 
 static uint8_t *put(uint8_t *at, uint64_t word)
 {
@@ -28,11 +31,20 @@ static uint8_t *put_place(uint8_t *at, const struct gw_place *place)
     return put(put(put(at, place->events_done), (uint64_t)place->done_ns), (uint64_t)place->replay_from_ns);
 }
 
+static uint8_t *put_pair(uint8_t *at, uint64_t key, int64_t time_ns, int64_t other)
+{
+    return put_place(at, &(struct gw_place){ key, .done_ns = other, .replay_from_ns = time_ns });
+}
+
 void *gw_position_save(const struct gw_trace *trace, size_t *len)
 {
-    uint8_t *bytes =
-        gw_alloc(HEAD_WORDS + STREAM_WORDS * (trace->streams.len + trace->places.len + 1), sizeof(uint64_t));
-    uint8_t *at = put(put(bytes, FORMAT), (uint64_t)trace->now_ns);
+    const struct gw_inheritance *inheritance = &trace->inheritance;
+    const int64_t now_ns = GW_MAX(trace->now_ns, trace->resumed_ns); /* A replay starts earlier. */
+    const size_t straddlers =
+        now_ns < gw_add_ns(inheritance->begins_ns, STRADDLERS_NS) ? inheritance->straddlers.len : 0;
+    uint8_t *bytes = gw_alloc(HEAD_WORDS + STREAM_WORDS * (trace->streams.len + trace->places.len + straddlers + 2),
+                              sizeof(uint64_t));
+    uint8_t *at = put(put(bytes, FORMAT), (uint64_t)now_ns);
     for (size_t i = 0; i < trace->streams.len; i++) {
         const struct gw_stream *stream = trace->streams.at[i];
         struct gw_place place = stream->place;
@@ -45,10 +57,12 @@ void *gw_position_save(const struct gw_trace *trace, size_t *len)
     }
     for (size_t i = 0; i < trace->places.len; i++)
         at = put_place(at, &trace->places.at[i]);
-    const struct gw_inheritance *inheritance = &trace->inheritance;
     if (inheritance->has_offset)
-        at = put_place(at, &(struct gw_place){ INHERITANCE_KEY, .done_ns = inheritance->offset_ns,
-                                               .replay_from_ns = inheritance->begins_ns });
+        at = put_pair(at, INHERITANCE_KEY, inheritance->begins_ns, inheritance->offset_ns);
+    for (size_t i = 0; i < straddlers; i++)
+        at = put_pair(at, STRADDLER_KEY, inheritance->straddlers.at[i].time_ns, inheritance->straddlers.at[i].cpu);
+    if (trace->cut_ns != GW_TIME_MIN)
+        at = put_pair(at, CUT_KEY, trace->cut_ns, 0);
     *len = (size_t)(at - bytes);
     return bytes;
 }
@@ -73,6 +87,22 @@ static void take_mark(const uint8_t **at, struct gw_mark *mark)
     mark->discarded = take(at);
 }
 
+static void take_place(struct gw_trace *trace, const struct gw_place *place)
+{
+    struct gw_inheritance *inheritance = &trace->inheritance;
+    if (place->key == INHERITANCE_KEY) {
+        inheritance->begins_ns = place->replay_from_ns;
+        inheritance->offset_ns = place->done_ns;
+        inheritance->has_offset = true;
+    } else if (place->key == STRADDLER_KEY) {
+        *GW_PUSH(inheritance->straddlers) = (struct gw_straddler){ place->replay_from_ns, (uint32_t)place->done_ns };
+    } else if (place->key == CUT_KEY) {
+        trace->cut_ns = place->replay_from_ns;
+    } else {
+        *GW_PUSH(trace->places) = *place;
+    }
+}
+
 int gw_position_resume(struct gw_trace *trace, const void *bytes, size_t len, struct gw_error *err)
 {
     const uint8_t *at = bytes;
@@ -84,17 +114,13 @@ int gw_position_resume(struct gw_trace *trace, const void *bytes, size_t len, st
     trace->is_resumed = true;
     trace->now_ns = trace->resumed_ns = take_time(&at);
     while (at < (const uint8_t *)bytes + len) {
-        struct gw_place *place = GW_PUSH(trace->places);
-        place->key = take(&at);
-        take_mark(&at, &place->accounted);
-        take_mark(&at, &place->entered);
-        place->events_done = take(&at);
-        place->done_ns = take_time(&at);
-        place->replay_from_ns = take_time(&at);
-        if (place->key == INHERITANCE_KEY) {
-            trace->inheritance = (struct gw_inheritance){ place->replay_from_ns, place->done_ns, .has_offset = true };
-            trace->places.len--;
-        }
+        struct gw_place place = { take(&at) };
+        take_mark(&at, &place.accounted);
+        take_mark(&at, &place.entered);
+        place.events_done = take(&at);
+        place.done_ns = take_time(&at);
+        place.replay_from_ns = take_time(&at);
+        take_place(trace, &place);
     }
     return 0;
 }

@@ -85,6 +85,7 @@ struct gw_stream {
     int64_t first_held_ns;
     struct gw_mark last_held;
     uint64_t discarded_before; /* The counter of the packets that lie before the cut. */
+    uint64_t first_sequence;   /* Of the packet after those. */
     bool is_end_told;
     bool has_heir; /* Its end leaves no hole. */
 };
@@ -118,12 +119,19 @@ struct gw_holder {
     void (*free)(struct gw_trace *trace);
 };
 
+/* An heir's event that is stamped on one side of the cut, and its twin on the other. */
+struct gw_straddler {
+    int64_t time_ns;
+    uint32_t cpu;
+};
+
 /* What a trace has from the one that it goes on from. */
 struct gw_inheritance {
     int64_t begins_ns; /* Earlier events are not its to give. GW_TIME_MIN in any other trace. */
     int64_t offset_ns; /* Of its clock. Each session measures that anew. */
     bool has_offset, is_bound_alike;
     struct gw_map channels;
+    GW_VECTOR(struct gw_straddler) straddlers; /* For a later run, which has no twins to go by. */
 };
 
 struct gw_trace {
@@ -153,8 +161,10 @@ struct gw_trace {
     struct gw_handover *handover;
     struct gw_lineage *lineage;
     struct gw_inheritance inheritance;
+    int64_t cut_ns;     /* Where this run or an earlier one has cut it for its heir, or GW_TIME_MIN. */
     int64_t held_ns;    /* The latest of its streams'. */
     bool has_given_way; /* Another trace goes on in its place, so how it ends means nothing. */
+    bool is_outlived;
     struct gw_decoder decoder;
 };
 

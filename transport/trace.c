@@ -19,7 +19,7 @@ struct gw_trace *gw_trace_new(const struct gw_trace_opts *opts)
     trace->skip_until_ns = GW_TIME_MIN;
     trace->now_ns = trace->resumed_ns = trace->stats.last_ns = trace->stats.unread_until_ns = GW_TIME_MIN;
     trace->stats.first_ns = trace->replay_from_ns = GW_TIME_MAX;
-    trace->inheritance.begins_ns = trace->held_ns = GW_TIME_MIN;
+    trace->inheritance.begins_ns = trace->cut_ns = trace->held_ns = GW_TIME_MIN;
     trace->gate_key = INT64_MAX;
     gw_trace_read_only(trace, GW_TIME_MIN, GW_TIME_MAX);
     gw_decoder_init(&trace->decoder);
@@ -72,6 +72,7 @@ void gw_trace_free(struct gw_trace *trace)
         gw_stream_free(trace->streams.at[i]);
     free(trace->streams.at);
     free(trace->places.at);
+    free(trace->inheritance.straddlers.at);
     free(trace->heap.at);
     if (trace->lineage) {
         gw_lineage_leave(trace);

@@ -39,12 +39,39 @@ static bool is_not_before(void *time, int64_t time_ns)
     return time_ns >= *(const int64_t *)time;
 }
 
+struct inherited {
+    const struct gw_inheritance *inheritance;
+    uint32_t cpu;
+};
+
+static bool has_straddler(const struct inherited *of, int64_t from_ns, int64_t to_ns)
+{
+    for (size_t i = 0; i < of->inheritance->straddlers.len; i++) {
+        const struct gw_straddler *straddler = &of->inheritance->straddlers.at[i];
+        if (straddler->cpu == of->cpu && straddler->time_ns >= from_ns && straddler->time_ns <= to_ns)
+            return true;
+    }
+    return false;
+}
+
+static bool was_kept(void *inherited, int64_t time_ns)
+{
+    const struct inherited *of = inherited;
+    return (time_ns >= of->inheritance->begins_ns) != has_straddler(of, time_ns, time_ns);
+}
+
 bool gw_stream_skip_inherited(struct gw_stream *stream, struct gw_packet *packet)
 {
-    int64_t begins_ns = stream->trace->inheritance.begins_ns;
+    struct inherited inherited = { &stream->trace->inheritance, packet->info.cpu };
+    int64_t begins_ns = inherited.inheritance->begins_ns;
+    if (stream->trace->is_resumed && has_straddler(&inherited, packet->info.begin_ns, packet->info.end_ns))
+        gw_packet_trim(packet, was_kept, &inherited, begins_ns);
+    if (packet->info.begin_ns >= begins_ns)
+        return false;
     if (packet->info.end_ns >= begins_ns || packet->spans)
         gw_packet_trim(packet, is_not_before, &begins_ns, begins_ns);
     if (!packet->spans && packet->info.end_ns < begins_ns) {
+        stream->first_sequence = packet->info.sequence + 1;
         stream->discarded_before = packet->info.discarded ? packet->info.discarded : stream->discarded_before;
         gw_packet_unref(packet);
         return true;

@@ -8,5 +8,5 @@ typedef bool gw_event_chooser(void *ctx, int64_t time_ns);
 /* Asks about each event in turn. Those that are chosen and stamped before floor_ns then bear that time. */
 void gw_packet_trim(struct gw_packet *packet, gw_event_chooser *is_chosen, void *ctx, int64_t floor_ns);
 
-/* For an heir's packet that begins before the cut. Returns true, and takes the reference, if nothing of it is left. */
+/* Leaves out what belongs before an heir's cut. Returns true, and takes the reference, if the whole packet does. */
 bool gw_stream_skip_inherited(struct gw_stream *stream, struct gw_packet *packet);

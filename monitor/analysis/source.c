@@ -550,6 +550,8 @@ void gw_source_close_trace(struct gw_source *source, struct gw_trace *trace)
     add_up(source, follower);
     if (follower->tracker)
         TELL(source, on_trace_close, follower);
+    if (gw_trace_is_outlived(trace))
+        TELL(source, on_outlived, follower);
     gw_tracker_free(follower->tracker);
     gw_held_fini(&follower->held);
     gw_trace_free(trace);

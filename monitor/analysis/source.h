@@ -66,6 +66,8 @@ struct gw_observer {
     void (*on_trace_close)(void *ctx, struct gw_follower *follower); /* After its last. */
     /* After a resize, the follower has a new trace, with streams of its own. Its info and origin stay the first's. */
     void (*on_handover)(void *ctx, struct gw_follower *follower);
+    /* For a copy of a session that its original has outlived. Nothing else is told of it. */
+    void (*on_outlived)(void *ctx, struct gw_follower *follower);
     /* See gw_trace_opts. */
     void (*on_packet_in)(void *ctx, struct gw_follower *follower, const struct gw_stream_status *stream,
                          struct gw_packet *packet);

@@ -47,7 +47,7 @@ static uint64_t bytes_with(const struct gw_local_session *session, const struct 
         struct gw_local_channel channel = session->channels.at[i];
         for (size_t k = 0; k < plan->channel_count; k++)
             gw_channel_size_apply(&plan->channels[k], &channel);
-        bytes = gw_add_saturated(bytes, gw_local_channel_bytes(&channel));
+        bytes = gw_add_saturated(bytes, gw_resize_channel_bytes(plan, &channel));
     }
     return bytes;
 }
@@ -81,6 +81,10 @@ static bool make_plan(struct gw_control_service *service, struct gw_controlled *
     const struct gw_advice *advice = gw_incident_advice(service, controlled);
     bool is_at_limit = false;
     *plan = (struct gw_resize_plan){ .created_s = controlled->created_s };
+    for (size_t i = 0; i < controlled->source->followers.len; i++) {
+        const struct gw_trace_info *info = controlled->source->followers.at[i]->info;
+        plan->user_sets += info && !gw_trace_may_be_kernel(info);
+    }
     memcpy(plan->session, controlled->session, sizeof plan->session);
     for (const struct gw_channel_advice *channel = advice->channels; channel < advice->channels + advice->channel_count;
          channel++)

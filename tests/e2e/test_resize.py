@@ -1,15 +1,17 @@
 """`resize` and --auto-resize on a real session daemon, while a workload runs that says how many events it emitted."""
 
 import os
+import random
 import signal
 import subprocess
 import time
 
 from daemon_case import LARGE, DaemonTest, Record, child_named
-from harness import MODEL, analyze, gapwatch, paused
+from harness import MODEL, analyze, gapwatch, on_cpu, paused
 from sandbox import finish_pool, wait_for
 
 STARVED = "--subbuf-size=4k --num-subbuf=4 --read-timer=200000"
+CONTEXTS = ("pid_ns", "vtid", "net_ns", "vuid", "procname")
 LOSS_RULES = {"events_lost", "loss_sustained", "state_corrupted", "buffers_filling"}
 
 
@@ -78,23 +80,33 @@ class ByHand(Resizing):
         self.box.lttng("destroy", "s")
         self.assert_whole(self.watch.finish(), emitted)
 
-    def test_a_restart_after_a_resize_counts_nothing_twice(self):
-        self.session_daemon = self.box.start_session_daemon()
-        trace = self.box.folder / "trace"
-        self.configure_session("s", f"--output={trace}", f"{LARGE} --switch-timer=100000")
-        self.work(1)
-        arguments = ("--model", self.model, "--store", self.box.folder / "store.db", trace)
+    def test_namespace_contexts_are_kept(self):
+        self.start_daemons()
+        self.box.lttng("create", "s", "--live=100000", self.net)
+        self.box.lttng("enable-channel", "-u", *LARGE.split(), "jobs")
+        self.box.lttng("add-context", "-u", "-c", "jobs", *(f"--type={name}" for name in CONTEXTS))
+        self.box.lttng("enable-event", "-u", "-c", "jobs", "pool:job_*")
+        self.box.lttng("start")
+        self.attach("--until-end")
         pool = self.start_load()
-        self.launch(*arguments)
-        self.resize("s")
-        time.sleep(2)  # For the watch to get to the last of the three sessions.
-        self.watch.close()
-        emitted = 2 + self.end_load(pool)
+        self.assertIn("resized from", self.resize("s"))
+        emitted = self.end_load(pool)
         self.box.lttng("destroy", "s")
-        self.launch("--until-end", *arguments).finish()
-        stored = gapwatch("query", "--json", self.box.folder / "store.db")
-        self.assertEqual(stored.gaps, [])
-        self.assertEqual((stored.summary["events"], stored.summary["incoherences"]), (emitted, 0))
+        self.assert_whole(self.watch.finish(), emitted)
+        declared = [path.read_text(errors="replace") for path in self.box.traces.rglob("metadata")]
+        self.assertEqual([all(f" _{name}" in text for name in CONTEXTS) for text in declared], [True] * 3)
+
+    def test_a_ring_of_small_files_keeps_its_size(self):
+        self.start_session("--subbuf-size=64k --tracefile-size=64k --tracefile-count=16")
+        self.resize("s", "--subbuf-size=256k")
+        self.assertEqual((self.setting("Trace file size"), self.setting("Trace file count")), (256 << 10, 4))
+
+    def test_each_process_s_buffers_count(self):
+        self.start_session("--buffers-pid --subbuf-size=4k --num-subbuf=4")
+        pools = [self.start_work(1, 1, 0, is_gated=True) for _ in range(3)]
+        self.assertIn(f"from {3 * 16 * os.cpu_count()} KiB", self.resize("s"))
+        for pool in pools:
+            finish_pool(pool)
 
     def test_a_failed_attempt_leaves_the_old_session_running(self):
         self.start_session()
@@ -133,6 +145,84 @@ class ByHand(Resizing):
 
     def size_of(self, name):
         return 2 << 20 if "2097152" in self.box.try_lttng("list", name).stdout else 0
+
+
+class Restarts(Resizing):
+    """A watch of the folder is stopped, and started again on its store."""
+
+    def setUp(self):
+        super().setUp()
+        self.session_daemon = self.box.start_session_daemon()
+        self.store, self.trace = self.box.folder / "store.db", self.box.folder / "trace"
+        self.configure_session("s", f"--output={self.trace}", f"{LARGE} --switch-timer=100000")
+        self.emitted = self.work(1)
+
+    def follow(self, *arguments):
+        return self.launch("--model", self.model, "--store", self.store, *arguments, self.trace)
+
+    def assert_stored_whole(self):
+        self.box.lttng("destroy", "s")
+        self.follow("--until-end").finish()
+        stored = gapwatch("query", "--json", self.store)
+        self.assertEqual(stored.gaps, [])
+        self.assertEqual((stored.summary["events"], stored.summary["incoherences"]), (self.emitted, 0))
+
+    def test_a_restart_after_a_resize_counts_nothing_twice(self):
+        pool = self.start_load()
+        self.follow()
+        self.resize("s")
+        time.sleep(2)  # For the watch to get to the last of the three sessions.
+        self.watch.close()
+        self.emitted += self.end_load(pool)
+        self.assert_stored_whole()
+
+    def restart_throughout(self, how):
+        pool = self.start_load()
+        for _ in range(2):
+            process = self.start_resize("s")
+            while process.poll() is None:
+                self.follow().await_notice("watching")
+                time.sleep(random.uniform(0, 1.5))
+                self.watch.process.send_signal(how)
+                self.watch.finish()
+            self.assertEqual(process.returncode, 0)
+        self.emitted += self.end_load(pool)
+        self.assert_stored_whole()
+
+    def test_it_can_be_stopped_at_any_moment(self):
+        self.restart_throughout(signal.SIGTERM)
+
+    def test_it_can_be_killed_at_any_moment(self):
+        self.restart_throughout(signal.SIGKILL)
+
+    def test_a_cpu_that_is_idle_from_before_the_cut_until_the_restart_has_no_gap(self):
+        with on_cpu(max(os.sched_getaffinity(0))):
+            pool = self.start_load()
+        self.follow()
+        process = self.start_resize("s")
+        wait_for(lambda: process.poll() is not None or self.sessions() == ["s.resizing"], "the old session's end")
+        wait_for(lambda: process.poll() is not None or "s [active]" in self.box.lttng("list"), "the second copy")
+        self.emitted += self.work(1)
+        self.assertEqual(process.wait(), 0)
+        time.sleep(2)
+        self.watch.close()
+        self.emitted += self.work(1) + self.end_load(pool)
+        self.assert_stored_whole()
+
+    def test_the_copy_of_a_failed_attempt_is_never_read(self):
+        pool = self.start_load()
+        self.follow()
+        process = self.start_resize("s")
+        wait_for(lambda: "s.resizing [active]" in self.box.lttng("list"), "the copy")
+        time.sleep(0.6)
+        process.kill()
+        wait_for(lambda: self.sessions() == ["s"], "the copy to go")
+        time.sleep(2)
+        self.resize("s")
+        time.sleep(2)
+        self.watch.close()
+        self.emitted += self.end_load(pool)
+        self.assert_stored_whole()
 
 
 class ByItself(Resizing):

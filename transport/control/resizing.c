@@ -58,13 +58,33 @@ static int destroy(const struct gw_session_row *session, struct gw_error *err)
     return 0;
 }
 
+uint64_t gw_resize_channel_bytes(const struct gw_resize_plan *plan, const struct gw_local_channel *channel)
+{
+    const double sets = channel->is_kernel ? 1 : (double)GW_MAX(plan->user_sets, 1);
+    return (uint64_t)GW_MIN(sets * (double)gw_local_channel_bytes(channel), 0x1p62);
+}
+
 static uint64_t bytes_of(const struct gw_local_session *session, bool with_kernel)
 {
     uint64_t bytes = 0;
     for (size_t i = 0; i < session->channels.len; i++)
         if (with_kernel || !session->channels.at[i].is_kernel)
-            bytes = gw_add_saturated(bytes, gw_local_channel_bytes(&session->channels.at[i]));
+            bytes = gw_add_saturated(bytes, gw_resize_channel_bytes(&resize.plan, &session->channels.at[i]));
     return bytes;
+}
+
+/* The daemon lists the events of one program after another. */
+static size_t count_programs(void)
+{
+    struct lttng_handle *handle =
+        gw_checked(lttng_create_handle(NULL, &(struct lttng_domain){ .type = LTTNG_DOMAIN_UST }));
+    struct lttng_event *events = NULL;
+    size_t count = 0;
+    for (int i = 0, len = lttng_list_tracepoints(handle, &events); i < len; i++)
+        count += !i || events[i].pid != events[i - 1].pid;
+    free(events);
+    lttng_destroy_handle(handle);
+    return count;
 }
 
 static uint64_t available_bytes(void)
@@ -172,6 +192,8 @@ static int begin(struct gw_error *err)
     resize.settings.live_timer_us = resize.old.live_timer_us;
     if (rc < 0 || gw_saved_read(&resize.settings, resize.xml, resize.xml_len, err) < 0)
         return -1;
+    for (size_t i = 0; !resize.plan.user_sets && i < resize.settings.channels.len; i++)
+        resize.plan.user_sets = resize.settings.channels.at[i].is_per_process ? count_programs() : 0;
     const int changes = apply_plan(err);
     resize.step = changes > 0 || (changes == 0 && gw_is_stand_in(resize.old.name)) ? LOAD : OVER;
     resize.status.created_s = resize.old.created_s;

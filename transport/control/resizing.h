@@ -24,7 +24,10 @@ struct gw_resize_plan {
     struct gw_channel_size channels[GW_RESIZE_CHANNELS_MAX];
     size_t channel_count;
     uint64_t live_timer_us;
+    size_t user_sets; /* How many users or processes have buffers. 0 if that is not known. */
 };
+
+uint64_t gw_resize_channel_bytes(const struct gw_resize_plan *plan, const struct gw_local_channel *channel);
 
 struct gw_resize_status {
     bool is_over;

@@ -8,6 +8,17 @@
 
 #define COPY_FOLDER "/resized-"
 
+/* LTTng refuses a file that is smaller than a sub-buffer. A ring of them keeps its size, down to two files. */
+static void fit_files(xmlNode *channel, uint64_t subbuf_bytes)
+{
+    const uint64_t bytes = strtoull(gw_xml_text(gw_xml_child(channel, "tracefile_size")), NULL, 10);
+    const uint64_t count = strtoull(gw_xml_text(gw_xml_child(channel, "tracefile_count")), NULL, 10);
+    if (!bytes || bytes >= subbuf_bytes)
+        return;
+    gw_xml_set_number(channel, "tracefile_size", subbuf_bytes);
+    gw_xml_set_number(channel, "tracefile_count", GW_MAX(count * bytes / subbuf_bytes, GW_MIN(count, 2)));
+}
+
 static void edit_domain(const xmlNode *domain, const struct gw_local_session *session)
 {
     for (xmlNode *channel = gw_xml_child(gw_xml_child(domain, "channels"), "channel"); channel;
@@ -19,6 +30,7 @@ static void edit_domain(const xmlNode *domain, const struct gw_local_session *se
         gw_xml_set_number(channel, "subbuffer_size", ours->subbuf_bytes);
         gw_xml_set_number(channel, "subbuffer_count", ours->subbuf_count);
         gw_xml_set_number(channel, "read_timer_interval", ours->read_timer_us);
+        fit_files(channel, ours->subbuf_bytes);
         if (session->live_timer_us)
             gw_xml_set_number(channel, "live_timer_interval", session->live_timer_us);
     }

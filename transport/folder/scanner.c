@@ -104,6 +104,11 @@ static struct entry *find_entry(struct gw_scanner *scanner, const struct gw_iden
                              .found_ms = scanner->now_ms,
                              .has_backlog = !scanner->passes };
     scanner->has_stand_in |= identity->succession.is_stand_in;
+    for (size_t i = 0; scanner->has_stand_in && i < scanner->active.len; i++) {
+        const struct entry *other = scanner->active.at[i];
+        if (other->tail && other->owner == entry->owner && gw_may_succeed(&other->succession, &entry->succession))
+            gw_trace_expect_heir(other->trace);
+    }
     return entry;
 }
 
@@ -407,6 +412,9 @@ const struct gw_scanner_status *gw_scanner_status(const struct gw_scanner *scann
 
 void gw_scanner_free(struct gw_scanner *scanner)
 {
+    for (size_t i = 0; i < scanner->entries.len; i++)
+        if (scanner->entries.at[i]->tail)
+            gw_trace_put_off(scanner->entries.at[i]->trace);
     for (size_t i = 0; i < scanner->entries.len; i++) {
         struct entry *entry = scanner->entries.at[i];
         if (entry->tail) {

@@ -162,10 +162,16 @@ int64_t gw_last_packet_ns(const struct gw_trace *trace)
     return last_ns;
 }
 
+/* By an earlier run, which ended before the heir's turn. It may have finished some streams, so the cut must stay. */
+static bool is_cut_already(const struct gw_trace *trace)
+{
+    return trace->cut_ns != GW_TIME_MIN && trace->cut_ns >= GW_MAX(trace->now_ns, trace->resumed_ns);
+}
+
 /* Sets the stretch to compare. */
 static struct gw_cut_range find_range(struct cut *cut)
 {
-    struct gw_cut_range range = { GW_MAX(cut->old->now_ns, GW_TIME_MIN) };
+    struct gw_cut_range range = { GW_MAX(cut->old->now_ns, cut->old->resumed_ns) };
     const int64_t end_ns = gw_last_packet_ns(cut->old);
     double bytes = 0;
     for (size_t i = 0; i < cut->old->streams.len; i++) {
@@ -174,6 +180,8 @@ static struct gw_cut_range find_range(struct cut *cut)
         range.after_ns = GW_MAX(range.after_ns, given_ns);
         range.old_has_lost |= has_lost(stream);
     }
+    if (is_cut_already(cut->old))
+        range.after_ns = gw_add_ns(cut->old->cut_ns, -MARGIN_NS);
     for (size_t i = 0; i < cut->new->streams.len; i++)
         range.new_has_lost |= has_lost(cut->new->streams.at[i]);
     const int64_t first_ns = first_event_ns(cut->new);
@@ -298,6 +306,19 @@ static bool is_kept_whole(const struct cut *cut, const struct compared *compared
     return at == compared->end && compared->packet->info.begin_ns >= cut->cut_ns;
 }
 
+static void note_straddlers(const struct cut *cut)
+{
+    for (size_t i = 0; i < cut->packets.len; i++) {
+        const struct compared *compared = &cut->packets.at[i];
+        for (size_t at = compared->first; at < compared->end; at++) {
+            const struct gw_stamp *stamp = &cut->twins.stamps.at[at];
+            if (gw_stamp_is_kept(&cut->twins, stamp, cut->cut_ns) != (stamp->time_ns >= cut->cut_ns))
+                *GW_PUSH(cut->new->inheritance.straddlers) =
+                    (struct gw_straddler){ stamp->time_ns, compared->packet->info.cpu };
+        }
+    }
+}
+
 void gw_cut(struct gw_trace *trace, struct gw_trace *heir)
 {
     struct cut cut = { trace, heir };
@@ -308,7 +329,9 @@ void gw_cut(struct gw_trace *trace, struct gw_trace *heir)
     gw_twins_pair(&cut.twins, REACH_NS);
     /* Without a timer, a session writes a packet only once it is full. */
     cut.cut_ns = (heir->held_ns == GW_TIME_MIN ? gw_twins_choose_silence : gw_twins_choose)(&cut.twins, &range);
-    heir->inheritance.begins_ns = cut.cut_ns;
+    cut.cut_ns = is_cut_already(trace) ? trace->cut_ns : cut.cut_ns;
+    heir->inheritance.begins_ns = trace->cut_ns = cut.cut_ns;
+    note_straddlers(&cut);
     for (size_t i = 0; i < trace->streams.len; i++)
         cut_old_stream(&cut, trace->streams.at[i], heir_from_ns);
     for (size_t i = 0; i < cut.packets.len; i++)

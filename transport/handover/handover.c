@@ -217,6 +217,11 @@ bool gw_trace_has_given_way(const struct gw_trace *trace)
     return trace->has_given_way;
 }
 
+bool gw_trace_is_outlived(const struct gw_trace *trace)
+{
+    return trace->is_outlived;
+}
+
 /* Takes an heir out of the line. */
 static void make_void(struct gw_trace *heir)
 {
@@ -314,6 +319,7 @@ static bool run(struct gw_trace *trace)
         if (!has_ended(handover->heir) ||
             gw_add_ns(handover->heir->held_ns, is_over ? 0 : OUTLIVED_NS) > trace->held_ns)
             break;
+        handover->heir->is_outlived = true;
         make_void(handover->heir);
     }
     const bool is_expecting = handover->is_expecting && !trace->is_stopping && (trace->now_ms || !is_over) &&
@@ -377,11 +383,42 @@ static bool finish(struct gw_trace *trace)
     return has_ended(trace);
 }
 
+/* A cut cannot be taken back, so it takes those that have been made to their end. Returns the first of the line. */
+static struct gw_trace *finish_cuts(struct gw_trace *trace)
+{
+    while (trace->handover->elder)
+        trace = trace->handover->elder;
+    while (trace->handover && trace->handover->is_cut && trace->handover->heir) {
+        struct gw_trace *heir = trace->handover->heir;
+        trace->is_stopping = true;
+        gw_trace_run(trace, SIZE_MAX);
+        trace = heir;
+    }
+    return trace;
+}
+
+void gw_trace_put_off(struct gw_trace *trace)
+{
+    struct gw_trace *first = trace->handover ? finish_cuts(trace) : trace;
+    if (!first->handover || first->handover->is_void || first->handover->is_cut || first->handover->elder)
+        return;
+    while (first->handover->heir)
+        make_void(first->handover->heir);
+    for (size_t i = 0; i < first->streams.len; i++) {
+        struct gw_stream *stream = first->streams.at[i];
+        while (stream->held.len)
+            gw_packet_unref(stream->held.at[--stream->held.len].packet);
+    }
+    stop_holding(first);
+}
+
 static void abandon(struct gw_trace *trace)
 {
     if (trace->handover->elder)
+        finish_cuts(trace);
+    if (trace->handover && trace->handover->elder)
         make_void(trace);
-    while (trace->handover->heir && !has_ended(trace))
+    while (trace->handover && trace->handover->heir && !trace->handover->is_cut && !has_ended(trace))
         make_void(trace->handover->heir);
 }
 

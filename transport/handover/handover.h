@@ -18,6 +18,11 @@ bool gw_trace_is_handing_over(const struct gw_trace *trace);
 /* Whether it can go on only once another trace has, or time has passed. */
 bool gw_trace_waits_for_other(const struct gw_trace *trace);
 
+/* Before a source is abandoned that can give its packets to a later run. A hand-over that has no cut yet is left to
+ * that run, with all that is held for it. Stop all of the source's traces before any is run again. */
+void gw_trace_put_off(struct gw_trace *trace);
+
 /* For on_open, of a trace that an earlier run has read and handed over from. It gives nothing, and has no heir. */
 void gw_trace_pass_over(struct gw_trace *trace);
 bool gw_trace_has_given_way(const struct gw_trace *trace); /* It is such a trace, or another goes on in its place. */
+bool gw_trace_is_outlived(const struct gw_trace *trace);   /* It is an heir that ended first. */

@@ -217,6 +217,16 @@ static void on_handover(void *ctx, struct gw_follower *follower)
     gw_outbox_touch(&recorder->outbox, entry);
 }
 
+/* Once its original has handed over, a later run would take it for a trace of its own. */
+static void on_outlived(void *ctx, struct gw_follower *follower)
+{
+    struct gw_recorder *recorder = ctx;
+    const char *uuid = gw_trace_decoder(follower->trace)->metadata.schema.info.uuid;
+    if (!recorder->is_import && uuid)
+        gw_facts_set(&recorder->outbox.facts, handed_over(gw_trace_identity(follower->source->name, uuid)).text, "1",
+                     1);
+}
+
 static void on_trace_close(void *ctx, struct gw_follower *follower)
 {
     struct gw_recorder *recorder = ctx;
@@ -415,6 +425,7 @@ void gw_recorder_attach(struct gw_recorder *recorder)
                                                                           .on_trace_open = on_trace_open,
                                                                           .on_trace_close = on_trace_close,
                                                                           .on_handover = on_handover,
+                                                                          .on_outlived = on_outlived,
                                                                           .on_packet_done = on_packet_done,
                                                                           .on_unobserved = on_unobserved };
     gw_subscribe(recorder->opts->analysis->subscribers, &(struct gw_subscriber){ GW_ALL_RECORDS, recorder, on_record });
