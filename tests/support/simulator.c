@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 
+#define STEP_NS_MIN 2
+#define STEP_SPREAD_NS 4000 /* On one CPU. */
+
 struct pool {
     uint32_t *tids;
     uint32_t len;
@@ -21,9 +24,15 @@ static uint32_t roll(struct sim *sim, uint32_t below)
     return sim_random(&sim->random, below);
 }
 
+double sim_mean_step_ns(uint32_t cpus)
+{
+    const uint32_t spread_ns = STEP_SPREAD_NS / cpus;
+    return STEP_NS_MIN + spread_ns / 2.0;
+}
+
 static void emit(struct sim *sim, enum sim_kind kind, uint32_t cpu, uint32_t other, uint32_t detail)
 {
-    sim->now_ns += 2 + roll(sim, 4000 / sim->opts.cpus + 1);
+    sim->now_ns += STEP_NS_MIN + roll(sim, STEP_SPREAD_NS / sim->opts.cpus + 1);
     sim->emitted++;
     sim->opts.on_event(sim->opts.ctx, &(struct sim_event){ sim->now_ns, kind, cpu, sim->running[cpu], other, detail });
 }

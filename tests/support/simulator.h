@@ -40,6 +40,7 @@ struct sim_opts {
 
 /* Thread ids run from 1 to twice the number of threads, and are reused. Every thread starts asleep. */
 void sim_run(const struct sim_opts *opts);
+double sim_mean_step_ns(uint32_t cpus); /* From one event to the next. */
 
 static inline uint32_t sim_random(uint64_t *state, uint32_t below)
 {
