@@ -26,7 +26,8 @@
 /* No index, no CPU, no thread: whichever the field holds. */
 #define GW_NONE UINT32_MAX
 
-/* Folds value into hash. Gap ids are built from it, so its results are part of the record format. */
+/* Folds value into hash, which must be a constant or a hash already: two plain numbers would collide whenever they
+ * differ in the same bits. Gap ids are built from it, so its results are part of the record format. */
 static inline uint64_t gw_hash(uint64_t hash, uint64_t value)
 {
     hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);

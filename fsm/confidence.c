@@ -1,33 +1,11 @@
 #include "fsm/confidence.h"
 
-#include "core/alloc.h"
-
 #include <math.h>
 
 #define EVEN_ODDS 0.5
-#define DETAILS_MAX 2048 /* Higher ones share one entry. */
-#define LONG_STAY_FACTOR                                                                                            \
-    100                    /* Waits have long tails, so only a stay this many times the typical one is implausible. \
-                            */
+/* Waits have long tails, so only a stay this many times the typical one is implausible. */
+#define LONG_STAY_FACTOR 100
 #define PRECEDENTS_PRIOR 2 /* So many stays say half of what there is to say about the next. */
-
-/* Each system call and each interrupt has a length of its own. A thread's id says nothing of the kind. */
-static size_t kind_of(const struct gw_engine *engine, const struct gw_instance *x)
-{
-    const struct gw_machine *machine = engine->opts.machine;
-    return machine->states_with_kinds >> x->state & 1 ? machine->state_count + GW_MIN(x->detail, DETAILS_MAX)
-                                                      : x->state;
-}
-
-void gw_confidence_learn(struct gw_engine *engine, const struct gw_instance *x, int64_t len_ns)
-{
-    const size_t kind = kind_of(engine, x);
-    while (GW_UNLIKELY(engine->lengths.len <= kind))
-        *GW_PUSH(engine->lengths) = (struct gw_lengths){ 0 };
-    engine->lengths.at[kind].count++;
-    engine->lengths.at[kind].sum_ns += (double)len_ns;
-    engine->lengths.at[kind].sum_of_squares += (double)len_ns * (double)len_ns;
-}
 
 /* The share of a stretch in which a state that held as the holes began is expected to hold still. Stays are taken to
  * be memoryless, and an instance that has left to be in the state as often as any. */
@@ -47,7 +25,7 @@ static double hold_confidence(const struct gw_engine *engine, const struct gw_in
 static double length_limit(const struct gw_engine *engine, const struct gw_instance *x, int64_t begin_ns,
                            int64_t end_ns)
 {
-    const size_t kind = kind_of(engine, x);
+    const size_t kind = gw_kind_of_stay(engine, x);
     /* A wait lasts as long as what it waits for, however short the others were. */
     const bool is_wait = kind != x->state && x->waited_in && x->waited_in == (uint16_t)(x->detail + 1);
     if (is_wait || kind >= engine->lengths.len || engine->lengths.at[kind].sum_ns <= 0)

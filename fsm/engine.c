@@ -14,11 +14,12 @@
 void gw_engine_init(struct gw_engine *engine, const struct gw_engine_opts *opts)
 {
     const struct gw_machine *machine = opts->machine;
+    const struct gw_listener *listener = &opts->trust->opts->listener;
     *engine = (struct gw_engine){
         .opts = *opts,
-        .listener = &opts->trust->opts->listener,
+        .listener = listener,
         .strategy = opts->trust->opts->strategy,
-        .is_observed = opts->hooks->account || opts->trust->opts->listener.on_interval,
+        .is_observed = (opts->hooks->account && listener->on_thread) || listener->on_interval,
         .trusted_from_ns = GW_TIME_MIN,
         .states = gw_alloc(machine->state_count, sizeof *engine->states),
         .edge_count = machine->transition_count * machine->state_count,
@@ -175,7 +176,7 @@ void gw_engine_contradict(struct gw_engine *engine, const struct gw_instance *x,
         engine->last_unexplained_ns = input->time_ns;
         gw_trust_contradict(engine->opts.trust, engine->opts.model, input->time_ns);
     }
-    if (is_expected)
+    if (is_expected || !engine->listener->on_incoherence)
         return;
     const struct gw_incoherence incoherence = {
         .subject = gw_engine_subject(engine, x),

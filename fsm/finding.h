@@ -175,17 +175,18 @@ struct gw_thread_totals {
     uint32_t parent_tid;   /* 0 if no event has told. */
 };
 
+/* Any callback may be NULL, which spares the work for it. */
 struct gw_listener {
     void *ctx;
-    void (*on_interval)(void *ctx, const struct gw_interval *interval); /* May be NULL, which is faster. */
+    void (*on_interval)(void *ctx, const struct gw_interval *interval);
     void (*on_incoherence)(void *ctx, const struct gw_incoherence *incoherence);
     void (*on_inferred)(void *ctx, const struct gw_inferred *inferred);
     void (*on_thread)(void *ctx, const struct gw_thread_totals *totals);
     /* The model has missed events that no gap explains. It, and those that rest on it, stop calling anything certain.
      */
     void (*on_withdrawn)(void *ctx, const char *model);
-    void (*on_restored)(void *ctx); /* Some of those have earned certainty back. May be NULL. */
-    void (*on_pause)(void *ctx);    /* The models have said all about the events that they have taken. May be NULL. */
+    void (*on_restored)(void *ctx); /* Some of those have earned certainty back. */
+    void (*on_pause)(void *ctx);    /* The models have said all about the events that they have taken. */
 };
 
 static inline struct gw_datum gw_datum_int(const char *name, int64_t value)

@@ -36,6 +36,7 @@ void gw_holes_begin(struct gw_holes *holes, const struct gw_hole *hole)
         entry(holes, i - 1)->earliest_ns = hole->begin_ns;
     *entry(holes, holes->count++) = (struct gw_logged_hole){ *hole, hole->begin_ns };
     holes->open_since_ns = holes->open++ ? GW_MIN(holes->open_since_ns, hole->begin_ns) : hole->begin_ns;
+    holes->has_cpuless |= hole->gap && hole->cpu == GW_NONE;
     if (hole->gap && hole->end_ns >= holes->last_gap.end_ns)
         holes->last_gap = *hole;
 }
@@ -56,7 +57,9 @@ int64_t gw_holes_first_begin(const struct gw_holes *holes, uint64_t count)
 const struct gw_hole *gw_holes_pick(const struct gw_holes *holes, int64_t after_ns, uint32_t cpu)
 {
     const struct gw_hole *latest = holes->last_gap.end_ns >= after_ns ? &holes->last_gap : NULL;
-    for (uint64_t i = holes->count; latest && i > oldest(holes) && holes->count - i < PICK_DEPTH; i--) {
+    if (!latest || (cpu == GW_NONE && !holes->has_cpuless))
+        return latest;
+    for (uint64_t i = holes->count; i > oldest(holes) && holes->count - i < PICK_DEPTH; i--) {
         const struct gw_hole *hole = &entry(holes, i - 1)->hole;
         if (hole->gap && hole->cpu == cpu && hole->end_ns > after_ns)
             return hole;

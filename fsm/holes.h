@@ -13,6 +13,7 @@ struct gw_logged_hole {
 struct gw_holes {
     uint64_t count; /* Of holes that have begun. */
     uint32_t open;
+    bool has_cpuless;    /* Some gap was of no CPU. */
     uint32_t cap, limit; /* How many holes it remembers now, and at most. Powers of two. */
     int64_t last_end_ns;
     int64_t open_since_ns, closed_total_ns;

@@ -59,7 +59,8 @@ void gw_trust_contradict(struct gw_trust *trust, unsigned model, int64_t time_ns
     if (!is_news)
         return;
     tell_engines(trust);
-    trust->opts->listener.on_withdrawn(trust->opts->listener.ctx, ours->engine->opts.machine->name);
+    if (trust->opts->listener.on_withdrawn)
+        trust->opts->listener.on_withdrawn(trust->opts->listener.ctx, ours->engine->opts.machine->name);
 }
 
 void gw_trust_bar(struct gw_trust *trust, uint32_t models)

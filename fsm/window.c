@@ -16,7 +16,7 @@ void gw_window_reserve(struct gw_window *window, uint64_t count)
         size *= 2;
     if (window->ring && size == window->mask + 1)
         return;
-    struct gw_record *ring = gw_resize(NULL, (size_t)size, sizeof *ring);
+    struct gw_record *ring = gw_resize(NULL, (size_t)size + GW_RECORDS_AHEAD, sizeof *ring);
     int64_t *values = window->has_values ? gw_alloc((size_t)size, sizeof *values) : NULL;
     for (uint64_t number = window->head; window->ring && number < window->tail; number++) {
         ring[number & (size - 1)] = *gw_window_at(window, number);

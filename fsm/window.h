@@ -56,6 +56,7 @@ struct gw_record {
 };
 
 #define GW_RECORD_NO_CPU UINT16_MAX
+#define GW_RECORDS_AHEAD 16 /* Are prefetched. The ring has so many spare ones at its end. */
 
 struct gw_edge {
     int64_t time_ns;
@@ -87,8 +88,9 @@ GW_INLINE struct gw_record *gw_window_at(const struct gw_window *window, uint64_
 
 GW_INLINE struct gw_record *gw_window_push(struct gw_window *window)
 {
-    __builtin_prefetch(gw_window_at(window, window->tail + 16), 1);
-    return gw_window_at(window, window->tail++);
+    struct gw_record *record = gw_window_at(window, window->tail++);
+    __builtin_prefetch(record + GW_RECORDS_AHEAD, 1);
+    return record;
 }
 
 void gw_window_add_edge(struct gw_window *window, const struct gw_hole *hole, bool is_end);

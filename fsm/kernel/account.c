@@ -76,7 +76,7 @@ void gw_account_report(struct gw_kernel *k, struct gw_thread *thread, bool is_la
     totals.cpu_max_ns = account->on_ns + hidden_ns(k, account, totals.end_ns - totals.begin_ns);
     const int64_t expected_ns = gw_add_ns(account->on_ns, account->guessed_ns);
     totals.cpu_estimate_ns = GW_CLAMP(expected_ns, totals.cpu_min_ns, totals.cpu_max_ns);
-    if (totals.cpu_max_ns || totals.latency_possible_ns > 0)
+    if (listener->on_thread && (totals.cpu_max_ns || totals.latency_possible_ns > 0))
         listener->on_thread(listener->ctx, &totals);
 
     const struct gw_account old = *account;

@@ -46,15 +46,15 @@ struct gw_kernel *gw_kernel_new(struct gw_context *context)
     memset(k->class_of_kind, 0xff, sizeof k->class_of_kind);
     for (size_t kind = 0; kind < GW_COUNT(k->recorded); kind++)
         k->recorded[kind] = GW_NEVER_RECORDED;
+    const bool counts_per_thread = context->opts.strategy == GW_STRATEGY_THESIS && context->opts.listener.on_inferred;
     for (unsigned model = 0; model < GW_KERNEL_MODELS; model++)
-        gw_engine_init(&k->engines[model],
-                       &(struct gw_engine_opts){ .machine = &gw_kernel_machines[model],
-                                                 .hooks = &gw_kernel_hooks[model],
-                                                 .ctx = k,
-                                                 .trust = &context->trust,
-                                                 .model = model,
-                                                 .counts_per_instance = model == GW_MODEL_THREAD &&
-                                                                        context->opts.strategy == GW_STRATEGY_THESIS });
+        gw_engine_init(&k->engines[model], &(struct gw_engine_opts){ .machine = &gw_kernel_machines[model],
+                                                                     .hooks = &gw_kernel_hooks[model],
+                                                                     .ctx = k,
+                                                                     .trust = &context->trust,
+                                                                     .model = model,
+                                                                     .counts_per_instance = model == GW_MODEL_THREAD &&
+                                                                                            counts_per_thread });
     /* Missing switches hide whose system calls are whose, and a tracker hides all that other processes do. */
     gw_trust_link(&context->trust, 1U << GW_MODEL_THREAD | 1U << GW_MODEL_CPU, UINT32_MAX);
     gw_holes_init(&k->holes, HOLES_PER_TRACE);
@@ -132,15 +132,12 @@ void gw_kernel_free(struct gw_kernel *k)
 }
 
 /* With many threads, waiting for memory is most of what a scheduler event costs. */
-GW_INLINE void prefetch_thread(const struct gw_kernel *k)
+GW_INLINE void prefetch_thread(const struct gw_kernel *k, const struct gw_record *ahead)
 {
-    const struct gw_window *window = &k->context->window;
-    if (GW_LIKELY(k->threads.len < THREADS_IN_CACHE) || window->head + PREFETCH_RECORDS >= window->tail)
+    if (gw_is_syscall(ahead->kind) || ahead->other >= k->threads.len)
         return;
-    const struct gw_record *ahead = gw_window_at(window, window->head + PREFETCH_RECORDS);
-    const struct gw_thread *thread = gw_thread_at(k, ahead->other < k->threads.len ? ahead->other : GW_IDLE_THREAD);
     for (size_t at = 0; at < offsetof(struct gw_thread, newest_comm); at += CACHE_LINE_BYTES)
-        __builtin_prefetch((const char *)thread + at, 1);
+        __builtin_prefetch((const char *)gw_thread_at(k, ahead->other) + at, 1);
 }
 
 GW_APART void take_any(struct gw_kernel *k, const struct gw_record *record)
@@ -199,7 +196,6 @@ GW_APART void take_any(struct gw_kernel *k, const struct gw_record *record)
 /* Most records are system calls on a CPU that is in no doubt. */
 GW_INLINE void take(struct gw_kernel *k, const struct gw_record *record)
 {
-    prefetch_thread(k);
     struct gw_cpu *cpu = gw_is_syscall(record->kind) ? k->cpus.at[record->cpu] : NULL;
     if (!cpu || GW_UNLIKELY(!cpu->is_clear || (record->subject != GW_NONE && record->subject != cpu->current))) {
         take_any(k, record);
@@ -224,15 +220,18 @@ void gw_kernel_take(struct gw_kernel *k, uint64_t end, int64_t until_ns, int64_t
     struct gw_context *context = k->context;
     struct gw_window *window = &context->window;
     k->is_noting = k->notes && is_gap_near(k, repair_ns);
-    end = GW_MIN(end, window->head + NOTES_MARGIN / 2);
     const struct gw_record *record = gw_window_at(window, window->head);
+    const uint64_t before_wrap = window->mask + 1 - (window->head & window->mask);
+    const struct gw_record *last = record + GW_MIN(GW_MIN(end - window->head, NOTES_MARGIN / 2), before_wrap) - 1;
+    const bool is_crowded = k->threads.len >= THREADS_IN_CACHE;
     do {
-        __builtin_prefetch(gw_window_at(window, window->head + 16));
+        __builtin_prefetch(record + GW_RECORDS_AHEAD);
+        if (GW_UNLIKELY(is_crowded) && last - record >= PREFETCH_RECORDS)
+            prefetch_thread(k, record + PREFETCH_RECORDS);
         context->now_ns = record->time_ns;
         window->head++;
         take(k, record);
-        record = gw_window_at(window, window->head);
-    } while (window->head < end && record->time_ns <= until_ns && record->kind != GW_REC_USER);
+    } while (record++ < last && record->time_ns <= until_ns && record->kind != GW_REC_USER);
 }
 
 void gw_kernel_expect_edge(struct gw_kernel *k, const struct gw_hole *hole, bool is_end)

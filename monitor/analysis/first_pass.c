@@ -5,26 +5,6 @@ struct gw_first_pass {
     struct gw_tracker *tracker;
 };
 
-static void ignore_incoherence(void *ctx, const struct gw_incoherence *incoherence)
-{
-    (void)ctx, (void)incoherence;
-}
-
-static void ignore_inferred(void *ctx, const struct gw_inferred *inferred)
-{
-    (void)ctx, (void)inferred;
-}
-
-static void ignore_thread(void *ctx, const struct gw_thread_totals *totals)
-{
-    (void)ctx, (void)totals;
-}
-
-static void ignore_withdrawn(void *ctx, const char *model)
-{
-    (void)ctx, (void)model;
-}
-
 static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)
 {
     struct gw_first_pass *pass = ctx;
@@ -45,10 +25,6 @@ uint32_t gw_first_pass_run(const struct gw_tracker_opts *opts, struct gw_snapsho
     pass.opts.is_finished = true;
     /* Contradictions are between recorded events, so the cheaper repair finds the same ones. */
     pass.opts.strategy = GW_STRATEGY_THESIS;
-    pass.opts.listener = (struct gw_listener){ .on_incoherence = ignore_incoherence,
-                                               .on_inferred = ignore_inferred,
-                                               .on_thread = ignore_thread,
-                                               .on_withdrawn = ignore_withdrawn };
     struct gw_trace *trace = gw_trace_new(&(struct gw_trace_opts){ .ctx = &pass, .on_open = on_open });
     if (snapshots)
         gw_splice_new(trace, &(struct gw_splice_opts){ snapshots });

@@ -35,13 +35,6 @@ void gw_source_fail(struct gw_source *source, const struct gw_error *err)
     source->tally.summary.is_complete = false;
 }
 
-GW_APART void emit_new_part(const struct gw_follower *follower, const struct gw_interval *interval)
-{
-    struct gw_interval part;
-    if ((interval = gw_replay_interval(follower->replay, follower->tracker, interval, &part)))
-        emit(follower, GW_OUT_INTERVAL, interval);
-}
-
 static struct gw_model_share *share_in_window(struct gw_follower *follower, const char *model)
 {
     size_t at = 0;
@@ -52,10 +45,10 @@ static struct gw_model_share *share_in_window(struct gw_follower *follower, cons
     return &follower->in_window.at[at];
 }
 
-static void on_interval(void *ctx, const struct gw_interval *interval)
+GW_APART void emit_part(struct gw_follower *follower, const struct gw_interval *interval)
 {
-    struct gw_follower *follower = ctx;
     struct gw_source *source = follower->source;
+    struct gw_interval part;
     if (source->tally.summary.has_window) {
         const int64_t ns = GW_MIN(interval->end_ns, source->analysis->settings->to_ns) -
                            GW_MAX(interval->begin_ns, source->analysis->settings->from_ns);
@@ -65,8 +58,15 @@ static void on_interval(void *ctx, const struct gw_interval *interval)
         share->certain_ns += gw_is_known(interval->certainty) ? (double)ns : 0;
         share->total_ns += (double)ns;
     }
-    if (follower->replay)
-        emit_new_part(follower, interval);
+    if (!follower->replay || (interval = gw_replay_interval(follower->replay, follower->tracker, interval, &part)))
+        emit(follower, GW_OUT_INTERVAL, interval);
+}
+
+static void on_interval(void *ctx, const struct gw_interval *interval)
+{
+    struct gw_follower *follower = ctx;
+    if (GW_UNLIKELY(follower->replay || follower->source->tally.summary.has_window))
+        emit_part(follower, interval);
     else
         emit(follower, GW_OUT_INTERVAL, interval);
 }

@@ -97,26 +97,11 @@ static void on_inferred(void *ctx, const struct gw_inferred *inferred)
         gw_map_remove(&trial->unfound, identity);
 }
 
-static void on_incoherence(void *ctx, const struct gw_incoherence *incoherence)
-{
-    (void)ctx, (void)incoherence;
-}
-
-static void on_thread(void *ctx, const struct gw_thread_totals *totals)
-{
-    (void)ctx, (void)totals;
-}
-
-static void on_withdrawn(void *ctx, const char *model)
-{
-    (void)ctx, (void)model;
-}
-
 struct gw_trial *gw_trial_new(const struct gw_tracker_opts *opts, unsigned cut_events, struct gw_marks *marks)
 {
     struct gw_trial *trial = GW_NEW(struct gw_trial);
     *trial = (struct gw_trial){ .opts = *opts, .cut_events = cut_events, .marks = marks };
-    trial->opts.listener = (struct gw_listener){ trial, NULL, on_incoherence, on_inferred, on_thread, on_withdrawn };
+    trial->opts.listener = (struct gw_listener){ trial, .on_inferred = on_inferred };
     trial->tracker = gw_tracker_new(&trial->opts);
     trial->inner = gw_tracker_sink(trial->tracker);
     return trial;

@@ -48,16 +48,6 @@ static void on_inferred(void *ctx, const struct gw_inferred *inferred)
                                                           confidence,       fields,         count };
 }
 
-static void ignore_incoherence(void *ctx, const struct gw_incoherence *incoherence)
-{
-    (void)ctx, (void)incoherence;
-}
-
-static void ignore_thread(void *ctx, const struct gw_thread_totals *totals)
-{
-    (void)ctx, (void)totals;
-}
-
 static void on_withdrawn(void *ctx, const char *model)
 {
     (void)ctx;
@@ -71,7 +61,7 @@ static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink 
     struct repair *repair = ctx;
     struct gw_tracker_opts opts = *repair->tracker_opts;
     opts.info = info;
-    opts.listener = (struct gw_listener){ repair, NULL, ignore_incoherence, on_inferred, ignore_thread, on_withdrawn };
+    opts.listener = (struct gw_listener){ repair, .on_inferred = on_inferred, .on_withdrawn = on_withdrawn };
     repair->tracker = gw_tracker_new(&opts);
     *sink = gw_tracker_sink(repair->tracker);
     if (info->repaired_by && !repair->err->text[0])

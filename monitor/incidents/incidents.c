@@ -130,7 +130,7 @@ static const struct gw_packet_info *info_of(const struct item *item)
 
 static uint64_t stream_key(const struct item *item)
 {
-    return gw_hash((uintptr_t)item->origin, item->kept.stream);
+    return gw_hash(gw_hash(1, (uintptr_t)item->origin), item->kept.stream);
 }
 
 static uint64_t bytes_max(const struct gw_incidents *incidents)

@@ -27,6 +27,13 @@ void gw_unsubscribe(struct gw_subscribers *all, const void *ctx)
     remove_from(all->flushed.at, &all->flushed.len, ctx);
 }
 
+__attribute__((noinline)) void gw_emit_to_all(const struct gw_subscribers *all, enum gw_record_type type,
+                                              const struct gw_origin *origin, const void *record)
+{
+    for (size_t i = 0; i < all->of[type].len; i++)
+        all->of[type].at[i].on_record(all->of[type].at[i].ctx, type, origin, record);
+}
+
 void gw_subscribers_flush(const struct gw_subscribers *all)
 {
     for (size_t i = 0; i < all->flushed.len; i++)

@@ -26,10 +26,15 @@ static inline bool gw_is_wanted(const struct gw_subscribers *all, enum gw_record
     return all->of[type].len;
 }
 
+void gw_emit_to_all(const struct gw_subscribers *all, enum gw_record_type type, const struct gw_origin *origin,
+                    const void *record);
+
 /* `record` is the struct that goes with the type. */
 static inline void gw_emit(const struct gw_subscribers *all, enum gw_record_type type, const struct gw_origin *origin,
                            const void *record)
 {
-    for (size_t i = 0; i < all->of[type].len; i++)
-        all->of[type].at[i].on_record(all->of[type].at[i].ctx, type, origin, record);
+    if (all->of[type].len == 1) /* As for intervals, mostly. It spares the caller a frame. */
+        all->of[type].at->on_record(all->of[type].at->ctx, type, origin, record);
+    else
+        gw_emit_to_all(all, type, origin, record);
 }

@@ -74,23 +74,41 @@ static bool is_at_rest(const struct gw_stay_lane *lane)
     return lane->state.since_ns == lane->state.until_ns;
 }
 
-static int compare_rest(const void *left, const void *right)
+static int compare_later_first(const void *left, const void *right)
 {
-    const struct gw_stay_lane *a = left, *b = right;
-    return is_at_rest(a) != is_at_rest(b) ? GW_ORDER(is_at_rest(a), is_at_rest(b))
-                                          : GW_ORDER(b->state.until_ns, a->state.until_ns);
+    return GW_ORDER(*(const int64_t *)right, *(const int64_t *)left);
+}
+
+/* The lanes at rest whose intervals end by this time must go, to leave half the limit. */
+static int64_t forgotten_until_ns(const struct gw_meter *meter)
+{
+    GW_VECTOR(int64_t) ends = { 0 };
+    for (size_t i = 0; i < meter->lanes.len; i++)
+        if (is_at_rest(&meter->lanes.at[i]))
+            *GW_PUSH(ends) = meter->lanes.at[i].state.until_ns;
+    const size_t busy = meter->lanes.len - ends.len;
+    int64_t until_ns = GW_TIME_MAX;
+    if (busy < GW_LANES_MAX / 2) {
+        qsort(ends.at, ends.len, sizeof *ends.at, compare_later_first);
+        until_ns = ends.at[GW_LANES_MAX / 2 - busy];
+    }
+    free(ends.at);
+    return until_ns;
 }
 
 static void make_room(struct gw_meter *meter)
 {
-    qsort(meter->lanes.at, meter->lanes.len, sizeof *meter->lanes.at, compare_rest);
-    while (meter->lanes.len > GW_LANES_MAX / 2 && is_at_rest(&meter->lanes.at[meter->lanes.len - 1])) {
-        const struct gw_stay_lane *lane = &meter->lanes.at[--meter->lanes.len];
+    const int64_t until_ns = forgotten_until_ns(meter);
+    for (size_t i = meter->lanes.len; i--;) {
+        struct gw_stay_lane *lane = &meter->lanes.at[i];
+        if (!is_at_rest(lane) || lane->state.until_ns > until_ns)
+            continue;
         gw_map_remove(&meter->lane_of_id, lane->id);
         free(lane->key);
+        *lane = meter->lanes.at[--meter->lanes.len];
+        if (i < meter->lanes.len)
+            gw_map_put(&meter->lane_of_id, lane->id, (uint32_t)i);
     }
-    for (size_t i = 0; i < meter->lanes.len; i++)
-        gw_map_put(&meter->lane_of_id, meter->lanes.at[i].id, (uint32_t)i);
     meter->crowded_at = 2 * meter->lanes.len;
 }
 
@@ -308,23 +326,45 @@ static void skip(const struct gw_meter *meter, struct gw_stay_lane *lane, int64_
     state->until_ns = end_ns;
 }
 
-static struct piece piece_of(struct gw_meter *meter, const struct gw_interval *interval)
+static bool is_other_wait(const struct gw_meter *meter, enum gw_wait wait)
+{
+    return gw_measure_is_wait(&meter->measure) && wait != GW_WAIT_UNKNOWN && wait != meter->measure.wait &&
+           wait != GW_WAIT_DOUBTED_WAKEUP;
+}
+
+struct gw_stay_form gw_meter_form(struct gw_meter *meter, const struct gw_interval *interval)
 {
     const struct gw_measure *measure = &meter->measure;
-    struct piece piece = { interval->begin_ns,
+    const char *state = interval->state;
+    const bool is_measured = state && (!measure->state || strcmp(state, measure->state) == 0);
+    struct gw_stay_form form = { is_measured ? name_of(meter, interval) : GW_NONE, .has_state = state,
+                                 .is_asleep = state && gw_measure_is_wait(measure) && strcmp(state, "blocked") == 0 };
+    form.is_whole = interval->edges == (GW_EDGES_TOLD | GW_STAY_BEGINS | GW_STAY_ENDS) &&
+                    interval->certainty == GW_CERTAIN && !interval->is_end_guessed &&
+                    interval->wait != GW_WAIT_DOUBTED_WAKEUP;
+    form.is_outside = form.name == GW_NONE || is_other_wait(meter, interval->wait);
+    form.counts = !form.is_outside && (!gw_measure_is_wait(measure) || interval->wait == measure->wait);
+    return form;
+}
+
+/* Changes with the state. */
+static int64_t code_of(const struct gw_stay_form *form, uint32_t name)
+{
+    return (int64_t)name << 8 | !form->has_state << 1 | form->is_asleep;
+}
+
+static struct piece piece_of(const struct gw_stay_form *form, const struct gw_interval *interval)
+{
+    return (struct piece){ interval->begin_ns,
                            interval->end_ns,
                            interval->edges,
                            interval->wait,
-                           GW_NONE,
+                           form->name,
+                           code_of(form, form->name),
                            .is_known = gw_is_known(interval->certainty),
-                           interval->certainty == GW_RECOVERED };
-    const char *state = interval->state;
-    if (state && (!measure->state || strcmp(state, measure->state) == 0))
-        piece.name = name_of(meter, interval);
-    piece.is_asleep = state && gw_measure_is_wait(measure) && strcmp(state, "blocked") == 0;
-    piece.is_end_guessed = interval->is_end_guessed;
-    piece.form = (int64_t)piece.name << 8 | !state << 1 | piece.is_asleep;
-    return piece;
+                           .is_recovered = interval->certainty == GW_RECOVERED,
+                           .is_asleep = form->is_asleep,
+                           .is_end_guessed = interval->is_end_guessed };
 }
 
 /* Format 1 has no marks. A change of state that no loss touches was recorded. */
@@ -413,9 +453,7 @@ static void take_piece(const struct gw_meter *meter, struct gw_stay_lane *lane, 
 {
     struct gw_lane_state *state = &lane->state;
     const bool begins = begins_at_event(meter, lane, piece);
-    const bool is_other_wait = piece->wait != GW_WAIT_UNKNOWN && piece->wait != meter->measure.wait &&
-                               piece->wait != GW_WAIT_DOUBTED_WAKEUP && gw_measure_is_wait(&meter->measure);
-    const bool is_outside = piece->is_known && (piece->name == GW_NONE || is_other_wait);
+    const bool is_outside = piece->is_known && (piece->name == GW_NONE || is_other_wait(meter, piece->wait));
     if (piece->begin_ns > state->until_ns && piece->wait == GW_WAIT_FIRST_RUN && is_at_rest(lane))
         state->since_ns = state->until_ns = piece->begin_ns; /* The thread did not exist before. */
     else if (piece->begin_ns > state->until_ns)
@@ -440,11 +478,37 @@ static void take_piece(const struct gw_meter *meter, struct gw_stay_lane *lane, 
     end_stretch(meter, lane, true, true);
 }
 
+/* What take_piece comes to for most intervals: a whole and certain stay, right after a recorded event with no loss
+ * near. */
+static bool take_whole(const struct gw_meter *meter, struct gw_stay_lane *lane, const struct gw_stay_form *form,
+                       int64_t begin_ns, int64_t end_ns)
+{
+    struct gw_lane_state *state = &lane->state;
+    if (!form->is_whole || begin_ns != state->until_ns || !is_at_rest(lane) || end_ns > meter->to_ns ||
+        (state->flags & ~(WAS_KNOWN | WAS_ASLEEP)) != STARTS_AT_EVENT)
+        return false;
+    state->shown_ns = begin_ns;
+    state->since_ns = state->until_ns = state->prior_ns = end_ns;
+    state->head_name = form->name;
+    state->prior_name = GW_NONE;
+    state->form = code_of(form, form->is_outside ? GW_NONE : form->name);
+    state->flags = STARTS_AT_EVENT | WAS_KNOWN | (form->is_asleep ? WAS_ASLEEP : 0);
+    if (form->counts)
+        give(meter, &(struct gw_stay){ GW_STAY_EXACT, lane, form->name, begin_ns, end_ns, end_ns - begin_ns,
+                                       end_ns - begin_ns });
+    return true;
+}
+
 void gw_meter_take(struct gw_meter *meter, struct gw_stay_lane *lane, const struct gw_interval *interval)
 {
-    if (interval->end_ns <= lane->state.until_ns || interval->begin_ns >= meter->to_ns)
-        return;
-    struct piece piece = piece_of(meter, interval);
+    const struct gw_stay_form form = gw_meter_form(meter, interval);
+    gw_meter_take_as(meter, lane, interval, &form);
+}
+
+GW_APART void take_any(const struct gw_meter *meter, struct gw_stay_lane *lane, const struct gw_interval *interval,
+                       const struct gw_stay_form *form)
+{
+    struct piece piece = piece_of(form, interval);
     const bool is_told = interval->edges & GW_EDGES_TOLD;
     if (piece.begin_ns < lane->state.until_ns) {
         piece.begin_ns = lane->state.until_ns;
@@ -457,6 +521,14 @@ void gw_meter_take(struct gw_meter *meter, struct gw_stay_lane *lane, const stru
     if (!is_told)
         supply_marks(meter, lane, &piece);
     take_piece(meter, lane, &piece, is_told);
+}
+
+void gw_meter_take_as(const struct gw_meter *meter, struct gw_stay_lane *lane, const struct gw_interval *interval,
+                      const struct gw_stay_form *form)
+{
+    if (interval->end_ns > lane->state.until_ns && interval->begin_ns < meter->to_ns &&
+        !take_whole(meter, lane, form, interval->begin_ns, interval->end_ns))
+        take_any(meter, lane, interval, form);
 }
 
 int64_t gw_lane_open_ns(const struct gw_stay_lane *lane)

@@ -21,7 +21,8 @@ from sandbox import ROOT, Process, Sandbox
 
 CPUS, THREADS, SEED = 64, 2000, 7
 STEP = 2**0.5
-LAG_MAX_S = 1.0  # From the last packet to the viewer's end.
+SILENCE_S = 2
+LAG_MAX_S = 1.0  # From the last packet's time until the viewer has fetched it.
 GROWTH_MAX = 1.15  # Of the peak memory in the last third of a run, over that before.
 
 
@@ -42,9 +43,20 @@ def sample_memory(viewer: Process, samples: list[float], done: threading.Event) 
         samples.append(resident_mib(viewer))
 
 
+def await_reading(relay: Process) -> float:
+    """Returns when the relay last read a packet for its viewer."""
+    last, moved = 0, time.monotonic()
+    while time.monotonic() - moved < SILENCE_S:
+        read = int(Path(f"/proc/{relay.pid}/io").read_text().split()[1])
+        if read != last:
+            last, moved = read, time.monotonic()
+        time.sleep(0.02)
+    return moved
+
+
 def replay(trace: Path, command: Callable[[str, Path], Command]) -> Outcome:
     with Sandbox() as box, (box.folder / "output").open("w+") as output:
-        box.start_relay()
+        relay = box.start_relay()
         with contextlib.closing(Consumer(box.control_port, box.data_port, "host", trace)) as consumer:
             viewer = box.start(
                 command(f"{box.url}/host/{HOST}/host", box.folder), stdout=output, stderr=subprocess.DEVNULL
@@ -56,12 +68,13 @@ def replay(trace: Path, command: Callable[[str, Path], Command]) -> Outcome:
             sampler.start()
             began = time.monotonic()
             consumer.play()
+            ended = await_reading(relay)
             done.set()
             sampler.join()
         seconds = (consumer.packets[-1].end_ns - consumer.packets[0].begin_ns) / 1e9
         cpu_seconds = total_seconds(viewer)
         output.seek(0)
-        return Outcome(time.monotonic() - began - seconds, cpu_seconds / seconds, samples, output.read())
+        return Outcome(ended - began - seconds, cpu_seconds / seconds, samples, output.read())
 
 
 def watch(url: str, folder: Path) -> Command:

@@ -42,6 +42,7 @@ class Consumer:
     def __init__(self, control_port: int, data_port: int, name: str, trace: Path) -> None:
         self.paths = {int(path.name.split("_")[1]): path for path in trace.glob("channel0_*")}
         self.packets = sorted(packet for cpu, path in self.paths.items() for packet in list_packets(path, cpu))
+        self.sent = dict.fromkeys(self.paths, 0)
         self.control = socket.create_connection(("127.0.0.1", control_port))
         self.control.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.data = socket.create_connection(("127.0.0.1", data_port))
@@ -70,21 +71,22 @@ class Consumer:
     def play(self) -> None:
         """Sends each packet when it closed, or as soon after as it can."""
         files = {cpu: path.open("rb") for cpu, path in self.paths.items()}
-        sent = dict.fromkeys(files, 0)
         zero = time.monotonic() - min(packet.begin_ns for packet in self.packets) / 1e9
         for packet in self.packets:
             time.sleep(max(zero + packet.end_ns / 1e9 - time.monotonic(), 0))
-            stream, number = self.streams[packet.cpu], sent[packet.cpu]
+            stream, number = self.streams[packet.cpu], self.sent[packet.cpu]
             self.data.sendall(struct.pack(">3Q2I", 0, stream, number, packet.bits // 8, 0))
             self.data.sendfile(files[packet.cpu], packet.offset, packet.bits // 8)
             index = (packet.bits, packet.content_bits, packet.begin_ns, packet.end_ns, packet.discarded)
             self.ask(SEND_INDEX, struct.pack(">10Q", stream, number, *index, 0, packet.cpu, packet.sequence))
-            sent[packet.cpu] += 1
-        for cpu, file in files.items():
+            self.sent[packet.cpu] += 1
+        for file in files.values():
             file.close()
-            self.ask(CLOSE_STREAM, struct.pack(">2Q", self.streams[cpu], sent[cpu] - 1))
-        self.ask(CLOSE_STREAM, struct.pack(">Qq", self.metadata, -1))
 
     def close(self) -> None:
+        """The relay then ends the session for its viewer at once, whatever that has yet to read."""
+        for cpu, stream in self.streams.items():
+            self.ask(CLOSE_STREAM, struct.pack(">Qq", stream, self.sent[cpu] - 1))
+        self.ask(CLOSE_STREAM, struct.pack(">Qq", self.metadata, -1))
         self.data.close()
         self.control.close()

@@ -42,13 +42,14 @@ int main(int argc, char **argv)
     }
     const uint32_t cpus = (uint32_t)strtoul(argv[2], NULL, 10), threads = (uint32_t)strtoul(argv[3], NULL, 10);
     struct host host = { .stretch = argc > 7 ? GW_NS_PER_S / strtod(argv[7], NULL) / sim_mean_step_ns(cpus) : 1 };
-    tracer_init(&host.tracer, &(struct tracer_opts){ .cpus = cpus,
-                                                .packet_bytes = 131072,
-                                                .kinds = UINT32_MAX,
-                                                .full_one_in = argc > 5 && strcmp(argv[5], "lossless") == 0 ? 0 : 10,
-                                                .run_max = 2000,
-                                                .ctx = argv[1],
-                                                .on_packet = on_packet });
+    tracer_init(&host.tracer,
+                &(struct tracer_opts){ .cpus = cpus,
+                                       .packet_bytes = 131072,
+                                       .kinds = UINT32_MAX,
+                                       .full_one_in = argc > 5 && strcmp(argv[5], "lossless") == 0 ? 0 : 10,
+                                       .run_max = 2000,
+                                       .ctx = argv[1],
+                                       .on_packet = on_packet });
     char *metadata = tracer_metadata(&host.tracer);
     append(gw_format("%s/metadata", argv[1]), metadata, strlen(metadata));
     free(metadata);

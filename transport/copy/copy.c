@@ -103,6 +103,11 @@ static char *path_of(struct copy *copy, const struct gw_stream_status *status)
     return path;
 }
 
+static uint64_t stream_key(const struct gw_channel *channel, uint32_t cpu)
+{
+    return (uint64_t)channel->index << 32 | cpu;
+}
+
 static struct stream *add_stream(struct copy *copy, const struct gw_stream_status *status,
                                  const struct gw_packet_info *first)
 {
@@ -114,9 +119,9 @@ static struct stream *add_stream(struct copy *copy, const struct gw_stream_statu
                                          .sequence = first->sequence },
                                        .err = copy->err,
                                        .running_tid = -1 };
-    gw_map_put(&copy->stream_of_cpu, gw_hash(channel->index + 1, first->cpu), status->index);
-    if (gw_map_get(&copy->stream_of_cpu, gw_hash(channel->index + 1, GW_NONE)) == GW_NONE)
-        gw_map_put(&copy->stream_of_cpu, gw_hash(channel->index + 1, GW_NONE), status->index);
+    gw_map_put(&copy->stream_of_cpu, stream_key(channel, first->cpu), status->index);
+    if (gw_map_get(&copy->stream_of_cpu, stream_key(channel, GW_NONE)) == GW_NONE)
+        gw_map_put(&copy->stream_of_cpu, stream_key(channel, GW_NONE), status->index);
     return stream;
 }
 
@@ -256,7 +261,7 @@ static int compare_placed(const void *left, const void *right)
 
 static struct stream *stream_for(const struct copy *copy, const struct gw_channel *channel, uint32_t cpu)
 {
-    const uint32_t index = gw_map_get(&copy->stream_of_cpu, gw_hash(channel->index + 1, cpu));
+    const uint32_t index = gw_map_get(&copy->stream_of_cpu, stream_key(channel, cpu));
     return index == GW_NONE ? NULL : copy->streams.at[index];
 }
 

@@ -97,6 +97,13 @@ GW_INLINE uint64_t gw_get_wide(struct gw_scan *in)
     return (word & 0x7f) | (word >> 1 & 0x3f80) | (word >> 2 & 0x1fc000) | (word >> 3 & 0xfe00000);
 }
 
+GW_INLINE void gw_skip_numbers(struct gw_scan *in, uint64_t count)
+{
+    while (count && in->at != in->end)
+        count -= *in->at++ < 128;
+    in->is_bad |= count != 0;
+}
+
 GW_INLINE uint64_t gw_get_below(struct gw_scan *in, uint64_t limit)
 {
     const uint64_t number = gw_get_unsigned(in);

@@ -119,11 +119,11 @@ uint32_t gw_encoder_form(struct gw_encoder *encoder, const struct gw_form *form)
     if (index != GW_NONE)
         return index;
     const char *const *strings = encoder->head.strings.at;
-    const struct gw_form kept = { strings[state],
-                                  { strings[name], detail->kind, { .text = strings[text], .len = SIZE_MAX } },
-                                  form->certainty,
-                                  form->traits,
-                                  strings[own_name] };
+    const struct gw_form kept = {
+        strings[state],    { strings[name], detail->kind, { .text = strings[text], .len = SIZE_MAX } },
+        form->certainty,   form->traits,
+        strings[own_name], gw_form_numbers(form)
+    };
     index = (uint32_t)encoder->head.forms.len;
     *GW_PUSH(encoder->head.forms) = kept;
     gw_map_put(&encoder->form_of_hash, hash, index);

@@ -6,6 +6,10 @@
 #include <stdlib.h>
 
 #define SUMMARY_WORTH_BYTES 4096 /* A level that is smaller is read as fast as its summary would be. */
+/* With fewer, a summary would be mostly the same names of lanes. */
+#define INTERVALS_PER_RUN_MIN 12
+#define CELLS_PER_RUN_MIN 2
+#define RUNS_AHEAD 8
 
 struct packer {
     struct gw_compressor *compressor;
@@ -15,27 +19,32 @@ struct packer {
     int64_t entry_before_ns, run_before_ns;
 };
 
-static int by_lane(const void *left, const void *right)
+/* Enough of a draft to order most without a look at it. */
+struct place {
+    int64_t group;
+    uint32_t model, index;
+};
+
+static int by_lane(const void *left, const void *right, void *runs)
 {
-    const struct gw_draft *a = *(const struct gw_draft *const *)left, *b = *(const struct gw_draft *const *)right;
-    if (gw_drafts_share_lane(a, b))
-        return GW_ORDER(a, b);
+    const struct place *a = left, *b = right;
     if (a->group != b->group || a->model != b->model)
         return a->group != b->group ? GW_ORDER(a->group, b->group) : GW_ORDER(a->model, b->model);
-    return a->tid != b->tid ? GW_ORDER(a->tid, b->tid) : GW_ORDER(a->key, b->key);
+    const struct gw_draft *x = (struct gw_draft *)runs + a->index, *y = (struct gw_draft *)runs + b->index;
+    return x->tid != y->tid ? GW_ORDER(x->tid, y->tid) : x->key != y->key ? GW_ORDER(x->key, y->key) : GW_ORDER(x, y);
 }
 
 /* The runs of one lane stay in order. */
 static void sort_runs(struct gw_encoder *encoder)
 {
     const size_t count = encoder->runs.len;
-    const struct gw_draft **order = gw_alloc(count, sizeof *order);
-    struct gw_draft *sorted = gw_alloc(count, sizeof *sorted);
+    struct place *order = gw_resize(NULL, count, sizeof *order);
+    struct gw_draft *sorted = gw_resize(NULL, count, sizeof *sorted);
+    for (uint32_t i = 0; i < count; i++)
+        order[i] = (struct place){ encoder->runs.at[i].group, encoder->runs.at[i].model, i };
+    qsort_r(order, count, sizeof *order, by_lane, encoder->runs.at);
     for (size_t i = 0; i < count; i++)
-        order[i] = &encoder->runs.at[i];
-    qsort(order, count, sizeof *order, by_lane);
-    for (size_t i = 0; i < count; i++)
-        sorted[i] = *order[i];
+        sorted[i] = encoder->runs.at[order[i].index];
     free(order);
     free(encoder->runs.at);
     encoder->runs.at = sorted;
@@ -84,8 +93,11 @@ static struct gw_text pack_level(struct packer *packer, const struct gw_encoder 
     packer->chunk_count = 0;
     packer->entries.len = packer->chunks.len = packer->plain.len = 0;
     packer->entry_before_ns = 0;
-    for (const struct gw_draft *run = encoder->runs.at; run < encoder->runs.at + encoder->runs.len; run++)
+    for (size_t i = 0; i < encoder->runs.len; i++) {
+        const struct gw_draft *run = &encoder->runs.at[i];
+        __builtin_prefetch(encoder->runs.at[GW_MIN(i + RUNS_AHEAD, encoder->runs.len - 1)].bytes.at);
         put_run(packer, run, gw_model_bit(head->strings.at[run->model]));
+    }
     end_chunk(packer);
 
     gw_put_unsigned(&packer->plain, head->strings.len - 1);
@@ -117,6 +129,12 @@ static size_t plain_bytes(const struct gw_encoder *encoder)
     return bytes;
 }
 
+static bool may_shrink(const struct gw_encoder *level)
+{
+    const size_t items_min = level->has_cells ? CELLS_PER_RUN_MIN : INTERVALS_PER_RUN_MIN;
+    return level->count >= items_min * level->runs.len && plain_bytes(level) >= SUMMARY_WORTH_BYTES;
+}
+
 void gw_pack_segment(struct gw_encoder *encoder, struct gw_compressor *compressor, struct gw_text *rows)
 {
     struct gw_encoder *levels[GW_LEVELS_MAX] = { encoder };
@@ -124,7 +142,7 @@ void gw_pack_segment(struct gw_encoder *encoder, struct gw_compressor *compresso
     sort_runs(encoder);
     if (encoder->has_cells)
         levels[count++] = gw_summarise(encoder, 1);
-    while (count < GW_LEVELS_MAX && plain_bytes(levels[count - 1]) >= SUMMARY_WORTH_BYTES) {
+    while (count < GW_LEVELS_MAX && may_shrink(levels[count - 1])) {
         levels[count] = gw_summarise(levels[count - 1], count);
         if (plain_bytes(levels[count]) > plain_bytes(levels[count - 1]) / 2)
             break;

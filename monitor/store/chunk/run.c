@@ -2,6 +2,16 @@
 
 #include <stdlib.h>
 
+#define NUMBERS_PER_WAKER 3
+
+unsigned gw_form_numbers(const struct gw_form *form)
+{
+    const uint32_t singles = GW_HAS_RESULT | GW_HAS_TARGET_CPU | GW_HAS_EVENT_CPU | GW_HAS_PRIORITY;
+    return (unsigned)(gw_kind_is_number(form->detail.kind) + (form->certainty == GW_INFERRED) +
+                      __builtin_popcount(form->traits & singles) +
+                      (form->traits >> GW_WAKER_SHIFT & 7 ? NUMBERS_PER_WAKER : 0));
+}
+
 int64_t gw_group_of(enum gw_run_kind kind, const struct gw_subject *subject)
 {
     if (kind != GW_RUN_INTERVALS)
@@ -80,6 +90,7 @@ static void get_form(const struct gw_head *head, struct gw_scan *in, struct gw_f
     form->traits = bits >> 2;
     get_datum(head, in, &form->detail);
     form->name = form->traits & GW_HAS_NAME ? get_name(head, in) : NULL;
+    form->numbers = gw_form_numbers(form);
     if ((!form->state && form->certainty != GW_UNKNOWN) || (form->traits >> GW_WAIT_SHIFT & 7) > GW_WAIT_PREEMPTED ||
         (form->traits >> GW_WAKER_SHIFT & 7) > GW_WAKER_UNKNOWN ||
         (form->traits >> GW_DEVICE_SHIFT & 3) > GW_DEVICE_NETWORK)

@@ -85,6 +85,7 @@ struct gw_form {
     enum gw_certainty certainty;
     uint32_t traits;
     const char *name;
+    unsigned numbers; /* See gw_form_numbers. */
 };
 
 struct gw_chunk_entry {
@@ -144,6 +145,9 @@ static inline bool gw_kind_is_number(enum gw_field_kind kind)
     return kind <= GW_FIELD_REAL;
 }
 
+/* How many numbers follow the duration in an interval of this form, apart from its CPU and its migrations. */
+unsigned gw_form_numbers(const struct gw_form *form);
+
 int64_t gw_group_of(enum gw_run_kind kind, const struct gw_subject *subject);
 
 /* Tells the lanes of one trace apart, whatever their threads are called. */
@@ -167,6 +171,36 @@ GW_INLINE float gw_get_confidence(struct gw_scan *in)
     return (float)gw_get_below(in, 1001) / 1000;
 }
 
+/* How an interval starts: enough for a summary. */
+struct gw_interval_span {
+    uint64_t first; /* Its first number. */
+    int64_t begin_ns, end_ns;
+};
+
+/* Reads an interval up to its duration. at_ns is where the last one ended. Returns its form, or NULL. */
+GW_INLINE const struct gw_form *gw_get_span(struct gw_scan *in, const struct gw_head *head, int64_t at_ns,
+                                            struct gw_interval_span *span)
+{
+    if (in->at == in->end)
+        return NULL;
+    span->first = gw_get_unsigned(in);
+    if (GW_UNLIKELY(span->first >> GW_FORM_SHIFT >= head->forms.len)) {
+        gw_scan_fail(in);
+        return NULL;
+    }
+    span->begin_ns = span->first & GW_HAS_SKIP ? gw_get_time(in, at_ns) : at_ns;
+    span->end_ns = gw_get_later(in, span->begin_ns);
+    return &head->forms.at[span->first >> GW_FORM_SHIFT];
+}
+
+/* Passes over the rest of that interval. */
+GW_INLINE void gw_skip_rest(struct gw_scan *in, const struct gw_form *form, const struct gw_interval_span *span)
+{
+    gw_skip_numbers(in, form->numbers + (span->first & GW_HAS_CPU ? 1U : 0U));
+    if (GW_UNLIKELY(form->traits & GW_HAS_MIGRATIONS))
+        gw_skip_numbers(in, 2 * gw_get_below(in, GW_MIGRATIONS_MAX + 1));
+}
+
 void gw_run_causes(struct gw_lane_run *run, const struct gw_form *form, struct gw_interval *interval);
 
 /* Returns the index of its form, or GW_NONE for false. Of the subject, it sets only the CPU. */
@@ -174,20 +208,18 @@ GW_INLINE uint32_t gw_run_interval(struct gw_lane_run *run, struct gw_interval *
 {
     /* A copy can stay in registers. */
     struct gw_scan in = run->body;
-    if (in.at == in.end)
-        return GW_NONE;
-    const uint64_t first = gw_get_unsigned(&in), index = first >> GW_FORM_SHIFT;
-    if (index >= run->head->forms.len) {
-        gw_scan_fail(&run->body);
+    struct gw_interval_span span;
+    const struct gw_form *form = gw_get_span(&in, run->head, run->at_ns, &span);
+    if (!form) {
+        run->body = in;
         return GW_NONE;
     }
-    const struct gw_form *form = &run->head->forms.at[index];
     interval->state = form->state;
     interval->detail = form->detail;
     interval->certainty = form->certainty;
-    interval->begin_ns = first & GW_HAS_SKIP ? gw_get_time(&in, run->at_ns) : run->at_ns;
-    interval->end_ns = run->at_ns = gw_get_later(&in, interval->begin_ns);
-    interval->subject.cpu = first & GW_HAS_CPU ? (uint32_t)gw_get_unsigned(&in) - 1 : run->subject.cpu;
+    interval->begin_ns = span.begin_ns;
+    interval->end_ns = run->at_ns = span.end_ns;
+    interval->subject.cpu = span.first & GW_HAS_CPU ? (uint32_t)gw_get_unsigned(&in) - 1 : run->subject.cpu;
     if (gw_kind_is_number(form->detail.kind))
         interval->detail.value.i = gw_get_signed(&in);
     interval->confidence =
@@ -202,5 +234,5 @@ GW_INLINE uint32_t gw_run_interval(struct gw_lane_run *run, struct gw_interval *
     run->body = in;
     if (form->traits >= GW_HAS_TARGET_CPU)
         gw_run_causes(run, form, interval);
-    return run->body.is_bad ? GW_NONE : (uint32_t)index;
+    return run->body.is_bad ? GW_NONE : (uint32_t)(span.first >> GW_FORM_SHIFT);
 }

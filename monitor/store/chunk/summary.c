@@ -66,17 +66,20 @@ GW_INLINE void add_part(struct summary *summary, uint32_t finer_form, int64_t ns
     *sum = (int64_t)((uint64_t)*sum + (uint64_t)ns);
 }
 
-static void add_run(struct summary *summary, struct gw_lane_run run)
+static void add_intervals(struct summary *summary, const struct gw_lane_run *run)
 {
-    struct gw_interval interval;
-    for (uint32_t form;
-         !run.has_cells && run.kind == GW_RUN_INTERVALS && (form = gw_run_interval(&run, &interval)) != GW_NONE;) {
-        add_stretch(summary, interval.begin_ns, interval.end_ns, 1, true, 1);
-        add_part(summary, form, interval.end_ns - interval.begin_ns);
+    struct gw_scan in = run->body;
+    struct gw_interval_span span = { .end_ns = run->at_ns };
+    for (const struct gw_form *form; (form = gw_get_span(&in, run->head, span.end_ns, &span));) {
+        add_stretch(summary, span.begin_ns, span.end_ns, 1, true, 1);
+        add_part(summary, (uint32_t)(span.first >> GW_FORM_SHIFT), span.end_ns - span.begin_ns);
+        gw_skip_rest(&in, form, &span);
     }
-    /* A copy, so that the run above can stay in registers. */
-    struct gw_lane_run rest = run;
-    for (struct gw_cell cell; gw_run_cell(&rest, &cell);) {
+}
+
+static void add_cells(struct summary *summary, struct gw_lane_run *run)
+{
+    for (struct gw_cell cell; gw_run_cell(run, &cell);) {
         add_stretch(summary, cell.begin_ns, cell.end_ns, cell.count, cell.is_pure, cell.part_count);
         for (size_t i = 0; i < cell.part_count; i++)
             add_part(summary, cell.parts[i].form, cell.parts[i].ns);
@@ -101,7 +104,10 @@ static void summarise_lane(struct summary *summary, const struct gw_draft *first
     summary->draft = gw_encoder_draft(summary->encoder, run.kind, &run.subject, begin_ns);
     for (const struct gw_draft *draft = first; draft < end; draft++) {
         gw_draft_open(summary->finer, draft, &run);
-        add_run(summary, run);
+        if (run.has_cells || run.kind != GW_RUN_INTERVALS)
+            add_cells(summary, &run);
+        else
+            add_intervals(summary, &run);
     }
     end_cell(summary);
 }

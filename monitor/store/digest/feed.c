@@ -68,17 +68,40 @@ static bool has_thread_in(const struct gw_segment_feed *feed, int64_t first, int
     return !feed->tid_count;
 }
 
-static void feed_run(const struct gw_segment_feed *feed, struct gw_lane_run *run)
-{
+/* What one of a segment's forms is to the meters of the model that last had it. */
+struct known_form {
+    const char *model;
+    struct gw_stay_form to[GW_METERS_PER_MODEL];
+};
+
+/* Of one segment, whose names have one address each. */
+struct feeding {
+    const char *model;
     struct gw_meter *meters[GW_METERS_PER_MODEL];
+    size_t meter_count;
+    struct known_form *forms;
+};
+
+static void feed_run(const struct gw_segment_feed *feed, struct feeding *feeding, struct gw_lane_run *run)
+{
+    struct gw_meter **meters = feeding->meters;
+    if (feeding->model != run->subject.model)
+        feeding->meter_count = feed->find_meters(feed->ctx, feeding->model = run->subject.model, meters);
+    const size_t count = feeding->meter_count;
     struct gw_stay_lane *lanes[GW_METERS_PER_MODEL];
-    const size_t count = feed->find_meters(feed->ctx, run->subject.model, meters);
     for (size_t i = 0; i < count; i++)
         lanes[i] = gw_meter_lane(meters[i], &run->subject);
     struct gw_interval interval = { .subject = run->subject };
-    while (count && gw_run_interval(run, &interval) != GW_NONE)
+    for (uint32_t index; count && (index = gw_run_interval(run, &interval)) != GW_NONE;) {
+        struct known_form *known = &feeding->forms[index];
+        /* A detail that is a number is no part of the form. */
+        for (size_t i = 0; (known->model != feeding->model || gw_kind_is_number(interval.detail.kind)) && i < count;
+             i++)
+            known->to[i] = gw_meter_form(meters[i], &interval);
+        known->model = feeding->model;
         for (size_t i = 0; i < count; i++)
-            gw_meter_take(meters[i], lanes[i], &interval);
+            gw_meter_take_as(meters[i], lanes[i], &interval, &known->to[i]);
+    }
 }
 
 void gw_feed_segment(struct gw_segment_feed *feed, int64_t segment)
@@ -87,6 +110,7 @@ void gw_feed_segment(struct gw_segment_feed *feed, int64_t segment)
     const uint64_t models = feed->model ? gw_model_bit(feed->model) : UINT64_MAX;
     if (!gw_level_open(level, segment, 0))
         return;
+    struct feeding feeding = { .forms = gw_alloc(level->head.forms.len, sizeof *feeding.forms) };
     for (size_t i = 0; i < level->head.chunks.len; i++) {
         const struct gw_chunk_entry *entry = &level->head.chunks.at[i];
         const bool has_lanes = entry->first_group < GW_GROUP_RATES || entry->last_group > GW_GROUP_INFERRED;
@@ -98,8 +122,9 @@ void gw_feed_segment(struct gw_segment_feed *feed, int64_t segment)
         while (gw_run_next(&run, &chunk))
             if (run.kind == GW_RUN_INTERVALS && run.begin_ns < feed->to_ns &&
                 has_thread_in(feed, run.subject.tid, run.subject.tid))
-                feed_run(feed, &run);
+                feed_run(feed, &feeding, &run);
         if (!gw_level_check(level, &chunk))
-            return;
+            break;
     }
+    free(feeding.forms);
 }

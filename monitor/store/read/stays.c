@@ -120,7 +120,7 @@ static void read_slices(struct gw_store_stays *stays)
     const struct gw_stays_question *question = &stays->question;
     struct gw_db *db = &stays->reader->db;
     struct gw_item row[GW_ROW_ITEMS_MAX];
-    /* Past a mark of damage, the digests lack what came before. */
+    /* They end at a mark. */
     sqlite3_stmt *query = gw_db_query(db,
                                       "SELECT id, last_segment, begin_ns, end_ns FROM digests WHERE trace_id = ?"
                                       " AND (measure = ? OR measure IS NULL) ORDER BY id",

@@ -1,4 +1,5 @@
-/* Makes a trace's digests, whenever its timeline has grown by enough. */
+/* Makes a trace's digests, whenever its timeline has grown by enough. An empty mark stands for each run of segments
+ * once they are of no use: after damage, or with so many threads that a digest is larger than what it stands for. */
 #include "monitor/store/digest/digest.h"
 #include "monitor/store/digest/feed.h"
 #include "monitor/store/write/transaction.h"
@@ -6,6 +7,7 @@
 #include <stdlib.h>
 
 #define MEASURES_MAX (GW_MODELS_MAX + 1)
+#define DETAIL_PER_DIGEST_MIN 3
 
 struct maker {
     struct gw_txn *txn;
@@ -71,7 +73,8 @@ static void save(struct maker *maker, struct gw_digest *digest, int64_t last_seg
     free(figures.at);
 }
 
-static void make(struct gw_txn *txn, int64_t trace_id, int64_t last_segment)
+/* Returns false if there is none. */
+static bool make(struct gw_txn *txn, int64_t trace_id, int64_t last_segment)
 {
     struct gw_db *db = &txn->db;
     struct maker maker = { txn, trace_id, { { false }, { true } } };
@@ -92,19 +95,48 @@ static void make(struct gw_txn *txn, int64_t trace_id, int64_t last_segment)
         save(&maker, &maker.digests[i], last_segment, end_ns);
         gw_digest_fini(&maker.digests[i]);
     }
-    /* Old damage must not keep new records out. An empty mark keeps this run from being read at every commit. */
+    /* Old damage must not keep new records out. */
     const bool is_damaged = db->code == SQLITE_CORRUPT;
     if (is_damaged)
         gw_db_take_fault(db, &(struct gw_error){ 0 });
-    if (is_damaged || !maker.count)
-        gw_db_run(db,
-                  "INSERT INTO digests (trace_id, stored_ms, last_segment) VALUES (?, ?, (SELECT max(id) FROM segments"
-                  " WHERE trace_id = ?1))",
-                  GW_ITEMS(GW_INT(trace_id), GW_INT(txn->stored_ms)));
     for (size_t i = 0; i < GW_COUNT(maker.losses); i++)
         gw_losses_fini(&maker.losses[i]);
     gw_level_fini(&feed.level);
     gw_arena_fini(&maker.texts);
+    return maker.count && !is_damaged;
+}
+
+static void add_mark(struct gw_txn *txn, int64_t trace_id)
+{
+    gw_db_run(&txn->db,
+              "INSERT INTO digests (trace_id, stored_ms, last_segment) VALUES (?, ?, (SELECT max(id) FROM segments"
+              " WHERE trace_id = ?1))",
+              GW_ITEMS(GW_INT(trace_id), GW_INT(txn->stored_ms)));
+}
+
+/* Of the trace's last digests, or -1 if it ends with a mark. */
+static int64_t last_digest_bytes(struct gw_txn *txn, int64_t trace_id)
+{
+    return gw_db_number(&txn->db, 0,
+                        "SELECT iif(count(measure) < count(*), -1, sum(length(lanes) + length(figures))) FROM digests"
+                        " WHERE trace_id = ? AND last_segment = ?",
+                        GW_ITEMS(GW_INT(trace_id), GW_INT(gw_txn_digested(txn, trace_id))));
+}
+
+static void digest_if_due(struct gw_txn *txn, int64_t trace_id)
+{
+    struct gw_db *db = &txn->db;
+    const int64_t last_segment = gw_txn_digested(txn, trace_id), last_bytes = last_digest_bytes(txn, trace_id);
+    const int64_t bytes = gw_db_number(db, 0, "SELECT sum(detail_bytes) FROM segments WHERE trace_id = ? AND id > ?",
+                                       GW_ITEMS(GW_INT(trace_id), GW_INT(last_segment)));
+    const bool is_last = last_segment && gw_db_number(db, 0, "SELECT state FROM traces WHERE id = ?",
+                                                      GW_ITEMS(GW_INT(trace_id))) == GW_STORED_ENDED;
+    const bool is_enough =
+        (uint64_t)bytes >= txn->settings->digest_bytes && bytes / DETAIL_PER_DIGEST_MIN >= last_bytes;
+    if (bytes && (is_last || is_enough) &&
+        (last_bytes < 0 || !make(txn, trace_id, last_segment) ||
+         (is_enough && last_digest_bytes(txn, trace_id) > bytes)))
+        add_mark(txn, trace_id);
 }
 
 void gw_txn_digest(struct gw_txn *txn)
@@ -118,14 +150,7 @@ void gw_txn_digest(struct gw_txn *txn)
         if (gw_map_get(&seen, (uint64_t)trace_id) != GW_NONE)
             continue;
         gw_map_put(&seen, (uint64_t)trace_id, 0);
-        const int64_t last_segment = gw_txn_digested(txn, trace_id);
-        const int64_t bytes =
-            gw_db_number(db, 0, "SELECT sum(detail_bytes) FROM segments WHERE trace_id = ? AND id > ?",
-                         GW_ITEMS(GW_INT(trace_id), GW_INT(last_segment)));
-        const bool is_last = last_segment && gw_db_number(db, 0, "SELECT state FROM traces WHERE id = ?",
-                                                          GW_ITEMS(GW_INT(trace_id))) == GW_STORED_ENDED;
-        if (bytes && (is_last || (uint64_t)bytes >= txn->settings->digest_bytes))
-            make(txn, trace_id, last_segment);
+        digest_if_due(txn, trace_id);
     }
     gw_db_end(query);
     gw_map_fini(&seen);
