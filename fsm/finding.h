@@ -100,6 +100,24 @@ struct gw_interval {
     const struct gw_causes *causes; /* Or NULL. */
 };
 
+/* A certain interval with no CPU, no causes and no number for a detail. Two of one trace that have the same lane have
+ * the same subject, and two that have the same form agree in all else but their times and their result. */
+struct gw_plain_interval {
+    int64_t begin_ns, end_ns;
+    int64_t result; /* If its form has one. */
+    uint64_t lane;
+    uint32_t form;
+    uint32_t instance; /* For `spell_out`. */
+};
+
+/* Intervals that follow one another. Most of a kernel trace's come this way, and are named only if need be. */
+struct gw_interval_batch {
+    const struct gw_plain_interval *at;
+    size_t len;
+    void *ctx;
+    void (*spell_out)(void *ctx, const struct gw_plain_interval *plain, struct gw_interval *interval);
+};
+
 #define GW_LINKS_MAX 16
 
 /* The inferred events that repair an incoherence, in order. Of a longer repair, the last ones. See fsm/links.h. */
@@ -187,6 +205,7 @@ struct gw_listener {
     void (*on_withdrawn)(void *ctx, const char *model);
     void (*on_restored)(void *ctx); /* Some of those have earned certainty back. */
     void (*on_pause)(void *ctx);    /* The models have said all about the events that they have taken. */
+    void (*on_batch)(void *ctx, const struct gw_interval_batch *batch); /* Takes some of on_interval's. */
 };
 
 static inline struct gw_datum gw_datum_int(const char *name, int64_t value)

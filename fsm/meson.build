@@ -9,6 +9,7 @@ fsm_lib = static_library(
     'kernel/account.c',
     'kernel/activity.c',
     'kernel/bind.c',
+    'kernel/calls.c',
     'kernel/causes.c',
     'kernel/describe.c',
     'kernel/evidence.c',

@@ -1,6 +1,7 @@
 /* Follows each thread's system calls, and each CPU's hard and soft interrupts. */
 #pragma once
 
+#include "fsm/kernel/calls.h"
 #include "fsm/kernel/occupancy.h"
 
 void gw_activity_any_syscall(struct gw_kernel *k, const struct gw_cpu *cpu, struct gw_thread *thread,
@@ -25,6 +26,7 @@ GW_INLINE void gw_activity_syscall(struct gw_kernel *k, struct gw_cpu *cpu, cons
 {
     const uint32_t index = record->subject != GW_NONE ? record->subject : cpu->current;
     if (GW_UNLIKELY(!gw_is_thread(index) || !k->is_used[GW_MODEL_SYSCALL])) {
+        gw_calls_flush(k);
         if (index == GW_IDLE_THREAD && record->subject == GW_NONE && cpu->is_clear)
             gw_cpu_call_while_idle(k, cpu, record);
         return;
@@ -35,12 +37,13 @@ GW_INLINE void gw_activity_syscall(struct gw_kernel *k, struct gw_cpu *cpu, cons
     const bool is_settled = gw_instance_is_settled(x);
     if (record->kind == GW_REC_SYSCALL_EXIT && GW_LIKELY(is_settled && gw_activity_is_plain_exit(x, record))) {
         engine->taken[GW_LEAVE * GW_ACTIVITY_STATES + GW_INSIDE]++;
-        gw_engine_move(engine, x, GW_INSIDE, GW_OUTSIDE, 0, record->time_ns);
+        gw_calls_move(k, thread, record, true);
     } else if (GW_LIKELY(record->kind != GW_REC_SYSCALL_EXIT && is_settled &&
                          gw_activity_is_plain_entry(k, x, record))) {
         engine->taken[GW_ENTER * GW_ACTIVITY_STATES + GW_OUTSIDE]++;
-        gw_engine_move(engine, x, GW_OUTSIDE, GW_INSIDE, record->detail, record->time_ns);
+        gw_calls_move(k, thread, record, false);
     } else {
+        gw_calls_flush(k);
         gw_activity_any_syscall(k, cpu, thread, record);
     }
 }

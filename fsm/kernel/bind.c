@@ -238,7 +238,7 @@ static void rename_thread(struct gw_kernel *k, uint32_t index, const struct gw_v
     if (memcmp(name, thread->newest_comm, sizeof name) == 0)
         return;
     if (!thread->newest_comm[0]) {
-        memcpy(thread->comm, name, sizeof name);
+        gw_thread_name(k, thread, name);
     } else {
         struct gw_record *record = gw_window_push(&k->context->window);
         *record = (struct gw_record){ .time_ns = time_ns, .subject = index, .kind = GW_REC_RENAME };

@@ -14,6 +14,7 @@
 #define HOLES_PER_CPU 256
 #define THREADS_IN_CACHE 1024
 #define NOTES_MARGIN 2048 /* Records. Not all are noted, and a run of them goes by one decision. */
+#define RECORDS_PER_TAKE (NOTES_MARGIN / 2)
 #define PREFETCH_RECORDS 8
 #define CACHE_LINE_BYTES 64
 
@@ -66,6 +67,7 @@ struct gw_kernel *gw_kernel_new(struct gw_context *context)
     if (context->opts.listener.on_interval) {
         k->causes = gw_causes_new();
         context->window.has_values = true;
+        k->calls = context->opts.listener.on_batch ? gw_resize(NULL, RECORDS_PER_TAKE, sizeof *k->calls) : NULL;
     }
     choose_state_encoding(k);
     gw_kernel_start_sweep(k);
@@ -127,6 +129,7 @@ void gw_kernel_free(struct gw_kernel *k)
     free(k->syscalls.at);
     free(k->ended);
     free(k->notes);
+    free(k->calls);
     gw_causes_free(k->causes);
     free(k);
 }
@@ -142,8 +145,9 @@ GW_INLINE void prefetch_thread(const struct gw_kernel *k, const struct gw_record
 
 GW_APART void take_any(struct gw_kernel *k, const struct gw_record *record)
 {
+    gw_calls_flush(k);
     if (GW_UNLIKELY(record->kind == GW_REC_RENAME)) {
-        memcpy(gw_thread_at(k, record->subject)->comm, record->comm, GW_COMM_BYTES);
+        gw_thread_name(k, gw_thread_at(k, record->subject), record->comm);
         return;
     }
     struct gw_cpu *cpu = k->cpus.at[record->cpu];
@@ -222,7 +226,7 @@ void gw_kernel_take(struct gw_kernel *k, uint64_t end, int64_t until_ns, int64_t
     k->is_noting = k->notes && is_gap_near(k, repair_ns);
     const struct gw_record *record = gw_window_at(window, window->head);
     const uint64_t before_wrap = window->mask + 1 - (window->head & window->mask);
-    const struct gw_record *last = record + GW_MIN(GW_MIN(end - window->head, NOTES_MARGIN / 2), before_wrap) - 1;
+    const struct gw_record *last = record + GW_MIN(GW_MIN(end - window->head, RECORDS_PER_TAKE), before_wrap) - 1;
     const bool is_crowded = k->threads.len >= THREADS_IN_CACHE;
     do {
         __builtin_prefetch(record + GW_RECORDS_AHEAD);
@@ -232,6 +236,7 @@ void gw_kernel_take(struct gw_kernel *k, uint64_t end, int64_t until_ns, int64_t
         window->head++;
         take(k, record);
     } while (record++ < last && record->time_ns <= until_ns && record->kind != GW_REC_USER);
+    gw_calls_flush(k);
 }
 
 void gw_kernel_expect_edge(struct gw_kernel *k, const struct gw_hole *hole, bool is_end)

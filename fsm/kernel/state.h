@@ -7,6 +7,8 @@
 #include "fsm/kernel/machines.h"
 #include "fsm/recorded.h"
 
+#include <string.h>
+
 #define GW_THREADS_MAX (1u << 20)
 #define GW_IDLE_THREAD 0 /* Its index, as well as its id. It stands for every CPU's idle task and has no timeline. */
 #define GW_FRESH_TIDS 256
@@ -50,6 +52,7 @@ struct gw_thread {
     struct gw_account account;
     struct gw_instance syscall;
     char comm[GW_COMM_BYTES];
+    uint64_t lane; /* Of its system calls. It gets a new one with each id and each name. */
     /* As of the newest record in the window. */
     char newest_comm[GW_COMM_BYTES];
     uint64_t first_record, last_record;
@@ -140,6 +143,9 @@ struct gw_kernel {
     GW_VECTOR(struct gw_cpu *) cpus; /* By id. NULL for those not seen. */
     struct gw_engine engines[GW_KERNEL_MODELS];
     struct gw_kernel_causes *causes; /* NULL unless intervals are given out. */
+    struct gw_plain_interval *calls; /* NULL unless batches are. */
+    size_t call_count;
+    uint64_t last_lane;
 
     const char *enabled[GW_REC_OTHER];    /* Per kind of record, the name of one event of that kind, or NULL. */
     uint32_t class_of_kind[GW_REC_OTHER]; /* Its class, or GW_NONE. */
@@ -182,6 +188,12 @@ GW_INLINE struct gw_thread *gw_thread_at(const struct gw_kernel *k, uint32_t ind
 GW_INLINE bool gw_is_thread(uint32_t index)
 {
     return index - 1 < GW_NONE - 1;
+}
+
+static inline void gw_thread_name(struct gw_kernel *k, struct gw_thread *thread, const char comm[GW_COMM_BYTES])
+{
+    memcpy(thread->comm, comm, GW_COMM_BYTES);
+    thread->lane = ++k->last_lane;
 }
 
 /* Ids are given out in order, so one just past the last that was seen forked belongs to a thread that is new. */

@@ -100,6 +100,7 @@ uint32_t gw_threads_add(struct gw_kernel *k, uint32_t tid)
     k->threads.at[index] =
         (struct gw_thread){ .tid = tid, .pid = GW_NONE, .is_live = true, .first_record = k->context->window.tail };
     k->threads.at[index].is_young = k->reaping.forked_tid && tid - k->reaping.forked_tid < YOUNG_IDS;
+    k->threads.at[index].lane = ++k->last_lane;
     k->reaping.added++;
     gw_map_put(&k->thread_of_tid, tid, index);
     start(k, index);

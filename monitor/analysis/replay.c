@@ -91,7 +91,7 @@ static int64_t given_until_ns(const struct gw_replay *replay, const struct gw_tr
 const struct gw_interval *gw_replay_interval(const struct gw_replay *replay, const struct gw_tracker *tracker,
                                              const struct gw_interval *interval, struct gw_interval *part)
 {
-    if (interval->begin_ns >= replay->progress.now_ns)
+    if (gw_replay_is_new(replay, interval->begin_ns))
         return interval;
     return gw_interval_from(interval, given_until_ns(replay, tracker, lane_of(&interval->subject), interval->end_ns),
                             part);

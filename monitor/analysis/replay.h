@@ -43,3 +43,9 @@ const struct gw_interval *gw_replay_interval(const struct gw_replay *replay, con
                                              const struct gw_interval *interval, struct gw_interval *part);
 const struct gw_thread_totals *gw_replay_thread(const struct gw_replay *replay, const struct gw_tracker *tracker,
                                                 const struct gw_thread_totals *totals, struct gw_thread_totals *part);
+
+/* Whether the earlier run can have given no part of an interval that begins then. */
+static inline bool gw_replay_is_new(const struct gw_replay *replay, int64_t begin_ns)
+{
+    return begin_ns >= replay->progress.now_ns;
+}

@@ -71,6 +71,21 @@ static void on_interval(void *ctx, const struct gw_interval *interval)
         emit(follower, GW_OUT_INTERVAL, interval);
 }
 
+static void on_batch(void *ctx, const struct gw_interval_batch *batch)
+{
+    struct gw_follower *follower = ctx;
+    bool is_whole = !follower->source->tally.summary.has_window;
+    for (size_t i = 0; follower->replay && i < batch->len; i++)
+        is_whole &= gw_replay_is_new(follower->replay, batch->at[i].begin_ns);
+    if (is_whole)
+        gw_emit_batch(follower->source->analysis->subscribers, &follower->origin, batch);
+    for (size_t i = 0; !is_whole && i < batch->len; i++) {
+        struct gw_interval interval;
+        batch->spell_out(batch->ctx, &batch->at[i], &interval);
+        emit_part(follower, &interval);
+    }
+}
+
 static unsigned domain_bit(const char *domain)
 {
     return domain && strcmp(domain, "kernel") == 0 ? 1 : 2;
@@ -244,7 +259,8 @@ static struct gw_listener listener_of(struct gw_follower *follower)
                                  .on_thread = on_thread,
                                  .on_withdrawn = on_withdrawn,
                                  .on_restored = on_restored,
-                                 .on_pause = on_pause };
+                                 .on_pause = on_pause,
+                                 .on_batch = on_batch };
 }
 
 static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)

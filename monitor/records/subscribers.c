@@ -34,6 +34,21 @@ __attribute__((noinline)) void gw_emit_to_all(const struct gw_subscribers *all, 
         all->of[type].at[i].on_record(all->of[type].at[i].ctx, type, origin, record);
 }
 
+void gw_emit_batch(const struct gw_subscribers *all, const struct gw_origin *origin,
+                   const struct gw_interval_batch *batch)
+{
+    for (size_t i = 0; i < all->of[GW_OUT_INTERVAL].len; i++) {
+        const struct gw_subscriber *subscriber = &all->of[GW_OUT_INTERVAL].at[i];
+        if (subscriber->on_batch)
+            subscriber->on_batch(subscriber->ctx, origin, batch);
+        for (size_t k = 0; !subscriber->on_batch && k < batch->len; k++) {
+            struct gw_interval interval;
+            batch->spell_out(batch->ctx, &batch->at[k], &interval);
+            subscriber->on_record(subscriber->ctx, GW_OUT_INTERVAL, origin, &interval);
+        }
+    }
+}
+
 void gw_subscribers_flush(const struct gw_subscribers *all)
 {
     for (size_t i = 0; i < all->flushed.len; i++)

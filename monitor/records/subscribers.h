@@ -9,6 +9,8 @@ struct gw_subscriber {
     void *ctx;
     void (*on_record)(void *ctx, enum gw_record_type type, const struct gw_origin *origin, const void *record);
     void (*flush)(void *ctx); /* May be NULL. Sends on what it has buffered. */
+    /* May be NULL. Takes batches of intervals as they are, which on_record would otherwise get one by one. */
+    void (*on_batch)(void *ctx, const struct gw_origin *origin, const struct gw_interval_batch *batch);
 };
 
 /* They get each record in the order in which they subscribed. A zeroed one is empty. */
@@ -38,3 +40,6 @@ static inline void gw_emit(const struct gw_subscribers *all, enum gw_record_type
     else
         gw_emit_to_all(all, type, origin, record);
 }
+
+void gw_emit_batch(const struct gw_subscribers *all, const struct gw_origin *origin,
+                   const struct gw_interval_batch *batch);

@@ -115,8 +115,8 @@ def find_limit(name: str, command: Callable[[str, Path], Command], rate: float, 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench host", description=__doc__)
-    parser.add_argument("--seconds", type=float, default=15, help="of each replay")
-    parser.add_argument("--rate", type=float, default=500_000, help="the first, in events a second")
+    parser.add_argument("--seconds", type=float, default=20, help="of each replay")
+    parser.add_argument("--rate", type=float, default=350_000, help="the first, in events a second")
     options = parser.parse_args()
     theirs = find_limit("babeltrace2", babeltrace, options.rate, options.seconds)
     ours = find_limit("watch --store", watch, options.rate, options.seconds)

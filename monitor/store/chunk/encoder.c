@@ -4,7 +4,8 @@
 
 #define NAME_CACHE_BITS 6
 #define FORM_CACHE_BITS 9
-#define LANE_CACHE_BITS 6
+#define LANE_CACHE_BITS 8
+#define PLAIN_CACHE_BITS 8
 #define KIND_BITS 5                                   /* Of a cached form's `kinds`, below its traits. */
 #define INTERVAL_BYTES_MAX (14 * GW_VARINT_BYTES_MAX) /* Without its migrations. */
 #define DRAFT_BYTES_MIN 200
@@ -24,6 +25,15 @@ struct gw_encoder_cache {
         const char *model;
         size_t run;
     } lanes[1 << LANE_CACHE_BITS];
+    /* The same by the numbers of plain intervals, which are kept plus one. */
+    struct plain_form {
+        uint32_t number, index;
+        bool has_result;
+    } plain_forms[1 << PLAIN_CACHE_BITS];
+    struct plain_lane {
+        uint64_t number;
+        size_t run;
+    } plain_lanes[1 << PLAIN_CACHE_BITS];
 };
 
 struct gw_encoder *gw_encoder_new(void)
@@ -226,6 +236,8 @@ GW_APART struct gw_draft *find_draft(struct gw_encoder *encoder, enum gw_run_kin
         can_go_on(&encoder->runs.at[index], kind, subject, key, begin_ns))
         return &encoder->runs.at[index];
     const bool is_busy = index != GW_NONE && encoder->runs.at[index].bytes.len >= GW_RUN_BYTES;
+    if (index != GW_NONE)
+        encoder->runs.at[index].is_closed = true;
     gw_map_put(&encoder->run_of_lane, lane, (uint32_t)encoder->runs.len);
     struct gw_draft *draft = new_draft(encoder, kind, subject, begin_ns);
     if (is_busy)
@@ -286,17 +298,24 @@ GW_INLINE char *put_causes(char *at, const struct gw_causes *causes, int64_t beg
     return at;
 }
 
+GW_INLINE char *put_span(char *at, const struct gw_draft *draft, uint64_t first, int64_t begin_ns, int64_t end_ns)
+{
+    const bool has_skip = begin_ns != draft->at_ns;
+    at = gw_varint_at(at, first | (has_skip ? GW_HAS_SKIP : 0));
+    if (has_skip)
+        at = gw_varint_at(at, gw_zigzag(begin_ns - draft->at_ns));
+    return gw_varint_wide_at(at, (uint64_t)(end_ns - begin_ns));
+}
+
 void gw_encoder_interval(struct gw_encoder *encoder, enum gw_run_kind kind, const struct gw_interval *interval)
 {
     const uint64_t form = form_of(encoder, interval);
     struct gw_draft *draft = draft_for(encoder, kind, &interval->subject, interval->begin_ns);
-    const bool has_skip = interval->begin_ns != draft->at_ns, has_cpu = interval->subject.cpu != draft->cpu;
+    const bool has_cpu = interval->subject.cpu != draft->cpu;
     const size_t migration_count = interval->causes ? interval->causes->migration_count : 0;
     char *const start = gw_text_room(&draft->bytes, INTERVAL_BYTES_MAX + migration_count * 2 * GW_VARINT_BYTES_MAX);
-    char *at = gw_varint_at(start, form << GW_FORM_SHIFT | (has_skip ? GW_HAS_SKIP : 0) | (has_cpu ? GW_HAS_CPU : 0));
-    if (has_skip)
-        at = gw_varint_at(at, gw_zigzag(interval->begin_ns - draft->at_ns));
-    at = gw_varint_wide_at(at, (uint64_t)(interval->end_ns - interval->begin_ns));
+    char *at = put_span(start, draft, form << GW_FORM_SHIFT | (has_cpu ? GW_HAS_CPU : 0), interval->begin_ns,
+                        interval->end_ns);
     if (has_cpu)
         at = gw_varint_at(at, interval->subject.cpu + 1U);
     if (gw_kind_is_number(interval->detail.kind))
@@ -309,6 +328,34 @@ void gw_encoder_interval(struct gw_encoder *encoder, enum gw_run_kind kind, cons
         at = put_causes(at, interval->causes, interval->begin_ns);
     draft->bytes.len += (size_t)(at - start);
     count_in(encoder, draft, interval->end_ns, (size_t)(at - start));
+}
+
+GW_APART void learn_plain(struct gw_encoder *encoder, const struct gw_interval_batch *batch,
+                          const struct gw_plain_interval *plain, struct plain_form *form, struct plain_lane *lane)
+{
+    struct gw_interval interval;
+    batch->spell_out(batch->ctx, plain, &interval);
+    *form = (struct plain_form){ plain->form + 1, form_of(encoder, &interval), interval.has_result };
+    const struct gw_draft *draft = draft_for(encoder, GW_RUN_INTERVALS, &interval.subject, interval.begin_ns);
+    *lane = (struct plain_lane){ plain->lane + 1, (size_t)(draft - encoder->runs.at) };
+}
+
+void gw_encoder_batch(struct gw_encoder *encoder, const struct gw_interval_batch *batch)
+{
+    for (const struct gw_plain_interval *plain = batch->at; plain < batch->at + batch->len; plain++) {
+        struct plain_form *form = &encoder->cache->plain_forms[plain->form * GOLDEN >> (64 - PLAIN_CACHE_BITS)];
+        struct plain_lane *lane = &encoder->cache->plain_lanes[plain->lane % (1 << PLAIN_CACHE_BITS)];
+        if (GW_UNLIKELY(form->number != plain->form + 1 || lane->number != plain->lane + 1 ||
+                        encoder->runs.at[lane->run].is_closed || encoder->runs.at[lane->run].bytes.len >= GW_RUN_BYTES))
+            learn_plain(encoder, batch, plain, form, lane);
+        struct gw_draft *draft = &encoder->runs.at[lane->run];
+        char *const start = gw_text_room(&draft->bytes, INTERVAL_BYTES_MAX);
+        char *at = put_span(start, draft, form->index << GW_FORM_SHIFT, plain->begin_ns, plain->end_ns);
+        if (form->has_result)
+            at = gw_varint_at(at, gw_zigzag(plain->result));
+        draft->bytes.len += (size_t)(at - start);
+        count_in(encoder, draft, plain->end_ns, (size_t)(at - start));
+    }
 }
 
 static void put_field(struct gw_encoder *encoder, struct gw_text *out, const struct gw_datum *field)

@@ -14,6 +14,7 @@ struct gw_draft {
     uint64_t count; /* Records, or what its cells count. */
     uint32_t cpu;
     enum gw_run_kind kind;
+    bool is_closed; /* Its lane has a later one. */
     char comm[GW_COMM_BYTES];
     uint32_t model;
     int64_t tid;
@@ -42,6 +43,7 @@ void gw_encoder_forget_addresses(struct gw_encoder *encoder);
 
 /* A comm has GW_COMM_BYTES readable bytes. A rate is an interval whose key is a channel and whose detail is a count. */
 void gw_encoder_interval(struct gw_encoder *encoder, enum gw_run_kind kind, const struct gw_interval *interval);
+void gw_encoder_batch(struct gw_encoder *encoder, const struct gw_interval_batch *batch); /* All of one tracker. */
 void gw_encoder_inferred(struct gw_encoder *encoder, const struct gw_inferred *inferred);
 
 /* Readies a run to read a draft back. It is valid until the encoder next changes. */

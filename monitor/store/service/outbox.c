@@ -126,10 +126,10 @@ bool gw_outbox_is_large(const struct gw_outbox *outbox)
     return outbox->job || outbox->rows.len >= outbox->segment_bytes / 4;
 }
 
-static void count_dropped(struct gw_outbox *outbox, struct gw_entry *entry)
+static void count_dropped(struct gw_outbox *outbox, struct gw_entry *entry, size_t count)
 {
-    outbox->dropped++;
-    entry->totals.dropped++;
+    outbox->dropped += count;
+    entry->totals.dropped += count;
 }
 
 /* One gap stands in for those that were dropped, so that their time is never taken to be free of loss. */
@@ -154,7 +154,7 @@ void gw_outbox_record(struct gw_outbox *outbox, struct gw_entry *entry, enum gw_
     outbox->is_urgent |= type == GW_OUT_SOURCE || type == GW_OUT_ALERT || type == GW_OUT_SUMMARY;
     /* The rare ones still have a little room, for the alert that tells of all this. */
     if (outbox->keeps == GW_KEEP_NOTHING && (is_frequent || gw_outbox_is_large(outbox))) {
-        count_dropped(outbox, entry);
+        count_dropped(outbox, entry, 1);
         if (type == GW_OUT_GAP)
             note_unstored(entry, record);
         return;
@@ -172,7 +172,7 @@ GW_INLINE bool has_room(const struct gw_outbox *outbox, const struct gw_encoder 
 }
 
 /* Returns whether there is a segment to add to. */
-__attribute__((noinline)) GW_APART bool renew_segment(struct gw_outbox *outbox, struct gw_entry *entry, bool is_record)
+GW_APART bool renew_segment(struct gw_outbox *outbox, struct gw_entry *entry, size_t records)
 {
     const bool was_full = entry->segment != NULL;
     seal(outbox, entry);
@@ -181,8 +181,8 @@ __attribute__((noinline)) GW_APART bool renew_segment(struct gw_outbox *outbox, 
     gw_outbox_touch(outbox, entry);
     if (outbox->keeps == GW_KEEP_ALL)
         entry->segment = gw_encoder_new();
-    else if (is_record)
-        count_dropped(outbox, entry);
+    else
+        count_dropped(outbox, entry, records);
     return entry->segment;
 }
 
@@ -193,9 +193,15 @@ void gw_outbox_interval(struct gw_outbox *outbox, struct gw_entry *entry, enum g
         gw_encoder_interval(entry->segment, kind, interval);
 }
 
+void gw_outbox_batch(struct gw_outbox *outbox, struct gw_entry *entry, const struct gw_interval_batch *batch)
+{
+    if (has_room(outbox, entry->segment) || renew_segment(outbox, entry, batch->len))
+        gw_encoder_batch(entry->segment, batch);
+}
+
 void gw_outbox_inferred(struct gw_outbox *outbox, struct gw_entry *entry, const struct gw_inferred *inferred)
 {
-    if (has_room(outbox, entry->segment) || renew_segment(outbox, entry, true))
+    if (has_room(outbox, entry->segment) || renew_segment(outbox, entry, 1))
         gw_encoder_inferred(entry->segment, inferred);
 }
 

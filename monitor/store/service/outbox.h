@@ -41,6 +41,7 @@ void gw_outbox_record(struct gw_outbox *outbox, struct gw_entry *entry, enum gw_
                       const struct gw_origin *origin, const void *record);
 void gw_outbox_interval(struct gw_outbox *outbox, struct gw_entry *entry, enum gw_run_kind kind,
                         const struct gw_interval *interval);
+void gw_outbox_batch(struct gw_outbox *outbox, struct gw_entry *entry, const struct gw_interval_batch *batch);
 void gw_outbox_inferred(struct gw_outbox *outbox, struct gw_entry *entry, const struct gw_inferred *inferred);
 
 /* Takes the last totals and position from the entry's follower, and lets go of it. */

@@ -398,6 +398,12 @@ static void on_record(void *ctx, enum gw_record_type type, const struct gw_origi
         take_record(recorder, type, origin, record);
 }
 
+static void on_batch(void *ctx, const struct gw_origin *origin, const struct gw_interval_batch *batch)
+{
+    struct gw_recorder *recorder = ctx;
+    gw_outbox_batch(&recorder->outbox, entry_of(recorder, origin), batch);
+}
+
 void gw_recorder_send(struct gw_recorder *recorder)
 {
     for (size_t i = 0; i < recorder->open.len; i++) {
@@ -428,7 +434,8 @@ void gw_recorder_attach(struct gw_recorder *recorder)
                                                                           .on_outlived = on_outlived,
                                                                           .on_packet_done = on_packet_done,
                                                                           .on_unobserved = on_unobserved };
-    gw_subscribe(recorder->opts->analysis->subscribers, &(struct gw_subscriber){ GW_ALL_RECORDS, recorder, on_record });
+    gw_subscribe(recorder->opts->analysis->subscribers,
+                 &(struct gw_subscriber){ GW_ALL_RECORDS, recorder, on_record, .on_batch = on_batch });
 }
 
 void gw_recorder_detach(struct gw_recorder *recorder)
