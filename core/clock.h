@@ -5,6 +5,8 @@
 
 #include <time.h>
 
+#define GW_LAST_TURN_MS 300
+
 static inline int64_t gw_wall_clock_ns(void)
 {
     struct timespec now;
@@ -23,4 +25,11 @@ static inline uint64_t gw_monotonic_ms(void)
 static inline uint64_t gw_ms_to_beat(uint64_t now_ms, uint64_t period_ms)
 {
     return period_ms ? period_ms - now_ms % period_ms : 0;
+}
+
+/* The deadline, or a moment from now if others have used up the time. */
+static inline uint64_t gw_last_turn_ms(uint64_t deadline_ms)
+{
+    const uint64_t least_ms = gw_monotonic_ms() + GW_LAST_TURN_MS;
+    return GW_MAX(deadline_ms, least_ms);
 }

@@ -107,7 +107,7 @@ struct gw_plain_interval {
     int64_t result; /* If its form has one. */
     uint64_t lane;
     uint32_t form;
-    uint32_t instance; /* For `spell_out`. */
+    uint32_t instance; /* For `expand`. */
 };
 
 /* Intervals that follow one another. Most of a kernel trace's come this way, and are named only if need be. */
@@ -115,7 +115,7 @@ struct gw_interval_batch {
     const struct gw_plain_interval *at;
     size_t len;
     void *ctx;
-    void (*spell_out)(void *ctx, const struct gw_plain_interval *plain, struct gw_interval *interval);
+    void (*expand)(void *ctx, const struct gw_plain_interval *plain, struct gw_interval *interval);
 };
 
 #define GW_LINKS_MAX 16

@@ -48,7 +48,7 @@ static int fit_number(const struct gw_literal *literal, const struct gw_field *f
 
 /* A label of an enumeration comes before a number, and can stand for several ranges. Returns how many it added, or -1.
  */
-static int fit_literal(const struct gw_literal *literal, const struct gw_field *field, struct gw_range *ranges,
+static int fit_literal(const struct gw_literal *literal, const struct gw_field *field, struct gw_value_range *ranges,
                        struct gw_error *err)
 {
     if (field->kind == GW_FIELD_TEXT) {
@@ -58,7 +58,7 @@ static int fit_literal(const struct gw_literal *literal, const struct gw_field *
     int count = 0;
     for (size_t i = 0; i < field->label_count; i++)
         if (strcmp(field->labels[i].name, literal->text) == 0)
-            ranges[count++] = (struct gw_range){ { .u = field->labels[i].low }, { .u = field->labels[i].high } };
+            ranges[count++] = (struct gw_value_range){ { .u = field->labels[i].low }, { .u = field->labels[i].high } };
     if (count)
         return count;
     if (fit_number(literal, field, &ranges->low, err) < 0)
@@ -80,7 +80,7 @@ int gw_guard_fit(const struct gw_guard *guard, const struct gw_event_class *cls,
     for (size_t i = 0; i < guard->value_count; i++)
         for (size_t k = 0; k < field->label_count; k++)
             room += strcmp(field->labels[k].name, guard->values[i].text) == 0;
-    struct gw_range *ranges = gw_arena_alloc(arena, room, sizeof *ranges);
+    struct gw_value_range *ranges = gw_arena_alloc(arena, room, sizeof *ranges);
     *fitted = (struct gw_fitted_guard){ slot, field->kind, guard->test, ranges, 0 };
     for (size_t i = 0; i < guard->value_count; i++) {
         const int added = fit_literal(&guard->values[i], field, ranges + fitted->range_count, err);
@@ -106,7 +106,7 @@ static int compare(enum gw_field_kind kind, const struct gw_value *value, const 
 bool gw_guard_holds(const struct gw_fitted_guard *guard, const struct gw_value *slots)
 {
     const struct gw_value *value = &slots[guard->slot];
-    const struct gw_range *range = guard->ranges;
+    const struct gw_value_range *range = guard->ranges;
     if (guard->kind == GW_FIELD_REAL && __builtin_isnan(value->real))
         return guard->test == GW_TEST_NOT_IN;
     switch (guard->test) {

@@ -5,7 +5,7 @@
 #include "core/error.h"
 #include "fsm/machine.h"
 
-struct gw_range {
+struct gw_value_range {
     struct gw_value low, high; /* A text has only `low`. */
 };
 
@@ -13,7 +13,7 @@ struct gw_fitted_guard {
     uint32_t slot;
     enum gw_field_kind kind;
     enum gw_test test;
-    const struct gw_range *ranges;
+    const struct gw_value_range *ranges;
     size_t range_count;
 };
 

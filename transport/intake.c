@@ -172,7 +172,7 @@ void gw_stream_push(struct gw_stream *stream, struct gw_packet *packet)
 {
     const struct gw_packet_info *info = &packet->info;
     if (stream->trace->holder &&
-        stream->trace->holder->hold(stream, (struct gw_held){ GW_HELD_PACKET, info->end_ns, packet }))
+        stream->trace->holder->hold(stream, (struct gw_held_item){ GW_HELD_PACKET, info->end_ns, packet }))
         return;
     if (stream->trace->inheritance.begins_ns != GW_TIME_MIN && gw_stream_skip_inherited(stream, packet))
         return;
@@ -214,7 +214,7 @@ void gw_stream_push(struct gw_stream *stream, struct gw_packet *packet)
 
 void gw_stream_beacon(struct gw_stream *stream, int64_t time_ns)
 {
-    if (stream->trace->holder && stream->trace->holder->hold(stream, (struct gw_held){ GW_HELD_BEACON, time_ns }))
+    if (stream->trace->holder && stream->trace->holder->hold(stream, (struct gw_held_item){ GW_HELD_BEACON, time_ns }))
         return;
     /* A relay repeats its last beacon, also when the tracer has gone. */
     if (time_ns > stream->status.heard_ns) {
@@ -238,7 +238,8 @@ void gw_stream_bound(struct gw_stream *stream, int64_t time_ns)
 
 void gw_stream_damaged(struct gw_stream *stream)
 {
-    if (stream->trace->holder && stream->trace->holder->hold(stream, (struct gw_held){ GW_HELD_DAMAGE, GW_TIME_MIN }))
+    if (stream->trace->holder &&
+        stream->trace->holder->hold(stream, (struct gw_held_item){ GW_HELD_DAMAGE, GW_TIME_MIN }))
         return;
     stream->loss.damaged = true;
 }
@@ -250,7 +251,7 @@ void gw_stream_removed(struct gw_stream *stream)
 
 void gw_stream_end(struct gw_stream *stream)
 {
-    if (stream->trace->holder && stream->trace->holder->hold(stream, (struct gw_held){ GW_HELD_END, GW_TIME_MIN }))
+    if (stream->trace->holder && stream->trace->holder->hold(stream, (struct gw_held_item){ GW_HELD_END, GW_TIME_MIN }))
         return;
     stream->is_ended = stream->status.is_ended = true;
     join(stream);

@@ -37,7 +37,7 @@ static inline int gw_mark_compare(const struct gw_packet_info *info, const struc
 }
 
 /* Something that a source has given a stream. */
-struct gw_held {
+struct gw_held_item {
     enum gw_held_kind { GW_HELD_PACKET, GW_HELD_BEACON, GW_HELD_DAMAGE, GW_HELD_END } kind;
     int64_t time_ns; /* Of a beacon, or the end of a packet. */
     struct gw_packet *packet;
@@ -80,7 +80,7 @@ struct gw_stream {
     uint64_t anchor_count;
 
     /* For transport/handover. */
-    GW_VECTOR(struct gw_held) held;
+    GW_VECTOR(struct gw_held_item) held;
     size_t held_bytes;
     int64_t first_held_ns;
     struct gw_mark last_held;
@@ -110,7 +110,7 @@ struct gw_gate {
 /* Stands between a trace's sources and its streams, for a hand-over. */
 struct gw_holder {
     /* Takes the item, with the reference to its packet, and returns true, unless the stream is to have it now. */
-    bool (*hold)(struct gw_stream *stream, struct gw_held item);
+    bool (*hold)(struct gw_stream *stream, struct gw_held_item item);
     /* How many of a stream's bytes or packets its source is to take for queued. */
     size_t (*queued)(const struct gw_stream *stream, size_t queued, size_t held);
     bool (*run)(struct gw_trace *trace);    /* Returns whether the merge may. */

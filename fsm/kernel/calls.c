@@ -2,7 +2,7 @@
 
 #include "fsm/timeline.h"
 
-static void spell_out(void *ctx, const struct gw_plain_interval *plain, struct gw_interval *interval)
+static void expand(void *ctx, const struct gw_plain_interval *plain, struct gw_interval *interval)
 {
     const struct gw_kernel *k = ctx;
     const struct gw_engine *engine = &k->engines[GW_MODEL_SYSCALL];
@@ -25,7 +25,7 @@ static void spell_out(void *ctx, const struct gw_plain_interval *plain, struct g
 void gw_calls_give(struct gw_kernel *k)
 {
     const struct gw_listener *listener = &k->context->opts.listener;
-    const struct gw_interval_batch batch = { k->calls, k->call_count, k, spell_out };
+    const struct gw_interval_batch batch = { k->calls, k->call_count, k, expand };
     k->call_count = 0;
     listener->on_batch(listener->ctx, &batch);
 }

@@ -17,7 +17,8 @@ GW_INLINE void gw_calls_flush(struct gw_kernel *k)
 }
 
 /* As gw_engine_move, for the record that is being taken. */
-GW_INLINE void gw_calls_move(struct gw_kernel *k, struct gw_thread *thread, const struct gw_record *record, bool is_exit)
+GW_INLINE void gw_calls_move(struct gw_kernel *k, struct gw_thread *thread, const struct gw_record *record,
+                             bool is_exit)
 {
     struct gw_engine *engine = &k->engines[GW_MODEL_SYSCALL];
     struct gw_instance *x = &thread->syscall;

@@ -7,13 +7,13 @@
 #define GW_RUNS_PER_CPU 128
 
 /* Who a thread is, and what program it runs. */
-struct gw_who {
+struct gw_task {
     uint32_t tid, program;
 };
 
 struct gw_note {
     struct gw_record record;
-    struct gw_who actor, target;
+    struct gw_task actor, target;
 };
 
 /* In a note's record, `model` says how the event is known. */

@@ -230,10 +230,10 @@ static inline void gw_kernel_note_quirk(struct gw_kernel *k)
     k->context->counters.of[GW_COUNTER_KERNEL_QUIRKS]++;
 }
 
-GW_INLINE struct gw_who gw_who_is(const struct gw_kernel *k, uint32_t index)
+GW_INLINE struct gw_task gw_task_of(const struct gw_kernel *k, uint32_t index)
 {
     const struct gw_thread *thread = gw_thread_at(k, index == GW_NONE ? GW_IDLE_THREAD : index);
-    return (struct gw_who){ thread->tid, thread->program };
+    return (struct gw_task){ thread->tid, thread->program };
 }
 
 /* Notes an event, before the models take it. */
@@ -241,8 +241,8 @@ GW_INLINE void gw_history_note(struct gw_kernel *k, struct gw_cpu *cpu, const st
 {
     struct gw_note *note = &k->notes[k->note_count++ % GW_NOTES];
     note->record = *record;
-    note->actor = gw_who_is(k, cpu->current);
-    note->target = gw_who_is(k, record->other);
+    note->actor = gw_task_of(k, cpu->current);
+    note->target = gw_task_of(k, record->other);
     note->record.model = cpu->is_clear ? GW_NOTE_CLEAN : GW_NOTE_NEAR_GAP;
 }
 

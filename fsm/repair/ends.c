@@ -74,13 +74,13 @@ static float survival(const struct gw_board *board, const struct edge_run *edge,
     const double switches =
         survey->hole.events_lost ? (double)survey->hole.events_lost * survey->switch_share : SWITCHES_IF_UNCOUNTED;
     const double scale_ns = SCALE_PER_AGE * edge->age_ns + SCALE_PER_MEAN * board->span_ns / (switches + 1);
-    const uint32_t program = gw_who_is(board->k, survey->candidates.at[edge->candidate].thread).program;
+    const uint32_t program = gw_task_of(board->k, survey->candidates.at[edge->candidate].thread).program;
     double all = 1, lasting = pow(scale_ns / (scale_ns + more_ns), SURVIVAL_POWER);
     for (const struct gw_cpu_run *run = board->long_runs; run < board->long_runs + board->long_run_count; run++) {
         const double len_ns = (double)(run->end_ns - run->begin_ns);
         if (len_ns <= edge->age_ns || !run->thread != !edge->candidate)
             continue;
-        const bool is_kin = gw_who_is(board->k, survey->candidates.at[run->thread].thread).program == program;
+        const bool is_kin = gw_task_of(board->k, survey->candidates.at[run->thread].thread).program == program;
         const double weight = run->thread == edge->candidate ? 1 : is_kin ? KIN_WEIGHT : OTHER_WEIGHT;
         all += weight;
         lasting += weight * (len_ns > edge->age_ns + more_ns ? 1

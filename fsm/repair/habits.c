@@ -87,7 +87,7 @@ static struct orders cpu_orders(const struct gw_situation *at)
     return orders;
 }
 
-static struct orders own_orders(struct gw_who actor, uint64_t own)
+static struct orders own_orders(struct gw_task actor, uint64_t own)
 {
     struct orders orders = { .len = 0 };
     extend(&orders, (own & 0xff) << 4 | 2);
@@ -258,7 +258,7 @@ void gw_habits_predict(const struct gw_habits *habits, const struct gw_situation
         blend(habits, own_orders(at->actor, at->own), own, symbols);
 }
 
-float gw_habits_own_chance(const struct gw_habits *habits, struct gw_who actor, uint64_t own, gw_symbol symbol)
+float gw_habits_own_chance(const struct gw_habits *habits, struct gw_task actor, uint64_t own, gw_symbol symbol)
 {
     return chance_in(habits, own_orders(actor, own), symbol);
 }

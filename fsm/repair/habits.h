@@ -21,7 +21,7 @@ struct gw_cpu_context {
 
 struct gw_situation {
     struct gw_cpu_context cpu;
-    struct gw_who actor;
+    struct gw_task actor;
     uint64_t own; /* The actor's own last events, without the interrupts between them. */
 };
 
@@ -49,7 +49,7 @@ uint64_t gw_own_advance(uint64_t own, gw_symbol symbol);
 void gw_habits_predict(const struct gw_habits *habits, const struct gw_situation *at, struct gw_choices *symbols);
 float gw_habits_chance(const struct gw_habits *habits, const struct gw_kernel *k, const struct gw_situation *at,
                        gw_symbol symbol);
-float gw_habits_own_chance(const struct gw_habits *habits, struct gw_who actor, uint64_t own, gw_symbol symbol);
+float gw_habits_own_chance(const struct gw_habits *habits, struct gw_task actor, uint64_t own, gw_symbol symbol);
 
 /* Whom an event is for: by thread id, and by program. */
 void gw_habits_predict_target(const struct gw_habits *habits, const struct gw_situation *at, gw_symbol symbol,

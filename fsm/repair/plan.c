@@ -60,7 +60,7 @@ struct gw_planned *gw_plan_add(struct gw_plan *plan, const struct gw_kernel *k, 
     record.subject = GW_NONE;
     *step = (struct gw_planned){
         .record = record,
-        .tid = gw_who_is(k, record.other).tid,
+        .tid = gw_task_of(k, record.other).tid,
         .guess = { record.time_ns, survey->hole.begin_ns, survey->end_ns, survey->hole.gap, survey->cpu->id },
     };
     return step;

@@ -258,7 +258,7 @@ static float target_weight(const struct searcher *s, const struct guess *guess, 
                            const struct gw_supposed *supposed, const struct gw_choices *tids,
                            const struct gw_choices *programs)
 {
-    const struct gw_who who = s->search->shortlist.actors[target].who;
+    const struct gw_task who = s->search->shortlist.actors[target].who;
     const uint8_t kind = class_of(s, symbol)->kind;
     const float habit = gw_choices_chance(tids, who.tid) + BY_PROGRAM * gw_choices_chance(programs, who.program) +
                         BY_CHANCE + BY_NOVELTY * tids->rest;

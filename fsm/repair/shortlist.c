@@ -220,7 +220,7 @@ static bool make_actor(const struct gw_kernel *k, const struct gw_habits *habits
     const struct gw_candidate *candidate = &survey->candidates.at[index];
     const struct gw_thread *thread = gw_thread_at(k, candidate->thread);
     const struct gw_instance *syscall = &thread->syscall;
-    *actor = (struct gw_actor){ index, gw_who_is(k, candidate->thread), .needed_call = GW_ANY_CALL };
+    *actor = (struct gw_actor){ index, gw_task_of(k, candidate->thread), .needed_call = GW_ANY_CALL };
     *supposed = (struct gw_supposed){ .own = gw_habits_own(habits, thread->tid),
                                       .call = syscall->state == GW_OUTSIDE  ? GW_NO_CALL
                                               : syscall->state == GW_INSIDE ? call_of(syscall->detail)

@@ -40,7 +40,7 @@ struct gw_shortfall {
 
 struct gw_actor {
     uint32_t candidate;
-    struct gw_who who;
+    struct gw_task who;
     struct gw_demand demands[GW_DEMANDS_MAX];
     uint8_t demand_count, inside_count; /* Of those, how many fall within the gap. */
     struct gw_shortfall shortfalls[GW_DEMANDS_MAX + 1][GW_PHASE_COUNT];

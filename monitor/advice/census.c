@@ -23,7 +23,7 @@ struct actor {
     int64_t switch_ns; /* The last, or 0. */
 };
 
-static void count(struct gw_names *names, const char *name, uint64_t events, uint64_t bytes)
+static void count(struct gw_census_rows *names, const char *name, uint64_t events, uint64_t bytes)
 {
     const uint64_t hash = gw_hash_bytes(name, strlen(name));
     uint32_t row = gw_map_get(&names->row_of_hash, hash);
@@ -173,7 +173,7 @@ void gw_census_take(struct gw_census *census, struct gw_sampler *sampler, const 
     gw_cursor_fini(&cursor);
 }
 
-static void add_names(struct gw_names *sum, const struct gw_names *more)
+static void add_names(struct gw_census_rows *sum, const struct gw_census_rows *more)
 {
     for (size_t i = 0; i < more->rows.len; i++)
         count(sum, more->rows.at[i].name, more->rows.at[i].events, more->rows.at[i].bytes);
@@ -189,7 +189,8 @@ void gw_census_add(struct gw_census *sum, const struct gw_census *more)
     sum->idle_ns = gw_add_ns(sum->idle_ns, more->idle_ns);
 }
 
-size_t gw_census_top(const struct gw_census *census, const struct gw_names *names, struct gw_busy top[GW_ADVICE_TOP])
+size_t gw_census_top(const struct gw_census *census, const struct gw_census_rows *names,
+                     struct gw_busy top[GW_ADVICE_TOP])
 {
     size_t found = 0;
     for (size_t i = 0; census->bytes && i < names->rows.len; i++) {

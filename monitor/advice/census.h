@@ -6,14 +6,14 @@
 
 #define GW_CENSUS_NAMES_MAX 128 /* Further names count only towards the total. */
 
-struct gw_names {
+struct gw_census_rows {
     GW_VECTOR(struct gw_busy) rows;
     struct gw_map row_of_hash;
 };
 
 /* A zeroed one is empty. */
 struct gw_census {
-    struct gw_names events, programs;
+    struct gw_census_rows events, programs;
     uint64_t event_count, bytes;
     int64_t scheduled_ns, idle_ns; /* The time between switches, and the idle task's part of it. */
 };
@@ -31,7 +31,8 @@ void gw_census_take(struct gw_census *census, struct gw_sampler *sampler, const 
 void gw_census_add(struct gw_census *sum, const struct gw_census *more);
 
 /* The largest by bytes, in order. Returns how many there are. */
-size_t gw_census_top(const struct gw_census *census, const struct gw_names *names, struct gw_busy top[GW_ADVICE_TOP]);
+size_t gw_census_top(const struct gw_census *census, const struct gw_census_rows *names,
+                     struct gw_busy top[GW_ADVICE_TOP]);
 
 void gw_census_fini(struct gw_census *census); /* Leaves it empty. */
 void gw_sampler_fini(struct gw_sampler *sampler);

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 
 #define STOP_MS 3000 /* Leaves each output a last turn within five seconds. */
-#define LAST_TURN_MS 300
 
 const struct gw_part *const gw_parts[] = {
 #define GW_PART(name) &gw_##name##_part,
@@ -50,7 +49,7 @@ void gw_app_stop(struct gw_app *app)
 
 uint64_t gw_app_deadline_ms(const struct gw_app *app)
 {
-    return app->interrupted_ms ? GW_MAX(app->interrupted_ms + STOP_MS, gw_monotonic_ms() + LAST_TURN_MS) : GW_NEVER;
+    return app->interrupted_ms ? gw_last_turn_ms(app->interrupted_ms + STOP_MS) : GW_NEVER;
 }
 
 bool gw_app_finish(struct gw_app *app)

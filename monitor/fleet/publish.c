@@ -10,7 +10,6 @@
 
 #define DRAIN_MS 10000 /* How long an exit waits for the bus, unless a signal allows less. */
 #define DRAIN_FAILURES_MAX 3
-#define LAST_TURN_MS 300 /* For the bus, even if the store has used up the time. */
 
 struct gw_fleet_service {
     struct gw_courier courier;
@@ -175,7 +174,7 @@ static void stop_thread(struct gw_fleet_service *fleet, uint64_t deadline_ms)
     if (tick_bypass(fleet))
         gw_courier_wake(courier);
     gw_store_sync(courier->opts.store, deadline_ms);
-    if (!gw_courier_join(courier, GW_MAX(deadline_ms, gw_monotonic_ms() + LAST_TURN_MS)) || !fleet->has_left) {
+    if (!gw_courier_join(courier, gw_last_turn_ms(deadline_ms)) || !fleet->has_left) {
         pthread_mutex_lock(&courier->lock);
         gw_say("the bus at %s: %s; what it has not taken stays in the store, and the next run will publish it",
                courier->bus.name, courier->fault.text[0] ? courier->fault.text : "it is too slow");

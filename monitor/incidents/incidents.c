@@ -3,7 +3,7 @@
 #include "core/queue.h"
 #include "core/thread.h"
 #include "monitor/format/format.h"
-#include "monitor/incidents/shelf.h"
+#include "monitor/incidents/folder.h"
 
 #include <stdlib.h>
 
@@ -99,7 +99,7 @@ static void *write_all(void *ctx)
     struct gw_incidents *incidents = ctx;
     while (gw_queue_await_item(&incidents->waiting, GW_NEVER)) {
         struct incident *incident = gw_queue_peek(&incidents->waiting, 0);
-        gw_shelf_add(incidents->settings, &incident->files, &incident->err);
+        gw_incident_folder_add(incidents->settings, &incident->files, &incident->err);
         gw_queue_push(&incidents->written, incident, 1);
         gw_queue_pop(&incidents->waiting);
     }
@@ -393,7 +393,7 @@ static void on_packet_in(void *ctx, struct gw_follower *follower, const struct g
 struct gw_incidents *gw_incidents_new(const struct gw_incident_settings *settings, struct gw_analysis *analysis,
                                       bool can_wait, struct gw_error *err)
 {
-    if (gw_shelf_open(settings, err) < 0)
+    if (gw_incident_folder_open(settings, err) < 0)
         return NULL;
     struct gw_incidents *incidents = GW_NEW(struct gw_incidents);
     *incidents = (struct gw_incidents){ settings, analysis, .can_wait = can_wait };

@@ -1,1 +1,1 @@
-monitor_sources += files('incidents.c', 'settings.c', 'shelf.c')
+monitor_sources += files('folder.c', 'incidents.c', 'settings.c')

@@ -43,7 +43,7 @@ void gw_emit_batch(const struct gw_subscribers *all, const struct gw_origin *ori
             subscriber->on_batch(subscriber->ctx, origin, batch);
         for (size_t k = 0; !subscriber->on_batch && k < batch->len; k++) {
             struct gw_interval interval;
-            batch->spell_out(batch->ctx, &batch->at[k], &interval);
+            batch->expand(batch->ctx, &batch->at[k], &interval);
             subscriber->on_record(subscriber->ctx, GW_OUT_INTERVAL, origin, &interval);
         }
     }

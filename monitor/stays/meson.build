@@ -1,1 +1,1 @@
-monitor_sources += files('limit.c', 'losses.c', 'measure.c', 'meter.c', 'spread.c')
+monitor_sources += files('lanes.c', 'limit.c', 'losses.c', 'measure.c', 'meter.c', 'spread.c')

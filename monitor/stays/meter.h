@@ -53,6 +53,12 @@ struct gw_stay_lane {
     struct gw_lane_state state;
 };
 
+/* It is in no stretch. */
+static inline bool gw_lane_is_at_rest(const struct gw_stay_lane *lane)
+{
+    return lane->state.since_ns == lane->state.until_ns;
+}
+
 /* Borrowed for the call only. It lies within begin_ns and end_ns, and an exact one fills them. */
 struct gw_stay {
     enum gw_stay_kind kind;
@@ -111,6 +117,7 @@ void gw_meter_finish(struct gw_meter *meter, int64_t end_ns, int64_t settled_ns)
 void gw_meter_fini(struct gw_meter *meter);
 
 uint32_t gw_meter_name(struct gw_meter *meter, const struct gw_stay_name *name); /* Finds or adds it. */
+uint32_t gw_meter_name_of(struct gw_meter *meter, const struct gw_interval *interval);
 
 /* Whether a state that was read from a store can be used. */
 bool gw_meter_accepts(const struct gw_meter *meter, const struct gw_lane_state *state);

@@ -26,6 +26,7 @@ class Layers(unittest.TestCase):
             ({"core/b.c": '#include "fsm/a.h"\n'}, 'row 1 cannot include "fsm/a.h"'),
             ({"fsm/b.c": '#include "transport/a.h"\n'}, 'row 2 cannot include "transport/a.h"'),
             ({"core/b.c": '#include "core/../fsm/a.h"\n'}, "must be a path from the top"),
+            ({"core/a.h": "struct gw_run {", "fsm/a.h": "struct gw_run {"}, "also defined in core/a.h"),
             ({"monitor/new/b.c": ""}, "is not in the table"),
             ({"fsm/a.h": '#include "fsm/kernel/b.h"\n', "fsm/kernel/b.h": '#include "fsm/a.h"\n'}, "in a circle"),
         ):

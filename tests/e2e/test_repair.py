@@ -5,6 +5,7 @@ import os
 import re
 import resource
 import shutil
+import struct
 import subprocess
 import unittest
 
@@ -58,6 +59,17 @@ def inferred_in(folder):
     return sorted((it["time_ns"], it["name"], it["cpu"], it["confidence"]) for it in records)
 
 
+def add_empty_channel(trace):
+    text = subprocess.check_output(["babeltrace2", "-o", "ctf-metadata", trace], text=True)
+    stream = re.search(r"^stream {.*?^};", text, re.MULTILINE | re.DOTALL)[0]
+    (trace / "metadata").write_text("/* CTF 1.8 */\n" + text + stream.replace("id = 0;", "id = 1;"))
+    for path in trace.glob("channel0_*"):
+        header = bytearray(path.read_bytes()[:84])
+        struct.pack_into("<I", header, 20, 1)
+        struct.pack_into("<4Q", header, 48, 8 * len(header), 8 * len(header), 0, 0)
+        path.with_name(path.name.replace("channel0", "other")).write_bytes(header)
+
+
 class Repair(unittest.TestCase):
     def repair(self, folder, *arguments):
         copy = scratch() / "copy"
@@ -95,6 +107,12 @@ class Repair(unittest.TestCase):
     def test_ctf_2_gives_the_same_copy_as_ctf_1_8(self):
         (older, _), (newer, _) = self.repair(RECORDING), self.repair(as_ctf2(RECORDING))
         self.assertEqual(Read(newer).lines, Read(older).lines)
+
+    @needs_shared
+    def test_each_event_goes_to_its_own_cpu_and_channel(self):
+        trace = shutil.copytree(unpack("twins", "forks") / "lossy", scratch() / "trace")
+        add_empty_channel(trace)
+        self.assert_repaired(trace)
 
     @needs_shared
     def test_twins_are_repaired(self):

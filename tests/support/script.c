@@ -83,7 +83,7 @@ static void on_batch(void *ctx, const struct gw_interval_batch *batch)
 {
     for (size_t i = 0; i < batch->len; i++) {
         struct gw_interval interval;
-        batch->spell_out(batch->ctx, &batch->at[i], &interval);
+        batch->expand(batch->ctx, &batch->at[i], &interval);
         on_interval(ctx, &interval);
     }
 }
@@ -219,9 +219,10 @@ void script_play(const struct script_opts *opts, struct script_result *result)
                                         .tracer_major = 2,
                                         .tracer_minor = 13,
                                         .has_cpu = true };
-    struct gw_tracker *tracker = gw_tracker_new(&(struct gw_tracker_opts){
-        &info, &opts->machine, opts->machine != NULL, opts->strategy, opts->is_partial,
-        .listener = { &player, on_interval, on_incoherence, on_inferred, on_thread, on_withdrawn, on_restored, .on_batch = on_batch } });
+    struct gw_tracker *tracker = gw_tracker_new(
+        &(struct gw_tracker_opts){ &info, &opts->machine, opts->machine != NULL, opts->strategy, opts->is_partial,
+                                   .listener = { &player, on_interval, on_incoherence, on_inferred, on_thread,
+                                                 on_withdrawn, on_restored, .on_batch = on_batch } });
     gw_tracker_know_settings(tracker, !opts->doubts_settings);
     player.sink = gw_tracker_sink(tracker);
 

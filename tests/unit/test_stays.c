@@ -185,7 +185,7 @@ static void ask_all(const struct host *host, const char *store, bool is_exact, s
     gw_store_close(reader);
 }
 
-static void check_host(struct tracer_opts opts)
+static void check_host(struct tracer_opts opts, uint64_t digest_bytes, const char *count_digests)
 {
     static unsigned number;
     char folder[32], store[32];
@@ -193,8 +193,9 @@ static void check_host(struct tracer_opts opts)
     snprintf(store, sizeof store, "store%u", number);
     struct host host;
     struct gw_text with = { 0 }, without = { 0 };
+    run_digest_bytes = digest_bytes;
     record(&host, folder, store, opts);
-    assert_true(ask_sql(store, "SELECT count(*) FROM digests WHERE measure = 'wakeup'") >= 2);
+    assert_true(ask_sql(store, count_digests) >= 2);
     ask_all(&host, store, !opts.full_one_in, &with);
     ask_sql(store, "DELETE FROM digests");
     ask_all(&host, store, !opts.full_one_in, &without);
@@ -205,10 +206,21 @@ static void check_host(struct tracer_opts opts)
     free(without.at);
 }
 
+static void check_with_digests(struct tracer_opts opts)
+{
+    check_host(opts, 60000, "SELECT count(*) FROM digests WHERE measure = 'wakeup'");
+}
+
+static void digests_stop_where_they_outgrow_the_timeline(void **state)
+{
+    (void)state;
+    check_host((struct tracer_opts){ .seed = 1 }, 1, "SELECT count(*) FROM digests WHERE measure IS NULL");
+}
+
 static void with_no_loss_the_figures_are_exact(void **state)
 {
     (void)state;
-    check_host((struct tracer_opts){ .seed = 1 });
+    check_with_digests((struct tracer_opts){ .seed = 1 });
 }
 
 static void every_bound_holds_with_digests_and_without(void **state)
@@ -216,9 +228,9 @@ static void every_bound_holds_with_digests_and_without(void **state)
     (void)state;
     const char *seeds = getenv("GAPWATCH_SEEDS");
     for (uint32_t seed = 0; seed < (seeds ? strtoul(seeds, NULL, 10) : 6); seed++)
-        check_host((struct tracer_opts){ seed + 2, .full_one_in = seed % 2 ? 3 : 40, .run_max = seed % 3 ? 4 : 200,
-                                         .overwrites = seed % 5 == 4, .has_timer = seed % 4 == 3,
-                                         .has_tid_context = seed % 7 == 5 });
+        check_with_digests((struct tracer_opts){ seed + 2, .full_one_in = seed % 2 ? 3 : 40,
+                                                 .run_max = seed % 3 ? 4 : 200, .overwrites = seed % 5 == 4,
+                                                 .has_timer = seed % 4 == 3, .has_tid_context = seed % 7 == 5 });
 }
 
 static void buckets_are_narrow_and_leave_nothing_out(void **state)
@@ -262,7 +274,6 @@ static int set_up(void **state)
 {
     (void)state;
     enter_scratch();
-    run_digest_bytes = 60000;
     return 0;
 }
 
@@ -271,6 +282,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(with_no_loss_the_figures_are_exact),
         cmocka_unit_test(every_bound_holds_with_digests_and_without),
+        cmocka_unit_test(digests_stop_where_they_outgrow_the_timeline),
         cmocka_unit_test(buckets_are_narrow_and_leave_nothing_out),
         cmocka_unit_test(a_percentile_is_broken_by_its_share_of_recent_stays),
     };

@@ -26,8 +26,8 @@ struct cut {
     int64_t cut_ns;
 };
 
-#define EACH_PACKET(item, stream)                                                                                 \
-    for (struct gw_held *item = (stream)->held.at; item && item < (stream)->held.at + (stream)->held.len; item++) \
+#define EACH_PACKET(item, stream)                                                                                      \
+    for (struct gw_held_item *item = (stream)->held.at; item && item < (stream)->held.at + (stream)->held.len; item++) \
         if (item->packet)
 
 struct gw_stream *gw_counterpart(const struct gw_trace *trace, const struct gw_stream *of_other)
@@ -223,7 +223,7 @@ struct kept {
 
 /* Of the loss that the packet counts, the heir gives what lies after the cut. */
 static uint64_t count_before_cut(const struct cut *cut, const struct gw_stream *stream, const struct kept *kept,
-                                 const struct gw_held *item, int64_t heir_from_ns)
+                                 const struct gw_held_item *item, int64_t heir_from_ns)
 {
     /* A counter can be falsely zero, or stale, and a later packet then has the count. */
     const unsigned bits = item->packet->info.channel->discarded_bits;
@@ -267,7 +267,7 @@ static void cut_old_stream(struct cut *cut, struct gw_stream *stream, int64_t he
         const struct gw_packet *packet = stream->held.at[count].packet;
         kept = packet ? (struct kept){ packet, count_after(kept.discarded, packet), packet->info.end_ns } : kept;
     }
-    const struct gw_held *next = stream->held.at + count;
+    const struct gw_held_item *next = stream->held.at + count;
     while (next->kind != GW_HELD_END && !next->packet)
         next++;
     struct gw_packet *last = next->packet ? gw_packet_ref(next->packet) : count_last_loss(cut, stream, &kept);
@@ -280,8 +280,8 @@ static void cut_old_stream(struct cut *cut, struct gw_stream *stream, int64_t he
     while (stream->held.len > count)
         gw_packet_unref(stream->held.at[--stream->held.len].packet);
     if (last)
-        *GW_PUSH(stream->held) = (struct gw_held){ GW_HELD_PACKET, cut->cut_ns, last };
-    *GW_PUSH(stream->held) = (struct gw_held){ GW_HELD_END, cut->cut_ns };
+        *GW_PUSH(stream->held) = (struct gw_held_item){ GW_HELD_PACKET, cut->cut_ns, last };
+    *GW_PUSH(stream->held) = (struct gw_held_item){ GW_HELD_END, cut->cut_ns };
 }
 
 struct choice {

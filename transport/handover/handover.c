@@ -46,7 +46,7 @@ static bool has_ended(const struct gw_trace *trace)
     return (trace->streams.len || trace->is_stopping) && count_ends(trace) == trace->streams.len;
 }
 
-static size_t bytes_of(const struct gw_held *item)
+static size_t bytes_of(const struct gw_held_item *item)
 {
     return sizeof *item + (item->packet && !item->packet->path ? item->packet->len : 0);
 }
@@ -58,7 +58,7 @@ static void take_off(struct gw_stream *stream, size_t count)
         memmove(stream->held.at, stream->held.at + count, stream->held.len * sizeof *stream->held.at);
 }
 
-static void pass_on(struct gw_stream *stream, const struct gw_held *item)
+static void pass_on(struct gw_stream *stream, const struct gw_held_item *item)
 {
     stream->trace->handover->is_passing = true;
     if (item->kind == GW_HELD_PACKET)
@@ -115,7 +115,7 @@ static void drop_before(struct gw_stream *stream, int64_t time_ns)
     take_off(stream, count);
 }
 
-static bool hold(struct gw_stream *stream, struct gw_held item)
+static bool hold(struct gw_stream *stream, struct gw_held_item item)
 {
     struct gw_trace *trace = stream->trace;
     struct gw_handover *handover = trace->handover;
@@ -288,7 +288,7 @@ static void cut(struct gw_trace *trace, struct gw_trace *heir)
         struct gw_stream *stream = trace->streams.at[i];
         stream->has_heir = is_seamless && gw_counterpart(heir, stream);
         if (!is_end_held(stream))
-            *GW_PUSH(stream->held) = (struct gw_held){ GW_HELD_END, stream->status.told_ns };
+            *GW_PUSH(stream->held) = (struct gw_held_item){ GW_HELD_END, stream->status.told_ns };
     }
     if (is_seamless)
         gw_cut(trace, heir);

@@ -334,7 +334,7 @@ GW_APART void learn_plain(struct gw_encoder *encoder, const struct gw_interval_b
                           const struct gw_plain_interval *plain, struct plain_form *form, struct plain_lane *lane)
 {
     struct gw_interval interval;
-    batch->spell_out(batch->ctx, plain, &interval);
+    batch->expand(batch->ctx, plain, &interval);
     *form = (struct plain_form){ plain->form + 1, form_of(encoder, &interval), interval.has_result };
     const struct gw_draft *draft = draft_for(encoder, GW_RUN_INTERVALS, &interval.subject, interval.begin_ns);
     *lane = (struct plain_lane){ plain->lane + 1, (size_t)(draft - encoder->runs.at) };

@@ -11,14 +11,12 @@
 #include "monitor/store/write/transaction.h"
 
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 #include <uv.h>
 
 #define ATTEMPTS 3 /* In a row, before it counts as failing. */
 #define RETRY_MS 1000
 #define FAILING_NAP_MS 20 /* Jobs are waiting then, so the queue cannot be slept on. */
-#define LAST_MS 300       /* What the last commit gets, however late it is. */
 #define EXPIRY_MS_MAX 60000
 #define EXPIRIES_PER_AGE 8
 #define FORGET_MS 2000    /* Batches that have arrived wait this long for a commit to go with. */
@@ -322,16 +320,7 @@ static bool end_thread(struct gw_store_writer *writer, uint64_t deadline_ms)
     writer->on_delivered = NULL;
     pthread_mutex_unlock(&writer->lock);
     gw_queue_close(&writer->waiting);
-    if (deadline_ms == GW_NEVER)
-        return pthread_join(writer->thread, NULL) == 0;
-    const uint64_t now_ms = gw_monotonic_ms();
-    const int64_t until_ns =
-        gw_wall_clock_ns() + (int64_t)(GW_MAX(deadline_ms, now_ms + LAST_MS) - now_ms) * GW_NS_PER_MS;
-    if (pthread_timedjoin_np(writer->thread, NULL,
-                             &(struct timespec){ until_ns / GW_NS_PER_S, until_ns % GW_NS_PER_S }) == 0)
-        return true;
-    pthread_detach(writer->thread);
-    return false;
+    return gw_thread_join_by(writer->thread, gw_last_turn_ms(deadline_ms));
 }
 
 int gw_store_writer_free(struct gw_store_writer *writer, uint64_t deadline_ms, struct gw_error *err)

@@ -1,4 +1,4 @@
-#include "monitor/incidents/shelf.h"
+#include "monitor/incidents/folder.h"
 
 #include "core/file.h"
 #include "transport/folder/append.h"
@@ -26,7 +26,7 @@ char *gw_incident_name(int64_t time_ns, const char *rule, uint64_t alert)
     return gw_format("%s.%03dZ-%s-%016" PRIx64, when, (int)(time_ns % GW_NS_PER_S / GW_NS_PER_MS), rule, alert);
 }
 
-int gw_shelf_open(const struct gw_incident_settings *settings, struct gw_error *err)
+int gw_incident_folder_open(const struct gw_incident_settings *settings, struct gw_error *err)
 {
     struct stat status;
     if (gw_folder_make(settings->folder, err) < 0)
@@ -86,8 +86,8 @@ static int write_files(const char *folder, const struct gw_incident_files *files
     return rc;
 }
 
-int gw_shelf_add(const struct gw_incident_settings *settings, const struct gw_incident_files *files,
-                 struct gw_error *err)
+int gw_incident_folder_add(const struct gw_incident_settings *settings, const struct gw_incident_files *files,
+                           struct gw_error *err)
 {
     char *unfinished = gw_format("%s/" UNFINISHED, settings->folder),
          *path = gw_format("%s/%s", settings->folder, files->name);

@@ -21,8 +21,8 @@ struct gw_incident_files {
 /* Names sort by time. The caller frees it. */
 char *gw_incident_name(int64_t time_ns, const char *rule, uint64_t alert);
 
-int gw_shelf_open(const struct gw_incident_settings *settings, struct gw_error *err);
+int gw_incident_folder_open(const struct gw_incident_settings *settings, struct gw_error *err);
 
 /* Removes the oldest incidents to make room, and nothing else. An incident appears whole or not at all. */
-int gw_shelf_add(const struct gw_incident_settings *settings, const struct gw_incident_files *files,
-                 struct gw_error *err);
+int gw_incident_folder_add(const struct gw_incident_settings *settings, const struct gw_incident_files *files,
+                           struct gw_error *err);
