@@ -35,7 +35,7 @@ def measure(command: Command) -> Cost:
         )
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode not in ((0, 1) if command[0] == GAPWATCH else (0,)):
+        if process.returncode not in ((0, 1) if Path(command[0]).name == GAPWATCH.name else (0,)):
             sys.exit(f"{' '.join(map(str, command))} failed with status {process.returncode}")
         return Cost(usage.ru_utime + usage.ru_stime, int(report.read()) / 1024)
 

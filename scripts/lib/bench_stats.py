@@ -1,4 +1,4 @@
-"""How fast `stats` answers from a very large store."""
+"""How fast `stats` and `why` answer from a very large store."""
 
 import argparse
 import statistics
@@ -12,14 +12,18 @@ from sandbox import Sandbox
 
 CPUS, THREADS, EVENTS = 8, 5000, 100_000_000
 QUESTIONS = (
-    "--of wakeup",
-    "--of wakeup --slowest 10",
-    "--of wakeup --tid 77 --slowest 10",
-    "--of wakeup --from +5s --to +15s",
-    "--of wakeup --json",
-    "--of syscall --slowest 10",
-    "--of syscall --by thread --json",
-    "--of irq --slowest 10",
+    "stats --of wakeup",
+    "stats --of wakeup --slowest 10",
+    "stats --of wakeup --tid 77 --slowest 10",
+    "stats --of wakeup --from +5s --to +15s",
+    "stats --of wakeup --json",
+    "stats --of syscall --slowest 10",
+    "stats --of syscall --by thread --json",
+    "stats --of irq --slowest 10",
+    "why --worst",
+    "why --tid 77 --worst",
+    "why --tid 77 --at +12s",
+    "why --of syscall",
 )
 
 
@@ -33,9 +37,9 @@ def main() -> None:
         if not options.store:
             fill_store(GAPWATCH, store, inputs.synthetic_trace(CPUS, THREADS, EVENTS))
         for question in QUESTIONS:
-            costs = [measure([GAPWATCH, "stats", store, *question.split()]) for _ in range(options.runs)]
+            costs = [measure([GAPWATCH, *question.split(), store]) for _ in range(options.runs)]
             seconds = statistics.median(cost.seconds for cost in costs)
-            print(f"  {question:<36}{seconds:5.2f} s {max(cost.peak_mib for cost in costs):5.0f} MiB", flush=True)
+            print(f"  {question:<44}{seconds:5.2f} s {max(cost.peak_mib for cost in costs):5.0f} MiB", flush=True)
 
 
 if __name__ == "__main__":

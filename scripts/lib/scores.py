@@ -20,6 +20,7 @@ STRATEGIES = ("best", "thesis")
 TWINS = ("database", "forks", "overwrite", "periodic", "pipes", "scheduler-only")
 CUT_TWINS = ("database", "forks", "periodic", "pipes")
 FAULTS = ("miscounted", "uncovered", "unexplained", "certain_wrong_ns", "overlaps", "latency_broken")
+STAMPS_APART_NS = 100_000  # A flight recorder and the truth each stamp an event for themselves.
 # The scorer judges CPU time in an overflow, and the inferred events in a cut.
 MUST_BE_ZERO = {"overflow": (*FAULTS, "bounds_broken"), "cut": FAULTS}
 OVERFLOW_FIGURES = (
@@ -87,6 +88,7 @@ def latencies_out_of_bounds(lines: Sequence[str], truth_path: Path) -> int:
         certain, possible = bounds.get(str(row["tid"]), (0, 0))
         latency = row["wakeup_latency_ns"]
         bounds[str(row["tid"])] = max(certain, latency["certain"]), max(possible, latency["possible"])
+    slack_ns = STAMPS_APART_NS if any(line.startswith('{"type":"recovery"') for line in lines) else 0
     broken = 0
     for tid, (certain, possible) in bounds.items():
         rows = truth["threads"].get(tid, [])
@@ -95,9 +97,8 @@ def latencies_out_of_bounds(lines: Sequence[str], truth_path: Path) -> int:
         ]
         # Outside the scored span, the two recordings need not hold the same events.
         scored = [end - begin for begin, end, *_ in waits if truth["begin_ns"] < begin and end < truth["end_ns"]]
-        broken += certain > max((end - begin for begin, end, *_ in waits), default=0) or possible < max(
-            scored, default=0
-        )
+        longest = max((end - begin for begin, end, *_ in waits), default=0)
+        broken += certain > longest + slack_ns or possible < max(scored, default=0) - slack_ns
     return broken
 
 

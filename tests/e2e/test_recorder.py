@@ -17,8 +17,7 @@ class Recorders(unittest.TestCase):
         twin = unpack("twins", name)
         run = recover(twin, "--records", "all")
         figures = scores.measure(run.lines, twin)
-        # The recorder and the full trace each stamp a wait for themselves.
-        self.assertEqual(scores.faults(figures | {"latency_broken": 0}, "overflow"), {})
+        self.assertEqual(scores.faults(figures, "overflow"), {})
         self.assertGreaterEqual(figures["recovered_right"], 0.99)
         return run, figures, {record["result"] for record in run.of("recovery")}
 
