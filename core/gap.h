@@ -27,13 +27,14 @@ struct gw_gap {
     bool replayed;                        /* Found in a relay's backlog. */
 };
 
-#define GW_RECOVERY_RESULTS(X)                                                                               \
-    X(WHOLE, "whole")               /* Every lost event came back. */                                        \
-    X(PARTIAL, "partial")           /* Those came back that the recorder records, which are not all. */      \
-    X(NOT_SPANNED, "not_spanned")   /* No run of the recorder's packets spans the gap. */                    \
-    X(MISMATCHED, "mismatched")     /* Its events there do not agree with the trace's, or with the count. */ \
-    X(NOT_RECORDED, "not_recorded") /* The recorder has none of the channel's events. */                     \
-    X(LATE, "late")                 /* What it takes to tell had not come when the gap could wait no longer. */
+#define GW_RECOVERY_RESULTS(X)                                                                                  \
+    X(WHOLE, "whole")               /* Every lost event came back. */                                           \
+    X(PARTIAL, "partial")           /* Those came back that the recorder records, which are not all. */         \
+    X(NOT_SPANNED, "not_spanned")   /* No run of the recorder's packets spans the gap. */                       \
+    X(MISMATCHED, "mismatched")     /* Its events there do not agree with the trace's, or with the count. */    \
+    X(NOT_RECORDED, "not_recorded") /* The recorder has none of the channel's events. */                        \
+    X(LATE, "late")                 /* What it takes to tell had not come when the gap could wait no longer. */ \
+    X(STOPPED, "stopped")           /* Or when gapwatch was stopped. */
 
 enum gw_recovery_result {
 #define X(id, name) GW_RECOVERY_##id,

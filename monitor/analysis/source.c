@@ -56,8 +56,8 @@ static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink 
     opts.is_partial |= source->partial_domains & gw_domain_bit(info->domain);
     opts.is_partial |= info->repaired_by != NULL;
     if (info->repaired_by)
-        gw_say("%s: this copy holds events that %s inferred, so nothing in it is called certain; analyse the original "
-               "for that",
+        gw_say("%s: %s repaired this copy, which may hold guesses or hide loss, so nothing in it is called certain; "
+               "analyse the original for that",
                source->name, info->repaired_by);
     opts.info = follower->info = info;
     opts.listener = gw_follower_listen(follower);

@@ -10,6 +10,7 @@
 
 #define TICK_MS 200 /* As often as a relay is polled, at least. */
 #define TICKS_PER_TRIM 100
+#define MOMENT_MS_MAX 1500
 
 struct run {
     struct gw_app app;
@@ -19,6 +20,7 @@ struct run {
     uv_check_t after_reading;
     uv_signal_t signals[2];
     uint64_t watchdog_us, next_sign_of_life_ms; /* For systemd. The first is 0 if it wants none. */
+    uint64_t signalled_ms;                      /* Of a signal that is to stop it, or 0. */
     unsigned ticks;
     bool has_work, is_interrupted, is_stopped;
 };
@@ -29,7 +31,7 @@ static void stop(struct run *run)
         return;
     run->is_stopped = true;
     run->app.analysis.is_stopping = true;
-    run->app.interrupted_ms = run->is_interrupted ? gw_monotonic_ms() : 0;
+    run->app.interrupted_ms = run->signalled_ms ? run->signalled_ms : run->is_interrupted ? gw_monotonic_ms() : 0;
     sd_notify(0, "STOPPING=1");
     /* A second signal then ends the program at once. */
     for (size_t i = 0; i < GW_COUNT(run->signals); i++)
@@ -49,8 +51,18 @@ static void on_signal(uv_signal_t *handle, int number)
     struct run *run = handle->data;
     const bool is_first = !run->is_interrupted;
     run->is_interrupted = true;
-    if (!is_first || !run->work->on_signal || !run->work->on_signal(run->work->ctx))
+    if (!is_first)
         stop(run);
+    else if (!run->work->on_signal || !run->work->on_signal(run->work->ctx))
+        run->signalled_ms = gw_monotonic_ms();
+}
+
+static bool must_stop(struct run *run)
+{
+    bool may_wait = false;
+    for (const struct gw_part *const *part = gw_parts; run->signalled_ms && *part; part++)
+        may_wait |= (*part)->needs_a_moment && (*part)->needs_a_moment(&run->app);
+    return run->signalled_ms && !(may_wait && gw_monotonic_ms() - run->signalled_ms < MOMENT_MS_MAX);
 }
 
 static void on_tick(uv_timer_t *tick)
@@ -81,7 +93,8 @@ static void before_wait(uv_prepare_t *handle)
 {
     struct run *run = handle->data;
     gw_subscribers_flush(&run->app.subscribers);
-    if ((run->work->is_done && run->work->is_done(run->work->ctx)) || gw_output_is_gone(&run->app.output))
+    if (must_stop(run) || (run->work->is_done && run->work->is_done(run->work->ctx)) ||
+        gw_output_is_gone(&run->app.output))
         stop(run);
 }
 

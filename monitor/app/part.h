@@ -15,6 +15,7 @@ struct gw_part {
     void (*tick)(struct gw_app *app, uint64_t now_ms); /* Five times a second, if there is a loop. */
     /* After SIGHUP, with a configuration that has passed its checks. It lives until the next reload has returned. */
     void (*reload)(struct gw_app *app, const struct gw_options *fresh);
+    bool (*needs_a_moment)(struct gw_app *app); /* Before a signal stops the work. It gets a bounded time. */
     /* These two follow even a failed start, or none. stop comes after the last record: the part closes its handles,
      * at once or within a bounded time. finish comes once the loop has run out, and returns false if output was lost.
      */

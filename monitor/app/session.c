@@ -67,6 +67,11 @@ static void tick(struct gw_app *app, uint64_t now_ms)
     gw_enlarge_tick(app->control, now_ms);
 }
 
+static bool needs_a_moment(struct gw_app *app)
+{
+    return app->control && gw_recover_is_waiting(app->control->recover);
+}
+
 static void stop(struct gw_app *app)
 {
     if (!app->control || !app->control->link)
@@ -97,5 +102,10 @@ static bool finish(struct gw_app *app)
 }
 
 const struct gw_part gw_session_part = {
-    .check_settings = check_settings, .start = start, .tick = tick, .stop = stop, .finish = finish
+    .check_settings = check_settings,
+    .start = start,
+    .tick = tick,
+    .needs_a_moment = needs_a_moment,
+    .stop = stop,
+    .finish = finish,
 };

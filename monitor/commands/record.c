@@ -122,7 +122,7 @@ static void begin_ending(struct record *record)
 static void create_session(struct gw_job *job)
 {
     struct record *record = (struct record *)job;
-    gw_recording_start(&record->recording, &record->plan, record->user_events.at, &record->err);
+    gw_recording_create(&record->recording, &record->plan, record->user_events.at, &record->err);
 }
 
 static int watch_session(struct record *record, struct gw_error *err)
@@ -211,16 +211,44 @@ static void prepare(struct record *record, bool is_late)
     }
 }
 
+static void begin_recording(struct record *record)
+{
+    go_to(record, RECORDING);
+    gw_say("recording the session %s%s%s%s", record->plan.name, record->follow ? " in " : "", record->plan.folder,
+           record->app->options->args.operands.len ? "" : "; Ctrl-C ends it");
+    if (record->app->options->args.operands.len && !record->is_leaving)
+        run_command(record);
+}
+
+static void start_session(struct gw_job *job)
+{
+    struct record *record = (struct record *)job;
+    gw_recording_start(&record->recording, &record->err);
+}
+
+static void on_session_started(struct gw_job *job)
+{
+    struct record *record = (struct record *)job;
+    if (record->err.text[0])
+        fail(record, &record->err);
+    if (record->has_failed || record->is_stopped)
+        begin_ending(record);
+    else
+        begin_recording(record);
+}
+
 /* Nothing is run or ended before the viewer is attached, since a relay forgets a session that has none. */
 static void await_viewer(struct record *record, bool is_late)
 {
     const bool is_attached = record->follow || gw_watcher_attached(record->watcher);
-    if (is_attached && (is_late || record->is_leaving || !gw_recover_is_preparing(record->app->control->recover))) {
-        go_to(record, RECORDING);
-        gw_say("recording the session %s%s%s%s", record->plan.name, record->follow ? " in " : "", record->plan.folder,
-               record->app->options->args.operands.len ? "" : "; Ctrl-C ends it");
-        if (record->app->options->args.operands.len && !record->is_leaving)
-            run_command(record);
+    const bool is_ready =
+        is_attached && (is_late || record->is_leaving || !gw_recover_is_preparing(record->app->control->recover));
+    if (is_ready && record->plan.is_started_later) {
+        go_to(record, CREATING);
+        record->job = (struct gw_job){ start_session, on_session_started };
+        gw_worker_submit(record->worker, &record->job);
+    } else if (is_ready) {
+        begin_recording(record);
     } else if (is_late) {
         gw_error_add(&record->err, "the session %s has not appeared on its relay", record->plan.name);
         fail(record, &record->err);
@@ -367,6 +395,7 @@ static int start_folder(struct record *record, struct gw_error *err)
     if (!path)
         return -1;
     snprintf(record->plan.folder, sizeof record->plan.folder, "%s", path);
+    record->plan.is_started_later = app->options->control.recover; /* After its flight recorder. */
     record->plan.is_folder_temporary = !app->options->control.trace_dir;
     if (app->options->control.trace_dir)
         gw_recover_keep(app->control->recover, path);

@@ -207,6 +207,7 @@ const char *gw_words_recovery(enum gw_recovery_result result)
         [GW_RECOVERY_MISMATCHED] = "the recorder's events do not agree with the trace",
         [GW_RECOVERY_NOT_RECORDED] = "the recorder does not record those events",
         [GW_RECOVERY_LATE] = "the snapshot came too late",
+        [GW_RECOVERY_STOPPED] = "gapwatch was stopped first",
     };
     return words[result];
 }

@@ -409,6 +409,16 @@ bool gw_recover_is_preparing(const struct gw_recover *recover)
     return false;
 }
 
+bool gw_recover_is_waiting(const struct gw_recover *recover)
+{
+    for (size_t i = 0; recover && i < recover->domains.len; i++) {
+        const struct gw_domain *domain = recover->domains.at[i];
+        if (domain->source && domain->snapshots.are_coming && gw_domain_is_waiting(domain))
+            return true;
+    }
+    return false;
+}
+
 void gw_recover_stop(struct gw_recover *recover)
 {
     recover->is_stopped = true;

@@ -13,6 +13,7 @@ void gw_recover_tick(struct gw_recover *recover, uint64_t now_ms);
 /* For `record`: the snapshots are kept beside this folder, in FOLDER-recorder. */
 void gw_recover_keep(struct gw_recover *recover, const char *folder);
 bool gw_recover_is_preparing(const struct gw_recover *recover); /* A source has yet to get its first recorder. */
+bool gw_recover_is_waiting(const struct gw_recover *recover);   /* A gap can yet be recovered. Accepts NULL. */
 
 void gw_recover_stop(struct gw_recover *recover); /* The helper takes away what is left. */
 void gw_recover_free(struct gw_recover *recover); /* Only once the worker has done all of its jobs. */

@@ -66,6 +66,22 @@ class Live(RecoverTest):
         self.assertIn(("loss_unrecovered", "warning"), {(a["rule"], a["severity"]) for a in watch.of("alert")})
         self.assertEqual((summary["trusted"], watch.status), (False, 1))
 
+    def test_a_signal_leaves_time_for_the_last_snapshot(self):
+        watch = self.begin().await_notice(MADE)
+        pool = self.box.start_pool(1, bursts=1, jobs=8000, pause_ms=0)
+        watch.await_record("gap")
+        finish_pool(pool)
+        time.sleep(0.3)  # For the live timer, which brings the last count.
+        watch.process.terminate()
+        self.assertEqual({record["result"] for record in watch.finish().of("recovery")}, {"whole"})
+
+    def test_loss_that_goes_on_past_a_signal_is_put_down_to_the_stop(self):
+        watch = self.begin().await_notice(MADE)
+        self.box.start_pool(1, bursts=10_000, jobs=500, pause_ms=20)
+        watch.await_record("recovery")
+        watch.process.terminate()
+        self.assertEqual({record["result"] for record in watch.finish().of("recovery")}, {"whole", "stopped"})
+
     def test_a_rule_that_is_added_later_is_recorded_too(self):
         self.start_daemons()
         self.box.create_session("s", TINY, events="pool:job_start")
@@ -144,6 +160,14 @@ class Recording(RecoverTest):
         read = subprocess.run(["babeltrace2", healed], capture_output=True, text=True, check=True)
         self.assertEqual((read.stdout.count("\n"), read.stderr), (emitted, ""))
         self.assertEqual(self.recorders(), [])
+
+    def test_a_program_that_already_runs_loses_nothing_at_the_start(self):
+        self.box.start_session_daemon()
+        self.box.start_pool(2, bursts=10_000, jobs=400, pause_ms=20)
+        options = ("--no-kernel", "--model", self.model, "--recover=all", *TINY.split())
+        record = self.launch(*options, "--", "sleep", "1", kind=Record).finish()
+        self.assertEqual({recovery["result"] for recovery in record.of("recovery")}, {"whole"})
+        self.assertEqual({alert["rule"] for alert in record.of("alert")}, {"events_lost"})
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ void gw_helper_message_add(struct gw_helper_message *message, const void *bytes,
     X(FILLINGS, gw_serve_fillings) \
     X(FLIGHT, gw_serve_flight)     \
     X(RESIZE, gw_serve_resize)     \
+    X(CREATE, gw_serve_create)     \
     X(START, gw_serve_start)       \
     X(END, gw_serve_end)
 

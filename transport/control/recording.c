@@ -23,7 +23,7 @@
 #define FLUSH_PERIOD_MS 20
 #define DESTROY_PATIENCE_MS 5000
 
-struct start_request {
+struct create_request {
     struct gw_recording_plan plan;
     char user_events[][GW_LTTNG_NAME_BYTES];
 };
@@ -161,7 +161,7 @@ static int add_kernel(struct gw_recording_session *recording, const struct gw_re
                    is_unavailable ? " (--userspace '*' traces programs instead)" : "");
 }
 
-static int add_user_space(const struct start_request *request, struct gw_error *err)
+static int add_user_space(const struct create_request *request, struct gw_error *err)
 {
     const struct gw_recording_plan *plan = &request->plan;
     const char **events = gw_alloc(plan->user_event_count, sizeof *events);
@@ -227,30 +227,41 @@ static int end(struct gw_recording_session *recording, struct gw_error *err)
     return GW_FAIL(err, "cannot destroy the session \"%s\"", name);
 }
 
-static int start(struct gw_recording_session *recording, const struct start_request *request, struct gw_error *err)
+static int start(const char *name, struct gw_error *err)
+{
+    const int rc = lttng_start_tracing(name);
+    if (rc >= 0)
+        return 0;
+    gw_lttng_fail(err, rc);
+    return GW_FAIL(err, "cannot start the session \"%s\"", name);
+}
+
+static int set_up(struct gw_recording_session *recording, const struct create_request *request, struct gw_error *err)
 {
     const struct gw_recording_plan *plan = &request->plan;
     if (create(recording, plan, err) < 0)
         return -1;
     if ((!plan->has_kernel || add_kernel(recording, plan, err) == 0) &&
-        (!plan->user_event_count || add_user_space(request, err) == 0)) {
-        const int rc = lttng_start_tracing(plan->name);
-        if (rc >= 0)
-            return 0;
-        gw_lttng_fail(err, rc);
-        gw_error_add(err, "cannot start the session \"%s\"", plan->name);
-    }
+        (!plan->user_event_count || add_user_space(request, err) == 0) &&
+        (plan->is_started_later || start(plan->name, err) == 0))
+        return 0;
     end(recording, &(struct gw_error){ 0 });
     return -1;
 }
 
-int gw_serve_start(const void *request, size_t len, struct gw_helper_message *reply, struct gw_error *err)
+int gw_serve_create(const void *request, size_t len, struct gw_helper_message *reply, struct gw_error *err)
 {
     (void)len;
-    made.plan = ((const struct start_request *)request)->plan;
-    const int rc = start(&made.recording, request, err);
+    made.plan = ((const struct create_request *)request)->plan;
+    const int rc = set_up(&made.recording, request, err);
     gw_helper_message_add(reply, &made.recording, sizeof made.recording);
     return rc;
+}
+
+int gw_serve_start(const void *request, size_t len, struct gw_helper_message *reply, struct gw_error *err)
+{
+    (void)len, (void)reply;
+    return start(((const struct gw_recording_session *)request)->name, err);
 }
 
 int gw_serve_end(const void *request, size_t len, struct gw_helper_message *reply, struct gw_error *err)
@@ -291,17 +302,22 @@ static int call(enum gw_helper_call which, const void *request, size_t len, stru
     return rc;
 }
 
-int gw_recording_start(struct gw_recording_session *recording, const struct gw_recording_plan *plan,
-                       const char *const *user_events, struct gw_error *err)
+int gw_recording_create(struct gw_recording_session *recording, const struct gw_recording_plan *plan,
+                        const char *const *user_events, struct gw_error *err)
 {
-    const size_t len = sizeof(struct start_request) + plan->user_event_count * GW_LTTNG_NAME_BYTES;
-    struct start_request *request = gw_alloc(1, len);
+    const size_t len = sizeof(struct create_request) + plan->user_event_count * GW_LTTNG_NAME_BYTES;
+    struct create_request *request = gw_alloc(1, len);
     request->plan = *plan;
     for (size_t i = 0; i < plan->user_event_count; i++)
         snprintf(request->user_events[i], GW_LTTNG_NAME_BYTES, "%s", user_events[i]);
-    const int rc = call(GW_CALL_START, request, len, recording, err);
+    const int rc = call(GW_CALL_CREATE, request, len, recording, err);
     free(request);
     return rc;
+}
+
+int gw_recording_start(struct gw_recording_session *recording, struct gw_error *err)
+{
+    return call(GW_CALL_START, recording, sizeof *recording, recording, err);
 }
 
 int gw_recording_end(struct gw_recording_session *recording, struct gw_error *err)

@@ -11,6 +11,7 @@ struct gw_recording_plan {
     bool is_folder_temporary;         /* It is removed with the session, should gapwatch be killed. */
     uint16_t control_port, data_port; /* Of a relay on loopback, for a live session. */
     bool has_kernel, has_syscalls;
+    bool is_started_later;                              /* By gw_recording_start. */
     size_t user_event_count;                            /* With some, a kernel that cannot be traced is left out. */
     uint64_t subbuf_bytes, subbuf_count, read_timer_us; /* 0 means the default. */
     uint64_t flush_timer_us;                            /* The live timer, or else each channel's switch timer. */
@@ -29,8 +30,9 @@ struct gw_recording_session {
 };
 
 /* user_events are patterns. A session that fails half way is destroyed. */
-int gw_recording_start(struct gw_recording_session *recording, const struct gw_recording_plan *plan,
-                       const char *const *user_events, struct gw_error *err);
+int gw_recording_create(struct gw_recording_session *recording, const struct gw_recording_plan *plan,
+                        const char *const *user_events, struct gw_error *err);
+int gw_recording_start(struct gw_recording_session *recording, struct gw_error *err);
 
 /* Returns once everything has been written, or has been waited for long enough. */
 int gw_recording_end(struct gw_recording_session *recording, struct gw_error *err);

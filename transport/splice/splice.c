@@ -333,7 +333,8 @@ static void reconsider(struct gw_splice *splice, int64_t until_ns)
                 place = &(*place)->next;
             *place = loss->next;
             group->last_loss = group->last_loss == loss ? NULL : group->last_loss;
-            conclude(splice, loss, result);
+            conclude(splice, loss,
+                     result == GW_RECOVERY_LATE && splice->trace->is_stopping ? GW_RECOVERY_STOPPED : result);
         }
     }
     splice->hold_ns = GW_TIME_MAX;

@@ -33,6 +33,8 @@ const RECOVERIES = {
   not_spanned: "Nothing came back: the flight recorder does not reach there.",
   mismatched: "Nothing came back: the flight recorder's events do not agree with the trace.",
   late: "Nothing came back: the flight recorder's snapshot came too late.",
+  stopped: "Nothing came back: gapwatch was stopped first.",
+  not_recorded: "Nothing came back: the flight recorder does not record this channel.",
 };
 
 /** @type {Record<string, string>} */
