@@ -25,7 +25,8 @@ class Windows(unittest.TestCase):
     def test_a_window_has_the_gaps_of_a_full_read_and_its_counts_add_up(self):
         begin, end = self.whole.summary["begin_ns"], self.whole.summary["end_ns"] + 1
         edges = [begin + (end - begin) * part // 7 for part in range(8)]
-        runs = [analyze(self.trace, "--from", f"+{a - begin}ns", "--to", f"+{b - begin}ns") for a, b in zip(edges, edges[1:])]
+        windows = [(f"--from=+{a - begin}ns", f"--to=+{b - begin}ns") for a, b in zip(edges, edges[1:])]
+        runs = [analyze(self.trace, *window) for window in windows]
         self.assertEqual({(run.summary["excerpt"], run.summary["complete"]) for run in runs}, {(True, True)})
         self.assertEqual(sum(run.summary["events"] for run in runs), self.whole.summary["events"])
         self.assertEqual(sum(run.summary["unexplained"] for run in runs), 0)
@@ -61,7 +62,8 @@ class Cores(unittest.TestCase):
         stream = max((path for path in cut_short.rglob("channel0_*") if not path.suffix), key=os.path.getsize)
         os.truncate(stream, stream.stat().st_size - 3000)
         traces = (simulate(400_000), simulate(100_000), twin, cut_short, simulate(300_000))
-        for options in (("--verbose",), ("--json", "--records", "gap,incoherence,inferred,alert,summary"), ("--tid", "3")):
+        findings = ("--json", "--records", "gap,incoherence,inferred,alert,summary")
+        for options in (("--verbose",), findings, ("--tid", "3")):
             with self.subTest(options):
                 with on_cpu(min(os.sched_getaffinity(0))):
                     alone = gapwatch("analyze", *options, *traces)
@@ -69,6 +71,19 @@ class Cores(unittest.TestCase):
                 texts = (re.sub(r'"(resolved_)?time":"[^"]*"', "", run.text) for run in (together, alone))
                 self.assertEqual(*texts)
                 self.assertEqual((together.stderr, together.status), (alone.stderr, 2))
+
+    def test_so_is_the_store(self):
+        traces = (simulate(30_000), RECORDING)
+
+        def stored():
+            store = scratch() / "store"
+            gapwatch("analyze", "--store", store, *traces)
+            return gapwatch("query", store, "--json", "--records", "gap,incoherence,inferred,interval,thread").lines
+
+        with on_cpu(min(os.sched_getaffinity(0))):
+            alone = stored()
+        self.assertGreater(len(alone), 30_000)
+        self.assertTrue(sorted(stored()) == sorted(alone))
 
 
 if __name__ == "__main__":

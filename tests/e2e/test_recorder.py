@@ -47,7 +47,8 @@ class Recorders(unittest.TestCase):
         run = recover(unpack("twins", "short-recorder"), "--records", "all", "--store", store)
         stored = gapwatch("query", "--json", "--records", "recovery,interval", store)
         for kind in ("recovery", "interval"):
-            self.assertCountEqual(*([line for line in side.lines if f'"type":"{kind}"' in line] for side in (run, stored)))
+            sides = ([line for line in side.lines if f'"type":"{kind}"' in line] for side in (run, stored))
+            self.assertCountEqual(*sides)
 
     def test_a_folder_that_holds_both_is_one_source(self):
         both, twin = scratch(), unpack("twins", "pipes-recorder")
@@ -57,7 +58,8 @@ class Recorders(unittest.TestCase):
 
     def test_a_stranger_is_refused_by_name(self):
         twin, other = unpack("twins", "pipes-recorder"), unpack("twins", "short-recorder") / "recorder"
-        for recorder, reason in ((other, "another boot"), (twin / "lossy", "not a second session"), (scratch(), "no trace")):
+        reasons = {other: "another boot", twin / "lossy": "not a second session", scratch(): "no trace"}
+        for recorder, reason in reasons.items():
             run = recover(twin, recorder=recorder)
             self.assertEqual((run.status, run.text), (2, ""))
             self.assertRegex(run.stderr, f'{recorder}.*{reason}|{reason} in "{recorder}')
