@@ -142,6 +142,23 @@ static enum gw_trace_status finish(struct gw_trace *trace)
     return GW_TRACE_DONE;
 }
 
+/* For when no stream is in the merge. */
+static enum gw_trace_status run_out(struct gw_trace *trace, size_t budget)
+{
+    for (size_t i = 0; i < trace->streams.len; i++)
+        if (!trace->streams.at[i]->is_done)
+            return GW_TRACE_WAITING;
+    while (trace->gate_key != INT64_MAX) {
+        if (!budget)
+            return GW_TRACE_BUSY;
+        if (!trace->gate.run(trace->gate.ctx, INT64_MAX, &budget))
+            return GW_TRACE_WAITING;
+    }
+    if (trace->holder && !trace->holder->finish(trace))
+        return GW_TRACE_WAITING;
+    return trace->has_given_way ? GW_TRACE_DONE : finish(trace);
+}
+
 enum gw_trace_status gw_trace_run(struct gw_trace *trace, size_t budget)
 {
     if (trace->holder && !trace->holder->run(trace))
@@ -174,20 +191,7 @@ enum gw_trace_status gw_trace_run(struct gw_trace *trace, size_t budget)
         else
             replace_top(trace, (struct gw_merge_entry){ key_of(stream), stream });
     }
-    for (size_t i = 0; i < trace->streams.len; i++)
-        if (!trace->streams.at[i]->is_done)
-            return GW_TRACE_WAITING;
-    while (trace->gate_key != INT64_MAX) {
-        if (!budget)
-            return GW_TRACE_BUSY;
-        if (!trace->gate.run(trace->gate.ctx, INT64_MAX, &budget))
-            return GW_TRACE_WAITING;
-    }
-    if (trace->holder && !trace->holder->finish(trace))
-        return GW_TRACE_WAITING;
-    if (trace->has_given_way)
-        return GW_TRACE_DONE;
-    return finish(trace);
+    return run_out(trace, budget);
 }
 
 void *gw_trace_awaited(const struct gw_trace *trace)

@@ -180,6 +180,7 @@ uint32_t gw_kernel_bind(struct gw_kernel *k, const struct gw_event_class *cls, s
     bound.kind = known->kind;
     bound.has_actor = bound.slots >> SLOT_ACTOR & 1;
     bound.has_result = known->kind == GW_REC_SYSCALL_EXIT && bound.slots >> SLOT_EXTRA & 1;
+    bound.is_plain_call = (known == &syscall_entry || known == &syscall_exit) && !bound.has_actor;
     bound.clue = (uint8_t)gw_clue_of(name);
     if (known == &other_event && !bound.has_actor && !bound.clue && k->context->opts.strategy != GW_STRATEGY_BEST)
         return GW_NONE;
@@ -308,8 +309,8 @@ static int32_t priority_of(const struct gw_kernel *k, const struct gw_kernel_cla
 
 GW_INLINE int64_t value_of(struct gw_kernel *k, const struct gw_kernel_class *cls, const struct gw_event *event)
 {
-    if (gw_is_syscall(cls->kind))
-        return event->slots[SLOT_EXTRA].i;
+    if (!k->causes)
+        return 0;
     if (cls->kind == GW_REC_IRQ_ENTRY)
         return cls->slots >> SLOT_EXTRA & 1 ? gw_causes_name_value(k, &event->slots[SLOT_EXTRA]) : GW_NONE;
     return gw_causes_priority_value(priority_of(k, cls, event, SLOT_EXTRA), priority_of(k, cls, event, SLOT_EXTRA_2));
@@ -317,13 +318,13 @@ GW_INLINE int64_t value_of(struct gw_kernel *k, const struct gw_kernel_class *cl
 
 /* Member by member: a record that is built aside is copied with loads that stall on the stores just made. */
 GW_INLINE void push(struct gw_kernel *k, uint32_t index, const struct gw_event *event, uint8_t kind, struct operands of,
-                    bool is_odd)
+                    bool is_odd, int64_t value)
 {
     const int64_t time_ns = event->time_ns;
     const uint16_t cpu = (uint16_t)event->cpu;
     struct gw_window *window = &k->context->window;
     if (k->causes)
-        window->values[window->tail & window->mask] = value_of(k, &k->classes.at[index], event);
+        window->values[window->tail & window->mask] = value;
     struct gw_record *record = gw_window_push(window);
     gw_recorded_note(&k->recorded[kind], time_ns);
     record->time_ns = time_ns;
@@ -342,11 +343,12 @@ GW_INLINE uint64_t detail_of(const struct gw_kernel_class *cls, const struct gw_
     return event->slots[SLOT_DETAIL].u | ((uint64_t)(cls->slots >> SLOT_DETAIL & 1) - 1);
 }
 
-GW_INLINE void read_syscall(struct gw_kernel *k, uint32_t index, const struct gw_event *event, uint32_t actor)
+GW_INLINE void read_syscall(struct gw_kernel *k, uint32_t index, const struct gw_event *event, uint32_t actor,
+                            bool is_odd)
 {
     const struct gw_kernel_class *cls = &k->classes.at[index];
-    const bool is_odd = detail_of(cls, event) == X86_64_RT_SIGRETURN;
-    push(k, index, event, cls->kind, (struct operands){ actor, GW_NONE, cls->syscall }, is_odd);
+    push(k, index, event, cls->kind, (struct operands){ actor, GW_NONE, cls->syscall }, is_odd,
+         event->slots[SLOT_EXTRA].i);
 }
 
 GW_APART void read_any(struct gw_kernel *k, uint32_t index, const struct gw_event *event)
@@ -362,7 +364,7 @@ GW_APART void read_any(struct gw_kernel *k, uint32_t index, const struct gw_even
     if (cls->has_actor)
         of.subject = gw_threads_find(k, (uint32_t)event->slots[SLOT_ACTOR].u);
     if (gw_is_syscall(cls->kind)) {
-        read_syscall(k, index, event, of.subject);
+        read_syscall(k, index, event, of.subject, detail == X86_64_RT_SIGRETURN);
         return;
     }
     if (cls->kind == GW_REC_SWITCH) {
@@ -372,7 +374,7 @@ GW_APART void read_any(struct gw_kernel *k, uint32_t index, const struct gw_even
         if (GW_UNLIKELY(of.subject == GW_NONE || of.other == GW_NONE))
             return;
         gw_evidence_switch(k, k->cpus.at[event->cpu], of.subject, of.other, event->time_ns);
-        push(k, index, event, GW_REC_SWITCH, of, detail == GW_PREV_RUNNING);
+        push(k, index, event, GW_REC_SWITCH, of, detail == GW_PREV_RUNNING, value_of(k, cls, event));
         if (GW_UNLIKELY(!k->is_used[GW_MODEL_CPU]))
             choose_models(k);
         return;
@@ -385,14 +387,13 @@ GW_APART void read_any(struct gw_kernel *k, uint32_t index, const struct gw_even
     } else if (cls->kind >= GW_REC_FORK && cls->kind <= GW_REC_DUMP) {
         of = read_life_event(k, cls, event, of);
     }
-    push(k, index, event, cls->kind, of, false);
+    push(k, index, event, cls->kind, of, false, value_of(k, cls, event));
 }
 
 void gw_kernel_read(struct gw_kernel *k, uint32_t index, const struct gw_event *event)
 {
-    const struct gw_kernel_class *cls = &k->classes.at[index];
-    if (gw_is_syscall(cls->kind) && !cls->has_actor && GW_LIKELY(gw_kernel_has_cpu(k, event->cpu)))
-        read_syscall(k, index, event, GW_NONE);
+    if (k->classes.at[index].is_plain_call && GW_LIKELY(gw_kernel_has_cpu(k, event->cpu)))
+        read_syscall(k, index, event, GW_NONE, false);
     else
         read_any(k, index, event);
 }

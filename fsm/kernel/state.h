@@ -96,6 +96,7 @@ struct gw_kernel_class {
     uint32_t channel;
     uint32_t syscall; /* GW_ANY_DETAIL for an exit that does not say. */
     bool has_result;
+    bool is_plain_call; /* A system call that needs no field read but its result. */
     uint8_t clue;       /* See gw_clue. */
     const char *vector; /* The name of the interrupt that it enters, if it is GW_CLUE_VECTOR_ENTRY. */
 };

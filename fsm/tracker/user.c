@@ -246,7 +246,7 @@ uint32_t gw_user_bind(struct gw_user *user, const struct gw_event_class *cls, st
         guards += transition->guard_count;
     }
     user->declared |= fitted.transitions;
-    gw_engine_hide(&user->engine, ~user->declared & UINT64_MAX >> (64 - machine->transition_count));
+    gw_engine_hide(&user->engine, ~user->declared & UINT64_MAX >> (64 - GW_MAX(machine->transition_count, 1)));
     binding->models |= 1U << (GW_KERNEL_MODELS + user->index);
     *GW_PUSH(user->classes) = fitted;
     return (uint32_t)user->classes.len - 1;

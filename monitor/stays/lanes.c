@@ -59,7 +59,7 @@ static int64_t forgotten_until_ns(const struct gw_meter *meter)
             *GW_PUSH(ends) = meter->lanes.at[i].state.until_ns;
     const size_t busy = meter->lanes.len - ends.len;
     int64_t until_ns = GW_TIME_MAX;
-    if (busy < GW_LANES_MAX / 2) {
+    if (busy < GW_LANES_MAX / 2 && ends.len > GW_LANES_MAX / 2 - busy) {
         qsort(ends.at, ends.len, sizeof *ends.at, compare_later_first);
         until_ns = ends.at[GW_LANES_MAX / 2 - busy];
     }

@@ -9,8 +9,8 @@
 
 int64_t gw_bucket_least_ns(unsigned bucket)
 {
-    return bucket < 256 ? bucket
-                        : (int64_t)((uint64_t)(bucket % 128 + 128) << (GW_MIN(bucket, GW_BUCKET_MAX) / 128 - 1));
+    const unsigned kept = GW_MIN(bucket, GW_BUCKET_MAX);
+    return kept < 256 ? kept : (kept % 128 + 128) * (INT64_C(1) << (kept / 128 - 1));
 }
 
 int64_t gw_bucket_most_ns(unsigned bucket)

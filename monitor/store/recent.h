@@ -12,4 +12,4 @@ struct gw_recent *gw_recent_new(struct gw_subscribers *subscribers);
 void gw_recent_free(struct gw_recent *recent); /* Accepts NULL. */
 
 /* As gw_store_read. Gaps come as they were made, and without their channels. */
-void gw_recent_read(struct gw_recent *recent, const struct gw_filter *filter, gw_stored_fn *on_record, void *ctx);
+void gw_recent_read(struct gw_recent *recent, const struct gw_filter *filter, gw_stored_fn *on_stored, void *ctx);

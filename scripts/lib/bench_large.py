@@ -26,9 +26,9 @@ def bench_windows(name: str, trace: Path, runs: int) -> None:
     command: Command = [GAPWATCH, "analyze", "--json", "--records=summary", trace]
     summary = json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout)
     starts = [int(place * (summary["end_ns"] - summary["begin_ns"])) for place in PLACES]
+    choices: list[list[str]] = [[], *([f"--from=+{ns}ns", f"--to=+{ns + 10**6}ns"] for ns in starts)]
     whole, *windows = (
-        statistics.median(measure([*command, *options]).seconds for _ in range(runs))
-        for options in [[], *([f"--from=+{ns}ns", f"--to=+{ns + 10**6}ns"] for ns in starts)]
+        statistics.median(measure([*command, *options]).seconds for _ in range(runs)) for options in choices
     )
     size = sum(path.stat().st_size for path in trace.iterdir()) / 1e6
     shares = ", ".join(f"{seconds / whole:.1%}" for seconds in windows)

@@ -1,7 +1,6 @@
 #!/bin/sh
 # Records recordings/late: tests/workloads/late.c, in a PID namespace of its own, traced in the kernel and in user space.
-# It ran as root on Linux 6.1 with lttng-modules 2.13.9, in QEMU with two CPUs. The workload was built with:
-#   cc -O1 -I. -o late tests/workloads/late.c -llttng-ust -ldl -pthread
+# It ran as root on Linux 6.1 with lttng-modules 2.13.9, in QEMU with two CPUs.
 set -e
 lttng -q create late --output=/out/late
 lttng -q enable-channel -k --subbuf-size=256k --num-subbuf=4 channel0

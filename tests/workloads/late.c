@@ -7,7 +7,6 @@
  *   server   is woken by the first packet of a flood, whose rest its CPU delivers in the same soft interrupt
  *
  * The waiter marks each turn as a job of the demo's pool, so the model `worker` has slow instances. */
-#define _GNU_SOURCE
 #define LTTNG_UST_TRACEPOINT_CREATE_PROBES
 #define LTTNG_UST_TRACEPOINT_DEFINE
 #include "tests/workloads/pool_events.h"
@@ -162,7 +161,7 @@ static void *start(void *arg)
     const struct actor *actor = arg;
     cpu_set_t cpus;
     CPU_ZERO(&cpus);
-    CPU_SET(actor->cpu, &cpus);
+    CPU_SET((size_t)actor->cpu, &cpus);
     pthread_setname_np(pthread_self(), actor->name);
     must(sched_setaffinity(0, sizeof cpus, &cpus) == 0, "sched_setaffinity");
     must(sched_setscheduler(0, actor->priority ? SCHED_FIFO : SCHED_OTHER, &(struct sched_param){ actor->priority }) ==

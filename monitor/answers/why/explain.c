@@ -31,7 +31,7 @@ struct walk {
     size_t depth;
 };
 
-static void walk_thread(struct walk *walk, int64_t tid, struct gw_span span, enum gw_certainty certainty,
+static void walk_thread(struct walk *walk, int64_t tid, struct gw_span whole, enum gw_certainty inherited,
                         const struct gw_waker *acts);
 
 static struct gw_part_of_span part_of(enum gw_part_cause cause, enum gw_certainty certainty, uint32_t cpu)

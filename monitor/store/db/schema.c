@@ -15,7 +15,7 @@
 static const char *const format_1[] = {
     "PRAGMA page_size = 4096",
     "PRAGMA auto_vacuum = INCREMENTAL",
-    "PRAGMA application_id = " TEXT_OF(GW_STORE_APPLICATION_ID),
+    ("PRAGMA application_id = " TEXT_OF(GW_STORE_APPLICATION_ID)),
     "CREATE TABLE facts (name TEXT PRIMARY KEY, value) WITHOUT ROWID",
     ("CREATE TABLE traces (id INTEGER PRIMARY KEY, key INTEGER UNIQUE, session INTEGER, source TEXT, trace TEXT,"
      " state INTEGER DEFAULT 2, complete INTEGER DEFAULT 1, events INTEGER DEFAULT 0, events_lost INTEGER DEFAULT 0,"
@@ -24,7 +24,7 @@ static const char *const format_1[] = {
      " end_ns INTEGER, updated_ns INTEGER DEFAULT 0, serial INTEGER DEFAULT 0, detail_from_ns INTEGER,"
      " findings_from_ns INTEGER, gaps_from_ns INTEGER, stored_ms INTEGER, sender INTEGER, batch INTEGER)"),
     "CREATE TABLE positions (trace_id INTEGER PRIMARY KEY, identity INTEGER, data BLOB)",
-    "CREATE TABLE sources (" NOTE ")",
+    ("CREATE TABLE sources (" NOTE ")"),
     ("CREATE TABLE gaps (" RECORD "begin_ns INTEGER, end_ns INTEGER, id TEXT, rise TEXT, channel TEXT, cpu INTEGER,"
      " outer_begin_ns INTEGER, outer_end_ns INTEGER, events_lost INTEGER, packets_lost INTEGER, cause TEXT,"
      " replayed INTEGER)"),
@@ -34,8 +34,8 @@ static const char *const format_1[] = {
     ("CREATE TABLE threads (" RECORD "begin_ns INTEGER, end_ns INTEGER, tid INTEGER, comm TEXT, cpu_min_ns INTEGER,"
      " cpu_estimate_ns INTEGER, cpu_max_ns INTEGER, latency_certain_ns INTEGER, latency_possible_ns INTEGER,"
      " exited INTEGER)"),
-    "CREATE TABLE alerts (" NOTE ", id TEXT, rule TEXT, status TEXT, severity TEXT)",
-    "CREATE TABLE summaries (" NOTE ")",
+    ("CREATE TABLE alerts (" NOTE ", id TEXT, rule TEXT, status TEXT, severity TEXT)"),
+    ("CREATE TABLE summaries (" NOTE ")"),
     "CREATE INDEX gaps_by_time ON gaps (begin_ns)",
     "CREATE INDEX incoherences_by_time ON incoherences (time_ns, tid)",
     "CREATE INDEX threads_by_time ON threads (begin_ns, end_ns, tid)",
