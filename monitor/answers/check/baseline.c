@@ -11,7 +11,7 @@
 #define SLICES 8
 #define SLICE_SIGMAS 1
 #define SLICE_STAYS_MIN 10
-#define NOISE_NS 2000    /* The state of the caches alone makes this much difference to the kernel's stays. */
+#define NOISE_NS 2000    /* The state of the caches makes this much difference to the tracepoints that bound a stay. */
 #define COUNTS_APART 0.1 /* A thread that runs more or less often has cut its work up differently. */
 #define CHANGES_TOLD_MAX 20
 
@@ -116,12 +116,12 @@ static struct gw_span drift_of(struct run *run, const struct gw_stats_group *who
 
 /* By what the lost events make worst for the input, or best. */
 static bool is_slower(const struct gw_stats_group *now, const struct gw_stats_group *before, double tolerance,
-                      int64_t noise_ns, bool at_worst)
+                      bool at_worst)
 {
     const struct gw_range median = now->figures[GW_P50], was = before->figures[GW_P50];
     const struct gw_range low = now->by_chance[0], high = before->by_chance[1];
     return (double)(at_worst ? median.max : median.min) > (double)(at_worst ? was.min : was.max) * (1 + tolerance) &&
-           (at_worst ? low.max : low.min) - noise_ns > (at_worst ? high.min : high.max);
+           (at_worst ? low.max : low.min) - NOISE_NS > (at_worst ? high.min : high.max);
 }
 
 static enum gw_result compare_group(const struct comparison *comparison, struct run *input,
@@ -131,13 +131,12 @@ static enum gw_result compare_group(const struct comparison *comparison, struct 
     const struct gw_measure *measure = &input->whole.measure;
     const double tolerance = comparison->baselines->tolerance;
     const double counts = (double)now->count.estimate / (double)before->count.estimate;
-    const int64_t noise_ns = measure->is_users ? 0 : NOISE_NS;
     if (!measure->state && !measure->is_users && (counts < 1 - COUNTS_APART || counts > 1 + COUNTS_APART))
         return GW_PASS;
-    if (is_slower(now, before, tolerance, noise_ns, false))
+    if (is_slower(now, before, tolerance, false))
         return drift_of(input, now).begin_ns > drift_of(baseline, before).end_ns ? GW_FAILED : GW_PASS;
     const bool has_loss = !gw_range_is_narrow(now->figures[GW_P50]) || !gw_range_is_narrow(before->figures[GW_P50]);
-    return has_loss && is_slower(now, before, tolerance, noise_ns, true) ? GW_CANNOT_TELL : GW_PASS;
+    return has_loss && is_slower(now, before, tolerance, true) ? GW_CANNOT_TELL : GW_PASS;
 }
 
 static void tell_change(struct comparison *comparison, const struct gw_measure *measure,
@@ -155,7 +154,7 @@ static void tell_change(struct comparison *comparison, const struct gw_measure *
     const struct gw_words verdict =
         result == GW_FAILED
             ? gw_words_format("%.0f%% slower", 100 * ((double)median.estimate / (double)GW_MAX(was.estimate, 1) - 1))
-            : gw_words_format("the gaps may hide that it is slower");
+            : gw_words_format("what was not traced may hide that it is slower");
     if (comparison->told++ < CHANGES_TOLD_MAX || result > comparison->check->worst ||
         comparison->check->query->output->is_json)
         gw_check_tell(comparison->check, "baseline", label->source, result, gw_text_string(&members),
