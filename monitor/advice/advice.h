@@ -50,8 +50,9 @@ struct gw_channel_advice {
     uint64_t backlog_bytes; /* The most that one buffer would have had to hold. An estimate. */
     int64_t stall_ns;       /* The longest that nothing was taken away. */
     struct gw_buffer_settings present, advised;
-    char disable[GW_ADVICE_NAME_BYTES]; /* The event to turn off. Empty if none. */
-    bool can_disable;                   /* A rule of that very name enabled it, and no other. */
+    char disable[GW_ADVICE_NAME_BYTES];   /* The event to turn off. Empty if none. */
+    char needed_by[GW_ADVICE_NAME_BYTES]; /* A model that needs that event. Empty if none. */
+    bool can_disable;                     /* A rule of that very name enabled it, and no other. */
 };
 
 struct gw_advice {
@@ -61,6 +62,7 @@ struct gw_advice {
     size_t channel_count, event_count, program_count;
     enum gw_starvation starved;
     bool has_recorder, is_for_record;
+    bool is_cured;                       /* All of the loss was in buffers that a resize has replaced. */
     char enable[GW_ADVICE_ENABLE_BYTES]; /* Commands, one a line, that enable the events which the models lack. */
 };
 
@@ -70,8 +72,8 @@ static inline bool gw_advice_has_loss(const struct gw_advice *advice)
     return advice && advice->channel_count;
 }
 
-/* One line: the cause, what is busiest, and what to change. Adds nothing if there was no loss. Like the recipe, it has
- * names from the trace, and must be escaped for where it goes. */
+/* One line: the cause, what is busiest, and what to change. Adds nothing if there never was loss. Like the recipe, it
+ * has names from the trace, and must be escaped for where it goes. */
 void gw_advice_sentence(struct gw_text *out, const struct gw_advice *advice);
 
 /* One shell command that makes the changes, with a newline between its steps. Adds nothing if there is none. */

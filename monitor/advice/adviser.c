@@ -93,16 +93,20 @@ static void sample(struct gw_source_adviser *adviser, struct gw_trace_adviser *t
     gw_census_fini(&census);
 }
 
+static void forget(struct gw_source_adviser *adviser, enum gw_advice_span span)
+{
+    for (size_t i = 0; i < adviser->channels.len; i++) {
+        adviser->channels.at[i].overflow[span] = (struct gw_overflow){ 0 };
+        adviser->channels.at[i].told = GW_PATTERN_NONE;
+        gw_census_fini(&adviser->channels.at[i].census[span]);
+    }
+    adviser->in_loss[span] = (struct gw_consumers){ 0 };
+}
+
 static void note_time(struct gw_source_adviser *adviser, const struct gw_gap *gap)
 {
-    if (gap->begin_ns - adviser->last_loss_ns > INCIDENT_QUIET_NS) {
-        for (size_t i = 0; i < adviser->channels.len; i++) {
-            adviser->channels.at[i].overflow[GW_SPAN_INCIDENT] = (struct gw_overflow){ 0 };
-            adviser->channels.at[i].told = GW_PATTERN_NONE;
-            gw_census_fini(&adviser->channels.at[i].census[GW_SPAN_INCIDENT]);
-        }
-        adviser->in_loss[GW_SPAN_INCIDENT] = (struct gw_consumers){ 0 };
-    }
+    if (gap->begin_ns - adviser->last_loss_ns > INCIDENT_QUIET_NS)
+        forget(adviser, GW_SPAN_INCIDENT);
     adviser->last_loss_ns = GW_MAX(adviser->last_loss_ns, gap->end_ns);
     adviser->has_lost_since |= !gap->replayed;
 }
@@ -113,9 +117,25 @@ void gw_adviser_note_time(struct gw_source_adviser *adviser, const struct gw_tra
         adviser->now_ns = GW_MAX(adviser->now_ns, gw_trace_stream_status(trace, i)->heard_ns);
 }
 
-void gw_adviser_note_resize(struct gw_source_adviser *adviser)
+/* The stand-in has the new buffers already. Each of a session's traces hands over by itself, and the first counts. */
+void gw_adviser_note_handover(struct gw_source_adviser *adviser, const struct gw_trace_info *heir)
 {
-    adviser->last_loss_ns = 0;
+    const struct gw_succession session = gw_succession_of(heir);
+    if (!session.is_stand_in || gw_succession_compare(&session, &adviser->resized) <= 0)
+        return;
+    adviser->resized = session;
+    adviser->has_old_loss |= adviser->channels.len > 0;
+    adviser->has_present_gap = adviser->has_lost_since = false;
+    forget(adviser, GW_SPAN_INCIDENT);
+    forget(adviser, GW_SPAN_WHOLE);
+}
+
+static bool has_old_buffers(const struct gw_source_adviser *adviser, const struct gw_trace *trace)
+{
+    if (!adviser->resized.is_stand_in)
+        return false;
+    const struct gw_succession session = gw_succession_of(&gw_trace_decoder(trace)->metadata.schema.info);
+    return gw_succession_compare(&session, &adviser->resized) < 0;
 }
 
 void gw_adviser_consumers(struct gw_source_adviser *adviser, const struct gw_consumers *consumers)
@@ -168,6 +188,11 @@ void gw_adviser_gaps(struct gw_source_adviser *adviser, struct gw_trace_adviser 
                      const struct gw_local_session *local)
 {
     gw_adviser_note_doubts(adviser, follower);
+    if (has_old_buffers(adviser, follower->trace)) {
+        adviser->has_old_loss |= count > 0;
+        return;
+    }
+    adviser->has_present_gap |= count > 0;
     struct gw_advised_stream *stream = trace->streams.len ? &trace->streams.at[trace->current] : NULL;
     for (const struct gw_gap *gap = gaps; stream && gap < gaps + count; gap++) {
         const bool is_counted = gap->cause == GW_GAP_DISCARDED && gap->events_lost != GW_COUNT_UNKNOWN;
@@ -279,6 +304,7 @@ void gw_adviser_advise(struct gw_source_adviser *adviser, enum gw_advice_span sp
     struct gw_lossy_channel *worst[GW_ADVICE_CHANNELS + 1];
     const size_t count = rank(adviser, span, worst);
     *advice = (struct gw_advice){ .channel_count = count };
+    advice->is_cured = adviser->has_old_loss && !adviser->has_present_gap && !adviser->is_count_short && !count;
     for (size_t i = 0; i < count; i++) {
         const struct gw_local_channel *known = gw_local_channel_find(local, worst[i]->is_kernel, worst[i]->name);
         struct gw_channel_advice *channel = &advice->channels[i];

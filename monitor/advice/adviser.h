@@ -6,6 +6,7 @@
 #include "monitor/analysis/source.h"
 #include "transport/control/consumers.h"
 #include "transport/control/survey.h"
+#include "transport/succession.h"
 
 #define GW_ADVISER_CHANNELS_MAX 64
 
@@ -27,6 +28,8 @@ struct gw_source_adviser {
     bool was_just_silent, is_live, is_over;
     bool is_count_short; /* A buffer was still overflowing when its stream ended. */
     int64_t last_loss_ns, now_ns;
+    struct gw_succession resized;       /* The first session with the present buffers. Zeroed if it is the original. */
+    bool has_old_loss, has_present_gap; /* Before that session, and since. */
     /* The local consumer daemons: as they were last seen, and what they have done across each loss. */
     struct gw_consumers consumers, in_loss[GW_SPAN_COUNT];
     bool has_lost_since; /* They were last seen. */
@@ -63,7 +66,8 @@ void gw_adviser_sample(struct gw_source_adviser *adviser, struct gw_trace_advise
 void gw_adviser_note_doubts(struct gw_source_adviser *adviser, const struct gw_follower *follower);
 
 void gw_adviser_note_time(struct gw_source_adviser *adviser, const struct gw_trace *trace);
-void gw_adviser_note_resize(struct gw_source_adviser *adviser); /* Any further loss is a new incident. */
+/* A trace goes on in this one. What older buffers lost says nothing about the new ones, and is forgotten. */
+void gw_adviser_note_handover(struct gw_source_adviser *adviser, const struct gw_trace_info *heir);
 void gw_adviser_consumers(struct gw_source_adviser *adviser, const struct gw_consumers *consumers);
 
 /* A rise of one of the daemon's counters, where no packet is read. */
@@ -80,6 +84,9 @@ void gw_adviser_advise(struct gw_source_adviser *adviser, enum gw_advice_span sp
 /* Adds the commands that would enable what the trace's models lack, unless they are there already. */
 void gw_advice_add_missing(char enable[GW_ADVICE_ENABLE_BYTES], const struct gw_follower *follower,
                            const char *session);
+
+/* Says of each event that is offered for disabling which model needs it. */
+void gw_advice_add_needs(struct gw_advice *advice, const struct gw_tracker_opts *tracker);
 
 void gw_trace_adviser_fini(struct gw_trace_adviser *trace);
 void gw_source_adviser_fini(struct gw_source_adviser *adviser);

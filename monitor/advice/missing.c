@@ -1,7 +1,8 @@
-/* The `lttng enable-event` lines for the events that a trace's models lack. */
+/* Which events the models need, and the `lttng enable-event` lines for those that a trace lacks. */
 #include "monitor/advice/adviser.h"
 #include "monitor/advice/recipe.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 static const struct {
@@ -97,4 +98,25 @@ void gw_advice_add_missing(char enable[GW_ADVICE_ENABLE_BYTES], const struct gw_
     if (is_kernel && lacking(models, count, "syscall") && !declares(follower, "syscall_e", true))
         add_line(enable, follower, session, "--syscall --all", NULL);
     free(list.at);
+}
+
+/* NULL if there is none. */
+static const char *model_that_needs(const char *event, const struct gw_tracker_opts *tracker)
+{
+    for (size_t i = 0; i < tracker->machine_count; i++)
+        for (size_t k = 0; k < tracker->machines[i]->transition_count; k++)
+            if (strcmp(tracker->machines[i]->transitions[k].event, event) == 0)
+                return tracker->machines[i]->name;
+    for (size_t i = 0; i < GW_COUNT(kernel_needs); i++)
+        if (strcmp(kernel_needs[i].events, event) == 0)
+            return kernel_needs[i].model;
+    return !strchr(event, ':') && strstr(event, "syscall_e") ? "syscall" : NULL;
+}
+
+void gw_advice_add_needs(struct gw_advice *advice, const struct gw_tracker_opts *tracker)
+{
+    for (size_t i = 0; i < advice->channel_count; i++) {
+        const char *model = model_that_needs(advice->channels[i].disable, tracker);
+        snprintf(advice->channels[i].needed_by, GW_ADVICE_NAME_BYTES, "%s", model ? model : "");
+    }
 }

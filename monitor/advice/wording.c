@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#define CURED "The session was resized, and nothing has been lost since."
+
 static const char *const pattern_names[] = { "none",       "burst",       "steady",     "read_timer",
                                              "live_timer", "overload",    "stall",      "packets_removed",
                                              "unknown",    "overwritten", "unmeasured", "unknown" };
@@ -61,8 +63,8 @@ static void add_cause(struct gw_text *out, const struct gw_channel_advice *chann
         break;
     case GW_PATTERN_OVERWRITTEN:
         gw_text_printf(out,
-                       "Channel %s was overwritten between two snapshots. Take them more often, or give it more "
-                       "sub-buffers.",
+                       "Channel %s was overwritten between two snapshots. Take snapshots more often, or give the "
+                       "channel more sub-buffers.",
                        channel->name);
         break;
     case GW_PATTERN_UNMEASURED:
@@ -97,24 +99,37 @@ static void add_cheapest_cure(struct gw_text *out, const struct gw_advice *advic
     gw_text_put(out, ".");
 }
 
+static void add_disabling(struct gw_text *out, const struct gw_channel_advice *channel)
+{
+    gw_text_printf(out, "disable or filter %s", channel->disable[0] ? channel->disable : "the busiest events");
+    if (channel->needed_by[0])
+        gw_text_printf(out, " (but the model %s needs it)", channel->needed_by);
+}
+
+/* Any one of these sentences may be shown without the others. */
 static void add_cure(struct gw_text *out, const struct gw_channel_advice *channel, bool is_second)
 {
     const struct gw_buffer_settings *advised = &channel->advised;
     const bool is_overload = channel->pattern == GW_PATTERN_OVERLOAD;
-    if (is_overload)
-        gw_text_printf(
-            out, " No buffer cures that while it lasts: disable or filter %s, or give the consumer a faster way out.",
-            channel->disable[0] ? channel->disable : "the busiest events");
+    if (is_overload) {
+        gw_text_put(out, " No buffer cures a lasting overload: ");
+        add_disabling(out, channel);
+        gw_text_put(out, ", or give the consumer a faster way out.");
+    }
     if (!advised->subbuf_bytes)
         return;
-    gw_text_put(out, !is_overload             ? is_second ? " Failing that, use" : " Use"
-                     : channel->backlog_bytes ? " To outlast one no longer than this, use"
-                                              : " Larger sub-buffers leave faster, so also use");
+    gw_text_put(out, !is_overload             ? is_second ? " If priority fails, use" : " Use"
+                     : channel->backlog_bytes ? " To outlast an overload of this length, use"
+                                              : " Larger sub-buffers leave faster, so use");
     gw_shell_settings(out, advised);
     gw_text_printf(out, " (%s of memory for %s).", gw_advice_size(gw_advice_memory_bytes(channel)).text,
                    gw_words_counted(channel->buffers, "CPU").text);
-    if (channel->pattern == GW_PATTERN_STEADY && channel->disable[0])
-        gw_text_printf(out, " If the loss goes on, disable or filter %s.", channel->disable);
+    if (channel->pattern == GW_PATTERN_STEADY && channel->disable[0]) {
+        gw_text_printf(out, " If %s for each CPU still overflows, ",
+                       gw_advice_size(advised->subbuf_bytes * advised->subbuf_count).text);
+        add_disabling(out, channel);
+        gw_text_put(out, ".");
+    }
 }
 
 static void add_channel(struct gw_text *out, const struct gw_advice *advice, size_t index)
@@ -152,6 +167,7 @@ static void add_busiest(struct gw_text *out, const struct gw_advice *advice)
 
 void gw_advice_sentence(struct gw_text *out, const struct gw_advice *advice)
 {
+    gw_text_put(out, advice && advice->is_cured ? CURED : "");
     if (!gw_advice_has_loss(advice))
         return;
     for (size_t i = 0; i < advice->channel_count; i++) {
@@ -189,6 +205,7 @@ void gw_advice_lines(struct gw_text *out, const struct gw_advice *advice)
     if (!advice)
         return;
     struct gw_text text = { 0 };
+    gw_text_put(out, advice->is_cured ? CURED : "");
     for (size_t i = 0; i < advice->channel_count; i++) {
         add_channel(&text, advice, i);
         add_line(out, &text);
@@ -266,7 +283,7 @@ static void put_busy(struct gw_text *out, const char *name, const struct gw_busy
 
 void gw_advice_json(struct gw_text *out, const struct gw_advice *advice)
 {
-    if (!advice || !(advice->channel_count || advice->event_count || advice->enable[0])) {
+    if (!advice || !(advice->channel_count || advice->event_count || advice->enable[0] || advice->is_cured)) {
         gw_text_put(out, "null");
         return;
     }

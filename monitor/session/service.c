@@ -43,6 +43,7 @@ static const struct gw_advice *advise(struct gw_control_service *service, struct
     for (size_t i = 0; i < GW_MIN(source->followers.len, TRACES_ASKED_MAX); i++)
         gw_adviser_note_time(&controlled->adviser, source->followers.at[i]->trace);
     gw_adviser_advise(&controlled->adviser, span, gw_local_session_of(service, controlled), &service->advice);
+    gw_advice_add_needs(&service->advice, &service->opts.analysis->settings->tracker);
     service->advice.has_recorder = source->snapshots || service->opts.settings->recover;
     /* The session ends with the recording, which takes the same settings as options. */
     service->advice.is_for_record = service->opts.command == GW_FOR_RECORD;
@@ -80,7 +81,7 @@ static struct gw_advice_text put_in_words(struct gw_control_service *service, st
     gw_advice_lines(words, advice);
     if (!words->len)
         return (struct gw_advice_text){ 0 };
-    uint64_t gist = advice->starved;
+    uint64_t gist = gw_hash(advice->starved, advice->is_cured);
     for (size_t i = 0; i < advice->channel_count; i++)
         gist += gw_hash(advice->channels[i].pattern, gw_advice_memory_bytes(&advice->channels[i]));
     return (struct gw_advice_text){ gw_text_string(words), gw_text_string(json), gist };
@@ -178,7 +179,7 @@ static void on_handover(void *ctx, struct gw_follower *follower)
             other->streams.at[k] = (struct gw_counted_stream){ .pair = GW_NONE };
     }
     owner->losses = (struct gw_repeated_loss){ 0 };
-    gw_adviser_note_resize(&owner->adviser);
+    gw_adviser_note_handover(&owner->adviser, info);
     gw_local_succeed(ctx, owner, info->session ? info->session : "", gw_succession_of(info).created_s);
 }
 

@@ -39,7 +39,7 @@ class OnDisk(unittest.TestCase):
     def test_with_no_idle_time_the_cheapest_cure_comes_first(self):
         trace = unpack("twins", "pipes") / "lossy"
         advice = analyze(trace).summary["advice"]
-        self.assertRegex(advice["message"], "no idle time, so first .* nice -20.* Failing that.* --recover scheduler")
+        self.assertRegex(advice["message"], "no idle time, so first .* nice -20.* priority fails.*--recover sched")
         self.assertRegex(advice["priority"], "^sudo renice -n -20 .*\ngapwatch resize lossy .* --read-timer=4000$")
         self.assertRegex(gapwatch("analyze", "--verbose", trace).text, "(?s)cheapest cure.*sudo renice.*Failing that")
 
@@ -178,6 +178,7 @@ class Following(DaemonTest):
         finish_pool(pool)
         throttle.is_lifted = True
         self.assertEqual(advice["channels"][0]["disable"], "pool:job_end")
+        self.assertIn("pool:job_end (but the model worker needs it)", advice["message"])
         self.shell(advice["recipe"])
         self.work(7)
         self.watch.await_notice("has disabled pool:job_end")
