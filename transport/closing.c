@@ -60,7 +60,7 @@ static void note_flush(struct gw_stream *stream, int64_t tick_ns, bool precedes_
     const bool is_extra = period_ns && tick_ns != GW_TIME_MIN && closings->sign_ns != GW_TIME_MIN &&
                           tick_ns - closings->sign_ns > period_ns - period_ns / 8 &&
                           tick_ns - closings->sign_ns < period_ns + period_ns / 8;
-    const bool has_other_cause = period_ns || stream->opts.has_switch_timer || ends_folder || closings->was_full ||
+    const bool has_other_cause = period_ns || stream->trace->has_flush_timer || ends_folder || closings->was_full ||
                                  follow_beat(&closings->beat, closings->end_ns);
     forget_until(stream, stream->trace->now_ns);
     if (closings->flush_count == GW_FLUSHES_MAX) {

@@ -153,6 +153,7 @@ struct gw_trace {
     uint64_t now_ms;
     size_t flush_count;         /* Of all its streams. */
     int64_t longest_silence_ns; /* That was no pause. */
+    bool has_flush_timer;       /* It is known to, though not its period. */
     bool has_shown_timer;       /* A stream was flushed, and not by a stop. */
     bool is_abandoned, is_resumed;
     bool is_stopping; /* Nothing is waited for any more. */

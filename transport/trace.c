@@ -183,6 +183,11 @@ void gw_trace_note_snapshot(struct gw_trace *trace)
     trace->decoder.metadata.schema.info.is_snapshot = true;
 }
 
+void gw_trace_note_flush_timer(struct gw_trace *trace)
+{
+    trace->has_flush_timer = true;
+}
+
 void gw_trace_note_unobserved(struct gw_trace *trace, uint32_t cpu)
 {
     gw_doubts_add(&trace->stats.doubts,

@@ -66,7 +66,6 @@ struct gw_stream_opts {
     void (*on_taken)(void *ctx); /* A packet has left the queue, or more are awaited. May push more. */
     bool starts_midway;          /* Its earlier packets are not wanted, so their absence is no gap. */
     int64_t timer_ns;            /* The live timer's period, or 0. */
-    bool has_switch_timer;       /* It is known to. */
 };
 
 struct gw_trace *gw_trace_new(const struct gw_trace_opts *opts);
@@ -88,6 +87,7 @@ GW_PRINTF(2, 3) void gw_trace_notice(struct gw_trace *trace, const char *format,
 /* Before the first packet. Earlier packets are only accounted for, and the trace is done soon after until_ns. */
 void gw_trace_read_only(struct gw_trace *trace, int64_t from_ns, int64_t until_ns);
 void gw_trace_note_snapshot(struct gw_trace *trace);
+void gw_trace_note_flush_timer(struct gw_trace *trace); /* Before its first packet. */
 
 void gw_trace_note_unobserved(struct gw_trace *trace, uint32_t cpu); /* It should have a stream with packets. */
 

@@ -1,5 +1,6 @@
 #include "monitor/alert/limits.h"
 
+#include "core/clock.h"
 #include "monitor/alert/gauge.h"
 #include "monitor/alert/state.h"
 #include "monitor/answers/why/why.h"
@@ -60,6 +61,7 @@ struct watched_trace {
     struct gw_losses losses[2]; /* By is_scheduler. */
     struct watched_measure *measures;
     size_t measure_count;
+    bool has_gap;
 };
 
 struct gw_limit_watch {
@@ -145,7 +147,8 @@ static void keep_worst(const struct watched_measure *measure, const struct gw_st
     struct gw_text words = { 0 };
     const bool is_in_gap = stay->kind == GW_STAY_HIDDEN || stay->kind == GW_STAY_POSSIBLE || !stay->least_ns ||
                            (stay->kind == GW_STAY_BOUNDED && breach == GW_BREACH_POSSIBLE);
-    gw_text_put(&words, is_in_gap ? "a gap may hide " : "");
+    if (is_in_gap)
+        gw_text_printf(&words, "%s may hide ", gw_words_hole(measure->trace->has_gap));
     put_who(&words, &measure->meter, stay);
     gw_text_printf(&words, " %s %s%s, at %s",
                    is_in_gap                        ? "that took up to"
@@ -154,7 +157,9 @@ static void keep_worst(const struct watched_measure *measure, const struct gw_st
                    : stay->kind == GW_STAY_BOUNDED  ? "took at least"
                                                     : "took",
                    is_in_gap ? most.text : least.text, stay->kind == GW_STAY_OPEN ? " so far" : "",
-                   gw_words_clock(stay->begin_ns).text);
+                   gw_words_moment(stay->begin_ns, measure->trace->watch->service->opts.is_service ? gw_wall_clock_ns()
+                                                                                                   : stay->begin_ns)
+                       .text);
     free(breaches->words);
     free(breaches->cause);
     free(breaches->worst.explanation);
@@ -248,6 +253,7 @@ static struct watched_trace *trace_of(const struct gw_limit_watch *watch, const 
 
 static void take_gap(const struct gw_limit_watch *watch, struct watched_trace *trace, const struct gw_gap *gap)
 {
+    trace->has_gap = true;
     for (size_t i = 0; i < GW_COUNT(trace->losses); i++)
         gw_losses_add_gap(&trace->losses[i], gap);
     for (size_t i = 0; i < watch->limits->all.len; i++)

@@ -127,3 +127,11 @@ enum gw_exit_status gw_query_run(struct gw_query *query, const char *path)
     rc = rc < 0 ? rc : answer(query, &err);
     return gw_query_close(query, rc, &err);
 }
+
+bool gw_query_has_gaps(const struct gw_query *query, const char *source)
+{
+    for (size_t i = 0; i < query->traces.len; i++)
+        if (query->traces.at[i].gaps && strcmp(query->traces.at[i].source, source) == 0)
+            return true;
+    return false;
+}

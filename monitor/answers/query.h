@@ -41,6 +41,7 @@ bool gw_query_close_record(struct gw_query *query); /* Returns whether anybody i
 
 /* Its index among the query's traces, or GW_NONE. Stretches of one trace that were stored apart share the first's. */
 uint32_t gw_query_find(const struct gw_query *query, const char *source, const char *trace);
+bool gw_query_has_gaps(const struct gw_query *query, const char *source);
 
 int gw_answer_records(struct gw_query *query, struct gw_error *err);
 int gw_answer_threads(struct gw_query *query, struct gw_error *err); /* By CPU time, or by latency. */

@@ -69,9 +69,9 @@ static int choose_window(struct run *run, struct gw_options *options, int64_t *s
 
 static int open_recorder(struct run *run, const struct gw_options *options, struct gw_error *err)
 {
-    if (!options->analysis.recorder || !run->finder.traces.len)
+    if (!run->finder.traces.len)
         return 0;
-    if (options->uses_babeltrace)
+    if (options->analysis.recorder && options->uses_babeltrace)
         return GW_FAIL(err, "--recorder needs gapwatch's own reader; leave out --reader");
     return gw_snapshots_open(&run->snapshots, options->analysis.recorder, &run->finder, err);
 }
@@ -97,8 +97,8 @@ static void work_ahead(struct run *run)
     const struct gw_analysis *analysis = &run->app.analysis;
     const bool is_first_pass = gw_analysis_needs_first_pass(analysis);
     const bool has_window = analysis->settings->from_ns != GW_TIME_MIN || analysis->settings->to_ns != GW_TIME_MAX;
-    if (run->next_ahead == run->finder.traces.len || analysis->settings->recorder ||
-        run->app.options->uses_babeltrace || (has_window && !is_first_pass))
+    if (run->next_ahead == run->finder.traces.len || run->snapshots.traces.len || run->app.options->uses_babeltrace ||
+        (has_window && !is_first_pass))
         return;
     const size_t spare = uv_available_parallelism() - 1;
     size_t busy = 0;
@@ -146,9 +146,9 @@ static void feed_natively(void *ctx, struct gw_trace *trace, const struct gw_fir
     gw_folder_free(run->folder);
     const struct gw_analysis_settings *settings = run->app.analysis.settings;
     /* The twins of a window's events are looked for further out than a margin may reach. */
-    run->folder = settings->recorder ? gw_folder_open(&run->finder.traces.at[run->index], trace)
-                                     : gw_folder_open_around(&run->finder.traces.at[run->index], trace,
-                                                             settings->from_ns, settings->to_ns);
+    run->folder = run->snapshots.traces.len ? gw_folder_open(&run->finder.traces.at[run->index], trace)
+                                            : gw_folder_open_around(&run->finder.traces.at[run->index], trace,
+                                                                    settings->from_ns, settings->to_ns);
     read_on(run, trace, pass);
 }
 
@@ -209,7 +209,7 @@ static void read_sources(struct run *run)
         if (is_read[first])
             continue;
         struct gw_source *source = gw_source_new(&run->app.analysis, traces[first].source);
-        source->snapshots = run->snapshots.traces.len ? &run->snapshots : NULL;
+        source->snapshots = run->snapshots.traces.len && !run->app.options->uses_babeltrace ? &run->snapshots : NULL;
         for (size_t i = first; i < count; i++) {
             if (!is_read[i] && strcmp(traces[i].source, traces[first].source) == 0) {
                 if (!gw_source_read_resized(source, &run->finder, i, is_read))

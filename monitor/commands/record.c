@@ -13,6 +13,7 @@
 #include "monitor/session/recover.h"
 #include "monitor/session/trace_folder.h"
 #include "transport/control/recording.h"
+#include "transport/folder/timer_mark.h"
 #include "transport/status.h"
 
 #include <stdio.h>
@@ -466,7 +467,7 @@ static enum gw_exit_status finish(void *ctx)
     if (record->plan.is_folder_temporary)
         gw_folder_remove(record->plan.folder);
     else if (record->plan.folder[0])
-        rmdir(record->plan.folder); /* If nothing was recorded. */
+        gw_folder_remove_if_unused(record->plan.folder);
     return record->has_failed || record->has_command_failed ? GW_EXIT_FAILED : status;
 }
 

@@ -4,6 +4,7 @@
 #include "transport/copy/copy.h"
 #include "transport/folder/append.h"
 #include "transport/folder/folder.h"
+#include "transport/folder/timer_mark.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -166,6 +167,8 @@ static int repair_trace(const struct gw_export_settings *settings, const struct 
         if (gw_folder_make(staging, err) == 0 && gw_copy_write(&copy, &totals, err) == 0)
             gw_folder_make(folder, err);
         move_files(staging, folder, err);
+        if (!err->text[0] && gw_timer_mark_covers(first))
+            gw_timer_mark_leave(folder, err);
         if (!err->text[0])
             report(&repair, folder, &totals);
     }
@@ -236,6 +239,17 @@ static void on_search_error(void *ctx, const struct gw_error *err)
     *(enum gw_exit_status *)ctx = GW_EXIT_FAILED;
 }
 
+static bool was_resized(const struct gw_finder *finder)
+{
+    const struct gw_found_trace *traces = finder->traces.at;
+    for (size_t i = 0; finder->has_stand_in && i < finder->traces.len; i++)
+        for (size_t k = 0; k < finder->traces.len; k++)
+            if (gw_may_succeed(&traces[i].succession, &traces[k].succession) &&
+                strcmp(traces[i].source, traces[k].source) == 0)
+                return true;
+    return false;
+}
+
 enum gw_exit_status gw_repair(const struct gw_export_settings *settings, const struct gw_analysis_settings *analysis,
                               const char *trace)
 {
@@ -247,7 +261,7 @@ enum gw_exit_status gw_repair(const struct gw_export_settings *settings, const s
     if (!trace || !settings->output)
         gw_error_add(&err, "usage: gapwatch repair TRACE --output DIR");
     else if (gw_finder_search(&finder, trace, &err) == 0 &&
-             (!analysis->recorder || gw_snapshots_open(&snapshots, analysis->recorder, &finder, &err) == 0))
+             gw_snapshots_open(&snapshots, analysis->recorder, &finder, &err) == 0)
         prepare_output(settings->output, &finder, trace, &err);
     if (err.text[0])
         on_search_error(&status, &err);
@@ -256,6 +270,9 @@ enum gw_exit_status gw_repair(const struct gw_export_settings *settings, const s
         if (repair_trace(settings, &analysis->tracker, &snapshots, trace, &finder.traces.at[i], &inferred, &cause) < 0)
             on_search_error(&status, &cause);
     }
+    if (!err.text[0] && was_resized(&finder))
+        puts("The session was resized, so these traces overlap: for a few seconds, each event is in two of them.\n"
+             "The counts above include both, and other tools will show both.");
     if (inferred)
         puts("Inferred events are guesses, and other tools will take them for fact. Each is marked with the "
              "fields\n" GW_INFERRED_MARK " and gapwatch_confidence; --min-confidence leaves out the less likely.");

@@ -71,7 +71,7 @@ static void describe_start(struct gw_text *line, const struct gw_alert *alert)
     }
     gw_text_put(line, alert->is_replayed ? "earlier, " : "");
     gw_words_loss(line, alert);
-    gw_text_printf(line, ", from %s", gw_words_clock(alert->begin_ns).text);
+    gw_text_printf(line, ", from %s", gw_words_moment(alert->begin_ns, alert->raised_ns).text);
     gw_words_recovered(line, alert);
 }
 
@@ -189,8 +189,6 @@ static void add_incident(struct gw_text *out, const struct gw_style *style, stru
         alert->rule == GW_RULE_STATE_CORRUPTED)
         return;
     source->told.incidents++;
-    source->told.events_lost = alert->events_lost;
-    source->told.gaps = alert->gap_count;
     source->told.incoherences += alert->incoherences;
 }
 

@@ -41,7 +41,6 @@ void gw_format_human(struct gw_text *out, const struct gw_style *style, enum gw_
 /* What the alerts about a source have already said, which its verdict then leaves out. */
 struct gw_told {
     uint64_t incidents, incoherences; /* Of those that are over. */
-    uint64_t events_lost, gaps;       /* Of the last of them. */
     size_t lines;                     /* That they, and the notices about its traces, have taken. */
     bool has_advice;
     uint64_t gist;

@@ -117,6 +117,15 @@ static void describe_loss(struct gw_text *line, const struct gw_summary *summary
     gw_text_printf(line, " in %s", gw_words_counted(summary->gaps, "gap").text);
 }
 
+static struct gw_words still_missing(const struct gw_summary *summary)
+{
+    const uint64_t missing = summary->events_lost - GW_MIN(summary->events_recovered, summary->events_lost);
+    if (gw_summary_is_exact(summary))
+        return gw_words_format("%s%s", summary->has_window ? "up to " : "", gw_words_count(missing).text);
+    return missing ? gw_words_format("at least %s", gw_words_count(missing).text)
+                   : gw_words_format("an unknown number");
+}
+
 static void add_recovery(struct gw_text *out, const struct gw_style *style, const struct gw_summary *summary)
 {
     const uint64_t *gaps = summary->recoveries, worked = gaps[GW_RECOVERY_WHOLE] + gaps[GW_RECOVERY_PARTIAL];
@@ -126,22 +135,12 @@ static void add_recovery(struct gw_text *out, const struct gw_style *style, cons
     const struct gw_words events = gw_words_counted(summary->events_recovered, "event");
     if (gw_summary_is_wholly_recovered(summary))
         gw_format_line(out, style, GW_PLAIN, "  ", "%s recovered: all that were lost", events.text);
-    else if (worked && !gaps[commonest])
-        gw_format_line(out, style, GW_PLAIN, "  ", "%s recovered in %s; the recorder does not record the other kinds",
-                       events.text, gw_words_counted(worked, "gap").text);
     else if (worked)
-        gw_format_line(out, style, GW_PLAIN, "  ", "%s recovered in %s; elsewhere %s", events.text,
-                       gw_words_counted(worked, "gap").text, gw_words_recovery(commonest));
+        gw_format_line(out, style, GW_PLAIN, "  ", "%s recovered, %s still missing: %s", events.text,
+                       still_missing(summary).text,
+                       gw_words_recovery(gaps[commonest] ? commonest : GW_RECOVERY_NOT_RECORDED));
     else if (gaps[commonest])
         gw_format_line(out, style, GW_PLAIN, "  ", "nothing recovered: %s", gw_words_recovery(commonest));
-}
-
-/* For a loss that an alert has just counted. */
-static void describe_share(struct gw_text *line, const struct gw_summary *summary)
-{
-    gw_text_printf(line, "%s read", gw_words_counted(summary->events, "event").text);
-    if (gw_summary_is_exact(summary))
-        gw_text_printf(line, "; the loss is %s of all", gw_words_percent(gw_summary_lost_share(summary)).text);
 }
 
 static void describe_damage(struct gw_text *line, const struct gw_style *style, const struct gw_summary *summary)
@@ -324,9 +323,16 @@ void gw_format_verdict(struct gw_text *out, const struct gw_style *style, const 
     const size_t start = out->len;
     const struct gw_summary whole = gw_summary_whole(summary);
     gw_text_printf(&line, ": %s", gw_verdict_name(gw_summary_verdict(summary)));
-    if (whole.begin_ns <= whole.end_ns)
+    /* Where an alert has used up the lines, it has also given the time, and the counts take that place. */
+    const bool is_tight = style->detail == GW_DETAIL_BRIEF && told->incidents && !summary->earlier &&
+                          lines_left(out, start, told) <= 1 + CLOSING_LINES + (size_t)(summary->events_recovered > 0);
+    if (is_tight) {
+        gw_text_put(&line, ", ");
+        describe_loss(&line, summary);
+    } else if (whole.begin_ns <= whole.end_ns) {
         gw_text_printf(&line, ", %s from %s", gw_words_duration(whole.end_ns - whole.begin_ns).text,
                        gw_words_date(whole.begin_ns).text);
+    }
     gw_format_line(out, style, GW_BOLD, "verdict", " %s%s", origin->source, gw_text_string(&line));
     if (style->detail == GW_DETAIL_LEAST) {
         free(line.at);
@@ -336,10 +342,8 @@ void gw_format_verdict(struct gw_text *out, const struct gw_style *style, const 
         add_earlier(out, style, summary->earlier);
     line.len = 0;
     gw_text_put(&line, summary->earlier ? "in this run: " : "");
-    const bool is_told = told->gaps && told->gaps == summary->gaps && told->events_lost == summary->events_lost &&
-                         !summary->is_from_counters;
-    (is_told ? describe_share : describe_loss)(&line, summary);
-    if (!is_told || lines_left(out, start, told) > CLOSING_LINES)
+    describe_loss(&line, summary);
+    if (!is_tight)
         gw_format_line(out, style, GW_PLAIN, "  ", "%s", gw_text_string(&line));
     add_recovery(out, style, summary);
     if (told->incidents ? summary->incoherences > told->incoherences : summary->incoherences || summary->inferred) {

@@ -93,6 +93,14 @@ struct gw_words gw_words_date(int64_t time_ns)
     return stamp(time_ns, false, true);
 }
 
+struct gw_words gw_words_moment(int64_t time_ns, int64_t now_ns)
+{
+    const struct gw_words date = gw_words_date(time_ns);
+    return strncmp(date.text, gw_words_date(now_ns).text, strcspn(date.text, " ")) == 0
+               ? gw_words_clock(time_ns)
+               : gw_words_format("%.*s", (int)strcspn(date.text, "."), date.text);
+}
+
 struct gw_words gw_words_rfc3339(int64_t time_ns)
 {
     return stamp(time_ns, true, true);
@@ -174,15 +182,16 @@ void gw_words_alert(struct gw_text *text, const struct gw_alert *alert)
     if (alert->rule == GW_RULE_INCOHERENCE || alert->rule == GW_RULE_STATE_CORRUPTED) {
         gw_text_printf(text, "%s %s, from %s", gw_words_counted(alert->incoherences, "incoherence").text,
                        alert->rule == GW_RULE_INCOHERENCE ? "that no counted loss explains" : "caused by loss",
-                       gw_words_clock(alert->begin_ns).text);
+                       gw_words_moment(alert->begin_ns, alert->raised_ns).text);
         return;
     }
-    gw_text_put(text, alert->is_replayed ? "earlier, " : "");
     if (alert->rule == GW_RULE_LOSS_SUSTAINED)
         gw_text_printf(text, "loss %s on for %s: ", alert->is_resolved ? "went" : "has gone",
                        gw_words_span((uint64_t)((alert->end_ns - alert->begin_ns) / GW_NS_PER_MS)).text);
     gw_words_loss(text, alert);
-    gw_text_printf(text, ", %s to %s", gw_words_clock(alert->begin_ns).text, gw_words_clock(alert->end_ns).text);
+    gw_text_printf(text, ", %s to %s", gw_words_moment(alert->begin_ns, alert->raised_ns).text,
+                   gw_words_moment(alert->end_ns, alert->begin_ns).text);
+    gw_text_put(text, alert->is_replayed ? ", before gapwatch began to watch" : "");
     gw_words_recovered(text, alert);
     if (alert->incoherences)
         gw_text_printf(text, "; %s, %s inferred", gw_words_counted(alert->incoherences, "incoherence").text,

@@ -17,6 +17,8 @@ struct gw_words gw_words_percent(double share);                     /* Reads 0% 
 struct gw_words gw_words_clock(int64_t time_ns);                    /* Local time of day, to the microsecond. */
 struct gw_words gw_words_date(int64_t time_ns);                     /* The same, after the date. */
 struct gw_words gw_words_rfc3339(int64_t time_ns);                  /* UTC, to the millisecond. */
+struct gw_words gw_words_moment(int64_t time_ns,
+                                int64_t now_ns); /* The clock; on another day, the date to the second. */
 struct gw_words gw_words_datum(const struct gw_datum *datum);
 
 /* Both give one figure when the bounds meet. */
@@ -38,6 +40,12 @@ void gw_words_loss(struct gw_text *text, const struct gw_alert *alert); /* 7 eve
 void gw_words_alert(struct gw_text *text,
                     const struct gw_alert *alert); /* The one sentence that says what it is about. */
 void gw_words_message(struct gw_text *text, const struct gw_alert *alert); /* That sentence, and the first case. */
+
+/* What may hide something. Without a gap it is a pause, or the time before or after a stream. */
+static inline const char *gw_words_hole(bool is_gap)
+{
+    return is_gap ? "a gap" : "untraced time";
+}
 
 const char *gw_words_recovery(enum gw_recovery_result result);
 void gw_words_recovered(struct gw_text *text, const struct gw_alert *alert); /* After a semicolon, if anything. */

@@ -1,6 +1,7 @@
 #include "monitor/session/trace_folder.h"
 
 #include "core/alloc.h"
+#include "transport/folder/timer_mark.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -15,6 +16,10 @@ char *gw_trace_folder_make(const char *trace_dir, const char *session, struct gw
     char *path = whole ? gw_format("%s/%.200s-XXXXXX", whole, trace_dir ? session : "gapwatch-record") : NULL;
     if (!path || !mkdtemp(path)) {
         gw_error_add(err, "cannot keep a trace in \"%s\": %s", parent, strerror(errno));
+        free(path);
+        path = NULL;
+    } else if (trace_dir && gw_timer_mark_leave(path, err) < 0) {
+        gw_folder_remove_if_unused(path);
         free(path);
         path = NULL;
     }

@@ -257,6 +257,11 @@ class Certainty(Evidence):
         self.assertEqual(self.longest_certain_ns(self.read("user-filter", "--model", MODEL)), 0)
         self.assertEqual(self.longest_certain_ns(self.read("disabled-midway"), "syscall"), 0)
 
+    def test_a_pause_is_not_called_a_gap(self):
+        run = gapwatch("check", traces() / "paused", "--model", MODEL, "--limit=worker:idle<200ms")
+        self.assertIn("untraced time may hide", " ".join(run.text.split()))
+        self.assertNotIn("gap", run.text.replace("gapwatch", ""))
+
     def test_a_pause_on_disk(self):
         run = self.read("paused", "--model", MODEL)
         self.assert_verdict(run, 0, "clean")

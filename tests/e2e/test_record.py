@@ -4,9 +4,10 @@ import os
 import re
 import shutil
 import signal
+import subprocess
 
 from daemon_case import LARGE, DaemonTest, Record, child_named
-from harness import MODEL, analyze
+from harness import MODEL, analyze, gapwatch
 from sandbox import ROOT, finish_pool, is_listening, wait_for
 
 TINY = ("--subbuf-size=4k", "--num-subbuf=2")
@@ -77,6 +78,33 @@ class Recording(DaemonTest):
         self.box.start_session_daemon()
         run = self.record("--no-kernel", "--model", self.model, "--", "worker-pool", 8, 3, 200, 600).finish()
         self.assertEqual((run.summary["counters"]["tracer_pauses"], run.summary["certain_share"]), (0, {"worker": 1}))
+
+    def test_nor_is_it_in_the_trace_that_is_kept_or_in_a_copy_of_that(self):
+        self.box.start_session_daemon()
+        for name, where in (("folder", []), ("relay", [self.ports])):
+            kept, copy = self.box.folder / name, self.box.folder / f"{name}-copy"
+            command = ("--", "worker-pool", 8, 3, 200, 400)
+            self.record(*where, "--no-kernel", "--model", self.model, "--trace-dir", kept, *command).finish()
+            gapwatch("repair", kept, "--output", copy)
+            followed = gapwatch("watch", "--json", "--until-end", "--model", MODEL, kept)
+            analysed = [analyze(*reader, "--model", MODEL, kept) for reader in ([], ["--reader=babeltrace"])]
+            for summary in (run.summary for run in (followed, *analysed)):
+                self.assertEqual((summary["counters"]["tracer_pauses"], summary["certain_share"]), (0, {"worker": 1}))
+            self.assertEqual(analyze(copy).summary["counters"]["tracer_pauses"], 0)
+            read = subprocess.run(["babeltrace2", kept, copy], capture_output=True, text=True, check=True)
+            self.assertEqual((read.stdout.count("\n"), read.stderr), (2 * followed.summary["events"], ""))
+
+    def test_a_baseline_forgives_a_tracepoint_s_own_cost_and_no_real_slow_down(self):
+        self.box.start_session_daemon()
+        for name, work in (("usual", (100, 1, 10)), ("slow", (100, 1, 13)), ("short", (1, 9000, 0))):
+            command = ("--", "worker-pool", 1, *work)
+            self.record("--no-kernel", "--model", self.model, "--trace-dir", name, *command).finish()
+        shutil.copytree(self.box.folder / "short", self.box.folder / "longer")
+        (metadata,) = (self.box.folder / "longer").rglob("metadata")
+        metadata.write_bytes(metadata.read_bytes().replace(b"freq = 1000000000", b"freq =  400000000"))
+        for now, before, status in (("longer", "short", 0), ("slow", "usual", 1)):
+            run = gapwatch("check", self.box.folder / now, "--baseline", self.box.folder / before, "--model", MODEL)
+            self.assertEqual((run.status, "slower" in run.text), (status, True), run.text + run.stderr)
 
     def test_a_ring_of_files_that_wraps_is_read_in_full(self):
         """Each batch is less than the ring holds, and is waited for."""

@@ -64,6 +64,12 @@ class Recorders(unittest.TestCase):
             self.assertEqual((run.status, run.text), (2, ""))
             self.assertRegex(run.stderr, f'{recorder}.*{reason}|{reason} in "{recorder}')
 
+    def test_a_trace_is_refused_as_the_recorder_of_its_snapshots(self):
+        twin = unpack("twins", "pipes-recorder")
+        run = gapwatch("analyze", twin / "recorder", "--recorder", twin / "lossy")
+        self.assertEqual((run.status, run.text), (2, ""))
+        self.assertIn("swapped", run.stderr)
+
     def test_a_snapshot_that_is_cut_short_is_an_error(self):
         twin, recorder = unpack("twins", "pipes-recorder"), scratch() / "recorder"
         shutil.copytree(twin / "recorder", recorder)

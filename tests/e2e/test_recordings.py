@@ -116,6 +116,14 @@ class Twins(unittest.TestCase):
             self.assertTrue(len(text.splitlines()) <= 12 and max(map(len, text.splitlines())) <= 100, text)
             self.assertRegex(text, r"(?s)events recovered.*(--subbuf-size|nice -20)")
 
+    def test_the_verdict_says_what_is_still_missing(self):
+        twin = unpack("twins", "short-recorder")
+        arguments = ("--recorder", twin / "recorder", twin / "lossy")
+        summary = analyze(*arguments).summary
+        read, lost, back = summary["events"], summary["events_lost"], summary["events_recovered"]
+        expected = f"{read:,} events read, {lost:,} lost .* {back:,} events recovered, {lost - back:,} still missing"
+        self.assertRegex(" ".join(gapwatch("analyze", *arguments).text.split()), expected)
+
     def test_so_does_a_live_incident_with_its_verdict_and_nothing_is_said_twice(self):
         for name in TWINS:
             with self.subTest(name):
@@ -124,7 +132,7 @@ class Twins(unittest.TestCase):
                 text = gapwatch("watch", "--until-end", relay.url).text
                 lines = text.splitlines()
                 self.assertTrue(len(lines) <= 12 and max(map(len, lines)) <= 100, text)
-                self.assertRegex(text, r"(?s)ALERT .* was lost.*\nverdict .*Time that is certain")
+                self.assertRegex(text, r"(?s)ALERT .* was lost.*\nverdict .*events read, .* lost.*Time that is certain")
                 for said in (lines, re.findall(r"[\d,]+ (?:events lost|packets lost|incoherences)", text)):
                     self.assertEqual(len(said), len(set(said)), text)
 

@@ -152,11 +152,14 @@ class Recording(RecoverTest):
         trace, recorder = sorted((self.box.folder / "kept").iterdir())
         self.assertIn(str(recorder), record.stderr)
         self.assert_whole(analyze("--model", self.model, trace.parent, "--recorder", recorder), emitted)
+        unasked = analyze("--model", self.model, trace.parent)
+        self.assert_whole(unasked, emitted)
+        self.assertEqual(len(unasked.of("summary")), 1)
         kept = sum(path.stat().st_size for path in recorder.rglob("user_*"))
         self.assertLess(kept, emitted * 100, "no packet is kept twice")
 
         healed = self.box.folder / "healed"
-        gapwatch("repair", trace, "--recorder", recorder, "--output", healed)
+        gapwatch("repair", trace.parent, "--output", healed)
         read = subprocess.run(["babeltrace2", healed], capture_output=True, text=True, check=True)
         self.assertEqual((read.stdout.count("\n"), read.stderr), (emitted, ""))
         self.assertEqual(self.recorders(), [])

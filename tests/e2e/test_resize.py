@@ -241,6 +241,12 @@ class ByItself(Resizing):
         self.assertEqual([gap for gap in self.watch.gaps if gap["end_ns"] > resized_ns], [])
         self.assertLessEqual({alert["rule"] for alert in self.watch.of("alert")}, LOSS_RULES)
         self.assertEqual(summary["unexplained"], 0)
+        self.assert_cured(summary)
+
+    def assert_cured(self, summary):
+        advice = summary["advice"]
+        cured = "The session was resized, and nothing has been lost since."
+        self.assertEqual((advice["message"], advice["recipe"], advice["channels"]), (cured, None, []))
 
     def start_steady_load(self):
         return self.box.start_pool(workers=2, bursts=10_000, jobs=20, pause_ms=10)
@@ -251,6 +257,18 @@ class ByItself(Resizing):
         outcome = self.assert_loss_ends(self.start_steady_load())
         self.box.lttng("destroy", "s")
         self.assert_accounted_for(*outcome)
+        self.assert_cured(analyze(self.box.traces).summary)
+        repair = gapwatch("repair", self.box.traces, "--output", self.box.folder / "copy")
+        self.assertIn("these traces overlap", repair.text)
+
+    def test_loss_after_a_resize_is_advised_on_by_the_new_buffers(self):
+        self.start_session(STARVED)
+        self.work(3000)
+        self.resize("s")
+        self.work(3000)
+        self.box.lttng("destroy", "s")
+        (channel,) = analyze(self.box.traces).summary["advice"]["channels"]
+        self.assertGreater(channel["advised"]["subbuf_size"] * channel["advised"]["num_subbuf"], 4 * 8192)
 
     def test_so_does_record_and_it_leaves_no_session(self):
         self.session_daemon = self.box.start_session_daemon()

@@ -111,6 +111,7 @@ class Health(PageTest):
             watch.finish()
             browser.await_text("#link", "Not watched")
             browser.await_text("#verdict h1", "Not watched since")
+            self.assertNotIn("interrupt", browser.await_text("#advice", "if the session still runs"))
             watch = Watch(self, "--store", store, "--listen", 0, url).await_notice("watching")
         browser.open(watch.address)
         browser.await_text("#link", "Live")

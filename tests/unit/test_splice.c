@@ -248,7 +248,7 @@ static void run_seed(const struct variant *variant, uint64_t seed, uint64_t resu
                                        .overwrites = variant->overwrites,
                                        .has_timer = variant->has_timer },
                  variant->is_user);
-    open_session(&world.recorder, parent, "recorder",
+    open_session(&world.recorder, parent, "snapshot-1",
                  (struct tracer_opts){ .seed = ~seed,
                                        .packet_bytes = 4096,
                                        .kinds = variant->recorded_kinds ? variant->recorded_kinds : UINT32_MAX,

@@ -128,6 +128,21 @@ static void a_loss_that_began_before_attaching_does_not_end_while_it_goes_on(voi
     }
 }
 
+static void a_loss_of_another_day_has_its_date(void **state)
+{
+    (void)state;
+    struct gw_text out = { 0 };
+    gw_words_alert(&out, &(struct gw_alert){ .is_replayed = true,
+                                             .events_lost = 5,
+                                             .gap_count = 1,
+                                             .end_ns = GW_NS_PER_S,
+                                             .raised_ns = GW_NS_PER_S * 5 * 86400 });
+    assert_string_equal(
+        gw_text_string(&out),
+        "5 events lost in 1 gap, 1970-01-01 00:00:00 to 00:00:01.000000, before gapwatch began to watch");
+    free(out.at);
+}
+
 static void long_advice_gives_up_its_diagnosis_and_then_its_lesser_cures(void **state)
 {
     (void)state;
@@ -158,6 +173,7 @@ int main(void)
         cmocka_unit_test(an_incoherence_says_what_was_lost),
         cmocka_unit_test(states_and_bounds_are_plain),
         cmocka_unit_test(an_incident_is_short_however_long_it_lasts),
+        cmocka_unit_test(a_loss_of_another_day_has_its_date),
         cmocka_unit_test(long_advice_gives_up_its_diagnosis_and_then_its_lesser_cures),
         cmocka_unit_test(a_loss_that_began_before_attaching_does_not_end_while_it_goes_on),
     };

@@ -2,6 +2,7 @@
 
 #include "transport/babeltrace/binder.h"
 #include "transport/babeltrace/graph.h"
+#include "transport/folder/timer_mark.h"
 #include "transport/stream.h"
 #include "transport/stream_name.h"
 
@@ -328,6 +329,8 @@ struct gw_babeltrace *gw_babeltrace_open(const struct gw_found_trace *found, str
     struct gw_babeltrace *reader = GW_NEW(struct gw_babeltrace);
     struct gw_error err = { 0 };
     reader->trace = trace;
+    if (gw_timer_mark_covers(found->folders.at[0]))
+        gw_trace_note_flush_timer(trace);
     reader->graph = (struct gw_bt_graph){ found, reader, on_start, on_next };
     reader->is_running = gw_bt_graph_open(&reader->graph, &err) == 0;
     if (!reader->is_running)

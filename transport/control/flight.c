@@ -5,6 +5,7 @@
 #include "transport/control/helper.h"
 #include "transport/control/load.h"
 #include "transport/control/queries.h"
+#include "transport/folder/find.h"
 
 #include <errno.h>
 #include <glob.h>
@@ -16,7 +17,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define PREFIX "gapwatch-recorder-"
+#define PREFIX GW_RECORDER_PREFIX
 #define DESTROY_PATIENCE_MS 5000
 
 struct made {

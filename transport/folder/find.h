@@ -8,6 +8,7 @@
 
 #define GW_FOLDER_DEPTH_MAX 64
 #define GW_FOLDER_UNREADABLE "cannot read the folder \"%s\": %s"
+#define GW_RECORDER_PREFIX "gapwatch-recorder-" /* Of the sessions that are gapwatch's own flight recorders. */
 #define GW_METADATA_PIECE_BYTES 65536
 
 /* What the start of a metadata file says. */

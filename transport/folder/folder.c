@@ -3,6 +3,7 @@
 #include "core/file.h"
 #include "transport/folder/pump.h"
 #include "transport/folder/seek.h"
+#include "transport/folder/timer_mark.h"
 
 #include <stdlib.h>
 
@@ -79,6 +80,8 @@ bool gw_folder_read_metadata(const struct gw_found_trace *found, struct gw_trace
         gw_error_add(&err, "cannot load the metadata \"%s\"", found->metadata);
         gw_trace_report(trace, &err);
     }
+    if (gw_timer_mark_covers(found->folders.at[0]))
+        gw_trace_note_flush_timer(trace);
     return gw_trace_decoder(trace)->channels.len;
 }
 

@@ -11,6 +11,7 @@ transport_sources += files(
   'tail_beacons.c',
   'tail_metadata.c',
   'tail_streams.c',
+  'timer_mark.c',
   'tree.c',
   'writer.c',
 )

@@ -1,5 +1,6 @@
 #include "transport/folder/index.h"
 #include "transport/folder/tail_state.h"
+#include "transport/folder/timer_mark.h"
 #include "transport/folder/tree.h"
 #include "transport/handover/handover.h"
 
@@ -64,6 +65,8 @@ void gw_tail_add_folder(struct gw_tail *tail, const char *path)
 {
     if (gw_folder_is_snapshot(path))
         gw_trace_note_snapshot(tail->opts.trace);
+    if (tail->opts.flush_ns || gw_timer_mark_covers(path))
+        gw_trace_note_flush_timer(tail->opts.trace);
     DIR *dir = gw_data_folder_open(path, tail->opts.trace);
     for (const struct dirent *entry; dir && (entry = readdir(dir));) {
         char *file = gw_format("%s/%s", path, entry->d_name);

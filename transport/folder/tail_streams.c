@@ -69,7 +69,6 @@ static struct gw_tail_stream *add_stream(struct gw_tail *tail, struct gw_stream_
     opts.ctx = stream;
     opts.on_taken = top_up;
     opts.starts_midway = tail->opts.skips_backlog;
-    opts.has_switch_timer = tail->opts.flush_ns != 0;
     *stream = (struct gw_tail_stream){ .tail = tail,
                                        .pump = { .trace = tail->opts.trace,
                                                  .stream = gw_trace_add_stream(tail->opts.trace, &opts),

@@ -281,7 +281,19 @@ bool gw_recorded_trace_is_twin(const struct gw_recorded_trace *recorded, const s
            differ(ours->uuid, theirs->uuid);
 }
 
-enum kinship { OTHER_BOOT, OTHER_TRACER, OTHER_RUN, SAME_RUN };
+enum kinship { OTHER_BOOT, OTHER_TRACER, OTHER_RUN, NO_SNAPSHOT, SAME_RUN };
+
+static bool is_own_recorder(const struct gw_found_trace *found)
+{
+    return strstr(found->source, "/" GW_RECORDER_PREFIX);
+}
+
+static bool is_snapshot(const struct gw_recorded_trace *recorded)
+{
+    const char *session = info_of(recorded)->session;
+    return gw_folder_is_snapshot(recorded->folder) ||
+           (session && strncmp(session, GW_RECORDER_PREFIX, strlen(GW_RECORDER_PREFIX)) == 0);
+}
 
 static enum kinship kinship_of(const struct gw_recorded_trace *recorded, const struct gw_recorded_trace *traced)
 {
@@ -289,10 +301,10 @@ static enum kinship kinship_of(const struct gw_recorded_trace *recorded, const s
     if (!gw_recorded_trace_is_twin(recorded, decoder))
         return is_same_boot(recorded, decoder) ? OTHER_TRACER : OTHER_BOOT;
     const int64_t shift_ns = offset_of(decoder) - offset_of(gw_trace_decoder(recorded->trace));
-    return gw_add_ns(recorded->begin_ns, shift_ns) <= traced->taken_ns &&
-                   gw_add_ns(recorded->taken_ns, shift_ns) >= traced->begin_ns
-               ? SAME_RUN
-               : OTHER_RUN;
+    if (gw_add_ns(recorded->begin_ns, shift_ns) > traced->taken_ns ||
+        gw_add_ns(recorded->taken_ns, shift_ns) < traced->begin_ns)
+        return OTHER_RUN;
+    return is_snapshot(recorded) ? SAME_RUN : NO_SNAPSHOT;
 }
 
 static int check_kinship(const struct gw_snapshots *snapshots, const struct gw_finder *traces, struct gw_error *err)
@@ -301,6 +313,8 @@ static int check_kinship(const struct gw_snapshots *snapshots, const struct gw_f
         [OTHER_BOOT] = "is from another boot or host than the trace",
         [OTHER_TRACER] = "is not a second session of the same tracer as the trace",
         [OTHER_RUN] = "is from another run: its snapshots and the trace have no time in common",
+        [NO_SNAPSHOT] = ("is in no folder that \"lttng snapshot record\" made, such as snapshot-1-DATE-TIME-0; are the "
+                         "trace and the recorder swapped?"),
     };
     enum kinship closest = OTHER_BOOT;
     const char *folder = snapshots->traces.len ? snapshots->traces.at[0]->folder : "";
@@ -317,13 +331,35 @@ static int check_kinship(const struct gw_snapshots *snapshots, const struct gw_f
     return closest == SAME_RUN ? 0 : GW_FAIL(err, "the recorder \"%s\" %s", folder, reasons[closest]);
 }
 
+/* With nothing else to read, they are what the user asks about. One that is damaged does not keep the trace unread. */
+static void adopt_own_recorders(struct gw_snapshots *snapshots, struct gw_finder *traces)
+{
+    bool has_other = false;
+    for (size_t i = 0; i < traces->traces.len; i++)
+        has_other |= !is_own_recorder(&traces->traces.at[i]);
+    for (size_t i = 0; has_other && i < traces->traces.len;) {
+        const struct gw_found_trace *found = &traces->traces.at[i];
+        if (!is_own_recorder(found)) {
+            i++;
+            continue;
+        }
+        if (!find_trace(snapshots, found->uuid)) {
+            add_trace(snapshots, new_snapshot(snapshots, found->folders.at[0]), found);
+            if (snapshots->fault.text[0])
+                traces->on_error(traces->ctx, &snapshots->fault);
+        }
+        gw_finder_remove(traces, i);
+    }
+}
+
 int gw_snapshots_open(struct gw_snapshots *snapshots, const char *folder, struct gw_finder *traces,
                       struct gw_error *err)
 {
-    if (gw_snapshots_add(snapshots, folder, err) < 0)
+    if (folder && gw_snapshots_add(snapshots, folder, err) < 0)
         return GW_FAIL(err, "cannot read the recorder");
-    if (check_kinship(snapshots, traces, err) < 0)
+    if (folder && check_kinship(snapshots, traces, err) < 0)
         return -1;
+    adopt_own_recorders(snapshots, traces);
     for (size_t i = traces->traces.len; i-- && traces->traces.len > 1;)
         if (find_trace(snapshots, traces->traces.at[i].uuid) &&
             gw_folder_is_snapshot(traces->traces.at[i].folders.at[0]))

@@ -66,7 +66,8 @@ void gw_snapshots_fini(struct gw_snapshots *snapshots);
 int gw_snapshots_add(struct gw_snapshots *snapshots, const char *folder, struct gw_error *err);
 
 /* The same for finished traces. Fails unless the recorder ran beside at least one of them. Its own are taken off the
- * list, in case they lie under the same folder. */
+ * list, in case they lie under the same folder. So are those of gapwatch's own recorders, which are added without being
+ * named: folder may be NULL. */
 int gw_snapshots_open(struct gw_snapshots *snapshots, const char *folder, struct gw_finder *traces,
                       struct gw_error *err);
 

@@ -30,7 +30,7 @@ static enum gw_result result_of(const struct gw_limit *limit, const struct gw_st
 }
 
 static void put_reason(struct gw_text *words, const struct gw_limit *limit, const struct gw_stats *stats,
-                       const struct gw_stats_group *group, enum gw_result result)
+                       const struct gw_stats_group *group, enum gw_result result, const char *hole)
 {
     const struct gw_slow_stay *worst =
         result == GW_PASS
@@ -41,10 +41,12 @@ static void put_reason(struct gw_text *words, const struct gw_limit *limit, cons
     else if (result == GW_CANNOT_TELL && stats->notes.len)
         gw_text_printf(words, "; %s", stats->notes.at[0]);
     else if (worst && worst->duration_ns.max >= limit->ns)
-        gw_text_printf(words, "; %s %s at %s", result == GW_FAILED ? "the worst was in" : "a gap may hide one in",
+        gw_text_printf(words, "; %s in %s at %s",
+                       result == GW_FAILED ? "the worst was"
+                                           : gw_words_format("%s may hide one", gw_words_hole(worst->gap)).text,
                        gw_words_whose(&limit->measure, &worst->label).text, gw_words_clock(worst->begin_ns).text);
     else if (result == GW_CANNOT_TELL && group->count.min)
-        gw_text_put(words, "; the gaps may hide longer ones");
+        gw_text_printf(words, "; %s may hide longer ones", hole);
 }
 
 static void judge(struct gw_check *check, const struct gw_limit *limit, const struct gw_stats *stats,
@@ -63,7 +65,8 @@ static void judge(struct gw_check *check, const struct gw_limit *limit, const st
                        limit->measure.noun, group->count.max == 1 ? "" : "s");
     else
         gw_text_printf(&words, "no %s is certain", limit->measure.noun);
-    put_reason(&words, limit, stats, group, result);
+    put_reason(&words, limit, stats, group, result,
+               gw_words_hole(gw_query_has_gaps(check->query, group->label.source)));
     gw_check_tell(check, "limit", group->label.source, result, gw_text_string(&members), "%s: %s", limit->text,
                   gw_text_string(&words));
     free(members.at);

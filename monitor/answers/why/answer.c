@@ -188,20 +188,12 @@ static const struct gw_slow_stay *find_begun_in(const struct gw_stats *stats, st
     return NULL;
 }
 
-static bool has_gaps(const struct gw_query *query, const char *source)
-{
-    for (size_t i = 0; i < query->traces.len; i++)
-        if (query->traces.at[i].gaps && strcmp(query->traces.at[i].source, source) == 0)
-            return true;
-    return false;
-}
-
 static void warn(struct answer *answer, const struct gw_stats *stats, const struct gw_slow_stay *possible,
                  const char *how, struct gw_explanation *chosen)
 {
     char *words =
         gw_format("%s may hide a %s%s, of up to %s: for example in %s from %s.",
-                  has_gaps(answer->query, possible->label.source) ? "Gaps" : "Time that was not traced", how,
+                  gw_query_has_gaps(answer->query, possible->label.source) ? "Gaps" : "Time that was not traced", how,
                   stats->measure.noun, gw_words_duration(possible->duration_ns.max).text,
                   gw_words_whose(&stats->measure, &possible->label).text, gw_words_clock(possible->begin_ns).text);
     chosen->possible_ns = possible->duration_ns.max;
@@ -333,7 +325,7 @@ static int explain_instant(struct answer *answer, struct gw_why_span span, struc
                                                                                       .trace = span.trace,
                                                                                       .tids = &span.tid,
                                                                                       .tid_count = 1 });
-    if (rc == 0 && has_gaps(answer->query, span.source))
+    if (rc == 0 && gw_query_has_gaps(answer->query, span.source))
         rc = ask(answer, &question, &stats, err);
     const struct gw_slow_stay *stay = find_begun_in(&stats, instant);
     if (!stay && is_wakeup)

@@ -207,7 +207,9 @@ static void put_heading(struct gw_text *out, const struct gw_explanation *explan
     const struct gw_words length =
         is_possible ? gw_words_format("up to %s", gw_words_duration(most_ns).text) : gw_words_range(least_ns, most_ns);
     put_thread_with_priority(out, explanation->tid, explanation->comm, explanation->priority);
-    gw_text_put(out, is_possible ? ": a gap may hide " : ": ");
+    gw_text_put(out, ": ");
+    if (is_possible)
+        gw_text_printf(out, "%s may hide ", gw_words_hole(explanation->gap_count));
     if (explanation->what) {
         gw_text_printf(out, "%s, lasting %s", explanation->what, length.text);
     } else if (!explanation->of) {

@@ -266,6 +266,8 @@ function withOptions(sentence) {
 function showAdvice(advice, source) {
   const nothing = source.gaps ? "There is no advice for this loss." : "Nothing. The buffers have kept up.";
   const isRunning = source.state === "live";
+  const effect =
+    advice && advice.interrupts_tracing ? "This interrupts tracing for a moment." : "This does not interrupt tracing.";
   show(
     "advice",
     advice && advice.message ? el("p", withOptions(advice.message)) : empty(nothing),
@@ -274,7 +276,7 @@ function showAdvice(advice, source) {
     isRunning &&
       advice &&
       advice.recipe &&
-      recipe(advice.recipe, advice.interrupts_tracing ? "This interrupts tracing for a moment." : "Tracing goes on."),
+      recipe(advice.recipe, words.unwatched(source) ? "Use this if the session still runs." : effect),
     advice && advice.enable && recipe(advice.enable, "With these events, more could be checked.")
   );
   /** @param {string} heading @param {import("./types").Busy[]} busy */
