@@ -71,7 +71,9 @@ static void describe_start(struct gw_text *line, const struct gw_alert *alert)
     }
     gw_text_put(line, alert->is_replayed ? "earlier, " : "");
     gw_words_loss(line, alert);
-    gw_text_printf(line, ", from %s", gw_words_moment(alert->begin_ns, alert->raised_ns).text);
+    /* A date takes the place of the fraction, so that the line stays one. */
+    const struct gw_words from = gw_words_moment(alert->begin_ns, alert->raised_ns);
+    gw_text_printf(line, ", from %.*s", (int)strlen("2026-01-01 00:00:00"), from.text);
     gw_words_recovered(line, alert);
 }
 

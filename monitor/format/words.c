@@ -96,9 +96,8 @@ struct gw_words gw_words_date(int64_t time_ns)
 struct gw_words gw_words_moment(int64_t time_ns, int64_t now_ns)
 {
     const struct gw_words date = gw_words_date(time_ns);
-    return strncmp(date.text, gw_words_date(now_ns).text, strcspn(date.text, " ")) == 0
-               ? gw_words_clock(time_ns)
-               : gw_words_format("%.*s", (int)strcspn(date.text, "."), date.text);
+    return strncmp(date.text, gw_words_date(now_ns).text, strcspn(date.text, " ")) == 0 ? gw_words_clock(time_ns)
+                                                                                        : date;
 }
 
 struct gw_words gw_words_rfc3339(int64_t time_ns)

@@ -17,8 +17,7 @@ struct gw_words gw_words_percent(double share);                     /* Reads 0% 
 struct gw_words gw_words_clock(int64_t time_ns);                    /* Local time of day, to the microsecond. */
 struct gw_words gw_words_date(int64_t time_ns);                     /* The same, after the date. */
 struct gw_words gw_words_rfc3339(int64_t time_ns);                  /* UTC, to the millisecond. */
-struct gw_words gw_words_moment(int64_t time_ns,
-                                int64_t now_ns); /* The clock; on another day, the date to the second. */
+struct gw_words gw_words_moment(int64_t time_ns, int64_t now_ns);   /* The clock; on another day, after the date. */
 struct gw_words gw_words_datum(const struct gw_datum *datum);
 
 /* Both give one figure when the bounds meet. */

@@ -148,13 +148,14 @@ class ForAPerson(unittest.TestCase):
         )
         self.assertEqual(re.findall(r"(?m)^\w+|^  \w", quiet), ["ALERT", "ended", "verdict"])
         self.assertLessEqual(len(usual.splitlines()), 12, usual)
-        self.assertEqual([usual.count(part) for part in ("574", "--subbuf-size", "7 incoherences")], [1, 1, 1], usual)
+        parts = ("574 events lost", "read, 574 lost", "--subbuf-size", "7 incoherences")
+        self.assertEqual([usual.count(part) for part in parts], [1, 1, 1, 1], usual)
         self.assertRegex(usual, r"\n  hackbench \(\d+\): its .* was lost\n")
         self.assertEqual(["Busiest around the loss" in text for text in (usual, verbose)], [False, True])
 
     def test_the_verdict_gives_loss_threads_and_certainty(self):
         text = gapwatch("analyze", "--verbose", RECORDING).text
-        self.assertRegex(text, r"ALERT guest/lossy: 468 events lost on CPU 0 in 1 gap, [\d:.]+ to [\d:.]+\n")
+        self.assertRegex(text, r"ALERT guest/lossy: 468 events lost on CPU 0 in 1 gap, [\d-]+ [\d:.]+ to [\d:.]+\n")
         self.assertIn("6,786 events read, 574 lost (7.8%) in 3 gaps", text)
         self.assertRegex(text, r"\d+ threads affected: .*hackbench")
         self.assertRegex(text, r"Time that is certain: thread [\d.]+%, cpu 99\.\d+%, syscall ")

@@ -139,7 +139,7 @@ static void a_loss_of_another_day_has_its_date(void **state)
                                              .raised_ns = GW_NS_PER_S * 5 * 86400 });
     assert_string_equal(
         gw_text_string(&out),
-        "5 events lost in 1 gap, 1970-01-01 00:00:00 to 00:00:01.000000, before gapwatch began to watch");
+        "5 events lost in 1 gap, 1970-01-01 00:00:00.000000 to 00:00:01.000000, before gapwatch began to watch");
     free(out.at);
 }
 
