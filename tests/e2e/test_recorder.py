@@ -70,6 +70,12 @@ class Recorders(unittest.TestCase):
         self.assertEqual((run.status, run.text), (2, ""))
         self.assertIn("swapped", run.stderr)
 
+    def test_snapshots_can_be_renamed(self):
+        twin, recorder = unpack("twins", "pipes-recorder"), scratch()
+        for number, snapshot in enumerate(sorted((twin / "recorder").rglob("metadata"))):
+            shutil.copytree(snapshot.parent, recorder / f"part{number}")
+        self.assertEqual(recover(twin, recorder=recorder).of("recovery"), recover(twin).of("recovery"))
+
     def test_a_snapshot_that_is_cut_short_is_an_error(self):
         twin, recorder = unpack("twins", "pipes-recorder"), scratch() / "recorder"
         shutil.copytree(twin / "recorder", recorder)

@@ -281,7 +281,7 @@ bool gw_recorded_trace_is_twin(const struct gw_recorded_trace *recorded, const s
            differ(ours->uuid, theirs->uuid);
 }
 
-enum kinship { OTHER_BOOT, OTHER_TRACER, OTHER_RUN, NO_SNAPSHOT, SAME_RUN };
+enum kinship { OTHER_BOOT, OTHER_TRACER, OTHER_RUN, SWAPPED, SAME_RUN };
 
 static bool is_own_recorder(const struct gw_found_trace *found)
 {
@@ -304,7 +304,7 @@ static enum kinship kinship_of(const struct gw_recorded_trace *recorded, const s
     if (gw_add_ns(recorded->begin_ns, shift_ns) > traced->taken_ns ||
         gw_add_ns(recorded->taken_ns, shift_ns) < traced->begin_ns)
         return OTHER_RUN;
-    return is_snapshot(recorded) ? SAME_RUN : NO_SNAPSHOT;
+    return is_snapshot(traced) && !is_snapshot(recorded) ? SWAPPED : SAME_RUN;
 }
 
 static int check_kinship(const struct gw_snapshots *snapshots, const struct gw_finder *traces, struct gw_error *err)
@@ -313,8 +313,7 @@ static int check_kinship(const struct gw_snapshots *snapshots, const struct gw_f
         [OTHER_BOOT] = "is from another boot or host than the trace",
         [OTHER_TRACER] = "is not a second session of the same tracer as the trace",
         [OTHER_RUN] = "is from another run: its snapshots and the trace have no time in common",
-        [NO_SNAPSHOT] = ("is in no folder that \"lttng snapshot record\" made, such as snapshot-1-DATE-TIME-0; are the "
-                         "trace and the recorder swapped?"),
+        [SWAPPED] = "is no snapshot, and the trace is one; are the two swapped?",
     };
     enum kinship closest = OTHER_BOOT;
     const char *folder = snapshots->traces.len ? snapshots->traces.at[0]->folder : "";
