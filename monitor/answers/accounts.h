@@ -13,6 +13,7 @@ struct gw_thread_account {
     int64_t exit_ns;  /* GW_TIME_MAX while it lives. */
     uint32_t earlier; /* The thread that had its id before. */
     int64_t born_ns;  /* When that one exited, or GW_TIME_MIN. */
+    bool shares_id;   /* With another thread, and has yet to be measured apart from it. */
 };
 
 struct gw_thread_accounts {

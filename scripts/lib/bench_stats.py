@@ -22,8 +22,9 @@ QUESTIONS = (
     "stats --of irq --slowest 10",
     "why --worst",
     "why --tid 77 --worst",
-    "why --tid 77 --at +12s",
+    "why --tid 77 --from +12s --to +13s",
     "why --of syscall",
+    "query --latency",
 )
 
 

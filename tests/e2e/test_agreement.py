@@ -2,6 +2,7 @@
 
 import functools
 import re
+import subprocess
 import unittest
 
 from harness import RECORDING, ROOT, analyze, gapwatch, needs_shared, scratch, unpack
@@ -80,6 +81,17 @@ class Worst(unittest.TestCase):
         self.assertIn("seen: 17.11 ms, of rcu_preempt", gapwatch("analyze", folder).text)
         self.assertIn("latency of 17.11 ms", words("why", folder))
         self.assertIn(" 17.11 ms", words("query", folder, "--latency").splitlines()[1])
+
+    def test_threads_that_shared_an_id_have_a_figure_each(self):
+        trace = scratch() / "trace"
+        subprocess.run([ROOT / "build-test/tests/synthesize", trace, "2", "20", "200000", "lossless"], check=True)
+        rows = ask("query", trace, "latency", "--latency", "--limit=20")
+        self.assertLess(len({it["tid"] for it in rows}), len(rows))
+        self.assertEqual(len({(it["tid"], it["after_sleep_ns"]["certain"]) for it in rows}), len(rows))
+        for row in rows:
+            self.assertLessEqual(row["after_sleep_ns"]["certain"], row["wakeup_latency_ns"]["certain"])
+        (worst,) = ask("stats", trace, "slow", "--slowest=1")
+        self.assertEqual(max(it["after_sleep_ns"]["certain"] for it in rows), worst["duration_ns"]["min"])
 
     def test_a_warning_has_the_bound_that_the_slowest_start_with(self):
         for options in ([], ["--of=syscall", "--name=write"]):

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #define THREADS_DEFAULT 10
+#define QUESTIONS_MAX 24 /* About single threads. Each reads much of a store. */
 
 static int compare_ids(const struct gw_thread_account *a, const struct gw_thread_account *b)
 {
@@ -85,7 +86,7 @@ static void add_row(struct gw_table *table, const struct gw_query *query, const 
         gw_table_cell(table, woken_ns == GW_TIME_MIN ? "" : gw_words_date(woken_ns).text);
     const bool has_first_run = !by_cpu && totals->after_sleep_certain_ns < 0 && totals->latency_certain_ns >= 0;
     gw_table_cell(table, totals->is_presumed_gone ? "only until it seems to end, in a gap"
-                         : has_first_run          ? "its timeline is gone, so a first run counts too"
+                         : has_first_run          ? "a first run counts too"
                                                   : "");
 }
 
@@ -113,7 +114,8 @@ static void set_after_sleep(struct gw_thread_account *account, const struct gw_s
     account->totals.after_sleep_possible_ns = !is_traced ? -1 : group ? group->figures[GW_MAXIMUM].max : 0;
 }
 
-/* Gives the threads of one trace the figures of `stats`. Where retention has removed the timeline, they have none. */
+/* Gives the threads of one trace the figures of `stats`, which goes by id. Where retention has removed the timeline,
+ * they have none. */
 static int measure_trace(const struct gw_query *query, const struct gw_stored_trace *trace,
                          struct gw_thread_accounts *accounts, struct gw_error *err)
 {
@@ -135,11 +137,8 @@ static int measure_trace(const struct gw_query *query, const struct gw_stored_tr
         const uint64_t tid = (uint64_t)account->totals.tid;
         const uint32_t at = account->trace == trace ? gw_map_get(&group_of_tid, tid) : GW_NONE;
         if (at != GW_NONE && (account->earlier != GW_NONE || gw_map_get(&reused, tid) != GW_NONE)) {
-            struct gw_stats alone;
             gw_map_put(&reused, tid, 0);
-            rc = ask_about(query, account, 0, &alone, err);
-            set_after_sleep(account, alone.groups.len ? alone.groups.at : NULL);
-            gw_stats_fini(&alone);
+            account->shares_id = true;
         } else if (account->trace == trace) {
             set_after_sleep(account, at == GW_NONE ? NULL : &stats.groups.at[at]);
         }
@@ -168,10 +167,10 @@ static int measure(const struct gw_query *query, struct gw_thread_accounts *acco
     return rc;
 }
 
-static int find_wait(const struct gw_query *query, const struct gw_thread_account *account, int64_t *woken_ns,
-                     struct gw_error *err)
+static int find_wait(const struct gw_query *query, const struct gw_thread_account *account, bool may_ask,
+                     int64_t *woken_ns, struct gw_error *err)
 {
-    if (query->output->is_json || account->totals.after_sleep_certain_ns <= 0)
+    if (!may_ask || query->output->is_json || account->totals.after_sleep_certain_ns <= 0)
         return gw_account_find_wait(query, account, woken_ns, err);
     struct gw_stats stats;
     const int rc = ask_about(query, account, 1, &stats, err);
@@ -181,8 +180,8 @@ static int find_wait(const struct gw_query *query, const struct gw_thread_accoun
     return rc;
 }
 
-/* Keeps the wanted ones, best first, up to the limit. */
-static void rank(const struct gw_query *query, struct gw_thread_accounts *accounts, bool by_cpu)
+/* Keeps the wanted ones, best first. Returns how many of them are within the limit. */
+static size_t rank(const struct gw_query *query, struct gw_thread_accounts *accounts, bool by_cpu)
 {
     const struct gw_filter *filter = &query->filter;
     const uint64_t limit = query->settings->limit                    ? query->settings->limit
@@ -194,7 +193,31 @@ static void rank(const struct gw_query *query, struct gw_thread_accounts *accoun
             accounts->at[kept++] = accounts->at[i];
     if (kept)
         qsort(accounts->at, kept, sizeof *accounts->at, by_cpu ? compare_cpu : compare_latency);
-    accounts->len = (size_t)GW_MIN(kept, limit);
+    accounts->len = kept;
+    return (size_t)GW_MIN(kept, limit);
+}
+
+/* Threads that share an id take a question each, so only those that would be shown get one. Until then they are ranked
+ * by their records, in which a first run can only have raised them. */
+static int measure_sharers(const struct gw_query *query, struct gw_thread_accounts *accounts, struct gw_error *err)
+{
+    int rc = 0;
+    for (unsigned asked = 0; asked < QUESTIONS_MAX && rc == 0; asked++) {
+        const size_t shown = rank(query, accounts, false);
+        size_t at = 0;
+        while (at < shown && !accounts->at[at].shares_id)
+            at++;
+        if (at == shown)
+            break;
+        struct gw_thread_account *account = &accounts->at[at];
+        struct gw_stats alone;
+        rc = ask_about(query, account, 0, &alone, err);
+        set_after_sleep(account, alone.groups.len ? alone.groups.at : NULL);
+        account->totals = query->output->is_json ? account->totals : gw_totals_after_sleep(&account->totals);
+        account->shares_id = false;
+        gw_stats_fini(&alone);
+    }
+    return rc;
 }
 
 int gw_answer_threads(struct gw_query *query, struct gw_error *err)
@@ -206,10 +229,11 @@ int gw_answer_threads(struct gw_query *query, struct gw_error *err)
     struct gw_thread_accounts accounts = { 0 };
     int rc = (query->filter.cpu_count ? gw_accounts_add_on_cpus : gw_accounts_add)(query, &accounts, err);
     rc = rc < 0 || by_cpu ? rc : measure(query, &accounts, err);
-    rank(query, &accounts, by_cpu);
+    rc = rc < 0 || by_cpu ? rc : measure_sharers(query, &accounts, err);
+    accounts.len = rank(query, &accounts, by_cpu);
     for (size_t i = 0; i < accounts.len && rc == 0; i++) {
         int64_t woken_ns = GW_TIME_MIN;
-        rc = by_cpu ? 0 : find_wait(query, &accounts.at[i], &woken_ns, err);
+        rc = by_cpu ? 0 : find_wait(query, &accounts.at[i], i < QUESTIONS_MAX, &woken_ns, err);
         if (query->output->is_json)
             print_json(query, &accounts.at[i], by_cpu, woken_ns);
         else
