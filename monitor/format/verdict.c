@@ -235,13 +235,18 @@ static void describe_trust(struct gw_text *line, const struct gw_summary *summar
                        summary->events_recovered ? " or recovered" : "");
 }
 
-static bool is_whole(const struct gw_summary *summary)
+static bool hides_events(const struct gw_summary *summary)
 {
-    return gw_summary_verdict(summary) == GW_VERDICT_CLEAN && !summary->is_partial &&
-           !summary->counters.of[GW_COUNTER_TRACER_PAUSES];
+    return summary->is_partial || summary->counters.of[GW_COUNTER_TRACER_PAUSES];
 }
 
-static void add_certainty(struct gw_text *out, const struct gw_style *style, const struct gw_summary *summary)
+static bool is_whole(const struct gw_summary *summary)
+{
+    return gw_summary_verdict(summary) == GW_VERDICT_CLEAN && !hides_events(summary);
+}
+
+static void add_certainty(struct gw_text *out, const struct gw_style *style, const struct gw_summary *summary,
+                          const struct gw_told *told)
 {
     struct gw_text line = { 0 };
     for (const struct gw_model_share *model = summary->models; model < summary->models + summary->model_count; model++)
@@ -252,9 +257,11 @@ static void add_certainty(struct gw_text *out, const struct gw_style *style, con
         gw_format_line(out, style, GW_PLAIN, "  ", "Time that is certain%s: %s",
                        summary->events_recovered ? " or recovered" : "", gw_text_string(&line));
     free(line.at);
-    /* In a clean trace, a low share would otherwise look like damage. */
+    /* Where nothing is missing, a low share would otherwise look like damage. After an alert there is no room. */
+    const bool misses_nothing =
+        is_whole(summary) || (!told->incidents && gw_summary_is_wholly_recovered(summary) && !hides_events(summary));
     for (const struct gw_model_share *model = summary->models; model < summary->models + summary->model_count; model++)
-        if (is_whole(summary) && strcmp(model->name, "thread") == 0 && model->certain_ns < LOW_SHARE * model->total_ns)
+        if (misses_nothing && strcmp(model->name, "thread") == 0 && model->certain_ns < LOW_SHARE * model->total_ns)
             gw_format_line(out, style, GW_PLAIN, "  ",
                            "That is no loss: a sleeping thread's state is a guess until it is first woken.");
 }
@@ -351,7 +358,7 @@ void gw_format_verdict(struct gw_text *out, const struct gw_style *style, const 
         describe_damage(&line, style, summary);
         gw_format_line(out, style, GW_PLAIN, "  ", "%s", gw_text_string(&line));
     }
-    add_certainty(out, style, summary);
+    add_certainty(out, style, summary, told);
     if (style->detail == GW_DETAIL_BRIEF && style->has_tables && !style->comm_count && !style->tid_count)
         add_worst_wait(out, style, summary);
     add_caveats(out, style, summary);

@@ -119,6 +119,14 @@ class Worst(unittest.TestCase):
         verdict = gapwatch("analyze", folder).text
         self.assertRegex(verdict, r"thread 6.2%.*\n  That is no loss: .*\n  Worst wake-up latency: 4.34 ms")
 
+    @needs_shared
+    def test_a_low_share_is_no_loss_only_if_every_event_came_back(self):
+        twin = unpack("twins", "periodic-recorder")
+        verdict = gapwatch("analyze", twin / "lossy", "--recorder", twin / "recorder").text
+        self.assertRegex(verdict, r"thread 30.0%.*\n  That is no loss: ")
+        self.assertLessEqual(len(verdict.splitlines()), 12)
+        self.assertNotIn("That is no loss", gapwatch("analyze", twin / "lossy").text)
+
 
 class Times(unittest.TestCase):
     def test_every_command_prints_one_time(self):
