@@ -116,7 +116,7 @@ class LiveKernel(unittest.TestCase):
         self.assertNotIn("session_gone", {alert["rule"] for alert in watch.of("alert")})
         stopped_ns = (int((guest.out / "stopped").read_text()) + 1) * 10**9
         with log.open() as records:
-            certain = (json.loads(line) for line in records if '"certainty":"certain"' in line)
+            certain = (row for row in map(json.loads, records) if row.get("certainty") == "certain")
             self.assertEqual([row for row in certain if row["begin_ns"] <= stopped_ns < row["end_ns"]], [])
         discarded = re.search(r"(\d+) events were discarded", (guest.out / "destroy").read_text())
         # lttng-ctl takes a counter that is falsely 0 for one that wrapped, and adds 2^63.
