@@ -99,6 +99,8 @@ static void on_session_ended(struct gw_job *job)
     struct record *record = (struct record *)job;
     if (record->err.text[0])
         fail(record, &record->err);
+    else if (!record->recording.is_unflushed && !record->recording.is_daemon_gone)
+        gw_recover_note_flushed(record->app->control->recover);
     if (!record->controlled) {
         go_to(record, record->has_failed ? OVER : DRAINING);
         return;

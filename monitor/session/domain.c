@@ -143,6 +143,7 @@ void gw_domain_note_snapshot(struct gw_domain *domain, struct gw_flight_recorder
     gw_snapshots_add(&domain->snapshots, folder, &(struct gw_error){ 0 });
     /* The consumer has the session's own buffers to empty as well, so it gets at least as long for those. */
     const uint64_t took_ms = now_ms - sent_ms;
+    domain->last_snapshot_ms = now_ms;
     domain->next_snapshot_ms =
         GW_MAX(sent_ms + gw_ring_snapshot_period_ms(&domain->gauge, recorder->ring_bytes), now_ms + took_ms);
     domain->has_old_snapshot |= recorder == &domain->old && sent_ms >= domain->overlap_end_ms;

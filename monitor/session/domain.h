@@ -22,7 +22,7 @@ struct gw_domain {
     struct gw_proof_of_life proof;
     struct gw_ring_gauge gauge;
     char *folder;
-    uint64_t next_make_ms, next_snapshot_ms, active_ms, overlap_end_ms;
+    uint64_t next_make_ms, last_snapshot_ms, next_snapshot_ms, active_ms, overlap_end_ms;
 };
 
 void gw_domain_free(struct gw_domain *domain);

@@ -27,7 +27,7 @@ void gw_proof_look(struct gw_proof_of_life *proof, const struct gw_source *sourc
             /* A folder's beacons are only inferred. */
             heard_ns =
                 GW_MAX(heard_ns, gw_add_ns(source->live->relay ? stream->told_ns : stream->told_packet_ns, -offset_ns));
-            is_open |= !stream->is_ended;
+            is_open |= !stream->is_ended && !proof->is_flushed;
         }
     }
     /* What comes after a quiet moment is no backlog, even if a starved consumer was slow to send it. */

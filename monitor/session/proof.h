@@ -12,6 +12,7 @@ struct gw_proof_of_life {
     bool has_streams, is_open, has_beacons;
     bool gives_signs; /* Even when nothing happens. */
     uint64_t patience_ms;
+    bool is_flushed; /* The session is over, though its streams may not have been read to their end. */
 };
 
 void gw_proof_look(struct gw_proof_of_life *proof, const struct gw_source *source, bool is_kernel, uint64_t now_ms);

@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define REST_MS 200   /* Between snapshots, once the session has ended. */
 #define LOOK_MS 10    /* While a request waits for its proof. */
 #define EAGER_MS 3000 /* After that the tick will do. */
 #define UNWATCHED_MS 3000
@@ -86,7 +87,10 @@ static bool choose_request(struct gw_recover *recover, struct gw_domain *domain,
     const bool is_wanted = domain->snapshots.are_wanted && gw_domain_is_waiting(domain);
     if (domain->old.name[0] && now_ms >= domain->overlap_end_ms)
         return ask(recover, domain->has_old_snapshot ? GW_FLIGHT_DESTROY : GW_FLIGHT_SNAPSHOT, &domain->old);
-    if (is_wanted && domain->current.name[0] && now_ms >= domain->next_snapshot_ms)
+    /* A session that has ended leaves the consumer free, and its last sign of life would not outlast a long wait. */
+    const bool is_due =
+        now_ms >= domain->next_snapshot_ms || (!domain->proof.is_open && now_ms >= domain->last_snapshot_ms + REST_MS);
+    if (is_wanted && domain->current.name[0] && is_due)
         return ask(recover, GW_FLIGHT_SNAPSHOT, domain->old.name[0] ? &domain->old : &domain->current);
     return gw_domain_wants_recorder(domain, room_for(recover, domain), &recover->plan, now_ms) &&
            ask(recover, GW_FLIGHT_MAKE, &recover->plan);
@@ -399,6 +403,12 @@ struct gw_recover *gw_recover_new(struct gw_control_service *service)
 void gw_recover_keep(struct gw_recover *recover, const char *folder)
 {
     recover->kept_folder = gw_format("%s-recorder", folder);
+}
+
+void gw_recover_note_flushed(struct gw_recover *recover)
+{
+    for (size_t i = 0; i < recover->domains.len; i++)
+        recover->domains.at[i]->proof.is_flushed = true;
 }
 
 bool gw_recover_is_preparing(const struct gw_recover *recover)

@@ -12,6 +12,8 @@ void gw_recover_tick(struct gw_recover *recover, uint64_t now_ms);
 
 /* For `record`: the snapshots are kept beside this folder, in FOLDER-recorder. */
 void gw_recover_keep(struct gw_recover *recover, const char *folder);
+/* The consumer has written all of the session that `record` has ended, so it is alive for a last snapshot. */
+void gw_recover_note_flushed(struct gw_recover *recover);
 bool gw_recover_is_preparing(const struct gw_recover *recover); /* A source has yet to get its first recorder. */
 bool gw_recover_is_waiting(const struct gw_recover *recover);   /* A gap can yet be recovered. Accepts NULL. */
 

@@ -75,9 +75,11 @@ class InTheGuest(unittest.TestCase):
         whole = {record["gap"]: record for record in run.of("recovery") if record["result"] == "whole"}
         self.assertGreater(run.summary["events_recovered"], run.summary["events_lost"] / 2, run.stderr)
         self.assertEqual([r["events_recovered"] for r in whole.values()], [lost[gap] or 0 for gap in whole])
-        # The session runs, and loses events, from a little before its recorder does.
-        begin_ns = min(record["end_ns"] for record in whole.values())
-        late = [r for r in run.of("recovery") if r["result"] != "whole" and r["begin_ns"] > begin_ns]
+        # The session runs from a little before its recorder does, and each CPU's first gap can reach back that far.
+        records = sorted(run.of("recovery"), key=lambda record: record["begin_ns"])
+        begin_ns = {r["cpu"]: r["begin_ns"] for r in reversed(records) if r["result"] == "whole"}
+        early = [r for r in records if r["result"] == "not_spanned" and r["begin_ns"] < begin_ns.get(r["cpu"], 2**63)]
+        late = [(r["result"], r["cpu"], r["begin_ns"]) for r in records if r["result"] != "whole" and r not in early]
         self.assertEqual((late, run.summary["unexplained"]), ([], 0))
 
     def test_a_filter_raises_no_alert(self):
