@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #define GW_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define GW_MIN(a, b) ((a) < (b) ? (a) : (b))
@@ -41,6 +42,11 @@ static inline uint64_t gw_hash_bytes(const char *bytes, size_t len)
     for (size_t i = 0; i < len; i++)
         hash = (hash ^ (uint8_t)bytes[i]) * UINT64_C(0x100000001b3);
     return gw_hash(hash, len);
+}
+
+static inline uint64_t gw_hash_text(uint64_t hash, const char *text)
+{
+    return gw_hash(hash, text ? gw_hash_bytes(text, strlen(text)) : 0);
 }
 
 static inline uint64_t gw_add_saturated(uint64_t a, uint64_t b)

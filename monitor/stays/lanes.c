@@ -8,15 +8,10 @@
 
 #define NAMES_MAX 65536 /* Further stays go by their state alone. */
 
-static uint64_t hash_text(uint64_t hash, const char *text)
-{
-    return text ? gw_hash(hash, gw_hash_bytes(text, strlen(text))) : hash + 1;
-}
-
 static uint32_t intern(struct gw_meter *meter, const char *state, const char *name, size_t name_len, int64_t number)
 {
     /* A measure of one state need not tell states apart. */
-    const uint64_t seed = meter->measure.state ? (uint64_t)number : hash_text((uint64_t)number, state);
+    const uint64_t seed = meter->measure.state ? (uint64_t)number : gw_hash_text((uint64_t)number, state);
     const uint64_t hash = name ? gw_hash(seed, gw_hash_bytes(name, name_len)) : seed;
     const uint32_t found = gw_map_get(&meter->name_of_hash, hash);
     if (GW_LIKELY(found != GW_NONE))

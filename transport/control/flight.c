@@ -17,7 +17,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define PREFIX GW_RECORDER_PREFIX
 #define DESTROY_PATIENCE_MS 5000
 
 struct made {
@@ -30,13 +29,13 @@ static GW_VECTOR(struct made) made; /* The helper's, for a gapwatch that is kill
 void gw_flight_name(char name[GW_LTTNG_NAME_BYTES])
 {
     static unsigned named;
-    snprintf(name, GW_LTTNG_NAME_BYTES, PREFIX "%lu-%d-%u", gw_pid_namespace(), getpid(), ++named);
+    snprintf(name, GW_LTTNG_NAME_BYTES, GW_RECORDER_PREFIX "%lu-%d-%u", gw_pid_namespace(), getpid(), ++named);
 }
 
 bool gw_flight_is_ours_or_orphan(const char *name)
 {
     unsigned long space;
-    const long pid = gw_owner_of(name, PREFIX, &space);
+    const long pid = gw_owner_of(name, GW_RECORDER_PREFIX, &space);
     return pid && space == gw_pid_namespace() && (pid == getpid() || (kill((pid_t)pid, 0) < 0 && errno == ESRCH));
 }
 
@@ -128,7 +127,7 @@ int gw_serve_flight(const void *bytes, size_t len, struct gw_helper_message *rep
     case GW_FLIGHT_DESTROY:
         if (recorder)
             forget(recorder);
-        else if (gw_owner_of(request->name, PREFIX, &(unsigned long){ 0 }) != getppid())
+        else if (gw_owner_of(request->name, GW_RECORDER_PREFIX, &(unsigned long){ 0 }) != getppid())
             remove_folders_of_orphan(request->name);
         return destroy(request->name, err);
     case GW_FLIGHT_DOUBT:

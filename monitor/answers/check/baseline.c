@@ -39,7 +39,7 @@ static uint64_t name_of(const struct gw_stats_label *label)
 
 static uint64_t name_in_source(const struct gw_stats_label *label)
 {
-    return gw_hash(name_of(label), gw_hash_bytes(label->source, strlen(label->source)));
+    return gw_hash_text(name_of(label), label->source);
 }
 
 static bool has_enough(const struct gw_stats_group *group)

@@ -41,11 +41,6 @@ struct grouping {
     struct gw_sorter *sorter;
 };
 
-static uint64_t hash_text(uint64_t hash, const char *text)
-{
-    return gw_hash(hash, text ? gw_hash_bytes(text, strlen(text)) : 0);
-}
-
 /* A thread's own states have no name but the thread's. */
 static bool is_by_comm(const struct gw_stats *stats)
 {
@@ -60,8 +55,8 @@ static uint32_t pool_of(struct grouping *grouping, uint32_t lane_at)
     const struct gw_stock_trace *trace = &stock->traces.at[lane->trace];
     const uint64_t source = gw_hash(1, trace->first_of_source);
     const uint64_t id = stats->by == GW_BY_THREAD ? gw_hash(source, (uint64_t)lane->tid)
-                        : stats->by == GW_BY_KEY  ? hash_text(source, lane->key)
-                        : is_by_comm(stats)       ? hash_text(source, lane->comm)
+                        : stats->by == GW_BY_KEY  ? gw_hash_text(source, lane->key)
+                        : is_by_comm(stats)       ? gw_hash_text(source, lane->comm)
                                                   : source;
     uint32_t at = gw_map_get(&grouping->pool_of_id, id);
     if (at == GW_NONE) {
@@ -81,9 +76,9 @@ static struct group *group_of(struct grouping *grouping, uint32_t pool, uint32_t
     const struct gw_stay_name *name = name_at == GW_NONE ? NULL : &grouping->stock->names.names.at[name_at];
     uint64_t id = grouping->pools.at[pool].id;
     if (name && stats->by != GW_BY_SOURCE && !stats->measure.state)
-        id = hash_text(id, name->state);
+        id = gw_hash_text(id, name->state);
     if (name && stats->by == GW_BY_NAME && !is_by_comm(stats))
-        id = gw_hash(hash_text(id, name->name), (uint64_t)name->number);
+        id = gw_hash(gw_hash_text(id, name->name), (uint64_t)name->number);
     uint32_t at = gw_map_get(&grouping->group_of_id, id);
     if (at == GW_NONE) {
         gw_map_put(&grouping->group_of_id, id, at = (uint32_t)grouping->groups.len);

@@ -88,6 +88,9 @@ struct gw_stats {
  * after a failure. */
 int gw_stats_ask(struct gw_store_reader *store, const struct gw_stats_question *question, struct gw_stats *stats,
                  struct gw_error *err);
+/* The same, but if nothing matches, the answer is empty. */
+int gw_stats_ask_or_empty(struct gw_store_reader *store, const struct gw_stats_question *question,
+                          struct gw_stats *stats, struct gw_error *err);
 void gw_stats_fini(struct gw_stats *stats);
 
 /* Of one source's slowest, the one that is known to have lasted longest, and the one that can have. NULL if there is

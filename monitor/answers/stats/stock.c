@@ -37,7 +37,7 @@ static void keep_trace(void *ctx, const struct gw_stored_trace *stored)
 
 static uint64_t lane_id(uint32_t trace, int64_t tid, const char *key)
 {
-    return gw_hash(gw_hash(gw_hash(1, trace), (uint64_t)tid), key ? gw_hash_bytes(key, strlen(key)) : 0);
+    return gw_hash_text(gw_hash(gw_hash(1, trace), (uint64_t)tid), key);
 }
 
 uint32_t gw_stock_find_lane(const struct gw_stock *stock, uint32_t trace, int64_t tid, const char *key)
@@ -405,6 +405,13 @@ int gw_stats_ask(struct gw_store_reader *store, const struct gw_stats_question *
     gw_stock_fini(&stock);
     gw_store_release(store);
     return rc;
+}
+
+int gw_stats_ask_or_empty(struct gw_store_reader *store, const struct gw_stats_question *question,
+                          struct gw_stats *stats, struct gw_error *err)
+{
+    struct gw_error own = { 0 };
+    return gw_stats_ask(store, question, stats, &own) == 0 || stats->is_absent ? 0 : GW_FAIL(err, "%s", own.text);
 }
 
 void gw_stats_fini(struct gw_stats *stats)

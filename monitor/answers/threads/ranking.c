@@ -101,10 +101,8 @@ static int ask_about(const struct gw_query *query, const struct gw_thread_accoun
                                       account->trace->trace,
                                       .tids = &account->totals.tid,
                                       .tid_count = 1 };
-    struct gw_error own = { 0 };
-    const int rc = gw_stats_ask(
-        query->store, &(struct gw_stats_question){ "wakeup", GW_BY_THREAD, filter, .slowest = slowest }, stats, &own);
-    return rc == 0 || stats->is_absent ? 0 : GW_FAIL(err, "%s", own.text);
+    const struct gw_stats_question question = { "wakeup", GW_BY_THREAD, filter, .slowest = slowest };
+    return gw_stats_ask_or_empty(query->store, &question, stats, err);
 }
 
 static void set_after_sleep(struct gw_thread_account *account, const struct gw_stats_group *group)
@@ -121,14 +119,12 @@ static int measure_trace(const struct gw_query *query, const struct gw_stored_tr
 {
     struct gw_stats_question question = { "wakeup", GW_BY_THREAD, query->filter };
     struct gw_stats stats;
-    struct gw_error own = { 0 };
     struct gw_map group_of_tid = { 0 }, reused = { 0 };
     question.filter.source = trace->source;
     question.filter.trace = trace->trace;
     question.filter.tid_count = query->filter.tid_count == 1 && !query->filter.comm_count;
     question.filter.comm_count = 0;
-    int rc =
-        gw_stats_ask(query->store, &question, &stats, &own) == 0 || stats.is_absent ? 0 : GW_FAIL(err, "%s", own.text);
+    const int rc = gw_stats_ask_or_empty(query->store, &question, &stats, err);
     for (uint32_t i = 0; i < stats.groups.len; i++)
         gw_map_put(&group_of_tid, (uint64_t)stats.groups.at[i].label.tid, i);
     /* A later thread comes later in the list. */

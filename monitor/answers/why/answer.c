@@ -173,11 +173,8 @@ static struct gw_stats_question question_of(const struct answer *answer, struct 
 static int ask(const struct answer *answer, const struct gw_stats_question *question, struct gw_stats *stats,
                struct gw_error *err)
 {
-    struct gw_error own = { 0 };
     gw_stats_fini(stats);
-    return gw_stats_ask(answer->query->store, question, stats, &own) == 0 || stats->is_absent
-               ? 0
-               : GW_FAIL(err, "%s", own.text);
+    return gw_stats_ask_or_empty(answer->query->store, question, stats, err);
 }
 
 static const struct gw_slow_stay *find_begun_in(const struct gw_stats *stats, struct gw_span span)

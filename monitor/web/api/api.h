@@ -56,11 +56,6 @@ const char *gw_api_member(struct gw_arena *arena, const char *record, const char
 /* Where a time falls among so many columns of the filter's window, from 0 to `columns`. */
 double gw_column_of(const struct gw_filter *filter, size_t columns, int64_t time_ns);
 
-static inline uint64_t gw_hash_text(uint64_t hash, const char *text)
-{
-    return gw_hash(hash, text ? gw_hash_bytes(text, strlen(text)) : 0);
-}
-
 static inline uint64_t gw_hash_origin(const struct gw_origin *origin)
 {
     return gw_hash_text(gw_hash_text(0, origin->source), origin->trace);
