@@ -54,6 +54,8 @@ class Health(PageTest):
         browser = self.browser
         self.expected_errors = (*LOST_CONNECTION, "status of 502")
         trace = shutil.copytree(RECORDING, scratch() / "trace")
+        (metadata,) = trace.rglob("metadata")
+        self.addCleanup(metadata.open("ab").close)  # As LTTng keeps it. Otherwise the session soon counts as ended.
         watch = Watch(self, "--listen", 0, trace).await_notice("serving")
         address, token = behind_nginx(self.addCleanup, watch).split("?")
         self.assertEqual(Client(address).fetch("/ops/gapwatch/api/sources")[0], 401)
