@@ -188,3 +188,10 @@ def assert_decoders_agree(test, folder):
     test.assertTrue(theirs)
     test.assertEqual(len(ours), len(theirs))
     test.assertIsNone(next((pair for pair in zip(ours, theirs) if pair[0] != pair[1]), None))
+
+
+@functools.cache
+def stored(*arguments):
+    store = scratch() / "store"
+    assert analyze(*arguments, "--store", store).status < 2
+    return store

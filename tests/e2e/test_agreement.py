@@ -1,21 +1,13 @@
 """`why`, `stats`, `check`, `query` and the alerts tell one story, of each source by itself."""
 
-import functools
 import re
 import subprocess
 import unittest
 
-from harness import RECORDING, ROOT, analyze, gapwatch, needs_shared, scratch, unpack
+from harness import RECORDING, ROOT, gapwatch, needs_shared, scratch, stored, unpack
 
 BOTH, LATE = ROOT / "recordings", ROOT / "recordings/late"
 CLOCK = r"\d\d:\d\d:\d\d\.\d{6}"
-
-
-@functools.cache
-def stored(folder):
-    store = scratch() / "store"
-    analyze(folder, "--store", store)
-    return store
 
 
 def ask(command, folder, kind, *options):

@@ -75,7 +75,7 @@ class InTheGuest(unittest.TestCase):
         whole = {record["gap"]: record for record in run.of("recovery") if record["result"] == "whole"}
         self.assertGreater(run.summary["events_recovered"], run.summary["events_lost"] / 2, run.stderr)
         self.assertEqual([r["events_recovered"] for r in whole.values()], [lost[gap] or 0 for gap in whole])
-        # The session runs from a little before its recorder does, and each CPU's first gap can reach back that far.
+        # A CPU's gaps before its first whole one may be unspanned. Every later gap must come back.
         records = sorted(run.of("recovery"), key=lambda record: record["begin_ns"])
         begin_ns = {r["cpu"]: r["begin_ns"] for r in reversed(records) if r["result"] == "whole"}
         early = [r for r in records if r["result"] == "not_spanned" and r["begin_ns"] < begin_ns.get(r["cpu"], 2**63)]

@@ -1,24 +1,16 @@
 """`why`: planted causes, an independent computation, and what it says when events are lost."""
 
-import functools
 import subprocess
 import unittest
 from collections import Counter
 
-from harness import MODEL, RECORDING, analyze, gapwatch, needs_shared, scratch, unpack
+from harness import MODEL, RECORDING, analyze, gapwatch, needs_shared, scratch, stored, unpack
 from sandbox import ROOT, SHARED
 from store_case import FIXTURES
 from why_oracle import UNSEEN, Schedule, awaited_runs_of, parts_of
 
 LATE = ROOT / "recordings/late"  # tests/workloads/late.c says what was planted.
 KNOWN = ("certain", "recovered")
-
-
-@functools.cache
-def stored(*arguments):
-    store = scratch() / "store"
-    assert analyze(*arguments, "--store", store).status < 2
-    return store
 
 
 def why(*arguments):
