@@ -155,22 +155,23 @@ static bool lacks_namespace(struct gw_tracker *tracker, const char *model)
 static void on_withdrawn(void *ctx, const char *model)
 {
     struct gw_follower *follower = ctx;
-    const char *name = follower->source->name;
+    GW_TELL(follower->source, on_withdrawn, follower, model);
     char until[96] = "in this trace";
     if (!follower->is_finished)
         snprintf(until, sizeof until, "until the events have agreed for %d minutes",
                  (int)(GW_AGREEMENT_NS / GW_NS_PER_S / 60));
     if (gw_tracker_counters(follower->tracker)->of[GW_COUNTER_INSTANCES_DROPPED])
-        gw_say(
-            "%s: there are more threads than gapwatch can follow, or has memory for, so it will call nothing certain",
-            name);
+        GW_SOURCE_SAY(
+            follower->source, "%s",
+            "there are more threads than gapwatch can follow, or has memory for, so it will call nothing certain");
     else if (!follower->has_told_withdrawn)
-        gw_say("%s: the model \"%s\" misses events that no gap explains, so it and the models that rest on it call "
-               "nothing certain %s. If the session has filters or trackers, --partial silences this%s",
-               name, model, until,
-               lacks_namespace(follower->tracker, model)
-                   ? ". If it traces containers, their threads share ids: run \"lttng add-context -u -t pid_ns\""
-                   : "");
+        GW_SOURCE_SAY(follower->source,
+                      "the model \"%s\" misses events that no gap explains, so it and the models that rest on it call "
+                      "nothing certain %s. If the session has filters or trackers, --partial silences this%s",
+                      model, until,
+                      lacks_namespace(follower->tracker, model)
+                          ? ". If it traces containers, their threads share ids: run \"lttng add-context -u -t pid_ns\""
+                          : "");
     follower->has_told_withdrawn = true;
     if (follower->described)
         gw_follower_describe(follower);
@@ -179,8 +180,8 @@ static void on_withdrawn(void *ctx, const char *model)
 static void on_restored(void *ctx)
 {
     struct gw_follower *follower = ctx;
-    gw_say("%s: the events have agreed with the models for long enough, so certainty is given back",
-           follower->source->name);
+    GW_SOURCE_SAY(follower->source, "%s",
+                  "the events have agreed with the models for long enough, so certainty is given back");
     follower->has_told_withdrawn = false;
     gw_follower_describe(follower);
 }

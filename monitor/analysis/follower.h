@@ -10,6 +10,9 @@
         if (observer->callback)                                                                          \
     observer->callback(observer->ctx, __VA_ARGS__)
 
+#define GW_SOURCE_SAY(source, format, ...) \
+    ((source)->analysis->is_quiet ? (void)0 : gw_say("%s: " format, (source)->name, __VA_ARGS__))
+
 static inline void gw_follower_emit(const struct gw_follower *follower, enum gw_record_type type, const void *record)
 {
     gw_emit(follower->source->analysis->subscribers, type, &follower->origin, record);

@@ -12,7 +12,8 @@
 void gw_source_fail(struct gw_source *source, const struct gw_error *err)
 {
     gw_subscribers_flush(source->analysis->subscribers);
-    gw_say("%s: %s", source->name, err->text);
+    GW_SOURCE_SAY(source, "%s", err->text);
+    GW_TELL(source, on_failure, source, err);
     source->tally.summary.is_complete = false;
 }
 
@@ -56,9 +57,10 @@ static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink 
     opts.is_partial |= source->partial_domains & gw_domain_bit(info->domain);
     opts.is_partial |= info->repaired_by != NULL;
     if (info->repaired_by)
-        gw_say("%s: %s repaired this copy, which may hold guesses or hide loss, so nothing in it is called certain; "
-               "analyse the original for that",
-               source->name, info->repaired_by);
+        GW_SOURCE_SAY(source,
+                      "%s repaired this copy, which may hold guesses or hide loss, so nothing in it is called certain; "
+                      "analyse the original for that",
+                      info->repaired_by);
     opts.info = follower->info = info;
     opts.listener = gw_follower_listen(follower);
     gw_origin_init(&follower->origin, source->name, info->id);
@@ -66,6 +68,7 @@ static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink 
         follower->tracker = gw_tracker_new(&opts);
         gw_tracker_know_settings(follower->tracker, source->known_domains & gw_domain_bit(info->domain));
         *sink = gw_tracker_sink(follower->tracker);
+        GW_TELL(source, on_sink, follower, sink);
     }
     GW_TELL(source, on_trace_open, follower);
 }
@@ -96,7 +99,7 @@ static void on_error(void *ctx, const struct gw_error *err)
 
 static void on_notice(void *ctx, const char *text)
 {
-    gw_say("%s: %s", ((struct gw_follower *)ctx)->source->name, text);
+    GW_SOURCE_SAY(((struct gw_follower *)ctx)->source, "%s", text);
 }
 
 struct gw_source *gw_source_new(struct gw_analysis *analysis, const char *name)
@@ -246,8 +249,8 @@ static void add_up(struct gw_source *source, struct gw_follower *follower)
     const struct gw_counters *counters = gw_tracker_counters(follower->tracker);
     gw_tally_counters(&source->tally, counters);
     if (counters->of[GW_COUNTER_INSTANCES_DROPPED])
-        gw_say("%s: %s of threads or instances past the limit went unchecked", source->name,
-               gw_words_counted(counters->of[GW_COUNTER_INSTANCES_DROPPED], "event").text);
+        GW_SOURCE_SAY(source, "%s of threads or instances past the limit went unchecked",
+                      gw_words_counted(counters->of[GW_COUNTER_INSTANCES_DROPPED], "event").text);
     struct gw_model_status models[GW_MODELS_MAX];
     for (size_t i = 0, count = gw_tracker_models(follower->tracker, models); i < count; i++) {
         if (summary->has_window) {

@@ -64,6 +64,8 @@ struct gw_observer {
     void (*on_source_close)(void *ctx, struct gw_source *source);    /* Before its last alerts and its summary. */
     void (*on_trace_open)(void *ctx, struct gw_follower *follower);  /* Before its first record. */
     void (*on_trace_close)(void *ctx, struct gw_follower *follower); /* After its last. */
+    /* Before on_trace_open. It may put a sink of its own in front of the models'. */
+    void (*on_sink)(void *ctx, struct gw_follower *follower, struct gw_sink *sink);
     /* After a resize, the follower has a new trace, with streams of its own. Its info and origin stay the first's. */
     void (*on_handover)(void *ctx, struct gw_follower *follower);
     /* For a copy of a session that its original has outlived. Nothing else is told of it. */
@@ -82,6 +84,8 @@ struct gw_observer {
                         size_t count);
     void (*on_spliced)(void *ctx, struct gw_source *source, const struct gw_spliced *spliced); /* The same. */
     void (*on_news)(void *ctx, struct gw_source *source, enum gw_source_news news);
+    void (*on_failure)(void *ctx, struct gw_source *source, const struct gw_error *err); /* See gw_source_fail. */
+    void (*on_withdrawn)(void *ctx, struct gw_follower *follower, const char *model);    /* See gw_listener. */
     void (*on_tick)(void *ctx, struct gw_source *source, uint64_t now_ms);
 };
 
@@ -91,6 +95,7 @@ struct gw_analysis {
     struct gw_subscribers *subscribers;
     bool tallies_threads, tallies_all_threads;        /* For the summary: the top ones, or every one. */
     bool is_stopping;                                 /* Sources now close because gapwatch ends, and not they. */
+    bool is_quiet;                                    /* It prints nothing: an observer speaks for it. */
     GW_VECTOR(struct gw_observer) observers;          /* Add them before any source is opened. */
     GW_VECTOR(struct gw_source *) sources;            /* Those that are open. */
     GW_VECTOR(const struct gw_relay_status *) relays; /* Those being watched. */

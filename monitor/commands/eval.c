@@ -1,3 +1,4 @@
+#include "monitor/analysis/source.h"
 #include "monitor/commands/commands.h"
 #include "monitor/commands/trial.h"
 #include "monitor/format/words.h"
@@ -7,11 +8,13 @@
 #include <inttypes.h>
 
 #define FEW_CUTS 30
+#define EVENTS_PER_TURN 65536
 
 struct evaluation {
-    const struct gw_options *options;
+    struct gw_options *options;
     struct gw_finder finder;
-    struct gw_tracker_opts tracker;
+    struct gw_subscribers subscribers;
+    struct gw_analysis analysis;
     unsigned cut_events;
     struct gw_marks marks;
     struct gw_trial *trial;
@@ -25,37 +28,53 @@ static void on_error(void *ctx, const struct gw_error *err)
         evaluation->err = *err;
 }
 
-static void on_gaps(void *ctx, const struct gw_gap *gaps, size_t count)
+static void on_failure(void *ctx, struct gw_source *source, const struct gw_error *err)
 {
-    (void)count;
-    struct gw_error err = { 0 };
-    gw_error_add(&err, "the trace has a gap at %s, and eval needs one that lost nothing; record it with larger buffers",
-                 gw_words_date(gaps->begin_ns).text);
-    on_error(ctx, &err);
+    (void)source;
+    on_error(ctx, err);
 }
 
-static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)
+static void on_record(void *ctx, enum gw_record_type type, const struct gw_origin *origin, const void *record)
 {
+    (void)origin;
     struct evaluation *evaluation = ctx;
-    evaluation->tracker.info = info;
-    evaluation->trial = gw_trial_new(&evaluation->tracker, evaluation->cut_events, &evaluation->marks);
-    *sink = gw_trial_sink(evaluation->trial);
+    if (type == GW_OUT_INFERRED)
+        gw_trial_mark(evaluation->trial, record);
+    else if (!evaluation->err.text[0])
+        gw_error_add(&evaluation->err,
+                     "the trace has a gap at %s, and eval needs one that lost nothing; record it with larger buffers",
+                     gw_words_date(((const struct gw_gap *)record)->begin_ns).text);
+}
+
+static void on_sink(void *ctx, struct gw_follower *follower, struct gw_sink *sink)
+{
+    (void)follower;
+    struct evaluation *evaluation = ctx;
+    evaluation->trial =
+        gw_trial_new(&evaluation->analysis.settings->tracker, evaluation->cut_events, &evaluation->marks, sink);
+}
+
+static void run_trial(struct evaluation *evaluation, const struct gw_found_trace *found)
+{
+    struct gw_source *source = gw_source_new(&evaluation->analysis, found->source);
+    /* No record that claims certainty is wanted, so there is no first pass to feed. */
+    struct gw_trace *trace = gw_source_open_finished_trace(source, NULL, NULL);
+    struct gw_folder *folder = gw_folder_open(found, trace);
+    while (!evaluation->err.text[0] && gw_trace_run(trace, EVENTS_PER_TURN) == GW_TRACE_BUSY)
+        continue;
+    gw_trial_close_cuts(evaluation->trial, gw_trace_stats(trace)->last_ns);
+    gw_source_close_trace(source, trace);
+    gw_folder_free(folder);
+    gw_source_finish(source);
+    gw_trial_free(evaluation->trial);
+    evaluation->trial = NULL;
 }
 
 static int run_trials(struct evaluation *evaluation)
 {
     evaluation->marks = (struct gw_marks){ 0 };
-    for (size_t i = 0; i < evaluation->finder.traces.len && !evaluation->err.text[0]; i++) {
-        struct gw_trace *trace = gw_trace_new(
-            &(struct gw_trace_opts){ .ctx = evaluation, .on_open = on_open, .on_gaps = on_gaps, .on_error = on_error });
-        evaluation->trial = NULL;
-        struct gw_folder *folder = gw_folder_open(&evaluation->finder.traces.at[i], trace);
-        while (!evaluation->err.text[0] && gw_trace_run(trace, 65536) == GW_TRACE_BUSY)
-            continue;
-        gw_trial_finish(evaluation->trial, gw_trace_stats(trace)->last_ns);
-        gw_trace_free(trace);
-        gw_folder_free(folder);
-    }
+    for (size_t i = 0; i < evaluation->finder.traces.len && !evaluation->err.text[0]; i++)
+        run_trial(evaluation, &evaluation->finder.traces.at[i]);
     if (!evaluation->err.text[0] && !evaluation->marks.deleted)
         gw_error_add(&evaluation->err,
                      "there is nothing to evaluate; eval needs some hundreds of events per CPU that a "
@@ -80,7 +99,8 @@ static void add_row(struct gw_text *out, const struct evaluation *evaluation)
     gw_text_printf(out,
                    is_json ? "{\"type\":\"evaluation\",\"events_per_cut\":%u,\"strategy\":\"%s\",\"cuts\":%" PRIu64
                            : "%-15u %-8s %7" PRIu64,
-                   evaluation->cut_events, evaluation->tracker.strategy == GW_STRATEGY_BEST ? "best" : "thesis",
+                   evaluation->cut_events,
+                   evaluation->analysis.settings->tracker.strategy == GW_STRATEGY_BEST ? "best" : "thesis",
                    marks->cuts);
     add_ratio(out, is_json, "precision", marks->right, marks->inferred);
     add_ratio(out, is_json, "recall", marks->right, marks->deleted);
@@ -93,7 +113,7 @@ static int evaluate(struct evaluation *evaluation, struct gw_writer *out)
     static const unsigned sizes[] = { 1, 3, 10 };
     for (size_t i = 0; i < 2 * GW_COUNT(sizes); i++) {
         evaluation->cut_events = sizes[i / 2];
-        evaluation->tracker.strategy = i % 2 ? GW_STRATEGY_THESIS : GW_STRATEGY_BEST;
+        evaluation->options->analysis.tracker.strategy = i % 2 ? GW_STRATEGY_THESIS : GW_STRATEGY_BEST;
         if (run_trials(evaluation) < 0)
             return -1;
         if (!i && !evaluation->options->output.is_json)
@@ -109,13 +129,23 @@ static int evaluate(struct evaluation *evaluation, struct gw_writer *out)
 
 enum gw_exit_status gw_eval(struct gw_options *options)
 {
-    struct evaluation evaluation = { options, { .ctx = &evaluation, .on_error = on_error }, options->analysis.tracker };
+    struct evaluation evaluation = {
+        .options = options,
+        .finder = { .ctx = &evaluation, .on_error = on_error },
+        .analysis = { .settings = &options->analysis, .subscribers = &evaluation.subscribers, .is_quiet = true },
+    };
+    gw_subscribe(&evaluation.subscribers,
+                 &(struct gw_subscriber){ 1U << GW_OUT_INFERRED | 1U << GW_OUT_GAP, &evaluation, on_record });
+    *GW_PUSH(evaluation.analysis.observers) =
+        (struct gw_observer){ .ctx = &evaluation, .on_sink = on_sink, .on_failure = on_failure };
     struct gw_writer out = { 0 };
     int rc = gw_writer_open(&out, NULL, false, &evaluation.err);
     for (size_t i = 0; i < options->args.operands.len && rc == 0; i++)
         rc = gw_finder_search(&evaluation.finder, options->args.operands.at[i], &evaluation.err);
     if (rc < 0 || evaluate(&evaluation, &out) < 0)
         gw_say("%s", evaluation.err.text);
+    gw_analysis_fini(&evaluation.analysis);
+    gw_subscribers_fini(&evaluation.subscribers);
     gw_finder_fini(&evaluation.finder);
     return gw_writer_close(&out) && !evaluation.err.text[0] ? GW_EXIT_CLEAN : GW_EXIT_FAILED;
 }

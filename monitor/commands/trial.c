@@ -32,8 +32,7 @@ struct trial_stream {
 };
 
 struct gw_trial {
-    struct gw_tracker_opts opts;
-    struct gw_tracker *tracker;
+    const struct gw_tracker_opts *opts;
     struct gw_sink inner;
     unsigned cut_events;
     struct gw_marks *marks;
@@ -48,8 +47,8 @@ struct gw_trial {
 static struct identity_rule rule_for(const struct gw_trial *trial, const char *name)
 {
     struct identity_rule rule = { .name = name, .is_marked = true };
-    for (size_t i = 0; i < trial->opts.machine_count; i++) {
-        const struct gw_machine *machine = trial->opts.machines[i];
+    for (size_t i = 0; i < trial->opts->machine_count; i++) {
+        const struct gw_machine *machine = trial->opts->machines[i];
         for (const struct gw_transition *at = machine->transitions;
              at < machine->transitions + machine->transition_count; at++) {
             if (strcmp(at->event, name) != 0)
@@ -60,9 +59,10 @@ static struct identity_rule rule_for(const struct gw_trial *trial, const char *n
         }
     }
     if (strcmp(name, "sched_switch") == 0)
-        return (struct identity_rule){ name, true, false, true, { "prev_tid", "next_tid" } };
+        return (struct identity_rule){ name, .is_marked = true, .is_switch = true,
+                                       .fields = { "prev_tid", "next_tid" } };
     if (strncmp(name, "sched_wak", strlen("sched_wak")) == 0 && !strstr(name, "idle"))
-        return (struct identity_rule){ name, true, false, false, { "tid" } };
+        return (struct identity_rule){ name, .is_marked = true, .fields = { "tid" } };
     rule.by_thread_on_cpu = strstr(name, "syscall") || strncmp(name, "sys_", strlen("sys_")) == 0;
     rule.is_marked = rule.by_thread_on_cpu || strstr(name, "irq_handler_e") || strstr(name, "softirq_e");
     return rule;
@@ -74,9 +74,8 @@ static uint64_t start_identity(const struct identity_rule *rule, uint64_t gap, i
                    rule->by_thread_on_cpu ? (uint64_t)tid : 0);
 }
 
-static void on_inferred(void *ctx, const struct gw_inferred *inferred)
+void gw_trial_mark(struct gw_trial *trial, const struct gw_inferred *inferred)
 {
-    struct gw_trial *trial = ctx;
     const struct identity_rule rule = rule_for(trial, inferred->name);
     if (!rule.is_marked)
         return;
@@ -95,16 +94,6 @@ static void on_inferred(void *ctx, const struct gw_inferred *inferred)
         gw_map_put(&trial->unfound, identity, unfound - 1);
     else
         gw_map_remove(&trial->unfound, identity);
-}
-
-struct gw_trial *gw_trial_new(const struct gw_tracker_opts *opts, unsigned cut_events, struct gw_marks *marks)
-{
-    struct gw_trial *trial = GW_NEW(struct gw_trial);
-    *trial = (struct gw_trial){ .opts = *opts, .cut_events = cut_events, .marks = marks };
-    trial->opts.listener = (struct gw_listener){ trial, .on_inferred = on_inferred };
-    trial->tracker = gw_tracker_new(&trial->opts);
-    trial->inner = gw_tracker_sink(trial->tracker);
-    return trial;
 }
 
 static void bind(void *ctx, const struct gw_event_class *cls, struct gw_binding *binding)
@@ -207,20 +196,28 @@ static void on_hole_end(void *ctx, const struct gw_hole *hole)
     inner->on_hole_end(inner->ctx, hole);
 }
 
-struct gw_sink gw_trial_sink(struct gw_trial *trial)
+struct gw_trial *gw_trial_new(const struct gw_tracker_opts *opts, unsigned cut_events, struct gw_marks *marks,
+                              struct gw_sink *sink)
 {
-    return (struct gw_sink){ trial, bind, on_event, on_hole_begin, on_hole_end, NULL };
+    struct gw_trial *trial = GW_NEW(struct gw_trial);
+    *trial = (struct gw_trial){ .opts = opts, .inner = *sink, .cut_events = cut_events, .marks = marks };
+    *sink = (struct gw_sink){
+        .ctx = trial, .bind = bind, .on_event = on_event, .on_hole_begin = on_hole_begin, .on_hole_end = on_hole_end
+    };
+    return trial;
 }
 
-void gw_trial_finish(struct gw_trial *trial, int64_t end_ns)
+void gw_trial_close_cuts(struct gw_trial *trial, int64_t end_ns)
+{
+    for (size_t i = 0; trial && i < trial->streams.len; i++)
+        if (trial->streams.at[i].hole.gap)
+            close_cut(trial, &trial->streams.at[i], end_ns);
+}
+
+void gw_trial_free(struct gw_trial *trial)
 {
     if (!trial)
         return;
-    for (size_t i = 0; i < trial->streams.len; i++)
-        if (trial->streams.at[i].hole.gap)
-            close_cut(trial, &trial->streams.at[i], end_ns);
-    gw_tracker_finish(trial->tracker, end_ns);
-    gw_tracker_free(trial->tracker);
     free(trial->classes.at);
     free(trial->streams.at);
     free(trial->channel_models.at);

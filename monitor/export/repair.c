@@ -1,4 +1,5 @@
 /* `repair` reads each trace twice: to find what is missing, and to copy it. */
+#include "monitor/analysis/source.h"
 #include "monitor/export/export.h"
 #include "monitor/format/words.h"
 #include "transport/copy/copy.h"
@@ -13,21 +14,38 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define EVENTS_PER_TURN 65536
+
 /* One trace's repair. */
 struct repair {
     const struct gw_export_settings *settings;
-    const struct gw_tracker_opts *tracker_opts;
-    bool has_recorder;
-    struct gw_tracker *tracker;
+    const struct gw_found_trace *found;
+    struct gw_snapshots *snapshots; /* NULL without a recorder. */
+    struct gw_healing healing;
     GW_VECTOR(struct gw_insertion) insertions;
+    GW_VECTOR(const char *) names;
+    struct gw_map index_of_name;
     struct gw_arena arena;
     uint64_t left_out;
     struct gw_error *err;
 };
 
-static void on_inferred(void *ctx, const struct gw_inferred *inferred)
+/* The names of events and fields are the trace's, which is closed before the copy is written. */
+static const char *keep_name(struct repair *repair, const char *name)
 {
+    const uint64_t key = gw_hash_text(1, name);
+    if (gw_map_get(&repair->index_of_name, key) == GW_NONE) {
+        gw_map_put(&repair->index_of_name, key, (uint32_t)repair->names.len);
+        *GW_PUSH(repair->names) = gw_arena_strdup(&repair->arena, name);
+    }
+    return repair->names.at[gw_map_get(&repair->index_of_name, key)];
+}
+
+static void on_inferred(void *ctx, enum gw_record_type type, const struct gw_origin *origin, const void *record)
+{
+    (void)type, (void)origin;
     struct repair *repair = ctx;
+    const struct gw_inferred *inferred = record;
     const struct gw_guess *guess = &inferred->guess;
     const float confidence = (float)gw_confidence_thousandths(guess->confidence) / 1000;
     if (confidence < (float)repair->settings->confidence_min) {
@@ -40,53 +58,77 @@ static void on_inferred(void *ctx, const struct gw_inferred *inferred)
         if (datum->kind > GW_FIELD_TEXT)
             continue;
         struct gw_known_field *field = &fields[count++];
-        *field = (struct gw_known_field){ datum->name, datum->kind, datum->value };
+        *field = (struct gw_known_field){ keep_name(repair, datum->name), datum->kind, datum->value };
         if (datum->kind == GW_FIELD_TEXT)
             field->value.text = gw_arena_strndup(&repair->arena, datum->value.text, gw_value_text_len(&datum->value));
     }
-    *GW_PUSH(repair->insertions) = (struct gw_insertion){ inferred->name,   guess->time_ns, guess->earliest_ns,
-                                                          guess->latest_ns, inferred->tid,  guess->cpu,
-                                                          confidence,       fields,         count };
+    *GW_PUSH(repair->insertions) = (struct gw_insertion){ .name = keep_name(repair, inferred->name),
+                                                          .time_ns = guess->time_ns,
+                                                          .earliest_ns = guess->earliest_ns,
+                                                          .latest_ns = guess->latest_ns,
+                                                          .tid = inferred->tid,
+                                                          .cpu = guess->cpu,
+                                                          .confidence = confidence,
+                                                          .fields = fields,
+                                                          .field_count = count };
 }
 
-static void on_withdrawn(void *ctx, const char *model)
+static void on_spliced(void *ctx, struct gw_source *source, const struct gw_spliced *spliced)
 {
-    (void)ctx;
+    (void)source;
+    gw_healing_take(&((struct repair *)ctx)->healing, spliced);
+}
+
+static void on_withdrawn(void *ctx, struct gw_follower *follower, const char *model)
+{
+    (void)ctx, (void)follower;
     gw_say("the model \"%s\" misses events that no gap explains; if the session has filters or trackers, what "
            "it infers may never have been meant to be recorded",
            model);
 }
 
-static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)
+static void on_trace_open(void *ctx, struct gw_follower *follower)
 {
     struct repair *repair = ctx;
-    struct gw_tracker_opts opts = *repair->tracker_opts;
-    opts.info = info;
-    opts.listener = (struct gw_listener){ repair, .on_inferred = on_inferred, .on_withdrawn = on_withdrawn };
-    repair->tracker = gw_tracker_new(&opts);
-    *sink = gw_tracker_sink(repair->tracker);
-    if (info->repaired_by && !repair->err->text[0])
+    if (follower->info->repaired_by && !repair->err->text[0])
         gw_error_add(repair->err, "it is a repaired copy; repair the original instead");
 }
 
-static void on_error(void *ctx, const struct gw_error *err)
+static void on_failure(void *ctx, struct gw_source *source, const struct gw_error *err)
 {
+    (void)source;
     struct repair *repair = ctx;
     if (!repair->err->text[0])
         *repair->err = *err;
 }
 
-static void infer(struct repair *repair, struct gw_trace *trace)
+/* Collects what is inferred and what is recovered. Returns whether the trace has any packet. */
+static bool analyse(struct repair *repair, const struct gw_analysis_settings *settings)
 {
-    while (!repair->err->text[0] && gw_trace_run(trace, 65536) == GW_TRACE_BUSY)
+    struct gw_subscribers subscribers = { 0 };
+    struct gw_analysis analysis = { .settings = settings, .subscribers = &subscribers, .is_quiet = true };
+    gw_subscribe(&subscribers, &(struct gw_subscriber){ 1U << GW_OUT_INFERRED, repair, on_inferred });
+    *GW_PUSH(analysis.observers) = (struct gw_observer){ .ctx = repair,
+                                                         .on_trace_open = on_trace_open,
+                                                         .on_spliced = on_spliced,
+                                                         .on_failure = on_failure,
+                                                         .on_withdrawn = on_withdrawn };
+    struct gw_source *source = gw_source_new(&analysis, repair->found->source);
+    source->snapshots = repair->snapshots;
+    /* No record that claims certainty is wanted, so there is no first pass to feed. */
+    struct gw_trace *trace = gw_source_open_finished_trace(source, NULL, NULL);
+    repair->healing.trace = trace;
+    struct gw_folder *files = gw_folder_open(repair->found, trace);
+    while (!repair->err->text[0] && gw_trace_run(trace, EVENTS_PER_TURN) == GW_TRACE_BUSY)
         continue;
-    if (!repair->tracker)
-        return;
-    gw_tracker_finish(repair->tracker, gw_trace_stats(trace)->last_ns);
-    struct gw_model_status models[GW_MODELS_MAX];
-    for (size_t i = 0, count = gw_tracker_models(repair->tracker, models); i < count; i++)
-        if (models[i].fault && !repair->err->text[0])
-            gw_error_add(repair->err, "%s", models[i].fault);
+    const bool has_packets = gw_trace_stats(trace)->packets;
+    gw_source_close_trace(source, trace);
+    gw_folder_free(files);
+    gw_source_finish(source);
+    gw_analysis_fini(&analysis);
+    gw_subscribers_fini(&subscribers);
+    gw_healing_close(&repair->healing);
+    return has_packets;
 }
 
 static void move_file(DIR *from, const char *name, const char *to, struct gw_error *err)
@@ -119,12 +161,12 @@ static void report(const struct repair *repair, const char *folder, const struct
     struct gw_text line = { 0 };
     gw_text_printable(&line, folder, SIZE_MAX);
     gw_text_printf(&line, ": %s", gw_words_counted(totals->recorded, "recorded event").text);
-    if (repair->has_recorder)
+    if (repair->snapshots)
         gw_text_printf(&line, ", %s recovered", gw_words_count(totals->recovered).text);
     gw_text_printf(&line, " and %s inferred", gw_words_count(totals->inferred).text);
-    if (repair->has_recorder && totals->events_lost)
+    if (repair->snapshots && totals->events_lost)
         gw_text_printf(&line, "; %s still counted as lost", gw_words_count(totals->events_lost).text);
-    if (repair->has_recorder && totals->packets_lost)
+    if (repair->snapshots && totals->packets_lost)
         gw_text_printf(&line, "; %s still missing", gw_words_counted(totals->packets_lost, "packet").text);
     if (repair->left_out)
         gw_text_printf(&line, "; %s below --min-confidence left out", gw_words_count(repair->left_out).text);
@@ -140,7 +182,7 @@ static void report(const struct repair *repair, const char *folder, const struct
 }
 
 /* Adds to *inferred. A trace keeps its place under the operand. */
-static int repair_trace(const struct gw_export_settings *settings, const struct gw_tracker_opts *tracker,
+static int repair_trace(const struct gw_export_settings *settings, const struct gw_analysis_settings *analysis,
                         struct gw_snapshots *snapshots, const char *operand, const struct gw_found_trace *found,
                         uint64_t *inferred, struct gw_error *err)
 {
@@ -149,21 +191,18 @@ static int repair_trace(const struct gw_export_settings *settings, const struct 
     below += strspn(below, "/");
     char *folder = gw_format("%s%s%s", settings->output, below[0] ? "/" : "", below);
     char *staging = gw_format("%s/.unfinished", settings->output);
-    struct repair repair = { settings, tracker, snapshots->traces.len > 0, .err = err };
-    struct gw_trace *trace =
-        gw_trace_new(&(struct gw_trace_opts){ .ctx = &repair, .on_open = on_open, .on_error = on_error });
     char *spool = gw_format("%s/.recovered", settings->output);
-    struct gw_healing healing = { trace, spool, err };
-    if (repair.has_recorder)
-        gw_splice_new(trace, &(struct gw_splice_opts){ snapshots, &healing, gw_healing_take });
-    struct gw_folder *files = gw_folder_open(found, trace);
+    struct repair repair = { .settings = settings,
+                             .found = found,
+                             .snapshots = snapshots->traces.len ? snapshots : NULL,
+                             .healing = { .path = spool, .err = err },
+                             .err = err };
     struct gw_copy_totals totals = { 0 };
-    infer(&repair, trace);
-    gw_healing_close(&healing);
-    if (!err->text[0] && !gw_trace_stats(trace)->packets) {
+    if (!analyse(&repair, analysis) && !err->text[0]) {
         gw_say("skipping \"%s\", which has no packets", first);
     } else if (!err->text[0]) {
-        const struct gw_copy_opts copy = { found, staging, repair.insertions.at, repair.insertions.len, &healing };
+        const struct gw_copy_opts copy = { found, staging, repair.insertions.at, repair.insertions.len,
+                                           &repair.healing };
         if (gw_folder_make(staging, err) == 0 && gw_copy_write(&copy, &totals, err) == 0)
             gw_folder_make(folder, err);
         move_files(staging, folder, err);
@@ -173,11 +212,10 @@ static int repair_trace(const struct gw_export_settings *settings, const struct 
             report(&repair, folder, &totals);
     }
     *inferred += err->text[0] ? 0 : totals.inferred;
-    gw_healing_fini(&healing);
-    gw_tracker_free(repair.tracker);
-    gw_trace_free(trace);
-    gw_folder_free(files);
+    gw_healing_fini(&repair.healing);
     gw_arena_fini(&repair.arena);
+    gw_map_fini(&repair.index_of_name);
+    free(repair.names.at);
     free(repair.insertions.at);
     free(spool);
     free(staging);
@@ -267,7 +305,7 @@ enum gw_exit_status gw_repair(const struct gw_export_settings *settings, const s
         on_search_error(&status, &err);
     for (size_t i = 0; !err.text[0] && i < finder.traces.len; i++) {
         struct gw_error cause = { 0 };
-        if (repair_trace(settings, &analysis->tracker, &snapshots, trace, &finder.traces.at[i], &inferred, &cause) < 0)
+        if (repair_trace(settings, analysis, &snapshots, trace, &finder.traces.at[i], &inferred, &cause) < 0)
             on_search_error(&status, &cause);
     }
     if (!err.text[0] && was_resized(&finder))

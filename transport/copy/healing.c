@@ -120,9 +120,8 @@ static uint64_t key_of(const struct gw_gap *gap)
     return gap->rise ? gap->rise : gap->id;
 }
 
-void gw_healing_take(void *ctx, const struct gw_spliced *spliced)
+void gw_healing_take(struct gw_healing *healing, const struct gw_spliced *spliced)
 {
-    struct gw_healing *healing = ctx;
     healing->own.decoder = gw_trace_decoder(healing->trace);
     gw_kinds_update(&healing->own);
     for (size_t i = 0; i < spliced->event_count; i++)

@@ -19,7 +19,7 @@ struct gw_healed_loss {
 
 /* Starts zeroed, but for its first three members. */
 struct gw_healing {
-    const struct gw_trace *trace; /* The one that is spliced. */
+    const struct gw_trace *trace; /* The one that is spliced. Only gw_healing_take reads it. */
     const char *path;
     struct gw_error *err;
 
@@ -33,7 +33,7 @@ struct gw_healing {
     char *mapped;
 };
 
-void gw_healing_take(void *ctx, const struct gw_spliced *spliced); /* For on_spliced, with the healing. */
+void gw_healing_take(struct gw_healing *healing, const struct gw_spliced *spliced);
 
 /* After the last. Sorts the events by channel, CPU and time, and removes the file, which can still be read. */
 int gw_healing_close(struct gw_healing *healing);
