@@ -1,7 +1,6 @@
 #include "monitor/alert/settings.h"
 
 #include "monitor/settings/spelling.h"
-#include "monitor/settings/values.h"
 #include "monitor/settings/yaml_file.h"
 
 #include <stdlib.h>

@@ -1,12 +1,10 @@
 #include "monitor/answers/selection.h"
 
-#include "core/clock.h"
 #include "monitor/records/record.h"
 #include "monitor/settings/spelling.h"
 
 #include <stdlib.h>
 
-#define CPU_MAX 8191
 #define OF_THREADS (GW_FOR_READERS | GW_FOR_INPUTS)
 
 static int add_tids(void *ctx, const char *value, struct gw_error *err)
@@ -23,38 +21,10 @@ static int add_tids(void *ctx, const char *value, struct gw_error *err)
     }
 }
 
-static int add_comm(void *ctx, const char *value, struct gw_error *err)
-{
-    struct gw_selection *settings = ctx;
-    (void)err;
-    *GW_PUSH(settings->comms) = value;
-    return 0;
-}
-
-static int add_model(void *ctx, const char *value, struct gw_error *err)
-{
-    struct gw_selection *settings = ctx;
-    (void)err;
-    *GW_PUSH(settings->models) = value;
-    return 0;
-}
-
-static int set_from(void *ctx, const char *value, struct gw_error *err)
-{
-    struct gw_selection *settings = ctx;
-    return gw_parse_moment(value, gw_wall_clock_ns(), &settings->from, err);
-}
-
-static int set_to(void *ctx, const char *value, struct gw_error *err)
-{
-    struct gw_selection *settings = ctx;
-    return gw_parse_moment(value, gw_wall_clock_ns(), &settings->to, err);
-}
-
 static int set_at(void *ctx, const char *value, struct gw_error *err)
 {
     struct gw_selection *settings = ctx;
-    const int rc = gw_parse_moment(value, gw_wall_clock_ns(), &settings->from, err);
+    const int rc = gw_set_moment(&settings->from, value, err);
     settings->to = settings->from;
     return rc;
 }
@@ -74,7 +44,7 @@ static int add_cpu(void *ctx, const char *word, struct gw_error *err)
 {
     struct gw_selection *settings = ctx;
     uint64_t cpu;
-    if (gw_parse_count(word, 0, CPU_MAX, &cpu, err) < 0)
+    if (gw_parse_count(word, 0, GW_CPUS_MAX - 1, &cpu, err) < 0)
         return -1;
     *GW_PUSH(settings->cpus) = (uint32_t)cpu;
     return 0;
@@ -106,17 +76,17 @@ static int add_certainties(void *ctx, const char *value, struct gw_error *err)
 
 static const struct gw_option table[] = {
     { "from", "TIME", GW_FOR_ANALYZE | GW_FOR_READERS | GW_FOR_INPUTS,
-      "only from here: ns, RFC 3339, 03:12:00.5, -5m, or +2s from the start", set_from },
-    { "to", "TIME", GW_FOR_ANALYZE | GW_FOR_READERS | GW_FOR_INPUTS, "only up to here", set_to },
-    { "comm", "NAME", GW_FOR_ANALYZE, "show CPU time and latency for these threads", add_comm, NULL, true },
-    { "comm", "NAME", OF_THREADS, "only threads whose name matches this shell pattern", add_comm, NULL, true },
+      "only from here: ns, RFC 3339, 03:12:00.5, -5m, or +2s from the start", FIELD(from) },
+    { "to", "TIME", GW_FOR_ANALYZE | GW_FOR_READERS | GW_FOR_INPUTS, "only up to here", FIELD(to) },
+    { "comm", "NAME", GW_FOR_ANALYZE, "show CPU time and latency for these threads", FIELD(comms), NULL, true },
+    { "comm", "NAME", OF_THREADS, "only threads whose name matches this shell pattern", FIELD(comms), NULL, true },
     { "tid", "ID", GW_FOR_ANALYZE | OF_THREADS, "the same, by thread id", add_tids, NULL, true },
     { "at", "TIME", GW_FOR_QUERY | GW_FOR_WHY, "only what covers this instant", set_at },
     { "source", "PATTERN", GW_FOR_READERS | GW_FOR_INPUTS, "only these sources: HOSTNAME/SESSION, or a shell pattern",
       FIELD(source) },
     { "trace", "ID", GW_FOR_READERS | GW_FOR_INPUTS, "only this trace", FIELD(trace) },
-    { "model", "NAME", GW_FOR_READERS, "only this model: thread, cpu, syscall, irq, softirq, or your own", add_model,
-      NULL, true },
+    { "model", "NAME", GW_FOR_READERS, "only this model: thread, cpu, syscall, irq, softirq, or your own",
+      FIELD(models), NULL, true },
     { "cpu", "NUMBER", GW_FOR_READERS, "only on this CPU", add_cpus, NULL, true },
     { "certainty", "NAME", GW_FOR_READERS, "only what is certain, recovered, inferred or unknown", add_certainties,
       NULL, true },
@@ -126,8 +96,6 @@ static const struct gw_option table[] = {
 static void fini(void *ctx)
 {
     struct gw_selection *settings = ctx;
-    free(settings->models.at);
-    free(settings->comms.at);
     free(settings->tids.at);
     free(settings->cpus.at);
 }

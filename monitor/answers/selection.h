@@ -2,12 +2,11 @@
 #pragma once
 
 #include "monitor/settings/declaration.h"
-#include "monitor/settings/values.h"
 
 struct gw_selection {
     struct gw_moment from, to;
     const char *source, *trace;
-    GW_VECTOR(const char *) models, comms;
+    gw_texts models, comms;
     GW_VECTOR(int64_t) tids;
     GW_VECTOR(uint32_t) cpus;
     unsigned certainties;

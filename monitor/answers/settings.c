@@ -13,49 +13,29 @@ static int ask(void *ctx, enum gw_question question, struct gw_error *err)
     return !before || before == question ? 0 : GW_FAIL(err, "it cannot go with %s", question_flags[before]);
 }
 
-static int ask_top_cpu(void *ctx, const char *value, struct gw_error *err)
-{
-    (void)value;
-    return ask(ctx, GW_ASK_TOP_CPU, err);
-}
+#define QUESTION(function, question)                                        \
+    static int function(void *ctx, const char *value, struct gw_error *err) \
+    {                                                                       \
+        (void)value;                                                        \
+        return ask(ctx, question, err);                                     \
+    }
 
-static int ask_latency(void *ctx, const char *value, struct gw_error *err)
-{
-    (void)value;
-    return ask(ctx, GW_ASK_LATENCY, err);
-}
+QUESTION(ask_top_cpu, GW_ASK_TOP_CPU)
+QUESTION(ask_latency, GW_ASK_LATENCY)
+QUESTION(ask_loss_free, GW_ASK_LOSS_FREE)
+QUESTION(ask_totals, GW_ASK_TOTALS)
 
-static int ask_loss_free(void *ctx, const char *value, struct gw_error *err)
-{
-    (void)value;
-    return ask(ctx, GW_ASK_LOSS_FREE, err);
-}
-
-static int ask_totals(void *ctx, const char *value, struct gw_error *err)
-{
-    (void)value;
-    return ask(ctx, GW_ASK_TOTALS, err);
-}
-
-static int set_limit(void *ctx, const char *value, struct gw_error *err)
-{
-    struct gw_query_settings *settings = ctx;
-    return gw_parse_count(value, 1, UINT32_MAX, &settings->limit, err);
-}
-
-static int set_min_length(void *ctx, const char *value, struct gw_error *err)
-{
-    struct gw_query_settings *settings = ctx;
-    return gw_parse_duration(value, &settings->length_min_ns, err);
-}
+#define FIELD(member) GW_PLAIN_OPTION(struct gw_query_settings, member)
+#define COUNT(member, min, max) GW_COUNT_OPTION(struct gw_query_settings, member, min, max)
 
 static const struct gw_option table[] = {
     { "top-cpu", "", GW_FOR_QUERY, "which threads used the most CPU, with bounds", ask_top_cpu },
     { "latency", "", GW_FOR_QUERY, "each thread's worst wake-up latency, certain and possible", ask_latency },
     { "loss-free", "", GW_FOR_QUERY, "which stretches are free of loss", ask_loss_free },
-    { "min-length", "TIME", GW_FOR_QUERY, "with --loss-free, leave out shorter stretches", set_min_length },
+    { "min-length", "TIME", GW_FOR_QUERY, "with --loss-free, leave out shorter stretches", FIELD(length_min_ns) },
     { "totals", "", GW_FOR_QUERY, "each trace's totals, over all the runs that stored it", ask_totals },
-    { "limit", "COUNT", GW_FOR_QUERY, "at most so many rows (a table: 1000; threads: 10)", set_limit },
+    { "limit", "COUNT", GW_FOR_QUERY, "at most so many rows (a table: 1000; threads: 10)",
+      COUNT(limit, 1, UINT32_MAX) },
     { 0 },
 };
 

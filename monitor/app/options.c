@@ -2,27 +2,8 @@
 
 #include "monitor/app/part.h"
 #include "monitor/settings/config.h"
-#include "monitor/settings/values.h"
 #include "monitor/settings/yaml_file.h"
 #include "transport/live/url.h"
-
-#include <stdlib.h>
-
-static int add_include(void *ctx, const char *value, struct gw_error *err)
-{
-    struct gw_options *settings = ctx;
-    (void)err;
-    *GW_PUSH(settings->includes) = value;
-    return 0;
-}
-
-static int add_exclude(void *ctx, const char *value, struct gw_error *err)
-{
-    struct gw_options *settings = ctx;
-    (void)err;
-    *GW_PUSH(settings->excludes) = value;
-    return 0;
-}
 
 static int set_reader(void *ctx, const char *value, struct gw_error *err)
 {
@@ -66,30 +47,22 @@ static const struct gw_option table[] = {
     { "from-now", "", GW_FOR_WATCH, "skip what the relay already has", FIELD(from_now), "from_now" },
     { "max-lag", "TIME", GW_FOR_WATCH, "skip events when this far behind a relay and losing ground (30s)", set_max_lag,
       "max_lag" },
-    { "include", "PATTERN", GW_FOR_WATCH, "of a whole relay, take only these sessions", add_include, "include", true,
-      true },
-    { "exclude", "PATTERN", GW_FOR_WATCH, "of a whole relay, leave these sessions", add_exclude, "exclude", true,
+    { "include", "PATTERN", GW_FOR_WATCH, "of a whole relay, take only these sessions", FIELD(includes), "include",
+      true, true },
+    { "exclude", "PATTERN", GW_FOR_WATCH, "of a whole relay, leave these sessions", FIELD(excludes), "exclude", true,
       true },
     { "reader", "NAME", GW_FOR_ANALYZE, "native (the default), or babeltrace for a second opinion", set_reader },
     { "config", "FILE",
       GW_FOR_ANALYSES | GW_FOR_COLLECT | GW_FOR_SERVE | GW_FOR_REPAIR | GW_FOR_EVAL | GW_FOR_CHECK_CONFIG |
           GW_FOR_TEST_ALERT | GW_FOR_INPUTS,
-      "take settings from a YAML file; flags override it", gw_config_load,
-      .offset = offsetof(struct gw_options, args) },
+      "take settings from a YAML file; flags override it", GW_OPTION(struct gw_options, args, gw_config_load) },
     { "help", "", UINT32_MAX, "show this", FIELD(wants_help) },
     { 0 },
 };
 
 static const struct gw_section sections[] = { { "sources", read_sources }, { 0 } };
 
-static void fini(void *ctx)
-{
-    struct gw_options *settings = ctx;
-    free(settings->includes.at);
-    free(settings->excludes.at);
-}
-
-static const struct gw_declaration own_declaration = { .options = table, .sections = sections, .fini = fini };
+static const struct gw_declaration own_declaration = { .options = table, .sections = sections };
 
 #define OWNER(declaration, member)                          \
     {                                                       \

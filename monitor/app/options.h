@@ -21,7 +21,7 @@
 
 struct gw_options {
     struct gw_arguments args;
-    GW_VECTOR(const char *) includes, excludes;
+    gw_texts includes, excludes;
     bool until_end, from_now, uses_babeltrace, wants_help;
     uint64_t lag_ms_max; /* 0 for the default. */
     const char *host;    /* What alerts call this machine. */

@@ -41,10 +41,9 @@ static void say_reloaded(const struct gw_options *started, const struct gw_optio
     struct gw_text waiting = { 0 };
     if (!has_same_operands(started, fresh))
         gw_text_put(&waiting, "sources");
-    for (const struct gw_owner *owner = gw_owners; owner->declaration; owner++)
-        for (const struct gw_option *option = owner->declaration->options; option && option->name; option++)
-            if (!option->is_reloadable && hash_values(started, option) != hash_values(fresh, option))
-                gw_text_printf(&waiting, "%s%s", waiting.len ? ", " : "", option->key);
+    GW_EACH_OPTION (option, gw_owners)
+        if (!option->is_reloadable && hash_values(started, option) != hash_values(fresh, option))
+            gw_text_printf(&waiting, "%s%s", waiting.len ? ", " : "", option->key);
     gw_say("reloaded %s%s%s", fresh->args.file->path, waiting.len ? "; these change only with a restart: " : "",
            gw_text_string(&waiting));
     free(waiting.at);

@@ -34,10 +34,9 @@ static const char tail[] = "    esac\n"
 static void print_case(const struct gw_command *command)
 {
     printf("    %s)\n        operands='%s'\n        options=(\n", command->name, command->operands);
-    for (const struct gw_owner *owner = gw_owners; owner->declaration; owner++)
-        for (const struct gw_option *option = owner->declaration->options; option && option->name; option++)
-            if (option->commands & command->bit)
-                printf("            '%s:%s'\n", option->name, option->value);
+    GW_EACH_OPTION (option, gw_owners)
+        if (option->commands & command->bit)
+            printf("            '%s:%s'\n", option->name, option->value);
     puts("        )\n        ;;");
 }
 

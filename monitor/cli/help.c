@@ -107,16 +107,14 @@ static const struct group *group_of(const struct gw_option *option, enum gw_comm
 static bool print_group(const struct group *group, enum gw_command_bit command, const char *heading)
 {
     bool has_any = false;
-    for (const struct gw_owner *owner = gw_owners; owner->declaration; owner++) {
-        for (const struct gw_option *option = owner->declaration->options; option && option->name; option++) {
-            if (!(option->commands & command) || group_of(option, command) != group)
-                continue;
-            if (!has_any)
-                printf("\n%s:\n", heading);
-            has_any = true;
-            printf("  --%s %-*s %s%s\n", option->name, (int)(24 - strlen(option->name)), option->value, option->help,
-                   option->is_list ? "; can be repeated" : "");
-        }
+    GW_EACH_OPTION (option, gw_owners) {
+        if (!(option->commands & command) || group_of(option, command) != group)
+            continue;
+        if (!has_any)
+            printf("\n%s:\n", heading);
+        has_any = true;
+        printf("  --%s %-*s %s%s\n", option->name, (int)(24 - strlen(option->name)), option->value, option->help,
+               option->is_list ? "; can be repeated" : "");
     }
     return has_any;
 }

@@ -92,10 +92,9 @@ static void print_command(const struct gw_command *command)
     }
     if (command->details[0])
         print_between(".PP\n", command->details, "\n");
-    for (const struct gw_owner *owner = gw_owners; owner->declaration; owner++)
-        for (const struct gw_option *option = owner->declaration->options; option && option->name; option++)
-            if (option->commands & command->bit)
-                print_option(option);
+    GW_EACH_OPTION (option, gw_owners)
+        if (option->commands & command->bit)
+            print_option(option);
 }
 
 static void print_each_command(void (*print)(const struct gw_command *command))

@@ -1,7 +1,5 @@
 #include "monitor/export/settings.h"
 
-#include "monitor/settings/values.h"
-
 #include <string.h>
 
 static int set_output(void *ctx, const char *value, struct gw_error *err)
@@ -20,18 +18,14 @@ static int set_format(void *ctx, const char *value, struct gw_error *err)
     return settings->format ? 0 : GW_FAIL(err, "\"%s\" is neither csv nor perfetto", value);
 }
 
-static int set_min_confidence(void *ctx, const char *value, struct gw_error *err)
-{
-    struct gw_export_settings *settings = ctx;
-    return gw_parse_share(value, &settings->confidence_min, err);
-}
+#define FIELD(member) GW_PLAIN_OPTION(struct gw_export_settings, member)
 
 static const struct gw_option table[] = {
     { "format", "NAME", GW_FOR_EXPORT, "csv or perfetto", set_format },
     { "output", "PATH", GW_FOR_EXPORT, "the file to write or replace, or - for standard output", set_output },
     { "output", "DIR", GW_FOR_REPAIR, "the folder to write: a new or an empty one", set_output },
     { "min-confidence", "SHARE", GW_FOR_REPAIR, "leave out the inferred events below this: 80% or 0.8",
-      set_min_confidence },
+      FIELD(confidence_min) },
     { 0 },
 };
 

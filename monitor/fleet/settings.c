@@ -1,32 +1,14 @@
 #include "monitor/fleet/settings.h"
 
 #include "monitor/fleet/bus.h"
-#include "monitor/settings/values.h"
 
 #include <stdlib.h>
 
 #define HEARTBEAT_MS_DEFAULT 15000
 
-static int set_publish(void *ctx, const char *value, struct gw_error *err)
+static int set_urls(void *urls, const char *value, struct gw_error *err)
 {
-    struct gw_fleet_settings *settings = ctx;
-    settings->publish_url = value;
-    return gw_bus_check_urls(value, err);
-}
-
-static int set_collect(void *ctx, const char *value, struct gw_error *err)
-{
-    struct gw_fleet_settings *settings = ctx;
-    settings->collect_url = value;
-    return gw_bus_check_urls(value, err);
-}
-
-static int add_timeline(void *ctx, const char *value, struct gw_error *err)
-{
-    struct gw_fleet_settings *settings = ctx;
-    (void)err;
-    *GW_PUSH(settings->timelines) = value;
-    return 0;
+    return gw_bus_check_urls(*(const char **)urls = value, err);
 }
 
 static int set_host(void *ctx, const char *value, struct gw_error *err)
@@ -67,16 +49,17 @@ static int set_share(void *ctx, const char *value, struct gw_error *err)
 }
 
 #define FIELD(member) GW_PLAIN_OPTION(struct gw_fleet_settings, member)
+#define MEMBER(member, function) GW_OPTION(struct gw_fleet_settings, member, function)
 
 static const struct gw_option table[] = {
-    { "publish", "URL", GW_FOR_LIVE, "send gaps, alerts and totals to NATS, for collect", set_publish,
+    { "publish", "URL", GW_FOR_LIVE, "send gaps, alerts and totals to NATS, for collect", MEMBER(publish_url, set_urls),
       "fleet.publish" },
-    { "publish-timeline", "PATTERN", GW_FOR_LIVE, "also send the timelines of these sources: 'db1/*'", add_timeline,
+    { "publish-timeline", "PATTERN", GW_FOR_LIVE, "also send the timelines of these sources: 'db1/*'", FIELD(timelines),
       "fleet.timelines", true },
     { "host-name", "NAME", GW_FOR_LIVE, "this host's name on the bus (the machine's)", set_host, "fleet.host_name" },
     { "heartbeat", "TIME", GW_FOR_LIVE, "how often an idle host speaks; it is missed after four (15s)", set_heartbeat,
       "fleet.heartbeat" },
-    { "bus", "URL", GW_FOR_COLLECT, "the same as the operand", set_collect, "fleet.collect" },
+    { "bus", "URL", GW_FOR_COLLECT, "the same as the operand", MEMBER(collect_url, set_urls), "fleet.collect" },
     { "share", "K/N", GW_FOR_COLLECT, "take the Kth of N shares of the hosts (1/1)", set_share, "fleet.share" },
     { "bus-ca", "FILE", GW_FOR_SERVICES, "use TLS, and trust these certificates", FIELD(ca_path), "fleet.ca" },
     { "bus-cert", "FILE", GW_FOR_SERVICES, "use TLS, and show this certificate", FIELD(cert_path), "fleet.cert" },
@@ -98,10 +81,4 @@ static void init(void *ctx, enum gw_command_bit command)
     settings->shares = 1;
 }
 
-static void fini(void *ctx)
-{
-    struct gw_fleet_settings *settings = ctx;
-    free(settings->timelines.at);
-}
-
-const struct gw_declaration gw_fleet_declaration = { .options = table, .init = init, .fini = fini };
+const struct gw_declaration gw_fleet_declaration = { .options = table, .init = init };

@@ -5,8 +5,8 @@
 struct gw_fleet_settings {
     const char *publish_url; /* NULL unless watch publishes. */
     const char *collect_url;
-    const char *host;                  /* NULL means this machine's name. */
-    GW_VECTOR(const char *) timelines; /* Shell patterns of sources. */
+    const char *host;   /* NULL means this machine's name. */
+    gw_texts timelines; /* Shell patterns of sources. */
     uint32_t heartbeat_ms;
     unsigned share, shares; /* The collector takes the hosts of share number `share`, counted from 0. */
     const char *ca_path, *cert_path, *key_path;

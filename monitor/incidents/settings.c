@@ -1,7 +1,5 @@
 #include "monitor/incidents/settings.h"
 
-#include "monitor/settings/values.h"
-
 #define AROUND_NS_MAX (600 * GW_NS_PER_S)
 #define SIZE_BYTES_MIN (UINT64_C(1) << 20)
 

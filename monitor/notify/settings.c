@@ -3,7 +3,6 @@
 #include "monitor/notify/destination.h"
 #include "monitor/notify/paging.h"
 #include "monitor/settings/spelling.h"
-#include "monitor/settings/values.h"
 #include "monitor/settings/yaml_file.h"
 
 #include <errno.h>

@@ -1,7 +1,5 @@
 #include "monitor/output/settings.h"
 
-#include "monitor/settings/values.h"
-
 #define LOG_BYTES_DEFAULT (UINT64_C(1) << 30)
 #define LOG_BYTES_MIN 4096
 #define LOGS_KEPT_DEFAULT 4
@@ -22,16 +20,9 @@ static int set_quiet(void *ctx, const char *value, struct gw_error *err)
     return 0;
 }
 
-static int set_records(void *ctx, const char *value, struct gw_error *err)
+static int set_types(void *records, const char *value, struct gw_error *err)
 {
-    struct gw_output_opts *settings = ctx;
-    return gw_parse_records(value, &settings->records, err);
-}
-
-static int set_output_records(void *ctx, const char *value, struct gw_error *err)
-{
-    struct gw_output_opts *settings = ctx;
-    return gw_parse_records(value, &settings->log_records, err);
+    return gw_parse_records(value, records, err);
 }
 
 static int set_output_size(void *ctx, const char *value, struct gw_error *err)
@@ -43,13 +34,9 @@ static int set_output_size(void *ctx, const char *value, struct gw_error *err)
     return !*bytes || *bytes >= LOG_BYTES_MIN ? 0 : GW_FAIL(err, "%s is less than 4k; give a unit, as in 100M", value);
 }
 
-static int set_output_keep(void *ctx, const char *value, struct gw_error *err)
-{
-    struct gw_output_opts *settings = ctx;
-    return gw_parse_count(value, 1, LOGS_KEPT_MAX, &settings->rotation.files_kept, err);
-}
-
 #define FIELD(member) GW_PLAIN_OPTION(struct gw_output_opts, member)
+#define COUNT(member, min, max) GW_COUNT_OPTION(struct gw_output_opts, member, min, max)
+#define MEMBER(member, function) GW_OPTION(struct gw_output_opts, member, function)
 
 static const struct gw_option table[] = {
     { "json", "", PRINTERS | GW_FOR_LIST | GW_FOR_EVAL | GW_FOR_QUERY | GW_FOR_INPUTS, "print JSON Lines",
@@ -58,12 +45,15 @@ static const struct gw_option table[] = {
     { "quiet", "", GW_FOR_ANALYZE, "print only the verdict's first line", set_quiet },
     { "verbose", "", GW_FOR_LIVE, "also print every update of an alert, and all the advice", set_verbose },
     { "quiet", "", GW_FOR_LIVE, "print only one line as an alert begins and ends, and one of the verdict", set_quiet },
-    { "records", "TYPE,...", PRINTERS | GW_FOR_READERS, "these types of record, or all", set_records, "records" },
+    { "records", "TYPE,...", PRINTERS | GW_FOR_READERS, "these types of record, or all", MEMBER(records, set_types),
+      "records" },
     { "output", "FILE", PRINTERS, "append all records to a file, as JSON Lines", FIELD(log_path), "output.path" },
-    { "output-records", "TYPE,...", PRINTERS, "append only these types", set_output_records, "output.records" },
+    { "output-records", "TYPE,...", PRINTERS, "append only these types", MEMBER(log_records, set_types),
+      "output.records" },
     { "output-max-size", "SIZE", PRINTERS, "rotate the file at this size; 0 for never (1G; analyze: 0)",
       set_output_size, "output.max_size" },
-    { "output-keep", "COUNT", PRINTERS, "how many rotated files to keep (4)", set_output_keep, "output.keep" },
+    { "output-keep", "COUNT", PRINTERS, "how many rotated files to keep (4)",
+      COUNT(rotation.files_kept, 1, LOGS_KEPT_MAX), "output.keep" },
     { 0 },
 };
 

@@ -2,13 +2,13 @@
 
 #include "monitor/advice/flow.h"
 #include "monitor/settings/spelling.h"
-#include "monitor/settings/values.h"
 #include "transport/control/survey.h"
 #include "transport/ctf/decoder.h"
 
 #include <stdlib.h>
 #include <string.h>
 
+#define TIMER_US_MIN 1000
 #define TIMER_US_MAX 60000000
 
 static int check_name(const char *value, struct gw_error *err)
@@ -17,10 +17,9 @@ static int check_name(const char *value, struct gw_error *err)
     return len && len < GW_LTTNG_NAME_BYTES - 1 ? 0 : GW_FAIL(err, "a name has 1 to %d bytes", GW_LTTNG_NAME_BYTES - 2);
 }
 
-static int set_group(void *ctx, const char *value, struct gw_error *err)
+static int set_name(void *name, const char *value, struct gw_error *err)
 {
-    struct gw_control_settings *settings = ctx;
-    return check_name(settings->group = value, err);
+    return check_name(*(const char **)name = value, err);
 }
 
 static int set_statedump_interval(void *ctx, const char *value, struct gw_error *err)
@@ -41,30 +40,12 @@ static int set_recover(void *ctx, const char *value, struct gw_error *err)
     return GW_FAIL(err, "\"%s\" is not scheduler, all or none", value);
 }
 
-static int set_recover_memory(void *ctx, const char *value, struct gw_error *err)
-{
-    struct gw_control_settings *settings = ctx;
-    return gw_parse_size(value, &settings->recover_bytes, err);
-}
-
 static int set_session(void *ctx, const char *value, struct gw_error *err)
 {
     struct gw_control_settings *settings = ctx;
     if (strchr(value, '/'))
         return GW_FAIL(err, "a session's name cannot have a slash");
     return check_name(settings->session = value, err);
-}
-
-static int set_channel(void *ctx, const char *value, struct gw_error *err)
-{
-    struct gw_control_settings *settings = ctx;
-    return check_name(settings->channel = value, err);
-}
-
-static int set_auto_resize(void *ctx, const char *value, struct gw_error *err)
-{
-    struct gw_control_settings *settings = ctx;
-    return gw_parse_size(value, &settings->auto_resize_bytes, err);
 }
 
 static int add_user_events(void *ctx, const char *value, struct gw_error *err)
@@ -80,12 +61,6 @@ static int set_trace_dir(void *ctx, const char *value, struct gw_error *err)
     struct gw_control_settings *settings = ctx;
     settings->trace_dir = value;
     return value[0] ? 0 : GW_FAIL(err, "it needs a folder");
-}
-
-static int set_trace_size(void *ctx, const char *value, struct gw_error *err)
-{
-    struct gw_control_settings *settings = ctx;
-    return gw_parse_size(value, &settings->disk_bytes, err);
 }
 
 static int set_ports(void *ctx, const char *value, struct gw_error *err)
@@ -126,19 +101,9 @@ static int set_subbuf_count(void *ctx, const char *value, struct gw_error *err)
     return check_power(settings->subbuf_count, 2, value, err);
 }
 
-static int set_read_timer(void *ctx, const char *value, struct gw_error *err)
-{
-    struct gw_control_settings *settings = ctx;
-    return gw_parse_count(value, 1000, TIMER_US_MAX, &settings->read_timer_us, err);
-}
-
-static int set_live_timer(void *ctx, const char *value, struct gw_error *err)
-{
-    struct gw_control_settings *settings = ctx;
-    return gw_parse_count(value, 1000, TIMER_US_MAX, &settings->live_timer_us, err);
-}
-
 #define FIELD(member) GW_PLAIN_OPTION(struct gw_control_settings, member)
+#define TIMER(member) GW_COUNT_OPTION(struct gw_control_settings, member, TIMER_US_MIN, TIMER_US_MAX)
+#define MEMBER(member, function) GW_OPTION(struct gw_control_settings, member, function)
 
 static const struct gw_option table[] = {
     { "counters", "", GW_FOR_WATCH, "poll the counters of local sessions, all or those named; needs no relay",
@@ -148,17 +113,17 @@ static const struct gw_option table[] = {
     { "no-sessiond", "", GW_FOR_WATCH, "never talk to the local session daemon", FIELD(without_daemon),
       "sessiond.ignore" },
     { "tracing-group", "NAME", GW_FOR_LIVE | GW_FOR_RESIZE, "the group that may use root's session daemon (tracing)",
-      set_group, "sessiond.group" },
+      MEMBER(group, set_name), "sessiond.group" },
     { "regenerate-statedump", "", GW_FOR_LIVE, "after a loss in a local session, ask for a new state dump",
       FIELD(regenerates_statedump), "sessiond.regenerate_statedump" },
     { "statedump-interval", "TIME", GW_FOR_LIVE, "at most this often (60s)", set_statedump_interval,
       "sessiond.statedump_interval" },
     { "recover", "scheduler|all|none", GW_FOR_LIVE, "get lost events back from a flight recorder (none)", set_recover,
       "sessiond.recover" },
-    { "recover-memory", "SIZE", GW_FOR_LIVE, "the most that all recorders take together (256M)", set_recover_memory,
+    { "recover-memory", "SIZE", GW_FOR_LIVE, "the most that all recorders take together (256M)", FIELD(recover_bytes),
       "sessiond.recover_memory" },
     { "auto-resize", "MAX", GW_FOR_LIVE,
-      "after repeated loss, enlarge a local session's buffers, to at most this in all", set_auto_resize,
+      "after repeated loss, enlarge a local session's buffers, to at most this in all", FIELD(auto_resize_bytes),
       "sessiond.auto_resize" },
     { "session", "NAME", GW_FOR_RECORD, "call the session this (gapwatch-PID)", set_session },
     { "userspace", "PATTERN", GW_FOR_RECORD, "also trace these user-space events", add_user_events, NULL, true },
@@ -166,19 +131,19 @@ static const struct gw_option table[] = {
       FIELD(without_kernel) },
     { "no-syscalls", "", GW_FOR_RECORD, "leave out system calls", FIELD(without_syscalls) },
     { "trace-dir", "DIR", GW_FOR_RECORD, "keep the trace here", set_trace_dir },
-    { "trace-size", "SIZE", GW_FOR_RECORD, "keep only about this much of it, the newest (1G)", set_trace_size },
+    { "trace-size", "SIZE", GW_FOR_RECORD, "keep only about this much of it, the newest (1G)", FIELD(disk_bytes) },
     { "relay-ports", "C,D,L", GW_FOR_RECORD,
       "record through a relay on these loopback ports, which every local user can read", set_ports },
     { "subbuf-size", "SIZE", GW_FOR_RECORD, "of each sub-buffer (512k)", set_subbuf_size },
     { "num-subbuf", "COUNT", GW_FOR_RECORD, "for each channel and CPU (8)", set_subbuf_count },
     { "read-timer", "MICROSECONDS", GW_FOR_RECORD, "how often buffers are emptied (50000 for the kernel)",
-      set_read_timer },
-    { "live", "MICROSECONDS", GW_FOR_RECORD, "how often they are flushed (250000)", set_live_timer },
-    { "channel", "NAME", GW_FOR_RESIZE, "change only this channel", set_channel },
+      TIMER(read_timer_us) },
+    { "live", "MICROSECONDS", GW_FOR_RECORD, "how often they are flushed (250000)", TIMER(live_timer_us) },
+    { "channel", "NAME", GW_FOR_RESIZE, "change only this channel", MEMBER(channel, set_name) },
     { "subbuf-size", "SIZE", GW_FOR_RESIZE, "the least size of a sub-buffer", set_subbuf_size },
     { "num-subbuf", "COUNT", GW_FOR_RESIZE, "the least number for each CPU", set_subbuf_count },
-    { "read-timer", "MICROSECONDS", GW_FOR_RESIZE, "how often buffers are emptied", set_read_timer },
-    { "live", "MICROSECONDS", GW_FOR_RESIZE, "the live timer", set_live_timer },
+    { "read-timer", "MICROSECONDS", GW_FOR_RESIZE, "how often buffers are emptied", TIMER(read_timer_us) },
+    { "live", "MICROSECONDS", GW_FOR_RESIZE, "the live timer", TIMER(live_timer_us) },
     { 0 },
 };
 

@@ -6,6 +6,7 @@
 /* An option and its value, from the command line or from the file. */
 struct gw_given {
     const struct gw_option *option;
+    void *settings; /* Its owner's. */
     const char *value;
 };
 
@@ -26,5 +27,4 @@ struct gw_arguments {
 int gw_arguments_parse(struct gw_arguments *args, struct gw_error *err);
 void gw_arguments_fini(struct gw_arguments *args);
 
-int gw_arguments_apply(struct gw_arguments *args, const struct gw_option *option, const char *value,
-                       struct gw_error *err);
+int gw_given_apply(const struct gw_given *given, struct gw_error *err);

@@ -2,7 +2,6 @@
 
 #include "core/text.h"
 #include "monitor/settings/spelling.h"
-#include "monitor/settings/values.h"
 #include "monitor/settings/yaml_file.h"
 
 #include <stdlib.h>
@@ -15,7 +14,7 @@ struct loader {
 
 /* What a key is. */
 struct meaning {
-    const struct gw_option *option;
+    struct gw_given given; /* With no value, and no option unless the key is one. */
     const struct gw_section *section;
     void *settings; /* The section's. */
     bool is_group;
@@ -41,8 +40,8 @@ static struct meaning look_up(const struct gw_arguments *args, const char *key)
     for (const struct gw_owner *owner = args->owners; owner->declaration; owner++) {
         for (const struct gw_option *option = owner->declaration->options; option && option->name; option++)
             if (option->key && matches(&meaning, option->key) &&
-                !(meaning.option && is_for_command(args, meaning.option)))
-                meaning.option = option;
+                !(meaning.given.option && is_for_command(args, meaning.given.option)))
+                meaning.given = (struct gw_given){ option, (char *)args->settings + owner->offset };
         for (const struct gw_section *section = owner->declaration->sections; section && section->key; section++)
             if (matches(&meaning, section->key)) {
                 meaning.section = section;
@@ -66,44 +65,47 @@ static bool names_a_file(const struct gw_option *option)
            strcmp(option->value, "DIR") == 0;
 }
 
-static int apply(struct loader *loader, const struct gw_option *option, const yaml_node_t *node, const char *value)
+static int apply(struct loader *loader, struct gw_given given, const yaml_node_t *node, const char *value)
 {
     struct gw_yaml *yaml = loader->yaml;
+    const struct gw_option *option = given.option;
+    given.value = option->value[0] ? value : "";
     bool is_on = true;
     if ((!option->value[0] && gw_parse_bool(value, &is_on, yaml->err) < 0) ||
-        (is_on && gw_arguments_apply(loader->args, option, value, yaml->err) < 0))
+        (is_on && gw_given_apply(&given, yaml->err) < 0))
         return GW_YAML_FAIL(yaml, node, "%s", option->key);
     if (is_on)
-        *GW_PUSH(loader->args->keys) = (struct gw_given){ option, option->value[0] ? value : "" };
+        *GW_PUSH(loader->args->keys) = given;
     return 0;
 }
 
 /* A value that has commas on the command line can be a list in the file. */
-static int apply_joined(struct loader *loader, const struct gw_option *option, const yaml_node_t *node)
+static int apply_joined(struct loader *loader, struct gw_given given, const yaml_node_t *node)
 {
     struct gw_text joined = { 0 };
     const char *item = "";
     for (size_t i = 0; item && i < gw_yaml_len(node); i++)
-        if ((item = gw_yaml_text(loader->yaml, gw_yaml_item(loader->yaml, node, i), option->key)))
+        if ((item = gw_yaml_text(loader->yaml, gw_yaml_item(loader->yaml, node, i), given.option->key)))
             gw_text_printf(&joined, "%s%s", i ? "," : "", item);
     const char *value = gw_arena_strdup(&loader->yaml->texts, gw_text_string(&joined));
     free(joined.at);
-    return item ? apply(loader, option, node, value) : -1;
+    return item ? apply(loader, given, node, value) : -1;
 }
 
-static int read_option(struct loader *loader, const struct gw_option *option, const yaml_node_t *node)
+static int read_option(struct loader *loader, struct gw_given given, const yaml_node_t *node)
 {
+    const struct gw_option *option = given.option;
     struct gw_yaml *yaml = loader->yaml;
     if (!is_for_command(loader->args, option) || is_overridden(loader->args, option))
         return 0;
     if (strstr(option->value, ",..."))
-        return apply_joined(loader, option, node);
+        return apply_joined(loader, given, node);
     if (!option->is_list && gw_yaml_len(node) > 1)
         return GW_YAML_FAIL(yaml, node, "%s takes one value, and this is a list", option->key);
     for (size_t i = 0; i < gw_yaml_len(node); i++) {
         const yaml_node_t *item = gw_yaml_item(yaml, node, i);
         const char *value = (names_a_file(option) ? gw_yaml_path : gw_yaml_text)(yaml, item, option->key);
-        if (!value || apply(loader, option, item, value) < 0)
+        if (!value || apply(loader, given, item, value) < 0)
             return -1;
     }
     return 0;
@@ -131,7 +133,7 @@ static int read_group(struct loader *loader, const char *group, const yaml_node_
 static int read_key(struct loader *loader, const char *key, const yaml_node_t *where, const yaml_node_t *node)
 {
     struct meaning meaning = look_up(loader->args, key);
-    if (!meaning.option && !meaning.section && !meaning.is_group)
+    if (!meaning.given.option && !meaning.section && !meaning.is_group)
         return GW_YAML_FAIL(loader->yaml, where, "there is no setting \"%s\"; the nearest is \"%.*s\"" GW_UNKNOWN_HINT,
                             key, meaning.nearest.len, meaning.nearest.name);
     if (gw_yaml_is_null(node))
@@ -143,11 +145,11 @@ static int read_key(struct loader *loader, const char *key, const yaml_node_t *w
     if (meaning.is_group && node->type == YAML_MAPPING_NODE)
         return read_group(loader, key, node);
     /* `store: FILE` reads like the flag. */
-    const struct gw_option *option =
-        meaning.option ? meaning.option : look_up(loader->args, join_keys(loader, key, "path")).option;
-    if (!option)
+    const struct gw_given given =
+        meaning.given.option ? meaning.given : look_up(loader->args, join_keys(loader, key, "path")).given;
+    if (!given.option)
         return GW_YAML_FAIL(loader->yaml, node, "%s must be a set of settings, indented under it", key);
-    return note_seen(loader, option, key, where) < 0 ? -1 : read_option(loader, option, node);
+    return note_seen(loader, given.option, key, where) < 0 ? -1 : read_option(loader, given, node);
 }
 
 static int read_group(struct loader *loader, const char *group, const yaml_node_t *node)

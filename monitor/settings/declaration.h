@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/alloc.h"
-#include "core/error.h"
+#include "monitor/settings/values.h"
 
 #include <stddef.h>
 
@@ -46,9 +46,10 @@ struct gw_option {
     /* Where the configuration file has it: "horizon", or "store.max_size" in a section. NULL if it cannot. There, a
      * relative FILE, PATH or DIR is taken from the file's folder. */
     const char *key;
-    bool is_list;       /* It can be repeated. */
-    bool is_reloadable; /* Its part takes a new value on SIGHUP. */
-    size_t offset;      /* Into the settings, of what apply is given. */
+    bool is_list;                  /* It can be repeated. */
+    bool is_reloadable;            /* Its part takes a new value on SIGHUP. */
+    size_t offset;                 /* Into the settings, of what apply is given. */
+    uint64_t count_min, count_max; /* With no apply, that is a uint64_t, and takes a whole number in this range. */
 };
 
 /* A key of the configuration file whose contents are more than an option. It is read for every command that takes a
@@ -59,12 +60,27 @@ struct gw_section {
     int (*read)(void *settings, struct gw_yaml *yaml, const struct yaml_node_s *node);
 };
 
-/* In the place of `apply`, for an option that only sets a bool or keeps its text. */
-#define GW_PLAIN_OPTION(type, member) \
-    .offset = offsetof(type, member), .apply = _Generic(((type *)0)->member, bool: gw_set_flag, const char *: gw_set_text)
+/* The values of an option that can be repeated. gw_arguments_fini frees it. */
+typedef GW_VECTOR(const char *) gw_texts;
 
-int gw_set_flag(void *flag, const char *value, struct gw_error *err);
-int gw_set_text(void *text, const char *value, struct gw_error *err);
+/* Each of these stands in the place of `apply`, for an option that only sets one member. In a plain one the member's
+ * type says how the value is read: an int64_t is a duration, a uint64_t a size, and a double a share. */
+#define GW_OPTION(type, member, function) .offset = offsetof(type, member), .apply = function
+#define GW_COUNT_OPTION(type, member, min, max) .count_min = min, .count_max = max, GW_OPTION(type, member, NULL)
+// clang-format off
+#define GW_PLAIN_OPTION(type, member)                   \
+    GW_OPTION(type, member, _Generic(((type *)0)->member, \
+        bool: gw_set_flag,                              \
+        const char *: gw_set_text,                      \
+        gw_texts: gw_add_text,                          \
+        int64_t: gw_set_duration,                       \
+        uint64_t: gw_set_size,                          \
+        double: gw_set_share,                           \
+        struct gw_moment: gw_set_moment))
+// clang-format on
+
+typedef int gw_setter(void *member, const char *value, struct gw_error *err);
+gw_setter gw_set_flag, gw_set_text, gw_add_text, gw_set_duration, gw_set_size, gw_set_share, gw_set_moment;
 
 /* Any member may be left out. Each table ends with a zeroed row. */
 struct gw_declaration {
@@ -79,6 +95,11 @@ struct gw_owner {
     const struct gw_declaration *declaration;
     size_t offset;
 };
+
+/* Goes through all options, with `owner` as the owner of each. */
+#define GW_EACH_OPTION(option, owners)                                       \
+    for (const struct gw_owner *owner = owners; owner->declaration; owner++) \
+        for (const struct gw_option *option = owner->declaration->options; option && option->name; option++)
 
 /* To end a message about a command, option or key that is not known. */
 #ifdef GW_FEATURES_LEFT_OUT

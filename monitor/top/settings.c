@@ -1,7 +1,5 @@
 #include "monitor/top/settings.h"
 
-#include "monitor/settings/values.h"
-
 static int set_source(void *ctx, const char *value, struct gw_error *err)
 {
     struct gw_top_settings *settings = ctx;
@@ -9,31 +7,21 @@ static int set_source(void *ctx, const char *value, struct gw_error *err)
     return value[0] ? 0 : GW_FAIL(err, "the name is empty");
 }
 
-static int parse_period(const char *value, int64_t *ns, struct gw_error *err)
+static int set_period(void *member, const char *value, struct gw_error *err)
 {
+    int64_t *ns = member;
     if (gw_parse_duration(value, ns, err) < 0)
         return -1;
     return *ns >= 100 * GW_NS_PER_MS ? 0 : GW_FAIL(err, "\"%s\" is less than 100ms", value);
 }
 
-static int set_last(void *ctx, const char *value, struct gw_error *err)
-{
-    struct gw_top_settings *settings = ctx;
-    return parse_period(value, &settings->last_ns, err);
-}
-
-static int set_refresh(void *ctx, const char *value, struct gw_error *err)
-{
-    struct gw_top_settings *settings = ctx;
-    return parse_period(value, &settings->refresh_ns, err);
-}
-
 #define FIELD(member) GW_PLAIN_OPTION(struct gw_top_settings, member)
+#define MEMBER(member, function) GW_OPTION(struct gw_top_settings, member, function)
 
 static const struct gw_option table[] = {
     { "source", "NAME", GW_FOR_TOP, "show this hostname/session, and not the one that fares worst", set_source },
-    { "last", "DURATION", GW_FOR_TOP, "the stretch that rates and threads cover (1m)", set_last },
-    { "refresh", "DURATION", GW_FOR_TOP, "the pause between two updates (1s)", set_refresh },
+    { "last", "DURATION", GW_FOR_TOP, "the stretch that rates and threads cover (1m)", MEMBER(last_ns, set_period) },
+    { "refresh", "DURATION", GW_FOR_TOP, "the pause between two updates (1s)", MEMBER(refresh_ns, set_period) },
     { "token-file", "FILE", GW_FOR_TOP, "the server's token; also $GAPWATCH_TOKEN", FIELD(token_path) },
     { 0 },
 };

@@ -12,7 +12,7 @@ struct gw_stats_settings {
 
     struct gw_limits limits;
     uint64_t events_min;
-    GW_VECTOR(const char *) baselines;
+    gw_texts baselines;
     double tolerance;
 };
 
