@@ -1,5 +1,6 @@
 /* The closing verdict on a source, for a person. */
 #include "monitor/format/format.h"
+#include "monitor/format/models.h"
 #include "monitor/format/words.h"
 #include "monitor/records/patterns.h"
 
@@ -23,7 +24,7 @@ static int compare_ranked(const void *left, const void *right)
     const struct ranked *a = left, *b = right;
     if (a->score != b->score)
         return a->score > b->score ? -1 : 1;
-    return (a->row->totals.tid > b->row->totals.tid) - (a->row->totals.tid < b->row->totals.tid);
+    return GW_ORDER(a->row->totals.tid, b->row->totals.tid);
 }
 
 static bool is_named(const struct gw_style *style, const struct gw_thread_row *row)
@@ -143,19 +144,22 @@ static void add_recovery(struct gw_text *out, const struct gw_style *style, cons
         gw_format_line(out, style, GW_PLAIN, "  ", "nothing recovered: %s", gw_words_recovery(commonest));
 }
 
-static void describe_damage(struct gw_text *line, const struct gw_style *style, const struct gw_summary *summary)
+static void add_damage(struct gw_text *out, const struct gw_style *style, const struct gw_summary *summary)
 {
-    gw_text_put(line, gw_words_counted(summary->incoherences, "incoherence").text);
+    struct gw_text line = { 0 };
+    gw_text_put(&line, gw_words_counted(summary->incoherences, "incoherence").text);
     if (summary->unexplained)
-        gw_text_printf(line, " (%s unexplained)", gw_words_count(summary->unexplained).text);
-    gw_text_printf(line, ", %s inferred, %s affected", gw_words_counted(summary->inferred, "event").text,
+        gw_text_printf(&line, " (%s unexplained)", gw_words_count(summary->unexplained).text);
+    gw_text_printf(&line, ", %s inferred, %s affected", gw_words_counted(summary->inferred, "event").text,
                    gw_words_counted(summary->threads_affected, "thread").text);
     size_t count;
     struct ranked *list = rank(style, summary, BY_REPAIRS, &count);
     for (size_t i = 0; i < count; i++)
-        gw_text_printf(line, "%s%s", i ? ", " : ": ", name_of(list[i].row).text);
-    gw_text_put(line, count && summary->threads_affected > count ? ", ..." : "");
+        gw_text_printf(&line, "%s%s", i ? ", " : ": ", name_of(list[i].row).text);
+    gw_format_line(out, style, GW_PLAIN, "  ", "%s%s", gw_text_string(&line),
+                   count && summary->threads_affected > count ? ", ..." : "");
     free(list);
+    free(line.at);
 }
 
 static void describe_doubt(struct gw_text *line, const struct gw_doubts *doubts, enum gw_doubt doubt)
@@ -235,14 +239,11 @@ static void describe_trust(struct gw_text *line, const struct gw_summary *summar
                        summary->events_recovered ? " or recovered" : "");
 }
 
-static bool hides_events(const struct gw_summary *summary)
+/* Nothing was lost, or all of it came back, and nothing else keeps events from the trace. */
+static bool misses_nothing(const struct gw_summary *summary)
 {
-    return summary->is_partial || summary->counters.of[GW_COUNTER_TRACER_PAUSES];
-}
-
-static bool is_whole(const struct gw_summary *summary)
-{
-    return gw_summary_verdict(summary) == GW_VERDICT_CLEAN && !hides_events(summary);
+    return gw_summary_is_trusted(summary) && !summary->is_partial && !summary->counters.of[GW_COUNTER_TRACER_PAUSES] &&
+           (gw_summary_verdict(summary) == GW_VERDICT_CLEAN || gw_summary_is_wholly_recovered(summary));
 }
 
 static void add_certainty(struct gw_text *out, const struct gw_style *style, const struct gw_summary *summary,
@@ -258,10 +259,10 @@ static void add_certainty(struct gw_text *out, const struct gw_style *style, con
                        summary->events_recovered ? " or recovered" : "", gw_text_string(&line));
     free(line.at);
     /* Where nothing is missing, a low share would otherwise look like damage. After an alert there is no room. */
-    const bool misses_nothing =
-        is_whole(summary) || (!told->incidents && gw_summary_is_wholly_recovered(summary) && !hides_events(summary));
+    if (!misses_nothing(summary) || (told->incidents && summary->gaps))
+        return;
     for (const struct gw_model_share *model = summary->models; model < summary->models + summary->model_count; model++)
-        if (misses_nothing && strcmp(model->name, "thread") == 0 && model->certain_ns < LOW_SHARE * model->total_ns)
+        if (gw_model_number(model->name) == GW_MODEL_THREAD && model->certain_ns < LOW_SHARE * model->total_ns)
             gw_format_line(out, style, GW_PLAIN, "  ",
                            "That is no loss: a sleeping thread's state is a guess until it is first woken.");
 }
@@ -277,20 +278,21 @@ static void add_worst_wait(struct gw_text *out, const struct gw_style *style, co
     if (!worst)
         return;
     const struct gw_words seen = gw_words_duration(worst->totals.latency_certain_ns);
-    if (possible_ns <= worst->totals.latency_certain_ns || is_whole(summary) || gw_summary_is_wholly_recovered(summary))
+    if (possible_ns <= worst->totals.latency_certain_ns || misses_nothing(summary))
         gw_format_line(out, style, GW_PLAIN, "  ", "Worst wake-up latency: %s, of %s", seen.text, name_of(worst).text);
     else
         gw_format_line(out, style, GW_PLAIN, "  ", "Worst wake-up latency seen: %s, of %s; a longer one may be hidden",
                        seen.text, name_of(worst).text);
 }
 
-static void add_earlier(struct gw_text *out, const struct gw_style *style, const struct gw_summary *earlier)
+static void add_loss(struct gw_text *out, const struct gw_style *style, const char *when,
+                     const struct gw_summary *summary, uint64_t incoherences)
 {
     struct gw_text line = { 0 };
-    describe_loss(&line, earlier);
-    if (earlier->incoherences)
-        gw_text_printf(&line, ", %s", gw_words_counted(earlier->incoherences, "incoherence").text);
-    gw_format_line(out, style, GW_PLAIN, "  ", "in earlier runs: %s", gw_text_string(&line));
+    describe_loss(&line, summary);
+    if (incoherences)
+        gw_text_printf(&line, ", %s", gw_words_counted(incoherences, "incoherence").text);
+    gw_format_line(out, style, GW_PLAIN, "  ", "%s%s", when, gw_text_string(&line));
     free(line.at);
 }
 
@@ -323,60 +325,66 @@ static size_t lines_left(const struct gw_text *out, size_t start, const struct g
     return GW_BRIEF_LINES - GW_MIN(told->lines + gw_format_lines_since(out, start), GW_BRIEF_LINES);
 }
 
-void gw_format_verdict(struct gw_text *out, const struct gw_style *style, const struct gw_origin *origin,
-                       const struct gw_summary *summary, const struct gw_told *told)
+/* A tight one has the counts in the place of the time. */
+static void add_heading(struct gw_text *out, const struct gw_style *style, const struct gw_origin *origin,
+                        const struct gw_summary *summary, bool is_tight)
 {
-    struct gw_text line = { 0 };
-    const size_t start = out->len;
     const struct gw_summary whole = gw_summary_whole(summary);
-    gw_text_printf(&line, ": %s", gw_verdict_name(gw_summary_verdict(summary)));
-    /* Where an alert has used up the lines, it has also given the time, and the counts take that place. */
-    const bool is_tight = style->detail == GW_DETAIL_BRIEF && told->incidents && !summary->earlier &&
-                          lines_left(out, start, told) <= 1 + CLOSING_LINES + (size_t)(summary->events_recovered > 0);
-    if (is_tight) {
-        gw_text_put(&line, ", ");
+    struct gw_text line = { 0 };
+    if (is_tight)
         describe_loss(&line, summary);
-    } else if (whole.begin_ns <= whole.end_ns) {
-        gw_text_printf(&line, ", %s from %s", gw_words_duration(whole.end_ns - whole.begin_ns).text,
+    else if (whole.begin_ns <= whole.end_ns)
+        gw_text_printf(&line, "%s from %s", gw_words_duration(whole.end_ns - whole.begin_ns).text,
                        gw_words_date(whole.begin_ns).text);
-    }
-    gw_format_line(out, style, GW_BOLD, "verdict", " %s%s", origin->source, gw_text_string(&line));
-    if (style->detail == GW_DETAIL_LEAST) {
-        free(line.at);
-        return;
-    }
-    if (summary->earlier)
-        add_earlier(out, style, summary->earlier);
-    line.len = 0;
-    gw_text_put(&line, summary->earlier ? "in this run: " : "");
-    describe_loss(&line, summary);
-    if (!is_tight)
-        gw_format_line(out, style, GW_PLAIN, "  ", "%s", gw_text_string(&line));
-    add_recovery(out, style, summary);
-    if (told->incidents ? summary->incoherences > told->incoherences : summary->incoherences || summary->inferred) {
-        line.len = 0;
-        describe_damage(&line, style, summary);
-        gw_format_line(out, style, GW_PLAIN, "  ", "%s", gw_text_string(&line));
-    }
-    add_certainty(out, style, summary, told);
-    if (style->detail == GW_DETAIL_BRIEF && style->has_tables && !style->comm_count && !style->tid_count)
-        add_worst_wait(out, style, summary);
-    add_caveats(out, style, summary);
+    gw_format_line(out, style, GW_BOLD, "verdict", " %s: %s%s%s", origin->source,
+                   gw_verdict_name(gw_summary_verdict(summary)), line.len ? ", " : "", gw_text_string(&line));
+    free(line.at);
+}
+
+static void add_trust(struct gw_text *out, const struct gw_style *style, const struct gw_summary *summary,
+                      const struct gw_told *told)
+{
+    const struct gw_summary whole = gw_summary_whole(summary);
+    struct gw_text line = { 0 };
     add_doubts(out, style, &whole);
-    line.len = 0;
     gw_text_put(&line, "  ");
     describe_trust(&line, &whole);
     gw_format_line(out, style, gw_summary_is_trusted(summary) ? GW_GREEN : GW_RED, gw_text_string(&line), "%s", "");
     free(line.at);
     if (gw_summary_assumption(summary) && (!told->incidents || gw_summary_is_trusted(summary)))
         gw_format_line(out, style, GW_PLAIN, "  ", "Assumed: %s.", gw_summary_assumption(summary));
+}
+
+void gw_format_verdict(struct gw_text *out, const struct gw_style *style, const struct gw_origin *origin,
+                       const struct gw_summary *summary, const struct gw_told *told)
+{
+    const size_t start = out->len;
+    const bool is_brief = style->detail == GW_DETAIL_BRIEF;
+    const bool shows_tables = style->has_tables && (!is_brief || style->comm_count || style->tid_count);
+    /* Where an alert has used up the lines, it has also given the time. */
+    const bool is_tight = is_brief && told->incidents && !summary->earlier &&
+                          lines_left(out, start, told) <= 1 + CLOSING_LINES + (size_t)(summary->events_recovered > 0);
+    add_heading(out, style, origin, summary, is_tight);
+    if (style->detail == GW_DETAIL_LEAST)
+        return;
+    if (summary->earlier)
+        add_loss(out, style, "in earlier runs: ", summary->earlier, summary->earlier->incoherences);
+    if (!is_tight)
+        add_loss(out, style, summary->earlier ? "in this run: " : "", summary, 0);
+    add_recovery(out, style, summary);
+    if (told->incidents ? summary->incoherences > told->incoherences : summary->incoherences || summary->inferred)
+        add_damage(out, style, summary);
+    add_certainty(out, style, summary, told);
+    if (style->has_tables && !shows_tables)
+        add_worst_wait(out, style, summary);
+    add_caveats(out, style, summary);
+    add_trust(out, style, summary, told);
     /* Without a loss, the advice is to enable more events. In brief that matters only if no model has run. */
-    if ((style->detail == GW_DETAIL_FULL || summary->gaps || !summary->model_count) &&
-        !gw_told_advice(told, &summary->advice))
+    if ((!is_brief || summary->gaps || !summary->model_count) && !gw_told_advice(told, &summary->advice))
         gw_format_advice(out, style, &summary->advice, lines_left(out, start, told));
-    if (style->has_tables && (style->detail == GW_DETAIL_FULL || style->comm_count || style->tid_count))
+    if (shows_tables)
         add_tables(out, style, summary);
-    if (style->detail == GW_DETAIL_BRIEF && !told->incidents && gw_summary_verdict(summary) == GW_VERDICT_DAMAGED &&
+    if (is_brief && !told->incidents && gw_summary_verdict(summary) == GW_VERDICT_DAMAGED &&
         lines_left(out, start, told))
         gw_format_line(out, style, GW_PLAIN, "  ",
                        "--verbose adds the alerts, all the advice, and each thread's figures.");

@@ -165,12 +165,45 @@ static void long_advice_gives_up_its_diagnosis_and_then_its_lesser_cures(void **
     free(advice);
 }
 
+static void a_recovered_trace_may_still_hide_a_longer_wait(void **state)
+{
+    (void)state;
+    static const struct {
+        struct gw_summary summary;
+        const char *line;
+    } cases[] = {
+#define MAY_HIDE "Worst wake-up latency seen: 2.00 ms, of audio (7); a longer one may be hidden\n"
+        { { 0 }, "Worst wake-up latency: 2.00 ms, of audio (7)\n" },
+        { { .counters.of[GW_COUNTER_TRACER_PAUSES] = 1 }, MAY_HIDE },
+        { { .is_partial = true }, MAY_HIDE },
+        { { .incoherences = 1, .unexplained = 1 }, MAY_HIDE },
+        { { .doubts.found = 1U << GW_DOUBT_CPU_UNOBSERVED }, MAY_HIDE },
+    };
+    const struct gw_thread_row thread = {
+        { .tid = 7, .latency_certain_ns = 2 * GW_NS_PER_MS, .latency_possible_ns = GW_NS_PER_S }, "audio"
+    };
+    for (size_t i = 0; i < GW_COUNT(cases); i++) {
+        struct gw_summary summary = cases[i].summary;
+        summary.is_complete = true;
+        summary.events = 100;
+        summary.gaps = summary.recoveries[GW_RECOVERY_WHOLE] = summary.events_lost = summary.events_recovered = 1;
+        summary.threads = &thread;
+        summary.thread_count = 1;
+        struct gw_text out = { 0 };
+        gw_format_verdict(&out, &(struct gw_style){ GW_DETAIL_BRIEF, .has_tables = true }, &(struct gw_origin){ "a/b" },
+                          &summary, &(struct gw_told){ 0 });
+        assert_contains(gw_text_string(&out), cases[i].line);
+        free(out.at);
+    }
+}
+
 int main(void)
 {
     setenv("TZ", "UTC", 1);
     tzset();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_incoherence_says_what_was_lost),
+        cmocka_unit_test(a_recovered_trace_may_still_hide_a_longer_wait),
         cmocka_unit_test(states_and_bounds_are_plain),
         cmocka_unit_test(an_incident_is_short_however_long_it_lasts),
         cmocka_unit_test(a_loss_of_another_day_has_its_date),
