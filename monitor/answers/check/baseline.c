@@ -15,13 +15,21 @@
 #define COUNTS_APART 0.1 /* A thread that runs more or less often has cut its work up differently. */
 #define CHANGES_TOLD_MAX 20
 
-/* One input's groups of one measure: for all of it, and once they are needed, for each slice of its time. */
+/* What one group shows in one slice of its source's time. */
+struct slice {
+    uint64_t name; /* With its source. */
+    int64_t count;
+    int64_t least_ns, most_ns; /* Of its median, as far as chance allows. */
+};
+
+/* One input's groups of one measure: for all of it, and once a source needs them, for each slice of its time. */
 struct run {
     const struct gw_query *query;
     struct gw_stats_question question;
-    struct gw_stats whole, slices[SLICES];
+    struct gw_stats whole;
     struct gw_map first_of_name; /* Into whole's groups: by name, and by name and source. */
-    const char *sliced;          /* The source that the slices are of, or NULL. */
+    GW_VECTOR(struct slice) slices;
+    struct gw_map sliced; /* The sources that those are of. */
 };
 
 struct comparison {
@@ -84,32 +92,34 @@ static void ask_slices(struct run *run, const char *source)
     span = gw_span_within(span, run->query->window);
     for (int64_t i = 0; i < SLICES; i++) {
         struct gw_stats_question question = run->question;
-        gw_stats_fini(&run->slices[i]);
+        struct gw_stats stats;
         question.sigmas = SLICE_SIGMAS;
         question.filter.from_ns = span.begin_ns + gw_span_ns(span) / SLICES * i;
         question.filter.to_ns = i == SLICES - 1 ? span.end_ns : question.filter.from_ns + gw_span_ns(span) / SLICES;
-        if (gw_stats_ask(run->query->store, &question, &run->slices[i], &(struct gw_error){ 0 }) < 0)
-            run->slices[i].groups.len = 0;
+        const int rc = gw_stats_ask(run->query->store, &question, &stats, &(struct gw_error){ 0 });
+        for (size_t k = 0; rc == 0 && k < stats.groups.len; k++) {
+            const struct gw_stats_group *group = &stats.groups.at[k];
+            if (strcmp(group->label.source, source) == 0)
+                *GW_PUSH(run->slices) = (struct slice){ name_in_source(&group->label), group->count.estimate,
+                                                        group->by_chance[0].estimate, group->by_chance[1].estimate };
+        }
+        gw_stats_fini(&stats);
     }
-    run->sliced = source;
+    gw_map_put(&run->sliced, gw_hash_text(1, source), 0);
 }
 
 /* The lowest and the highest median that the group shows, beyond chance, in a slice with a fair share of its stays. */
 static struct gw_span drift_of(struct run *run, const struct gw_stats_group *whole)
 {
     const int64_t enough = GW_MAX(SLICE_STAYS_MIN, whole->count.estimate / SLICES / 4);
-    const uint64_t name = name_of(&whole->label);
+    const uint64_t name = name_in_source(&whole->label);
     struct gw_span ns = { whole->figures[GW_P50].estimate, whole->figures[GW_P50].estimate };
-    if (run->sliced != whole->label.source)
+    if (gw_map_get(&run->sliced, gw_hash_text(1, whole->label.source)) == GW_NONE)
         ask_slices(run, whole->label.source);
-    for (const struct gw_stats *slice = run->slices; slice < run->slices + SLICES; slice++) {
-        for (size_t i = 0; i < slice->groups.len; i++) {
-            const struct gw_stats_group *group = &slice->groups.at[i];
-            if (group->count.estimate >= enough && name_of(&group->label) == name &&
-                strcmp(group->label.source, whole->label.source) == 0)
-                ns = (struct gw_span){ GW_MIN(ns.begin_ns, group->by_chance[1].estimate),
-                                       GW_MAX(ns.end_ns, group->by_chance[0].estimate) };
-        }
+    for (size_t i = 0; i < run->slices.len; i++) {
+        const struct slice *slice = &run->slices.at[i];
+        if (slice->name == name && slice->count >= enough)
+            ns = (struct gw_span){ GW_MIN(ns.begin_ns, slice->most_ns), GW_MAX(ns.end_ns, slice->least_ns) };
     }
     return ns;
 }
@@ -202,8 +212,8 @@ static int compare_measure(struct comparison *comparison, const char *of, struct
         compare_runs(comparison, runs, count);
     for (struct run *run = runs; run < runs + count; run++) {
         gw_stats_fini(&run->whole);
-        for (size_t i = 0; i < SLICES; i++)
-            gw_stats_fini(&run->slices[i]);
+        free(run->slices.at);
+        gw_map_fini(&run->sliced);
         gw_map_fini(&run->first_of_name);
     }
     free(runs);
