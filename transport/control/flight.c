@@ -66,14 +66,8 @@ static struct made *find_made(const char *name)
 
 static int destroy(const char *name, struct gw_error *err)
 {
-    struct lttng_destruction_handle *destruction = NULL;
-    const enum lttng_error_code code = lttng_destroy_session_ext(name, &destruction);
-    if (code == LTTNG_OK) {
-        lttng_destruction_handle_wait_for_completion(destruction, DESTROY_PATIENCE_MS);
-        lttng_destruction_handle_destroy(destruction);
-    }
-    const bool is_gone = code == LTTNG_OK || code == LTTNG_ERR_SESS_NOT_FOUND || code == LTTNG_ERR_NO_SESSIOND;
-    return is_gone ? 0 : gw_lttng_fail(err, (int)code);
+    const int rc = gw_session_destroy(name, DESTROY_PATIENCE_MS);
+    return rc == 0 || rc == -LTTNG_ERR_SESS_NOT_FOUND || rc == -LTTNG_ERR_NO_SESSIOND ? 0 : gw_lttng_fail(err, rc);
 }
 
 static void forget(struct made *recorder)
@@ -86,17 +80,17 @@ static void forget(struct made *recorder)
 static int make(const struct gw_flight_request *request, struct gw_error *err)
 {
     struct gw_session_row row = { 0 };
-    struct gw_helper_message xml = { 0 };
+    struct gw_text xml = { 0 };
     memcpy(row.name, request->session, sizeof row.name);
     int rc = gw_serve_save(&row, sizeof row, &xml, err);
-    xmlDoc *saved = xml.bytes.len ? gw_xml_read(xml.bytes.at, xml.bytes.len, err) : NULL;
+    xmlDoc *saved = xml.len ? gw_xml_read(xml.at, xml.len, err) : NULL;
     xmlNode *session = saved ? gw_xml_child(xmlDocGetRootElement(saved), "session") : NULL;
     if (session)
         gw_flight_xml_edit(session, request);
     if (rc == 0)
         rc = saved ? gw_saved_load(saved, err) : GW_FAIL(err, "its session has gone");
     xmlFreeDoc(saved);
-    free(xml.bytes.at);
+    free(xml.at);
     if (rc == 0)
         *GW_PUSH(made) = (struct made){ gw_strdup(request->name), gw_strdup(request->folder) };
     return rc;
@@ -114,7 +108,7 @@ static int snapshot(const struct gw_flight_request *request, struct gw_error *er
     return rc < 0 && rc != -LTTNG_ERR_SNAPSHOT_NODATA ? gw_lttng_fail(err, rc) : 0;
 }
 
-int gw_serve_flight(const void *bytes, size_t len, struct gw_helper_message *reply, struct gw_error *err)
+int gw_serve_flight(const void *bytes, size_t len, struct gw_text *reply, struct gw_error *err)
 {
     (void)len, (void)reply;
     const struct gw_flight_request *request = bytes;

@@ -22,8 +22,7 @@ bool gw_flight_records(const struct gw_local_channel *channel, bool is_kernel, b
 /* Leaves the enabled rules. For the scheduler alone, each becomes one rule for each of those events that it matches. */
 static void choose_events(xmlNode *events, bool has_only_scheduler)
 {
-    for (xmlNode *event = gw_xml_child(events, "event"), *next; event; event = next) {
-        next = gw_xml_next(event);
+    GW_XML_EACH (event, events) {
         const bool is_enabled = gw_xml_is(event, "enabled", "true");
         const bool is_tracepoint = gw_xml_is(event, "type", "TRACEPOINT") || gw_xml_is(event, "type", "ALL");
         for (size_t i = 0; has_only_scheduler && is_enabled && is_tracepoint && i < GW_COUNT(scheduler_events); i++)
@@ -52,8 +51,7 @@ static void make_ring(xmlNode *channel, const struct gw_flight_request *request)
 
 static void edit_domain(xmlNode *domain, const struct gw_flight_request *request)
 {
-    for (xmlNode *channel = gw_xml_child(gw_xml_child(domain, "channels"), "channel"), *next; channel; channel = next) {
-        next = gw_xml_next(channel);
+    GW_XML_EACH (channel, gw_xml_child(domain, "channels")) {
         xmlNode *events = gw_xml_child(channel, "events");
         choose_events(events, request->has_only_scheduler);
         /* The channel of a logging domain has its rules in that domain. */
@@ -72,8 +70,7 @@ void gw_flight_xml_edit(xmlNode *session, const struct gw_flight_request *reques
     gw_xml_set(session, "name", request->name);
     gw_xml_set(session, "started", "true");
     gw_xml_set(gw_checked(xmlNewChild(session, NULL, BAD_CAST "attributes", NULL)), "snapshot_mode", "true");
-    for (xmlNode *domain = gw_xml_child(gw_xml_child(session, "domains"), "domain"), *next; domain; domain = next) {
-        next = gw_xml_next(domain);
+    GW_XML_EACH (domain, gw_xml_child(session, "domains")) {
         if (gw_xml_is(domain, "type", "KERNEL") != request->is_kernel)
             gw_xml_remove(domain);
         else if (request->is_kernel || gw_xml_is(domain, "type", "UST"))

@@ -57,15 +57,6 @@ int gw_lttng_fail(struct gw_error *err, int code)
     }
 }
 
-void gw_helper_message_add(struct gw_helper_message *message, const void *bytes, size_t len)
-{
-    if (!len)
-        return;
-    GW_RESERVE(message->bytes, message->bytes.len + len);
-    memcpy(message->bytes.at + message->bytes.len, bytes, len);
-    message->bytes.len += len;
-}
-
 /* Neither end takes signals, but a suspension still cuts a transfer short. */
 static bool send_all(int fd, const void *bytes, size_t len)
 {
@@ -94,14 +85,14 @@ static bool send_message(int fd, const struct header *header, const void *bytes)
     return send_all(fd, header, sizeof *header) && send_all(fd, bytes, header->len);
 }
 
-static bool receive_message(int fd, struct header *header, struct gw_helper_message *message)
+static bool receive_message(int fd, struct header *header, struct gw_text *message)
 {
     if (!receive_all(fd, header, sizeof *header))
         return false;
-    GW_RESERVE(message->bytes, header->len + 1);
-    if (!receive_all(fd, message->bytes.at, header->len))
+    GW_RESERVE(*message, header->len + 1);
+    if (!receive_all(fd, message->at, header->len))
         return false;
-    message->bytes.len = header->len;
+    message->len = header->len;
     return true;
 }
 
@@ -121,20 +112,20 @@ int gw_helper_main(const char *group)
     lttng_opt_quiet = 1;
     if (group)
         lttng_set_tracing_group(group);
-    struct gw_helper_message request = { 0 }, reply = { 0 };
+    struct gw_text request = { 0 }, reply = { 0 };
     for (struct header header; receive_message(STDIN_FILENO, &header, &request);) {
-        reply.bytes.len = 0;
-        header.rc = servers[header.call](request.bytes.at, request.bytes.len, &reply, &header.err);
-        header.len = reply.bytes.len;
-        if (!send_message(STDIN_FILENO, &header, reply.bytes.at))
+        reply.len = 0;
+        header.rc = servers[header.call](request.at, request.len, &reply, &header.err);
+        header.len = reply.len;
+        if (!send_message(STDIN_FILENO, &header, reply.at))
             break;
     }
     gw_triggers_remove_all();
     gw_flight_abandon();
     gw_resize_settle();
     gw_recording_abandon();
-    free(request.bytes.at);
-    free(reply.bytes.at);
+    free(request.at);
+    free(reply.at);
     return 0;
 }
 
@@ -179,20 +170,31 @@ static int start(struct gw_error *err)
     return GW_FAIL(err, "cannot start a process to talk to the session daemon: %s", strerror(fault));
 }
 
-int gw_helper_call(enum gw_helper_call call, const void *request, size_t len, struct gw_helper_message *reply,
+int gw_helper_call(enum gw_helper_call call, const void *request, size_t len, struct gw_text *reply,
                    struct gw_error *err)
 {
     if (!helper.pid && start(err) < 0)
         return -1;
     struct header header = { .call = call, .len = len };
-    struct gw_helper_message unwanted = { 0 };
+    struct gw_text unwanted = { 0 };
     const bool is_answered =
         send_message(helper.fd, &header, request) && receive_message(helper.fd, &header, reply ? reply : &unwanted);
-    free(unwanted.bytes.at);
+    free(unwanted.at);
     if (is_answered)
         return header.rc < 0 ? GW_FAIL(err, "%s", header.err.text) : 0;
     gw_helper_end();
     return GW_FAIL(err, GW_HELPER_NAME ", the process that talks to the session daemon, has ended");
+}
+
+int gw_helper_ask(enum gw_helper_call call, const void *request, size_t len, void *answer, size_t answer_len,
+                  struct gw_error *err)
+{
+    struct gw_text reply = { 0 };
+    const int rc = gw_helper_call(call, request, len, &reply, err);
+    if (reply.len)
+        memcpy(answer, reply.at, answer_len);
+    free(reply.at);
+    return rc;
 }
 
 void gw_helper_end(void)

@@ -3,17 +3,11 @@
  * hold it up. The helper also outlives a gapwatch that is killed, and takes away what that has made in the daemon. */
 #pragma once
 
-#include "core/alloc.h"
 #include "core/error.h"
+#include "core/text.h"
 
 /* The helper is this program, run under this name. */
 #define GW_HELPER_NAME "gw-lttng-ctl"
-
-struct gw_helper_message {
-    GW_VECTOR(char) bytes;
-};
-
-void gw_helper_message_add(struct gw_helper_message *message, const void *bytes, size_t len);
 
 /* What the helper can be asked, and the function that serves it there. Each returns 0, or -1 with a cause. */
 #define GW_HELPER_CALLS(X)         \
@@ -35,18 +29,20 @@ enum gw_helper_call {
 #undef X
 };
 
-#define X(id, function) \
-    int function(const void *request, size_t len, struct gw_helper_message *reply, struct gw_error *err);
+#define X(id, function) int function(const void *request, size_t len, struct gw_text *reply, struct gw_error *err);
 GW_HELPER_CALLS(X)
 #undef X
 
 /* The group whose members may use root's session daemon. NULL means `tracing`. It must outlive the calls. */
 void gw_helper_set_group(const char *group);
 
-/* These two block: they belong on the worker. A call starts the helper if there is none. reply may be NULL. Otherwise
+/* These three block: they belong on the worker. A call starts the helper if there is none. reply may be NULL. Otherwise
  * it starts zeroed, and the caller frees its bytes, even after a failure. */
-int gw_helper_call(enum gw_helper_call call, const void *request, size_t len, struct gw_helper_message *reply,
+int gw_helper_call(enum gw_helper_call call, const void *request, size_t len, struct gw_text *reply,
                    struct gw_error *err);
+/* The same, for a reply of one struct. Without a reply, `answer` stays as it is. */
+int gw_helper_ask(enum gw_helper_call call, const void *request, size_t len, void *answer, size_t answer_len,
+                  struct gw_error *err);
 void gw_helper_end(void); /* Returns once it has cleaned up. */
 
 int gw_helper_main(const char *group);

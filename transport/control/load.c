@@ -41,9 +41,7 @@ static void take_contexts(struct lates *lates, const xmlNode *domain, const xmlN
                                                     : gw_xml_is(domain, "buffer_type", "PER_PID")
                                                         ? LTTNG_BUFFER_PER_PID
                                                         : LTTNG_BUFFER_PER_UID };
-    for (xmlNode *context = gw_xml_child(gw_xml_child(channel, "contexts"), "context"), *next; context;
-         context = next) {
-        next = gw_xml_next(context);
+    GW_XML_EACH (context, gw_xml_child(channel, "contexts")) {
         size_t i = 0;
         while (i < GW_COUNT(late_contexts) && !gw_xml_is(context, "type", late_contexts[i].name))
             i++;
@@ -96,10 +94,8 @@ int gw_saved_load(xmlDoc *saved, struct gw_error *err)
     const bool is_started = gw_xml_is(session, "started", "true");
     struct lates lates = { 0 };
     gw_xml_set(session, "started", "false");
-    for (xmlNode *domain = gw_xml_child(gw_xml_child(session, "domains"), "domain"); domain;
-         domain = gw_xml_next(domain))
-        for (xmlNode *channel = gw_xml_child(gw_xml_child(domain, "channels"), "channel"); channel;
-             channel = gw_xml_next(channel))
+    GW_XML_EACH (domain, gw_xml_child(session, "domains"))
+        GW_XML_EACH (channel, gw_xml_child(domain, "channels"))
             take_contexts(&lates, domain, channel);
     int rc = load_file(saved, err);
     if (rc == 0 && (rc = complete(name, &lates, is_started)) < 0) {

@@ -43,6 +43,18 @@ int64_t gw_query_created_s(const char *name)
     return row.created_s;
 }
 
+/* Waiting first for all data to be written, as lttng_destroy_session does, can take for ever. */
+int gw_session_destroy(const char *name, int patience_ms)
+{
+    struct lttng_destruction_handle *destruction = NULL;
+    const enum lttng_error_code code = lttng_destroy_session_ext(name, &destruction);
+    if (code != LTTNG_OK)
+        return -abs((int)code);
+    lttng_destruction_handle_wait_for_completion(destruction, patience_ms);
+    lttng_destruction_handle_destroy(destruction);
+    return 0;
+}
+
 /* A connection that is kept open tells a daemon from one that has been started in its place. */
 static bool has_daemon_ended(bool has_answered)
 {
@@ -61,17 +73,17 @@ static bool has_daemon_ended(bool has_answered)
     return has_ended;
 }
 
-int gw_serve_list(const void *request, size_t len, struct gw_helper_message *reply, struct gw_error *err)
+int gw_serve_list(const void *request, size_t len, struct gw_text *reply, struct gw_error *err)
 {
     (void)request, (void)len;
     struct lttng_session *sessions = NULL;
     const int count = lttng_list_sessions(&sessions);
     static unsigned long lists;
     const struct gw_list_header header = { has_daemon_ended(count >= 0), lists++ == 0 };
-    gw_helper_message_add(reply, &header, sizeof header);
+    gw_text_add(reply, (const char *)&header, sizeof header);
     for (int i = 0; i < count; i++) {
         const struct gw_session_row row = row_of(&sessions[i]);
-        gw_helper_message_add(reply, &row, sizeof row);
+        gw_text_add(reply, (const char *)&row, sizeof row);
     }
     free(sessions);
     return count < 0 ? gw_lttng_fail(err, count) : 0;
@@ -125,7 +137,7 @@ static int save(const char *session, const char *folder, struct gw_error *err)
     return rc < 0 ? gw_lttng_fail(err, rc) : 0;
 }
 
-int gw_serve_save(const void *request, size_t len, struct gw_helper_message *reply, struct gw_error *err)
+int gw_serve_save(const void *request, size_t len, struct gw_text *reply, struct gw_error *err)
 {
     const struct gw_session_row *session = request;
     char *folder = gw_shared_folder_make("gapwatch-rules", err);
@@ -138,7 +150,7 @@ int gw_serve_save(const void *request, size_t len, struct gw_helper_message *rep
         if (rc == 0 && !(xml = gw_file_load(path, (size_t)status.st_size, &len, err)))
             rc = GW_FAIL(err, "cannot read \"%s\", where the session daemon was to save it", path);
         if (xml)
-            gw_helper_message_add(reply, xml, len);
+            gw_text_add(reply, xml, len);
         unlink(path);
         rmdir(folder);
         free(xml);
@@ -148,7 +160,7 @@ int gw_serve_save(const void *request, size_t len, struct gw_helper_message *rep
     return rc < 0 && gw_query_created_s(session->name) == session->created_s ? -1 : 0;
 }
 
-static int count_domain(const char *session, struct lttng_domain *domain, struct gw_helper_message *reply)
+static int count_domain(const char *session, struct lttng_domain *domain, struct gw_text *reply)
 {
     struct lttng_handle *handle = lttng_create_handle(session, domain);
     struct lttng_channel *channels = NULL;
@@ -166,14 +178,14 @@ static int count_domain(const char *session, struct lttng_domain *domain, struct
         lttng_channel_get_lost_packet_count(&channels[i], &row.packets_lost);
         /* The consumer takes a counter that is falsely 0 for one that wrapped, and adds 2^63. */
         row.events_discarded &= GW_BIT(63) - 1;
-        gw_helper_message_add(reply, &row, sizeof row);
+        gw_text_add(reply, (const char *)&row, sizeof row);
     }
     free(channels);
     lttng_destroy_handle(handle);
     return count;
 }
 
-int gw_serve_count(const void *request, size_t len, struct gw_helper_message *reply, struct gw_error *err)
+int gw_serve_count(const void *request, size_t len, struct gw_text *reply, struct gw_error *err)
 {
     (void)len;
     const struct gw_session_row *session = request;
@@ -187,7 +199,7 @@ int gw_serve_count(const void *request, size_t len, struct gw_helper_message *re
     return rc < 0 ? gw_lttng_fail(err, rc) : 0;
 }
 
-int gw_serve_dump(const void *request, size_t len, struct gw_helper_message *reply, struct gw_error *err)
+int gw_serve_dump(const void *request, size_t len, struct gw_text *reply, struct gw_error *err)
 {
     (void)len, (void)reply;
     const struct gw_session_row *session = request;

@@ -27,6 +27,7 @@ struct gw_channel_row {
 
 int64_t gw_query_created_s(const char *name); /* In the helper. 0 if there is no such session. */
 int gw_query_session(struct gw_session_row *row, struct gw_error *err); /* Likewise, by the name in the row. */
+int gw_session_destroy(const char *name, int patience_ms); /* Likewise. Returns 0, or lttng-ctl's code negated. */
 
 /* Makes a private folder, NAME-XXXXXX, where the session daemon can see it. The caller frees the path. */
 char *gw_shared_folder_make(const char *name, struct gw_error *err);

@@ -216,14 +216,10 @@ static int end(struct gw_recording_session *recording, struct gw_error *err)
     for (int waited_ms = 0; waited_ms < FLUSH_PATIENCE_MS && lttng_data_pending(name) > 0; waited_ms += FLUSH_PERIOD_MS)
         usleep(FLUSH_PERIOD_MS * 1000);
     recording->is_unflushed = lttng_data_pending(name) > 0;
-    struct lttng_destruction_handle *destruction = NULL;
-    const enum lttng_error_code code = lttng_destroy_session_ext(name, &destruction);
-    if (code == LTTNG_OK) {
-        lttng_destruction_handle_wait_for_completion(destruction, DESTROY_PATIENCE_MS);
-        lttng_destruction_handle_destroy(destruction);
+    const int rc = gw_session_destroy(name, DESTROY_PATIENCE_MS);
+    if (rc == 0)
         return 0;
-    }
-    gw_lttng_fail(err, (int)code);
+    gw_lttng_fail(err, rc);
     return GW_FAIL(err, "cannot destroy the session \"%s\"", name);
 }
 
@@ -249,22 +245,22 @@ static int set_up(struct gw_recording_session *recording, const struct create_re
     return -1;
 }
 
-int gw_serve_create(const void *request, size_t len, struct gw_helper_message *reply, struct gw_error *err)
+int gw_serve_create(const void *request, size_t len, struct gw_text *reply, struct gw_error *err)
 {
     (void)len;
     made.plan = ((const struct create_request *)request)->plan;
     const int rc = set_up(&made.recording, request, err);
-    gw_helper_message_add(reply, &made.recording, sizeof made.recording);
+    gw_text_add(reply, (const char *)&made.recording, sizeof made.recording);
     return rc;
 }
 
-int gw_serve_start(const void *request, size_t len, struct gw_helper_message *reply, struct gw_error *err)
+int gw_serve_start(const void *request, size_t len, struct gw_text *reply, struct gw_error *err)
 {
     (void)len, (void)reply;
     return start(((const struct gw_recording_session *)request)->name, err);
 }
 
-int gw_serve_end(const void *request, size_t len, struct gw_helper_message *reply, struct gw_error *err)
+int gw_serve_end(const void *request, size_t len, struct gw_text *reply, struct gw_error *err)
 {
     (void)len;
     /* Of a resize that this process has made, it knows best what took the session's place. */
@@ -272,7 +268,7 @@ int gw_serve_end(const void *request, size_t len, struct gw_helper_message *repl
     if (!made.recording.exists || gw_query_created_s(made.recording.name) != made.recording.created_s)
         made.recording = *(const struct gw_recording_session *)request;
     const int rc = end(&made.recording, err);
-    gw_helper_message_add(reply, &made.recording, sizeof made.recording);
+    gw_text_add(reply, (const char *)&made.recording, sizeof made.recording);
     return rc;
 }
 
@@ -291,17 +287,6 @@ void gw_recording_abandon(void)
         gw_folder_remove(made.plan.folder);
 }
 
-static int call(enum gw_helper_call which, const void *request, size_t len, struct gw_recording_session *recording,
-                struct gw_error *err)
-{
-    struct gw_helper_message reply = { 0 };
-    const int rc = gw_helper_call(which, request, len, &reply, err);
-    if (reply.bytes.len)
-        memcpy(recording, reply.bytes.at, sizeof *recording);
-    free(reply.bytes.at);
-    return rc;
-}
-
 int gw_recording_create(struct gw_recording_session *recording, const struct gw_recording_plan *plan,
                         const char *const *user_events, struct gw_error *err)
 {
@@ -310,17 +295,17 @@ int gw_recording_create(struct gw_recording_session *recording, const struct gw_
     request->plan = *plan;
     for (size_t i = 0; i < plan->user_event_count; i++)
         snprintf(request->user_events[i], GW_LTTNG_NAME_BYTES, "%s", user_events[i]);
-    const int rc = call(GW_CALL_CREATE, request, len, recording, err);
+    const int rc = gw_helper_ask(GW_CALL_CREATE, request, len, recording, sizeof *recording, err);
     free(request);
     return rc;
 }
 
 int gw_recording_start(struct gw_recording_session *recording, struct gw_error *err)
 {
-    return call(GW_CALL_START, recording, sizeof *recording, recording, err);
+    return gw_helper_call(GW_CALL_START, recording, sizeof *recording, NULL, err);
 }
 
 int gw_recording_end(struct gw_recording_session *recording, struct gw_error *err)
 {
-    return call(GW_CALL_END, recording, sizeof *recording, recording, err);
+    return gw_helper_ask(GW_CALL_END, recording, sizeof *recording, recording, sizeof *recording, err);
 }

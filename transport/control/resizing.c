@@ -44,18 +44,10 @@ static bool is_there(const struct gw_session_row *session)
     return session->created_s && gw_query_created_s(session->name) == session->created_s;
 }
 
-/* Waiting first for all data to be written, as lttng_destroy_session does, can take for ever. */
 static int destroy(const struct gw_session_row *session, struct gw_error *err)
 {
-    struct lttng_destruction_handle *destruction = NULL;
-    const enum lttng_error_code code =
-        is_there(session) ? lttng_destroy_session_ext(session->name, &destruction) : LTTNG_OK;
-    if (code != LTTNG_OK)
-        return gw_lttng_fail(err, (int)code);
-    if (destruction)
-        lttng_destruction_handle_wait_for_completion(destruction, DESTROY_PATIENCE_MS);
-    lttng_destruction_handle_destroy(destruction);
-    return 0;
+    const int rc = is_there(session) ? gw_session_destroy(session->name, DESTROY_PATIENCE_MS) : 0;
+    return rc < 0 ? gw_lttng_fail(err, rc) : 0;
 }
 
 uint64_t gw_resize_channel_bytes(const struct gw_resize_plan *plan, const struct gw_local_channel *channel)
@@ -185,10 +177,10 @@ static int find_sessions(struct gw_error *err)
 
 static int begin(struct gw_error *err)
 {
-    struct gw_helper_message xml = { 0 };
+    struct gw_text xml = { 0 };
     const int rc = find_sessions(err) < 0 ? -1 : gw_serve_save(&resize.old, sizeof resize.old, &xml, err);
-    resize.xml = xml.bytes.at;
-    resize.xml_len = xml.bytes.len;
+    resize.xml = xml.at;
+    resize.xml_len = xml.len;
     resize.settings.live_timer_us = resize.old.live_timer_us;
     if (rc < 0 || gw_saved_read(&resize.settings, resize.xml, resize.xml_len, err) < 0)
         return -1;
@@ -308,16 +300,16 @@ static int step(struct gw_error *err)
     return GW_FAIL(err, "it runs on under the name \"%s\", until it is resized again", resize.old.name);
 }
 
-static int answer(int rc, struct gw_helper_message *reply)
+static int answer(int rc, struct gw_text *reply)
 {
     resize.status.is_over = resize.step == OVER;
-    gw_helper_message_add(reply, &resize.status, sizeof resize.status);
+    gw_text_add(reply, (const char *)&resize.status, sizeof resize.status);
     if (resize.status.is_over)
         forget();
     return rc;
 }
 
-int gw_serve_resize(const void *request, size_t len, struct gw_helper_message *reply, struct gw_error *err)
+int gw_serve_resize(const void *request, size_t len, struct gw_text *reply, struct gw_error *err)
 {
     if (len) {
         resize.plan = *(const struct gw_resize_plan *)request;
@@ -349,12 +341,8 @@ void gw_resize_settle(void)
 
 static int call(const void *request, size_t len, struct gw_resize_status *status, struct gw_error *err)
 {
-    struct gw_helper_message reply = { 0 };
-    const int rc = gw_helper_call(GW_CALL_RESIZE, request, len, &reply, err);
-    if (reply.bytes.len)
-        memcpy(status, reply.bytes.at, sizeof *status);
+    const int rc = gw_helper_ask(GW_CALL_RESIZE, request, len, status, sizeof *status, err);
     status->is_over |= rc < 0;
-    free(reply.bytes.at);
     return rc;
 }
 

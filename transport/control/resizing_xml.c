@@ -11,8 +11,8 @@
 /* LTTng refuses a file that is smaller than a sub-buffer. A ring of them keeps its size, down to two files. */
 static void fit_files(xmlNode *channel, uint64_t subbuf_bytes)
 {
-    const uint64_t bytes = strtoull(gw_xml_text(gw_xml_child(channel, "tracefile_size")), NULL, 10);
-    const uint64_t count = strtoull(gw_xml_text(gw_xml_child(channel, "tracefile_count")), NULL, 10);
+    const uint64_t bytes = gw_xml_number(channel, "tracefile_size");
+    const uint64_t count = gw_xml_number(channel, "tracefile_count");
     if (!bytes || bytes >= subbuf_bytes)
         return;
     gw_xml_set_number(channel, "tracefile_size", subbuf_bytes);
@@ -21,8 +21,7 @@ static void fit_files(xmlNode *channel, uint64_t subbuf_bytes)
 
 static void edit_domain(const xmlNode *domain, const struct gw_local_session *session)
 {
-    for (xmlNode *channel = gw_xml_child(gw_xml_child(domain, "channels"), "channel"); channel;
-         channel = gw_xml_next(channel)) {
+    GW_XML_EACH (channel, gw_xml_child(domain, "channels")) {
         const struct gw_local_channel *ours = gw_local_channel_find(session, gw_xml_is(domain, "type", "KERNEL"),
                                                                     gw_xml_text(gw_xml_child(channel, "name")));
         if (!ours)
@@ -67,8 +66,7 @@ void gw_resizing_edit(xmlDoc *saved, const struct gw_local_session *session)
     gw_xml_set(root, "started", "false");
     if (session->live_timer_us)
         gw_xml_set_number(gw_xml_child(root, "attributes"), "live_timer_interval", session->live_timer_us);
-    for (const xmlNode *domain = gw_xml_child(gw_xml_child(root, "domains"), "domain"); domain;
-         domain = gw_xml_next(domain))
+    GW_XML_EACH (domain, gw_xml_child(root, "domains"))
         edit_domain(domain, session);
     if (gw_xml_child(root, "shared_memory_path"))
         move_output(root, "shared_memory_path", gw_is_stand_in(session->name));

@@ -2,24 +2,15 @@
 
 #include "transport/control/xml.h"
 
-#include <stdlib.h>
-
-static uint64_t number(const xmlNode *parent, const char *name)
-{
-    return strtoull(gw_xml_text(gw_xml_child(parent, name)), NULL, 10);
-}
-
 static void read_rules(struct gw_local_channel *ours, const xmlNode *channel)
 {
-    for (const xmlNode *event = gw_xml_child(gw_xml_child(channel, "events"), "event"); event;
-         event = gw_xml_next(event)) {
+    GW_XML_EACH (event, gw_xml_child(channel, "events")) {
         struct gw_event_rule *rule = GW_PUSH(ours->rules);
         *rule = (struct gw_event_rule){ .is_syscall = gw_xml_is(event, "type", "SYSCALL"),
                                         .is_enabled = gw_xml_is(event, "enabled", "true"),
                                         .has_filter = gw_xml_child(event, "filter") != NULL };
         snprintf(rule->pattern, sizeof rule->pattern, "%s", gw_xml_text(gw_xml_child(event, "name")));
-        for (const xmlNode *exclusion = gw_xml_child(gw_xml_child(event, "exclusions"), "exclusion"); exclusion;
-             exclusion = gw_xml_next(exclusion))
+        GW_XML_EACH (exclusion, gw_xml_child(event, "exclusions"))
             *GW_PUSH(rule->exclusions) = gw_strdup(gw_xml_text(exclusion));
     }
 }
@@ -28,8 +19,7 @@ static void read_domain(struct gw_local_session *session, const xmlNode *domain)
 {
     /* A tracker that lets everything through is left out. */
     const bool has_trackers = xmlFirstElementChild((xmlNode *)gw_xml_child(domain, "process_attr_trackers")) != NULL;
-    for (const xmlNode *channel = gw_xml_child(gw_xml_child(domain, "channels"), "channel"); channel;
-         channel = gw_xml_next(channel)) {
+    GW_XML_EACH (channel, gw_xml_child(domain, "channels")) {
         struct gw_local_channel *ours = GW_PUSH(session->channels);
         *ours = (struct gw_local_channel){
             .is_kernel = gw_xml_is(domain, "type", "KERNEL"),
@@ -38,11 +28,11 @@ static void read_domain(struct gw_local_session *session, const xmlNode *domain)
             .is_disabled = !gw_xml_is(domain, "type", "KERNEL") && gw_xml_is(channel, "enabled", "false"),
             .is_per_process = gw_xml_is(domain, "buffer_type", "PER_PID"),
             .has_trackers = has_trackers,
-            .subbuf_bytes = number(channel, "subbuffer_size"),
-            .subbuf_count = number(channel, "subbuffer_count"),
-            .read_timer_us = number(channel, "read_timer_interval"),
-            .switch_timer_us = number(channel, "switch_timer_interval"),
-            .tracefile_count = number(channel, "tracefile_size") ? number(channel, "tracefile_count") : 0,
+            .subbuf_bytes = gw_xml_number(channel, "subbuffer_size"),
+            .subbuf_count = gw_xml_number(channel, "subbuffer_count"),
+            .read_timer_us = gw_xml_number(channel, "read_timer_interval"),
+            .switch_timer_us = gw_xml_number(channel, "switch_timer_interval"),
+            .tracefile_count = gw_xml_number(channel, "tracefile_size") ? gw_xml_number(channel, "tracefile_count") : 0,
         };
         snprintf(ours->name, sizeof ours->name, "%s", gw_xml_text(gw_xml_child(channel, "name")));
         read_rules(ours, channel);
@@ -54,9 +44,7 @@ int gw_saved_read(struct gw_local_session *session, const char *xml, size_t len,
     xmlDoc *saved = gw_xml_read(xml, len, err);
     if (!saved)
         return -1;
-    for (const xmlNode *domain =
-             gw_xml_child(gw_xml_child(gw_xml_child(xmlDocGetRootElement(saved), "session"), "domains"), "domain");
-         domain; domain = gw_xml_next(domain))
+    GW_XML_EACH (domain, gw_xml_child(gw_xml_child(xmlDocGetRootElement(saved), "session"), "domains"))
         if (gw_xml_is(domain, "type", "KERNEL") || gw_xml_is(domain, "type", "UST"))
             read_domain(session, domain);
     xmlFreeDoc(saved);

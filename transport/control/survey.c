@@ -13,21 +13,21 @@
 /* Fails only for a session that has been destroyed meanwhile. Of any other, the cause is what there is to know. */
 static int read_settings(struct gw_local_session *session, const struct gw_session_row *row)
 {
-    struct gw_helper_message xml = { 0 };
+    struct gw_text xml = { 0 };
     const int rc = gw_helper_call(GW_CALL_SAVE, row, sizeof *row, &xml, &session->without_rules);
-    const bool has_gone = rc == 0 && !xml.bytes.len;
+    const bool has_gone = rc == 0 && !xml.len;
     if (rc == 0 && !has_gone)
-        gw_saved_read(session, xml.bytes.at, xml.bytes.len, &session->without_rules);
-    free(xml.bytes.at);
+        gw_saved_read(session, xml.at, xml.len, &session->without_rules);
+    free(xml.at);
     return has_gone ? -1 : 0;
 }
 
 static int read_counters(struct gw_local_session *session, const struct gw_session_row *row)
 {
-    struct gw_helper_message reply = { 0 };
+    struct gw_text reply = { 0 };
     const int rc = gw_helper_call(GW_CALL_COUNT, row, sizeof *row, &reply, &(struct gw_error){ 0 });
-    for (size_t i = 0; i < reply.bytes.len / sizeof(struct gw_channel_row); i++) {
-        const struct gw_channel_row *found = (const struct gw_channel_row *)reply.bytes.at + i;
+    for (size_t i = 0; i < reply.len / sizeof(struct gw_channel_row); i++) {
+        const struct gw_channel_row *found = (const struct gw_channel_row *)reply.at + i;
         struct gw_local_channel *channel =
             (struct gw_local_channel *)gw_local_channel_find(session, found->is_kernel, found->name);
         if (!channel) {
@@ -44,7 +44,7 @@ static int read_counters(struct gw_local_session *session, const struct gw_sessi
         channel->events_discarded = found->events_discarded;
         channel->packets_lost = found->packets_lost;
     }
-    free(reply.bytes.at);
+    free(reply.at);
     return rc;
 }
 
@@ -57,18 +57,18 @@ static void describe(struct gw_local_session *session, const struct gw_session_r
 
 void gw_local_survey_take(struct gw_local_survey *survey, const struct gw_local_survey_opts *opts)
 {
-    struct gw_helper_message reply = { 0 };
+    struct gw_text reply = { 0 };
     *survey = (struct gw_local_survey){ 0 };
     /* A helper that has been killed says nothing of the daemon. The second try starts another. */
-    for (int tries = 0; tries < 2 && !reply.bytes.len; tries++) {
+    for (int tries = 0; tries < 2 && !reply.len; tries++) {
         survey->err.text[0] = '\0';
         survey->has_daemon = gw_helper_call(GW_CALL_LIST, NULL, 0, &reply, &survey->err) == 0;
     }
-    const struct gw_list_header *header = reply.bytes.len ? (const struct gw_list_header *)reply.bytes.at : NULL;
+    const struct gw_list_header *header = reply.len ? (const struct gw_list_header *)reply.at : NULL;
     survey->has_daemon_ended = header && header->has_daemon_ended;
     survey->has_new_helper = !header || header->is_first;
-    for (size_t at = sizeof *header; header && at < reply.bytes.len; at += sizeof(struct gw_session_row)) {
-        const struct gw_session_row *row = (const struct gw_session_row *)(reply.bytes.at + at);
+    for (size_t at = sizeof *header; header && at < reply.len; at += sizeof(struct gw_session_row)) {
+        const struct gw_session_row *row = (const struct gw_session_row *)(reply.at + at);
         struct gw_local_session *session = GW_PUSH(survey->sessions);
         *session = (struct gw_local_session){ .created_s = row->created_s,
                                               .live_timer_us = row->live_timer_us,
@@ -78,7 +78,7 @@ void gw_local_survey_take(struct gw_local_survey *survey, const struct gw_local_
         if (!opts->wants || opts->wants(opts->ctx, session))
             describe(session, row, opts);
     }
-    free(reply.bytes.at);
+    free(reply.at);
 }
 
 static void free_rules(struct gw_local_channel *channel)

@@ -124,7 +124,7 @@ static void want(const struct gw_trigger_target *target)
         *GW_PUSH(triggers.set) = (struct gw_trigger){ key, add(target), true };
 }
 
-int gw_serve_triggers(const void *request, size_t len, struct gw_helper_message *reply, struct gw_error *err)
+int gw_serve_triggers(const void *request, size_t len, struct gw_text *reply, struct gw_error *err)
 {
     (void)reply, (void)err;
     const struct gw_trigger_target *targets = request;
@@ -167,22 +167,22 @@ static bool take_filling(struct gw_filling *filling)
     return true;
 }
 
-int gw_serve_fillings(const void *request, size_t len, struct gw_helper_message *reply, struct gw_error *err)
+int gw_serve_fillings(const void *request, size_t len, struct gw_text *reply, struct gw_error *err)
 {
     (void)request, (void)len, (void)err;
     struct gw_filling filling;
     for (size_t i = 0; i < GW_FILLINGS_MAX && take_filling(&filling); i++)
-        gw_helper_message_add(reply, &filling, sizeof filling);
+        gw_text_add(reply, (const char *)&filling, sizeof filling);
     return 0;
 }
 
 size_t gw_triggers_poll(struct gw_filling fillings[GW_FILLINGS_MAX])
 {
-    struct gw_helper_message reply = { 0 };
+    struct gw_text reply = { 0 };
     if (gw_helper_call(GW_CALL_FILLINGS, NULL, 0, &reply, &(struct gw_error){ 0 }) == 0)
-        memcpy(fillings, reply.bytes.at, reply.bytes.len);
-    free(reply.bytes.at);
-    return reply.bytes.len / sizeof *fillings;
+        memcpy(fillings, reply.at, reply.len);
+    free(reply.at);
+    return reply.len / sizeof *fillings;
 }
 
 void gw_triggers_remove_all(void)

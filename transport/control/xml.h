@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <libxml/parser.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static inline xmlDoc *gw_xml_read(const char *xml, size_t len, struct gw_error *err)
@@ -34,12 +35,22 @@ static inline xmlNode *gw_xml_child(const xmlNode *parent, const char *name)
 /* The next of an element's siblings that has its name. */
 static inline xmlNode *gw_xml_next(const xmlNode *node)
 {
-    return gw_xml_seek(node->next, (const char *)node->name);
+    return node ? gw_xml_seek(node->next, (const char *)node->name) : NULL;
 }
+
+/* Goes through the children that are called as the variable is. The one at hand may be removed. */
+#define GW_XML_EACH(name, parent)                                                                            \
+    for (xmlNode *name = gw_xml_child(parent, #name), *after_##name; after_##name = gw_xml_next(name), name; \
+         name = after_##name)
 
 static inline const char *gw_xml_text(const xmlNode *node)
 {
     return node && node->children && node->children->content ? (const char *)node->children->content : "";
+}
+
+static inline uint64_t gw_xml_number(const xmlNode *parent, const char *name)
+{
+    return strtoull(gw_xml_text(gw_xml_child(parent, name)), NULL, 10);
 }
 
 static inline bool gw_xml_is(const xmlNode *parent, const char *name, const char *text)
