@@ -52,7 +52,7 @@ static void tell(struct gw_alerts *alerts, struct gw_incident *incident)
 }
 
 /* Whether it has fired, or has reached its rule's threshold and hold time. */
-static bool is_ripe(const struct gw_alerts *alerts, const struct gw_incident *incident)
+static bool can_fire(const struct gw_alerts *alerts, const struct gw_incident *incident)
 {
     const struct gw_alert *alert = &incident->alert;
     const struct gw_rule_settings *rule = &rules_of(alerts)->of[alert->rule];
@@ -71,7 +71,7 @@ static bool is_ripe(const struct gw_alerts *alerts, const struct gw_incident *in
 static void resolve(struct gw_alerts *alerts, struct gw_incident *incident)
 {
     incident->is_open = false;
-    if (!is_ripe(alerts, incident))
+    if (!can_fire(alerts, incident))
         return;
     if (!incident->alert.updates)
         tell(alerts, incident);
@@ -164,7 +164,7 @@ static void add_gaps(struct gw_alerts *alerts, enum gw_incident_kind kind, const
         alert->gap_count++;
         add_cpu(alert, gap->cpu);
     }
-    if (incident && !incident->alert.updates && alerts->now_ms >= incident->due_ms && is_ripe(alerts, incident))
+    if (incident && !incident->alert.updates && alerts->now_ms >= incident->due_ms && can_fire(alerts, incident))
         tell(alerts, incident);
 }
 
@@ -391,7 +391,7 @@ void gw_alerts_caught_up(struct gw_alerts *alerts)
 {
     struct gw_incident *backlog = &alerts->incidents[GW_INCIDENT_BACKLOG];
     alerts->is_resuming = false;
-    if (backlog->is_open && !backlog->alert.updates && is_ripe(alerts, backlog))
+    if (backlog->is_open && !backlog->alert.updates && can_fire(alerts, backlog))
         tell(alerts, backlog);
 }
 
@@ -440,7 +440,7 @@ static void visit(struct gw_alerts *alerts, bool is_ending)
             incident->last_cause_ms = alerts->now_ms;
         if (is_ending || !rule->is_enabled || alerts->now_ms - incident->last_cause_ms >= quiet_ms(incident, *rule))
             resolve(alerts, incident);
-        else if (incident->has_news && alerts->now_ms >= incident->due_ms && is_ripe(alerts, incident))
+        else if (incident->has_news && alerts->now_ms >= incident->due_ms && can_fire(alerts, incident))
             tell(alerts, incident);
     }
 }
@@ -457,13 +457,11 @@ void gw_alerts_finish(struct gw_alerts *alerts)
     for (size_t i = 0; alerts->is_stopped && i < GW_INCIDENT_COUNT; i++) {
         struct gw_incident *incident = &alerts->incidents[i];
         incident->alert.is_stopped = true;
-        if (incident->is_open && is_ripe(alerts, incident))
+        if (incident->is_open && can_fire(alerts, incident))
             tell(alerts, incident);
     }
     if (!alerts->is_stopped)
         visit(alerts, true);
-    if (alerts->on_finished)
-        alerts->on_finished(alerts->ctx, alerts);
 }
 
 bool gw_alerts_inherit(struct gw_alerts *alerts, const struct gw_alert *alert)

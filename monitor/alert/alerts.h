@@ -32,9 +32,8 @@ struct gw_alerts {
     const char *host;
     const struct gw_rules *rules;     /* NULL means the defaults. */
     const struct gw_adviser *adviser; /* May be NULL. It is asked about `source`. */
-    struct gw_source *source;
-    void (*on_finished)(void *ctx, struct gw_alerts *alerts); /* May be NULL. */
-    void *ctx;
+    struct gw_source *source;         /* NULL for one that is collected from another host. */
+    uint64_t key;                     /* In the service's table. */
 
     bool is_live;        /* It has had a tick. */
     bool is_blind;       /* Loss would not show just now, so no news is not good news. */

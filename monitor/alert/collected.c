@@ -5,10 +5,11 @@
 
 #define OPEN_MAX 16384 /* Sources with an incident open. */
 
-static uint64_t hash_of(const char *name)
-{
-    return gw_hash_bytes(name, strlen(name));
-}
+struct collected {
+    struct gw_alerts alerts; /* First, since the service's table has their address. */
+    char *name;
+    struct gw_origin origin;
+};
 
 void gw_collected_configure(struct gw_alert_service *service)
 {
@@ -27,21 +28,19 @@ static bool has_own_rules(const struct gw_alert_service *service)
 
 struct gw_alerts *gw_collected_alerts(struct gw_alert_service *service, const char *name)
 {
-    const uint32_t at = gw_map_get(&service->collected_index, hash_of(name));
-    if (at != GW_NONE)
-        return &service->collected.at[at]->alerts;
-    if (service->collected.len == OPEN_MAX) {
+    struct gw_alerts *known = gw_alerts_find(service, gw_hash_text(1, name));
+    if (known)
+        return known;
+    if (service->sources.len >= OPEN_MAX) {
         service->conditions.dropped++;
         return NULL;
     }
-    gw_map_put(&service->collected_index, hash_of(name), (uint32_t)service->collected.len);
-    struct gw_collected *source = *GW_PUSH(service->collected) = GW_NEW(struct gw_collected);
+    struct collected *source = GW_NEW(struct collected);
     source->name = gw_strdup(name);
     gw_origin_init(&source->origin, source->name, NULL);
-    source->alerts.subscribers = service->opts.analysis->subscribers;
     source->alerts.origin = &source->origin;
-    source->alerts.host = service->opts.host;
     source->alerts.rules = &service->collector_rules;
+    gw_alerts_add(service, &source->alerts, gw_hash_text(1, name));
     gw_alerts_tick(&source->alerts, gw_alert_service_now_ms(service));
     gw_inherit_offer(service, &source->alerts);
     return &source->alerts;
@@ -57,8 +56,10 @@ void gw_collected_record(struct gw_alert_service *service, enum gw_record_type t
         gw_alerts_incoherence(alerts, record);
 }
 
-static void release(struct gw_collected *source)
+static void release(struct gw_alert_service *service, struct gw_alerts *alerts)
 {
+    struct collected *source = (struct collected *)alerts;
+    gw_alerts_remove(service, alerts);
     gw_origin_fini(&source->origin);
     free(source->name);
     free(source);
@@ -66,32 +67,33 @@ static void release(struct gw_collected *source)
 
 void gw_collected_tick(struct gw_alert_service *service, uint64_t now_ms)
 {
-    for (size_t i = service->collected.len; i--;) {
-        struct gw_collected *source = service->collected.at[i];
-        gw_alerts_tick(&source->alerts, now_ms);
-        if (!gw_alerts_are_idle(&source->alerts))
+    for (size_t i = service->sources.len; i--;) {
+        struct gw_alerts *alerts = service->sources.at[i];
+        if (alerts->source)
             continue;
-        gw_inherit_save(service, &source->alerts);
-        service->collected.at[i] = service->collected.at[--service->collected.len];
-        gw_map_put(&service->collected_index, hash_of(service->collected.at[i]->name), (uint32_t)i);
-        gw_map_remove(&service->collected_index, hash_of(source->name));
-        release(source);
+        gw_alerts_tick(alerts, now_ms);
+        if (gw_alerts_are_idle(alerts)) {
+            gw_inherit_save(service, alerts);
+            release(service, alerts);
+        }
     }
 }
 
 void gw_collected_stop(struct gw_alert_service *service)
 {
-    for (size_t i = 0; i < service->collected.len; i++) {
-        service->collected.at[i]->alerts.is_stopped = true;
-        gw_alerts_finish(&service->collected.at[i]->alerts);
+    for (size_t i = 0; i < service->sources.len; i++) {
+        struct gw_alerts *alerts = service->sources.at[i];
+        if (!alerts->source) {
+            alerts->is_stopped = true;
+            gw_alerts_finish(alerts);
+        }
     }
 }
 
 void gw_collected_fini(struct gw_alert_service *service)
 {
-    for (size_t i = 0; i < service->collected.len; i++)
-        release(service->collected.at[i]);
-    free(service->collected.at);
-    gw_map_fini(&service->collected_index);
+    for (size_t i = service->sources.len; i--;)
+        if (!service->sources.at[i]->source)
+            release(service, service->sources.at[i]);
     gw_rules_fini(&service->collector_rules);
 }

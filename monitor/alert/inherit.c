@@ -41,12 +41,8 @@ void gw_inherit_save(struct gw_alert_service *service, struct gw_alerts *alerts)
 
 void gw_alerts_save(struct gw_alert_service *service)
 {
-    if (!service->store)
-        return;
     for (size_t i = 0; i < service->sources.len; i++)
         gw_inherit_save(service, service->sources.at[i]);
-    for (size_t i = 0; i < service->collected.len; i++)
-        gw_inherit_save(service, &service->collected.at[i]->alerts);
 }
 
 /* `is_record` unless the line is an incident as it was kept, whose `update` is that of its next record. */
@@ -54,10 +50,10 @@ static void inherit(struct gw_alert_service *service, const char *line, bool is_
 {
     struct gw_parsed_alert parsed;
     struct gw_alert *alert = &parsed.alert;
-    struct gw_heritage *heritage = &service->heritage;
+    struct gw_left_open *left_open = &service->left_open;
     if (gw_parsed_alert_init(&parsed, line) && !alert->is_resolved &&
-        gw_map_get(&heritage->ids, alert->id) == GW_NONE) {
-        gw_map_put(&heritage->ids, alert->id, 0);
+        gw_map_get(&left_open->ids, alert->id) == GW_NONE) {
+        gw_map_put(&left_open->ids, alert->id, 0);
         alert->updates += is_record;
         alert->is_stopped = false;
         /* Its labels must stay, even if this machine's name has changed. */
@@ -65,7 +61,7 @@ static void inherit(struct gw_alert_service *service, const char *line, bool is_
         if (gw_rule_counts_findings(alert->rule)) {
             alert->subject = alert->message = NULL;
             alert->advice = (struct gw_advice_text){ 0 };
-            *GW_PUSH(heritage->incidents) =
+            *GW_PUSH(left_open->incidents) =
                 (struct gw_inherited){ gw_arena_strdup(&service->texts, parsed.source), *alert };
         } else {
             gw_conditions_inherit(&service->conditions, parsed.source, alert, gw_alert_service_now_ms(service));
@@ -88,27 +84,26 @@ static void on_firing(void *ctx, const char *key, const struct gw_text *line)
 
 void gw_alerts_resume(struct gw_alert_service *service, struct gw_store_service *store)
 {
-    struct gw_heritage *heritage = &service->heritage;
+    struct gw_left_open *left_open = &service->left_open;
     service->store = store;
     gw_store_recall(store, "incident/", on_incident, service);
     gw_store_recall(store, "firing/", on_firing, service);
     for (size_t i = 0; gw_store_firing(store, i); i++)
         inherit(service, gw_store_firing(store, i), true);
-    gw_map_fini(&heritage->ids);
-    heritage->ids = (struct gw_map){ 0 };
-    heritage->until_ms = gw_alert_service_now_ms(service) + GW_UNWATCHED_MS;
-    for (size_t i = heritage->incidents.len; service->opts.is_collector && i--;)
-        if (i < heritage->incidents.len)
-            gw_collected_alerts(service, heritage->incidents.at[i].source);
+    gw_map_fini(&left_open->ids);
+    left_open->until_ms = gw_alert_service_now_ms(service) + GW_UNWATCHED_MS;
+    for (size_t i = left_open->incidents.len; service->opts.is_collector && i--;)
+        if (i < left_open->incidents.len)
+            gw_collected_alerts(service, left_open->incidents.at[i].source);
 }
 
 void gw_inherit_offer(struct gw_alert_service *service, struct gw_alerts *alerts)
 {
-    struct gw_heritage *heritage = &service->heritage;
-    for (size_t i = heritage->incidents.len; i--;) {
-        const struct gw_inherited *inherited = &heritage->incidents.at[i];
+    struct gw_left_open *left_open = &service->left_open;
+    for (size_t i = left_open->incidents.len; i--;) {
+        const struct gw_inherited *inherited = &left_open->incidents.at[i];
         if (strcmp(inherited->source, alerts->origin->source) == 0 && gw_alerts_inherit(alerts, &inherited->alert))
-            heritage->incidents.at[i] = heritage->incidents.at[--heritage->incidents.len];
+            left_open->incidents.at[i] = left_open->incidents.at[--left_open->incidents.len];
     }
 }
 
@@ -132,11 +127,11 @@ static void end_unwatched(struct gw_alert_service *service, struct gw_inherited 
 
 void gw_inherit_tick(struct gw_alert_service *service, uint64_t now_ms)
 {
-    struct gw_heritage *heritage = &service->heritage;
+    struct gw_left_open *left_open = &service->left_open;
     /* A session may well be there, behind a relay that is out of reach. */
-    for (size_t i = 0; heritage->incidents.len && i < service->opts.analysis->relays.len; i++)
+    for (size_t i = 0; left_open->incidents.len && i < service->opts.analysis->relays.len; i++)
         if (service->opts.analysis->relays.at[i]->is_away)
-            heritage->until_ms = now_ms + GW_UNWATCHED_MS;
-    while (heritage->incidents.len && now_ms >= heritage->until_ms)
-        end_unwatched(service, &heritage->incidents.at[--heritage->incidents.len]);
+            left_open->until_ms = now_ms + GW_UNWATCHED_MS;
+    while (left_open->incidents.len && now_ms >= left_open->until_ms)
+        end_unwatched(service, &left_open->incidents.at[--left_open->incidents.len]);
 }

@@ -6,29 +6,19 @@
 #define NEWS_MARGIN_NS (5 * GW_NS_PER_S)               /* A loss is revealed by the packet after it. */
 #define COLLECTED_KEPT_MS (UINT64_C(24) * 3600 * 1000) /* The end of a collected source may never be told. */
 
-static void on_finished(void *ctx, struct gw_alerts *alerts)
-{
-    gw_inherit_save(ctx, alerts);
-}
-
 struct gw_alerts *gw_alerts_of(const struct gw_alert_service *service, const struct gw_source *source)
 {
-    return service->sources.at[gw_map_get(&service->index_of_source, (uintptr_t)source)];
+    return gw_alerts_find(service, (uintptr_t)source);
 }
 
 static void on_source_open(void *ctx, struct gw_source *source)
 {
     struct gw_alert_service *service = ctx;
-    gw_map_put(&service->index_of_source, (uintptr_t)source, (uint32_t)service->sources.len);
-    struct gw_alerts *alerts = *GW_PUSH(service->sources) = GW_NEW(struct gw_alerts);
-    alerts->subscribers = service->opts.analysis->subscribers;
-    alerts->origin = &source->origin;
-    alerts->rules = &service->rules;
-    alerts->adviser = &service->adviser;
-    alerts->source = source;
-    alerts->host = service->opts.host;
-    alerts->on_finished = on_finished;
-    alerts->ctx = service;
+    struct gw_alerts *alerts = GW_NEW(struct gw_alerts);
+    *alerts = (struct gw_alerts){
+        .origin = &source->origin, .rules = &service->rules, .adviser = &service->adviser, .source = source
+    };
+    gw_alerts_add(service, alerts, (uintptr_t)source);
     gw_inherit_offer(service, alerts);
     alerts->is_resuming = source->live && !gw_alerts_are_idle(alerts);
     if (service->opts.has_series)
@@ -45,10 +35,8 @@ static void end_source(struct gw_alert_service *service, struct gw_source *sourc
 {
     struct gw_alerts *ended = gw_alerts_of(service, source);
     gw_alerts_finish(ended);
-    const uint32_t at = gw_map_get(&service->index_of_source, (uintptr_t)source);
-    service->sources.at[at] = service->sources.at[--service->sources.len];
-    gw_map_put(&service->index_of_source, (uintptr_t)service->sources.at[at]->source, at);
-    gw_map_remove(&service->index_of_source, (uintptr_t)source);
+    gw_inherit_save(service, ended);
+    gw_alerts_remove(service, ended);
     free(ended);
 }
 

@@ -60,13 +60,36 @@ void gw_alert_service_free(struct gw_alert_service *service)
     gw_outputs_fini(&service->outputs);
     gw_series_fini(&service->series);
     gw_rules_fini(&service->rules);
-    gw_map_fini(&service->index_of_source);
+    gw_map_fini(&service->index_of_key);
     free(service->sources.at);
     free(service->writers.at);
     free(service->disks.at);
-    free(service->heritage.incidents.at);
+    free(service->left_open.incidents.at);
     gw_arena_fini(&service->texts);
     free(service);
+}
+
+struct gw_alerts *gw_alerts_find(const struct gw_alert_service *service, uint64_t key)
+{
+    const uint32_t at = gw_map_get(&service->index_of_key, key);
+    return at == GW_NONE ? NULL : service->sources.at[at];
+}
+
+void gw_alerts_add(struct gw_alert_service *service, struct gw_alerts *alerts, uint64_t key)
+{
+    alerts->key = key;
+    alerts->subscribers = service->opts.analysis->subscribers;
+    alerts->host = service->opts.host;
+    gw_map_put(&service->index_of_key, key, (uint32_t)service->sources.len);
+    *GW_PUSH(service->sources) = alerts;
+}
+
+void gw_alerts_remove(struct gw_alert_service *service, struct gw_alerts *alerts)
+{
+    const uint32_t at = gw_map_get(&service->index_of_key, alerts->key);
+    service->sources.at[at] = service->sources.at[--service->sources.len];
+    gw_map_put(&service->index_of_key, service->sources.at[at]->key, at);
+    gw_map_remove(&service->index_of_key, alerts->key);
 }
 
 void gw_alerts_raise(struct gw_alert_service *service, enum gw_rule rule, const char *source, const char *subject,

@@ -12,13 +12,6 @@ struct gw_metrics_writer {
     void *ctx;
 };
 
-/* A collected source that has an incident open under the collector's own rules. */
-struct gw_collected {
-    char *name;
-    struct gw_origin origin;
-    struct gw_alerts alerts;
-};
-
 struct gw_disk {
     struct gw_alert_service *service;
     const char *path;
@@ -33,7 +26,7 @@ struct gw_inherited {
 };
 
 /* The incidents that the last run left open, until their sources come. */
-struct gw_heritage {
+struct gw_left_open {
     GW_VECTOR(struct gw_inherited) incidents;
     struct gw_map ids;
     uint64_t until_ms;
@@ -43,25 +36,28 @@ struct gw_alert_service {
     struct gw_alert_opts opts;
     struct gw_store_service *store; /* NULL unless alerts outlive the run. */
     struct gw_arena texts;
-    struct gw_heritage heritage;
+    struct gw_left_open left_open;
     bool is_stopped;
     int64_t started_ns; /* On the wall clock. 0 unless it watches live. */
     struct gw_rules rules;
     struct gw_adviser adviser;
     struct gw_conditions conditions;
     struct gw_limit_watch *limits; /* NULL without any. */
+    /* Of each open source, by its address, and of each collected one with an incident, by the hash of its name. */
     GW_VECTOR(struct gw_alerts *) sources;
-    struct gw_map index_of_source; /* By its address. */
+    struct gw_map index_of_key;
     struct gw_series series;
     struct gw_outputs outputs;
     GW_VECTOR(struct gw_metrics_writer) writers;
     GW_VECTOR(struct gw_disk) disks;
     struct gw_rules collector_rules; /* Only those that the configuration names are on. */
-    GW_VECTOR(struct gw_collected *) collected;
-    struct gw_map collected_index;
 };
 
 void gw_alerts_observe(struct gw_alert_service *service);
+
+struct gw_alerts *gw_alerts_find(const struct gw_alert_service *service, uint64_t key); /* Or NULL. */
+void gw_alerts_add(struct gw_alert_service *service, struct gw_alerts *alerts, uint64_t key);
+void gw_alerts_remove(struct gw_alert_service *service, struct gw_alerts *alerts); /* The caller frees them. */
 
 static inline uint64_t gw_alert_service_now_ms(const struct gw_alert_service *service)
 {

@@ -3,11 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static uint64_t hash_of(const char *name)
-{
-    return gw_hash_bytes(name, strlen(name));
-}
-
 static void set_silent(struct gw_roster *roster, struct gw_host *host, bool is_silent)
 {
     if (host->is_silent == is_silent)
@@ -27,13 +22,13 @@ void gw_roster_fini(struct gw_roster *roster)
 
 bool gw_roster_hear(struct gw_roster *roster, const char *name, uint32_t heartbeat_ms)
 {
-    uint32_t index = gw_map_get(&roster->host_of_hash, hash_of(name));
+    uint32_t index = gw_map_get(&roster->host_of_hash, gw_hash_text(1, name));
     if (index == GW_NONE) {
         if (roster->hosts.len == GW_HOSTS_MAX)
             return false;
         index = (uint32_t)roster->hosts.len;
         *GW_PUSH(roster->hosts) = (struct gw_host){ .name = gw_strdup(name) };
-        gw_map_put(&roster->host_of_hash, hash_of(name), index);
+        gw_map_put(&roster->host_of_hash, gw_hash_text(1, name), index);
     }
     struct gw_host *host = &roster->hosts.at[index];
     set_silent(roster, host, false);
@@ -44,16 +39,16 @@ bool gw_roster_hear(struct gw_roster *roster, const char *name, uint32_t heartbe
 
 void gw_roster_remove(struct gw_roster *roster, const char *name)
 {
-    const uint32_t index = gw_map_get(&roster->host_of_hash, hash_of(name));
+    const uint32_t index = gw_map_get(&roster->host_of_hash, gw_hash_text(1, name));
     if (index == GW_NONE)
         return;
     struct gw_host *host = &roster->hosts.at[index];
     set_silent(roster, host, false);
-    gw_map_remove(&roster->host_of_hash, hash_of(name));
+    gw_map_remove(&roster->host_of_hash, gw_hash_text(1, name));
     free(host->name);
     *host = roster->hosts.at[--roster->hosts.len];
     if (index < roster->hosts.len)
-        gw_map_put(&roster->host_of_hash, hash_of(host->name), index);
+        gw_map_put(&roster->host_of_hash, gw_hash_text(1, host->name), index);
 }
 
 void gw_roster_resume(struct gw_roster *roster, uint64_t grace_ms)

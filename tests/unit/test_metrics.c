@@ -143,9 +143,9 @@ static void a_collectors_own_rule_takes_the_place_of_its_hosts(void **state)
     assert_null(strstr(metrics(rig), "warning"));
     pass(rig, 30);
     assert_null(strstr(metrics(rig), "gapwatch_alert_firing{"));
-    assert_int_equal(rig->app.alerts->collected.len, 50); /* In case their loss comes back. */
+    assert_int_equal(rig->app.alerts->sources.len, 50); /* In case their loss comes back. */
     pass(rig, 600);
-    assert_int_equal(rig->app.alerts->collected.len, 0);
+    assert_int_equal(rig->app.alerts->sources.len, 0);
 }
 
 int main(void)
