@@ -1,9 +1,13 @@
 #include "monitor/app/options.h"
 
 #include "monitor/app/part.h"
+#include "monitor/records/patterns.h"
 #include "monitor/settings/config.h"
 #include "monitor/settings/yaml_file.h"
 #include "transport/live/url.h"
+#include "transport/succession.h"
+
+#include <stdlib.h>
 
 static int set_reader(void *ctx, const char *value, struct gw_error *err)
 {
@@ -110,4 +114,23 @@ int gw_options_parse(struct gw_options *options, enum gw_command_bit command, in
 void gw_options_fini(struct gw_options *options)
 {
     gw_arguments_fini(&options->args);
+}
+
+static bool matches_any(const char *const *patterns, size_t count, const char *source)
+{
+    const char *name = strchr(source, '/');
+    for (size_t i = 0; i < count; i++)
+        if (gw_name_matches(patterns[i], strchr(patterns[i], '/') || !name ? source : name + 1))
+            return true;
+    return false;
+}
+
+bool gw_source_is_selected(const struct gw_options *options, const char *source)
+{
+    char *name = gw_strndup(source, gw_lasting_name_len(source));
+    const bool is_selected =
+        (!options->includes.len || matches_any(options->includes.at, options->includes.len, name)) &&
+        !matches_any(options->excludes.at, options->excludes.len, name);
+    free(name);
+    return is_selected;
 }

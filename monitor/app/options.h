@@ -50,3 +50,6 @@ extern const struct gw_owner gw_owners[]; /* In the order of the help. */
 int gw_options_parse(struct gw_options *options, enum gw_command_bit command, int argc, char **argv,
                      struct gw_error *err);
 void gw_options_fini(struct gw_options *options);
+
+/* Whether --include and --exclude let a `hostname/session` through. */
+bool gw_source_is_selected(const struct gw_options *options, const char *source);

@@ -3,7 +3,6 @@
 #include "monitor/alert/service.h"
 #include "monitor/app/app.h"
 #include "monitor/commands/commands.h"
-#include "monitor/commands/relay.h"
 #include "monitor/format/words.h"
 #include "monitor/records/patterns.h"
 #include "monitor/session/service.h"
@@ -20,20 +19,13 @@ struct counters {
     enum gw_exit_status status;
 };
 
-static char *name_source(const struct gw_local_session *session)
-{
-    char host[UV_MAXHOSTNAMESIZE] = "";
-    uv_os_gethostname(host, &(size_t){ sizeof host });
-    return gw_format("%s/%s", host, session->name);
-}
-
 static bool is_wanted(const struct gw_options *options, const struct gw_local_session *session)
 {
     bool is_named = false;
     for (size_t i = 0; i < options->args.operands.len; i++)
         is_named |= strcmp(options->args.operands.at[i], session->name) == 0 ||
                     gw_name_matches(options->args.operands.at[i], session->name);
-    char *source = name_source(session);
+    char *source = gw_format("%s/%s", options->hostname, session->name);
     is_named &= gw_source_is_selected(options, source);
     free(source);
     return is_named;
@@ -46,7 +38,7 @@ static struct gw_controlled *follow(struct counters *counters, const struct gw_l
         if (service->sources.at[i]->created_s == session->created_s &&
             strcmp(service->sources.at[i]->session, session->name) == 0)
             return service->sources.at[i];
-    char *name = name_source(session);
+    char *name = gw_format("%s/%s", counters->app->options->hostname, session->name);
     gw_say("watching the counters of %s", name);
     gw_source_new(&counters->app->analysis, name);
     free(name);
@@ -185,5 +177,8 @@ static enum gw_exit_status finish(void *ctx)
 enum gw_exit_status gw_watch_counters(struct gw_options *options)
 {
     struct counters counters = { 0 };
-    return gw_app_run(options, &(struct gw_work){ &counters, start, tick, is_done, stop, finish });
+    return gw_app_run(
+        options,
+        &(struct gw_work){
+            .ctx = &counters, .start = start, .tick = tick, .is_done = is_done, .stop = stop, .finish = finish });
 }

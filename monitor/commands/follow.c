@@ -1,7 +1,6 @@
 #include "monitor/commands/follow.h"
 
 #include "core/clock.h"
-#include "monitor/commands/relay.h"
 #include "transport/folder/scanner.h"
 #include "transport/status.h"
 
@@ -170,9 +169,16 @@ struct gw_follow *gw_follow_new(const struct gw_follow_opts *opts, const char *p
     follow->opts = *opts;
     follow->path = gw_strndup(path, len);
     follow->scanner = gw_scanner_new(
-        &(struct gw_scanner_opts){ opts->is_final, opts->options->from_now && !opts->is_final && !opts->own_source,
-                                   follow, on_found, open_trace, close_trace, on_gone, on_notice, on_error,
-                                   opts->flush_ns },
+        &(struct gw_scanner_opts){ .is_final = opts->is_final,
+                                   .from_now = opts->options->from_now && !opts->is_final && !opts->own_source,
+                                   .ctx = follow,
+                                   .on_found = on_found,
+                                   .open_trace = open_trace,
+                                   .close_trace = close_trace,
+                                   .on_gone = on_gone,
+                                   .on_notice = on_notice,
+                                   .on_error = on_error,
+                                   .flush_ns = opts->flush_ns },
         follow->path);
     follow->pause.data = follow->work.data = follow;
     uv_timer_init(opts->loop, &follow->pause);

@@ -89,8 +89,8 @@ enum gw_exit_status gw_list(struct gw_options *options)
         return GW_EXIT_FAILED;
     }
     uv_loop_t *loop = gw_app_loop();
-    listing.lister =
-        gw_lister_start(&(struct gw_lister_opts){ loop, &listing.url, 0, &listing, on_sessions, on_fault });
+    listing.lister = gw_lister_start(&(struct gw_lister_opts){
+        .loop = loop, .url = &listing.url, .ctx = &listing, .on_sessions = on_sessions, .on_fault = on_fault });
     uv_run(loop, UV_RUN_DEFAULT);
     uv_loop_close(loop);
     return gw_writer_close(&listing.out) ? listing.status : GW_EXIT_FAILED;

@@ -6,13 +6,13 @@
 #include "monitor/app/app.h"
 #include "monitor/commands/commands.h"
 #include "monitor/commands/follow.h"
+#include "monitor/commands/record_plan.h"
+#include "monitor/commands/traced.h"
 #include "monitor/commands/watch.h"
 #include "monitor/format/words.h"
-#include "monitor/process/spawn.h"
 #include "monitor/session/own_relay.h"
 #include "monitor/session/recover.h"
 #include "monitor/session/trace_folder.h"
-#include "transport/control/recording.h"
 #include "transport/folder/timer_mark.h"
 #include "transport/status.h"
 
@@ -24,7 +24,6 @@
 #define END_PATIENCE_MS 20000
 #define FLUSHES_MISSED 3
 #define SILENCE_MS_MIN 1000
-#define PTHREAD_PROVIDER "lttng_ust_pthread:"
 
 enum step { PREPARING, CREATING, ATTACHING, RECORDING, ENDING, DRAINING, OVER };
 
@@ -32,7 +31,7 @@ enum step { PREPARING, CREATING, ATTACHING, RECORDING, ENDING, DRAINING, OVER };
 struct record {
     struct gw_job job;
     struct gw_recording_plan plan;
-    GW_VECTOR(const char *) user_events;
+    gw_texts user_events;
     struct gw_recording_session recording; /* These two are the worker's while the step is CREATING or ENDING. */
     struct gw_error err;
 
@@ -40,9 +39,9 @@ struct record {
     struct gw_worker *worker;
     enum step step;
     uint64_t step_ms;
-    bool is_leaving, is_signalled, has_failed, is_stopped, is_command_running, has_command_failed, has_terminal;
+    bool is_leaving, has_failed, is_stopped, has_terminal;
     char *source_name;
-    uv_process_t command;
+    struct gw_traced command;
 
     /* By default. */
     struct gw_follow *follow;
@@ -155,47 +154,6 @@ static void on_session_created(struct gw_job *job)
         go_to(record, ATTACHING);
 }
 
-/* A command that was told to end has not failed, however it takes that. Ctrl-C may reach it before it reaches us. */
-static void on_command_exit(uv_process_t *command, int64_t status, int signal)
-{
-    struct record *record = command->data;
-    const char *name = record->app->options->args.operands.at[0];
-    if (signal && !record->is_signalled)
-        gw_say("%s was ended by signal %d", name, signal);
-    else if (status)
-        gw_say("%s exited with status %d", name, (int)status);
-    record->has_command_failed = !record->is_signalled && (status || (signal && signal != SIGINT));
-    record->is_command_running = false;
-    record->is_leaving = true;
-    uv_close((uv_handle_t *)command, NULL);
-}
-
-static void run_command(struct record *record)
-{
-    const struct gw_options *options = record->app->options;
-    char **argv = memcpy(gw_alloc(options->args.operands.len + 1, sizeof *argv), options->args.operands.at,
-                         options->args.operands.len * sizeof *argv);
-    /* With --json, standard output holds only records. */
-    uv_stdio_container_t files[] = { { UV_INHERIT_FD, .data.fd = STDIN_FILENO },
-                                     { UV_INHERIT_FD,
-                                       .data.fd = options->output.is_json ? STDERR_FILENO : STDOUT_FILENO },
-                                     { UV_INHERIT_FD, .data.fd = STDERR_FILENO } };
-    record->command.data = record;
-    const int rc = gw_spawn(record->app->loop, &record->command,
-                            &(uv_process_options_t){ .exit_cb = on_command_exit,
-                                                     .file = argv[0],
-                                                     .args = argv,
-                                                     .stdio_count = GW_COUNT(files),
-                                                     .stdio = files });
-    record->is_command_running = rc == 0;
-    if (rc < 0) {
-        uv_close((uv_handle_t *)&record->command, NULL);
-        gw_error_add(&record->err, "cannot run \"%s\": %s", argv[0], uv_strerror(rc));
-        fail(record, &record->err);
-    }
-    free(argv);
-}
-
 static void prepare(struct record *record, bool is_late)
 {
     struct gw_error err = { 0 };
@@ -219,8 +177,9 @@ static void begin_recording(struct record *record)
     go_to(record, RECORDING);
     gw_say("recording the session %s%s%s%s", record->plan.name, record->follow ? " in " : "", record->plan.folder,
            record->app->options->args.operands.len ? "" : "; Ctrl-C ends it");
-    if (record->app->options->args.operands.len && !record->is_leaving)
-        run_command(record);
+    if (record->app->options->args.operands.len && !record->is_leaving &&
+        gw_traced_run(&record->command, record->app, &record->err) < 0)
+        fail(record, &record->err);
 }
 
 static void start_session(struct gw_job *job)
@@ -309,9 +268,9 @@ static void supervise(struct record *record)
     else if (gw_own_relay_poll(&record->relay, &err) < 0)
         fail(record, &err);
     /* A terminal that has hung up is told by this, since SIGHUP alone means a reload. */
-    record->is_leaving |= record->has_terminal && !isatty(STDERR_FILENO);
+    record->is_leaving |= record->command.has_exited || (record->has_terminal && !isatty(STDERR_FILENO));
     const bool has_ended = has_session_ended(record);
-    if (record->has_failed || has_ended || (record->is_leaving && !record->is_command_running))
+    if (record->has_failed || has_ended || (record->is_leaving && !record->command.is_running))
         begin_ending(record);
 }
 
@@ -339,9 +298,8 @@ static void tick(void *ctx)
 static bool on_signal(void *ctx)
 {
     struct record *record = ctx;
-    record->is_leaving = record->is_signalled = true;
-    if (record->is_command_running)
-        uv_process_kill(&record->command, SIGTERM);
+    record->is_leaving = true;
+    gw_traced_end(&record->command);
     return true;
 }
 
@@ -349,45 +307,8 @@ static bool is_done(void *ctx)
 {
     const struct record *record = ctx;
     return record->step == OVER ||
-           (record->step == DRAINING && !record->is_command_running &&
+           (record->step == DRAINING && !record->command.is_running &&
             (record->follow ? gw_follow_is_done(record->follow) : gw_watcher_is_done(record->watcher)));
-}
-
-/* A starting program enables its events one at a time, under a mutex that the pthread wrapper traces. Separate rules
- * come in an order that differs with each session daemon, and most orders show that mutex locked twice. */
-static const char *rule_for(const char *event)
-{
-    return strncmp(event, PTHREAD_PROVIDER, strlen(PTHREAD_PROVIDER)) == 0 ? PTHREAD_PROVIDER "*" : event;
-}
-
-static void plan(struct record *record, const struct gw_options *options)
-{
-    const struct gw_control_settings *settings = &options->control;
-    for (size_t i = 0; i < settings->user_events.len; i++)
-        *GW_PUSH(record->user_events) = settings->user_events.at[i];
-    for (size_t i = 0; i < options->analysis.models.count; i++)
-        for (size_t k = 0; k < options->analysis.models.machines[i]->transition_count; k++)
-            if (strchr(options->analysis.models.machines[i]->transitions[k].event, ':'))
-                *GW_PUSH(record->user_events) = rule_for(options->analysis.models.machines[i]->transitions[k].event);
-    if (settings->without_kernel && !record->user_events.len)
-        *GW_PUSH(record->user_events) = "*";
-    record->plan = (struct gw_recording_plan){ .control_port = settings->ports[GW_PORT_CONTROL],
-                                               .data_port = settings->ports[GW_PORT_DATA],
-                                               .has_kernel = !settings->without_kernel,
-                                               .has_syscalls = !settings->without_syscalls,
-                                               .user_event_count = record->user_events.len,
-                                               .subbuf_bytes = settings->subbuf_bytes,
-                                               .subbuf_count = settings->subbuf_count,
-                                               .read_timer_us = settings->read_timer_us,
-                                               .flush_timer_us = settings->live_timer_us,
-                                               .disk_bytes = settings->disk_bytes };
-    if (settings->session)
-        snprintf(record->plan.name, sizeof record->plan.name, "%s", settings->session);
-    else
-        snprintf(record->plan.name, sizeof record->plan.name, "gapwatch-%d", getpid());
-    char host[UV_MAXHOSTNAMESIZE] = "";
-    uv_os_gethostname(host, &(size_t){ sizeof host });
-    record->source_name = gw_format("%s/%s", host, record->plan.name);
 }
 
 /* It is followed while still empty, so that nothing in it counts as a backlog. */
@@ -436,7 +357,8 @@ static int start(void *ctx, struct gw_app *app, struct gw_error *err)
         return GW_FAIL(err, "record needs the session daemon, which GAPWATCH_NO_SESSIOND forbids");
     if (app->control->survey.err.text[0])
         return GW_FAIL(err, "%s", app->control->survey.err.text);
-    plan(record, app->options);
+    gw_record_plan(app->options, &record->plan, &record->user_events);
+    record->source_name = gw_format("%s/%s", app->options->hostname, record->plan.name);
     return app->options->control.ports[0] ? start_relay(record, err) : start_folder(record, err);
 }
 
@@ -449,10 +371,7 @@ static void stop(void *ctx)
         gw_follow_stop(record->follow);
     if (record->watcher)
         gw_watcher_stop(record->watcher);
-    if (record->is_command_running) {
-        uv_process_kill(&record->command, SIGTERM);
-        uv_close((uv_handle_t *)&record->command, NULL);
-    }
+    gw_traced_abandon(&record->command);
     if (record->step == ATTACHING || record->step == RECORDING)
         begin_ending(record);
 }
@@ -470,15 +389,21 @@ static enum gw_exit_status finish(void *ctx)
         gw_folder_remove(record->plan.folder);
     else if (record->plan.folder[0])
         gw_folder_remove_if_unused(record->plan.folder);
-    return record->has_failed || record->has_command_failed ? GW_EXIT_FAILED : status;
+    return record->has_failed || record->command.has_failed ? GW_EXIT_FAILED : status;
 }
 
 enum gw_exit_status gw_record(struct gw_options *options)
 {
     struct record *record = GW_NEW(struct record);
     options->until_end = true;
-    const enum gw_exit_status status =
-        gw_app_run(options, &(struct gw_work){ record, start, tick, is_done, stop, finish, on_signal, true });
+    const enum gw_exit_status status = gw_app_run(options, &(struct gw_work){ .ctx = record,
+                                                                              .start = start,
+                                                                              .tick = tick,
+                                                                              .is_done = is_done,
+                                                                              .stop = stop,
+                                                                              .finish = finish,
+                                                                              .on_signal = on_signal,
+                                                                              .judges_when_interrupted = true });
     if (record->step == CREATING || record->step == ENDING) {
         gw_say("the session daemon does not answer; the session %s will be destroyed once it does", record->plan.name);
         return GW_EXIT_FAILED; /* NOLINT(clang-analyzer-unix.Malloc): the worker still has it. */

@@ -2,23 +2,19 @@
 
 #include "monitor/alert/service.h"
 #include "monitor/commands/commands.h"
-#include "monitor/commands/processes.h"
-#include "monitor/records/patterns.h"
+#include "monitor/commands/followed.h"
 #include "monitor/session/service.h"
 #include "transport/live/lister.h"
-#include "transport/live/session.h"
 #include "transport/succession.h"
 
 #include <stdlib.h>
 
 #define WAITING_PERIOD_MS 100
 #define FOLLOWING_PERIOD_MS 400
-#define LAG_MS_DEFAULT 30000
 #define HELD_GRACE_MS 500      /* The relay may not have noticed yet that a viewer has left. */
 #define HELD_ALERT_MS_MAX 5000 /* How long an exit waits for its alert. */
 #define LOCKED_OUT_MS 5000     /* After a broken connection, the same with more patience. */
 #define REFUSED_EMPTY_MS 4000  /* A relay that refuses for this long has no sessions. */
-#define BREAK_NOTICE_MS 60000  /* Between two notices of a broken connection. */
 #define ELDER_FIRST_MS 1000    /* In a resize, the traces of the older session are opened first. */
 #define SESSIONS_NAMED_MAX 5
 
@@ -29,22 +25,10 @@ struct target {
     bool has_failed, has_said_waiting;
 };
 
-/* A session that is being followed. */
-struct followed {
-    struct gw_relay *relay;
-    char *name;
-    struct gw_session *session;
-    struct gw_source *source;
-    struct gw_processes *processes; /* NULL unless the relay withholds their last events. */
-    uint64_t started_ms, said_broken_ms;
-    bool owes_notice; /* That the connection is back. */
-    bool has_said_unattached;
-};
-
 /* An entry of the relay's list. */
 struct known {
     struct gw_listed_session listed;
-    struct followed *followed;
+    struct gw_followed *followed;
     uint64_t held_since_ms, locked_out_ms;
     bool is_listed, is_settled, has_said_held, has_said_locked_out, is_alerted;
 };
@@ -58,28 +42,9 @@ struct gw_relay {
     bool is_surveyed;
     GW_VECTOR(struct target) targets;
     GW_VECTOR(struct known) entries;
-    GW_VECTOR(struct followed *) sessions;
+    GW_VECTOR(struct gw_followed *) sessions;
     enum gw_exit_status status;
 };
-
-static bool matches_any(const char *const *patterns, size_t count, const char *source)
-{
-    const char *name = strchr(source, '/');
-    for (size_t i = 0; i < count; i++)
-        if (gw_name_matches(patterns[i], strchr(patterns[i], '/') || !name ? source : name + 1))
-            return true;
-    return false;
-}
-
-bool gw_source_is_selected(const struct gw_options *options, const char *source)
-{
-    char *name = gw_strndup(source, gw_lasting_name_len(source));
-    const bool is_selected =
-        (!options->includes.len || matches_any(options->includes.at, options->includes.len, name)) &&
-        !matches_any(options->excludes.at, options->excludes.len, name);
-    free(name);
-    return is_selected;
-}
 
 static bool names(const struct gw_relay *relay, const struct target *target, const char *source)
 {
@@ -165,76 +130,9 @@ static void note_locked_out(const struct gw_relay *relay, struct known *known)
            known->listed.source);
 }
 
-static void on_open(void *ctx, const struct gw_live_status *status)
-{
-    struct followed *followed = ctx;
-    struct gw_app *app = followed->relay->app;
-    gw_say("watching %s/host/%s", followed->relay->url.relay, followed->name);
-    followed->source = gw_source_new_live(&app->analysis, followed->name, status);
-    if (status->withholds_processes)
-        followed->processes = gw_processes_new(followed->source, app->options);
-    gw_source_tick(followed->source, uv_now(app->loop));
-}
-
-static void on_unattached(void *ctx, const struct gw_error *fault)
-{
-    struct followed *followed = ctx;
-    if (!followed->has_said_unattached)
-        gw_say("cannot attach to %s, so it is not being watched%s: %s; trying again", followed->name,
-               followed->source ? " in full" : "", fault->text);
-    followed->has_said_unattached = true;
-}
-
-static void on_caught_up(void *ctx)
-{
-    gw_source_caught_up(((struct followed *)ctx)->source);
-}
-
-static void on_connection(void *ctx, const struct gw_error *fault)
-{
-    struct followed *followed = ctx;
-    const uint64_t now_ms = uv_now(followed->relay->app->loop);
-    if (!fault && followed->owes_notice)
-        gw_say("%s: connected again, and reading on where it broke off", followed->name);
-    followed->owes_notice &= fault != NULL;
-    if (fault && (!followed->said_broken_ms || now_ms - followed->said_broken_ms >= BREAK_NOTICE_MS)) {
-        followed->owes_notice = true;
-        gw_say("%s: lost the relay %s: %s; reconnecting", followed->name, followed->relay->url.relay, fault->text);
-        followed->said_broken_ms = now_ms;
-    }
-}
-
-static struct gw_trace *open_trace(void *ctx)
-{
-    return gw_source_open_trace(((struct followed *)ctx)->source);
-}
-
-static void close_trace(void *ctx, struct gw_trace *trace)
-{
-    gw_source_close_trace(((struct followed *)ctx)->source, trace);
-}
-
-static void on_missed(void *ctx, const struct gw_gap *gap)
-{
-    gw_source_gap(((struct followed *)ctx)->source, gap);
-}
-
-static bool on_process(void *ctx, const char *path)
-{
-    return gw_processes_take(((struct followed *)ctx)->processes, path);
-}
-
-static void note_gone(struct followed *followed, enum gw_session_end end, const struct gw_error *err)
-{
-    struct gw_error cause = *err;
-    gw_error_add(&cause, end == GW_SESSION_UNREACHABLE ? "gave up on the relay, and the rest of the session with it"
-                                                       : "the session is gone");
-    gw_source_fail(followed->source, &cause);
-}
-
 static void on_end(void *ctx, uint64_t id, enum gw_session_end end, const struct gw_error *err)
 {
-    struct followed *followed = ctx;
+    struct gw_followed *followed = ctx;
     struct gw_relay *relay = followed->relay;
     for (struct known *known = relay->entries.at; known < relay->entries.at + relay->entries.len; known++) {
         if (known->followed != followed || known->listed.id != id)
@@ -251,27 +149,28 @@ static void on_end(void *ctx, uint64_t id, enum gw_session_end end, const struct
             fail_if_named(relay, followed->name);
     } else if (end != GW_SESSION_DESTROYED && end != GW_SESSION_HELD && followed->source &&
                !(end == GW_SESSION_CUT_SHORT && relay->app->is_ending_session)) {
-        note_gone(followed, end, err);
+        struct gw_error cause = *err;
+        gw_error_add(&cause, end == GW_SESSION_UNREACHABLE ? "gave up on the relay, and the rest of the session with it"
+                                                           : "the session is gone");
+        gw_source_fail(followed->source, &cause);
     }
 }
 
 static void on_close(void *ctx)
 {
-    struct followed *followed = ctx;
+    struct gw_followed *followed = ctx;
     struct gw_relay *relay = followed->relay;
     size_t at = 0;
     while (relay->sessions.at[at] != followed)
         at++;
     relay->sessions.at[at] = relay->sessions.at[--relay->sessions.len];
-    gw_processes_free(followed->processes, uv_now(relay->app->loop));
-    if (followed->source) {
-        const enum gw_exit_status status = gw_source_finish(followed->source);
-        relay->status = GW_MAX(relay->status, status);
-        for (struct target *target = relay->targets.at; target < relay->targets.at + relay->targets.len; target++) {
-            if (is_for(relay, target, followed->name)) {
-                target->is_over = true;
-                target->has_said_waiting = false;
-            }
+    const bool was_open = followed->source;
+    const enum gw_exit_status status = gw_followed_finish(followed);
+    relay->status = GW_MAX(relay->status, status);
+    for (struct target *target = relay->targets.at; target < relay->targets.at + relay->targets.len; target++) {
+        if (was_open && is_for(relay, target, followed->name)) {
+            target->is_over = true;
+            target->has_said_waiting = false;
         }
     }
     free(followed->name);
@@ -305,17 +204,14 @@ static void follow(struct gw_relay *relay, struct known *known)
             return;
         }
     }
-    struct followed *followed = known->followed = *GW_PUSH(relay->sessions) = GW_NEW(struct followed);
-    const struct gw_options *options = relay->app->options;
-    followed->relay = relay;
-    followed->started_ms = uv_now(relay->app->loop);
-    followed->name = gw_strndup(known->listed.source, gw_lasting_name_len(known->listed.source));
-    followed->session = gw_session_start(
-        &(struct gw_session_opts){ relay->app->loop, &relay->url, &relay->state, relay->buffer, options->from_now,
-                                   options->until_end, followed, on_open, on_unattached, on_caught_up, on_connection,
-                                   open_trace, close_trace, on_missed, on_process, on_end, on_close,
-                                   options->lag_ms_max ? options->lag_ms_max : LAG_MS_DEFAULT },
-        &known->listed);
+    known->followed = *GW_PUSH(relay->sessions) = GW_NEW(struct gw_followed);
+    *known->followed =
+        (struct gw_followed){ relay->app, relay,
+                              gw_strndup(known->listed.source, gw_lasting_name_len(known->listed.source)) };
+    const struct gw_session_opts opts = {
+        .url = &relay->url, .relay = &relay->state, .buffer = relay->buffer, .on_end = on_end, .on_close = on_close
+    };
+    gw_followed_start(known->followed, opts, &known->listed);
 }
 
 static void take(struct gw_relay *relay, struct known *known)
@@ -433,8 +329,12 @@ struct gw_relay *gw_relay_new(struct gw_app *app, struct gw_fetch_buffer *buffer
 {
     struct gw_relay *relay = GW_NEW(struct gw_relay);
     *relay = (struct gw_relay){ .app = app, .buffer = buffer, .url = *url, .state.url = relay->url.relay };
-    relay->lister = gw_lister_start(
-        &(struct gw_lister_opts){ app->loop, &relay->url, WAITING_PERIOD_MS, relay, on_sessions, on_fault });
+    relay->lister = gw_lister_start(&(struct gw_lister_opts){ .loop = app->loop,
+                                                              .url = &relay->url,
+                                                              .period_ms = WAITING_PERIOD_MS,
+                                                              .ctx = relay,
+                                                              .on_sessions = on_sessions,
+                                                              .on_fault = on_fault });
     *GW_PUSH(app->analysis.relays) = &relay->state;
     gw_relay_add_url(relay, url);
     return relay;
@@ -448,26 +348,16 @@ bool gw_relay_add_url(struct gw_relay *relay, const struct gw_url *url)
     return true;
 }
 
-static void tick(struct followed *followed)
-{
-    if (followed->processes)
-        gw_processes_tick(followed->processes, uv_now(followed->relay->app->loop));
-    gw_source_tick(followed->source, uv_now(followed->relay->app->loop));
-}
-
 void gw_relay_tick(struct gw_relay *relay)
 {
-    for (struct followed **followed = relay->sessions.at; followed < relay->sessions.at + relay->sessions.len;
-         followed++)
-        if ((*followed)->source)
-            tick(*followed);
+    for (size_t i = 0; i < relay->sessions.len; i++)
+        gw_followed_tick(relay->sessions.at[i]);
 }
 
 bool gw_relay_is_surveyed(const struct gw_relay *relay)
 {
-    for (struct followed **followed = relay->sessions.at; followed < relay->sessions.at + relay->sessions.len;
-         followed++)
-        if (!(*followed)->source || !(*followed)->source->live->is_caught_up)
+    for (size_t i = 0; i < relay->sessions.len; i++)
+        if (!relay->sessions.at[i]->source || !relay->sessions.at[i]->source->live->is_caught_up)
             return false;
     for (struct known *known = relay->entries.at; known < relay->entries.at + relay->entries.len; known++)
         if (known->held_since_ms && !known->has_said_held)

@@ -7,9 +7,6 @@
 struct gw_relay;
 struct gw_fetch_buffer;
 
-/* Whether --include and --exclude let a `hostname/session` through. */
-bool gw_source_is_selected(const struct gw_options *options, const char *source);
-
 /* The application and the buffer outlive the relay. */
 struct gw_relay *gw_relay_new(struct gw_app *app, struct gw_fetch_buffer *buffer, const struct gw_url *url);
 

@@ -29,9 +29,12 @@ static int answer(struct gw_query *query, const struct gw_stats_settings *settin
 {
     const size_t groups_max = settings->top || query->output->is_json ? (size_t)settings->top : GROUPS_DEFAULT;
     const char *of = settings->of ? settings->of : "wakeup";
-    const struct gw_stats_question question = {
-        of, settings->by, query->filter, groups_max, (size_t)settings->slowest, gw_who_named(of, settings->name)
-    };
+    const struct gw_stats_question question = { .of = of,
+                                                .by = settings->by,
+                                                .filter = query->filter,
+                                                .groups_max = groups_max,
+                                                .slowest = (size_t)settings->slowest,
+                                                .who = gw_who_named(of, settings->name) };
     struct gw_stats stats;
     const int rc = gw_stats_ask(query->store, &question, &stats, err);
     if (rc == 0)

@@ -156,5 +156,8 @@ enum gw_exit_status gw_watch(struct gw_options *options)
     if (options->control.counters)
         return gw_watch_counters(options);
     struct gw_watcher *watcher = NULL;
-    return gw_app_run(options, &(struct gw_work){ &watcher, start, tick, is_done, stop, finish });
+    return gw_app_run(
+        options,
+        &(struct gw_work){
+            .ctx = &watcher, .start = start, .tick = tick, .is_done = is_done, .stop = stop, .finish = finish });
 }

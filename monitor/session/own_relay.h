@@ -1,11 +1,9 @@
 /* The relay of `record --relay-ports`: one that already listens there, or else one that is started for the purpose. */
 #pragma once
 
-#include "core/error.h"
+#include "monitor/session/settings.h"
 
 #include <sys/types.h>
-
-enum gw_relay_port { GW_PORT_CONTROL, GW_PORT_DATA, GW_PORT_LIVE, GW_PORT_COUNT };
 
 struct gw_own_relay {
     uint16_t ports[GW_PORT_COUNT];

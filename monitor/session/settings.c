@@ -68,10 +68,10 @@ static int set_ports(void *ctx, const char *value, struct gw_error *err)
     struct gw_control_settings *settings = ctx;
     uint16_t *ports = settings->ports;
     char *end = NULL;
-    for (size_t i = 0; i < 3; i++) {
+    for (size_t i = 0; i < GW_PORT_COUNT; i++) {
         const long port = strtol(end ? end + 1 : value, &end, 10);
         ports[i] = (uint16_t)port;
-        if (port < 1 || port > UINT16_MAX || *end != (i < 2 ? ',' : '\0') ||
+        if (port < 1 || port > UINT16_MAX || *end != (i + 1 < GW_PORT_COUNT ? ',' : '\0') ||
             (i && (port == ports[0] || port == ports[i - 1])))
             return GW_FAIL(err, "\"%s\" is not three different ports, as in 5342,5343,5344", value);
     }

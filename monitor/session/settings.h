@@ -2,6 +2,7 @@
 
 #include "monitor/settings/declaration.h"
 
+enum gw_relay_port { GW_PORT_CONTROL, GW_PORT_DATA, GW_PORT_LIVE, GW_PORT_COUNT };
 enum gw_recover_mode { GW_RECOVER_NONE, GW_RECOVER_SCHEDULER, GW_RECOVER_ALL };
 
 struct gw_control_settings {
@@ -16,7 +17,7 @@ struct gw_control_settings {
     const char *session, *trace_dir, *channel;
     GW_VECTOR(const char *) user_events;
     bool without_kernel, without_syscalls;
-    uint16_t ports[3]; /* Control, data and live. 0 when not given. */
+    uint16_t ports[GW_PORT_COUNT]; /* 0 when not given. */
     uint64_t subbuf_bytes, subbuf_count, read_timer_us, live_timer_us, disk_bytes;
 };
 
