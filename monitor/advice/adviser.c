@@ -173,9 +173,14 @@ static struct gw_overflow judge(const struct gw_source_adviser *adviser, struct 
         return overflow;
     }
     const struct gw_local_channel *known = gw_local_channel_find(local, channel->is_kernel, channel->name);
-    return gw_flow_loss(flow, &(struct gw_flow_loss){ gap->begin_ns, gap->end_ns, gap->events_lost, event_bytes,
-                                                      channel->is_kernel, settings_of(adviser, local, known),
-                                                      known != NULL, adviser->was_just_silent });
+    return gw_flow_loss(flow, &(struct gw_flow_loss){ .begin_ns = gap->begin_ns,
+                                                      .end_ns = gap->end_ns,
+                                                      .events = gap->events_lost,
+                                                      .event_bytes = event_bytes,
+                                                      .is_kernel = channel->is_kernel,
+                                                      .present = settings_of(adviser, local, known),
+                                                      .are_settings_known = known != NULL,
+                                                      .follows_silence = adviser->was_just_silent });
 }
 
 void gw_adviser_note_doubts(struct gw_source_adviser *adviser, const struct gw_follower *follower)

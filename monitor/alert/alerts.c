@@ -2,6 +2,7 @@
 
 #include "core/clock.h"
 #include "core/invariant.h"
+#include "monitor/format/models.h"
 #include "monitor/format/words.h"
 #include "monitor/records/patterns.h"
 
@@ -286,8 +287,8 @@ static uint64_t identify(const struct gw_subject *subject)
 static void add_to_case(struct gw_case *found, const struct gw_recent_inferred *inferred)
 {
     const bool is_its =
-        inferred->subject == found->subject ||
-        (inferred->switched_out > 0 && inferred->switched_out == found->tid && strcmp(found->model, "thread") == 0);
+        inferred->subject == found->subject || (inferred->switched_out > 0 && inferred->switched_out == found->tid &&
+                                                gw_model_number(found->model) == GW_MODEL_THREAD);
     if (is_its && inferred->gap == found->gap && found->inferred_count < GW_CASE_EVENTS_MAX) {
         COPY(found->inferred[found->inferred_count], inferred->name);
         found->inferred_count++;
@@ -298,7 +299,8 @@ static void add_case(struct gw_alerts *alerts, struct gw_alert *alert, const str
 {
     const struct gw_subject *subject = &incoherence->subject;
     /* What a CPU was believed to run is told again by that thread's own case. */
-    if (alert->case_count == GW_ALERT_CASES_MAX || (incoherence->gap && strcmp(subject->model, "cpu") == 0))
+    if (alert->case_count == GW_ALERT_CASES_MAX ||
+        (incoherence->gap && gw_model_number(subject->model) == GW_MODEL_CPU))
         return;
     const uint64_t identity = identify(subject);
     for (size_t i = 0; i < alert->case_count; i++)

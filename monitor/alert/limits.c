@@ -170,9 +170,12 @@ static void keep_worst(const struct watched_measure *measure, const struct gw_st
 
     const struct watched_trace *trace = measure->trace;
     const struct gw_measure *what = &measure->meter.measure;
-    breaches->span = (struct gw_why_span){ trace->source->name, what->is_users ? NULL : trace->origin->trace,
-                                           stay->lane->tid,     stay->begin_ns,
-                                           stay->end_ns,        what->is_users ? what->model : NULL };
+    breaches->span = (struct gw_why_span){ .source = trace->source->name,
+                                           .trace = what->is_users ? NULL : trace->origin->trace,
+                                           .tid = stay->lane->tid,
+                                           .begin_ns = stay->begin_ns,
+                                           .end_ns = stay->end_ns,
+                                           .model = what->is_users ? what->model : NULL };
     if (what->is_per_cpu || explain(trace->watch, breaches, !is_in_gap) || is_in_gap)
         breaches->span.model = NULL;
     if (!breaches->is_untold)

@@ -38,9 +38,14 @@ static int start(struct gw_app *app, struct gw_error *err)
     }
     const struct gw_selection *selection = &app->options->selection;
     const bool is_resumable = !selection->from.kind && !selection->to.kind && !app->options->uses_babeltrace;
-    app->store = gw_store_start(
-        &(struct gw_store_opts){ settings, app->loop, &app->analysis, is_resumable, app, before_commit, on_committed },
-        err);
+    app->store = gw_store_start(&(struct gw_store_opts){ .settings = settings,
+                                                         .loop = app->loop,
+                                                         .analysis = &app->analysis,
+                                                         .is_resumable = is_resumable,
+                                                         .ctx = app,
+                                                         .before_commit = before_commit,
+                                                         .on_committed = on_committed },
+                                err);
     if (!app->store)
         return -1;
     gw_metrics_add_writer(app->alerts, gw_store_write_metrics, app->store);

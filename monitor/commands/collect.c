@@ -53,7 +53,7 @@ static void refuse(struct collector *collector, const struct gw_arrival *arrival
         GW_ALERTS_PULSE(collector->app->alerts, GW_RULE_BATCHES_MISSING, arrival->host, NULL,
                         "batch %" PRIu64 " was refused: %s", arrival->number, why);
     else
-        GW_ALERTS_PULSE(collector->app->alerts, GW_RULE_BATCHES_MISSING, collector->intake.courier.bus.name, NULL,
+        GW_ALERTS_PULSE(collector->app->alerts, GW_RULE_BATCHES_MISSING, collector->intake.bus_thread.bus.name, NULL,
                         "a message on %s was refused: %s", arrival->host, why);
 }
 
@@ -79,7 +79,7 @@ static void on_unpassed(void *ctx, const char *rest, const struct gw_text *batch
     pass_on(ctx, host ? host + 1 : rest, batch, gw_format(UNPASSED "%s", rest));
 }
 
-static void welcome(struct collector *collector, const struct gw_arrival *arrival, uint64_t previous)
+static void note_applied(struct collector *collector, const struct gw_arrival *arrival, uint64_t previous)
 {
     collector->applied++;
     /* What had expired before a host was first collected is where its history starts. */
@@ -100,7 +100,7 @@ static void on_applied(void *ctx, enum gw_applied result, uint64_t previous, con
     if (collector->is_stopped || result == GW_APPLY_ABANDONED)
         return;
     if (result == GW_APPLIED)
-        welcome(collector, arrival, previous);
+        note_applied(collector, arrival, previous);
     else if (result == GW_APPLY_INVALID)
         refuse(collector, arrival, why);
     else
@@ -156,7 +156,7 @@ static void offer_arrivals(struct collector *collector)
 static void end_round(struct collector *collector)
 {
     const struct gw_round *round = collector->round;
-    const char *bus = collector->intake.courier.bus.name;
+    const char *bus = collector->intake.bus_thread.bus.name;
     /* After the round's batches, which may hold older records of the same alerts. */
     for (size_t i = 0; i < round->arrivals.len; i++) {
         const struct gw_arrival *arrival = &round->arrivals.at[i];
@@ -230,7 +230,7 @@ static int start(void *ctx, struct gw_app *app, struct gw_error *err)
 static void tick(void *ctx)
 {
     struct collector *collector = ctx;
-    gw_courier_tick(&collector->intake.courier);
+    gw_bus_thread_tick(&collector->intake.bus_thread);
     advance(collector);
 }
 
@@ -239,7 +239,7 @@ static bool on_signal(void *ctx)
 {
     struct collector *collector = ctx;
     collector->deadline_ms = uv_now(collector->app->loop) + WIND_DOWN_MS;
-    gw_courier_stop(&collector->intake.courier);
+    gw_bus_thread_stop(&collector->intake.bus_thread);
     return true;
 }
 

@@ -99,15 +99,15 @@ static void put_date(struct table *table, int64_t time_ns)
 
 static struct row row_of_interval(const struct gw_interval *interval)
 {
-    return (struct row){ interval->subject,
-                         interval->state,
-                         NULL,
-                         gw_certainty_name(interval->certainty),
-                         &interval->detail,
-                         1,
-                         gw_is_known(interval->certainty)     ? 1000
-                         : interval->certainty == GW_INFERRED ? gw_confidence_thousandths(interval->confidence)
-                                                              : 0 };
+    return (struct row){ .subject = interval->subject,
+                         .state = interval->state,
+                         .certainty = gw_certainty_name(interval->certainty),
+                         .details = &interval->detail,
+                         .detail_count = 1,
+                         .thousandths = gw_is_known(interval->certainty) ? 1000
+                                        : interval->certainty == GW_INFERRED
+                                            ? gw_confidence_thousandths(interval->confidence)
+                                            : 0 };
 }
 
 static struct row row_of(const struct gw_stored *stored)
@@ -117,20 +117,24 @@ static struct row row_of(const struct gw_stored *stored)
         row = row_of_interval(stored->record);
     } else if (stored->type == GW_OUT_INFERRED) {
         const struct gw_inferred *it = stored->record;
-        row = (struct row){ it->subject,
-                            NULL,
-                            it->name,
-                            "inferred",
-                            it->fields,
-                            it->field_count,
-                            gw_confidence_thousandths(it->guess.confidence),
-                            it->guess.gap };
+        row = (struct row){ .subject = it->subject,
+                            .event = it->name,
+                            .certainty = "inferred",
+                            .details = it->fields,
+                            .detail_count = it->field_count,
+                            .thousandths = gw_confidence_thousandths(it->guess.confidence),
+                            .gap_id = it->guess.gap };
         row.subject.comm = it->tid == it->subject.tid ? it->subject.comm : NULL;
         row.subject.tid = it->tid;
         row.subject.cpu = it->guess.cpu;
     } else if (stored->type == GW_OUT_INCOHERENCE) {
         const struct gw_incoherence *it = stored->record;
-        row = (struct row){ it->subject, it->state, it->event, NULL, &it->detail, 1, 0, it->gap };
+        row = (struct row){ .subject = it->subject,
+                            .state = it->state,
+                            .event = it->event,
+                            .details = &it->detail,
+                            .detail_count = 1,
+                            .gap_id = it->gap };
         row.subject.cpu = it->cpu;
     } else if (stored->type == GW_OUT_GAP) {
         row.gap = stored->record;

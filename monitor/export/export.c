@@ -94,7 +94,8 @@ static int open_output(const char *path, const char *store, const char *staging,
         return dup(STDOUT_FILENO);
     if (stat(path, &status) == 0 && is_of_store(&status, store))
         return GW_FAIL(err, "\"%s\" is the store itself; choose another --output", path);
-    const int fd = open(staging ? staging : path, O_WRONLY | O_CREAT | O_CLOEXEC | (staging ? O_EXCL : O_TRUNC), 0666);
+    const int fd =
+        open(staging ? staging : path, O_WRONLY | O_CREAT | O_CLOEXEC | (staging ? O_EXCL : O_TRUNC), DEFFILEMODE);
     return fd >= 0 ? fd : GW_FAIL(err, "cannot write \"%s\": %s", path, strerror(errno));
 }
 

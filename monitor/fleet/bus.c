@@ -15,8 +15,8 @@
 #define PING_MS 10000
 #define STREAM_AGE_NS (86400 * GW_NS_PER_S)
 #define STREAM_REPLICAS 3
-#define MUSTER_MS 3000 /* How long a cluster of two gets to turn out to be one of three that is starting. */
-#define MUSTER_STEP_MS 250
+#define THIRD_SERVER_MS 3000 /* How long a cluster of two gets to turn out to be one of three that is starting. */
+#define THIRD_SERVER_STEP_MS 250
 
 struct servers {
     char *text;
@@ -239,9 +239,9 @@ static natsStatus make_stream(struct gw_bus *bus, jsStreamInfo **info, jsErrCode
         return add_stream(bus, 1, info, code);
     if (bus->url_count >= STREAM_REPLICAS)
         return status;
-    for (const uint64_t until_ms = gw_monotonic_ms() + MUSTER_MS;
+    for (const uint64_t until_ms = gw_monotonic_ms() + THIRD_SERVER_MS;
          *code == JSClusterNoPeersErr && gw_monotonic_ms() < until_ms;) {
-        nats_Sleep(MUSTER_STEP_MS);
+        nats_Sleep(THIRD_SERVER_STEP_MS);
         status = add_stream(bus, STREAM_REPLICAS, info, code);
     }
     if (*code == JSClusterNoPeersErr && (status = add_stream(bus, 2, info, code)) == NATS_OK)

@@ -192,8 +192,8 @@ int gw_consumer_assemble(struct gw_consumer *consumer, const struct gw_message *
     return 1;
 }
 
-int gw_consumer_call_roll(struct gw_consumer *consumer, bool (*on_host)(void *ctx, const struct gw_message *last),
-                          void *ctx, struct gw_error *err)
+int gw_consumer_list_hosts(struct gw_consumer *consumer, bool (*on_host)(void *ctx, const struct gw_message *last),
+                           void *ctx, struct gw_error *err)
 {
     if (gw_bus_reach(consumer->bus, err) < 0)
         return -1;

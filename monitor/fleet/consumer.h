@@ -33,8 +33,8 @@ int gw_consumer_assemble(struct gw_consumer *consumer, const struct gw_message *
                          struct gw_error *err);
 
 /* Gives the last message of each host that the stream still knows of, until on_host returns false. */
-int gw_consumer_call_roll(struct gw_consumer *consumer, bool (*on_host)(void *ctx, const struct gw_message *last),
-                          void *ctx, struct gw_error *err);
+int gw_consumer_list_hosts(struct gw_consumer *consumer, bool (*on_host)(void *ctx, const struct gw_message *last),
+                           void *ctx, struct gw_error *err);
 
 /* One of these follows each fetch that succeeded: its messages are stored for good, or they must come again. */
 void gw_consumer_acknowledge(struct gw_consumer *consumer);

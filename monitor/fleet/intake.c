@@ -102,7 +102,7 @@ static int take_fetch(struct gw_intake *intake, struct gw_error *err)
     const uint64_t elapsed_ms = gw_monotonic_ms() - begin_ms;
     if (consumer->waiting < GW_CONSUMER_MESSAGES_MAX)
         intake->round.listened_ms = GW_MIN(elapsed_ms, LISTENED_MS_MAX);
-    gw_courier_succeed(&intake->courier, traffic);
+    gw_bus_thread_succeed(&intake->bus_thread, traffic);
     if (!lend_round(intake))
         return 0;
     gw_consumer_acknowledge(consumer);
@@ -118,24 +118,24 @@ static bool recall_host(void *ctx, const struct gw_message *last)
         arrival->kind = GW_MESSAGE_HEARTBEAT;
         arrival->is_recalled = true;
     }
-    return intake->round.arrivals.len < GW_HOSTS_MAX && !gw_courier_is_stopping(&intake->courier);
+    return intake->round.arrivals.len < GW_HOSTS_MAX && !gw_bus_thread_is_stopping(&intake->bus_thread);
 }
 
 static void *take_in(void *ctx)
 {
     struct gw_intake *intake = ctx;
     bool has_roll = false;
-    for (int rc = 1; rc && !gw_courier_is_stopping(&intake->courier);) {
+    for (int rc = 1; rc && !gw_bus_thread_is_stopping(&intake->bus_thread);) {
         struct gw_error err = { 0 };
         if (has_roll)
             rc = take_fetch(intake, &err);
         else
-            rc = gw_consumer_call_roll(&intake->consumer, recall_host, intake, &err) < 0 ? -1 : lend_round(intake);
+            rc = gw_consumer_list_hosts(&intake->consumer, recall_host, intake, &err) < 0 ? -1 : lend_round(intake);
         has_roll |= rc > 0;
         if (rc < 0) {
             clear_round(&intake->round);
             intake->round.follows_outage = true;
-            gw_courier_fail(&intake->courier, &err);
+            gw_bus_thread_fail(&intake->bus_thread, &err);
         }
     }
     gw_consumer_fini(&intake->consumer);
@@ -149,11 +149,11 @@ int gw_intake_start(struct gw_intake *intake, const struct gw_fleet_opts *opts, 
     const struct gw_fleet_settings *settings = opts->settings;
     *intake = (struct gw_intake){ .on_round = on_round, .lock = PTHREAD_MUTEX_INITIALIZER };
     gw_queue_init(&intake->lent, &(struct gw_queue_opts){ 1, GW_FULL_WAITS });
-    gw_consumer_init(&intake->consumer, &intake->courier.bus, gw_store_id(opts->store), settings->share,
+    gw_consumer_init(&intake->consumer, &intake->bus_thread.bus, gw_store_id(opts->store), settings->share,
                      settings->shares);
-    if (gw_courier_start(&intake->courier, opts, urls, intake->consumer.name, err) < 0)
+    if (gw_bus_thread_start(&intake->bus_thread, opts, urls, intake->consumer.name, err) < 0)
         return -1;
-    return gw_courier_run(&intake->courier, take_in, intake, err);
+    return gw_bus_thread_run(&intake->bus_thread, take_in, intake, err);
 }
 
 struct gw_round *gw_intake_borrow(struct gw_intake *intake)
@@ -177,7 +177,7 @@ void gw_intake_give_back(struct gw_intake *intake)
 
 void gw_intake_abandon(struct gw_intake *intake)
 {
-    gw_courier_stop(&intake->courier);
+    gw_bus_thread_stop(&intake->bus_thread);
     pthread_mutex_lock(&intake->lock);
     intake->is_abandoned = true;
     pthread_mutex_unlock(&intake->lock);
@@ -186,7 +186,8 @@ void gw_intake_abandon(struct gw_intake *intake)
 
 void gw_intake_fini(struct gw_intake *intake)
 {
-    if (!gw_courier_join(&intake->courier, gw_monotonic_ms() + JOIN_MS) || !gw_courier_fini(&intake->courier))
+    if (!gw_bus_thread_join(&intake->bus_thread, gw_monotonic_ms() + JOIN_MS) ||
+        !gw_bus_thread_fini(&intake->bus_thread))
         return;
     gw_queue_fini(&intake->lent);
     clear_round(&intake->round);

@@ -2,8 +2,8 @@
  * them once the loop has given the round back. */
 #pragma once
 
+#include "monitor/fleet/bus_thread.h"
 #include "monitor/fleet/consumer.h"
-#include "monitor/fleet/courier.h"
 
 struct gw_arrival {
     enum gw_message_kind kind;
@@ -27,7 +27,7 @@ struct gw_round {
 };
 
 struct gw_intake {
-    struct gw_courier courier;
+    struct gw_bus_thread bus_thread;
     struct gw_consumer consumer;
     uv_async_t *on_round; /* Is sent each round, and the thread's end. */
     struct gw_round round;

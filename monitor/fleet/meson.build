@@ -1,8 +1,8 @@
 monitor_sources += files(
   'bus.c',
+  'bus_thread.c',
   'bypass.c',
   'consumer.c',
-  'courier.c',
   'forward.c',
   'intake.c',
   'message.c',

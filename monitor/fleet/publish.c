@@ -12,7 +12,7 @@
 #define DRAIN_FAILURES_MAX 3
 
 struct gw_fleet_service {
-    struct gw_courier courier;
+    struct gw_bus_thread bus_thread;
     struct gw_bypass bypass;
     char host[GW_HOST_BYTES_MAX + 1];
     uint64_t spooled; /* The loop's: the last batch that the thread was woken for. */
@@ -33,10 +33,10 @@ struct gw_fleet_service {
 static int send_message(struct gw_fleet_service *fleet, const struct gw_message *message, uint64_t *place,
                         struct gw_error *err)
 {
-    if (gw_bus_publish(&fleet->courier.bus, message, place, err) < 0)
+    if (gw_bus_publish(&fleet->bus_thread.bus, message, place, err) < 0)
         return -1;
     fleet->sent_ms = gw_monotonic_ms();
-    gw_courier_succeed(&fleet->courier, (struct gw_traffic){ 1, GW_MESSAGE_HEAD_BYTES + message->len });
+    gw_bus_thread_succeed(&fleet->bus_thread, (struct gw_traffic){ 1, GW_MESSAGE_HEAD_BYTES + message->len });
     return 0;
 }
 
@@ -64,7 +64,7 @@ static int send_batch(struct gw_fleet_service *fleet, struct gw_error *err)
     const int found = read_batch(fleet, &message.number, err);
     if (found <= 0)
         return found;
-    const size_t room = gw_bus_room(&fleet->courier.bus, err);
+    const size_t room = gw_bus_room(&fleet->bus_thread.bus, err);
     if (!room)
         return -1;
     for (size_t at = 0; at < fleet->batch.len; at += message.len) {
@@ -92,7 +92,7 @@ static int send_next(struct gw_fleet_service *fleet, struct gw_error *err)
     message.kind = GW_MESSAGE_HEARTBEAT;
     message.bytes = fleet->alert->line;
     message.len = strlen(message.bytes);
-    const size_t room = gw_bus_room(&fleet->courier.bus, err);
+    const size_t room = gw_bus_room(&fleet->bus_thread.bus, err);
     /* One that is too large for a message waits for its batch. */
     if (!room || (message.len <= room && send_message(fleet, &message, &(uint64_t){ 0 }, err) < 0))
         return -1;
@@ -101,7 +101,7 @@ static int send_next(struct gw_fleet_service *fleet, struct gw_error *err)
     return 1;
 }
 
-static void take_leave(struct gw_fleet_service *fleet)
+static void drain(struct gw_fleet_service *fleet)
 {
     const uint64_t until_ms = gw_monotonic_ms() + DRAIN_MS;
     for (unsigned failures = 0; !fleet->has_left && failures < DRAIN_FAILURES_MAX && gw_monotonic_ms() < until_ms;) {
@@ -109,7 +109,7 @@ static void take_leave(struct gw_fleet_service *fleet)
         const int sent = send_next(fleet, &err);
         fleet->has_left = sent == 0 && send_sign(fleet, GW_MESSAGE_GOODBYE, &err) == 0;
         if (sent <= 0 && !fleet->has_left) {
-            gw_courier_fail(&fleet->courier, &err);
+            gw_bus_thread_fail(&fleet->bus_thread, &err);
             failures++;
         }
     }
@@ -118,18 +118,18 @@ static void take_leave(struct gw_fleet_service *fleet)
 static void *publish(void *ctx)
 {
     struct gw_fleet_service *fleet = ctx;
-    while (!gw_courier_is_stopping(&fleet->courier)) {
+    while (!gw_bus_thread_is_stopping(&fleet->bus_thread)) {
         struct gw_error err = { 0 };
         int rc = send_next(fleet, &err);
         const uint64_t due_ms = fleet->sent_ms + fleet->blank.heartbeat_ms, now_ms = gw_monotonic_ms();
         if (rc == 0 && fleet->sent_ms && now_ms < due_ms)
-            gw_courier_wait(&fleet->courier, due_ms - now_ms);
+            gw_bus_thread_wait(&fleet->bus_thread, due_ms - now_ms);
         else if (rc == 0)
             rc = send_sign(fleet, GW_MESSAGE_HEARTBEAT, &err);
         if (rc < 0)
-            gw_courier_fail(&fleet->courier, &err);
+            gw_bus_thread_fail(&fleet->bus_thread, &err);
     }
-    take_leave(fleet);
+    drain(fleet);
     return NULL;
 }
 
@@ -143,7 +143,7 @@ int gw_publish_start(struct gw_fleet_service **service, const struct gw_fleet_op
         memcpy(fleet->host, settings->host, strlen(settings->host));
     else
         gethostname(fleet->host, GW_HOST_BYTES_MAX);
-    if (gw_courier_start(&fleet->courier, opts, settings->publish_url, fleet->host, err) < 0)
+    if (gw_bus_thread_start(&fleet->bus_thread, opts, settings->publish_url, fleet->host, err) < 0)
         return -1;
     if (!gw_host_is_valid(fleet->host))
         return GW_FAIL(err, "this machine's name, \"%s\", cannot be used on the bus; give --host-name", fleet->host);
@@ -151,34 +151,34 @@ int gw_publish_start(struct gw_fleet_service **service, const struct gw_fleet_op
     fleet->blank = (struct gw_message){ .host = fleet->host,
                                         .heartbeat_ms = settings->heartbeat_ms,
                                         .origin = gw_store_id(opts->store) };
-    return gw_courier_run(&fleet->courier, publish, fleet, err);
+    return gw_bus_thread_run(&fleet->bus_thread, publish, fleet, err);
 }
 
 static bool tick_bypass(struct gw_fleet_service *fleet)
 {
-    return gw_bypass_tick(&fleet->bypass, gw_outputs_is_failing(fleet->courier.opts.alerts, GW_OUTPUT_STORE));
+    return gw_bypass_tick(&fleet->bypass, gw_outputs_is_failing(fleet->bus_thread.opts.alerts, GW_OUTPUT_STORE));
 }
 
 void gw_publish_tick(struct gw_fleet_service *fleet)
 {
-    const uint64_t spooled = gw_store_status(fleet->courier.opts.store).spooled;
+    const uint64_t spooled = gw_store_status(fleet->bus_thread.opts.store).spooled;
     if (tick_bypass(fleet) || spooled != fleet->spooled)
-        gw_courier_wake(&fleet->courier);
+        gw_bus_thread_wake(&fleet->bus_thread);
     fleet->spooled = spooled;
-    gw_courier_tick(&fleet->courier);
+    gw_bus_thread_tick(&fleet->bus_thread);
 }
 
 static void stop_thread(struct gw_fleet_service *fleet, uint64_t deadline_ms)
 {
-    struct gw_courier *courier = &fleet->courier;
+    struct gw_bus_thread *bus_thread = &fleet->bus_thread;
     if (tick_bypass(fleet))
-        gw_courier_wake(courier);
-    gw_store_sync(courier->opts.store, deadline_ms);
-    if (!gw_courier_join(courier, gw_last_turn_ms(deadline_ms)) || !fleet->has_left) {
-        pthread_mutex_lock(&courier->lock);
+        gw_bus_thread_wake(bus_thread);
+    gw_store_sync(bus_thread->opts.store, deadline_ms);
+    if (!gw_bus_thread_join(bus_thread, gw_last_turn_ms(deadline_ms)) || !fleet->has_left) {
+        pthread_mutex_lock(&bus_thread->lock);
         gw_say("the bus at %s: %s; what it has not taken stays in the store, and the next run will publish it",
-               courier->bus.name, courier->fault.text[0] ? courier->fault.text : "it is too slow");
-        pthread_mutex_unlock(&courier->lock);
+               bus_thread->bus.name, bus_thread->fault.text[0] ? bus_thread->fault.text : "it is too slow");
+        pthread_mutex_unlock(&bus_thread->lock);
     }
     pthread_mutex_lock(&fleet->store_lock);
     gw_store_close(fleet->reader);
@@ -190,10 +190,10 @@ static void stop_thread(struct gw_fleet_service *fleet, uint64_t deadline_ms)
 void gw_publish_finish(struct gw_fleet_service *fleet, uint64_t deadline_ms)
 {
     static struct gw_fleet_service *volatile given_up; /* Keeps it in reach, so that it does not count as a leak. */
-    if (fleet->courier.has_thread)
+    if (fleet->bus_thread.has_thread)
         stop_thread(fleet, deadline_ms);
-    gw_unsubscribe(fleet->courier.opts.subscribers, &fleet->bypass);
-    given_up = gw_courier_fini(&fleet->courier) ? NULL : fleet;
+    gw_unsubscribe(fleet->bus_thread.opts.subscribers, &fleet->bypass);
+    given_up = gw_bus_thread_fini(&fleet->bus_thread) ? NULL : fleet;
     if (!given_up) {
         pthread_mutex_destroy(&fleet->store_lock);
         gw_bypass_fini(&fleet->bypass);

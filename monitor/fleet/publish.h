@@ -1,7 +1,7 @@
 /* Sends the store's spool to the bus, batch by batch, and a heartbeat when there is nothing to send. */
 #pragma once
 
-#include "monitor/fleet/courier.h"
+#include "monitor/fleet/bus_thread.h"
 
 struct gw_fleet_service;
 

@@ -15,7 +15,7 @@
 #define SHUTDOWN_MS 2500
 
 /* An item of `waiting`. */
-struct parcel {
+struct queued {
     struct gw_destination *to;
     struct gw_notice *notice;
 };
@@ -29,11 +29,11 @@ static bool takes(const struct gw_destination_settings *settings, const struct g
 
 /* A run that is killed must not have told more than the next one knows, or the two would tell one loss in different
  * ways. A commit takes milliseconds, and one that does not is not waited for. */
-static uint64_t ready_ms(const struct gw_destination *destination, const struct parcel *parcel)
+static uint64_t ready_ms(const struct gw_destination *destination, const struct queued *queued)
 {
-    return destination->is_ending || parcel->notice->commit <= destination->shared->committed
+    return destination->is_ending || queued->notice->commit <= destination->shared->committed
                ? 0
-               : parcel->notice->patient_until_ms;
+               : queued->notice->patient_until_ms;
 }
 
 /* One that has failed is told again what is firing, or it could never be seen to recover. */
@@ -52,7 +52,7 @@ static uint64_t next_resend_ms(const struct gw_destination *destination)
 static void plan(struct gw_destination *destination)
 {
     const uint64_t now_ms = uv_now(destination->loop);
-    const struct parcel *next = destination->batch_len ? NULL : gw_queue_peek(&destination->waiting, 0);
+    const struct queued *next = destination->batch_len ? NULL : gw_queue_peek(&destination->waiting, 0);
     uint64_t due_ms = destination->is_ending ? destination->deadline_ms : UINT64_MAX;
     if (!destination->is_sending) {
         if (next)
@@ -90,9 +90,9 @@ static void settle_batch(struct gw_destination *destination)
 /* NULL if none waits. */
 static struct gw_notice *take_waiting(struct gw_destination *destination)
 {
-    struct parcel *parcel = gw_queue_pop(&destination->waiting);
-    struct gw_notice *notice = parcel ? parcel->notice : NULL;
-    free(parcel);
+    struct queued *queued = gw_queue_pop(&destination->waiting);
+    struct gw_notice *notice = queued ? queued->notice : NULL;
+    free(queued);
     return notice;
 }
 
@@ -101,7 +101,7 @@ static void fill_batch(struct gw_destination *destination)
     const size_t room = destination->carrier->batch_max;
     const uint64_t now_ms = uv_now(destination->loop);
     const gw_notices *firing = &destination->shared->firing;
-    const struct parcel *next = gw_queue_peek(&destination->waiting, 0);
+    const struct queued *next = gw_queue_peek(&destination->waiting, 0);
     GW_ASSERT(!destination->is_sending && room <= GW_BATCH_MAX);
     destination->is_resending = !next;
     for (; next && destination->batch_len < room && ready_ms(destination, next) <= now_ms;
@@ -222,27 +222,27 @@ void gw_destination_done(struct gw_destination *destination, enum gw_outcome out
 }
 
 /* An update goes first, since the record after it has its counts too. */
-static bool is_expendable(const void *parcel)
+static bool is_expendable(const void *queued)
 {
-    return ((const struct parcel *)parcel)->notice->is_update;
+    return ((const struct queued *)queued)->notice->is_update;
 }
 
 static void drop(void *item)
 {
-    struct parcel *parcel = item;
-    if (!parcel->to->dropped++)
+    struct queued *queued = item;
+    if (!queued->to->dropped++)
         gw_say("the backlog of the destination \"%s\" is full, so its oldest notifications are dropped",
-               parcel->to->settings.name);
-    settle(parcel->to, parcel->notice);
-    free(parcel);
+               queued->to->settings.name);
+    settle(queued->to, queued->notice);
+    free(queued);
 }
 
 /* Takes the reference. */
 static void enqueue(struct gw_destination *destination, struct gw_notice *notice)
 {
-    struct parcel *parcel = GW_NEW(struct parcel);
-    *parcel = (struct parcel){ destination, notice };
-    gw_queue_push(&destination->waiting, parcel, 1);
+    struct queued *queued = GW_NEW(struct queued);
+    *queued = (struct queued){ destination, notice };
+    gw_queue_push(&destination->waiting, queued, 1);
     plan(destination);
 }
 

@@ -30,7 +30,7 @@ int gw_line_file_open(struct gw_line_file *file)
 {
     if (file->path) {
         const int flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | (file->is_patient ? 0 : O_NONBLOCK);
-        const int fd = open(file->path, flags, 0666);
+        const int fd = open(file->path, flags, DEFFILEMODE);
         if (fd < 0)
             return errno;
         if (file->fd >= 0)

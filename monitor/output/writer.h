@@ -5,6 +5,8 @@
 #include "core/text.h"
 #include "monitor/output/pump.h"
 
+#define GW_WRITER_FLUSH_BYTES (65536 - 512) /* So that with its last line it mostly still fits a pipe. */
+
 struct gw_writer {
     struct gw_text buffer; /* Append whole lines, then call gw_writer_added. */
     const char *name;
@@ -40,6 +42,6 @@ const char *gw_writer_explain(int fault); /* An errno of a write, in words. */
 
 GW_INLINE void gw_writer_added(struct gw_writer *writer)
 {
-    if (writer->buffer.len >= 65536 - 512)
+    if (writer->buffer.len >= GW_WRITER_FLUSH_BYTES)
         gw_writer_flush(writer);
 }

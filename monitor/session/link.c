@@ -178,7 +178,7 @@ static void check_daemon(struct gw_control_service *service, struct gw_daemon_li
         link->targets_hash = 0;
 }
 
-static void come_back(struct gw_job *job)
+static void on_visit_done(struct gw_job *job)
 {
     struct gw_daemon_link *link = (struct gw_daemon_link *)job;
     struct gw_control_service *service = link->service;
@@ -325,7 +325,7 @@ static void choose_statedump(struct gw_control_service *service, uint64_t now_ms
     }
 }
 
-static void set_out(struct gw_control_service *service, uint64_t now_ms, bool needs_survey)
+static void start_visit(struct gw_control_service *service, uint64_t now_ms, bool needs_survey)
 {
     struct gw_daemon_link *link = service->link;
     const struct gw_control_settings *settings = service->opts.settings;
@@ -352,7 +352,7 @@ void gw_daemon_hurry(struct gw_control_service *service)
 {
     service->link->is_hurried = true;
     if (!service->link->is_busy)
-        set_out(service, uv_now(service->opts.loop), true);
+        start_visit(service, uv_now(service->opts.loop), true);
 }
 
 void gw_daemon_note_closing(struct gw_control_service *service, const struct gw_controlled *controlled)
@@ -386,7 +386,7 @@ void gw_daemon_tick(struct gw_control_service *service, uint64_t now_ms)
         is_urgent |= gw_alerts_await_daemon(gw_alerts_of(service->opts.alerts, controlled->source));
     }
     if (is_urgent || (has_work && now_ms - link->visit_ms >= VISIT_PERIOD_MS))
-        set_out(service, now_ms, counts || is_urgent);
+        start_visit(service, now_ms, counts || is_urgent);
 }
 
 uint64_t gw_daemon_awaited_ms(const struct gw_control_service *service)
@@ -397,7 +397,7 @@ uint64_t gw_daemon_awaited_ms(const struct gw_control_service *service)
 void gw_link_to_daemon(struct gw_control_service *service)
 {
     struct gw_daemon_link *link = service->link = GW_NEW(struct gw_daemon_link);
-    link->visit = (struct gw_job){ visit, come_back };
+    link->visit = (struct gw_job){ visit, on_visit_done };
     link->service = service;
     /* A backlog is read faster than the daemon answers, so filters must be known before the loop runs. */
     gw_daemon_hurry(service);

@@ -42,7 +42,7 @@ static bool is_listening(uint16_t port)
 static void become_relay(char *const *argv, const char *log, pid_t parent)
 {
     const int input = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    const int output = open(log, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    const int output = open(log, O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
     if (input < 0 || output < 0 || prctl(PR_SET_PDEATHSIG, SIGTERM) < 0 || getppid() != parent)
         _exit(1);
     setsid();

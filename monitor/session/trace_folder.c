@@ -12,7 +12,7 @@ char *gw_trace_folder_make(const char *trace_dir, const char *session, struct gw
 {
     const char *temporary = getenv("TMPDIR");
     const char *parent = trace_dir ? trace_dir : temporary && temporary[0] == '/' ? temporary : "/tmp";
-    char *whole = !trace_dir || mkdir(trace_dir, 0777) == 0 || errno == EEXIST ? realpath(parent, NULL) : NULL;
+    char *whole = !trace_dir || mkdir(trace_dir, ACCESSPERMS) == 0 || errno == EEXIST ? realpath(parent, NULL) : NULL;
     char *path = whole ? gw_format("%s/%.200s-XXXXXX", whole, trace_dir ? session : "gapwatch-record") : NULL;
     if (!path || !mkdtemp(path)) {
         gw_error_add(err, "cannot keep a trace in \"%s\": %s", parent, strerror(errno));

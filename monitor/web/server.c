@@ -20,6 +20,7 @@
 #define STREAM_POLL_MS 250
 #define STREAM_POLLS_PER_PING 20
 
+#define STREAM_BLOCK_BYTES 4096
 #define CHANGE_EVENT "event: change\ndata: {}\n\n"
 #define JSON "application/json"
 #define PLAIN "text/plain; charset=utf-8"
@@ -182,7 +183,7 @@ static enum MHD_Result send_events(struct gw_web_service *web, struct MHD_Connec
     *stream = (struct stream){ .web = web, .client = client, .version = web->version };
     gw_text_put(&stream->unsent, "retry: 1000\n" CHANGE_EVENT);
     struct MHD_Response *response =
-        MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, 4096, read_stream, stream, free_stream);
+        MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK_BYTES, read_stream, stream, free_stream);
     if (!response)
         free_stream(stream);
     else

@@ -10,6 +10,7 @@
 
 #define LISTENERS (GW_FOR_SERVICES | GW_FOR_SERVE)
 #define TOKEN_VARIABLE "GAPWATCH_TOKEN"
+#define TOKEN_FILE_BYTES_MAX 4096
 #define MADE_TOKEN_BYTES 24
 
 static int set_listen(void *ctx, const char *value, struct gw_error *err)
@@ -69,7 +70,7 @@ static int read_token(struct gw_web_settings *web, struct gw_error *err)
     if (!web->token_path)
         return !variable || !variable[0] || take_token(web, variable, err) == 0 ? 0 : GW_FAIL(err, TOKEN_VARIABLE);
     size_t len;
-    char *text = gw_file_load(web->token_path, 4096, &len, err);
+    char *text = gw_file_load(web->token_path, TOKEN_FILE_BYTES_MAX, &len, err);
     const int rc = text ? take_token(web, text, err) : -1;
     free(text);
     return rc == 0 ? 0 : GW_FAIL(err, "--token-file \"%s\"", web->token_path);

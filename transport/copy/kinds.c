@@ -66,10 +66,10 @@ void gw_kinds_fini(struct gw_kinds *kinds)
 
 struct gw_copied_event gw_kind_event(const struct gw_kind *kind, uint64_t cycles, const struct gw_text *body)
 {
-    return (struct gw_copied_event){ kind->decl.id,
-                                     cycles,
-                                     kind->prev_tid ? (int64_t)kind->prev_tid->value : -1,
-                                     kind->next_tid ? (int64_t)kind->next_tid->value : -1,
-                                     body->len ? body->at : "",
-                                     body->len };
+    return (struct gw_copied_event){ .id = kind->decl.id,
+                                     .cycles = cycles,
+                                     .prev_tid = kind->prev_tid ? (int64_t)kind->prev_tid->value : -1,
+                                     .next_tid = kind->next_tid ? (int64_t)kind->next_tid->value : -1,
+                                     .body = body->len ? body->at : "",
+                                     .len = body->len };
 }

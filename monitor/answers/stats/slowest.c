@@ -97,16 +97,16 @@ static void on_stay(void *ctx, const struct gw_stay *stay, const struct gw_stay_
     const uint32_t lane = gw_stock_find_lane(stock, search->trace, stay->lane->tid, stay->lane->key);
     if (lane == GW_NONE || !gw_stock_chooses(stock, &stock->lanes.at[lane], name))
         return;
-    struct entry entry = { search->trace,
-                           lane,
-                           name ? gw_meter_name(&stock->names, name) : GW_NONE,
-                           stay->begin_ns,
-                           stay->end_ns,
-                           { least_ns, GW_CLAMP(stay->guess_ns, least_ns, most_ns), most_ns },
-                           !least_ns                     ? GW_UNKNOWN
-                           : stay->kind != GW_STAY_EXACT ? GW_INFERRED
-                           : stay->is_recovered          ? GW_RECOVERED
-                                                         : GW_CERTAIN };
+    struct entry entry = { .trace = search->trace,
+                           .lane = lane,
+                           .name = name ? gw_meter_name(&stock->names, name) : GW_NONE,
+                           .begin_ns = stay->begin_ns,
+                           .end_ns = stay->end_ns,
+                           .ns = { least_ns, GW_CLAMP(stay->guess_ns, least_ns, most_ns), most_ns },
+                           .certainty = !least_ns                     ? GW_UNKNOWN
+                                        : stay->kind != GW_STAY_EXACT ? GW_INFERRED
+                                        : stay->is_recovered          ? GW_RECOVERED
+                                                                      : GW_CERTAIN };
     offer(search, KNOWN, &entry);
     if (!is_known)
         add_to_stretch(search, &entry, name || stay->guess_ns || gw_question_suspects_all(stock->question));
@@ -214,13 +214,13 @@ static void offer_room(struct search *search)
     for (uint32_t i = 0; takes_any && i < stock->traces.len; i++) {
         const struct gw_lost *room = &stock->traces.at[i].free_room;
         offer(search, ROOM,
-              &(struct entry){ i,
-                               GW_NONE,
-                               GW_NONE,
-                               room->begin_ns,
-                               room->end_ns,
-                               { .max = room->end_ns - room->begin_ns },
-                               GW_UNKNOWN });
+              &(struct entry){ .trace = i,
+                               .lane = GW_NONE,
+                               .name = GW_NONE,
+                               .begin_ns = room->begin_ns,
+                               .end_ns = room->end_ns,
+                               .ns = { .max = room->end_ns - room->begin_ns },
+                               .certainty = GW_UNKNOWN });
     }
     if (bar_ns(search, ROOM) > (search->lists[POSSIBLE].len ? search->lists[POSSIBLE].at->ns.max : 0))
         offer(search, POSSIBLE, search->lists[ROOM].at);

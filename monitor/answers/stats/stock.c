@@ -109,9 +109,12 @@ static void on_cell(void *ctx, const struct gw_stay_cell *cell)
     gw_extremes_add(&strand->extremes, &cell->extremes);
     const int64_t suspect_ns =
         gw_question_suspects_all(stock->question) ? GW_MAX(cell->suspect_ns, cell->extremes.room_ns) : cell->suspect_ns;
-    *GW_PUSH(strand->parts) = (struct gw_stock_part){ cell->codes, (uint32_t)cell->codes_len,
-                                                      cell->slice, GW_MAX(cell->longest_ns, cell->extremes.sure_ns),
-                                                      suspect_ns,  cell->extremes.room_ns };
+    *GW_PUSH(strand->parts) = (struct gw_stock_part){ .codes = cell->codes,
+                                                      .codes_len = (uint32_t)cell->codes_len,
+                                                      .slice = cell->slice,
+                                                      .longest_ns = GW_MAX(cell->longest_ns, cell->extremes.sure_ns),
+                                                      .suspect_ns = suspect_ns,
+                                                      .room_ns = cell->extremes.room_ns };
 }
 
 static bool is_of(const struct gw_stock_trace *trace, const char *source, const char *id)
@@ -377,15 +380,15 @@ struct gw_stats_label gw_stock_label(struct gw_stock *stock, const struct gw_sto
                                      const struct gw_stay_name *name)
 {
     const struct gw_stored_trace *trace = &stock->traces.at[lane->trace].stored;
-    return (struct gw_stats_label){ trace->source,
-                                    trace->trace,
-                                    lane->tid,
-                                    keep(stock, lane->comm),
-                                    name && !stock->stats->measure.state ? keep(stock, name->state) : NULL,
-                                    name ? keep(stock, name->name) : NULL,
-                                    keep(stock, lane->key),
-                                    name ? name->number : -1,
-                                    lane->cpu };
+    return (struct gw_stats_label){ .source = trace->source,
+                                    .trace = trace->trace,
+                                    .tid = lane->tid,
+                                    .comm = keep(stock, lane->comm),
+                                    .state = name && !stock->stats->measure.state ? keep(stock, name->state) : NULL,
+                                    .name = name ? keep(stock, name->name) : NULL,
+                                    .key = keep(stock, lane->key),
+                                    .number = name ? name->number : -1,
+                                    .cpu = lane->cpu };
 }
 
 int gw_stats_ask(struct gw_store_reader *store, const struct gw_stats_question *question, struct gw_stats *stats,

@@ -214,10 +214,14 @@ static int give_stay(struct answer *answer, const struct gw_stats *stats, const 
                                      .is_stay_inferred = !gw_is_known(stay->certainty) };
     if (possible->duration_ns.max > stay->duration_ns.max)
         warn(answer, stats, possible, "longer ", &chosen);
-    return give(
-        answer,
-        &(struct gw_why_span){ label->source, label->trace, label->tid, stay->begin_ns, stay->end_ns, measure->model },
-        &chosen, err);
+    return give(answer,
+                &(struct gw_why_span){ .source = label->source,
+                                       .trace = label->trace,
+                                       .tid = label->tid,
+                                       .begin_ns = stay->begin_ns,
+                                       .end_ns = stay->end_ns,
+                                       .model = measure->model },
+                &chosen, err);
 }
 
 /* Names the other sources that may hide a worse stay, and asks again of this one's alone. */

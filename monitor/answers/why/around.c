@@ -36,7 +36,12 @@ int gw_around_find(const struct gw_why_input *input, struct gw_why_span *span, c
                    struct gw_error *err)
 {
     struct gw_arena arena = { 0 };
-    struct gw_lanes lanes = { input, span->source, span->trace, span->end_ns, err, &arena };
+    struct gw_lanes lanes = { .input = input,
+                              .source = span->source,
+                              .trace = span->trace,
+                              .until_ns = span->end_ns,
+                              .err = err,
+                              .arena = &arena };
     struct gw_piece first = choose(&lanes, span), last = first;
     for (size_t left = PIECES_MAX; left && !first.is_absent; left--) {
         const struct gw_piece before = gw_lanes_at(&lanes, GW_MODEL_THREAD, span->tid, first.begin_ns - 1);

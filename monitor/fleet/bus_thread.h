@@ -20,7 +20,7 @@ struct gw_traffic {
     uint64_t messages, bytes;
 };
 
-struct gw_courier {
+struct gw_bus_thread {
     struct gw_fleet_opts opts;
     struct gw_bus bus; /* The thread's, but for its name. */
     pthread_t thread;
@@ -35,21 +35,21 @@ struct gw_courier {
     struct gw_traffic traffic;
 };
 
-/* For the loop. gw_courier_fini must follow a start, even one that failed. */
-int gw_courier_start(struct gw_courier *courier, const struct gw_fleet_opts *opts, const char *urls, const char *client,
-                     struct gw_error *err);
-int gw_courier_run(struct gw_courier *courier, void *(*work)(void *ctx), void *ctx, struct gw_error *err);
-void gw_courier_tick(struct gw_courier *courier); /* Says when the bus comes and goes, and keeps its alert. */
-void gw_courier_wake(struct gw_courier *courier);
-void gw_courier_stop(struct gw_courier *courier); /* Only asks. */
+/* For the loop. gw_bus_thread_fini must follow a start, even one that failed. */
+int gw_bus_thread_start(struct gw_bus_thread *bus_thread, const struct gw_fleet_opts *opts, const char *urls,
+                        const char *client, struct gw_error *err);
+int gw_bus_thread_run(struct gw_bus_thread *bus_thread, void *(*work)(void *ctx), void *ctx, struct gw_error *err);
+void gw_bus_thread_tick(struct gw_bus_thread *bus_thread); /* Says when the bus comes and goes, and keeps its alert. */
+void gw_bus_thread_wake(struct gw_bus_thread *bus_thread);
+void gw_bus_thread_stop(struct gw_bus_thread *bus_thread); /* Only asks. */
 /* Asks, and waits until the deadline. Returns false if the thread is still in a call to the bus, which nothing can cut
  * short. All that it uses must then be left alone until the program ends. */
-bool gw_courier_join(struct gw_courier *courier, uint64_t deadline_ms);
-bool gw_courier_fini(struct gw_courier *courier); /* Joins, unless that was tried. Returns as that does. */
+bool gw_bus_thread_join(struct gw_bus_thread *bus_thread, uint64_t deadline_ms);
+bool gw_bus_thread_fini(struct gw_bus_thread *bus_thread); /* Joins, unless that was tried. Returns as that does. */
 
 /* For the thread. */
-bool gw_courier_is_stopping(struct gw_courier *courier);
-void gw_courier_wait(struct gw_courier *courier, uint64_t ms); /* Or until it is woken or stopped. */
-void gw_courier_succeed(struct gw_courier *courier, struct gw_traffic traffic);
+bool gw_bus_thread_is_stopping(struct gw_bus_thread *bus_thread);
+void gw_bus_thread_wait(struct gw_bus_thread *bus_thread, uint64_t ms); /* Or until it is woken or stopped. */
+void gw_bus_thread_succeed(struct gw_bus_thread *bus_thread, struct gw_traffic traffic);
 /* Pauses, for longer after each failure in a row. */
-void gw_courier_fail(struct gw_courier *courier, const struct gw_error *err);
+void gw_bus_thread_fail(struct gw_bus_thread *bus_thread, const struct gw_error *err);
