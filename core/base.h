@@ -14,6 +14,7 @@
 #define GW_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define GW_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define GW_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
+#define GW_UNPREDICTABLE(condition) __builtin_expect_with_probability(!!(condition), 1, 0.5)
 #define GW_INLINE static inline __attribute__((always_inline))
 #define GW_APART static __attribute__((noinline)) /* So that its caller needs few registers. */
 #define GW_BIT(n) (UINT64_C(1) << (n))

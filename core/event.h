@@ -1,4 +1,4 @@
-/* What passes from a trace reader to the models: event classes once, then events and the edges of holes. */
+/* What passes from a trace reader to the models: event classes once, then batches of events and the edges of holes. */
 #pragma once
 
 #include "core/base.h"
@@ -64,7 +64,7 @@ struct gw_event_class {
 struct gw_binding {
     bool wanted;
     bool is_scheduler;       /* Gap windows are sized for these events, in a channel that has them. */
-    uint32_t handler;        /* Comes back with each event. */
+    uint32_t handler;        /* Comes back with each event. Not GW_NONE. */
     uint32_t models;         /* Those whose state the loss of such an event can corrupt. */
     uint32_t text_bytes_max; /* The longest a field of variable size can be. 0 means the default. */
     uint32_t slot_count;
@@ -98,11 +98,12 @@ struct gw_hole {
     bool shares_count; /* Some or all of events_lost may belong to another hole. */
 };
 
-/* Events come in time order. Holes come as soon as they are known: mostly ahead of their time, at worst after it. */
+/* Events come in time order, in batches. Holes come as soon as they are known: mostly ahead of their time, at worst
+ * after it. */
 struct gw_sink {
     void *ctx;
     void (*bind)(void *ctx, const struct gw_event_class *cls, struct gw_binding *binding);
-    void (*on_event)(void *ctx, const struct gw_event *event);
+    void (*on_events)(void *ctx, const struct gw_event *events, size_t count);
     /* The rest may be NULL. */
     void (*on_hole_begin)(void *ctx, const struct gw_hole *hole);
     void (*on_hole_end)(void *ctx, const struct gw_hole *hole); /* Follows its begin, with end_ns filled in. */

@@ -43,7 +43,10 @@ struct gw_record {
     union {
         struct {
             uint32_t cls; /* The binding's index of the event class. */
-            uint32_t model;
+            union {
+                uint32_t model;     /* Of a user's record. */
+                uint32_t is_paired; /* Of a system call: it is an exit, or an entry whose exit will be recorded. */
+            };
             union {
                 struct {
                     uint32_t other, detail;

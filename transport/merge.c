@@ -1,44 +1,43 @@
-/* Merges the streams of a trace in time order. Memory is one cursor per stream. */
+/* Merges the streams of a trace in time order. Memory is one batch of events per stream. */
 #include "transport/stream.h"
 
+#define MERGED_EVENTS 256
 #define CLOCK_JITTER_NS 100000 /* An event that is no further out of order is only held at the merge's time. */
 
-static int64_t key_of(const struct gw_stream *stream)
+static struct gw_contender contender_of(struct gw_stream *stream)
 {
-    return stream->has_event ? 2 * stream->cursor.time_ns : 2 * stream->bound_ns + 1;
+    return (struct gw_contender){ stream->has_event ? 2 * stream->decoded.next->time_ns
+                                                    : 2 * GW_MIN(stream->bound_ns, GW_TIME_MAX - 1) + 1,
+                                  stream };
 }
 
 void gw_merge_join(struct gw_trace *trace, struct gw_stream *stream)
 {
-    const struct gw_merge_entry entry = { key_of(stream), stream };
-    size_t at = trace->heap.len;
-    *GW_PUSH(trace->heap) = entry;
-    for (; at && trace->heap.at[(at - 1) / 2].key > entry.key; at = (at - 1) / 2)
-        trace->heap.at[at] = trace->heap.at[(at - 1) / 2];
-    trace->heap.at[at] = entry;
+    gw_tournament_reserve(&trace->merge, trace->streams.len);
+    gw_tournament_enter(&trace->merge, stream->status.index, contender_of(stream));
     stream->is_merged = true;
+    const bool is_ordinary = stream->has_event && !stream->is_blind && !stream->repeats;
+    stream->ordinary_end = is_ordinary ? stream->decoded.end - 1 : stream->decoded.next;
 }
 
-GW_INLINE void replace_top(struct gw_trace *trace, struct gw_merge_entry entry)
+static void leave(struct gw_trace *trace, struct gw_stream *stream)
 {
-    struct gw_merge_entry *heap = trace->heap.at;
-    const size_t len = trace->heap.len;
-    size_t at = 0;
-    for (size_t child = 1; child < len; child = 2 * at + 1) {
-        child += child + 1 < len && heap[child + 1].key < heap[child].key;
-        if (heap[child].key > entry.key)
-            break;
-        heap[at] = heap[child];
-        at = child;
-    }
-    heap[at] = entry;
+    gw_tournament_enter(&trace->merge, stream->status.index, GW_NO_CONTENDER);
+    stream->is_merged = false;
 }
 
-static void remove_top(struct gw_trace *trace)
+static void move_on(struct gw_trace *trace, struct gw_stream *stream)
 {
-    trace->heap.at[0].stream->is_merged = false;
-    trace->heap.len--;
-    replace_top(trace, trace->heap.at[trace->heap.len]);
+    gw_stream_advance(stream);
+    if (stream->is_done)
+        leave(trace, stream);
+    else
+        gw_merge_join(trace, stream);
+}
+
+static struct gw_stream *first_stream(const struct gw_trace *trace)
+{
+    return gw_tournament_winner(&trace->merge).who;
 }
 
 /* After a jump back, nothing tells where a stream's events belong. It is unobserved until its clock has caught up. */
@@ -59,8 +58,8 @@ static void note_disorder(struct gw_trace *trace, struct gw_stream *stream, int6
 }
 
 /* For an event that is stamped before the merge's time, ends a silence, or is the first of a stream that was not being
- * followed. Returns whether the sink is to see it. */
-static bool admit(struct gw_trace *trace, struct gw_stream *stream, int64_t time_ns)
+ * followed. */
+static void admit(struct gw_trace *trace, struct gw_stream *stream, int64_t time_ns)
 {
     const bool in_order = time_ns >= trace->now_ns;
     if (time_ns - trace->now_ns >= GW_SILENCE_NS_MIN)
@@ -69,44 +68,81 @@ static bool admit(struct gw_trace *trace, struct gw_stream *stream, int64_t time
         gw_stream_unblind(stream, time_ns);
     if (!in_order)
         note_disorder(trace, stream, trace->now_ns - time_ns);
-    return !stream->is_blind;
 }
 
-/* Gives out the top stream's events for as long as no other stream has an earlier one. */
-GW_INLINE size_t drain(struct gw_trace *trace, struct gw_stream *stream, size_t budget)
+static bool is_counted(const struct gw_trace *trace, int64_t time_ns)
 {
-    const struct gw_merge_entry *heap = trace->heap.at;
-    const size_t len = trace->heap.len;
-    const int64_t next = len > 2 ? GW_MIN(heap[1].key, heap[2].key) : len > 1 ? heap[1].key : INT64_MAX;
-    const int64_t limit = GW_MIN(next, trace->gate_key - 1);
-    struct gw_cursor *cursor = &stream->cursor;
-    struct gw_event event = { .cpu = stream->opts.cpu, .slots = trace->registers };
-    const size_t allowed = budget;
-    enum gw_step step;
-    do {
-        const struct gw_event_code *code = gw_cursor_body(cursor, trace->registers);
-        if (GW_UNLIKELY(!code)) {
-            step = GW_STEP_ERROR;
+    return time_ns >= trace->opts.count_from_ns && time_ns < trace->opts.count_to_ns;
+}
+
+/* Takes a stream's next event, whatever is odd about it. Returns where the next one goes. */
+static struct gw_event *take_any(struct gw_trace *trace, struct gw_stream *stream, struct gw_event *out)
+{
+    *out = *stream->decoded.next++;
+    const int64_t time_ns = stream->bound_ns = out->time_ns;
+    trace->stats.first_ns = trace->stats.first_ns == GW_TIME_MAX ? time_ns : trace->stats.first_ns;
+    trace->stats.events += !stream->repeats && is_counted(trace, time_ns);
+    stream->status.events += !stream->repeats;
+    stream->repeats -= stream->repeats && stream->repeats != GW_EVENTS_ALL;
+    admit(trace, stream, time_ns);
+    out->time_ns = trace->now_ns = trace->stats.last_ns = GW_MAX(time_ns, trace->now_ns);
+    return out + (out->handler != GW_NONE && !stream->is_blind);
+}
+
+/* Up to this time, nothing about the trace makes an event odd. */
+static int64_t ordinary_until_ns(const struct gw_trace *trace)
+{
+    const int64_t now_ns = trace->now_ns, from_ns = trace->opts.count_from_ns, to_ns = trace->opts.count_to_ns;
+    const int64_t counted_alike_ns = now_ns < from_ns ? from_ns - 1 : now_ns < to_ns ? to_ns - 1 : GW_TIME_MAX;
+    const int64_t ungated_ns = (trace->gate_key - 1) >> 1;
+    return GW_MIN(GW_MIN(now_ns + GW_SILENCE_NS_MIN - 1, counted_alike_ns),
+                  GW_MIN(ungated_ns, trace->stats.read_until_ns));
+}
+
+/* Takes at most `*budget` events, up to one that is odd or the last of its stream's batch. */
+GW_APART struct gw_event *take_ordinary(struct gw_trace *trace, struct gw_event *out, size_t *budget)
+{
+    const struct gw_tournament tournament = trace->merge;
+    const int64_t until_ns = ordinary_until_ns(trace);
+    struct gw_stream *stream = first_stream(trace);
+    int64_t now_ns = trace->now_ns;
+    size_t left = *budget;
+    for (; left && stream->decoded.next < stream->ordinary_end; left--) {
+        const struct gw_event *event = stream->decoded.next;
+        if (GW_UNLIKELY(event->time_ns < now_ns || event->time_ns > until_ns))
             break;
-        }
-        const int64_t time_ns = stream->bound_ns = cursor->time_ns;
-        trace->stats.events += (uint64_t)(time_ns - trace->opts.count_from_ns) < trace->count_span_ns;
+        stream->decoded.next++;
+        stream->bound_ns = now_ns = event->time_ns;
         stream->status.events++;
-        bool wanted = code->wanted;
-        if (GW_UNLIKELY((uint64_t)(time_ns - trace->now_ns) >= GW_SILENCE_NS_MIN || stream->is_blind))
-            wanted &= admit(trace, stream, time_ns);
-        event.time_ns = trace->now_ns = trace->stats.last_ns = GW_MAX(time_ns, trace->now_ns);
-        if (wanted) {
-            event.handler = code->handler;
-            trace->sink.on_event(trace->sink.ctx, &event);
-        }
-        step = gw_cursor_header(cursor);
-    } while (--budget && step == GW_STEP_EVENT && 2 * cursor->time_ns <= limit);
-    if (GW_UNLIKELY(stream->repeats))
-        gw_stream_uncount(stream, allowed - budget);
-    if (GW_UNLIKELY(step != GW_STEP_EVENT))
-        gw_stream_advance(stream, step);
-    return budget;
+        *out = *event;
+        out += event->handler != GW_NONE;
+        stream = gw_tournament_enter(&tournament, stream->status.index,
+                                     (struct gw_contender){ 2 * event[1].time_ns, stream })
+                     .who;
+    }
+    trace->stats.events += is_counted(trace, now_ns) ? *budget - left : 0;
+    trace->now_ns = trace->stats.last_ns = now_ns;
+    *budget = left;
+    return out;
+}
+
+/* Gives the sink one batch. It ends before any stream's own does, since the next one overwrites the events' fields. */
+static size_t give_batch(struct gw_trace *trace, struct gw_stream *first, size_t budget)
+{
+    struct gw_event merged[MERGED_EVENTS];
+    const size_t allowed = GW_MIN(budget, MERGED_EVENTS);
+    size_t left = allowed - 1;
+    struct gw_event *end = take_any(trace, first, merged);
+    const bool has_more = first->decoded.next < first->decoded.end;
+    if (has_more) {
+        gw_merge_join(trace, first);
+        end = take_ordinary(trace, end, &left);
+    }
+    if (end > merged)
+        trace->sink.on_events(trace->sink.ctx, merged, (size_t)(end - merged));
+    if (!has_more)
+        move_on(trace, first);
+    return budget - (allowed - left);
 }
 
 /* A stream whose last bytes were unreadable has no next packet to close that gap. */
@@ -138,7 +174,7 @@ static enum gw_trace_status finish(struct gw_trace *trace)
 {
     close_damaged_ends(trace);
     find_full_ends(trace);
-    trace->stats.unread_until_ns = trace->heap.len ? GW_TIME_MIN : trace->stats.unread_until_ns;
+    trace->stats.unread_until_ns = first_stream(trace) ? GW_TIME_MIN : trace->stats.unread_until_ns;
     return GW_TRACE_DONE;
 }
 
@@ -163,40 +199,32 @@ enum gw_trace_status gw_trace_run(struct gw_trace *trace, size_t budget)
 {
     if (trace->holder && !trace->holder->run(trace))
         return GW_TRACE_WAITING;
-    while (trace->heap.len) {
-        struct gw_stream *stream = trace->heap.at[0].stream;
+    for (struct gw_stream *stream; (stream = first_stream(trace));) {
+        const int64_t key = gw_tournament_winner(&trace->merge).key;
         if (GW_UNLIKELY(trace->now_ns > trace->stats.read_until_ns))
             return finish(trace);
         if (!budget)
             return GW_TRACE_BUSY;
-        if (GW_UNLIKELY(trace->heap.at[0].key >= trace->gate_key) && trace->gate_key != INT64_MAX) {
-            if (!trace->gate.run(trace->gate.ctx, trace->heap.at[0].key, &budget))
+        if (GW_UNLIKELY(key >= trace->gate_key) && trace->gate_key != INT64_MAX) {
+            if (!trace->gate.run(trace->gate.ctx, key, &budget))
                 return GW_TRACE_WAITING;
-            continue;
-        }
-        if (GW_LIKELY(stream->has_event)) {
-            if (GW_UNLIKELY(trace->stats.first_ns == GW_TIME_MAX))
-                trace->stats.first_ns = stream->cursor.time_ns;
-            budget = drain(trace, stream, budget);
+        } else if (stream->has_event) {
+            budget = give_batch(trace, stream, budget);
         } else {
-            gw_stream_advance(stream, GW_STEP_END);
-            if (!stream->has_event && !stream->is_done && key_of(stream) == trace->heap.at[0].key) {
+            move_on(trace, stream);
+            if (!stream->has_event && !stream->is_done && contender_of(stream).key == key) {
                 if (trace->sink.on_progress)
                     trace->sink.on_progress(trace->sink.ctx, stream->bound_ns);
                 return GW_TRACE_WAITING;
             }
         }
-        if (GW_UNLIKELY(stream->is_done))
-            remove_top(trace);
-        else
-            replace_top(trace, (struct gw_merge_entry){ key_of(stream), stream });
     }
     return run_out(trace, budget);
 }
 
 void *gw_trace_awaited(const struct gw_trace *trace)
 {
-    const struct gw_stream *stream = trace->heap.len ? trace->heap.at[0].stream : NULL;
+    const struct gw_stream *stream = first_stream(trace);
     return stream && !stream->has_event && !stream->queue ? stream->opts.ctx : NULL;
 }
 
@@ -253,12 +281,11 @@ void gw_trace_tick(struct gw_trace *trace, uint64_t now_ms, uint64_t patience_ms
             stream->silent_since_ms = now_ms;
         stream->heard_at_tick = stream->heard;
     }
-    while (trace->heap.len) {
-        struct gw_stream *stream = trace->heap.at[0].stream;
+    for (struct gw_stream *stream; (stream = first_stream(trace));) {
         if (stream->is_ended || now_ms - stream->silent_since_ms < patience_ms)
             break;
         trace->stats.counters.of[GW_COUNTER_STREAM_STALLS]++;
         gw_stream_blind(stream, stream->bound_ns);
-        remove_top(trace);
+        leave(trace, stream);
     }
 }

@@ -8,6 +8,7 @@ transport_sources = files(
   'position.c',
   'stream.c',
   'succession.c',
+  'tournament.c',
   'trace.c',
   'trim.c',
 )

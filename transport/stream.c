@@ -42,6 +42,7 @@ void gw_stream_free(struct gw_stream *stream)
     gw_packet_unref(stream->current);
     gw_loss_fini(&stream->loss);
     gw_cursor_fini(&stream->cursor);
+    gw_decoded_fini(&stream->decoded);
     free(stream->held.at);
     free((char *)stream->opts.name);
     free((char *)stream->opts.channel);
@@ -71,6 +72,7 @@ void gw_stream_blind(struct gw_stream *stream, int64_t since_ns)
     if (stream->is_blind || !stream->trace->is_open)
         return;
     stream->is_blind = true;
+    stream->ordinary_end = stream->decoded.next;
     stream->blind = (struct gw_hole){ .begin_ns = since_ns,
                                       .end_ns = GW_TIME_MAX,
                                       .cpu = stream->opts.cpu,
@@ -203,12 +205,9 @@ static uint64_t find_repeats(struct gw_stream *stream, const struct gw_packet_in
     return given - stream->repeats;
 }
 
-void gw_stream_uncount(struct gw_stream *stream, uint64_t given)
+static enum gw_step decode(struct gw_stream *stream)
 {
-    const uint64_t repeats = GW_MIN(given, stream->repeats);
-    stream->repeats -= stream->repeats == GW_EVENTS_ALL ? 0 : repeats;
-    stream->status.events -= repeats;
-    stream->trace->stats.events -= repeats;
+    return gw_decoded_fill(&stream->decoded, &stream->cursor, stream->opts.cpu, stream->trace->registers);
 }
 
 static enum gw_step enter_packet(struct gw_stream *stream)
@@ -226,28 +225,31 @@ static enum gw_step enter_packet(struct gw_stream *stream)
     if (packet->info.end_ns < stream->skip_until_ns)
         return GW_STEP_END;
     gw_cursor_open(&stream->cursor, packet, &stream->err);
-    enum gw_step step = gw_cursor_header(&stream->cursor);
-    for (; step == GW_STEP_EVENT && (given || stream->cursor.time_ns < stream->trace->stats.read_from_ns);
+    struct gw_decoded *decoded = &stream->decoded;
+    enum gw_step step = decode(stream);
+    for (; step == GW_STEP_EVENT && (given || decoded->next->time_ns < stream->trace->stats.read_from_ns);
          given -= given > 0) {
-        if (!gw_cursor_body(&stream->cursor, stream->trace->registers))
-            return GW_STEP_ERROR;
-        stream->bound_ns = stream->cursor.time_ns;
-        step = gw_cursor_header(&stream->cursor);
+        stream->bound_ns = decoded->next++->time_ns;
+        step = decoded->next < decoded->end ? step : decode(stream);
     }
     return step;
 }
 
-void gw_stream_advance(struct gw_stream *stream, enum gw_step step)
+void gw_stream_advance(struct gw_stream *stream)
 {
-    do {
+    enum gw_step step = stream->current ? decode(stream) : GW_STEP_END;
+    while (step != GW_STEP_EVENT && (stream->current || stream->queue)) {
         if (stream->current)
             leave_packet(stream, step);
-    } while (stream->queue && (step = enter_packet(stream)) != GW_STEP_EVENT);
+        else
+            step = enter_packet(stream);
+    }
     stream->has_event = stream->current != NULL;
     if (!stream->has_event && stream->is_ended) {
         stream->is_done = true;
         if (!stream->has_heir)
             gw_stream_blind(stream, stream->bound_ns);
         gw_cursor_fini(&stream->cursor);
+        gw_decoded_fini(&stream->decoded);
     }
 }

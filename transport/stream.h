@@ -2,7 +2,9 @@
 #pragma once
 
 #include "transport/closing.h"
+#include "transport/ctf/batch.h"
 #include "transport/loss.h"
+#include "transport/tournament.h"
 #include "transport/trace.h"
 
 #define GW_EVENTS_ALL UINT64_MAX
@@ -44,16 +46,18 @@ struct gw_held_item {
 };
 
 struct gw_stream {
-    struct gw_cursor cursor;
+    struct gw_decoded decoded;
+    const struct gw_event *ordinary_end; /* Its events up to here need only be merged and counted. */
     struct gw_stream_status status;
     uint64_t events_before_packet;
-    bool has_event;       /* The cursor stands at an event's body. */
+    bool has_event;       /* In `decoded`. */
     bool is_blind;        /* `blind` is open: the stream has not begun, or was left behind. */
     bool has_jumped_back; /* That is why it is blind. */
-    bool is_merged;       /* It is in the heap. */
+    bool is_merged;       /* It takes part in the merge. */
     bool is_ended, is_done;
     int64_t bound_ns; /* No event that is still to come is earlier. */
     struct gw_packet *current, *queue, *queue_tail;
+    struct gw_cursor cursor;
     size_t queued_packets, queued_bytes;
     struct gw_hole blind;
     uint64_t heard, heard_at_tick, silent_since_ms;
@@ -88,11 +92,6 @@ struct gw_stream {
     uint64_t first_sequence;   /* Of the packet after those. */
     bool is_end_told;
     bool has_heir; /* Its end leaves no hole. */
-};
-
-struct gw_merge_entry {
-    int64_t key; /* Twice the time, plus one for a stream that is only waiting: events go first. */
-    struct gw_stream *stream;
 };
 
 /* Stands between the loss accounting and the sink. It takes the holes and gaps that packets reveal, and can hold the
@@ -135,11 +134,10 @@ struct gw_inheritance {
 };
 
 struct gw_trace {
-    GW_VECTOR(struct gw_merge_entry) heap;
+    struct gw_tournament merge; /* Of streams, by twice their time, plus one if they only wait: events go first. */
     struct gw_sink sink;
     int64_t now_ns;   /* Nothing earlier may reach the sink. */
     int64_t gate_key; /* INT64_MAX while the gate has nothing to do. */
-    uint64_t count_span_ns;
     struct gw_trace_stats stats;
     struct gw_value registers[GW_REGISTERS_MAX];
     struct gw_trace_opts opts;
@@ -171,10 +169,7 @@ struct gw_trace {
 
 void gw_stream_free(struct gw_stream *stream);
 
-/* Moves to the stream's next event, if one has come. `step` says how the current packet came to an end. */
-void gw_stream_advance(struct gw_stream *stream, enum gw_step step);
-
-void gw_stream_uncount(struct gw_stream *stream, uint64_t given); /* The repeats among the events just given. */
+void gw_stream_advance(struct gw_stream *stream); /* Decodes its next events, if any have come. */
 
 /* For a stream that has had its last packet, in a trace that goes on to end_ns. Returns whether its buffer was still
  * full, and notes that among the trace's doubts. */

@@ -15,7 +15,6 @@ struct gw_trace *gw_trace_new(const struct gw_trace_opts *opts)
         trace->opts.count_from_ns = GW_TIME_MIN;
         trace->opts.count_to_ns = GW_TIME_MAX;
     }
-    trace->count_span_ns = (uint64_t)(trace->opts.count_to_ns - trace->opts.count_from_ns);
     trace->skip_until_ns = GW_TIME_MIN;
     trace->now_ns = trace->resumed_ns = trace->stats.last_ns = trace->stats.unread_until_ns = GW_TIME_MIN;
     trace->stats.first_ns = trace->replay_from_ns = GW_TIME_MAX;
@@ -73,7 +72,7 @@ void gw_trace_free(struct gw_trace *trace)
     free(trace->streams.at);
     free(trace->places.at);
     free(trace->inheritance.straddlers.at);
-    free(trace->heap.at);
+    gw_tournament_fini(&trace->merge);
     if (trace->lineage) {
         gw_lineage_leave(trace);
         return;

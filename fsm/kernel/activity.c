@@ -1,5 +1,7 @@
 #include "fsm/kernel/activity.h"
 
+#include "fsm/kernel/calls.h"
+
 static struct gw_input input_of(const struct gw_kernel *k, const struct gw_record *record, bool is_exit)
 {
     return (struct gw_input){ .time_ns = record->time_ns,
@@ -46,14 +48,21 @@ static void take_odd_syscall(struct gw_kernel *k, struct gw_thread *thread, cons
         gw_engine_forget(engine, x, record->time_ns);
 }
 
-void gw_activity_any_syscall(struct gw_kernel *k, const struct gw_cpu *cpu, struct gw_thread *thread,
-                             const struct gw_record *record)
+void gw_activity_syscall(struct gw_kernel *k, struct gw_cpu *cpu, const struct gw_record *record)
 {
+    const uint32_t index = record->subject != GW_NONE ? record->subject : cpu->current;
+    if (index == GW_IDLE_THREAD && record->subject == GW_NONE && cpu->is_clear)
+        gw_cpu_call_while_idle(k, cpu, record);
+    if (!gw_is_thread(index) || !k->is_used[GW_MODEL_SYSCALL])
+        return;
+    struct gw_thread *thread = gw_thread_at(k, index);
+    if (gw_calls_take(k, thread, record))
+        return;
     const bool is_exit = record->kind == GW_REC_SYSCALL_EXIT;
     struct gw_instance *x = &thread->syscall;
     struct gw_input input = input_of(k, record, is_exit);
     input.is_doubtful = record->subject == GW_NONE && !cpu->is_clear && !cpu->holes.open;
-    if (is_exit ? gw_activity_is_plain_exit(x, record) : gw_activity_is_plain_entry(k, x, record))
+    if (is_exit ? x->state == GW_INSIDE && x->detail == record->detail : x->state == GW_OUTSIDE && record->is_paired)
         gw_engine_step(&k->engines[GW_MODEL_SYSCALL], x, &input);
     else
         take_odd_syscall(k, thread, record, input);

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define IRQ_NAME_BYTES_MAX 128
+#define PREFETCH_EVENTS 256
 #define FIELD_NAME_BYTES 32
 #define X86_64_RT_SIGRETURN 15
 #define MAX_RT_PRIO 100 /* LTTng takes it off a priority, and perf does not. */
@@ -198,7 +199,16 @@ uint32_t gw_kernel_bind(struct gw_kernel *k, const struct gw_event_class *cls, s
         k->class_of_kind[known->kind] = (uint32_t)k->classes.len;
         choose_models(k);
     }
+    bound.call = (struct gw_record){ .subject = GW_NONE,
+                                     .kind = known->kind,
+                                     .cls = (uint32_t)k->classes.len,
+                                     .is_paired = known->kind == GW_REC_SYSCALL_EXIT,
+                                     .other = GW_NONE,
+                                     .detail = bound.syscall };
     *GW_PUSH(k->classes) = bound;
+    const struct gw_syscall *call = bound.syscall != GW_ANY_DETAIL ? &k->syscalls.at[bound.syscall] : NULL;
+    if (call && call->entry && call->exit && !call->never_returns)
+        k->classes.at[call->classes[0]].call.is_paired = true;
     return (uint32_t)k->classes.len - 1;
 }
 
@@ -333,6 +343,7 @@ GW_INLINE void push(struct gw_kernel *k, uint32_t index, const struct gw_event *
     record->kind = kind;
     record->is_odd = is_odd;
     record->cls = index;
+    record->is_paired = k->classes.at[index].call.is_paired && !is_odd;
     record->other = of.other;
     record->detail = of.detail;
 }
@@ -343,16 +354,9 @@ GW_INLINE uint64_t detail_of(const struct gw_kernel_class *cls, const struct gw_
     return event->slots[SLOT_DETAIL].u | ((uint64_t)(cls->slots >> SLOT_DETAIL & 1) - 1);
 }
 
-GW_INLINE void read_syscall(struct gw_kernel *k, uint32_t index, const struct gw_event *event, uint32_t actor,
-                            bool is_odd)
+GW_APART void read_any(struct gw_kernel *k, const struct gw_event *event)
 {
-    const struct gw_kernel_class *cls = &k->classes.at[index];
-    push(k, index, event, cls->kind, (struct operands){ actor, GW_NONE, cls->syscall }, is_odd,
-         event->slots[SLOT_EXTRA].i);
-}
-
-GW_APART void read_any(struct gw_kernel *k, uint32_t index, const struct gw_event *event)
-{
+    const uint32_t index = event->handler;
     if (GW_UNLIKELY(!gw_kernel_has_cpu(k, event->cpu))) {
         if (event->cpu == GW_NONE)
             return;
@@ -364,7 +368,8 @@ GW_APART void read_any(struct gw_kernel *k, uint32_t index, const struct gw_even
     if (cls->has_actor)
         of.subject = gw_threads_find(k, (uint32_t)event->slots[SLOT_ACTOR].u);
     if (gw_is_syscall(cls->kind)) {
-        read_syscall(k, index, event, of.subject, detail == X86_64_RT_SIGRETURN);
+        push(k, index, event, cls->kind, (struct operands){ of.subject, GW_NONE, cls->syscall },
+             detail == X86_64_RT_SIGRETURN, event->slots[SLOT_EXTRA].i);
         return;
     }
     if (cls->kind == GW_REC_SWITCH) {
@@ -390,10 +395,65 @@ GW_APART void read_any(struct gw_kernel *k, uint32_t index, const struct gw_even
     push(k, index, event, cls->kind, of, false, value_of(k, cls, event));
 }
 
-void gw_kernel_read(struct gw_kernel *k, uint32_t index, const struct gw_event *event)
+/* As read_any, for as long as the events are system calls that need no more than their class. */
+GW_INLINE const struct gw_event *read_plain_calls(struct gw_kernel *k, const struct gw_event *event,
+                                                  const struct gw_event *end, bool has_values)
 {
-    if (k->classes.at[index].is_plain_call && GW_LIKELY(gw_kernel_has_cpu(k, event->cpu)))
-        read_syscall(k, index, event, GW_NONE, false);
-    else
-        read_any(k, index, event);
+    struct gw_window *window = &k->context->window;
+    const uint64_t at = window->tail & window->mask;
+    const struct gw_kernel_class *classes = k->classes.at;
+    struct gw_record *const first = &window->ring[at], *record = first;
+    int64_t *value = has_values ? &window->values[at] : NULL;
+    end = event + GW_MIN((uint64_t)(end - event), window->mask + 1 - at);
+    for (; event < end && event->handler < GW_KERNEL_CLASSES_MAX; event++, record++) {
+        const struct gw_kernel_class *cls = &classes[event->handler];
+        const int64_t time_ns = event->time_ns;
+        const uint32_t cpu = event->cpu;
+        if (!cls->is_plain_call || GW_UNLIKELY(!gw_kernel_has_cpu(k, cpu)))
+            break;
+        __builtin_prefetch(record + GW_RECORDS_AHEAD, 1);
+        gw_recorded_note(&k->recorded[cls->kind], time_ns);
+        *record = cls->call;
+        record->time_ns = time_ns;
+        record->cpu = (uint16_t)cpu;
+        if (has_values)
+            *value++ = event->slots[SLOT_EXTRA].i;
+    }
+    window->tail += (uint64_t)(record - first);
+    return event;
+}
+
+size_t gw_kernel_read(struct gw_kernel *k, const struct gw_event *events, size_t count, uint64_t end)
+{
+    const struct gw_window *window = &k->context->window;
+    const struct gw_event *event = events;
+    while (event < events + count && event->handler < GW_KERNEL_CLASSES_MAX && window->tail < end) {
+        const struct gw_event *stop = event + GW_MIN((uint64_t)(events + count - event), end - window->tail);
+        if (k->classes.at[event->handler].is_plain_call && GW_LIKELY(gw_kernel_has_cpu(k, event->cpu)))
+            event = k->causes ? read_plain_calls(k, event, stop, true) : read_plain_calls(k, event, stop, false);
+        else
+            read_any(k, event++);
+    }
+    return (size_t)(event - events);
+}
+
+/* With many threads, waiting for memory is most of what a scheduler event costs. */
+void gw_kernel_prefetch(const struct gw_kernel *k, const struct gw_event *events, size_t count)
+{
+    uint32_t tids[PREFETCH_EVENTS];
+    size_t len = 0;
+    if (k->threads.len < GW_THREADS_IN_CACHE)
+        return;
+    for (size_t i = 0; i < GW_MIN(count, PREFETCH_EVENTS); i++) {
+        const uint32_t handler = events[i].handler;
+        tids[len] = (uint32_t)events[i].slots[SLOT_TID].u;
+        len += handler < GW_KERNEL_CLASSES_MAX ? k->classes.at[handler].slots >> SLOT_TID & 1 : 0;
+    }
+    for (size_t i = 0; i < len; i++)
+        __builtin_prefetch(&k->thread_of_tid.slots[gw_map_home(&k->thread_of_tid, tids[i])]);
+    for (size_t i = 0; i < len; i++) {
+        const struct gw_map_slot *slot = &k->thread_of_tid.slots[gw_map_home(&k->thread_of_tid, tids[i])];
+        if (slot->value != GW_NONE)
+            __builtin_prefetch(gw_thread_at(k, slot->value)->newest_comm, 1);
+    }
 }

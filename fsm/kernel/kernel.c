@@ -1,6 +1,7 @@
 /* Sets the kernel models up, and hands each record and edge to the part that follows it. */
 #include "fsm/kernel/account.h"
 #include "fsm/kernel/activity.h"
+#include "fsm/kernel/calls.h"
 #include "fsm/kernel/causes.h"
 #include "fsm/kernel/describe.h"
 #include "fsm/kernel/evidence.h"
@@ -12,10 +13,9 @@
 
 #define HOLES_PER_TRACE 16384
 #define HOLES_PER_CPU 256
-#define THREADS_IN_CACHE 1024
 #define NOTES_MARGIN 2048 /* Records. Not all are noted, and a run of them goes by one decision. */
 #define RECORDS_PER_TAKE (NOTES_MARGIN / 2)
-#define PREFETCH_RECORDS 8
+#define PREFETCH_RECORDS 16
 #define CACHE_LINE_BYTES 64
 
 static void choose_state_encoding(struct gw_kernel *k)
@@ -143,9 +143,8 @@ GW_INLINE void prefetch_thread(const struct gw_kernel *k, const struct gw_record
         __builtin_prefetch((const char *)gw_thread_at(k, ahead->other) + at, 1);
 }
 
-GW_APART void take_any(struct gw_kernel *k, const struct gw_record *record)
+static void take(struct gw_kernel *k, const struct gw_record *record)
 {
-    gw_calls_flush(k);
     if (GW_UNLIKELY(record->kind == GW_REC_RENAME)) {
         gw_thread_name(k, gw_thread_at(k, record->subject), record->comm);
         return;
@@ -197,19 +196,6 @@ GW_APART void take_any(struct gw_kernel *k, const struct gw_record *record)
         gw_causes_take(k, cpu, record);
 }
 
-/* Most records are system calls on a CPU that is in no doubt. */
-GW_INLINE void take(struct gw_kernel *k, const struct gw_record *record)
-{
-    struct gw_cpu *cpu = gw_is_syscall(record->kind) ? k->cpus.at[record->cpu] : NULL;
-    if (!cpu || GW_UNLIKELY(!cpu->is_clear || (record->subject != GW_NONE && record->subject != cpu->current))) {
-        take_any(k, record);
-        return;
-    }
-    if (k->is_noting)
-        gw_history_note(k, cpu, record);
-    gw_activity_syscall(k, cpu, record);
-}
-
 /* Only the notes from just before a gap are ever read, and the window shows the gaps coming. */
 static bool is_gap_near(const struct gw_kernel *k, int64_t repair_ns)
 {
@@ -226,17 +212,20 @@ void gw_kernel_take(struct gw_kernel *k, uint64_t end, int64_t until_ns, int64_t
     k->is_noting = k->notes && is_gap_near(k, repair_ns);
     const struct gw_record *record = gw_window_at(window, window->head);
     const uint64_t before_wrap = window->mask + 1 - (window->head & window->mask);
-    const struct gw_record *last = record + GW_MIN(GW_MIN(end - window->head, RECORDS_PER_TAKE), before_wrap) - 1;
-    const bool is_crowded = k->threads.len >= THREADS_IN_CACHE;
+    const struct gw_record *stop = record + GW_MIN(GW_MIN(end - window->head, RECORDS_PER_TAKE), before_wrap);
+    const struct gw_record *fetched = k->threads.len >= GW_THREADS_IN_CACHE ? record : stop;
     do {
-        __builtin_prefetch(record + GW_RECORDS_AHEAD);
-        if (GW_UNLIKELY(is_crowded) && last - record >= PREFETCH_RECORDS)
-            prefetch_thread(k, record + PREFETCH_RECORDS);
-        context->now_ns = record->time_ns;
-        window->head++;
-        take(k, record);
-    } while (record++ < last && record->time_ns <= until_ns && record->kind != GW_REC_USER);
-    gw_calls_flush(k);
+        for (; fetched < stop && fetched - record < PREFETCH_RECORDS; fetched++)
+            prefetch_thread(k, fetched);
+        const struct gw_record *next =
+            gw_is_syscall(record->kind) ? gw_calls_take_run(k, record, stop, until_ns) : record;
+        if (next == record) {
+            context->now_ns = record->time_ns;
+            window->head++;
+            take(k, next++);
+        }
+        record = next;
+    } while (record < stop && record->time_ns <= until_ns && record->kind != GW_REC_USER);
 }
 
 void gw_kernel_expect_edge(struct gw_kernel *k, const struct gw_hole *hole, bool is_end)

@@ -4,16 +4,21 @@
 #include "core/map.h"
 #include "fsm/context.h"
 
+#define GW_KERNEL_CLASSES_MAX (UINT32_C(1) << 31)
+
 struct gw_kernel;
 
 struct gw_kernel *gw_kernel_new(struct gw_context *context);
 void gw_kernel_free(struct gw_kernel *kernel); /* Accepts NULL. */
 
-/* Must be the first to fill in the binding. Returns the index that gw_kernel_read takes, or GW_NONE. */
+/* Must be the first to fill in the binding. Returns the handler for gw_kernel_read, or GW_NONE. */
 uint32_t gw_kernel_bind(struct gw_kernel *kernel, const struct gw_event_class *cls, struct gw_binding *binding);
 
-/* An event or a hole enters the window, and later leaves it. */
-void gw_kernel_read(struct gw_kernel *kernel, uint32_t index, const struct gw_event *event);
+void gw_kernel_prefetch(const struct gw_kernel *kernel, const struct gw_event *events, size_t count); /* For reading. */
+
+/* Events and holes enter the window, and later leave it. Reading stops when the window's tail has reached `end`, or at
+ * a handler that is no kernel class. It returns how many events it has read. */
+size_t gw_kernel_read(struct gw_kernel *kernel, const struct gw_event *events, size_t count, uint64_t end);
 void gw_kernel_expect_edge(struct gw_kernel *kernel, const struct gw_hole *hole, bool is_end);
 /* Takes the window's first record, and perhaps more: none from number `end` on, past until_ns, or of a user's model.
  * repair_ns is when the next planned event is due. */

@@ -11,6 +11,7 @@
 
 #define GW_THREADS_MAX (1u << 20)
 #define GW_IDLE_THREAD 0 /* Its index, as well as its id. It stands for every CPU's idle task and has no timeline. */
+#define GW_THREADS_IN_CACHE 1024
 #define GW_FRESH_TIDS 256
 
 /* A thread's sums since its last report. */
@@ -89,6 +90,7 @@ struct gw_cpu {
 };
 
 struct gw_kernel_class {
+    struct gw_record call; /* What every record of a system call starts as. */
     const char *name;
     uint8_t kind;
     bool has_actor; /* It has the context `tid`. */
@@ -145,7 +147,6 @@ struct gw_kernel {
     struct gw_engine engines[GW_KERNEL_MODELS];
     struct gw_kernel_causes *causes; /* NULL unless intervals are given out. */
     struct gw_plain_interval *calls; /* NULL unless batches are. */
-    size_t call_count;
     uint64_t last_lane;
 
     const char *enabled[GW_REC_OTHER];    /* Per kind of record, the name of one event of that kind, or NULL. */

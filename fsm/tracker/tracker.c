@@ -15,9 +15,8 @@
 #define SWEEP_PER_RECORD 4
 #define SWEEP_PER_PAUSE 8192
 
-/* An event's handler is its kernel class if only the kernel models want it, or else this plus its route's index. */
-#define ROUTED (UINT32_C(1) << 31)
-
+/* An event's handler is its kernel class if only the kernel models want it, or else GW_KERNEL_CLASSES_MAX plus its
+ * route's index. */
 struct route {
     uint32_t kernel_class; /* GW_NONE if the kernel models do not want it. */
     uint32_t first_use, use_count;
@@ -222,30 +221,35 @@ static void on_progress(void *ctx, int64_t time_ns)
         sweep(tracker, SWEEP_PER_PAUSE);
 }
 
-GW_APART void on_any_event(struct gw_tracker *tracker, const struct gw_event *event)
+static void read_routed(struct gw_tracker *tracker, const struct gw_event *event)
 {
-    struct gw_window *window = &tracker->context.window;
-    if (window->tail >= tracker->next_batch) {
-        release(tracker, event->time_ns - tracker->context.opts.horizon_ns / 2, window_limit(tracker));
-        gw_window_reserve(window, BATCH_RECORDS + RECORDS_PER_EVENT_MAX);
-        tracker->next_batch = window->tail + BATCH_RECORDS;
-    }
-    const struct route *route =
-        event->handler < ROUTED ? &(struct route){ event->handler } : &tracker->routes.at[event->handler - ROUTED];
+    const struct route *route = &tracker->routes.at[event->handler - GW_KERNEL_CLASSES_MAX];
     /* Users' models go first, so that the thread of a switch is still the one that leaves. */
     for (uint32_t i = route->first_use; i < route->first_use + route->use_count; i++)
         gw_user_read(tracker->uses.at[i].user, tracker->uses.at[i].cls, event);
     if (route->kernel_class != GW_NONE)
-        gw_kernel_read(tracker->kernel, route->kernel_class, event);
+        gw_kernel_read(tracker->kernel,
+                       &(struct gw_event){ event->time_ns, route->kernel_class, event->cpu, event->slots }, 1,
+                       UINT64_MAX);
 }
 
-static void on_event(void *ctx, const struct gw_event *event)
+static void on_events(void *ctx, const struct gw_event *events, size_t count)
 {
     struct gw_tracker *tracker = ctx;
-    if (GW_LIKELY(tracker->context.window.tail < tracker->next_batch && event->handler < ROUTED))
-        gw_kernel_read(tracker->kernel, event->handler, event);
-    else
-        on_any_event(tracker, event);
+    struct gw_window *window = &tracker->context.window;
+    if (tracker->kernel)
+        gw_kernel_prefetch(tracker->kernel, events, count);
+    for (size_t at = 0; at < count;) {
+        if (window->tail >= tracker->next_batch) {
+            release(tracker, events[at].time_ns - tracker->context.opts.horizon_ns / 2, window_limit(tracker));
+            gw_window_reserve(window, BATCH_RECORDS + RECORDS_PER_EVENT_MAX);
+            tracker->next_batch = window->tail + BATCH_RECORDS;
+        }
+        if (events[at].handler < GW_KERNEL_CLASSES_MAX)
+            at += gw_kernel_read(tracker->kernel, events + at, count - at, tracker->next_batch);
+        else
+            read_routed(tracker, &events[at++]);
+    }
 }
 
 static void expect_edge(struct gw_tracker *tracker, const struct gw_hole *hole, bool is_end)
@@ -317,14 +321,14 @@ static void bind(void *ctx, const struct gw_event_class *cls, struct gw_binding 
     if (!gw_trace_counts_loss(tracker->context.opts.info))
         gw_trust_bar(&tracker->context.trust, UINT32_MAX);
     binding->wanted = route.kernel_class != GW_NONE || route.use_count;
-    binding->handler = route.use_count ? ROUTED + (uint32_t)tracker->routes.len : route.kernel_class;
+    binding->handler = route.use_count ? GW_KERNEL_CLASSES_MAX + (uint32_t)tracker->routes.len : route.kernel_class;
     if (route.use_count)
         *GW_PUSH(tracker->routes) = route;
 }
 
 struct gw_sink gw_tracker_sink(struct gw_tracker *tracker)
 {
-    return (struct gw_sink){ tracker, bind, on_event, on_hole_begin, on_hole_end, on_progress, on_recovered };
+    return (struct gw_sink){ tracker, bind, on_events, on_hole_begin, on_hole_end, on_progress, on_recovered };
 }
 
 void gw_tracker_withdraw(struct gw_tracker *tracker)

@@ -158,30 +158,33 @@ static void close_cut(struct gw_trial *trial, struct trial_stream *stream, int64
     stream->until_cut = next_spacing(trial);
 }
 
-static void on_event(void *ctx, const struct gw_event *event)
+static void on_events(void *ctx, const struct gw_event *events, size_t count)
 {
     struct gw_trial *trial = ctx;
-    const struct trial_class *cls = &trial->classes.at[event->handler];
-    struct trial_stream *stream = stream_of(trial, cls->channel, event->cpu);
-    if (stream->hole.gap && !stream->left)
-        close_cut(trial, stream, event->time_ns);
-    if (!stream->hole.gap && !stream->until_cut--) {
-        stream->left = trial->cut_events;
-        stream->hole = (struct gw_hole){ .begin_ns = stream->last_ns,
-                                         .gap = ++trial->marks->cuts,
-                                         .cpu = event->cpu,
-                                         .models = trial->channel_models.at[cls->channel] };
+    for (const struct gw_event *event = events; event < events + count; event++) {
+        const struct trial_class *cls = &trial->classes.at[event->handler];
+        struct trial_stream *stream = stream_of(trial, cls->channel, event->cpu);
+        if (stream->hole.gap && !stream->left)
+            close_cut(trial, stream, event->time_ns);
+        if (!stream->hole.gap && !stream->until_cut--) {
+            stream->left = trial->cut_events;
+            stream->hole = (struct gw_hole){ .begin_ns = stream->last_ns,
+                                             .gap = ++trial->marks->cuts,
+                                             .cpu = event->cpu,
+                                             .models = trial->channel_models.at[cls->channel] };
+        }
+        if (stream->hole.gap) {
+            stream->left--;
+            delete_event(trial, cls, event, stream->hole.gap);
+        } else if (cls->inner.wanted) {
+            trial->inner.on_events(trial->inner.ctx,
+                                   &(struct gw_event){ event->time_ns, cls->inner.handler, event->cpu, event->slots },
+                                   1);
+        }
+        stream->last_ns = event->time_ns;
+        if (cls->rule.is_switch && cls->rule.is_marked)
+            gw_map_put(&trial->tid_on_cpu, event->cpu, (uint32_t)event->slots[cls->slots[1]].u & INT32_MAX);
     }
-    if (stream->hole.gap) {
-        stream->left--;
-        delete_event(trial, cls, event, stream->hole.gap);
-    } else if (cls->inner.wanted) {
-        trial->inner.on_event(trial->inner.ctx,
-                              &(struct gw_event){ event->time_ns, cls->inner.handler, event->cpu, event->slots });
-    }
-    stream->last_ns = event->time_ns;
-    if (cls->rule.is_switch && cls->rule.is_marked)
-        gw_map_put(&trial->tid_on_cpu, event->cpu, (uint32_t)event->slots[cls->slots[1]].u & INT32_MAX);
 }
 
 static void on_hole_begin(void *ctx, const struct gw_hole *hole)
@@ -202,7 +205,7 @@ struct gw_trial *gw_trial_new(const struct gw_tracker_opts *opts, unsigned cut_e
     struct gw_trial *trial = GW_NEW(struct gw_trial);
     *trial = (struct gw_trial){ .opts = opts, .inner = *sink, .cut_events = cut_events, .marks = marks };
     *sink = (struct gw_sink){
-        .ctx = trial, .bind = bind, .on_event = on_event, .on_hole_begin = on_hole_begin, .on_hole_end = on_hole_end
+        .ctx = trial, .bind = bind, .on_events = on_events, .on_hole_begin = on_hole_begin, .on_hole_end = on_hole_end
     };
     return trial;
 }

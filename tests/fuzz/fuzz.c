@@ -14,17 +14,19 @@ static void bind_all(void *ctx, const struct gw_event_class *cls, struct gw_bind
     }
 }
 
-static void read_texts(void *ctx, const struct gw_event *event)
+static void read_texts(void *ctx, const struct gw_event *events, size_t count)
 {
     (void)ctx;
-    for (uint32_t i = 0; i < 32; i++)
-        if (event->handler >> i & 1 && gw_value_text_len(&event->slots[i]) > event->slots[i].len)
-            abort();
+    for (const struct gw_event *event = events; event < events + count; event++) {
+        for (uint32_t i = 0; i < 32; i++)
+            if (event->handler >> i & 1 && gw_value_text_len(&event->slots[i]) > event->slots[i].len)
+                abort();
+    }
 }
 
 struct gw_sink fuzz_greedy_sink(void)
 {
-    return (struct gw_sink){ .bind = bind_all, .on_event = read_texts };
+    return (struct gw_sink){ .bind = bind_all, .on_events = read_texts };
 }
 
 static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)

@@ -26,7 +26,7 @@ static void decode(const struct gw_channel *channel, uint64_t seed)
         gw_program_run(id % 2 ? &channel->event_header : &channel->packet, &reader, registers);
         reader.at_bits = id;
         if (gw_program_run(&code->program, &reader, registers) == GW_DECODE_OK)
-            sink.on_event(NULL, &(struct gw_event){ .handler = code->handler, .slots = registers });
+            sink.on_events(NULL, &(struct gw_event){ .handler = code->handler, .slots = registers }, 1);
     }
     gw_packet_unref(packet);
 }

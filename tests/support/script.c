@@ -181,7 +181,7 @@ static void give_event(const struct gw_sink *sink, const struct line *line)
         if (line->binding.field_of_slot[slot] != GW_NONE)
             slots[slot] = line->values[line->binding.field_of_slot[slot]];
     if (line->binding.wanted && line->time_ns >= 0)
-        sink->on_event(sink->ctx, &(struct gw_event){ line->time_ns, line->binding.handler, line->cpu, slots });
+        sink->on_events(sink->ctx, &(struct gw_event){ line->time_ns, line->binding.handler, line->cpu, slots }, 1);
 }
 
 static int64_t play_lines(const struct gw_sink *sink, struct line *lines, size_t count)

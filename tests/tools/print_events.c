@@ -45,20 +45,22 @@ static void bind_all(void *ctx, const struct gw_event_class *cls, struct gw_bind
     }
 }
 
-static void on_event(void *ctx, const struct gw_event *event)
+static void on_events(void *ctx, const struct gw_event *events, size_t count)
 {
     (void)ctx;
-    const struct printed_class *printed = &classes.at[event->handler];
-    printf("%" PRId64 " %" PRIu32 " %s", event->time_ns, event->cpu, printed->name);
-    for (size_t i = 0; i < printed->field_count; i++)
-        print_value(printed->fields[i].name, printed->fields[i].kind, event->slots[i]);
-    putchar('\n');
+    for (const struct gw_event *event = events; event < events + count; event++) {
+        const struct printed_class *printed = &classes.at[event->handler];
+        printf("%" PRId64 " %" PRIu32 " %s", event->time_ns, event->cpu, printed->name);
+        for (size_t i = 0; i < printed->field_count; i++)
+            print_value(printed->fields[i].name, printed->fields[i].kind, event->slots[i]);
+        putchar('\n');
+    }
 }
 
 static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)
 {
     (void)ctx, (void)info;
-    *sink = (struct gw_sink){ .bind = bind_all, .on_event = on_event };
+    *sink = (struct gw_sink){ .bind = bind_all, .on_events = on_events };
 }
 
 static void on_error(void *ctx, const struct gw_error *err)

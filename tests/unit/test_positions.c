@@ -56,9 +56,11 @@ static void bind(void *ctx, const struct gw_event_class *cls, struct gw_binding 
     *binding = (struct gw_binding){ .wanted = true, .models = 1 };
 }
 
-static void on_event(void *ctx, const struct gw_event *event)
+static void on_events(void *ctx, const struct gw_event *events, size_t count)
 {
-    ((struct world *)ctx)->totals.event_sum += gw_hash(event->cpu, (uint64_t)event->time_ns);
+    for (const struct gw_event *event = events; event < events + count; event++) {
+        ((struct world *)ctx)->totals.event_sum += gw_hash(event->cpu, (uint64_t)event->time_ns);
+    }
 }
 
 static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)
@@ -66,7 +68,7 @@ static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink 
     (void)info;
     const struct world *world = ctx;
     struct gw_error err = { 0 };
-    *sink = (struct gw_sink){ ctx, bind, on_event };
+    *sink = (struct gw_sink){ ctx, bind, on_events };
     if (world->position)
         assert_int_equal(gw_position_resume(world->trace, world->position, world->position_len, &err), 0);
 }

@@ -162,13 +162,15 @@ static void bind(void *ctx, const struct gw_event_class *cls, struct gw_binding 
                                     .field_of_slot = { gw_event_class_find(cls, "tid", true) } };
 }
 
-static void on_event(void *ctx, const struct gw_event *event)
+static void on_events(void *ctx, const struct gw_event *events, size_t count)
 {
     struct world *world = ctx;
-    assert_true(event->time_ns >= world->last_ns);
-    world->last_ns = event->time_ns;
-    *GW_PUSH(lane_of(world, event->cpu, (uint32_t)event->slots[0].u)->given) =
-        event->handler << 8 | (uint32_t)event->slots[0].u;
+    for (const struct gw_event *event = events; event < events + count; event++) {
+        assert_true(event->time_ns >= world->last_ns);
+        world->last_ns = event->time_ns;
+        *GW_PUSH(lane_of(world, event->cpu, (uint32_t)event->slots[0].u)->given) =
+            event->handler << 8 | (uint32_t)event->slots[0].u;
+    }
 }
 
 static void on_hole(void *ctx, const struct gw_hole *hole)
@@ -179,7 +181,7 @@ static void on_hole(void *ctx, const struct gw_hole *hole)
 static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)
 {
     (void)info;
-    *sink = (struct gw_sink){ ctx, bind, on_event, on_hole, on_hole };
+    *sink = (struct gw_sink){ ctx, bind, on_events, on_hole, on_hole };
 }
 
 static void on_spliced(void *ctx, const struct gw_spliced *spliced)

@@ -146,10 +146,12 @@ static void bind(void *ctx, const struct gw_event_class *cls, struct gw_binding 
     *binding = (struct gw_binding){ .wanted = true, .is_scheduler = strcmp(cls->name, "sched") == 0, .models = 1 };
 }
 
-static void on_event(void *ctx, const struct gw_event *event)
+static void on_events(void *ctx, const struct gw_event *events, size_t count)
 {
     struct log *log = ctx;
-    gw_text_printf(&log->events, "%s%" PRId64, log->events.len ? " " : "", event->time_ns / log->unit_ns);
+    for (const struct gw_event *event = events; event < events + count; event++) {
+        gw_text_printf(&log->events, "%s%" PRId64, log->events.len ? " " : "", event->time_ns / log->unit_ns);
+    }
 }
 
 static void on_hole(void *ctx, const struct gw_hole *hole)
@@ -168,7 +170,7 @@ static void ignore_hole(void *ctx, const struct gw_hole *hole)
 static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)
 {
     (void)info;
-    *sink = (struct gw_sink){ ctx, bind, on_event, ignore_hole, on_hole };
+    *sink = (struct gw_sink){ ctx, bind, on_events, ignore_hole, on_hole };
 }
 
 static void on_gaps(void *ctx, const struct gw_gap *gaps, size_t count)

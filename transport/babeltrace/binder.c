@@ -250,5 +250,5 @@ void gw_bt_binder_give(const struct gw_bt_binder *binder, const bt_event *event,
         const struct address *address = bound->slots[i];
         slots[i] = address ? value_of(field_at(event, address), address->kind) : (struct gw_value){ 0 };
     }
-    binder->sink.on_event(binder->sink.ctx, &(struct gw_event){ time_ns, bound->handler, cpu, slots });
+    binder->sink.on_events(binder->sink.ctx, &(struct gw_event){ time_ns, bound->handler, cpu, slots }, 1);
 }

@@ -70,18 +70,20 @@ static void on_class(void *ctx, const struct gw_event_class *cls, struct gw_bind
     gw_filler_bind(cls, binding);
 }
 
-static void on_switch(void *ctx, const struct gw_event *event)
+static void on_switches(void *ctx, const struct gw_event *events, size_t count)
 {
     struct copy *copy = ctx;
-    while (copy->filled < copy->placed.len && copy->placed.at[copy->filled].insertion->time_ns < event->time_ns)
-        fill(copy, &copy->placed.at[copy->filled++]);
-    gw_filler_learn(&copy->filler, event);
+    for (const struct gw_event *event = events; event < events + count; event++) {
+        while (copy->filled < copy->placed.len && copy->placed.at[copy->filled].insertion->time_ns < event->time_ns)
+            fill(copy, &copy->placed.at[copy->filled++]);
+        gw_filler_learn(&copy->filler, event);
+    }
 }
 
 static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)
 {
     (void)info;
-    *sink = (struct gw_sink){ ctx, on_class, on_switch };
+    *sink = (struct gw_sink){ ctx, on_class, on_switches };
 }
 
 static void on_error(void *ctx, const struct gw_error *err)

@@ -254,6 +254,14 @@ static void note_size(struct gw_channel *channel, const struct gw_event_decl *de
 static int compile_event(struct gw_schema *schema, const struct gw_scope *scopes, size_t scope_count,
                          struct gw_binding binding, struct gw_event_code *code, struct gw_error *err)
 {
+    code->is_declared = true;
+    code->handler = binding.wanted ? binding.handler : GW_NONE;
+    for (uint16_t slot = 0; slot < binding.slot_count; slot++) {
+        if (binding.field_of_slot[slot] == GW_NONE)
+            continue;
+        code->first_slot = code->slot_span ? code->first_slot : slot;
+        code->slot_span = (uint16_t)(slot + 1 - code->first_slot);
+    }
     struct gw_compile_opts opts = { scopes + 1, scope_count - 1, binding.field_of_slot, binding.slot_count, false };
     struct gw_error without_header = { 0 };
     if (gw_compile(schema, &opts, &code->program, &without_header) == 0) {
@@ -294,7 +302,7 @@ int gw_decoder_compile(struct gw_decoder *decoder, const struct gw_channel *chan
 {
     struct gw_scope scopes[EVENT_SCOPES];
     list_scopes(channel, &decoder->metadata.schema.events.at[channel->events.at[id].decl], scopes);
-    *code = (struct gw_event_code){ .is_declared = true, .wanted = binding->wanted, .handler = binding->handler };
+    *code = (struct gw_event_code){ 0 };
     return compile_event(&decoder->metadata.schema, scopes, EVENT_SCOPES, *binding, code, err);
 }
 
@@ -330,9 +338,6 @@ static int add_event(struct gw_decoder *decoder, const struct gw_event_decl *dec
     gw_fields_fini(&list);
 
     struct gw_event_code code = {
-        .is_declared = true,
-        .wanted = binding.wanted,
-        .handler = binding.handler,
         .name = decl->name,
         .binding = binding.wanted ? gw_arena_copy(&decoder->metadata.schema.arena, &binding, 1, sizeof binding) : NULL,
         .decl = (size_t)(decl - decoder->metadata.schema.events.at),
@@ -341,6 +346,7 @@ static int add_event(struct gw_decoder *decoder, const struct gw_event_decl *dec
         return -1;
     /* The short way does not note where a header began. */
     channel->short_header.bits = code.rereads_header ? 0 : channel->short_header.bits;
+    code.short_bytes = code.is_plain ? (channel->short_header.bits + code.plain_bits) / 8 : 0;
     note_size(channel, decl, &binding);
     for (; channel->events.len <= decl->id; decoder->event_ids++)
         *GW_PUSH(channel->events) = (struct gw_event_code){ 0 };

@@ -12,13 +12,15 @@
 
 struct gw_event_code {
     /* A plain event is one block on a byte, and needs only gw_read_plain. */
-    bool is_plain, wanted, is_declared;
+    bool is_plain, is_declared;
     bool is_ambiguous;   /* Two events have its id. */
     bool rereads_header; /* A length or tag is in the event's header, so the program starts there. */
-    uint32_t handler;
+    uint32_t handler;    /* GW_NONE unless it is wanted. */
     uint32_t read_count;
-    uint64_t plain_bits;
+    uint16_t first_slot, slot_span; /* Those that are read lie within these. */
+    uint64_t short_bytes;           /* Of a plain event with its channel's short header. 0 for any other. */
     const struct gw_read *reads;
+    uint64_t plain_bits;
     struct gw_program program;
     const char *name;
     const struct gw_binding *binding; /* NULL unless it is wanted. */

@@ -1,5 +1,6 @@
 transport_needs += dependency('jansson', version: '>=2.11', include_type: 'system')
 transport_sources += files(
+  'batch.c',
   'compile.c',
   'ctf2.c',
   'ctf2_json.c',

@@ -96,7 +96,7 @@ static int run(struct gw_cursor *cursor, const struct gw_program *program, struc
             return GW_FAIL(cursor->err, "an event has an impossible length or variant tag");
         if (attempt.limit_bits >= cursor->end_bits)
             return GW_FAIL(cursor->err, "an event runs past the end of its packet");
-        if (refill(cursor) < 0)
+        if (cursor->keeps_window || refill(cursor) < 0)
             return -1;
     }
 }

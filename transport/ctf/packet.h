@@ -39,6 +39,7 @@ struct gw_cursor {
     size_t spans_entered;
     int64_t floor_ns;
     GW_VECTOR(uint8_t) window;
+    bool keeps_window; /* Texts still point into it, so an event that lies beyond it fails. */
     struct gw_error *err;
 };
 

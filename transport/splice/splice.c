@@ -230,7 +230,7 @@ static void conclude(struct gw_splice *splice, struct gw_open_loss *loss, enum g
 {
     give_holes(splice, loss, gw_recovery_has_worked(result) ? loss->pairing->models : 0);
     for (size_t i = 0; i < loss->events.len; i++)
-        if (loss->events.at[i].cls->code.wanted)
+        if (loss->events.at[i].cls->code.handler != GW_NONE)
             add_due(splice, &loss->events.at[i]);
     report(splice, loss, result);
     gw_open_loss_free(loss);
@@ -359,8 +359,9 @@ static void give_event(struct gw_splice *splice)
         gw_closings_silence(trace, single.time_ns);
     trace->now_ns = GW_MAX(trace->now_ns, single.time_ns);
     if (gw_cursor_body_as(&splice->cursor, &single.cls->code, trace->registers))
-        trace->sink.on_event(trace->sink.ctx, &(struct gw_event){ trace->now_ns, single.cls->code.handler, single.cpu,
-                                                                  trace->registers });
+        trace->sink.on_events(
+            trace->sink.ctx,
+            &(struct gw_event){ trace->now_ns, single.cls->code.handler, single.cpu, trace->registers }, 1);
     gw_packet_unref(single.packet);
 }
 

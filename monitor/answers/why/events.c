@@ -141,25 +141,27 @@ static void settle(struct listing *listing)
     listing->lines.len = 2 * half;
 }
 
-static void on_event(void *ctx, const struct gw_event *event)
+static void on_events(void *ctx, const struct gw_event *events, size_t count)
 {
     struct listing *listing = ctx;
-    listing->is_past |= event->time_ns > listing->to_ns;
-    if (event->time_ns < listing->from_ns || event->time_ns > listing->to_ns ||
-        (listing->has_cpus && event->cpu < GW_CPUS_MAX && !listing->cpus[event->cpu]))
-        return;
-    struct gw_text text = { 0 };
-    (listing->is_json ? put_record : put_line)(&text, listing, event);
-    gw_text_string(&text);
-    *GW_PUSH(listing->lines) = (struct line){ event->time_ns, listing->count++, text.at };
-    if (listing->lines.len >= 2 * lines_max(listing))
-        settle(listing);
+    for (const struct gw_event *event = events; event < events + count; event++) {
+        listing->is_past |= event->time_ns > listing->to_ns;
+        if (event->time_ns < listing->from_ns || event->time_ns > listing->to_ns ||
+            (listing->has_cpus && event->cpu < GW_CPUS_MAX && !listing->cpus[event->cpu]))
+            continue;
+        struct gw_text text = { 0 };
+        (listing->is_json ? put_record : put_line)(&text, listing, event);
+        gw_text_string(&text);
+        *GW_PUSH(listing->lines) = (struct line){ event->time_ns, listing->count++, text.at };
+        if (listing->lines.len >= 2 * lines_max(listing))
+            settle(listing);
+    }
 }
 
 static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)
 {
     (void)info;
-    *sink = (struct gw_sink){ ctx, bind_all, on_event };
+    *sink = (struct gw_sink){ ctx, bind_all, on_events };
 }
 
 static void on_error(void *ctx, const struct gw_error *err)
