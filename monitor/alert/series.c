@@ -3,14 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static uint64_t hash_of(const char *text)
-{
-    return gw_hash_bytes(text, strlen(text));
-}
-
 uint32_t gw_series_find(const struct gw_series *series, const char *name)
 {
-    return gw_map_get(&series->index, hash_of(name));
+    return gw_map_get(&series->index, gw_hash_text(1, name));
 }
 
 struct gw_source_series *gw_series_source(struct gw_series *series, const char *name)
@@ -18,7 +13,7 @@ struct gw_source_series *gw_series_source(struct gw_series *series, const char *
     const uint32_t at = gw_series_find(series, name);
     if (at != GW_NONE)
         return series->sources.at[at];
-    gw_map_put(&series->index, hash_of(name), (uint32_t)series->sources.len);
+    gw_map_put(&series->index, gw_hash_text(1, name), (uint32_t)series->sources.len);
     struct gw_source_series *source = *GW_PUSH(series->sources) = GW_NEW(struct gw_source_series);
     source->name = gw_strdup(name);
     return source;
@@ -28,7 +23,7 @@ static struct gw_stream_series *stream_of(struct gw_series *series, struct gw_so
                                           const char *channel, uint32_t cpu)
 {
     channel = channel ? channel : "";
-    const uint64_t key = gw_hash(hash_of(channel), cpu);
+    const uint64_t key = gw_hash(gw_hash_text(1, channel), cpu);
     const uint32_t at = gw_map_get(&source->stream_index, key);
     if (at != GW_NONE)
         return &source->streams.at[at];
@@ -87,8 +82,8 @@ void gw_series_expire(struct gw_series *series, uint64_t now_ms)
         if (source->open || now_ms < source->expires_ms)
             continue;
         series->sources.at[i] = series->sources.at[--series->sources.len];
-        gw_map_put(&series->index, hash_of(series->sources.at[i]->name), (uint32_t)i);
-        gw_map_remove(&series->index, hash_of(source->name));
+        gw_map_put(&series->index, gw_hash_text(1, series->sources.at[i]->name), (uint32_t)i);
+        gw_map_remove(&series->index, gw_hash_text(1, source->name));
         release(series, source);
     }
 }

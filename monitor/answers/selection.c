@@ -64,7 +64,7 @@ static int add_certainty(void *ctx, const char *word, struct gw_error *err)
             return 0;
         }
     }
-    return GW_FAIL(err, "\"%s\" is not certain, inferred or unknown", word);
+    return GW_FAIL(err, "\"%s\" is not certain, recovered, inferred or unknown", word);
 }
 
 static int add_certainties(void *ctx, const char *value, struct gw_error *err)

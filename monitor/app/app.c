@@ -3,8 +3,6 @@
 #include "core/clock.h"
 #include "core/queue.h"
 
-#include <stdlib.h>
-
 #define STOP_MS 3000 /* Leaves each output a last turn within five seconds. */
 
 const struct gw_part *const gw_parts[] = {

@@ -3,7 +3,6 @@
 #include "monitor/format/format.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 

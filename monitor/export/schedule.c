@@ -2,7 +2,6 @@
 
 #include "monitor/export/protobuf.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #define BUNDLE_BYTES 4096

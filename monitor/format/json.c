@@ -3,7 +3,6 @@
 #include "monitor/format/format.h"
 #include "monitor/format/words.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 

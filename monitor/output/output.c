@@ -26,9 +26,16 @@ int gw_output_open(struct gw_output *output, const struct gw_output_opts *opts, 
     return rc;
 }
 
+static void flush(void *ctx)
+{
+    struct gw_output *output = ctx;
+    gw_writer_flush(&output->out);
+    gw_writer_flush(&output->log);
+}
+
 bool gw_output_close(struct gw_output *output, uint64_t deadline_ms)
 {
-    gw_output_flush(output); /* So that neither waits for the other. */
+    flush(output); /* So that neither waits for the other. */
     gw_brief_fini(&output->brief);
     const bool is_logged = gw_writer_close_by(&output->log, deadline_ms);
     return gw_writer_close_by(&output->out, deadline_ms) && is_logged;
@@ -66,21 +73,10 @@ static void print_record(void *ctx, enum gw_record_type type, const struct gw_or
     gw_writer_added(&output->out);
 }
 
-static void flush(void *ctx)
-{
-    gw_output_flush(ctx);
-}
-
 void gw_output_subscribe(struct gw_output *output, struct gw_subscribers *subscribers)
 {
     gw_subscribe(subscribers, &(struct gw_subscriber){ output->opts.log_records, output, log_record });
     gw_subscribe(subscribers, &(struct gw_subscriber){ output->opts.records, output, print_record, flush });
-}
-
-void gw_output_flush(struct gw_output *output)
-{
-    gw_writer_flush(&output->out);
-    gw_writer_flush(&output->log);
 }
 
 void gw_output_reopen(struct gw_output *output)

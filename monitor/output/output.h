@@ -23,7 +23,6 @@ int gw_output_open(struct gw_output *output, const struct gw_output_opts *opts, 
 bool gw_output_close(struct gw_output *output, uint64_t deadline_ms); /* As gw_writer_close_by. */
 
 void gw_output_subscribe(struct gw_output *output, struct gw_subscribers *subscribers);
-void gw_output_flush(struct gw_output *output);
 void gw_output_reopen(struct gw_output *output); /* The log file, which another program may have moved. */
 
 /* Nobody is left to write for: standard output is closed, and there is no other output. */

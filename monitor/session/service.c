@@ -5,7 +5,6 @@
 #include "transport/status.h"
 #include "transport/succession.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #define AFTERMATH_MS 3000 /* In which the loss of a stall comes to light. */

@@ -3,7 +3,6 @@
 #include "core/clock.h"
 
 #include <limits.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>

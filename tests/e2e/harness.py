@@ -195,3 +195,9 @@ def stored(*arguments):
     store = scratch() / "store"
     assert analyze(*arguments, "--store", store).status < 2
     return store
+
+
+@functools.cache
+def stored_and_printed(*arguments, records="all"):
+    store = scratch() / "store.db"
+    return store, analyze(*arguments, "--records", records, "--store", store)

@@ -4,24 +4,17 @@ import ast
 import collections
 import csv
 import datetime
-import functools
 import io
 import resource
 import shutil
 import subprocess
 import unittest
 
-from harness import MODEL, RECORDING, ROOT, analyze, gapwatch, needs_shared, scratch, unpack
+from harness import MODEL, RECORDING, ROOT, gapwatch, needs_shared, scratch, stored_and_printed, unpack
 from test_repair import IS_THOROUGH, TWINS
 
 TIMELINE = ("gap", "incoherence", "inferred", "interval")
 BOUNDS = ("min", "estimate", "max")
-
-
-@functools.cache
-def stored(*arguments, records="all"):
-    store = scratch() / "store.db"
-    return store, analyze(*arguments, "--records", records, "--store", store)
 
 
 def renamed(*names):
@@ -149,7 +142,7 @@ class Export(unittest.TestCase):
         self.assertEqual((list(found - wanted)[:3], list(wanted - found)[:3]), ([], []))
 
     def test_the_table_has_every_record_of_the_timeline(self):
-        store, printed = stored(RECORDING)
+        store, printed = stored_and_printed(RECORDING)
         rows = self.table(store)
         for row in rows:
             row["confidence"] = row["confidence"] and f"{float(row['confidence']):g}"
@@ -177,7 +170,7 @@ class Export(unittest.TestCase):
         self.assertEqual({row["certainty"] for row in rows if row["type"] == "inferred"}, {"inferred"})
 
     def test_options_choose_the_rows(self):
-        store, printed = stored(RECORDING)
+        store, printed = stored_and_printed(RECORDING)
         threads = self.table(store, "--records", "thread")
         self.assert_same(
             ((int(row["tid"]), *(int(row[f"cpu_{name}_ns"]) for name in BOUNDS)) for row in threads),
@@ -199,7 +192,7 @@ class Export(unittest.TestCase):
             {b" -2+3": "' -2+3", b"x;+1;y": "x;'+1;y"},
             {b"@SUM(A1)": "'@SUM(A1)", b"\t=\xff\xc3\xa9": "\\x09=\ufffd\xe9"},
         ):
-            store, _ = stored(renamed(*names))
+            store, _ = stored_and_printed(renamed(*names))
             self.assertLessEqual(set(names.values()), {row["comm"] for row in self.table(store)})
             for delimiter in ",;\t":
                 with self.export(store, "csv").open(newline="", encoding="utf-8") as file:
@@ -232,7 +225,7 @@ class Export(unittest.TestCase):
         )
 
     def assert_perfetto(self, folder):
-        store, printed = stored(folder)
+        store, printed = stored_and_printed(folder)
         trace = Perfetto(self.export(store, "perfetto"))
         self.assert_schedule(trace, printed)
         named = {it["tid"]: it["comm"] or "" for it in printed.of("interval") if it["model"] == "thread"}
@@ -257,7 +250,7 @@ class Export(unittest.TestCase):
         )
 
     def test_both_formats_carry_each_wake_up_with_its_waker(self):
-        store, printed = stored(RECORDING)
+        store, printed = stored_and_printed(RECORDING)
         woken = [it for it in printed.of("interval") if it.get("waker")]
         by_thread = [it for it in woken if it["waker"]["kind"] == "thread"]
         others = [it for it in woken if it["waker"]["kind"] not in ("thread", "unknown")]
@@ -287,7 +280,7 @@ class Export(unittest.TestCase):
                 self.assert_perfetto(unpack("twins", name) / "lossy")
 
     def test_a_window_cuts_the_perfetto_trace(self):
-        store, printed = stored(RECORDING)
+        store, printed = stored_and_printed(RECORDING)
         gap = max(printed.of("gap"), key=lambda it: it["end_ns"] - it["begin_ns"])
         begin = (gap["begin_ns"] + gap["end_ns"]) // 2
         end = begin + 50_000_000
@@ -296,23 +289,23 @@ class Export(unittest.TestCase):
         self.assertTrue(all(begin <= it[2] <= it[3] <= end for it in trace.slices))
 
     def test_a_users_model_gets_a_track_for_each_instance(self):
-        store, printed = stored(ROOT / "tests/fuzz/pool", "--model", MODEL)
+        store, printed = stored_and_printed(ROOT / "tests/fuzz/pool", "--model", MODEL)
         slices = [it for it in Perfetto(self.export(store, "perfetto")).slices if "worker" in it[0][1]]
         self.assert_same((it[2:4] for it in slices), ((it["begin_ns"], it["end_ns"]) for it in printed.of("interval")))
         self.assertEqual(len({it[0] for it in slices}), len({it["key"] for it in printed.of("interval")}))
 
     @needs_shared
     def test_two_schedules_are_not_mixed(self):
-        store, printed = stored(RECORDING, unpack("public", "wget"))
+        store, printed = stored_and_printed(RECORDING, unpack("public", "wget"))
         path = scratch() / "out"
         output = gapwatch("export", store, "--format", "perfetto", "--output", path)
         self.assertEqual((output.status, list(path.parent.iterdir())), (2, []))
         self.assertIn("--source", output.stderr)
-        alone = stored(RECORDING)[1]
+        alone = stored_and_printed(RECORDING)[1]
         self.assert_schedule(Perfetto(self.export(store, "perfetto", "--source", alone.summary["source"])), alone)
 
     def test_a_failure_leaves_what_was_there(self):
-        store, _ = stored(RECORDING)
+        store, _ = stored_and_printed(RECORDING)
         folder, before = scratch(), store.read_bytes()
         (folder / "old").write_text("mine")
         (folder / "link").symlink_to(store)

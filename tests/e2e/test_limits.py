@@ -8,7 +8,7 @@ import subprocess
 import unittest
 
 from alerting import AlertTest, Receiver, total
-from harness import MODEL, RECORDING, ROOT, Watch, analyze, gapwatch, scratch
+from harness import MODEL, RECORDING, ROOT, Watch, analyze, gapwatch, scratch, stored
 from replay import Replay
 from sandbox import finish_pool
 from stays import figures, read_events, stays_of
@@ -16,11 +16,8 @@ from stays import figures, read_events, stays_of
 LATE = ROOT / "recordings/late"  # tests/workloads/late.c says what was planted.
 
 
-@functools.cache
-def stored(trace):
-    store = scratch() / "store"
-    gapwatch("analyze", "--store", store, "--model", MODEL, trace)
-    return store
+def stored_late():
+    return stored(LATE, "--model", MODEL)
 
 
 @functools.cache
@@ -55,7 +52,7 @@ class Check(unittest.TestCase):
         self.assertEqual(results(stored(RECORDING)), [("loss", "fail"), ("events", "pass")])
         self.assertEqual(results(stored(RECORDING), "--max-loss=90%")[0], ("loss", "pass"))
         events = analyze(LATE).summary["events"]
-        self.assertEqual([last(stored(LATE), "--min-events", events + more) for more in (0, 1)], ["pass", "fail"])
+        self.assertEqual([last(stored_late(), "--min-events", events + more) for more in (0, 1)], ["pass", "fail"])
 
     def test_a_window_has_only_its_own_loss_and_events(self):
         quiet = min(gap["begin_ns"] for gap in analyze(RECORDING).of("gap"))
@@ -68,7 +65,7 @@ class Check(unittest.TestCase):
         for name, ns in figures(lengths).items():
             if name != "count":
                 limits = [f"--limit=wakeup:*:{name.removesuffix('_ns')}<{ns + more}ns" for more in (0, 1)]
-                self.assertEqual(results(stored(LATE), *limits)[2:], [("limit", "fail"), ("limit", "pass")], name)
+                self.assertEqual(results(stored_late(), *limits)[2:], [("limit", "fail"), ("limit", "pass")], name)
 
     def test_what_a_gap_may_hide_cannot_be_told(self):
         found = worst_of_cyclictest()
@@ -85,11 +82,11 @@ class Check(unittest.TestCase):
             "worker:working<1ms": "fail",
             "worker:working<10s": "pass",
         }.items():
-            self.assertEqual(last(stored(LATE), "--limit", limit), result, limit)
+            self.assertEqual(last(stored_late(), "--limit", limit), result, limit)
 
     def test_a_wait_that_never_ends_fails(self):
-        worst = gapwatch("stats", "--json", stored(LATE), "--comm=control", "--slowest=1").of("slow")[0]
-        self.assertEqual(last(stored(LATE), "--limit=wakeup:control<10ms", "--to", worst["end_ns"] - 1), "fail")
+        worst = gapwatch("stats", "--json", stored_late(), "--comm=control", "--slowest=1").of("slow")[0]
+        self.assertEqual(last(stored_late(), "--limit=wakeup:control<10ms", "--to", worst["end_ns"] - 1), "fail")
 
     def test_a_name_that_matches_nothing_is_an_error(self):
         for options, message in {
@@ -106,7 +103,7 @@ class Check(unittest.TestCase):
             "--of syscall": "--baseline",
         }.items():
             with self.subTest(options):
-                run = gapwatch("check", stored(LATE), *options.split())
+                run = gapwatch("check", stored_late(), *options.split())
                 self.assertEqual(run.status, 2)
                 self.assertIn(message, run.stderr)
 

@@ -1,6 +1,5 @@
 """`gapwatch query`, on stores that `analyze` has written."""
 
-import functools
 import json
 import os
 import random
@@ -10,16 +9,10 @@ import unittest
 from collections import Counter
 from contextlib import closing
 
-from harness import RECORDING, analyze, gapwatch, needs_shared, scratch, unpack
+from harness import RECORDING, gapwatch, needs_shared, scratch, stored_and_printed, unpack
 from scores import TWINS
 
 MS = 1_000_000
-
-
-@functools.cache
-def stored(trace, *options):
-    store = scratch() / "store.db"
-    return store, analyze("--records", "all", "--store", store, *options, trace)
 
 
 def ask(store, *arguments, **options):
@@ -48,7 +41,7 @@ def overlap(begin, end, window):
 
 class Choosing(unittest.TestCase):
     def setUp(self):
-        self.store, self.printed = stored(RECORDING, "--period", "100ms")
+        self.store, self.printed = stored_and_printed(RECORDING, "--period", "100ms")
         self.begin_ns = self.printed.summary["begin_ns"]
 
     def test_all_records_are_those_that_were_printed(self):
@@ -94,7 +87,7 @@ class Choosing(unittest.TestCase):
         cases = {
             "--source nowhere": "no stored trace matches --source",
             "--from +2s --to +1s": "is after --to",
-            "--certainty sure": "not certain, inferred or unknown",
+            "--certainty sure": "not certain, recovered, inferred or unknown",
             "--cpu -1": "not a whole number",
             "--top-cpu --latency": "cannot go with --top-cpu",
             "--latency --cpu 0": "cannot go with --cpu",
@@ -168,7 +161,7 @@ class Truth(unittest.TestCase):
     def test_every_twin_comes_back_as_it_was_printed(self):
         for name in TWINS:
             with self.subTest(name):
-                store, printed = stored(unpack("twins", name) / "lossy", "--period", "250ms")
+                store, printed = stored_and_printed(unpack("twins", name) / "lossy", "--period", "250ms")
                 self.assertTrue(sorted(ask(store, "--json", "--records", "all").lines) == sorted(printed.lines))
 
     def assert_bounds_hold(self, store, threads, window):
@@ -198,7 +191,7 @@ class Truth(unittest.TestCase):
         for name in ("forks", "periodic", "overwrite"):
             twin = unpack("twins", name)
             truth = json.loads((twin / "truth.json").read_text())
-            store, _ = stored(twin / "lossy", "--period", "250ms")
+            store, _ = stored_and_printed(twin / "lossy", "--period", "250ms")
             for kept in (store, without_periods(store)):
                 for _ in range(int(os.environ.get("GAPWATCH_SEEDS", 2))):
                     with self.subTest(name, store=kept.name):
@@ -207,11 +200,11 @@ class Truth(unittest.TestCase):
 
     def test_with_no_loss_the_bounds_meet(self):
         twin = unpack("twins", "periodic")
-        store, _ = stored(twin / "full", "--period", "250ms")
+        store, _ = stored_and_printed(twin / "full", "--period", "250ms")
         rows = records(store, "--top-cpu", "--from", "+333ms", "--to", "+1111ms")
         self.assertEqual([row["cpu_ns"]["min"] for row in rows], [row["cpu_ns"]["max"] for row in rows])
         self.assertTrue(rows)
 
     def test_a_stretch_with_an_unexplained_incoherence_says_so(self):
-        store, _ = stored(unpack("public", "sched-switch-deleted"))
+        store, _ = stored_and_printed(unpack("public", "sched-switch-deleted"))
         self.assertEqual([row["unexplained"] for row in records(store, "--loss-free")], [1])

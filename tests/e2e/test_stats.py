@@ -7,7 +7,7 @@ import subprocess
 import unittest
 from collections import defaultdict
 
-from harness import RECORDING, ROOT, SHARED, gapwatch, needs_shared, scratch, unpack
+from harness import RECORDING, ROOT, SHARED, gapwatch, needs_shared, scratch, stored, unpack
 from sandbox import Sandbox
 from stays import Stay, broken_bounds, grouped, inexact, read_events, restore, stays_of
 
@@ -16,13 +16,6 @@ LATE = ROOT / "recordings/late/kernel"
 QUESTIONS = [("wakeup", "thread"), ("first_run", "thread"), ("syscall", "name"), ("syscall", "thread")]
 QUESTIONS += [("irq", "name"), ("softirq", "name"), ("softirq", "key")]
 STAMPS_APART_NS = 50_000  # Each session stamps an event by itself.
-
-
-@functools.cache
-def stored(trace, *options):
-    store = scratch() / "store"
-    gapwatch("analyze", "--store", store, *options, trace)
-    return store
 
 
 @functools.cache

@@ -13,10 +13,10 @@ import subprocess
 import unittest
 import urllib.request
 
-from harness import GAPWATCH, MODEL, RECORDING, ROOT, Watch, gapwatch, scratch
+from harness import GAPWATCH, MODEL, RECORDING, ROOT, Watch, gapwatch, scratch, stored_and_printed
 from live_case import SMALL, LiveTest
 from sandbox import free_ports, is_listening, stop, wait_for
-from test_export import renamed, stored
+from test_export import renamed
 
 BLOCKS = "[▁-▇]"
 CPU = re.compile(rf"^ +(\d+) +\S+ +{BLOCKS}", re.MULTILINE)
@@ -99,7 +99,7 @@ class Top(unittest.TestCase):
         return f"http://127.0.0.1:{self.port}"
 
     def test_the_figures_are_those_of_the_records_at_any_size(self):
-        store, printed = stored(RECORDING)
+        store, printed = stored_and_printed(RECORDING)
         url, summary = self.serve(store), printed.summary
         terminal = Terminal(self, url)
         counts = []
@@ -135,9 +135,9 @@ class Top(unittest.TestCase):
         self.assertIn(summary["advice"]["recipe"], terminal.press("r").assert_restored())
 
     def test_keys_open_and_scroll_each_list(self):
-        store, printed = stored(RECORDING, ROOT / "tests/fuzz/pool")
+        store, printed = stored_and_printed(RECORDING, ROOT / "tests/fuzz/pool")
         url = self.serve(store)
-        kernel = stored(RECORDING)[1]
+        kernel = stored_and_printed(RECORDING)[1]
         (other,) = {it["source"] for it in printed.of("summary")} - {kernel.summary["source"]}
         terminal = Terminal(self, f"{url}/#anything", "--source", kernel.summary["source"], size=(80, 16))
         terminal.shows("EVENTS/s", "AT LEAST", "RAISED", "source . of 2")
@@ -158,7 +158,7 @@ class Top(unittest.TestCase):
     def test_of_many_cpus_those_that_lose_most_are_shown(self):
         trace = scratch() / "trace"
         subprocess.run([ROOT / "build-test/tests/synthesize", trace, "16", "200", "200000"], check=True)
-        store, printed = stored(trace, records="gap")
+        store, printed = stored_and_printed(trace, records="gap")
         lost = collections.Counter()
         for gap in printed.of("gap"):
             lost[gap["cpu"]] += gap["events_lost"] or 0
@@ -172,7 +172,7 @@ class Top(unittest.TestCase):
         self.assertEqual(CPU.findall(screen), [str(cpu) for cpu in range(16)])
 
     def test_a_name_cannot_act_on_the_terminal(self):
-        url = self.serve(stored(renamed(b"\x1b[2J\x1b]2;x\a", "日本語%n\u202e".encode()))[0])
+        url = self.serve(stored_and_printed(renamed(b"\x1b[2J\x1b]2;x\a", "日本語%n\u202e".encode()))[0])
         terminal = Terminal(self, url, size=(100, 50))
         terminal.shows(r"\\x1b\[2J\\x1b\]2;… ", r"^[ \d]{8}日本語%n\\u202e  [ ~\d.]{6} ")
         self.assertNotEqual(terminal.tmux("display", "-p", "#{pane_title}"), "x\n")
@@ -184,7 +184,7 @@ class Top(unittest.TestCase):
             each.assert_restored()
 
     def test_it_says_when_it_is_stale_and_recovers(self):
-        store, _ = stored(RECORDING)
+        store, _ = stored_and_printed(RECORDING)
         terminal = Terminal(self, self.serve(store))
         terminal.shows("AT LEAST")
         stop(self.server)
@@ -204,7 +204,7 @@ class Top(unittest.TestCase):
         terminal.shows("NOT WATCHED", "OLD loss since .* is unknown")
 
     def test_it_ends_with_its_terminal(self):
-        url = self.serve(stored(RECORDING)[0])
+        url = self.serve(stored_and_printed(RECORDING)[0])
         terminal = Terminal(self, url, "--source", "not/yet", ASAN_OPTIONS="detect_leaks=0")
         terminal.shows("WAITING for not/yet")
         process = os.pidfd_open(terminal.pid)
@@ -215,7 +215,7 @@ class Top(unittest.TestCase):
     def test_a_token_is_sent_and_a_bad_start_is_explained(self):
         token = scratch() / "token"
         token.write_text("a-token-of-some-length\r\n")
-        url = self.serve(stored(RECORDING)[0], "--token-file", token)
+        url = self.serve(stored_and_printed(RECORDING)[0], "--token-file", token)
         Terminal(self, self.port, "--token-file", token).shows("hackbench")
         Terminal(self, f"localhost:{self.port}", GAPWATCH_TOKEN="a-token-of-some-length").shows("hackbench")
         with socket.socket() as closed:

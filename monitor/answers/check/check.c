@@ -3,7 +3,6 @@
 #include "monitor/format/json.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 static const char *result_name(enum gw_result result)
 {

@@ -327,7 +327,7 @@ static int read_traces(struct gw_stock *stock, struct gw_error *err)
     return 0;
 }
 
-int gw_stock_take(struct gw_stock *stock, struct gw_error *err)
+static int take(struct gw_stock *stock, struct gw_error *err)
 {
     const struct gw_filter *filter = &stock->question->filter;
     const struct gw_filter sources = { 1U << GW_OUT_SOURCE, .source = filter->source, .trace = filter->trace };
@@ -356,7 +356,7 @@ int gw_stock_take(struct gw_stock *stock, struct gw_error *err)
     return rc;
 }
 
-void gw_stock_fini(struct gw_stock *stock)
+static void release(struct gw_stock *stock)
 {
     for (size_t i = 0; i < stock->traces.len; i++)
         gw_store_stays_free(stock->traces.at[i].stays);
@@ -400,12 +400,12 @@ int gw_stats_ask(struct gw_store_reader *store, const struct gw_stats_question *
     if (gw_store_hold(store, err) < 0)
         return -1;
     struct gw_stock stock = { store, question, stats };
-    int rc = gw_stock_take(&stock, err);
+    int rc = take(&stock, err);
     if (rc == 0)
         rc = gw_stock_groups(&stock, err);
     if (rc == 0 && question->slowest)
         rc = gw_stock_slowest(&stock, err);
-    gw_stock_fini(&stock);
+    release(&stock);
     gw_store_release(store);
     return rc;
 }

@@ -50,10 +50,6 @@ struct gw_stock {
     struct gw_map lane_of_id, name_of_address, strand_of_name;
 };
 
-/* Set the first three members, and zero the rest. The store must be held. */
-int gw_stock_take(struct gw_stock *stock, struct gw_error *err);
-void gw_stock_fini(struct gw_stock *stock);
-
 /* Its index, or GW_NONE. */
 uint32_t gw_stock_find_lane(const struct gw_stock *stock, uint32_t trace, int64_t tid, const char *key);
 

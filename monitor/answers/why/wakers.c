@@ -59,7 +59,8 @@ static enum gw_device guess_device(const char *irq)
     return matches_any(irq, disks) ? GW_DEVICE_DISK : matches_any(irq, networks) ? GW_DEVICE_NETWORK : GW_DEVICE_NONE;
 }
 
-const char *gw_comm_on_cpu(struct gw_lanes *lanes, int64_t tid, int64_t time_ns)
+/* The name that a thread had at a time when it was on a CPU, or NULL. */
+static const char *comm_on_cpu(struct gw_lanes *lanes, int64_t tid, int64_t time_ns)
 {
     return tid > 0 ? gw_lanes_at(lanes, GW_MODEL_THREAD, tid, time_ns).comm : NULL;
 }
@@ -79,8 +80,8 @@ struct gw_why_waker gw_waker_of_wait(struct gw_lanes *lanes, int64_t tid, const 
         waker.device = guess_device(waker.name);
         waker.certainty = gw_least_certain(waker.certainty, GW_INFERRED);
     }
-    return (struct gw_why_waker){ waker, waker.kind == GW_WAKER_THREAD ? gw_comm_on_cpu(lanes, waker.tid, waker.time_ns)
-                                                                       : NULL };
+    return (struct gw_why_waker){ waker,
+                                  waker.kind == GW_WAKER_THREAD ? comm_on_cpu(lanes, waker.tid, waker.time_ns) : NULL };
 }
 
 struct gw_why_waker gw_waker_of_sleep(struct gw_lanes *lanes, int64_t tid, const struct gw_piece *sleep)

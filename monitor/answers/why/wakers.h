@@ -8,6 +8,3 @@ struct gw_why_waker gw_waker_of_wait(struct gw_lanes *lanes, int64_t tid, const 
 
 /* Of the sleep that a piece is part of. Its kind is GW_WAKER_NONE if no recorded wake-up ends that. */
 struct gw_why_waker gw_waker_of_sleep(struct gw_lanes *lanes, int64_t tid, const struct gw_piece *sleep);
-
-/* The name that a thread had at a time when it was on a CPU, or NULL. */
-const char *gw_comm_on_cpu(struct gw_lanes *lanes, int64_t tid, int64_t time_ns);
