@@ -53,7 +53,7 @@ static int apply_flags(struct gw_arguments *args, struct gw_error *err)
         const struct gw_given *flag = &args->flags.at[i];
         if (flag->option == config && args->file)
             return GW_FAIL(err, "--config can be given only once");
-        if (flag->option == config && gw_given_apply(flag, err) < 0)
+        if (config && flag->option == config && gw_given_apply(flag, err) < 0)
             return -1;
     }
     for (size_t i = 0; i < args->flags.len; i++) {
