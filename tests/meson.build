@@ -34,6 +34,7 @@ if get_option('tests')
     'positions': [simulator, transport_dep],
     'queue': [[], core_dep],
     'replay': [store_run, monitor_dep],
+    'segments': [simulator, monitor_dep],
     'sizing': [[], monitor_dep],
     'soundness': [simulator, [transport_dep, fsm_dep]],
     'splice': [simulator, transport_dep],

@@ -215,8 +215,13 @@ struct gw_stay_form gw_meter_form(struct gw_meter *meter, const struct gw_interv
     const struct gw_measure *measure = &meter->measure;
     const char *state = interval->state;
     const bool is_measured = state && (!measure->state || strcmp(state, measure->state) == 0);
-    struct gw_stay_form form = { is_measured ? gw_meter_name_of(meter, interval) : GW_NONE, .has_state = state,
-                                 .is_asleep = state && gw_measure_is_wait(measure) && strcmp(state, "blocked") == 0 };
+    struct gw_stay_form form = { is_measured ? gw_meter_name_of(meter, interval) : GW_NONE,
+                                 interval->edges,
+                                 interval->wait,
+                                 interval->certainty,
+                                 .has_state = state,
+                                 .is_asleep = state && gw_measure_is_wait(measure) && strcmp(state, "blocked") == 0,
+                                 .is_end_guessed = interval->is_end_guessed };
     form.is_whole = interval->edges == (GW_EDGES_TOLD | GW_STAY_BEGINS | GW_STAY_ENDS) &&
                     interval->certainty == GW_CERTAIN && !interval->is_end_guessed &&
                     interval->wait != GW_WAIT_DOUBTED_WAKEUP;
@@ -231,18 +236,18 @@ static int64_t code_of(const struct gw_stay_form *form, uint32_t name)
     return (int64_t)name << 8 | !form->has_state << 1 | form->is_asleep;
 }
 
-static struct piece piece_of(const struct gw_stay_form *form, const struct gw_interval *interval)
+static struct piece piece_of(const struct gw_stay_form *form, int64_t begin_ns, int64_t end_ns)
 {
-    return (struct piece){ interval->begin_ns,
-                           interval->end_ns,
-                           interval->edges,
-                           interval->wait,
+    return (struct piece){ begin_ns,
+                           end_ns,
+                           form->edges,
+                           form->wait,
                            form->name,
                            code_of(form, form->name),
-                           .is_known = gw_is_known(interval->certainty),
-                           .is_recovered = interval->certainty == GW_RECOVERED,
+                           .is_known = gw_is_known(form->certainty),
+                           .is_recovered = form->certainty == GW_RECOVERED,
                            .is_asleep = form->is_asleep,
-                           .is_end_guessed = interval->is_end_guessed };
+                           .is_end_guessed = form->is_end_guessed };
 }
 
 /* Format 1 has no marks. A change of state that no loss touches was recorded. */
@@ -380,14 +385,14 @@ static bool take_whole(const struct gw_meter *meter, struct gw_stay_lane *lane, 
 void gw_meter_take(struct gw_meter *meter, struct gw_stay_lane *lane, const struct gw_interval *interval)
 {
     const struct gw_stay_form form = gw_meter_form(meter, interval);
-    gw_meter_take_as(meter, lane, interval, &form);
+    gw_meter_take_as(meter, lane, &form, interval->begin_ns, interval->end_ns);
 }
 
-GW_APART void take_any(const struct gw_meter *meter, struct gw_stay_lane *lane, const struct gw_interval *interval,
-                       const struct gw_stay_form *form)
+GW_APART void take_any(const struct gw_meter *meter, struct gw_stay_lane *lane, const struct gw_stay_form *form,
+                       int64_t begin_ns, int64_t end_ns)
 {
-    struct piece piece = piece_of(form, interval);
-    const bool is_told = interval->edges & GW_EDGES_TOLD;
+    struct piece piece = piece_of(form, begin_ns, end_ns);
+    const bool is_told = form->edges & GW_EDGES_TOLD;
     if (piece.begin_ns < lane->state.until_ns) {
         piece.begin_ns = lane->state.until_ns;
         piece.edges &= ~(unsigned)GW_STAY_BEGINS;
@@ -401,12 +406,11 @@ GW_APART void take_any(const struct gw_meter *meter, struct gw_stay_lane *lane, 
     take_piece(meter, lane, &piece, is_told);
 }
 
-void gw_meter_take_as(const struct gw_meter *meter, struct gw_stay_lane *lane, const struct gw_interval *interval,
-                      const struct gw_stay_form *form)
+void gw_meter_take_as(const struct gw_meter *meter, struct gw_stay_lane *lane, const struct gw_stay_form *form,
+                      int64_t begin_ns, int64_t end_ns)
 {
-    if (interval->end_ns > lane->state.until_ns && interval->begin_ns < meter->to_ns &&
-        !take_whole(meter, lane, form, interval->begin_ns, interval->end_ns))
-        take_any(meter, lane, interval, form);
+    if (end_ns > lane->state.until_ns && begin_ns < meter->to_ns && !take_whole(meter, lane, form, begin_ns, end_ns))
+        take_any(meter, lane, form, begin_ns, end_ns);
 }
 
 int64_t gw_lane_open_ns(const struct gw_stay_lane *lane)

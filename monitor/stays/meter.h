@@ -98,15 +98,18 @@ void gw_meter_take(struct gw_meter *meter, struct gw_stay_lane *lane, const stru
 /* What a meter makes of all intervals that differ in nothing but their lane and their times. */
 struct gw_stay_form {
     uint32_t name; /* GW_NONE unless they can be part of a stay that is measured. */
-    bool has_state, is_asleep;
+    unsigned edges;
+    enum gw_wait wait;
+    enum gw_certainty certainty;
+    bool has_state, is_asleep, is_end_guessed;
     bool is_whole;           /* Each is a certain stay from one recorded event to another. */
     bool is_outside, counts; /* That is surely none of those that are measured, or surely one. */
 };
 
 /* The same in two steps, so that the first can serve many intervals. */
 struct gw_stay_form gw_meter_form(struct gw_meter *meter, const struct gw_interval *interval);
-void gw_meter_take_as(const struct gw_meter *meter, struct gw_stay_lane *lane, const struct gw_interval *interval,
-                      const struct gw_stay_form *form);
+void gw_meter_take_as(const struct gw_meter *meter, struct gw_stay_lane *lane, const struct gw_stay_form *form,
+                      int64_t begin_ns, int64_t end_ns);
 
 /* How long the stay that the lane is in has certainly lasted so far, or 0. Its name is state.head_name. */
 int64_t gw_lane_open_ns(const struct gw_stay_lane *lane);

@@ -1,7 +1,9 @@
 monitor_sources += files(
   'chunk/compress.c',
+  'chunk/dictionary.c',
   'chunk/encoder.c',
   'chunk/pack.c',
+  'chunk/packer.c',
   'chunk/rows.c',
   'chunk/run.c',
   'chunk/summary.c',
@@ -34,6 +36,7 @@ monitor_sources += files(
   'write/batch.c',
   'write/migrate.c',
   'write/digests.c',
+  'write/parent.c',
   'write/retention.c',
   'write/segments.c',
   'write/spool.c',

@@ -2,148 +2,89 @@
 
 #include <stdlib.h>
 
-#define NAME_CACHE_BITS 6
+#define DRAFTS_MAX 1024 /* Enough for the lanes that hundreds of CPUs are busy with, and few enough for a cache. */
+#define PIECE_BYTES 768
+#define PIECE_HEAD_NUMBERS 6
+#define PIECE_HEAD_BYTES 12 /* As a rule. */
 #define FORM_CACHE_BITS 9
-#define LANE_CACHE_BITS 8
-#define PLAIN_CACHE_BITS 8
+#define LANE_CACHE_BITS 12
+#define PLAIN_CACHE_BITS 10
 #define KIND_BITS 5                                   /* Of a cached form's `kinds`, below its traits. */
 #define INTERVAL_BYTES_MAX (14 * GW_VARINT_BYTES_MAX) /* Without its migrations. */
-#define DRAFT_BYTES_MIN 200
-#define GOLDEN UINT64_C(0x9e3779b97f4a7c15)
+#define NO_LANE UINT64_MAX
 
-struct gw_encoder_cache {
-    struct cached_name {
-        const char *address;
-        uint32_t index;
-    } names[1 << NAME_CACHE_BITS];
+/* A lane has at most one that is open, so its pieces reach the log in order. */
+struct draft {
+    struct gw_text bytes; /* Its subject, then its items. Empty unless it is open. */
+    int64_t at_ns, end_ns;
+    uint64_t plain_lane; /* Its number in batches, or NO_LANE. */
+    struct gw_repeatable before[2];
+    uint32_t count, subject_len, cpu, slot;
+    enum gw_run_kind kind;
+    int64_t begin_ns, tid;
+    char comm[GW_COMM_BYTES];
+    struct gw_place place;
+};
+
+struct gw_drafts {
+    GW_VECTOR(struct draft) all; /* The first is never open, so that index 0 can stand for none. */
+    size_t started;
+    uint16_t of_lane[1 << LANE_CACHE_BITS];   /* Each open draft is here, at its `slot`. */
+    uint16_t of_plain[1 << PLAIN_CACHE_BITS]; /* Only a hint. */
     struct cached_form {
         const char *state, *detail, *text, *name;
         uint32_t kinds; /* 0 in a free place. */
         uint32_t index;
     } forms[1 << FORM_CACHE_BITS];
-    struct cached_lane {
-        const char *model;
-        size_t run;
-    } lanes[1 << LANE_CACHE_BITS];
-    /* The same by the numbers of plain intervals, which are kept plus one. */
     struct plain_form {
-        uint32_t number, index;
+        uint32_t number; /* Plus one. */
+        uint32_t index;
         bool has_result;
     } plain_forms[1 << PLAIN_CACHE_BITS];
-    struct plain_lane {
-        uint64_t number;
-        size_t run;
-    } plain_lanes[1 << PLAIN_CACHE_BITS];
 };
 
 struct gw_encoder *gw_encoder_new(void)
 {
     struct gw_encoder *encoder = GW_NEW(struct gw_encoder);
-    encoder->cache = GW_NEW(struct gw_encoder_cache);
-    encoder->bytes = sizeof *encoder->cache / GW_MEMORY_PER_BYTE;
-    *GW_PUSH(encoder->head.strings) = NULL;
+    gw_dictionary_init(&encoder->dictionary);
     return encoder;
+}
+
+static void need_drafts(struct gw_encoder *encoder)
+{
+    if (GW_LIKELY(encoder->drafts))
+        return;
+    encoder->drafts = GW_NEW(struct gw_drafts);
+    *GW_PUSH(encoder->drafts->all) = (struct draft){ .plain_lane = NO_LANE };
+}
+
+static void free_drafts(struct gw_encoder *encoder)
+{
+    if (!encoder->drafts)
+        return;
+    for (size_t i = 0; i < encoder->drafts->all.len; i++)
+        free(encoder->drafts->all.at[i].bytes.at);
+    free(encoder->drafts->all.at);
+    free(encoder->drafts);
+    encoder->drafts = NULL;
 }
 
 void gw_encoder_free(struct gw_encoder *encoder)
 {
     if (!encoder)
         return;
-    for (size_t i = 0; i < encoder->runs.len; i++)
-        free(encoder->runs.at[i].bytes.at);
-    free(encoder->runs.at);
-    free(encoder->form_bytes.at);
-    free(encoder->cache);
-    gw_head_fini(&encoder->head);
-    gw_map_fini(&encoder->run_of_lane);
-    gw_map_fini(&encoder->string_of_hash);
-    gw_map_fini(&encoder->form_of_hash);
-    gw_arena_fini(&encoder->arena);
+    free_drafts(encoder);
+    free(encoder->places.at);
+    free(encoder->log.at);
+    gw_dictionary_fini(&encoder->dictionary);
     free(encoder);
 }
 
 void gw_encoder_forget_addresses(struct gw_encoder *encoder)
 {
-    memset(encoder->cache, 0, sizeof *encoder->cache);
-}
-
-static uint32_t intern(struct gw_encoder *encoder, const char *text, size_t len_max)
-{
-    if (!text)
-        return 0;
-    const size_t len = strnlen(text, len_max);
-    const uint64_t hash = gw_hash_bytes(text, len);
-    uint32_t index = gw_map_get(&encoder->string_of_hash, hash);
-    const char *found = index == GW_NONE ? NULL : encoder->head.strings.at[index];
-    if (found && strncmp(found, text, len) == 0 && !found[len])
-        return index;
-    index = (uint32_t)encoder->head.strings.len;
-    *GW_PUSH(encoder->head.strings) = gw_arena_strndup(&encoder->arena, text, len);
-    gw_map_put(&encoder->string_of_hash, hash, index);
-    encoder->bytes += len;
-    return index;
-}
-
-GW_INLINE uint32_t name_of(struct gw_encoder *encoder, const char *name)
-{
-    struct cached_name *cached = &encoder->cache->names[(uintptr_t)name * GOLDEN >> (64 - NAME_CACHE_BITS)];
-    if (GW_UNLIKELY(cached->address != name))
-        *cached = (struct cached_name){ name, intern(encoder, name, SIZE_MAX) };
-    return cached->index;
-}
-
-static void put_value(struct gw_text *out, enum gw_field_kind kind, const struct gw_value *value)
-{
-    gw_put_unsigned(out, kind);
-    if (gw_kind_is_number(kind))
-        gw_put_signed(out, value->i);
-    else if (kind == GW_FIELD_TEXT)
-        gw_put_bytes(out, value->text, strnlen(value->text, (size_t)value->len));
-}
-
-static void put_datum(struct gw_encoder *encoder, struct gw_text *out, const struct gw_datum *datum)
-{
-    gw_put_unsigned(out, name_of(encoder, datum->name));
-    put_value(out, datum->kind, &datum->value);
-}
-
-static void put_subject(struct gw_encoder *encoder, struct gw_text *out, const struct gw_subject *subject, uint32_t cpu)
-{
-    gw_put_unsigned(out, name_of(encoder, subject->model));
-    gw_put_signed(out, subject->tid);
-    gw_put_unsigned(out, cpu + 1U);
-    gw_put_bytes(out, subject->comm, subject->comm ? strnlen(subject->comm, GW_COMM_BYTES) : 0);
-    put_datum(encoder, out, &subject->key);
-}
-
-uint32_t gw_encoder_form(struct gw_encoder *encoder, const struct gw_form *form)
-{
-    const struct gw_datum *detail = &form->detail;
-    const uint32_t state = name_of(encoder, form->state), name = name_of(encoder, detail->name);
-    const uint32_t text =
-        detail->kind == GW_FIELD_TEXT ? intern(encoder, detail->value.text, (size_t)detail->value.len) : 0;
-    const uint32_t own_name = name_of(encoder, form->name), bits = form->traits << 2 | form->certainty;
-    const uint64_t hash = gw_hash(gw_hash(gw_hash(1, (uint64_t)state << 32 | name), (uint64_t)own_name << 32 | text),
-                                  (uint64_t)detail->kind << 32 | bits);
-    uint32_t index = gw_map_get(&encoder->form_of_hash, hash);
-    if (index != GW_NONE)
-        return index;
-    const char *const *strings = encoder->head.strings.at;
-    const struct gw_form kept = {
-        strings[state],    { strings[name], detail->kind, { .text = strings[text], .len = SIZE_MAX } },
-        form->certainty,   form->traits,
-        strings[own_name], gw_form_numbers(form)
-    };
-    index = (uint32_t)encoder->head.forms.len;
-    *GW_PUSH(encoder->head.forms) = kept;
-    gw_map_put(&encoder->form_of_hash, hash, index);
-    gw_put_unsigned(&encoder->form_bytes, state);
-    gw_put_unsigned(&encoder->form_bytes, bits);
-    gw_put_unsigned(&encoder->form_bytes, name);
-    put_value(&encoder->form_bytes, detail->kind, &kept.detail.value);
-    if (own_name)
-        gw_put_unsigned(&encoder->form_bytes, own_name);
-    return index;
+    memset(encoder->dictionary.names, 0, sizeof encoder->dictionary.names);
+    if (encoder->drafts)
+        memset(encoder->drafts->forms, 0, sizeof encoder->drafts->forms);
 }
 
 /* Apart, or the compiler loads two members at once for it, and stalls on the stores that have just made them. */
@@ -151,7 +92,9 @@ GW_APART void find_form(struct gw_encoder *encoder, const struct gw_interval *in
                         const char *name, uint32_t kinds, struct cached_form *cached)
 {
     const struct gw_form form = { interval->state, interval->detail, interval->certainty, kinds >> KIND_BITS, name };
-    *cached = (struct cached_form){ form.state, form.detail.name, text, name, kinds, gw_encoder_form(encoder, &form) };
+    *cached = (struct cached_form){ form.state, form.detail.name,
+                                    text,       name,
+                                    kinds,      gw_dictionary_form(&encoder->dictionary, &form) };
 }
 
 static uint32_t traits_of(const struct gw_causes *causes)
@@ -176,8 +119,8 @@ GW_INLINE uint32_t form_of(struct gw_encoder *encoder, const struct gw_interval 
     const char *text = detail->kind == GW_FIELD_TEXT ? detail->value.text : NULL;
     const uint32_t kinds = traits << KIND_BITS | (1 + ((uint32_t)detail->kind << 2 | interval->certainty));
     const uint64_t mixed =
-        ((uintptr_t)interval->state + (((uintptr_t)text + (uintptr_t)name) << 8) + ((uint64_t)kinds << 36)) * GOLDEN;
-    struct cached_form *cached = &encoder->cache->forms[mixed >> (64 - FORM_CACHE_BITS)];
+        ((uintptr_t)interval->state + (((uintptr_t)text + (uintptr_t)name) << 8) + ((uint64_t)kinds << 36)) * GW_GOLDEN;
+    struct cached_form *cached = &encoder->drafts->forms[mixed >> (64 - FORM_CACHE_BITS)];
     /* A text with a length may lie in an event, so its address says nothing. */
     if (GW_UNLIKELY(cached->state != interval->state || cached->detail != detail->name || cached->text != text ||
                     cached->name != name || cached->kinds != kinds || (text && detail->value.len != SIZE_MAX)))
@@ -194,86 +137,131 @@ GW_INLINE uint64_t key_of(enum gw_run_kind kind, const struct gw_subject *subjec
     return kind == GW_RUN_RATES ? gw_hash(hash, subject->cpu) : hash;
 }
 
-static struct gw_draft *new_draft(struct gw_encoder *encoder, enum gw_run_kind kind, const struct gw_subject *subject,
-                                  int64_t begin_ns)
+GW_INLINE const char *comm_of(const struct gw_subject *subject)
 {
-    struct gw_draft *draft = GW_PUSH(encoder->runs);
-    *draft = (struct gw_draft){ .at_ns = begin_ns,
-                                .end_ns = begin_ns,
-                                .begin_ns = begin_ns,
-                                .model = name_of(encoder, subject->model),
-                                .tid = subject->tid,
-                                .key = key_of(kind, subject),
-                                .group = gw_group_of(kind, subject),
-                                .kind = kind };
-    draft->cpu = draft->group < GW_GROUP_KEYED ? subject->cpu : GW_NONE;
-    if (subject->comm)
-        memcpy(draft->comm, subject->comm, GW_COMM_BYTES);
-    gw_text_room(&draft->bytes, DRAFT_BYTES_MIN);
+    static const char none[GW_COMM_BYTES];
+    return subject->comm ? subject->comm : none;
+}
+
+static void log_piece(struct gw_encoder *encoder, const struct draft *draft)
+{
+    struct gw_text *log = &encoder->log;
+    if (!log->len)
+        encoder->base_ns = draft->begin_ns;
+    struct gw_place *place = GW_PUSH(encoder->places);
+    *place = draft->place;
+    place->offset = (uint32_t)log->len;
+    char *at = gw_text_room(log, PIECE_HEAD_NUMBERS * GW_VARINT_BYTES_MAX + draft->bytes.len);
+    at = gw_varint_wide_at(at, gw_zigzag(draft->begin_ns - encoder->base_ns));
+    at = gw_varint_wide_at(at, (uint64_t)(draft->end_ns - draft->begin_ns));
+    at = gw_varint_at(at, (uint64_t)(draft->end_ns - draft->at_ns));
+    at = gw_varint_at(at, draft->count);
+    at = gw_varint_at(at, draft->subject_len);
+    at = gw_varint_at(at, draft->bytes.len);
+    log->len = (size_t)((char *)mempcpy(at, draft->bytes.at, draft->bytes.len) - log->at);
+}
+
+void gw_encoder_piece(const struct gw_encoder *encoder, const struct gw_place *place, struct gw_piece *piece)
+{
+    struct gw_scan in = gw_scan_of(encoder->log.at + place->offset, encoder->log.len - place->offset);
+    struct gw_packed_run *run = &piece->run;
+    *run = (struct gw_packed_run){ &encoder->dictionary.head, .begin_ns = gw_get_time(&in, encoder->base_ns) };
+    run->end_ns = gw_get_later(&in, run->begin_ns);
+    piece->at_ns = run->end_ns - (int64_t)gw_get_unsigned(&in);
+    run->count = gw_get_unsigned(&in);
+    piece->subject_len = (size_t)gw_get_unsigned(&in);
+    run->len = (size_t)gw_get_unsigned(&in);
+    run->bytes = (const char *)in.at;
+}
+
+static void close_draft(struct gw_encoder *encoder, struct draft *draft)
+{
+    if (!draft->bytes.len)
+        return;
+    log_piece(encoder, draft);
+    encoder->drafts->of_lane[draft->slot] = 0;
+    draft->bytes.len = 0;
+    draft->plain_lane = NO_LANE;
+}
+
+void gw_encoder_flush(struct gw_encoder *encoder)
+{
+    for (size_t i = 0; encoder->drafts && i < encoder->drafts->all.len; i++)
+        close_draft(encoder, &encoder->drafts->all.at[i]);
+    free_drafts(encoder);
+}
+
+/* A piece does not refer to the one before, for that may end up in another run. */
+static void start_piece(struct gw_encoder *encoder, struct draft *draft, int64_t begin_ns)
+{
+    draft->bytes.len = draft->subject_len;
+    draft->begin_ns = draft->at_ns = draft->end_ns = begin_ns;
+    draft->before[0].first = draft->before[1].first = UINT64_MAX;
+    draft->count = 0;
+    encoder->piece_bytes += sizeof draft->place + PIECE_HEAD_BYTES + draft->subject_len;
+}
+
+GW_APART void start_next_piece(struct gw_encoder *encoder, struct draft *draft, int64_t begin_ns)
+{
+    log_piece(encoder, draft);
+    start_piece(encoder, draft, begin_ns);
+}
+
+GW_INLINE void make_room(struct gw_encoder *encoder, struct draft *draft, int64_t begin_ns)
+{
+    if (GW_UNLIKELY(draft->bytes.len >= draft->subject_len + PIECE_BYTES || begin_ns < draft->begin_ns))
+        start_next_piece(encoder, draft, begin_ns);
+}
+
+/* It takes the place of the one that was opened longest ago. */
+GW_APART struct draft *open_draft(struct gw_encoder *encoder, uint32_t slot, enum gw_run_kind kind,
+                                  const struct gw_subject *subject, int64_t begin_ns)
+{
+    struct gw_drafts *drafts = encoder->drafts;
+    close_draft(encoder, &drafts->all.at[drafts->of_lane[slot]]);
+    const size_t index = 1 + drafts->started++ % DRAFTS_MAX;
+    if (index == drafts->all.len)
+        *GW_PUSH(drafts->all) = (struct draft){ .plain_lane = NO_LANE };
+    struct draft *draft = &drafts->all.at[index];
+    close_draft(encoder, draft);
+    drafts->of_lane[slot] = (uint16_t)index;
+    draft->slot = slot;
+    draft->kind = kind;
+    draft->tid = subject->tid;
+    draft->place = (struct gw_place){ gw_group_of(kind, subject), key_of(kind, subject),
+                                      gw_dictionary_name(&encoder->dictionary, subject->model) };
+    draft->cpu = draft->place.group < GW_GROUP_KEYED ? subject->cpu : GW_NONE;
+    memcpy(draft->comm, comm_of(subject), GW_COMM_BYTES);
     gw_put_unsigned(&draft->bytes, kind);
-    put_subject(encoder, &draft->bytes, subject, draft->cpu);
-    encoder->bytes += (sizeof *draft + draft->bytes.cap) / GW_MEMORY_PER_BYTE;
+    gw_put_subject(&draft->bytes, &encoder->dictionary, subject, draft->cpu);
+    draft->subject_len = (uint32_t)draft->bytes.len;
+    start_piece(encoder, draft, begin_ns);
     return draft;
 }
 
-GW_INLINE bool can_go_on(const struct gw_draft *draft, enum gw_run_kind kind, const struct gw_subject *subject,
-                         uint64_t key, int64_t begin_ns)
-{
-    static const char no_comm[GW_COMM_BYTES];
-    return draft->bytes.len < GW_RUN_BYTES && begin_ns >= draft->begin_ns && draft->tid == subject->tid &&
-           draft->key == key && draft->kind == kind &&
-           memcmp(draft->comm, subject->comm ? subject->comm : no_comm, GW_COMM_BYTES) == 0;
-}
-
-GW_APART struct gw_draft *find_draft(struct gw_encoder *encoder, enum gw_run_kind kind,
-                                     const struct gw_subject *subject, int64_t begin_ns)
-{
-    const uint32_t model = name_of(encoder, subject->model);
-    const uint64_t key = key_of(kind, subject);
-    const uint64_t lane = ((uint64_t)subject->tid << 8) + model + key * GOLDEN;
-    const uint32_t index = gw_map_get(&encoder->run_of_lane, lane);
-    if (index != GW_NONE && encoder->runs.at[index].model == model &&
-        can_go_on(&encoder->runs.at[index], kind, subject, key, begin_ns))
-        return &encoder->runs.at[index];
-    const bool is_busy = index != GW_NONE && encoder->runs.at[index].bytes.len >= GW_RUN_BYTES;
-    if (index != GW_NONE)
-        encoder->runs.at[index].is_closed = true;
-    gw_map_put(&encoder->run_of_lane, lane, (uint32_t)encoder->runs.len);
-    struct gw_draft *draft = new_draft(encoder, kind, subject, begin_ns);
-    if (is_busy)
-        gw_text_room(&draft->bytes, GW_RUN_BYTES + INTERVAL_BYTES_MAX);
-    return draft;
-}
-
-GW_INLINE struct gw_draft *draft_for(struct gw_encoder *encoder, enum gw_run_kind kind,
-                                     const struct gw_subject *subject, int64_t begin_ns)
-{
-    if (GW_UNLIKELY(subject->key.kind == GW_FIELD_TEXT))
-        return find_draft(encoder, kind, subject, begin_ns);
-    const uint64_t key = key_of(kind, subject);
-    const uint64_t mixed = ((uintptr_t)subject->model + ((uint64_t)subject->tid << 20) + (key << 8)) * GOLDEN;
-    struct cached_lane *cached = &encoder->cache->lanes[mixed >> (64 - LANE_CACHE_BITS)];
-    if (GW_LIKELY(cached->model == subject->model &&
-                  can_go_on(&encoder->runs.at[cached->run], kind, subject, key, begin_ns)))
-        return &encoder->runs.at[cached->run];
-    struct gw_draft *draft = find_draft(encoder, kind, subject, begin_ns);
-    *cached = (struct cached_lane){ subject->model, (size_t)(draft - encoder->runs.at) };
-    return draft;
-}
-
-struct gw_draft *gw_encoder_draft(struct gw_encoder *encoder, enum gw_run_kind kind, const struct gw_subject *subject,
+GW_INLINE struct draft *draft_for(struct gw_encoder *encoder, enum gw_run_kind kind, const struct gw_subject *subject,
                                   int64_t begin_ns)
 {
-    return draft_for(encoder, kind, subject, begin_ns);
+    const uint32_t model = gw_dictionary_name(&encoder->dictionary, subject->model);
+    const uint64_t key = key_of(kind, subject);
+    const uint64_t mixed = (model + ((uint64_t)subject->tid << 20) + (key << 8)) * GW_GOLDEN;
+    const uint32_t slot = (uint32_t)(mixed >> (64 - LANE_CACHE_BITS));
+    struct draft *draft = &encoder->drafts->all.at[encoder->drafts->of_lane[slot]];
+    if (GW_UNLIKELY(!draft->bytes.len || draft->tid != subject->tid || draft->place.model != model ||
+                    draft->place.key != key || draft->kind != kind ||
+                    memcmp(draft->comm, comm_of(subject), GW_COMM_BYTES) != 0))
+        return open_draft(encoder, slot, kind, subject, begin_ns);
+    make_room(encoder, draft, begin_ns);
+    return draft;
 }
 
-GW_INLINE void count_in(struct gw_encoder *encoder, struct gw_draft *draft, int64_t end_ns, size_t bytes)
+GW_INLINE void count_in(struct gw_encoder *encoder, struct draft *draft, int64_t end_ns, size_t bytes)
 {
     draft->at_ns = end_ns;
     draft->end_ns = GW_MAX(draft->end_ns, end_ns);
     draft->count++;
     encoder->count++;
-    encoder->bytes += bytes;
+    encoder->record_bytes += bytes;
 }
 
 GW_INLINE char *put_causes(char *at, const struct gw_causes *causes, int64_t begin_ns)
@@ -298,31 +286,41 @@ GW_INLINE char *put_causes(char *at, const struct gw_causes *causes, int64_t beg
     return at;
 }
 
-GW_INLINE char *put_span(char *at, const struct gw_draft *draft, uint64_t first, int64_t begin_ns, int64_t end_ns)
+/* Up to its skip. Returns whether it is a repeat. */
+GW_INLINE bool put_span(char **at, struct draft *draft, struct gw_repeatable now, int64_t begin_ns, int64_t end_ns)
 {
     const bool has_skip = begin_ns != draft->at_ns;
-    at = gw_varint_at(at, first | (has_skip ? GW_HAS_SKIP : 0));
+    struct gw_repeatable *before = &draft->before[draft->count % 2];
+    const bool is_repeat = now.first == before->first && now.result == before->result && !has_skip;
+    before->first = now.first;
+    before->result = now.result;
+    *at = gw_varint_wide_at(*at, (uint64_t)(end_ns - begin_ns) << 1 | is_repeat);
+    if (!is_repeat)
+        *at = gw_varint_at(*at, now.first | (has_skip ? GW_HAS_SKIP : 0));
     if (has_skip)
-        at = gw_varint_at(at, gw_zigzag(begin_ns - draft->at_ns));
-    return gw_varint_wide_at(at, (uint64_t)(end_ns - begin_ns));
+        *at = gw_varint_at(*at, gw_zigzag(begin_ns - draft->at_ns));
+    return is_repeat;
 }
 
 void gw_encoder_interval(struct gw_encoder *encoder, enum gw_run_kind kind, const struct gw_interval *interval)
 {
+    need_drafts(encoder);
     const uint64_t form = form_of(encoder, interval);
-    struct gw_draft *draft = draft_for(encoder, kind, &interval->subject, interval->begin_ns);
+    struct draft *draft = draft_for(encoder, kind, &interval->subject, interval->begin_ns);
     const bool has_cpu = interval->subject.cpu != draft->cpu;
+    const struct gw_repeatable now = { form << GW_FORM_SHIFT | (has_cpu ? GW_HAS_CPU : 0),
+                                       interval->has_result ? interval->result : 0 };
     const size_t migration_count = interval->causes ? interval->causes->migration_count : 0;
     char *const start = gw_text_room(&draft->bytes, INTERVAL_BYTES_MAX + migration_count * 2 * GW_VARINT_BYTES_MAX);
-    char *at = put_span(start, draft, form << GW_FORM_SHIFT | (has_cpu ? GW_HAS_CPU : 0), interval->begin_ns,
-                        interval->end_ns);
+    char *at = start;
+    const bool is_repeat = put_span(&at, draft, now, interval->begin_ns, interval->end_ns);
     if (has_cpu)
         at = gw_varint_at(at, interval->subject.cpu + 1U);
     if (gw_kind_is_number(interval->detail.kind))
         at = gw_varint_at(at, gw_zigzag(interval->detail.value.i));
     if (interval->certainty == GW_INFERRED)
         at = gw_varint_at(at, (uint64_t)gw_confidence_thousandths(interval->confidence));
-    if (interval->has_result)
+    if (interval->has_result && !is_repeat)
         at = gw_varint_at(at, gw_zigzag(interval->result));
     if (interval->causes)
         at = put_causes(at, interval->causes, interval->begin_ns);
@@ -330,29 +328,36 @@ void gw_encoder_interval(struct gw_encoder *encoder, enum gw_run_kind kind, cons
     count_in(encoder, draft, interval->end_ns, (size_t)(at - start));
 }
 
-GW_APART void learn_plain(struct gw_encoder *encoder, const struct gw_interval_batch *batch,
-                          const struct gw_plain_interval *plain, struct plain_form *form, struct plain_lane *lane)
+GW_APART struct draft *learn_plain(struct gw_encoder *encoder, const struct gw_interval_batch *batch,
+                                   const struct gw_plain_interval *plain, struct plain_form *form, uint16_t *hint)
 {
     struct gw_interval interval;
     batch->expand(batch->ctx, plain, &interval);
-    *form = (struct plain_form){ plain->form + 1, form_of(encoder, &interval), interval.has_result };
-    const struct gw_draft *draft = draft_for(encoder, GW_RUN_INTERVALS, &interval.subject, interval.begin_ns);
-    *lane = (struct plain_lane){ plain->lane + 1, (size_t)(draft - encoder->runs.at) };
+    if (form->number != plain->form + 1)
+        *form = (struct plain_form){ plain->form + 1, form_of(encoder, &interval), interval.has_result };
+    struct draft *draft = draft_for(encoder, GW_RUN_INTERVALS, &interval.subject, interval.begin_ns);
+    draft->plain_lane = plain->lane;
+    *hint = (uint16_t)(draft - encoder->drafts->all.at);
+    return draft;
 }
 
 void gw_encoder_batch(struct gw_encoder *encoder, const struct gw_interval_batch *batch)
 {
-    for (const struct gw_plain_interval *plain = batch->at; plain < batch->at + batch->len; plain++) {
-        struct plain_form *form = &encoder->cache->plain_forms[plain->form * GOLDEN >> (64 - PLAIN_CACHE_BITS)];
-        struct plain_lane *lane = &encoder->cache->plain_lanes[plain->lane % (1 << PLAIN_CACHE_BITS)];
-        if (GW_UNLIKELY(form->number != plain->form + 1 || lane->number != plain->lane + 1 ||
-                        encoder->runs.at[lane->run].is_closed || encoder->runs.at[lane->run].bytes.len >= GW_RUN_BYTES))
-            learn_plain(encoder, batch, plain, form, lane);
-        struct gw_draft *draft = &encoder->runs.at[lane->run];
+    need_drafts(encoder);
+    struct gw_drafts *drafts = encoder->drafts;
+    for (const struct gw_plain_interval *plain = batch->at, *end = plain + batch->len; plain < end; plain++) {
+        struct plain_form *form = &drafts->plain_forms[plain->form * GW_GOLDEN >> (64 - PLAIN_CACHE_BITS)];
+        uint16_t *hint = &drafts->of_plain[plain->lane % GW_COUNT(drafts->of_plain)];
+        struct draft *draft = &drafts->all.at[*hint];
+        if (GW_UNLIKELY(form->number != plain->form + 1 || draft->plain_lane != plain->lane))
+            draft = learn_plain(encoder, batch, plain, form, hint);
+        make_room(encoder, draft, plain->begin_ns);
+        const struct gw_repeatable now = { (uint64_t)form->index << GW_FORM_SHIFT,
+                                           form->has_result ? plain->result : 0 };
         char *const start = gw_text_room(&draft->bytes, INTERVAL_BYTES_MAX);
-        char *at = put_span(start, draft, form->index << GW_FORM_SHIFT, plain->begin_ns, plain->end_ns);
-        if (form->has_result)
-            at = gw_varint_at(at, gw_zigzag(plain->result));
+        char *at = start;
+        if (!put_span(&at, draft, now, plain->begin_ns, plain->end_ns) && form->has_result)
+            at = gw_varint_at(at, gw_zigzag(now.result));
         draft->bytes.len += (size_t)(at - start);
         count_in(encoder, draft, plain->end_ns, (size_t)(at - start));
     }
@@ -361,15 +366,15 @@ void gw_encoder_batch(struct gw_encoder *encoder, const struct gw_interval_batch
 static void put_field(struct gw_encoder *encoder, struct gw_text *out, const struct gw_datum *field)
 {
     const struct gw_guard *guard = field->candidates;
-    put_datum(encoder, out, field);
+    gw_put_datum(out, &encoder->dictionary, field);
     gw_put_unsigned(out, guard ? guard->value_count : 0);
     if (!guard || !guard->value_count)
         return;
     gw_put_unsigned(out, guard->test);
     for (const struct gw_literal *literal = guard->values; literal < guard->values + guard->value_count; literal++) {
-        gw_put_unsigned(out, intern(encoder, literal->text, SIZE_MAX));
-        put_value(out, literal->kind,
-                  literal->kind == GW_FIELD_TEXT ? &(struct gw_value){ .text = "" } : &literal->number);
+        gw_put_unsigned(out, gw_dictionary_string(&encoder->dictionary, literal->text, SIZE_MAX));
+        gw_put_value(out, literal->kind,
+                     literal->kind == GW_FIELD_TEXT ? &(struct gw_value){ .text = "" } : &literal->number);
     }
 }
 
@@ -377,12 +382,13 @@ void gw_encoder_inferred(struct gw_encoder *encoder, const struct gw_inferred *i
 {
     static const struct gw_subject all = { "(inferred)", GW_NO_TID, NULL, { .kind = GW_FIELD_OTHER }, GW_NONE };
     const struct gw_guess *guess = &inferred->guess;
-    struct gw_draft *draft = draft_for(encoder, GW_RUN_INFERRED, &all, guess->time_ns);
+    need_drafts(encoder);
+    struct draft *draft = draft_for(encoder, GW_RUN_INFERRED, &all, guess->time_ns);
     struct gw_text *out = &draft->bytes;
     const size_t start = out->len;
-    gw_put_unsigned(out, name_of(encoder, inferred->name));
+    gw_put_unsigned(out, gw_dictionary_name(&encoder->dictionary, inferred->name));
     gw_put_signed(out, inferred->tid);
-    put_subject(encoder, out, &inferred->subject, inferred->subject.cpu);
+    gw_put_subject(out, &encoder->dictionary, &inferred->subject, inferred->subject.cpu);
     gw_put_signed(out, guess->time_ns - draft->at_ns);
     gw_put_signed(out, guess->earliest_ns - guess->time_ns);
     gw_put_signed(out, guess->latest_ns - guess->time_ns);
@@ -394,22 +400,4 @@ void gw_encoder_inferred(struct gw_encoder *encoder, const struct gw_inferred *i
     for (size_t i = 0; i < inferred->field_count; i++)
         put_field(encoder, out, &inferred->fields[i]);
     count_in(encoder, draft, guess->time_ns, out->len - start);
-}
-
-void gw_encoder_cell(struct gw_encoder *encoder, struct gw_draft *draft, const struct gw_cell *cell)
-{
-    struct gw_text *out = &draft->bytes;
-    const size_t start = out->len;
-    gw_put_unsigned(out, cell->part_count << 1 | cell->is_pure);
-    gw_put_signed(out, cell->begin_ns - draft->at_ns);
-    gw_put_unsigned(out, (uint64_t)(cell->end_ns - cell->begin_ns));
-    gw_put_unsigned(out, cell->count);
-    for (size_t i = 0; i < cell->part_count; i++) {
-        gw_put_unsigned(out, cell->parts[i].form);
-        gw_put_unsigned(out, (uint64_t)cell->parts[i].ns);
-    }
-    if (!cell->is_pure)
-        draft->blur_ns = GW_MAX(draft->blur_ns, cell->end_ns - cell->begin_ns);
-    count_in(encoder, draft, cell->end_ns, out->len - start);
-    draft->count = gw_add_saturated(draft->count - 1, cell->count);
 }

@@ -5,169 +5,179 @@
 
 #include <stdlib.h>
 
-#define SUMMARY_WORTH_BYTES 4096 /* A level that is smaller is read as fast as its summary would be. */
-/* With fewer, a summary would be mostly the same names of lanes. */
-#define INTERVALS_PER_RUN_MIN 12
-#define CELLS_PER_RUN_MIN 2
-#define RUNS_AHEAD 8
+#define SUMMARY_WORTH_BYTES 4096  /* A level that is smaller is read as fast as its summary would be. */
+#define INTERVALS_PER_LANE_MIN 12 /* With fewer, a summary would be mostly the same names of lanes. */
+#define DIGIT_BITS 11
+#define FEW_PIECES 32
+#define PIECES_AHEAD 8
+#define CACHE_LINE_BYTES 64
 
-struct packer {
-    struct gw_compressor *compressor;
-    struct gw_text plain, compressed, entries, chunks;
-    uint32_t chunk_count;
-    struct gw_chunk_entry entry;
-    int64_t entry_before_ns, run_before_ns;
-};
-
-/* Enough of a draft to order most without a look at it. */
-struct place {
-    int64_t group;
-    uint32_t model, index;
-};
-
-static int by_lane(const void *left, const void *right, void *runs)
+static int by_lane(const void *left, const void *right)
 {
-    const struct place *a = left, *b = right;
-    if (a->group != b->group || a->model != b->model)
-        return a->group != b->group ? GW_ORDER(a->group, b->group) : GW_ORDER(a->model, b->model);
-    const struct gw_draft *x = (struct gw_draft *)runs + a->index, *y = (struct gw_draft *)runs + b->index;
-    return x->tid != y->tid ? GW_ORDER(x->tid, y->tid) : x->key != y->key ? GW_ORDER(x->key, y->key) : GW_ORDER(x, y);
+    const struct gw_place *a = left, *b = right;
+    return a->group != b->group   ? GW_ORDER(a->group, b->group)
+           : a->model != b->model ? GW_ORDER(a->model, b->model)
+           : a->key != b->key     ? GW_ORDER(a->key, b->key)
+                                  : GW_ORDER(a->offset, b->offset);
 }
 
-/* The runs of one lane stay in order. */
-static void sort_runs(struct gw_encoder *encoder)
+static bool share_lane(const struct gw_place *a, const struct gw_place *b)
 {
-    const size_t count = encoder->runs.len;
-    struct place *order = gw_resize(NULL, count, sizeof *order);
-    struct gw_draft *sorted = gw_resize(NULL, count, sizeof *sorted);
-    for (uint32_t i = 0; i < count; i++)
-        order[i] = (struct place){ encoder->runs.at[i].group, encoder->runs.at[i].model, i };
-    qsort_r(order, count, sizeof *order, by_lane, encoder->runs.at);
+    return a->group == b->group && a->model == b->model && a->key == b->key;
+}
+
+/* A stable pass of a radix sort, by a digit of the distance from the least group. */
+static void sort_by_digit(const struct gw_place *from, struct gw_place *to, size_t count, int64_t least, unsigned shift)
+{
+    uint32_t starts[1 << DIGIT_BITS] = { 0 };
     for (size_t i = 0; i < count; i++)
-        sorted[i] = encoder->runs.at[order[i].index];
-    free(order);
-    free(encoder->runs.at);
-    encoder->runs.at = sorted;
-    encoder->runs.cap = count;
-}
-
-static void end_chunk(struct packer *packer)
-{
-    const struct gw_chunk_entry *entry = &packer->entry;
-    gw_put_signed(&packer->entries, entry->first_group);
-    gw_put_signed(&packer->entries, entry->last_group);
-    gw_put_signed(&packer->entries, entry->begin_ns - packer->entry_before_ns);
-    gw_put_unsigned(&packer->entries, (uint64_t)(entry->end_ns - entry->begin_ns));
-    gw_put_unsigned(&packer->entries, entry->models);
-    packer->entry_before_ns = entry->begin_ns;
-    gw_compress(packer->compressor, &packer->plain, &packer->compressed);
-    gw_put_unsigned(&packer->entries, packer->compressed.len);
-    gw_text_add(&packer->chunks, packer->compressed.at, packer->compressed.len);
-    packer->chunk_count++;
-    packer->plain.len = 0;
-}
-
-static void put_run(struct packer *packer, const struct gw_draft *run, uint64_t model_bit)
-{
-    struct gw_chunk_entry *entry = &packer->entry;
-    if (packer->plain.len > GW_RUN_BYTES / 4 && packer->plain.len + run->bytes.len > GW_RUN_BYTES)
-        end_chunk(packer);
-    if (!packer->plain.len) {
-        *entry = (struct gw_chunk_entry){ run->group, run->group, run->begin_ns, run->end_ns };
-        packer->run_before_ns = 0;
+        starts[(((uint64_t)from[i].group - (uint64_t)least) >> shift) % GW_COUNT(starts)]++;
+    for (uint32_t i = 0, sum = 0; i < GW_COUNT(starts); i++) {
+        sum += starts[i];
+        starts[i] = sum - starts[i];
     }
-    entry->last_group = run->group;
-    entry->begin_ns = GW_MIN(entry->begin_ns, run->begin_ns);
-    entry->end_ns = GW_MAX(entry->end_ns, run->end_ns);
-    entry->models |= model_bit;
-    gw_put_signed(&packer->plain, run->begin_ns - packer->run_before_ns);
-    gw_put_unsigned(&packer->plain, (uint64_t)(run->end_ns - run->begin_ns));
-    gw_put_unsigned(&packer->plain, (uint64_t)run->blur_ns);
-    gw_put_bytes(&packer->plain, run->bytes.at, run->bytes.len);
-    packer->run_before_ns = run->begin_ns;
+    for (size_t i = 0; i < count; i++)
+        to[starts[(((uint64_t)from[i].group - (uint64_t)least) >> shift) % GW_COUNT(starts)]++] = from[i];
 }
 
-static struct gw_text pack_level(struct packer *packer, const struct gw_encoder *encoder)
+/* Most groups are a few pieces of one thread. */
+static void sort_group(struct gw_place *places, size_t count)
 {
-    const struct gw_head *head = &encoder->head;
-    packer->chunk_count = 0;
-    packer->entries.len = packer->chunks.len = packer->plain.len = 0;
-    packer->entry_before_ns = 0;
-    for (size_t i = 0; i < encoder->runs.len; i++) {
-        const struct gw_draft *run = &encoder->runs.at[i];
-        __builtin_prefetch(encoder->runs.at[GW_MIN(i + RUNS_AHEAD, encoder->runs.len - 1)].bytes.at);
-        put_run(packer, run, gw_model_bit(head->strings.at[run->model]));
+    if (count > FEW_PIECES) {
+        qsort(places, count, sizeof *places, by_lane);
+        return;
     }
-    end_chunk(packer);
-
-    gw_put_unsigned(&packer->plain, head->strings.len - 1);
-    for (size_t i = 1; i < head->strings.len; i++)
-        gw_put_bytes(&packer->plain, head->strings.at[i], strlen(head->strings.at[i]));
-    gw_put_unsigned(&packer->plain, head->forms.len);
-    if (head->forms.len)
-        gw_text_add(&packer->plain, encoder->form_bytes.at, encoder->form_bytes.len);
-    gw_put_unsigned(&packer->plain, packer->chunk_count);
-    gw_text_add(&packer->plain, packer->entries.at, packer->entries.len);
-    gw_compress(packer->compressor, &packer->plain, &packer->compressed);
-
-    struct gw_text level = { 0 };
-    gw_text_room(&level, GW_HEAD_AT + packer->compressed.len + packer->chunks.len);
-    while (level.len < GW_HEAD_AT) {
-        level.at[level.len] = (char)(packer->compressed.len >> 8 * level.len);
-        level.len++;
+    for (size_t i = 1; i < count; i++) {
+        const struct gw_place place = places[i];
+        size_t at = i;
+        for (; at && by_lane(&places[at - 1], &place) > 0; at--)
+            places[at] = places[at - 1];
+        places[at] = place;
     }
-    gw_text_add(&level, packer->compressed.at, packer->compressed.len);
-    gw_text_add(&level, packer->chunks.at, packer->chunks.len);
-    return level;
 }
 
-static size_t plain_bytes(const struct gw_encoder *encoder)
+/* Returns how many lanes there are. */
+static size_t sort_pieces(struct gw_encoder *encoder)
 {
-    size_t bytes = 0;
-    for (size_t i = 0; i < encoder->runs.len; i++)
-        bytes += encoder->runs.at[i].group == GW_GROUP_INFERRED ? 0 : encoder->runs.at[i].bytes.len;
-    return bytes;
+    const size_t count = encoder->places.len;
+    struct gw_place *places = encoder->places.at, *spare = gw_resize(NULL, count, sizeof *spare);
+    int64_t least = INT64_MAX, most = INT64_MIN;
+    for (size_t i = 0; i < count; i++) {
+        least = GW_MIN(least, places[i].group);
+        most = GW_MAX(most, places[i].group);
+    }
+    for (unsigned shift = 0; shift < 64 && ((uint64_t)most - (uint64_t)least) >> shift; shift += 2 * DIGIT_BITS) {
+        sort_by_digit(places, spare, count, least, shift);
+        sort_by_digit(spare, places, count, least, shift + DIGIT_BITS);
+    }
+    free(spare);
+    size_t lanes = 0;
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && places[end].group == places[first].group)
+            end++;
+        sort_group(places + first, end - first);
+        for (size_t i = first; i < end; i++)
+            lanes += i == first || !share_lane(&places[i - 1], &places[i]);
+    }
+    return lanes;
 }
 
-static bool may_shrink(const struct gw_encoder *level)
+/* The runs of one lane, as they are joined from its pieces. */
+struct lane {
+    GW_VECTOR(struct gw_packed_run) runs; /* Their bytes lie end to end in `bytes`. */
+    struct gw_text bytes;
+    int64_t at_ns;
+};
+
+static bool can_join(const struct lane *lane, const struct gw_piece *piece)
 {
-    const size_t items_min = level->has_cells ? CELLS_PER_RUN_MIN : INTERVALS_PER_RUN_MIN;
-    return level->count >= items_min * level->runs.len && plain_bytes(level) >= SUMMARY_WORTH_BYTES;
+    const struct gw_packed_run *run = &lane->runs.at[lane->runs.len - 1];
+    return run->len + piece->run.len <= GW_RUN_BYTES && piece->run.begin_ns >= run->begin_ns &&
+           run->len >= piece->subject_len && piece->run.bytes[0] != GW_RUN_INFERRED &&
+           memcmp(lane->bytes.at + lane->bytes.len - run->len, piece->run.bytes, piece->subject_len) == 0;
+}
+
+/* A piece's first interval counts from the piece's begin, so it gets a skip if the run ends elsewhere. */
+static void join(struct lane *lane, const struct gw_piece *piece)
+{
+    struct gw_packed_run *run = &lane->runs.at[lane->runs.len - 1];
+    struct gw_scan in = gw_scan_of(piece->run.bytes + piece->subject_len, piece->run.len - piece->subject_len);
+    const size_t before = lane->bytes.len;
+    if (piece->run.begin_ns != lane->at_ns) {
+        gw_put_unsigned(&lane->bytes, gw_get_unsigned(&in));
+        gw_put_unsigned(&lane->bytes, gw_get_unsigned(&in) | GW_HAS_SKIP);
+        gw_put_signed(&lane->bytes, piece->run.begin_ns - lane->at_ns);
+    }
+    gw_text_add(&lane->bytes, (const char *)in.at, (size_t)(in.end - in.at));
+    run->len += lane->bytes.len - before;
+    run->end_ns = GW_MAX(run->end_ns, piece->run.end_ns);
+    run->count += piece->run.count;
+}
+
+/* Returns the place after the lane's last. */
+static const struct gw_place *join_lane(struct lane *lane, const struct gw_encoder *encoder,
+                                        const struct gw_place *first)
+{
+    const struct gw_place *place = first, *end = encoder->places.at + encoder->places.len;
+    lane->runs.len = lane->bytes.len = 0;
+    for (; place < end && share_lane(first, place); place++) {
+        struct gw_piece piece;
+        const char *ahead = encoder->log.at + (end - place > PIECES_AHEAD ? place[PIECES_AHEAD].offset : 0);
+        __builtin_prefetch(ahead);
+        __builtin_prefetch(ahead + CACHE_LINE_BYTES);
+        gw_encoder_piece(encoder, place, &piece);
+        if (lane->runs.len && can_join(lane, &piece)) {
+            join(lane, &piece);
+        } else {
+            *GW_PUSH(lane->runs) = piece.run;
+            gw_text_add(&lane->bytes, piece.run.bytes, piece.run.len);
+        }
+        lane->at_ns = piece.at_ns;
+    }
+    for (size_t i = 0, at = 0; i < lane->runs.len; at += lane->runs.at[i++].len)
+        lane->runs.at[i].bytes = lane->bytes.at + at;
+    return place;
 }
 
 void gw_pack_segment(struct gw_encoder *encoder, struct gw_compressor *compressor, struct gw_text *rows)
 {
-    struct gw_encoder *levels[GW_LEVELS_MAX] = { encoder };
-    unsigned count = 1;
-    sort_runs(encoder);
-    if (encoder->has_cells)
-        levels[count++] = gw_summarise(encoder, 1);
-    while (count < GW_LEVELS_MAX && may_shrink(levels[count - 1])) {
-        levels[count] = gw_summarise(levels[count - 1], count);
-        if (plain_bytes(levels[count]) > plain_bytes(levels[count - 1]) / 2)
-            break;
-        count++;
+    gw_encoder_flush(encoder);
+    struct gw_packer levels[GW_LEVELS_MAX] = { { compressor, &encoder->dictionary } };
+    struct gw_summary_maker *maker = NULL;
+    if (encoder->count >= INTERVALS_PER_LANE_MIN * sort_pieces(encoder) && encoder->log.len >= SUMMARY_WORTH_BYTES) {
+        maker = gw_summary_maker_new(levels + 1, compressor);
+        gw_summary_add_head(maker, &encoder->dictionary.head);
     }
-    int64_t begin_ns = GW_TIME_MAX, end_ns = GW_TIME_MIN;
-    for (size_t i = 0; i < encoder->runs.len; i++) {
-        begin_ns = GW_MIN(begin_ns, encoder->runs.at[i].begin_ns);
-        end_ns = GW_MAX(end_ns, encoder->runs.at[i].end_ns);
+    struct lane lane = { 0 };
+    for (const struct gw_place *place = encoder->places.at, *next; place < encoder->places.at + encoder->places.len;
+         place = next) {
+        next = join_lane(&lane, encoder, place);
+        for (size_t i = 0; i < lane.runs.len; i++)
+            gw_packer_add(levels, &lane.runs.at[i], place->group, place->model);
+        if (maker && place->group != GW_GROUP_INFERRED)
+            gw_summary_add_lane(maker, place->group, lane.runs.at, lane.runs.len);
     }
+    gw_pack_levels(levels, rows);
+    for (size_t i = 0; i < GW_LEVELS_MAX; i++)
+        gw_packer_fini(&levels[i]);
+    gw_summary_maker_free(maker);
+    free(lane.runs.at);
+    free(lane.bytes.at);
+}
 
-    struct packer packer = { compressor };
-    struct gw_item items[GW_SEGMENT_LEVEL + GW_LEVELS_MAX] = { GW_INT(begin_ns), GW_INT(end_ns) };
-    struct gw_text packed[GW_LEVELS_MAX] = { 0 };
-    for (unsigned level = encoder->has_cells; level < count; level++) {
-        packed[level] = pack_level(&packer, levels[level]);
-        items[GW_SEGMENT_LEVEL + level] = GW_BLOB(packed[level].at, packed[level].len);
+static bool is_worth_having(const struct gw_packer *level, const struct gw_packer *finer)
+{
+    return level->plain_bytes && finer->plain_bytes >= SUMMARY_WORTH_BYTES && gw_summary_shrinks(level, finer);
+}
+
+void gw_pack_levels(struct gw_packer levels[GW_LEVELS_MAX], struct gw_text *rows)
+{
+    const size_t first = !levels[0].plain.len;
+    struct gw_item items[GW_SEGMENT_LEVEL + GW_LEVELS_MAX] = { GW_INT(levels[first].begin_ns),
+                                                               GW_INT(levels[first].end_ns) };
+    for (size_t i = first; i < GW_LEVELS_MAX && (i == first || is_worth_having(&levels[i], &levels[i - 1])); i++) {
+        gw_packer_finish(&levels[i]);
+        items[GW_SEGMENT_LEVEL + i] = GW_BLOB(levels[i].level.at, levels[i].level.len);
     }
     gw_row_put(rows, GW_TABLE_SEGMENT, items, GW_COUNT(items));
-    for (unsigned level = 0; level < GW_LEVELS_MAX; level++) {
-        gw_encoder_free(level ? levels[level] : NULL);
-        free(packed[level].at);
-    }
-    free(packer.plain.at);
-    free(packer.compressed.at);
-    free(packer.entries.at);
-    free(packer.chunks.at);
 }

@@ -4,12 +4,12 @@
 
 #define NUMBERS_PER_WAKER 3
 
-unsigned gw_form_numbers(const struct gw_form *form)
+void gw_form_measure(struct gw_form *form)
 {
-    const uint32_t singles = GW_HAS_RESULT | GW_HAS_TARGET_CPU | GW_HAS_EVENT_CPU | GW_HAS_PRIORITY;
-    return (unsigned)(gw_kind_is_number(form->detail.kind) + (form->certainty == GW_INFERRED) +
-                      __builtin_popcount(form->traits & singles) +
-                      (form->traits >> GW_WAKER_SHIFT & 7 ? NUMBERS_PER_WAKER : 0));
+    const uint32_t singles = GW_HAS_TARGET_CPU | GW_HAS_EVENT_CPU | GW_HAS_PRIORITY;
+    form->numbers = (unsigned)((form->certainty == GW_INFERRED) + __builtin_popcount(form->traits & singles) +
+                               (form->traits >> GW_WAKER_SHIFT & 7 ? NUMBERS_PER_WAKER : 0));
+    form->is_bare = !form->numbers && !gw_kind_is_number(form->detail.kind) && !(form->traits & GW_HAS_MIGRATIONS);
 }
 
 int64_t gw_group_of(enum gw_run_kind kind, const struct gw_subject *subject)
@@ -90,7 +90,7 @@ static void get_form(const struct gw_head *head, struct gw_scan *in, struct gw_f
     form->traits = bits >> 2;
     get_datum(head, in, &form->detail);
     form->name = form->traits & GW_HAS_NAME ? get_name(head, in) : NULL;
-    form->numbers = gw_form_numbers(form);
+    gw_form_measure(form);
     if ((!form->state && form->certainty != GW_UNKNOWN) || (form->traits >> GW_WAIT_SHIFT & 7) > GW_WAIT_PREEMPTED ||
         (form->traits >> GW_WAKER_SHIFT & 7) > GW_WAKER_UNKNOWN ||
         (form->traits >> GW_DEVICE_SHIFT & 3) > GW_DEVICE_NETWORK)
@@ -119,6 +119,7 @@ bool gw_head_parse(struct gw_head *head, const void *bytes, size_t len)
         entry.len = gw_get_below(&in, GW_CHUNK_BYTES_MAX);
         *GW_PUSH(head->chunks) = entry;
     }
+    head->has_repeats = in.at != in.end;
     return !in.is_bad;
 }
 
@@ -129,26 +130,38 @@ void gw_head_fini(struct gw_head *head)
     free(head->chunks.at);
 }
 
-void gw_run_parse_subject(struct gw_lane_run *run, struct gw_scan *in)
+bool gw_packed_next(struct gw_packed_run *packed, struct gw_scan *chunk)
 {
-    run->kind = (enum gw_run_kind)gw_get_below(in, run->has_cells ? GW_RUN_INFERRED : GW_RUN_KIND_COUNT);
-    get_subject(run->head, in, &run->subject, run->comm);
+    if (chunk->at == chunk->end)
+        return false;
+    packed->begin_ns = gw_get_time(chunk, packed->begin_ns);
+    packed->end_ns = gw_get_later(chunk, packed->begin_ns);
+    packed->blur_ns = (int64_t)gw_get_below(chunk, INT64_MAX);
+    packed->bytes = gw_get_bytes(chunk, &packed->len);
+    return !chunk->is_bad;
+}
+
+bool gw_run_open(struct gw_lane_run *run, const struct gw_packed_run *packed)
+{
+    run->head = packed->head;
+    run->has_cells = packed->has_cells;
+    run->at_ns = run->begin_ns = packed->begin_ns;
+    run->end_ns = packed->end_ns;
+    run->blur_ns = packed->blur_ns;
+    run->before[0] = run->before[1] = (struct gw_repeatable){ 0 };
+    run->turn = 0;
+    run->body = gw_scan_of(packed->bytes, packed->len);
+    run->kind = (enum gw_run_kind)gw_get_below(&run->body, run->has_cells ? GW_RUN_INFERRED : GW_RUN_KIND_COUNT);
+    get_subject(run->head, &run->body, &run->subject, run->comm);
+    return !run->body.is_bad;
 }
 
 bool gw_run_next(struct gw_lane_run *run, struct gw_scan *chunk)
 {
+    struct gw_packed_run packed = { run->head, run->has_cells, run->begin_ns };
     if (run->body.is_bad)
         gw_scan_fail(chunk);
-    if (chunk->at == chunk->end)
-        return false;
-    size_t len;
-    run->at_ns = run->begin_ns = gw_get_time(chunk, run->begin_ns);
-    run->end_ns = gw_get_later(chunk, run->begin_ns);
-    run->blur_ns = (int64_t)gw_get_below(chunk, INT64_MAX);
-    const char *bytes = gw_get_bytes(chunk, &len);
-    run->body = gw_scan_of(bytes, len);
-    gw_run_parse_subject(run, &run->body);
-    return run->body.is_bad || chunk->is_bad ? gw_scan_fail(chunk) : true;
+    return gw_packed_next(&packed, chunk) && (gw_run_open(run, &packed) || gw_scan_fail(chunk));
 }
 
 void gw_run_causes(struct gw_lane_run *run, const struct gw_form *form, struct gw_interval *interval)
@@ -160,7 +173,7 @@ void gw_run_causes(struct gw_lane_run *run, const struct gw_form *form, struct g
     causes->target_cpu = form->traits & GW_HAS_TARGET_CPU ? get_cpu(in) : GW_NONE;
     causes->event_cpu = form->traits & GW_HAS_EVENT_CPU ? get_cpu(in) : GW_NONE;
     causes->priority = form->traits & GW_HAS_PRIORITY ? (int32_t)gw_get_signed(in) : GW_NO_PRIORITY;
-    waker->kind = (enum gw_waker_kind)(form->traits >> GW_WAKER_SHIFT & 7);
+    *waker = (struct gw_waker){ .kind = (enum gw_waker_kind)(form->traits >> GW_WAKER_SHIFT & 7) };
     if (waker->kind) {
         waker->tid = gw_get_signed(in);
         waker->cpu = get_cpu(in);
@@ -169,7 +182,6 @@ void gw_run_causes(struct gw_lane_run *run, const struct gw_form *form, struct g
         waker->name = form->name;
         waker->device = (enum gw_device)(form->traits >> GW_DEVICE_SHIFT & 3);
         waker->certainty = (enum gw_certainty)(form->traits >> GW_WAKER_CERTAINTY_SHIFT & 3);
-        interval->name = NULL;
     }
     causes->migrations = run->migrations;
     causes->migration_count = form->traits & GW_HAS_MIGRATIONS ? gw_get_below(in, GW_MIGRATIONS_MAX + 1) : 0;

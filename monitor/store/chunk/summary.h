@@ -1,15 +1,24 @@
-/* The coarser levels of a segment. */
+/* Makes the coarser levels of a segment, a lane at a time. Each lane gets one run in each, under its latest name. */
 #pragma once
 
-#include "monitor/store/chunk/encoder.h"
+#include "monitor/store/chunk/packer.h"
 
-/* Makes that level from the one below it, whose runs must be sorted. Each lane gets one run, under its latest name. */
-struct gw_encoder *gw_summarise(const struct gw_encoder *finer, unsigned level);
+struct gw_summary_maker;
 
-/* Gives a summary each finer form without its detail. Returns their indexes, for the caller to free. */
-uint32_t *gw_summary_forms(struct gw_encoder *summary, const struct gw_head *finer);
+/* `packers` are those of levels 1 and 2, and zeroed. They can be finished until it is freed. Level 2 is emptied
+ * once it is plain that it does not shrink. */
+struct gw_summary_maker *gw_summary_maker_new(struct gw_packer *packers, struct gw_compressor *compressor);
+void gw_summary_maker_free(struct gw_summary_maker *maker); /* Accepts NULL. */
 
-static inline bool gw_drafts_share_lane(const struct gw_draft *a, const struct gw_draft *b)
+/* Whether a level is so much smaller than the one below it that it can be worth having. */
+static inline bool gw_summary_shrinks(const struct gw_packer *level, const struct gw_packer *finer)
 {
-    return a->group == b->group && a->model == b->model && a->tid == b->tid && a->key == b->key;
+    return level->plain_bytes <= finer->plain_bytes / 5 * 2;
 }
+
+/* Before the first run of that head, which must last as long as the maker. */
+void gw_summary_add_head(struct gw_summary_maker *maker, const struct gw_head *head);
+
+/* Takes all the runs of one lane, oldest first. Lanes must come in the order of their groups. Returns false if a run is
+ * damaged. */
+bool gw_summary_add_lane(struct gw_summary_maker *maker, int64_t group, const struct gw_packed_run *runs, size_t count);

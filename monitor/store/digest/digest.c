@@ -20,32 +20,41 @@ struct gw_digest_cell {
     GW_VECTOR(uint16_t) codes;
 };
 
-static struct gw_digest_subject *subject_of(struct gw_digest *digest, struct gw_stay_lane *lane)
+GW_APART void add_subject(struct gw_digest *digest, struct gw_stay_lane *lane)
 {
-    if (GW_UNLIKELY(lane->mark == GW_NONE)) {
-        lane->mark = (uint32_t)digest->subjects.len;
-        *GW_PUSH(digest->subjects) =
-            (struct gw_digest_subject){ lane->tid, lane->cpu, 0,
-                                        GW_NONE,   GW_NONE,   lane->key ? gw_strdup(lane->key) : NULL };
-    }
+    lane->mark = (uint32_t)digest->subjects.len;
+    *GW_PUSH(digest->subjects) = (struct gw_digest_subject){ lane->tid, lane->cpu,
+                                                             0,         GW_NONE,
+                                                             GW_NONE,   lane->key ? gw_strdup(lane->key) : NULL };
+}
+
+GW_INLINE struct gw_digest_subject *subject_of(struct gw_digest *digest, struct gw_stay_lane *lane)
+{
+    if (GW_UNLIKELY(lane->mark == GW_NONE))
+        add_subject(digest, lane);
     struct gw_digest_subject *subject = &digest->subjects.at[lane->mark];
     memcpy(subject->comm, lane->comm, sizeof subject->comm);
     return subject;
 }
 
-static struct gw_digest_cell *cell_of(struct gw_digest *digest, const struct gw_stay *stay)
+GW_APART uint32_t find_cell(struct gw_digest *digest, uint32_t mark, uint32_t name)
+{
+    struct gw_digest_subject *subject = &digest->subjects.at[mark];
+    const uint64_t key = (uint64_t)mark << 32 | (uint32_t)(name * 0x9e3779b1U);
+    const uint32_t found = gw_map_get(&digest->cell_of_name, key);
+    if (found != GW_NONE)
+        return found;
+    gw_map_put(&digest->cell_of_name, key, (uint32_t)digest->cells.len);
+    *GW_PUSH(digest->cells) = (struct gw_digest_cell){ name, subject->last_cell };
+    subject->cell_count++;
+    return subject->last_cell = (uint32_t)digest->cells.len - 1;
+}
+
+GW_INLINE struct gw_digest_cell *cell_of(struct gw_digest *digest, const struct gw_stay *stay)
 {
     struct gw_digest_subject *subject = subject_of(digest, stay->lane);
-    if (subject->recent_cell != GW_NONE && digest->cells.at[subject->recent_cell].name == stay->name)
-        return &digest->cells.at[subject->recent_cell];
-    const uint64_t key = (uint64_t)stay->lane->mark << 32 | (uint32_t)(stay->name * 0x9e3779b1U);
-    subject->recent_cell = gw_map_get(&digest->cell_of_name, key);
-    if (subject->recent_cell == GW_NONE) {
-        gw_map_put(&digest->cell_of_name, key, subject->recent_cell = (uint32_t)digest->cells.len);
-        *GW_PUSH(digest->cells) = (struct gw_digest_cell){ stay->name, subject->last_cell };
-        subject->last_cell = subject->recent_cell;
-        subject->cell_count++;
-    }
+    if (subject->recent_cell == GW_NONE || digest->cells.at[subject->recent_cell].name != stay->name)
+        subject->recent_cell = find_cell(digest, stay->lane->mark, stay->name);
     return &digest->cells.at[subject->recent_cell];
 }
 

@@ -71,6 +71,7 @@ static bool has_thread_in(const struct gw_segment_feed *feed, int64_t first, int
 /* What one of a segment's forms is to the meters of the model that last had it. */
 struct known_form {
     const char *model;
+    int64_t number; /* A detail that is a number is no part of the form. */
     struct gw_stay_form to[GW_METERS_PER_MODEL];
 };
 
@@ -82,6 +83,18 @@ struct feeding {
     struct known_form *forms;
 };
 
+GW_APART void learn_form(const struct feeding *feeding, struct known_form *known, const struct gw_form *form,
+                         int64_t number)
+{
+    struct gw_interval interval = { 0 };
+    gw_form_fill(form, &interval);
+    if (gw_kind_is_number(form->detail.kind))
+        interval.detail.value.i = number;
+    *known = (struct known_form){ feeding->model, number };
+    for (size_t i = 0; i < feeding->meter_count; i++)
+        known->to[i] = gw_meter_form(feeding->meters[i], &interval);
+}
+
 static void feed_run(const struct gw_segment_feed *feed, struct feeding *feeding, struct gw_lane_run *run)
 {
     struct gw_meter **meters = feeding->meters;
@@ -91,17 +104,16 @@ static void feed_run(const struct gw_segment_feed *feed, struct feeding *feeding
     struct gw_stay_lane *lanes[GW_METERS_PER_MODEL];
     for (size_t i = 0; i < count; i++)
         lanes[i] = gw_meter_lane(meters[i], &run->subject);
-    struct gw_interval interval = { .subject = run->subject };
-    for (uint32_t index; count && (index = gw_run_interval(run, &interval)) != GW_NONE;) {
+    struct gw_skimmer skimmer = gw_skimmer_of(run);
+    for (uint32_t index; count && (index = gw_skim(&skimmer)) != GW_NONE;) {
         struct known_form *known = &feeding->forms[index];
-        /* A detail that is a number is no part of the form. */
-        for (size_t i = 0; (known->model != feeding->model || gw_kind_is_number(interval.detail.kind)) && i < count;
-             i++)
-            known->to[i] = gw_meter_form(meters[i], &interval);
-        known->model = feeding->model;
+        if (GW_UNLIKELY(known->model != feeding->model || known->number != skimmer.number))
+            learn_form(feeding, known, &run->head->forms.at[index], skimmer.number);
+        skimmer.number = 0;
         for (size_t i = 0; i < count; i++)
-            gw_meter_take_as(meters[i], lanes[i], &interval, &known->to[i]);
+            gw_meter_take_as(meters[i], lanes[i], &known->to[i], skimmer.span.begin_ns, skimmer.span.end_ns);
     }
+    run->body = skimmer.in;
 }
 
 void gw_feed_segment(struct gw_segment_feed *feed, int64_t segment)

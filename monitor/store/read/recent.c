@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-/* Intervals are kept in segments, as a store would have them before it compresses them: about five bytes each. */
+/* Intervals are kept in segments, as a store would have them before it sorts them: a few bytes each. */
 #define SEGMENT_BYTES (1 << 20)
 #define BYTES_MAX (12 << 20) /* Past it, the trace that has the most loses its oldest segment. */
 #define TRACES_MAX 256       /* Past it, the one that has been silent for the longest goes. */
@@ -32,8 +32,8 @@ struct gw_recent {
 static void drop_oldest_segment(struct gw_recent *recent, struct kept_trace *trace)
 {
     struct gw_encoder **segments = trace->segments.at;
-    trace->bytes -= segments[0]->bytes;
-    recent->bytes -= segments[0]->bytes;
+    trace->bytes -= gw_encoder_bytes(segments[0]);
+    recent->bytes -= gw_encoder_bytes(segments[0]);
     gw_encoder_free(segments[0]);
     memmove(segments, segments + 1, --trace->segments.len * sizeof *segments);
 }
@@ -79,14 +79,17 @@ static struct kept_trace *find_trace(struct gw_recent *recent, const struct gw_o
 static void add_interval(struct gw_recent *recent, struct kept_trace *trace, const struct gw_interval *interval)
 {
     const bool needs_segment =
-        !trace->segments.len || trace->segments.at[trace->segments.len - 1]->bytes > SEGMENT_BYTES;
-    if (GW_UNLIKELY(needs_segment))
+        !trace->segments.len || gw_encoder_bytes(trace->segments.at[trace->segments.len - 1]) > SEGMENT_BYTES;
+    if (GW_UNLIKELY(needs_segment)) {
+        if (trace->segments.len)
+            gw_encoder_flush(trace->segments.at[trace->segments.len - 1]);
         *GW_PUSH(trace->segments) = gw_encoder_new();
+    }
     struct gw_encoder *segment = trace->segments.at[trace->segments.len - 1];
-    const size_t before = needs_segment ? 0 : segment->bytes;
+    const size_t before = needs_segment ? 0 : gw_encoder_bytes(segment);
     gw_encoder_interval(segment, GW_RUN_INTERVALS, interval);
-    trace->bytes += segment->bytes - before;
-    recent->bytes += segment->bytes - before;
+    trace->bytes += gw_encoder_bytes(segment) - before;
+    recent->bytes += gw_encoder_bytes(segment) - before;
     if (GW_LIKELY(recent->bytes <= BYTES_MAX))
         return;
     for (size_t i = 0; i < recent->traces.len; i++)
@@ -137,16 +140,19 @@ void gw_recent_free(struct gw_recent *recent)
     free(recent);
 }
 
-static void read_segment(struct gw_sieve *sieve, const struct gw_origin *origin, const struct gw_encoder *segment)
+static void read_segment(struct gw_sieve *sieve, const struct gw_origin *origin, struct gw_encoder *segment)
 {
-    for (size_t i = 0; i < segment->runs.len && !sieve->is_stopped; i++) {
-        const struct gw_draft *draft = &segment->runs.at[i];
-        const struct gw_chunk_entry entry = { draft->group, draft->group, draft->begin_ns, draft->end_ns, UINT64_MAX };
+    gw_encoder_flush(segment);
+    for (size_t i = 0; i < segment->places.len && !sieve->is_stopped; i++) {
+        const struct gw_place *place = &segment->places.at[i];
+        const struct gw_chunk_entry entry = { place->group, place->group, GW_TIME_MIN, GW_TIME_MAX, UINT64_MAX };
         if (!gw_sieve_may_take_chunk(sieve, &entry))
             continue;
+        struct gw_piece piece;
         struct gw_lane_run run;
-        gw_draft_open(segment, draft, &run);
-        gw_sieve_run(sieve, origin, &run);
+        gw_encoder_piece(segment, place, &piece);
+        if (gw_sieve_touches(sieve, piece.run.begin_ns, piece.run.end_ns + 1) && gw_run_open(&run, &piece.run))
+            gw_sieve_run(sieve, origin, &run);
     }
 }
 

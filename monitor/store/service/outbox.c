@@ -8,8 +8,9 @@
 #include <stdlib.h>
 
 #define WAIT_BYTES (16 << 20) /* Of memory that waits for the writer, in an import. */
-#define RECORDS_PER_RUN 128   /* With fewer, too much of a segment is the names of its lanes, */
-#define SEGMENT_GROWTH 4      /* so it may grow to so many times the usual size. */
+#define SEGMENT_GROWTH                                                                             \
+    4 /* Where lanes are many, a segment may take so many times its records' usual size in memory. \
+       */
 
 void gw_outbox_fini(struct gw_outbox *outbox)
 {
@@ -31,7 +32,8 @@ static void end_part(struct gw_outbox *outbox, struct gw_encoder *segment)
 {
     outbox->job = outbox->job ? outbox->job : GW_NEW(struct gw_store_job);
     *GW_PUSH(outbox->job->parts) = (struct gw_store_job_part){ outbox->rows, segment };
-    outbox->job->bytes += outbox->rows.cap + (segment ? segment->bytes * GW_MEMORY_PER_BYTE / 2 : 0);
+    outbox->job->bytes +=
+        outbox->rows.cap + (segment ? gw_encoder_bytes(segment) + segment->dictionary.arena.bytes : 0);
     outbox->rows = (struct gw_text){ 0 };
 }
 
@@ -39,6 +41,7 @@ static void seal(struct gw_outbox *outbox, struct gw_entry *entry)
 {
     if (!entry->segment)
         return;
+    gw_encoder_flush(entry->segment);
     rows_of(outbox, entry);
     end_part(outbox, entry->segment);
     entry->segment = NULL;
@@ -166,24 +169,29 @@ void gw_outbox_record(struct gw_outbox *outbox, struct gw_entry *entry, enum gw_
 
 GW_INLINE bool has_room(const struct gw_outbox *outbox, const struct gw_encoder *segment)
 {
-    return GW_LIKELY(segment && segment->bytes < outbox->segment_bytes) ||
-           (segment && segment->count < RECORDS_PER_RUN * segment->runs.len &&
-            segment->bytes < SEGMENT_GROWTH * outbox->segment_bytes);
+    return segment && segment->record_bytes + segment->dictionary.bytes < outbox->segment_bytes &&
+           gw_encoder_bytes(segment) < SEGMENT_GROWTH * outbox->segment_bytes;
 }
 
 /* Returns whether there is a segment to add to. */
 GW_APART bool renew_segment(struct gw_outbox *outbox, struct gw_entry *entry, size_t records)
 {
     const bool was_full = entry->segment != NULL;
+    const size_t log_bytes = was_full ? entry->segment->log.len : 0,
+                 piece_count = was_full ? entry->segment->places.len : 0;
     seal(outbox, entry);
     if (was_full && outbox->can_wait)
         gw_outbox_send(outbox);
     gw_outbox_touch(outbox, entry);
-    if (outbox->keeps == GW_KEEP_ALL)
-        entry->segment = gw_encoder_new();
-    else
+    if (outbox->keeps != GW_KEEP_ALL) {
         count_dropped(outbox, entry, records);
-    return entry->segment;
+        return false;
+    }
+    entry->segment = gw_encoder_new();
+    /* It will be much like the last, and to grow by doubling would copy it and leave the heap full of holes. */
+    GW_RESERVE(entry->segment->log, log_bytes + log_bytes / 8);
+    GW_RESERVE(entry->segment->places, piece_count + piece_count / 8);
+    return true;
 }
 
 void gw_outbox_interval(struct gw_outbox *outbox, struct gw_entry *entry, enum gw_run_kind kind,

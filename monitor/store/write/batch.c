@@ -19,12 +19,9 @@ struct walk {
 
 void gw_batch_make(struct gw_compressor *compressor, const struct gw_text *rows, struct gw_text *batch)
 {
-    struct gw_text compressed = { 0 };
-    gw_compress(compressor, rows, &compressed);
     batch->len = 0;
     gw_put_unsigned(batch, GW_STORE_FORMAT);
-    gw_text_add(batch, compressed.at, compressed.len);
-    free(compressed.at);
+    gw_compress(compressor, GW_SQUEEZE, rows, batch);
 }
 
 static int unpack(struct gw_compressor *compressor, const void *bytes, size_t len, struct gw_text *rows,

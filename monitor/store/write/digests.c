@@ -8,6 +8,8 @@
 
 #define MEASURES_MAX (GW_MODELS_MAX + 1)
 #define DETAIL_PER_DIGEST_MIN 3
+#define FIRST_DIGEST_TIMES 2 /* A timeline that is no larger is measured as it is asked about, in half a second. */
+#define CROWDED_BYTES_MIN (1 << 20)
 
 struct maker {
     struct gw_txn *txn;
@@ -123,6 +125,16 @@ static int64_t last_digest_bytes(struct gw_txn *txn, int64_t trace_id)
                         GW_ITEMS(GW_INT(trace_id), GW_INT(gw_txn_digested(txn, trace_id))));
 }
 
+/* A large segment goes without a summary if its lanes have only a few intervals each. A digest of such segments would
+ * be too large, and would take hundreds of bytes of memory for each lane to find that out. */
+static int64_t crowded_bytes(struct gw_txn *txn, int64_t trace_id, int64_t last_segment)
+{
+    return gw_db_number(&txn->db, 0,
+                        "SELECT sum(detail_bytes) FROM segments WHERE trace_id = ? AND id > ? AND levels = 1"
+                        " AND detail_bytes > ?",
+                        GW_ITEMS(GW_INT(trace_id), GW_INT(last_segment), GW_INT(CROWDED_BYTES_MIN)));
+}
+
 static void digest_if_due(struct gw_txn *txn, int64_t trace_id)
 {
     struct gw_db *db = &txn->db;
@@ -131,11 +143,11 @@ static void digest_if_due(struct gw_txn *txn, int64_t trace_id)
                                        GW_ITEMS(GW_INT(trace_id), GW_INT(last_segment)));
     const bool is_last = last_segment && gw_db_number(db, 0, "SELECT state FROM traces WHERE id = ?",
                                                       GW_ITEMS(GW_INT(trace_id))) == GW_STORED_ENDED;
-    const bool is_enough =
-        (uint64_t)bytes >= txn->settings->digest_bytes && bytes / DETAIL_PER_DIGEST_MIN >= last_bytes;
+    const uint64_t due_bytes = txn->settings->digest_bytes * (last_segment ? 1 : FIRST_DIGEST_TIMES);
+    const bool is_enough = (uint64_t)bytes >= due_bytes && bytes / DETAIL_PER_DIGEST_MIN >= last_bytes;
     if (bytes && (is_last || is_enough) &&
-        (last_bytes < 0 || !make(txn, trace_id, last_segment) ||
-         (is_enough && last_digest_bytes(txn, trace_id) > bytes)))
+        (last_bytes < 0 || crowded_bytes(txn, trace_id, last_segment) > bytes / 2 ||
+         !make(txn, trace_id, last_segment) || (is_enough && last_digest_bytes(txn, trace_id) > bytes)))
         add_mark(txn, trace_id);
 }
 

@@ -2,13 +2,13 @@
  * next: small ones are merged into it, and large ones become its children, of which it holds only summaries. So a
  * commit every second costs little room, and a view of weeks reads few segments. */
 #include "monitor/store/chunk/pack.h"
-#include "monitor/store/chunk/summary.h"
+#include "monitor/store/write/parent.h"
 #include "monitor/store/write/transaction.h"
 
 #include <stdlib.h>
 
 #define FANOUT 16
-#define PARENT_BYTES_MAX (32 << 20) /* Of the cells that a parent is made from. Past it, the children stay roots. */
+#define MERGED_BYTES_MAX (64 << 20) /* In memory. Past it, the segments stay as they are. */
 #define NO_TIER (-1)
 
 struct group {
@@ -90,53 +90,45 @@ static void copy_records(struct gw_encoder *encoder, struct gw_lane_run *run)
     free(room.literals.at);
 }
 
-static void copy_cells(struct gw_encoder *encoder, struct gw_lane_run *run, const uint32_t *form_of)
+static void copy_level(struct gw_encoder *encoder, struct gw_level *level)
 {
-    struct gw_draft *draft = NULL;
-    for (struct gw_cell cell; run->kind != GW_RUN_INFERRED && gw_run_cell(run, &cell);) {
-        if (!draft || cell.begin_ns < draft->begin_ns)
-            draft = gw_encoder_draft(encoder, run->kind, &run->subject, cell.begin_ns);
-        for (size_t i = 0; i < cell.part_count; i++)
-            cell.parts[i].form = form_of[cell.parts[i].form];
-        gw_encoder_cell(encoder, draft, &cell);
+    for (size_t i = 0; i < level->head.chunks.len && gw_encoder_bytes(encoder) <= MERGED_BYTES_MAX; i++) {
+        struct gw_lane_run run;
+        struct gw_scan chunk = gw_level_chunk(level, i, &run);
+        while (gw_run_next(&run, &chunk))
+            copy_records(encoder, &run);
+        gw_level_check(level, &chunk);
     }
 }
 
-static void copy_level(struct gw_encoder *encoder, struct gw_level *level)
+static void merge(struct gw_txn *txn, struct gw_level *levels, struct gw_text *rows)
 {
-    gw_encoder_forget_addresses(encoder);
-    uint32_t *form_of = encoder->has_cells ? gw_summary_forms(encoder, &level->head) : NULL;
-    for (size_t i = 0; i < level->head.chunks.len && encoder->bytes <= PARENT_BYTES_MAX; i++) {
-        struct gw_lane_run run;
-        struct gw_scan chunk = gw_level_chunk(level, i, &run);
-        while (gw_run_next(&run, &chunk)) {
-            if (form_of)
-                copy_cells(encoder, &run, form_of);
-            else
-                copy_records(encoder, &run);
-        }
-        gw_level_check(level, &chunk);
-    }
-    free(form_of);
+    struct gw_encoder *encoder = gw_encoder_new();
+    for (size_t i = 0; i < FANOUT; i++)
+        copy_level(encoder, &levels[i]);
+    if (!txn->db.code && encoder->count && gw_encoder_bytes(encoder) <= MERGED_BYTES_MAX)
+        gw_pack_segment(encoder, &txn->compressor, rows);
+    gw_encoder_free(encoder);
 }
 
 /* Returns the row of the segment that stands for the group, or none if there can be none. */
 static struct gw_text combine(struct gw_txn *txn, const struct group *group)
 {
-    struct gw_level level = { &txn->db, &txn->compressor };
-    struct gw_encoder *encoder = gw_encoder_new();
-    encoder->has_cells = !group->is_small;
-    for (size_t i = 0; i < FANOUT; i++)
-        if (gw_level_open(&level, group->members[i].id, encoder->has_cells && group->members[i].levels > 1))
-            copy_level(encoder, &level);
+    struct gw_level levels[FANOUT];
+    for (size_t i = 0; i < FANOUT; i++) {
+        levels[i] = (struct gw_level){ &txn->db, &txn->compressor };
+        gw_level_open(&levels[i], group->members[i].id, !group->is_small && group->members[i].levels > 1);
+    }
     struct gw_text rows = { 0 };
-    if (!txn->db.code && encoder->count && encoder->bytes <= PARENT_BYTES_MAX)
-        gw_pack_segment(encoder, &txn->compressor, &rows);
+    if (!txn->db.code && group->is_small)
+        merge(txn, levels, &rows);
+    else if (!txn->db.code)
+        gw_pack_parent(levels, FANOUT, &rows);
     /* Old damage must not keep new records out. */
     if (txn->db.code == SQLITE_CORRUPT)
         gw_db_take_fault(&txn->db, &(struct gw_error){ 0 });
-    gw_encoder_free(encoder);
-    gw_level_fini(&level);
+    for (size_t i = 0; i < FANOUT; i++)
+        gw_level_fini(&levels[i]);
     return rows;
 }
 

@@ -124,7 +124,8 @@ static void configure(struct gw_store_writer *writer)
 {
     struct gw_txn *txn = &writer->txn;
     gw_db_script(&txn->db, txn->settings->is_durable ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL");
-    gw_db_script(&txn->db, "PRAGMA secure_delete = OFF; PRAGMA journal_size_limit = 8388608; PRAGMA cache_size = -512");
+    gw_db_script(&txn->db,
+                 "PRAGMA secure_delete = OFF; PRAGMA journal_size_limit = 8388608; PRAGMA cache_size = -2048");
     txn->stored_ms = gw_db_number(&txn->db, 0, "SELECT max(stored_ms) FROM traces", GW_NO_ITEMS);
     txn->stored_ms = GW_CLAMP(txn->stored_ms, 0, GW_TIME_MAX);
     writer->is_configured = !txn->db.code;
