@@ -23,7 +23,7 @@ struct draft {
     enum gw_run_kind kind;
     int64_t begin_ns, tid;
     char comm[GW_COMM_BYTES];
-    struct gw_place place;
+    struct gw_log_place place;
 };
 
 struct gw_drafts {
@@ -148,7 +148,7 @@ static void log_piece(struct gw_encoder *encoder, const struct draft *draft)
     struct gw_text *log = &encoder->log;
     if (!log->len)
         encoder->base_ns = draft->begin_ns;
-    struct gw_place *place = GW_PUSH(encoder->places);
+    struct gw_log_place *place = GW_PUSH(encoder->places);
     *place = draft->place;
     place->offset = (uint32_t)log->len;
     char *at = gw_text_room(log, PIECE_HEAD_NUMBERS * GW_VARINT_BYTES_MAX + draft->bytes.len);
@@ -161,7 +161,7 @@ static void log_piece(struct gw_encoder *encoder, const struct draft *draft)
     log->len = (size_t)((char *)mempcpy(at, draft->bytes.at, draft->bytes.len) - log->at);
 }
 
-void gw_encoder_piece(const struct gw_encoder *encoder, const struct gw_place *place, struct gw_piece *piece)
+void gw_encoder_piece(const struct gw_encoder *encoder, const struct gw_log_place *place, struct gw_log_piece *piece)
 {
     struct gw_scan in = gw_scan_of(encoder->log.at + place->offset, encoder->log.len - place->offset);
     struct gw_packed_run *run = &piece->run;
@@ -228,8 +228,8 @@ GW_APART struct draft *open_draft(struct gw_encoder *encoder, uint32_t slot, enu
     draft->slot = slot;
     draft->kind = kind;
     draft->tid = subject->tid;
-    draft->place = (struct gw_place){ gw_group_of(kind, subject), key_of(kind, subject),
-                                      gw_dictionary_name(&encoder->dictionary, subject->model) };
+    draft->place = (struct gw_log_place){ gw_group_of(kind, subject), key_of(kind, subject),
+                                          gw_dictionary_name(&encoder->dictionary, subject->model) };
     draft->cpu = draft->place.group < GW_GROUP_KEYED ? subject->cpu : GW_NONE;
     memcpy(draft->comm, comm_of(subject), GW_COMM_BYTES);
     gw_put_unsigned(&draft->bytes, kind);

@@ -7,14 +7,14 @@
 #include "monitor/store/chunk/dictionary.h"
 
 /* Where a piece is in the log, and what it is sorted by. */
-struct gw_place {
+struct gw_log_place {
     int64_t group;
     uint64_t key;
     uint32_t model, offset;
 };
 
 struct gw_encoder {
-    GW_VECTOR(struct gw_place) places; /* Those of one lane are in order. */
+    GW_VECTOR(struct gw_log_place) places; /* Those of one lane are in order. */
     struct gw_text log;
     int64_t base_ns;     /* What the log's times count from. */
     uint64_t count;      /* Records. */
@@ -43,10 +43,10 @@ void gw_encoder_inferred(struct gw_encoder *encoder, const struct gw_inferred *i
 
 void gw_encoder_flush(struct gw_encoder *encoder); /* Makes pieces of all drafts. More records may follow. */
 
-struct gw_piece {
+struct gw_log_piece {
     struct gw_packed_run run; /* It is valid until the encoder next changes. */
     size_t subject_len;       /* Its items follow. */
     int64_t at_ns;            /* Where the last of them ends. */
 };
 
-void gw_encoder_piece(const struct gw_encoder *encoder, const struct gw_place *place, struct gw_piece *piece);
+void gw_encoder_piece(const struct gw_encoder *encoder, const struct gw_log_place *place, struct gw_log_piece *piece);

@@ -14,20 +14,21 @@
 
 static int by_lane(const void *left, const void *right)
 {
-    const struct gw_place *a = left, *b = right;
+    const struct gw_log_place *a = left, *b = right;
     return a->group != b->group   ? GW_ORDER(a->group, b->group)
            : a->model != b->model ? GW_ORDER(a->model, b->model)
            : a->key != b->key     ? GW_ORDER(a->key, b->key)
                                   : GW_ORDER(a->offset, b->offset);
 }
 
-static bool share_lane(const struct gw_place *a, const struct gw_place *b)
+static bool share_lane(const struct gw_log_place *a, const struct gw_log_place *b)
 {
     return a->group == b->group && a->model == b->model && a->key == b->key;
 }
 
 /* A stable pass of a radix sort, by a digit of the distance from the least group. */
-static void sort_by_digit(const struct gw_place *from, struct gw_place *to, size_t count, int64_t least, unsigned shift)
+static void sort_by_digit(const struct gw_log_place *from, struct gw_log_place *to, size_t count, int64_t least,
+                          unsigned shift)
 {
     uint32_t starts[1 << DIGIT_BITS] = { 0 };
     for (size_t i = 0; i < count; i++)
@@ -41,14 +42,14 @@ static void sort_by_digit(const struct gw_place *from, struct gw_place *to, size
 }
 
 /* Most groups are a few pieces of one thread. */
-static void sort_group(struct gw_place *places, size_t count)
+static void sort_group(struct gw_log_place *places, size_t count)
 {
     if (count > FEW_PIECES) {
         qsort(places, count, sizeof *places, by_lane);
         return;
     }
     for (size_t i = 1; i < count; i++) {
-        const struct gw_place place = places[i];
+        const struct gw_log_place place = places[i];
         size_t at = i;
         for (; at && by_lane(&places[at - 1], &place) > 0; at--)
             places[at] = places[at - 1];
@@ -60,7 +61,7 @@ static void sort_group(struct gw_place *places, size_t count)
 static size_t sort_pieces(struct gw_encoder *encoder)
 {
     const size_t count = encoder->places.len;
-    struct gw_place *places = encoder->places.at, *spare = gw_resize(NULL, count, sizeof *spare);
+    struct gw_log_place *places = encoder->places.at, *spare = gw_resize(NULL, count, sizeof *spare);
     int64_t least = INT64_MAX, most = INT64_MIN;
     for (size_t i = 0; i < count; i++) {
         least = GW_MIN(least, places[i].group);
@@ -89,7 +90,7 @@ struct lane {
     int64_t at_ns;
 };
 
-static bool can_join(const struct lane *lane, const struct gw_piece *piece)
+static bool can_join(const struct lane *lane, const struct gw_log_piece *piece)
 {
     const struct gw_packed_run *run = &lane->runs.at[lane->runs.len - 1];
     return run->len + piece->run.len <= GW_RUN_BYTES && piece->run.begin_ns >= run->begin_ns &&
@@ -98,7 +99,7 @@ static bool can_join(const struct lane *lane, const struct gw_piece *piece)
 }
 
 /* A piece's first interval counts from the piece's begin, so it gets a skip if the run ends elsewhere. */
-static void join(struct lane *lane, const struct gw_piece *piece)
+static void join(struct lane *lane, const struct gw_log_piece *piece)
 {
     struct gw_packed_run *run = &lane->runs.at[lane->runs.len - 1];
     struct gw_scan in = gw_scan_of(piece->run.bytes + piece->subject_len, piece->run.len - piece->subject_len);
@@ -115,13 +116,13 @@ static void join(struct lane *lane, const struct gw_piece *piece)
 }
 
 /* Returns the place after the lane's last. */
-static const struct gw_place *join_lane(struct lane *lane, const struct gw_encoder *encoder,
-                                        const struct gw_place *first)
+static const struct gw_log_place *join_lane(struct lane *lane, const struct gw_encoder *encoder,
+                                            const struct gw_log_place *first)
 {
-    const struct gw_place *place = first, *end = encoder->places.at + encoder->places.len;
+    const struct gw_log_place *place = first, *end = encoder->places.at + encoder->places.len;
     lane->runs.len = lane->bytes.len = 0;
     for (; place < end && share_lane(first, place); place++) {
-        struct gw_piece piece;
+        struct gw_log_piece piece;
         const char *ahead = encoder->log.at + (end - place > PIECES_AHEAD ? place[PIECES_AHEAD].offset : 0);
         __builtin_prefetch(ahead);
         __builtin_prefetch(ahead + CACHE_LINE_BYTES);
@@ -149,7 +150,7 @@ void gw_pack_segment(struct gw_encoder *encoder, struct gw_compressor *compresso
         gw_summary_add_head(maker, &encoder->dictionary.head);
     }
     struct lane lane = { 0 };
-    for (const struct gw_place *place = encoder->places.at, *next; place < encoder->places.at + encoder->places.len;
+    for (const struct gw_log_place *place = encoder->places.at, *next; place < encoder->places.at + encoder->places.len;
          place = next) {
         next = join_lane(&lane, encoder, place);
         for (size_t i = 0; i < lane.runs.len; i++)

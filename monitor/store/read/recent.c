@@ -144,11 +144,11 @@ static void read_segment(struct gw_sieve *sieve, const struct gw_origin *origin,
 {
     gw_encoder_flush(segment);
     for (size_t i = 0; i < segment->places.len && !sieve->is_stopped; i++) {
-        const struct gw_place *place = &segment->places.at[i];
+        const struct gw_log_place *place = &segment->places.at[i];
         const struct gw_chunk_entry entry = { place->group, place->group, GW_TIME_MIN, GW_TIME_MAX, UINT64_MAX };
         if (!gw_sieve_may_take_chunk(sieve, &entry))
             continue;
-        struct gw_piece piece;
+        struct gw_log_piece piece;
         struct gw_lane_run run;
         gw_encoder_piece(segment, place, &piece);
         if (gw_sieve_touches(sieve, piece.run.begin_ns, piece.run.end_ns + 1) && gw_run_open(&run, &piece.run))
