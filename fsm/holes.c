@@ -1,7 +1,5 @@
 #include "fsm/holes.h"
 
-#include "core/alloc.h"
-
 #include <stdlib.h>
 
 #define PICK_DEPTH 32
@@ -65,4 +63,18 @@ const struct gw_hole *gw_holes_pick(const struct gw_holes *holes, int64_t after_
             return hole;
     }
     return latest;
+}
+
+void gw_coming_add(struct gw_coming *coming, const struct gw_hole *hole)
+{
+    if (coming->passed > coming->holes.len / 2) {
+        coming->holes.len -= coming->passed;
+        memmove(coming->holes.at, coming->holes.at + coming->passed, coming->holes.len * sizeof *hole);
+        coming->passed = 0;
+    }
+    size_t at = coming->holes.len;
+    *GW_PUSH(coming->holes) = *hole;
+    for (; at > coming->passed && coming->holes.at[at - 1].begin_ns > hole->begin_ns; at--)
+        coming->holes.at[at] = coming->holes.at[at - 1];
+    coming->holes.at[at] = *hole;
 }

@@ -2,6 +2,7 @@
  * remembers the log's count, and looks at what it missed when it is next seen. */
 #pragma once
 
+#include "core/alloc.h"
 #include "core/event.h"
 
 struct gw_logged_hole {
@@ -43,4 +44,17 @@ static inline int64_t gw_holes_until(const struct gw_holes *holes, int64_t now_n
 static inline uint64_t gw_holes_clock(const struct gw_holes *holes, int64_t now_ns)
 {
     return (uint64_t)holes->closed_total_ns + (holes->open ? (uint64_t)(now_ns - holes->open_since_ns) : 0);
+}
+
+/* The holes that are known ahead of their time, by their begin. A zeroed one is empty. */
+struct gw_coming {
+    GW_VECTOR(struct gw_hole) holes;
+    size_t passed; /* So many at the front no longer count. */
+};
+
+void gw_coming_add(struct gw_coming *coming, const struct gw_hole *hole);
+
+static inline const struct gw_hole *gw_coming_next(const struct gw_coming *coming)
+{
+    return coming->passed < coming->holes.len ? &coming->holes.at[coming->passed] : NULL;
 }

@@ -90,7 +90,7 @@ void gw_evidence_odd_target(struct gw_kernel *k, uint8_t kind, uint32_t index, u
     struct gw_cpu *cpu = gw_kernel_cpu(k, target);
     if (!cpu->has_stream && !cpu->is_target) {
         const struct gw_hole absence = hole_of_absence(target, GW_TIME_MAX);
-        gw_cpu_expect_hole(cpu, &absence);
+        gw_coming_add(&cpu->coming, &absence);
         gw_context_add_edge(k->context, &absence, false);
         /* What has left the window was judged as if there were no such CPU. */
         if (k->context->opts.is_finished && k->context->window.head)

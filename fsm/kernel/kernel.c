@@ -103,7 +103,7 @@ static void free_cpu(struct gw_cpu *cpu)
     gw_holes_fini(&cpu->activity);
     for (size_t which = 0; which < GW_COUNT(cpu->interrupts); which++)
         gw_holes_fini(&cpu->interrupts[which].holes);
-    free(cpu->coming.at);
+    free(cpu->coming.holes.at);
     free(cpu);
 }
 
@@ -196,20 +196,19 @@ static void take(struct gw_kernel *k, const struct gw_record *record)
         gw_causes_take(k, cpu, record);
 }
 
-/* Only the notes from just before a gap are ever read, and the window shows the gaps coming. */
-static bool is_gap_near(const struct gw_kernel *k, int64_t repair_ns)
+/* Only the notes from just before a short gap are ever read, and the window shows the gaps coming. */
+static bool is_gap_near(const struct gw_kernel *k, int64_t notes_ns)
 {
     const struct gw_window *window = &k->context->window;
     const uint64_t far = window->head + GW_NOTES + NOTES_MARGIN;
-    return far >= window->tail ||
-           gw_window_at(window, far)->time_ns >= GW_MIN(gw_window_next_edge_ns(window), repair_ns);
+    return far >= window->tail || gw_window_at(window, far)->time_ns >= notes_ns;
 }
 
-void gw_kernel_take(struct gw_kernel *k, uint64_t end, int64_t until_ns, int64_t repair_ns)
+void gw_kernel_take(struct gw_kernel *k, uint64_t end, int64_t until_ns, int64_t notes_ns)
 {
     struct gw_context *context = k->context;
     struct gw_window *window = &context->window;
-    k->is_noting = k->notes && is_gap_near(k, repair_ns);
+    k->is_noting = k->notes && is_gap_near(k, notes_ns);
     const struct gw_record *record = gw_window_at(window, window->head);
     const uint64_t before_wrap = window->mask + 1 - (window->head & window->mask);
     const struct gw_record *stop = record + GW_MIN(GW_MIN(end - window->head, RECORDS_PER_TAKE), before_wrap);
@@ -235,7 +234,7 @@ void gw_kernel_expect_edge(struct gw_kernel *k, const struct gw_hole *hole, bool
     struct gw_cpu *cpu = gw_kernel_cpu(k, hole->cpu);
     gw_evidence_edge(k, cpu, hole, is_end);
     if (!is_end && hole->models >> GW_MODEL_CPU & 1)
-        gw_cpu_expect_hole(cpu, hole);
+        gw_coming_add(&cpu->coming, hole);
 }
 
 static void log_edge(struct gw_holes *holes, const struct gw_edge *edge, enum gw_kernel_model model)

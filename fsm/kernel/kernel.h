@@ -21,8 +21,8 @@ void gw_kernel_prefetch(const struct gw_kernel *kernel, const struct gw_event *e
 size_t gw_kernel_read(struct gw_kernel *kernel, const struct gw_event *events, size_t count, uint64_t end);
 void gw_kernel_expect_edge(struct gw_kernel *kernel, const struct gw_hole *hole, bool is_end);
 /* Takes the window's first record, and perhaps more: none from number `end` on, past until_ns, or of a user's model.
- * repair_ns is when the next planned event is due. */
-void gw_kernel_take(struct gw_kernel *kernel, uint64_t end, int64_t until_ns, int64_t repair_ns);
+ * notes_ns is when the notes will next be read. */
+void gw_kernel_take(struct gw_kernel *kernel, uint64_t end, int64_t until_ns, int64_t notes_ns);
 void gw_kernel_take_edge(struct gw_kernel *kernel, const struct gw_edge *edge);
 
 void gw_kernel_start_sweep(struct gw_kernel *kernel);

@@ -40,7 +40,8 @@ static void set_unnamed(struct gw_kernel *k, struct gw_cpu *cpu, bool is_unnamed
 struct gw_record *gw_cpu_find_witness(const struct gw_kernel *k, const struct gw_cpu *cpu)
 {
     const struct gw_window *window = &k->context->window;
-    const int64_t until_ns = cpu->coming_at < cpu->coming.len ? cpu->coming.at[cpu->coming_at].begin_ns : GW_TIME_MAX;
+    const int64_t until_ns =
+        cpu->coming.passed < cpu->coming.holes.len ? cpu->coming.holes.at[cpu->coming.passed].begin_ns : GW_TIME_MAX;
     for (uint64_t number = window->head; number < window->tail; number++) {
         struct gw_record *record = gw_window_at(window, number);
         if (record->time_ns >= until_ns)
@@ -337,23 +338,9 @@ void gw_cpu_reconsider(struct gw_kernel *k, struct gw_cpu *cpu, const struct gw_
     cpu->last_event_ns = record->time_ns;
 }
 
-void gw_cpu_expect_hole(struct gw_cpu *cpu, const struct gw_hole *hole)
-{
-    if (cpu->coming_at > cpu->coming.len / 2) {
-        cpu->coming.len -= cpu->coming_at;
-        memmove(cpu->coming.at, cpu->coming.at + cpu->coming_at, cpu->coming.len * sizeof *cpu->coming.at);
-        cpu->coming_at = 0;
-    }
-    size_t at = cpu->coming.len;
-    *GW_PUSH(cpu->coming) = *hole;
-    for (; at > cpu->coming_at && cpu->coming.at[at - 1].begin_ns > hole->begin_ns; at--)
-        cpu->coming.at[at] = cpu->coming.at[at - 1];
-    cpu->coming.at[at] = *hole;
-}
-
 void gw_cpu_hole_begins(struct gw_kernel *k, struct gw_cpu *cpu, const struct gw_hole *hole)
 {
-    cpu->coming_at += cpu->coming_at < cpu->coming.len;
+    cpu->coming.passed += cpu->coming.passed < cpu->coming.holes.len;
     gw_holes_begin(&cpu->holes, hole);
     set_dark(k, cpu, hole);
 }

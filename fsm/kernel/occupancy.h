@@ -4,7 +4,6 @@
 
 #include "fsm/kernel/planned.h"
 
-void gw_cpu_expect_hole(struct gw_cpu *cpu, const struct gw_hole *hole); /* It is entering the window. */
 void gw_cpu_hole_begins(struct gw_kernel *k, struct gw_cpu *cpu, const struct gw_hole *hole);
 void gw_cpu_hole_ends(struct gw_kernel *k, struct gw_cpu *cpu, int64_t end_ns);
 

@@ -82,9 +82,8 @@ struct gw_cpu {
     struct gw_holes holes;    /* That can hide a switch. */
     struct gw_holes activity; /* That can hide a system call, or who made it. */
     struct gw_interrupt interrupts[2];
-    GW_VECTOR(struct gw_hole) coming; /* Holes that can hide a switch, from coming_at on, in order. */
-    size_t coming_at;
-    int64_t run_begin_ns; /* Since when `current` is known to have run. */
+    struct gw_coming coming; /* Holes that can hide a switch. Each is passed when it begins. */
+    int64_t run_begin_ns;    /* Since when `current` is known to have run. */
     uint64_t run_count;
     struct gw_cpu_run runs[GW_RUNS_PER_CPU];
 };

@@ -29,6 +29,8 @@ struct course {
 
 static float covered(const struct gw_board *board, size_t slice, double from_ns, double to_ns)
 {
+    if (from_ns <= board->edges[slice] && board->edges[slice + 1] <= to_ns)
+        return 1;
     const double ns = GW_MIN(board->edges[slice + 1], to_ns) - GW_MAX(board->edges[slice], from_ns);
     return ns > 0 ? (float)(ns / (board->edges[slice + 1] - board->edges[slice])) : 0;
 }
@@ -108,7 +110,7 @@ static void mark(struct gw_board *board, struct gw_weights *weights, const struc
         verdict.presence =
             GW_MAX(verdict.presence, verdict.presence > 0 ? (float)(returns / (returns + RETURNS_HALF)) : 0);
     const float usual = weights->runs ? weights->run_ns / (float)(to_ns - from_ns) : STRANGER_RUN;
-    const float need = verdict.must_run * powf(GW_MIN(usual, 1), NEED_POWER);
+    const float need = verdict.must_run > 0 ? verdict.must_run * powf(GW_MIN(usual, 1), NEED_POWER) : 0;
     for (size_t i = 0; i < GW_SLICES && board->edges[i] < to_ns; i++) {
         const float part = covered(board, i, from_ns, to_ns);
         weights->presence[i] += part * verdict.presence;

@@ -102,13 +102,16 @@ void gw_board_extend_ends(struct gw_board *board)
         unbroken =
             whole / (whole + (1 - whole) * powf(board->of[first.candidate].need[GW_SLICES / 2], RETURN_POWER) + 1e-6F);
     }
+    float of_first[GW_SLICES], of_last[GW_SLICES], of_rest[GW_SLICES];
     for (size_t i = 0; i < GW_SLICES; i++) {
         const double middle_ns = (board->edges[i] + board->edges[i + 1]) / 2;
         const float a = survival(board, &first, middle_ns), b = survival(board, &last, board->span_ns - middle_ns);
-        const float of_first = unbroken + (1 - unbroken) * a * (1 - b) / (1 - a * b);
-        const float of_last = (1 - unbroken) * b * (1 - a) / (1 - a * b);
-        for (size_t s = 0; s < board->survey->candidates.len; s++)
-            board->of[s].need[i] = board->of[s].need[i] * GW_MAX(1 - of_first - of_last, 0) +
-                                   (s == first.candidate ? of_first : 0) + (s == last.candidate ? of_last : 0);
+        of_first[i] = unbroken + (1 - unbroken) * a * (1 - b) / (1 - a * b);
+        of_last[i] = (1 - unbroken) * b * (1 - a) / (1 - a * b);
+        of_rest[i] = GW_MAX(1 - of_first[i] - of_last[i], 0);
     }
+    for (size_t s = 0; s < board->survey->candidates.len; s++)
+        for (size_t i = 0; i < GW_SLICES; i++)
+            board->of[s].need[i] = board->of[s].need[i] * of_rest[i] + (s == first.candidate ? of_first[i] : 0) +
+                                   (s == last.candidate ? of_last[i] : 0);
 }

@@ -20,6 +20,7 @@ struct gw_planner {
     struct gw_kernel *kernel;
     GW_VECTOR(struct job) jobs;
     int64_t next_ns;
+    struct gw_coming short_gaps; /* Each is passed when it has ended. */
     struct gw_survey survey;
     struct gw_habits *habits;
     uint64_t notes_learned;
@@ -42,6 +43,7 @@ void gw_planner_free(struct gw_planner *planner)
     for (size_t i = 0; i < planner->jobs.len; i++)
         free(planner->jobs.at[i].plan.steps.at);
     free(planner->jobs.at);
+    free(planner->short_gaps.holes.at);
     gw_survey_fini(&planner->survey);
     gw_habits_free(planner->habits);
     free(planner);
@@ -50,6 +52,25 @@ void gw_planner_free(struct gw_planner *planner)
 int64_t gw_planner_next_ns(const struct gw_planner *planner)
 {
     return planner ? planner->next_ns : GW_TIME_MAX;
+}
+
+static bool is_short(const struct gw_hole *hole)
+{
+    return hole->events_lost && hole->events_lost <= GW_SEQUENCE_EVENTS_MAX && !hole->shares_count;
+}
+
+void gw_planner_expect_hole(struct gw_planner *planner, const struct gw_hole *hole)
+{
+    if (is_short(hole))
+        gw_coming_add(&planner->short_gaps, hole);
+}
+
+int64_t gw_planner_needs_notes_ns(struct gw_planner *planner)
+{
+    const struct gw_hole *next = NULL;
+    while (planner && (next = gw_coming_next(&planner->short_gaps)) && next->end_ns < planner->kernel->context->now_ns)
+        planner->short_gaps.passed++;
+    return next ? next->begin_ns : GW_TIME_MAX;
 }
 
 struct gw_planned *gw_plan_add(struct gw_plan *plan, const struct gw_kernel *k, const struct gw_survey *survey,
@@ -133,7 +154,7 @@ static void make_plan(struct gw_planner *planner, struct job *job)
     survey->begin_ns = job->due_ns;
     survey->end_ns = job->hole.end_ns;
     planner->work -= (int64_t)gw_survey_take(survey, k);
-    if (job->hole.events_lost && job->hole.events_lost <= GW_SEQUENCE_EVENTS_MAX && !job->hole.shares_count) {
+    if (is_short(&job->hole)) {
         learn(planner);
         planner->work -= (int64_t)gw_plan_sequence(k, planner->habits, survey, &job->plan);
     }

@@ -23,6 +23,11 @@ struct gw_planner;
 struct gw_planner *gw_planner_new(struct gw_kernel *kernel);
 void gw_planner_free(struct gw_planner *planner); /* Accepts NULL. */
 
+/* For a hole that enters the window. Only the plan of a short gap reads the kernel's notes, and the second function
+ * says when the next begins. It accepts NULL. */
+void gw_planner_expect_hole(struct gw_planner *planner, const struct gw_hole *hole);
+int64_t gw_planner_needs_notes_ns(struct gw_planner *planner);
+
 /* For an edge that the kernel's models have taken. A counted loss that can hide switches gets a plan. */
 void gw_planner_take_edge(struct gw_planner *planner, const struct gw_edge *edge);
 

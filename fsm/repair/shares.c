@@ -23,6 +23,11 @@ static float nearness(double distance_ns, double len_ns, double span_ns)
 static void weigh_runs(struct gw_board *board)
 {
     const struct gw_survey *survey = board->survey;
+    double depths_ns[2][GW_SLICES]; /* Of each slice's middle: from the start, and from the end. */
+    for (size_t i = 0; i < GW_SLICES; i++) {
+        depths_ns[0][i] = (board->edges[i] + board->edges[i + 1]) / 2;
+        depths_ns[1][i] = board->span_ns - depths_ns[0][i];
+    }
     for (const struct gw_cpu_run *run = survey->runs.at; run < survey->runs.at + survey->runs.len; run++) {
         struct gw_weights *weights = &board->of[run->thread];
         const bool is_after = run->begin_ns >= survey->end_ns;
@@ -31,11 +36,9 @@ static void weigh_runs(struct gw_board *board)
         const float factor = is_after ? AFTER_WEIGHT : 1;
         board->sampled_ns += len_ns;
         weights->run_ns += ((float)len_ns - weights->run_ns) / (float)++weights->runs;
-        for (size_t i = 0; i < GW_SLICES; i++) {
-            const double middle_ns = (board->edges[i] + board->edges[i + 1]) / 2;
-            const double distance_ns = GW_MAX(away_ns, 0) + (is_after ? board->span_ns - middle_ns : middle_ns);
-            (is_after ? weights->after : weights->before)[i] += factor * nearness(distance_ns, len_ns, board->span_ns);
-        }
+        float *side = is_after ? weights->after : weights->before;
+        for (size_t i = 0; i < GW_SLICES; i++)
+            side[i] += factor * nearness(GW_MAX(away_ns, 0) + depths_ns[is_after][i], len_ns, board->span_ns);
     }
 }
 
@@ -46,18 +49,24 @@ static void share_out(struct gw_board *board)
     float middle = 1e-9F;
     for (size_t s = 0; s < count; s++)
         middle += board->of[s].before[GW_SLICES / 2] + board->of[s].after[GW_SLICES / 2];
+    float totals[GW_SLICES], last_weight = 0, last_power = 0;
     for (size_t i = 0; i < GW_SLICES; i++) {
         board->of[0].presence[i] = 1 / (1 + WAITING_WEIGHT * board->waiting[i]);
-        float total = board->of[0].need[i] = 1e-6F;
-        for (struct gw_weights *w = board->of; w < board->of + count; w++) {
-            const float habit = w->before[i] + w->after[i] + sqrtf(w->before[i] * w->after[i]);
-            w->need[i] = (habit / middle + STRANGER_WEIGHT) * w->presence[i] + NEED_WEIGHT * w->need[i];
-            w->need[i] = powf(w->need[i], SHARE_POWER);
-            total += w->need[i];
-        }
-        for (struct gw_weights *w = board->of; w < board->of + count; w++)
-            w->need[i] /= total;
+        totals[i] = board->of[0].need[i] = 1e-6F;
     }
+    for (struct gw_weights *w = board->of; w < board->of + count; w++) {
+        for (size_t i = 0; i < GW_SLICES; i++) {
+            const float habit = w->runs ? (w->before[i] + w->after[i] + sqrtf(w->before[i] * w->after[i])) / middle : 0;
+            const float weight = (habit + STRANGER_WEIGHT) * w->presence[i] + NEED_WEIGHT * w->need[i];
+            /* On a large host most candidates are strangers, who weigh the same from slice to slice. */
+            last_power = weight == last_weight ? last_power : powf(weight, SHARE_POWER);
+            last_weight = weight;
+            totals[i] += w->need[i] = last_power;
+        }
+    }
+    for (struct gw_weights *w = board->of; w < board->of + count; w++)
+        for (size_t i = 0; i < GW_SLICES; i++)
+            w->need[i] /= totals[i];
 }
 
 static uint32_t likeliest(const struct gw_board *board, size_t slice, uint32_t holder)

@@ -11,11 +11,10 @@
 
 uint32_t gw_survey_candidate(struct gw_survey *survey, uint32_t thread)
 {
-    uint32_t index = thread == GW_NONE ? GW_NONE : gw_map_get(&survey->candidate_of_thread, thread);
+    uint32_t index = thread == GW_NONE ? GW_NONE : survey->candidate_of_thread.at[thread];
     if (index != GW_NONE || thread == GW_NONE || survey->candidates.len == GW_CANDIDATES_MAX)
         return index;
-    index = (uint32_t)survey->candidates.len;
-    gw_map_put(&survey->candidate_of_thread, thread, index);
+    index = survey->candidate_of_thread.at[thread] = (uint32_t)survey->candidates.len;
     *GW_PUSH(survey->candidates) = (struct gw_candidate){ .thread = thread, .first = GW_NONE, .last = GW_NONE };
     return index;
 }
@@ -35,11 +34,12 @@ static void sight(struct gw_survey *survey, uint32_t thread, const struct gw_rec
     candidate->later_count += record->time_ns >= survey->end_ns;
 }
 
-static void note_own(struct gw_survey *survey, uint32_t thread, const struct gw_record *record)
+/* Returns whether the thread's later calls can add anything. */
+static bool note_own(struct gw_survey *survey, uint32_t thread, const struct gw_record *record)
 {
     const uint32_t index = gw_is_thread(thread) ? gw_survey_candidate(survey, thread) : GW_NONE;
     if (index == GW_NONE)
-        return;
+        return false;
     struct gw_candidate *candidate = &survey->candidates.at[index];
     const bool is_call = gw_is_syscall(record->kind);
     if (is_call && !candidate->call_count) {
@@ -51,6 +51,7 @@ static void note_own(struct gw_survey *survey, uint32_t thread, const struct gw_
     if (is_call && candidate->call_count < GW_OWN_AHEAD && !candidate->has_acted)
         candidate->calls[candidate->call_count++] = gw_symbol_of(record);
     candidate->has_acted |= !is_call;
+    return !candidate->call_count || (candidate->call_count < GW_OWN_AHEAD && !candidate->has_acted);
 }
 
 static void read_record(struct gw_survey *survey, const struct gw_record *record)
@@ -66,7 +67,10 @@ static void read_record(struct gw_survey *survey, const struct gw_record *record
         break;
     case GW_REC_SYSCALL_ENTRY:
     case GW_REC_SYSCALL_EXIT:
-        note_own(survey, record->subject != GW_NONE ? record->subject : *current, record);
+        if (record->subject != GW_NONE)
+            note_own(survey, record->subject, record);
+        else if (!note_own(survey, *current, record))
+            *current = GW_NONE;
         break;
     case GW_REC_WAKING:
     case GW_REC_WAKEUP:
@@ -161,7 +165,9 @@ static uint32_t find_last(const struct gw_survey *survey, const struct gw_window
 static void reset(struct gw_survey *survey, const struct gw_kernel *k)
 {
     for (size_t i = 0; i < survey->candidates.len; i++)
-        gw_map_remove(&survey->candidate_of_thread, survey->candidates.at[i].thread);
+        survey->candidate_of_thread.at[survey->candidates.at[i].thread] = GW_NONE;
+    while (survey->candidate_of_thread.len < k->threads.len)
+        *GW_PUSH(survey->candidate_of_thread) = GW_NONE;
     survey->candidates.len = survey->sightings.len = survey->runs.len = survey->following_count = 0;
     GW_RESERVE(survey->currents, k->cpus.len);
     for (size_t i = 0; i < k->cpus.len; i++)
@@ -169,12 +175,36 @@ static void reset(struct gw_survey *survey, const struct gw_kernel *k)
     gw_survey_candidate(survey, GW_IDLE_THREAD);
 }
 
+/* Most records are calls of a thread whose first calls are known, and only need counting. Returns the next other. */
+static uint64_t pass_calls(const struct gw_survey *survey, const struct gw_kernel *k, struct sequel *sequel,
+                           uint64_t number, uint64_t end, size_t *left_after)
+{
+    const struct gw_window *window = &k->context->window;
+    const bool wants_following = !sequel->has_passed_hole && survey->following_count < GW_FOLLOWING_MAX;
+    const int64_t hole_ns = sequel->hole < sequel->holes_end ? sequel->hole->begin_ns : GW_TIME_MAX;
+    const int64_t until_ns = wants_following ? survey->end_ns : GW_MAX(survey->end_ns, hole_ns);
+    size_t after = 0, events = 0;
+    for (end = GW_MIN(end, number + *left_after - 1); number < end; number++) {
+        const struct gw_record *record = gw_window_at(window, number);
+        if (!gw_is_syscall(record->kind) || (record->subject & survey->currents.at[record->cpu]) != GW_NONE ||
+            record->time_ns >= until_ns)
+            break;
+        const size_t is_after = record->time_ns >= survey->end_ns;
+        after += is_after;
+        events +=
+            is_after & (record->cpu == survey->cpu->id) & (k->classes.at[record->cls].channel == k->sched_channel);
+    }
+    *left_after -= after;
+    sequel->events += events;
+    return number;
+}
+
 size_t gw_survey_take(struct gw_survey *survey, const struct gw_kernel *k)
 {
     const struct gw_window *window = &k->context->window;
     const struct gw_cpu *cpu = survey->cpu;
-    struct sequel sequel = { .hole = cpu->coming.at + cpu->coming_at,
-                             .holes_end = cpu->coming.at + cpu->coming.len,
+    struct sequel sequel = { .hole = cpu->coming.holes.at + cpu->coming.passed,
+                             .holes_end = cpu->coming.holes.at + cpu->coming.holes.len,
                              .run_begin_ns = survey->end_ns,
                              .is_cut = true };
     size_t work = 0;
@@ -187,7 +217,8 @@ size_t gw_survey_take(struct gw_survey *survey, const struct gw_kernel *k)
     uint64_t number = window->head;
     size_t left_after = GW_MIN(RECORDS_AFTER_PER_CPU * k->cpu_count, RECORDS_AFTER_MAX);
     survey->seen_until_ns = survey->begin_ns;
-    for (; number < GW_MIN(window->tail, window->head + RECORDS_MAX) && left_after; number++) {
+    for (const uint64_t end = GW_MIN(window->tail, window->head + RECORDS_MAX); number < end && left_after; number++) {
+        number = pass_calls(survey, k, &sequel, number, end - 1, &left_after);
         const struct gw_record *record = gw_window_at(window, number);
         survey->seen_until_ns = record->time_ns;
         left_after -= record->time_ns >= survey->end_ns;
@@ -211,10 +242,10 @@ static int64_t overlap_ns(const struct gw_hole *hole, int64_t from_ns, int64_t t
 
 static size_t first_ending_after(const struct gw_cpu *cpu, int64_t time_ns)
 {
-    size_t low = cpu->coming_at, high = cpu->coming.len;
+    size_t low = cpu->coming.passed, high = cpu->coming.holes.len;
     while (low < high) {
         const size_t middle = (low + high) / 2;
-        if (cpu->coming.at[middle].end_ns > time_ns)
+        if (cpu->coming.holes.at[middle].end_ns > time_ns)
             high = middle;
         else
             low = middle + 1;
@@ -239,8 +270,9 @@ int64_t gw_survey_other_dark_ns(const struct gw_survey *survey, const struct gw_
         total_ns = add_capped(total_ns, overlap_ns(&cpu->holes.last_gap, after_ns, to_ns));
         const size_t first = first_ending_after(cpu, after_ns);
         for (size_t i = first;
-             i < GW_MIN(cpu->coming.len, first + HOLES_READ_PER_CPU) && cpu->coming.at[i].begin_ns < to_ns; i++)
-            total_ns = add_capped(total_ns, overlap_ns(&cpu->coming.at[i], after_ns, to_ns));
+             i < GW_MIN(cpu->coming.holes.len, first + HOLES_READ_PER_CPU) && cpu->coming.holes.at[i].begin_ns < to_ns;
+             i++)
+            total_ns = add_capped(total_ns, overlap_ns(&cpu->coming.holes.at[i], after_ns, to_ns));
     }
     return total_ns;
 }
@@ -251,5 +283,5 @@ void gw_survey_fini(struct gw_survey *survey)
     free(survey->sightings.at);
     free(survey->runs.at);
     free(survey->currents.at);
-    gw_map_fini(&survey->candidate_of_thread);
+    free(survey->candidate_of_thread.at);
 }

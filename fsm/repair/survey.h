@@ -41,9 +41,9 @@ struct gw_survey {
     GW_VECTOR(struct gw_cpu_run) runs;                   /* On this CPU, around the stretch. `thread` is a candidate. */
     const struct gw_record *following[GW_FOLLOWING_MAX]; /* This CPU's next events, before any other hole. */
     size_t following_count;
-    double switch_share; /* Of this CPU's events around the stretch. */
-    GW_VECTOR(uint32_t) currents;
-    struct gw_map candidate_of_thread;
+    double switch_share;          /* Of this CPU's events around the stretch. */
+    GW_VECTOR(uint32_t) currents; /* By CPU. GW_NONE if its thread is not known, or its calls have no more to tell. */
+    GW_VECTOR(uint32_t) candidate_of_thread;
 };
 
 /* The survey's cpu, times and hole must be set. Returns how many records it read. */

@@ -193,12 +193,11 @@ static void release(struct gw_tracker *tracker, int64_t until_ns, uint64_t keep)
             context->now_ns = record->time_ns;
             window->head++;
             gw_user_take(tracker->users[record->model], record);
-        } else if (window->tail - window->head > keep) {
-            gw_kernel_take(tracker->kernel, window->tail - keep, context->next_chore_ns - 1,
-                           gw_planner_next_ns(tracker->planner));
         } else {
-            gw_kernel_take(tracker->kernel, window->tail, GW_MIN(until_ns, context->next_chore_ns - 1),
-                           gw_planner_next_ns(tracker->planner));
+            const bool is_over = window->tail - window->head > keep;
+            gw_kernel_take(tracker->kernel, window->tail - (is_over ? keep : 0),
+                           GW_MIN(is_over ? GW_TIME_MAX : until_ns, context->next_chore_ns - 1),
+                           gw_planner_needs_notes_ns(tracker->planner));
         }
     }
     tell_pause(tracker);
@@ -276,6 +275,8 @@ static void on_hole_begin(void *ctx, const struct gw_hole *hole)
         tell_pause(tracker);
     }
     gw_trust_expect_hole(&context->trust, hole);
+    if (tracker->planner)
+        gw_planner_expect_hole(tracker->planner, hole);
     expect_edge(tracker, hole, false);
 }
 
