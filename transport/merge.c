@@ -100,10 +100,9 @@ static int64_t ordinary_until_ns(const struct gw_trace *trace)
 }
 
 /* Takes at most `*budget` events, up to one that is odd or the last of its stream's batch. */
-GW_APART struct gw_event *take_ordinary(struct gw_trace *trace, struct gw_event *out, size_t *budget)
+GW_APART struct gw_event *take_ordinary(struct gw_trace *trace, struct gw_event *out, size_t *budget, int64_t until_ns)
 {
     const struct gw_tournament tournament = trace->merge;
-    const int64_t until_ns = ordinary_until_ns(trace);
     struct gw_stream *stream = first_stream(trace);
     int64_t now_ns = trace->now_ns;
     size_t left = *budget;
@@ -127,7 +126,7 @@ GW_APART struct gw_event *take_ordinary(struct gw_trace *trace, struct gw_event 
 }
 
 /* Gives the sink one batch. It ends before any stream's own does, since the next one overwrites the events' fields. */
-static size_t give_batch(struct gw_trace *trace, struct gw_stream *first, size_t budget)
+static size_t give_batch(struct gw_trace *trace, struct gw_stream *first, size_t budget, int64_t until_ns)
 {
     struct gw_event merged[MERGED_EVENTS];
     const size_t allowed = GW_MIN(budget, MERGED_EVENTS);
@@ -136,7 +135,7 @@ static size_t give_batch(struct gw_trace *trace, struct gw_stream *first, size_t
     const bool has_more = first->decoded.next < first->decoded.end;
     if (has_more) {
         gw_merge_join(trace, first);
-        end = take_ordinary(trace, end, &left);
+        end = take_ordinary(trace, end, &left, GW_MIN(ordinary_until_ns(trace), until_ns));
     }
     if (end > merged)
         trace->sink.on_events(trace->sink.ctx, merged, (size_t)(end - merged));
@@ -195,7 +194,23 @@ static enum gw_trace_status run_out(struct gw_trace *trace, size_t budget)
     return trace->has_given_way ? GW_TRACE_DONE : finish(trace);
 }
 
+static void tell_progress(const struct gw_trace *trace, int64_t time_ns)
+{
+    if (trace->sink.on_progress)
+        trace->sink.on_progress(trace->sink.ctx, time_ns);
+}
+
+int64_t gw_trace_next_ns(const struct gw_trace *trace)
+{
+    return GW_MIN(gw_tournament_winner(&trace->merge).key, trace->gate_key) >> 1;
+}
+
 enum gw_trace_status gw_trace_run(struct gw_trace *trace, size_t budget)
+{
+    return gw_trace_run_until(trace, budget, GW_TIME_MAX);
+}
+
+enum gw_trace_status gw_trace_run_until(struct gw_trace *trace, size_t budget, int64_t until_ns)
 {
     if (trace->holder && !trace->holder->run(trace))
         return GW_TRACE_WAITING;
@@ -205,16 +220,19 @@ enum gw_trace_status gw_trace_run(struct gw_trace *trace, size_t budget)
             return finish(trace);
         if (!budget)
             return GW_TRACE_BUSY;
+        if (gw_trace_next_ns(trace) > until_ns) {
+            tell_progress(trace, until_ns);
+            return GW_TRACE_BUSY;
+        }
         if (GW_UNLIKELY(key >= trace->gate_key) && trace->gate_key != INT64_MAX) {
             if (!trace->gate.run(trace->gate.ctx, key, &budget))
                 return GW_TRACE_WAITING;
         } else if (stream->has_event) {
-            budget = give_batch(trace, stream, budget);
+            budget = give_batch(trace, stream, budget, until_ns);
         } else {
             move_on(trace, stream);
             if (!stream->has_event && !stream->is_done && contender_of(stream).key == key) {
-                if (trace->sink.on_progress)
-                    trace->sink.on_progress(trace->sink.ctx, stream->bound_ns);
+                tell_progress(trace, stream->bound_ns);
                 return GW_TRACE_WAITING;
             }
         }

@@ -13,15 +13,12 @@ enum gw_live_state {
 
 struct gw_live_status {
     enum gw_live_state state;
-    uint64_t since_ms;        /* In that state. */
     struct gw_error fault;    /* Why it is reconnecting or gone. */
     const char *relay;        /* `net://host:port`. NULL for a folder. */
-    uint64_t session_id;      /* The relay's. */
     uint32_t timer_us;        /* The live timer. 0 for a folder. */
     bool is_caught_up;        /* The backlog has been fetched. Until then, lag is to be expected. */
     uint64_t lag_ms;          /* How long ago the events now being analysed could have been. */
     bool withholds_processes; /* The relay is one that does not send all of a process's own buffers. */
-    uint64_t reconnections;
 };
 
 /* A relay that is being watched, whether or not it has sessions. */

@@ -8,6 +8,7 @@
 #include "transport/ctf/packet.h"
 
 #define GW_STREAMS_MAX 65536
+#define GW_EVENTS_PER_TURN 32768 /* Then timers, signals and other traces get theirs. */
 
 struct gw_trace;
 struct gw_stream;
@@ -127,6 +128,10 @@ enum gw_trace_status { GW_TRACE_BUSY, GW_TRACE_WAITING, GW_TRACE_DONE };
 
 /* Merges about `budget` events at most. */
 enum gw_trace_status gw_trace_run(struct gw_trace *trace, size_t budget);
+
+/* The same, but it stops short of any later event, and is then busy. */
+enum gw_trace_status gw_trace_run_until(struct gw_trace *trace, size_t budget, int64_t until_ns);
+int64_t gw_trace_next_ns(const struct gw_trace *trace); /* No earlier event is to come. */
 
 /* The context of the stream that the merge is waiting for. NULL if there is none. */
 void *gw_trace_awaited(const struct gw_trace *trace);

@@ -5,7 +5,6 @@
 
 #include <stdlib.h>
 
-#define EVENTS_PER_TURN 16384
 #define BACKLOG_BYTES_MAX (32u << 20)
 
 static void open_folder(struct gw_ahead *ahead, struct gw_trace *trace)
@@ -13,11 +12,14 @@ static void open_folder(struct gw_ahead *ahead, struct gw_trace *trace)
     ahead->folder = gw_folder_open_around(ahead->found, trace, ahead->settings->from_ns, ahead->settings->to_ns);
 }
 
-static void feed_first_pass(void *ctx, struct gw_trace *trace, const struct gw_first_pass *pass)
+static void run_first_pass(struct gw_ahead *ahead)
 {
-    open_folder(ctx, trace);
-    while (!gw_first_pass_is_over(pass) && gw_trace_run(trace, EVENTS_PER_TURN) == GW_TRACE_BUSY)
+    struct gw_first_pass pass;
+    gw_first_pass_start(&pass, &ahead->settings->tracker, NULL);
+    open_folder(ahead, pass.trace);
+    while (!gw_first_pass_is_over(&pass) && gw_trace_run(pass.trace, GW_EVENTS_PER_TURN) == GW_TRACE_BUSY)
         continue;
+    ahead->withdrawn = gw_first_pass_end(&pass);
 }
 
 static void on_open(void *ctx, const struct gw_trace_info *info, struct gw_sink *sink)
@@ -41,7 +43,7 @@ static void read_trace(struct gw_ahead *ahead)
     open_folder(ahead, ahead->trace);
     while (!ahead->is_done && !ahead->is_stopping && !ahead->backlog.has_withdrawn &&
            gw_backlog_bytes(&ahead->backlog) < BACKLOG_BYTES_MAX)
-        ahead->is_done = gw_trace_run(ahead->trace, EVENTS_PER_TURN) != GW_TRACE_BUSY;
+        ahead->is_done = gw_trace_run(ahead->trace, GW_EVENTS_PER_TURN) != GW_TRACE_BUSY;
 }
 
 static void drop_work(struct gw_ahead *ahead)
@@ -52,13 +54,14 @@ static void drop_work(struct gw_ahead *ahead)
     ahead->tracker = NULL;
     ahead->trace = NULL;
     ahead->folder = NULL;
+    ahead->is_done = false;
 }
 
 static void *run(void *ctx)
 {
     struct gw_ahead *ahead = ctx;
     if (ahead->is_first_pass)
-        ahead->withdrawn = gw_first_pass_run(&ahead->settings->tracker, NULL, feed_first_pass, ahead);
+        run_first_pass(ahead);
     else
         read_trace(ahead);
     if (ahead->is_first_pass || ahead->backlog.has_withdrawn)

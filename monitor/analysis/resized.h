@@ -2,12 +2,8 @@
 #pragma once
 
 #include "monitor/analysis/source.h"
-#include "transport/folder/find.h"
 
 /* The trace that one with this metadata goes on from, or NULL. */
 struct gw_trace *gw_source_find_elder(const struct gw_source *source, const struct gw_trace_info *info);
 
 bool gw_source_is_handing_over(const struct gw_source *source);
-
-/* If resizes join a finished trace to others of the finder's, reads them all, marks them, and returns true. */
-bool gw_source_read_resized(struct gw_source *source, const struct gw_finder *finder, size_t index, bool *is_read);

@@ -12,12 +12,6 @@ static int parse_span(const char *text, int64_t *ns, struct gw_error *err)
     return *ns >= GW_NS_PER_MS && *ns <= 86400 * GW_NS_PER_S ? 0 : GW_FAIL(err, "%s is not from 1ms to 24h", text);
 }
 
-static int set_max_loss(void *ctx, const char *value, struct gw_error *err)
-{
-    struct gw_analysis_settings *settings = ctx;
-    return gw_parse_share(value, &settings->loss_max, err);
-}
-
 static int set_strategy(void *ctx, const char *value, struct gw_error *err)
 {
     struct gw_analysis_settings *settings = ctx;
@@ -50,8 +44,8 @@ static int add_model(void *ctx, const char *value, struct gw_error *err)
 #define FIELD(member) GW_PLAIN_OPTION(struct gw_analysis_settings, member)
 
 static const struct gw_option table[] = {
-    { "max-loss", "SHARE", GW_FOR_ANALYZE | GW_FOR_CHECK, "still exit 0 with up to this loss: 1% or 0.01", set_max_loss,
-      "max_loss" },
+    { "max-loss", "SHARE", GW_FOR_ANALYZE | GW_FOR_CHECK, "still exit 0 with up to this loss: 1% or 0.01",
+      FIELD(loss_max), "max_loss" },
     { "model", "FILE", REPAIRERS | GW_FOR_EVAL, "also follow a model in YAML", add_model, "models", true },
     { "recorder", "DIR", GW_FOR_ANALYZE | GW_FOR_REPAIR | GW_FOR_INPUTS,
       "fill gaps from the snapshots of a flight recorder", FIELD(recorder) },

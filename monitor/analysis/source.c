@@ -179,15 +179,7 @@ bool gw_analysis_needs_first_pass(const struct gw_analysis *analysis)
     return gw_is_wanted(analysis->subscribers, GW_OUT_INTERVAL) || gw_is_wanted(analysis->subscribers, GW_OUT_THREAD);
 }
 
-uint32_t gw_source_first_pass(const struct gw_source *source, gw_feed *feed, void *ctx)
-{
-    const struct gw_analysis *analysis = source->analysis;
-    return gw_analysis_needs_first_pass(analysis)
-               ? gw_first_pass_run(&analysis->settings->tracker, source->snapshots, feed, ctx)
-               : 0;
-}
-
-static struct gw_trace *open_finished(struct gw_source *source, uint32_t withdrawn)
+struct gw_trace *gw_source_open_finished_trace(struct gw_source *source, uint32_t withdrawn)
 {
     struct gw_trace *trace = gw_source_open_trace(source);
     struct gw_follower *follower = source->followers.at[source->followers.len - 1];
@@ -196,15 +188,10 @@ static struct gw_trace *open_finished(struct gw_source *source, uint32_t withdra
     return trace;
 }
 
-struct gw_trace *gw_source_open_finished_trace(struct gw_source *source, gw_feed *feed, void *ctx)
-{
-    return open_finished(source, gw_source_first_pass(source, feed, ctx));
-}
-
 struct gw_trace *gw_source_open_trace_ahead(struct gw_source *source, struct gw_ahead *ahead)
 {
     if (!ahead->trace)
-        return open_finished(source, ahead->withdrawn);
+        return gw_source_open_finished_trace(source, ahead->withdrawn);
     struct gw_follower *follower = add_follower(source);
     const struct gw_trace_opts callbacks = callbacks_of(follower);
     const struct gw_listener listener = gw_follower_listen(follower);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "monitor/analysis/ahead.h"
-#include "monitor/analysis/first_pass.h"
 #include "monitor/analysis/held.h"
 #include "monitor/analysis/replay.h"
 #include "monitor/analysis/settings.h"
@@ -119,13 +118,12 @@ struct gw_trace *gw_source_open_trace(struct gw_source *source);
 struct gw_trace *gw_source_resume_trace(struct gw_source *source, const void *position, size_t len);
 
 /* For a trace that will not grow, whose contradictions count against all of it. Records that have left cannot be taken
- * back, so if any that claim certainty are wanted, it is first read once with `feed`. */
-struct gw_trace *gw_source_open_finished_trace(struct gw_source *source, gw_feed *feed, void *ctx);
+ * back, so if any that claim certainty are wanted, it needs a first pass, which gives `withdrawn`. */
+struct gw_trace *gw_source_open_finished_trace(struct gw_source *source, uint32_t withdrawn);
 bool gw_analysis_needs_first_pass(const struct gw_analysis *analysis);
 /* The same for a trace that has been read ahead, and stopped. If that holds the trace, what it has found is given out,
  * and its folder is the caller's to go on with. */
 struct gw_trace *gw_source_open_trace_ahead(struct gw_source *source, struct gw_ahead *ahead);
-uint32_t gw_source_first_pass(const struct gw_source *source, gw_feed *feed, void *ctx); /* Only that reading. */
 
 /* Fills its gaps from a flight recorder. Call it before its first packet, as from on_trace_open. */
 void gw_follower_splice(struct gw_follower *follower, struct gw_snapshots *snapshots);

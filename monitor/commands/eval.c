@@ -8,7 +8,6 @@
 #include <inttypes.h>
 
 #define FEW_CUTS 30
-#define EVENTS_PER_TURN 65536
 
 struct evaluation {
     struct gw_options *options;
@@ -57,10 +56,9 @@ static void on_sink(void *ctx, struct gw_follower *follower, struct gw_sink *sin
 static void run_trial(struct evaluation *evaluation, const struct gw_found_trace *found)
 {
     struct gw_source *source = gw_source_new(&evaluation->analysis, found->source);
-    /* No record that claims certainty is wanted, so there is no first pass to feed. */
-    struct gw_trace *trace = gw_source_open_finished_trace(source, NULL, NULL);
+    struct gw_trace *trace = gw_source_open_finished_trace(source, 0);
     struct gw_folder *folder = gw_folder_open(found, trace);
-    while (!evaluation->err.text[0] && gw_trace_run(trace, EVENTS_PER_TURN) == GW_TRACE_BUSY)
+    while (!evaluation->err.text[0] && gw_trace_run(trace, GW_EVENTS_PER_TURN) == GW_TRACE_BUSY)
         continue;
     gw_trial_close_cuts(evaluation->trial, gw_trace_stats(trace)->last_ns);
     gw_source_close_trace(source, trace);

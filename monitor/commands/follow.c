@@ -40,7 +40,7 @@ static struct session *find_session(struct gw_follow *follow, const char *source
     if (!follow->opts.is_final && !follow->opts.own_source && !follow->opts.options->from_now)
         gw_say("watching %s in \"%s\"", source, follow->path);
     struct session *session = *GW_PUSH(follow->sessions) = GW_NEW(struct session);
-    *session = (struct session){ .follow = follow, .live.since_ms = uv_now(follow->opts.loop) };
+    *session = (struct session){ .follow = follow };
     session->source = gw_source_new_live(follow->opts.analysis, source, &session->live);
     gw_source_tick(session->source, uv_now(follow->opts.loop));
     return session;

@@ -9,6 +9,7 @@ monitor_sources += files(
   'input.c',
   'list.c',
   'processes.c',
+  'reading.c',
   'record.c',
   'record_plan.c',
   'relay.c',

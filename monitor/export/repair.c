@@ -14,8 +14,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define EVENTS_PER_TURN 65536
-
 /* One trace's repair. */
 struct repair {
     const struct gw_export_settings *settings;
@@ -115,11 +113,10 @@ static bool analyse(struct repair *repair, const struct gw_analysis_settings *se
                                                          .on_withdrawn = on_withdrawn };
     struct gw_source *source = gw_source_new(&analysis, repair->found->source);
     source->snapshots = repair->snapshots;
-    /* No record that claims certainty is wanted, so there is no first pass to feed. */
-    struct gw_trace *trace = gw_source_open_finished_trace(source, NULL, NULL);
+    struct gw_trace *trace = gw_source_open_finished_trace(source, 0);
     repair->healing.trace = trace;
     struct gw_folder *files = gw_folder_open(repair->found, trace);
-    while (!repair->err->text[0] && gw_trace_run(trace, EVENTS_PER_TURN) == GW_TRACE_BUSY)
+    while (!repair->err->text[0] && gw_trace_run(trace, GW_EVENTS_PER_TURN) == GW_TRACE_BUSY)
         continue;
     const bool has_packets = gw_trace_stats(trace)->packets;
     gw_source_close_trace(source, trace);

@@ -32,7 +32,6 @@ static bt_message_iterator_class_initialize_method_status open_lanes(bt_self_mes
 {
     (void)config, (void)port;
     struct gw_bt_graph *graph = graph_of(self);
-    graph->iterator = self;
     gw_bt_lanes_open(&graph->lanes, graph->found, self, graph->port_count);
     graph->on_start(graph->ctx);
     return BT_MESSAGE_ITERATOR_CLASS_INITIALIZE_METHOD_STATUS_OK;

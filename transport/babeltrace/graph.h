@@ -12,7 +12,6 @@ struct gw_bt_graph {
     size_t (*on_next)(void *ctx, const bt_message **messages, size_t room);
 
     struct gw_bt_lanes lanes;
-    bt_self_message_iterator *iterator;
     bt_graph *graph;
     size_t port_count;
 };

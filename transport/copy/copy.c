@@ -9,8 +9,6 @@
 #include <stdlib.h>
 #include <sys/random.h>
 
-#define EVENTS_PER_TURN 65536
-
 /* An inferred event, in the stream that takes it. */
 struct placed {
     const struct gw_insertion *insertion;
@@ -378,7 +376,7 @@ int gw_copy_write(const struct gw_copy_opts *opts, struct gw_copy_totals *totals
     place_inferred(&copy);
     if (opts->healing)
         place_recovered(&copy, opts->healing);
-    while (!err->text[0] && gw_trace_run(copy.trace, EVENTS_PER_TURN) == GW_TRACE_BUSY)
+    while (!err->text[0] && gw_trace_run(copy.trace, GW_EVENTS_PER_TURN) == GW_TRACE_BUSY)
         continue;
     for (size_t i = 0; i < copy.streams.len; i++)
         if (copy.streams.at[i])

@@ -9,7 +9,6 @@
 #define FILES_PER_TURN 128
 #define BYTES_PER_TURN (4 << 20)
 #define BYTES_PER_STEP 1024 /* What a step counts as, beside the bytes that it reads. */
-#define EVENTS_PER_TURN 32768
 /* A folder has no beacons, so a silent stream holds the others back. Their packets are still accounted for as they
  * come, and wait in memory until one of these two limits. */
 #define PATIENCE_MS 15000
@@ -228,7 +227,7 @@ bool gw_tail_work(struct gw_tail *tail, uint64_t now_ms)
         return true;
     if (gw_trace_is_handing_over(trace))
         gw_trace_tick(trace, now_ms, UINT64_MAX);
-    const enum gw_trace_status status = gw_trace_run(trace, EVENTS_PER_TURN);
+    const enum gw_trace_status status = gw_trace_run(trace, GW_EVENTS_PER_TURN);
     const bool is_full = queued_bytes(tail) > QUEUED_BYTES_MAX;
     if (tail->is_final) {
         gw_trace_tick(trace, now_ms, UINT64_MAX);

@@ -4,8 +4,7 @@
 
 #include <stdlib.h>
 
-#define EVENTS_PER_TURN 32768 /* Then timers, signals and other sessions get theirs. */
-#define TIMEOUT_MS 8000       /* Longer than it takes to find the whole relay away. */
+#define TIMEOUT_MS 8000 /* Longer than it takes to find the whole relay away. */
 #define RETRY_MS_MAX 2000
 #define UNATTACHED_MS 1000 /* A first attach that fails for this long is no passing fault. */
 /* A session does not outlive its relay, so a port that refuses is given less time than a network that is silent. */
@@ -39,7 +38,6 @@ static void set_state(struct gw_session *session, enum gw_live_state state, cons
     if (session->status.state == state || session->status.state == GW_LIVE_GONE)
         return;
     session->status.state = state;
-    session->status.since_ms = uv_now(session->opts.loop);
     session->status.fault = fault ? *fault : (struct gw_error){ 0 };
 }
 
@@ -112,7 +110,7 @@ static void finish(struct feed *feed, enum gw_session_end end, const struct gw_e
 static void on_work(uv_idle_t *work)
 {
     struct feed *feed = work->data;
-    if (!gw_viewer_work(feed->viewer, EVENTS_PER_TURN))
+    if (!gw_viewer_work(feed->viewer, GW_EVENTS_PER_TURN))
         uv_idle_stop(work);
     if (gw_viewer_state(feed->viewer) == GW_VIEWER_ENDED) {
         const bool is_cut_short = gw_viewer_status(feed->viewer)->is_cut_short;
@@ -253,7 +251,6 @@ static void on_attached(void *ctx)
     feed->has_attached = true;
     feed->is_broken = false;
     feed->attached_ms = uv_now(session->opts.loop);
-    session->status.reconnections += is_back;
     update_status(session);
     if (!session->is_open)
         session->opts.on_open(session->opts.ctx, &session->status);
@@ -319,9 +316,8 @@ struct gw_session *gw_session_start(const struct gw_session_opts *opts, const st
 {
     struct gw_session *session = GW_NEW(struct gw_session);
     session->opts = *opts;
-    session->status = (struct gw_live_status){ .since_ms = uv_now(opts->loop),
-                                               .relay = opts->url->relay,
-                                               .session_id = listed->id,
+    session->status = (struct gw_live_status){ .relay = opts->url->relay,
+
                                                .timer_us = listed->live_timer_us };
     gw_session_add(session, listed);
     return session;

@@ -1,0 +1,16 @@
+/* Reads finished traces into the analysis, one source after another. */
+#pragma once
+
+#include "monitor/app/app.h"
+#include "transport/folder/find.h"
+
+struct gw_read_result {
+    enum gw_exit_status status; /* The worst of the sources'. */
+    bool meets_window;          /* Some source does. */
+};
+
+/* `snapshots` may be NULL. */
+struct gw_read_result gw_read_sources(struct gw_app *app, const struct gw_finder *finder,
+                                      struct gw_snapshots *snapshots);
+
+int64_t gw_first_event_ns(const struct gw_finder *finder); /* Of all the traces. 0 if there is none. */
