@@ -31,9 +31,16 @@ struct steps {
 };
 
 /* One CPU's losses in order of time. The entries tell how many events, and the windows when. */
+/* The last step whose reach is no later than one time, and the last whose begin is no later than another. */
+struct bracket {
+    const struct step *before, *last;
+};
+
 struct gw_loss_index {
     struct steps entries, windows;
     uint64_t changes;
+    int64_t asked_begin_ns, asked_end_ns; /* The last stretch, and what was found for it. */
+    struct bracket of_windows, of_entries;
 };
 
 static void fold_older_half(struct gw_losses *losses)
@@ -151,6 +158,8 @@ static bool concerns(const struct gw_loss_entry *entry, uint32_t cpu)
 static void build(const struct gw_losses *losses, uint32_t cpu, struct gw_loss_index *index)
 {
     index->changes = losses->changes;
+    index->asked_begin_ns = INT64_MAX;
+    index->asked_end_ns = INT64_MIN;
     index->entries.len = index->windows.len = 0;
     *GW_PUSH(index->entries) = (struct step){ INT64_MIN, INT64_MIN };
     *GW_PUSH(index->windows) = index->entries.at[0];
@@ -168,7 +177,7 @@ static void build(const struct gw_losses *losses, uint32_t cpu, struct gw_loss_i
     add_up(&index->windows);
 }
 
-static const struct gw_loss_index *index_of(struct gw_losses *losses, uint32_t cpu)
+static struct gw_loss_index *index_of(struct gw_losses *losses, uint32_t cpu)
 {
     uint32_t at = gw_map_get(&losses->index_of_cpu, cpu);
     if (at == GW_NONE) {
@@ -180,13 +189,14 @@ static const struct gw_loss_index *index_of(struct gw_losses *losses, uint32_t c
     return &losses->indexes.at[at];
 }
 
-/* The last step whose begin, or whose reach, is no later than this. */
-static const struct step *find(const struct steps *steps, bool by_reach, int64_t time_ns)
+/* Two searches in one loop take hardly longer than one, which mostly waits for its loads. */
+static struct bracket find(const struct steps *steps, int64_t reach_ns, int64_t begin_ns)
 {
-    const struct step *found = steps->at;
+    struct bracket found = { steps->at, steps->at };
     for (size_t left = steps->len; left > 1;) {
         const size_t half = left / 2;
-        found += (by_reach ? found[half].reach_ns : found[half].begin_ns) <= time_ns ? half : 0;
+        found.before += found.before[half].reach_ns <= reach_ns ? half : 0;
+        found.last += found.last[half].begin_ns <= begin_ns ? half : 0;
         left -= half;
     }
     return found;
@@ -197,15 +207,22 @@ struct gw_lost gw_losses_within(struct gw_losses *losses, uint32_t cpu, int64_t 
 {
     if (!losses->entries.len || begin_ns > end_ns)
         return (struct gw_lost){ 0 };
-    const struct gw_loss_index *index = index_of(losses, cpu);
-    /* Windows are half-open, and the event at the end of one is the first that was recorded again. */
-    const struct step *first_window = find(&index->windows, true, begin_ns) + 1;
-    const struct step *last_window = find(&index->windows, false, end_ns - 1);
+    struct gw_loss_index *index = index_of(losses, cpu);
+    /* A meter asks about one stretch several times in a row. */
+    if (index->asked_begin_ns != begin_ns || index->asked_end_ns != end_ns) {
+        index->asked_begin_ns = begin_ns;
+        index->asked_end_ns = end_ns;
+        /* Windows are half-open, and the event at the end of one is the first that was recorded again. */
+        index->of_windows = find(&index->windows, begin_ns, end_ns - 1);
+        if (index->of_windows.before < index->of_windows.last)
+            index->of_entries = find(&index->entries, begin_ns, end_ns - 1);
+    }
+    const struct step *first_window = index->of_windows.before + 1, *last_window = index->of_windows.last;
     if (first_window > last_window)
         return (struct gw_lost){ 0 };
-    const struct step *before = find(&index->entries, true, begin_ns), *last = find(&index->entries, false, end_ns - 1);
+    const struct step *before = index->of_entries.before, *last = index->of_entries.last;
     if (before < last && counted_ns >= before[1].begin_ns)
-        before = find(&index->entries, false, counted_ns);
+        before = find(&index->entries, counted_ns, counted_ns).last;
     if (before >= last)
         return (struct gw_lost){ 0 };
     return (struct gw_lost){ true, last->unrecovered > before->unrecovered,

@@ -38,4 +38,10 @@ struct gw_sketch {
  * lists what was active, and for how long. Call gw_sketch_fini whether or not it fails. */
 int gw_store_sketch(struct gw_store_reader *reader, const struct gw_filter *filter, size_t column_count,
                     struct gw_sketch *sketch, struct gw_error *err);
+
+/* The same with one column, for a caller that needs only to know the states of some models. Of each model that
+ * `is_lumped` accepts, all of a trace's instances are added to the first one's lane. */
+int gw_store_list_lanes(struct gw_store_reader *reader, const struct gw_filter *filter,
+                        bool (*is_lumped)(void *ctx, const char *model), void *ctx, struct gw_sketch *sketch,
+                        struct gw_error *err);
 void gw_sketch_fini(struct gw_sketch *sketch);

@@ -327,6 +327,20 @@ static void totals_alone_wait_for_a_batch_to_go_with(void **state)
     assert_int_equal(ask_sql("quiet", "SELECT min(batch) > 0 FROM traces"), 1);
 }
 
+static void a_crowded_timeline_gets_no_digest(void **state)
+{
+    (void)state;
+    struct run run;
+    simulate("crowd", 3, 40000, 3 * EVENTS);
+    run_digest_bytes = 100000;
+    assert_true(run_start(&run, GW_FOR_ANALYZE, 0, "crowd --store=crowded"));
+    run_digest_bytes = GW_DIGEST_BYTES;
+    run_read(&run, "crowd", SIZE_MAX, SIZE_MAX);
+    assert_true(run_finish(&run));
+    assert_true(ask_sql("crowded", "SELECT count(*) FROM digests") > 0);
+    assert_int_equal(ask_sql("crowded", "SELECT count(measure) FROM digests"), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -340,6 +354,7 @@ int main(void)
         cmocka_unit_test(batches_count_once_in_any_order),
         cmocka_unit_test(totals_outlive_the_batches_that_had_to_go),
         cmocka_unit_test(totals_alone_wait_for_a_batch_to_go_with),
+        cmocka_unit_test(a_crowded_timeline_gets_no_digest),
     };
     return cmocka_run_group_tests(tests, write_store, NULL);
 }

@@ -176,21 +176,38 @@ static int find_wait(const struct gw_query *query, const struct gw_thread_accoun
     return rc;
 }
 
-/* Keeps the wanted ones, best first. Returns how many of them are within the limit. */
-static size_t rank(const struct gw_query *query, struct gw_thread_accounts *accounts, bool by_cpu)
+/* Keeps the wanted ones, best first. */
+static void rank(const struct gw_query *query, struct gw_thread_accounts *accounts, bool by_cpu)
 {
-    const struct gw_filter *filter = &query->filter;
-    const uint64_t limit = query->settings->limit                    ? query->settings->limit
-                           : filter->tid_count || filter->comm_count ? UINT64_MAX
-                                                                     : THREADS_DEFAULT;
     size_t kept = 0;
     for (size_t i = 0; i < accounts->len; i++)
-        if (is_wanted(filter, &accounts->at[i], by_cpu))
+        if (is_wanted(&query->filter, &accounts->at[i], by_cpu))
             accounts->at[kept++] = accounts->at[i];
     if (kept)
         qsort(accounts->at, kept, sizeof *accounts->at, by_cpu ? compare_cpu : compare_latency);
     accounts->len = kept;
-    return (size_t)GW_MIN(kept, limit);
+}
+
+static size_t count_shown(const struct gw_query *query, const struct gw_thread_accounts *accounts)
+{
+    const uint64_t limit = query->settings->limit                                ? query->settings->limit
+                           : query->filter.tid_count || query->filter.comm_count ? UINT64_MAX
+                                                                                 : THREADS_DEFAULT;
+    return (size_t)GW_MIN(accounts->len, limit);
+}
+
+/* Moves or removes one whose latency has changed. */
+static void rank_again(const struct gw_query *query, struct gw_thread_accounts *accounts, size_t at)
+{
+    struct gw_thread_account *all = accounts->at;
+    const struct gw_thread_account changed = all[at];
+    memmove(all + at, all + at + 1, (--accounts->len - at) * sizeof *all);
+    if (!is_wanted(&query->filter, &changed, false))
+        return;
+    for (at = 0; at < accounts->len && compare_latency(&all[at], &changed) < 0;)
+        at++;
+    memmove(all + at + 1, all + at, (accounts->len++ - at) * sizeof *all);
+    all[at] = changed;
 }
 
 /* Threads that share an id take a question each, so only those that would be shown get one. Until then they are ranked
@@ -199,7 +216,7 @@ static int measure_sharers(const struct gw_query *query, struct gw_thread_accoun
 {
     int rc = 0;
     for (unsigned asked = 0; asked < QUESTIONS_MAX && rc == 0; asked++) {
-        const size_t shown = rank(query, accounts, false);
+        const size_t shown = count_shown(query, accounts);
         size_t at = 0;
         while (at < shown && !accounts->at[at].shares_id)
             at++;
@@ -212,6 +229,7 @@ static int measure_sharers(const struct gw_query *query, struct gw_thread_accoun
         account->totals = query->output->is_json ? account->totals : gw_totals_after_sleep(&account->totals);
         account->shares_id = false;
         gw_stats_fini(&alone);
+        rank_again(query, accounts, at);
     }
     return rc;
 }
@@ -225,8 +243,9 @@ int gw_answer_threads(struct gw_query *query, struct gw_error *err)
     struct gw_thread_accounts accounts = { 0 };
     int rc = (query->filter.cpu_count ? gw_accounts_add_on_cpus : gw_accounts_add)(query, &accounts, err);
     rc = rc < 0 || by_cpu ? rc : measure(query, &accounts, err);
+    rank(query, &accounts, by_cpu);
     rc = rc < 0 || by_cpu ? rc : measure_sharers(query, &accounts, err);
-    accounts.len = rank(query, &accounts, by_cpu);
+    accounts.len = count_shown(query, &accounts);
     for (size_t i = 0; i < accounts.len && rc == 0; i++) {
         int64_t woken_ns = GW_TIME_MIN;
         rc = by_cpu ? 0 : find_wait(query, &accounts.at[i], i < QUESTIONS_MAX, &woken_ns, err);

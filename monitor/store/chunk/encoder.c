@@ -224,6 +224,8 @@ GW_APART struct draft *open_draft(struct gw_encoder *encoder, uint32_t slot, enu
         *GW_PUSH(drafts->all) = (struct draft){ .plain_lane = NO_LANE };
     struct draft *draft = &drafts->all.at[index];
     close_draft(encoder, draft);
+    if (index + 1 < drafts->all.len)
+        __builtin_prefetch(draft[1].bytes.at);
     drafts->of_lane[slot] = (uint16_t)index;
     draft->slot = slot;
     draft->kind = kind;

@@ -123,9 +123,12 @@ static const struct gw_origin *find_origin(const struct gw_origins *origins, int
 #define OF_TRACE " (?4 IS NULL OR trace_id = ?4)"
 #define OF_THREAD " AND (?3 IS NULL OR tid = ?3)"
 #define AS_MADE(name) "SELECT * FROM " name " WHERE" OF_TRACE " ORDER BY rowid"
+/* The index is enough to sort by, so whole rows are kept out of the sorter. The limit makes SQLite keep the order. */
 #define LASTING(name, more)                                                                                        \
-    "SELECT * FROM " name " WHERE begin_ns >= ?1 - ifnull((SELECT value FROM facts WHERE name = 'longest_in_" name \
-    "'), 0) AND begin_ns < ?2 AND end_ns >= ?1 AND" OF_TRACE more " ORDER BY begin_ns, rowid"
+    "SELECT " name ".* FROM (SELECT rowid AS place FROM " name                                                     \
+    " WHERE begin_ns >= ?1 - ifnull((SELECT value FROM facts"                                                      \
+    " WHERE name = 'longest_in_" name "'), 0) AND begin_ns < ?2 AND end_ns >= ?1" more " ORDER BY begin_ns, rowid" \
+    " LIMIT -1) CROSS JOIN " name " ON " name ".rowid = place WHERE" OF_TRACE
 
 static const char *const queries[GW_TABLE_COUNT] = {
     [GW_TABLE_SOURCE] = AS_MADE("sources"),

@@ -14,6 +14,11 @@ struct pending {
     bool has_dense;            /* If not, children have no finer cells for them than their parent had. */
 };
 
+struct known_model {
+    const char *name;
+    uint64_t lump; /* The lane that its instances share, or 0. */
+};
+
 struct walk {
     struct gw_level level;
     struct gw_sieve sieve;
@@ -21,6 +26,9 @@ struct walk {
     bool wants_rates;
     int64_t trace_id;
     uint64_t trace_hash; /* Stretches of one trace that were stored apart share their lanes. */
+    bool (*is_lumped)(void *ctx, const char *model); /* Or NULL. */
+    void *ctx;
+    GW_VECTOR(struct known_model) models; /* Of the level that is open. */
 };
 
 static void pending_fini(struct pending *pending)
@@ -64,12 +72,27 @@ static bool wants_run(const struct walk *walk, const struct pending *only, const
     return gw_sieve_takes_cpu(&walk->sieve, run->subject.cpu) && gw_sieve_takes_lane(&walk->sieve, &run->subject);
 }
 
+/* The one that a run is drawn in. */
+static uint64_t lane_of(struct walk *walk, const struct gw_lane_run *run)
+{
+    const char *model = run->subject.model;
+    size_t at = 0;
+    while (at < walk->models.len && walk->models.at[at].name != model)
+        at++;
+    if (at == walk->models.len) {
+        const bool is_lumped = walk->is_lumped && walk->is_lumped(walk->ctx, model);
+        *GW_PUSH(walk->models) = (struct known_model){ model, is_lumped ? gw_hash_text(1, model) : 0 };
+    }
+    return (walk->models.at[at].lump ? walk->models.at[at].lump : gw_run_lane(run)) ^ walk->trace_hash;
+}
+
 /* Draws the lanes of `only`, or all. Those that are too coarse go to `left`, or without it are drawn all the same. A
  * summary has one run for each lane. */
 static void draw_level(struct walk *walk, const struct pending *only, struct pending *left)
 {
     struct gw_level *level = &walk->level;
     gw_canvas_set_head(&walk->canvas, &level->head);
+    walk->models.len = 0;
     for (size_t i = 0; i < level->head.chunks.len; i++) {
         if (!wants_chunk(walk, only, &level->head.chunks.at[i]))
             continue;
@@ -80,7 +103,7 @@ static void draw_level(struct walk *walk, const struct pending *only, struct pen
                 continue;
             const bool is_sharp = gw_canvas_is_sharp(&walk->canvas, &run);
             if (is_sharp || !left) {
-                gw_canvas_draw(&walk->canvas, &run, gw_run_lane(&run) ^ walk->trace_hash, !is_sharp);
+                gw_canvas_draw(&walk->canvas, &run, lane_of(walk, &run), !is_sharp);
             } else {
                 gw_map_put(&left->lanes, gw_run_lane(&run), 0);
                 left->has_dense |= run.kind == GW_RUN_RATES || run.blur_ns <= (run.end_ns - run.begin_ns) / DENSE_CELLS;
@@ -136,11 +159,14 @@ static void draw_children(struct walk *walk, struct gw_item parent, const struct
         draw_segment(walk, node, only, depth);
 }
 
-int gw_store_sketch(struct gw_store_reader *reader, const struct gw_filter *filter, size_t column_count,
-                    struct gw_sketch *sketch, struct gw_error *err)
+static int draw(struct gw_store_reader *reader, const struct gw_filter *filter, size_t column_count,
+                bool (*is_lumped)(void *ctx, const char *model), void *ctx, struct gw_sketch *sketch,
+                struct gw_error *err)
 {
     *sketch = (struct gw_sketch){ .column_count = column_count, .memory = GW_NEW(struct gw_sketch_memory) };
-    struct walk walk = { { &reader->db, &reader->compressor }, gw_sieve_of(filter, NULL, NULL) };
+    struct walk walk = {
+        { &reader->db, &reader->compressor }, gw_sieve_of(filter, NULL, NULL), .is_lumped = is_lumped, ctx
+    };
     const int64_t from_ns = walk.sieve.filter.from_ns, to_ns = walk.sieve.filter.to_ns;
     if (from_ns >= to_ns || !column_count || column_count > GW_SKETCH_CELLS_MAX)
         return GW_FAIL(err, "a sketch needs a window and from 1 to %d columns", GW_SKETCH_CELLS_MAX);
@@ -159,7 +185,21 @@ int gw_store_sketch(struct gw_store_reader *reader, const struct gw_filter *filt
     }
     gw_canvas_fini(&walk.canvas);
     gw_level_fini(&walk.level);
+    free(walk.models.at);
     return gw_reading_end(reader, err);
+}
+
+int gw_store_sketch(struct gw_store_reader *reader, const struct gw_filter *filter, size_t column_count,
+                    struct gw_sketch *sketch, struct gw_error *err)
+{
+    return draw(reader, filter, column_count, NULL, NULL, sketch, err);
+}
+
+int gw_store_list_lanes(struct gw_store_reader *reader, const struct gw_filter *filter,
+                        bool (*is_lumped)(void *ctx, const char *model), void *ctx, struct gw_sketch *sketch,
+                        struct gw_error *err)
+{
+    return draw(reader, filter, 1, is_lumped, ctx, sketch, err);
 }
 
 void gw_sketch_fini(struct gw_sketch *sketch)

@@ -145,6 +145,7 @@ struct row {
     struct gw_subject subject;
     struct gw_row_id id;
     int rank;
+    bool is_main;
 };
 
 struct listing {
@@ -202,14 +203,33 @@ bool gw_row_passes(const char *filter, const struct gw_subject *subject)
     return false;
 }
 
+static bool is_resting(const char *state)
+{
+    static const char *const resting[] = { "blocked", "runnable", "idle", "none" };
+    for (size_t i = 0; i < GW_COUNT(resting); i++)
+        if (strcmp(state, resting[i]) == 0)
+            return true;
+    return false;
+}
+
 /* Only the order of magnitude counts, so that rows seldom trade places in a live view. */
 static int rank_of(const struct gw_lane *lane)
 {
     double busy_ns = 0;
     for (size_t i = 0; i < lane->state_count; i++)
-        if (lane->states[i] && !is_listed("blocked,runnable,idle,none", lane->states[i]))
+        if (lane->states[i] && !is_resting(lane->states[i]))
             busy_ns += lane->columns[0].state_ns[i];
     return ilogb(1 + ceil(busy_ns));
+}
+
+static bool is_shown(const struct listing *listing, const char *model)
+{
+    return listing->models ? is_listed(listing->models, model) : !gw_model_is_activity(gw_model_number(model));
+}
+
+static bool is_hidden(void *listing, const char *model)
+{
+    return !is_shown(listing, model);
 }
 
 /* Ranks the rows by a part of the range. Those that it does not have come after all that it has. */
@@ -220,7 +240,7 @@ static int rank_by_part(struct gw_call *call, struct listing *listing, struct gw
     if (part.from_ns >= part.to_ns)
         return GW_REFUSE(call, "busy_from is not before busy_to");
     struct gw_sketch sketch = { 0 };
-    const int rc = gw_store_sketch(call->reader, &part, 1, &sketch, &call->err);
+    const int rc = gw_store_list_lanes(call->reader, &part, is_hidden, listing, &sketch, &call->err);
     for (size_t i = 0; rc == 0 && i < sketch.lanes.len; i++) {
         const struct gw_lane *lane = &sketch.lanes.at[i];
         const uint32_t index = gw_map_get(&listing->index_of_hash, gw_row_of(lane->origin, &lane->subject).hash);
@@ -229,11 +249,6 @@ static int rank_by_part(struct gw_call *call, struct listing *listing, struct gw
     }
     gw_sketch_fini(&sketch);
     return rc;
-}
-
-static bool is_shown(const struct listing *listing, const char *model)
-{
-    return listing->models ? is_listed(listing->models, model) : !gw_model_is_activity(gw_model_number(model));
 }
 
 /* The same for that CPU in every trace of a source. */
@@ -256,6 +271,7 @@ static void add_row(struct listing *listing, struct row row)
     gw_map_put(&listing->index_of_hash, row.id.hash, (uint32_t)listing->rows.len);
     if (strcmp(row.id.model, "cpu") == 0)
         gw_map_put(&listing->index_of_hash, hash_cpu(row.origin, row.id.number), 0);
+    row.is_main = strcmp(row.id.model, "cpu") == 0 || strcmp(row.id.model, "thread") == 0;
     *GW_PUSH(listing->rows) = row;
 }
 
@@ -284,11 +300,6 @@ static bool add_row_of_gap(void *ctx, const struct gw_stored *stored)
     return is_shown(listing, "cpu");
 }
 
-static bool is_main(const struct row *row)
-{
-    return is_listed("cpu,thread", row->id.model);
-}
-
 /* The rows of one thread stay together, at the place of its main one. */
 static void share_ranks(struct listing *listing)
 {
@@ -296,7 +307,7 @@ static void share_ranks(struct listing *listing)
     for (int pass = 0; pass < 2; pass++) {
         for (struct row *row = listing->rows.at; row && row < listing->rows.at + listing->rows.len; row++) {
             const uint32_t rank = gw_map_get(&rank_of_tid, row->id.number);
-            if (row->id.kind == GW_ROW_THREAD && pass == 0 && is_main(row))
+            if (row->id.kind == GW_ROW_THREAD && pass == 0 && row->is_main)
                 gw_map_put(&rank_of_tid, row->id.number, (uint32_t)row->rank);
             else if (row->id.kind == GW_ROW_THREAD && pass == 1 && rank != GW_NONE)
                 row->rank = (int)rank;
@@ -305,24 +316,32 @@ static void share_ranks(struct listing *listing)
     gw_map_fini(&rank_of_tid);
 }
 
-static int order_rows(const void *left, const void *right, void *by)
+static int by_number(const void *left, const void *right)
 {
     const struct row *a = left, *b = right;
     const bool is_cpu = a->id.kind == GW_ROW_CPU;
-    const int orders[] = {
-        GW_ORDER(b->id.kind == GW_ROW_CPU, is_cpu),
-        is_cpu || strcmp(by, "busy") != 0 ? 0 : GW_ORDER(b->rank, a->rank),
-        is_cpu || strcmp(by, "name") != 0 ? 0
-                                          : strncasecmp(a->subject.comm ? a->subject.comm : "",
-                                                        b->subject.comm ? b->subject.comm : "", GW_COMM_BYTES),
-        GW_ORDER(a->id.number, b->id.number),
-        GW_ORDER(is_main(b), is_main(a)),
-        strcmp(a->id.model, b->id.model),
-    };
-    for (size_t i = 0; i < GW_COUNT(orders); i++)
-        if (orders[i])
-            return orders[i];
-    return GW_ORDER(a->id.hash, b->id.hash);
+    if (is_cpu != (b->id.kind == GW_ROW_CPU))
+        return is_cpu ? -1 : 1;
+    if (a->id.number != b->id.number)
+        return GW_ORDER(a->id.number, b->id.number);
+    const int order = a->is_main != b->is_main ? GW_ORDER(b->is_main, a->is_main) : strcmp(a->id.model, b->id.model);
+    return order ? order : GW_ORDER(a->id.hash, b->id.hash);
+}
+
+static int by_rank(const void *left, const void *right)
+{
+    const struct row *a = left, *b = right;
+    const bool has_cpu = a->id.kind == GW_ROW_CPU || b->id.kind == GW_ROW_CPU;
+    return has_cpu || a->rank == b->rank ? by_number(a, b) : GW_ORDER(b->rank, a->rank);
+}
+
+static int by_name(const void *left, const void *right)
+{
+    const struct row *a = left, *b = right;
+    const bool has_cpu = a->id.kind == GW_ROW_CPU || b->id.kind == GW_ROW_CPU;
+    const int order =
+        strncasecmp(a->subject.comm ? a->subject.comm : "", b->subject.comm ? b->subject.comm : "", GW_COMM_BYTES);
+    return has_cpu || !order ? by_number(a, b) : order;
 }
 
 static int put_listing(struct gw_call *call, struct listing *listing)
@@ -335,7 +354,10 @@ static int put_listing(struct gw_call *call, struct listing *listing)
         return -1;
     share_ranks(listing);
     if (listing->rows.len)
-        qsort_r(listing->rows.at, listing->rows.len, sizeof(struct row), order_rows, (void *)listing->sort);
+        qsort(listing->rows.at, listing->rows.len, sizeof(struct row),
+              strcmp(listing->sort, "busy") == 0   ? by_rank
+              : strcmp(listing->sort, "name") == 0 ? by_name
+                                                   : by_number);
     size_t found = 0;
     while (found < listing->rows.len && listing->rows.at[found].id.hash != sought.hash)
         found++;
@@ -368,7 +390,7 @@ int gw_api_rows(struct gw_call *call)
         return -1;
     struct gw_sketch lanes = { 0 }, streams = { 0 };
     bool lacks_rows = false;
-    int rc = gw_store_sketch(call->reader, &filter, 1, &lanes, &call->err);
+    int rc = gw_store_list_lanes(call->reader, &filter, is_hidden, &listing, &lanes, &call->err);
     struct gw_filter of_streams = filter;
     of_streams.model = GW_SKETCH_EVENTS;
     if (rc == 0)
