@@ -102,6 +102,14 @@ class Api(unittest.TestCase):
         first = [(row["model"], row["key"]) for row in self.get("rows", limit=2)["rows"]]
         self.assertEqual(first, [("cpu", "0"), ("cpu", "1")])
 
+    def test_models_that_are_not_shown_are_still_named_with_their_states(self):
+        few = self.get("rows", models="cpu")
+        every = self.get("rows", models=",".join(few["models"]))
+        self.assertIn("thread", few["models"])
+        self.assertEqual({row["model"] for row in few["rows"]}, {"cpu"})
+        self.assertEqual({row["model"] for row in every["rows"]}, set(few["models"]))
+        self.assertEqual(set(few["states"]), set(every["states"]))
+
     def test_rows_that_are_busy_in_a_part_come_first(self):
         for run in [i for each in self.intervals.values() for i in each if i["state"] == "running"][::40]:
             begin, end = run["begin_ns"], run["begin_ns"] + 1
