@@ -1,7 +1,5 @@
 #include "transport/stream.h"
 
-#include "core/invariant.h"
-
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -25,10 +23,23 @@ struct gw_trace *gw_trace_new(const struct gw_trace_opts *opts)
     return trace;
 }
 
-void gw_trace_redirect(struct gw_trace *trace, const struct gw_trace_opts *opts)
+const struct gw_trace_opts *gw_trace_callbacks(const struct gw_trace *trace)
 {
-    GW_ASSERT(opts->count_from_ns == trace->opts.count_from_ns && opts->count_to_ns == trace->opts.count_to_ns);
+    return &trace->opts;
+}
+
+const struct gw_sink *gw_trace_sink(const struct gw_trace *trace)
+{
+    return &trace->sink;
+}
+
+void gw_trace_redirect(struct gw_trace *trace, const struct gw_trace_opts *opts, const struct gw_sink *sink)
+{
+    const struct gw_trace_opts before = trace->opts;
     trace->opts = *opts;
+    trace->opts.count_from_ns = before.count_from_ns;
+    trace->opts.count_to_ns = before.count_to_ns;
+    trace->sink = sink ? *sink : trace->sink;
 }
 
 static void want_nothing(void *ctx, const struct gw_event_class *cls, struct gw_binding *binding)

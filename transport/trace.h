@@ -72,8 +72,13 @@ struct gw_stream_opts {
 struct gw_trace *gw_trace_new(const struct gw_trace_opts *opts);
 struct gw_trace *gw_trace_new_unread(void); /* One whose events are only counted, and whose gaps go nowhere. */
 struct gw_trace *gw_trace_new_unread_with(void *ctx, void (*on_error)(void *ctx, const struct gw_error *err));
-void gw_trace_redirect(struct gw_trace *trace, const struct gw_trace_opts *opts); /* To other callbacks, from now on. */
-void gw_trace_free(struct gw_trace *trace);                                       /* Accepts NULL. */
+void gw_trace_free(struct gw_trace *trace); /* Accepts NULL. */
+
+/* Where it gives things out, and a change of that from now on. The span that is counted stays, and so does the sink if
+ * the new one is NULL. */
+const struct gw_trace_opts *gw_trace_callbacks(const struct gw_trace *trace);
+const struct gw_sink *gw_trace_sink(const struct gw_trace *trace);
+void gw_trace_redirect(struct gw_trace *trace, const struct gw_trace_opts *opts, const struct gw_sink *sink);
 
 int gw_trace_add_metadata(struct gw_trace *trace, const void *bytes, size_t len, struct gw_error *err);
 void gw_trace_metadata_done(struct gw_trace *trace);    /* There is no more for now: calls on_classes. */

@@ -23,6 +23,7 @@ void gw_adviser_packet(struct gw_source_adviser *adviser, struct gw_trace_advise
     ours->channel = stream->channel;
     gw_flow_packet(&ours->flow, &(struct gw_flow_packet){ info->begin_ns, info->end_ns, info->content_bits / 8 });
     adviser->bytes_seen += packet->len;
+    adviser->now_ns = GW_MAX(adviser->now_ns, info->end_ns);
     if (gw_packet_is_empty(packet))
         return;
     gw_packet_unref(ours->before);
@@ -185,7 +186,7 @@ static struct gw_overflow judge(const struct gw_source_adviser *adviser, struct 
 
 void gw_adviser_note_doubts(struct gw_source_adviser *adviser, const struct gw_follower *follower)
 {
-    adviser->is_count_short |= gw_doubts_have(gw_follower_doubts(follower), GW_DOUBT_ENDED_FULL);
+    adviser->is_count_short |= gw_doubts_have(&gw_follower_stats(follower)->doubts, GW_DOUBT_ENDED_FULL);
 }
 
 void gw_adviser_gaps(struct gw_source_adviser *adviser, struct gw_trace_adviser *trace,

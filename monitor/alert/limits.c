@@ -344,7 +344,7 @@ static void on_trace_close(void *ctx, struct gw_follower *follower)
     trace->source->kernel_traces -= gw_trace_may_be_kernel(follower->info);
     for (struct watched_measure *measure = trace->measures; measure < trace->measures + trace->measure_count;
          measure++) {
-        gw_meter_finish(&measure->meter, GW_MIN(gw_trace_stats(follower->trace)->last_ns, measure->meter.to_ns),
+        gw_meter_finish(&measure->meter, GW_MIN(gw_follower_stats(follower)->last_ns, measure->meter.to_ns),
                         GW_TIME_MAX);
         gw_meter_fini(&measure->meter);
         free(measure->by_name.at);

@@ -37,7 +37,7 @@ static void add_follower(struct gw_series *series, struct gw_source_series *of_s
         if (stream->channel)
             gw_series_read(series, of_source, stream->channel, stream->cpu);
     }
-    gw_findings_add_counters(findings, &gw_trace_stats(follower->trace)->counters);
+    gw_findings_add_counters(findings, &gw_follower_stats(follower)->counters);
     if (!follower->tracker)
         return;
     gw_findings_add_counters(findings, gw_tracker_counters(follower->tracker));

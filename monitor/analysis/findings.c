@@ -58,7 +58,7 @@ static void on_batch(void *ctx, const struct gw_interval_batch *batch)
 
 static int64_t now_of(const struct gw_follower *follower)
 {
-    return follower->moment.doubts ? follower->moment.now_ns : gw_tracker_progress(follower->tracker).now_ns;
+    return follower->moment.are_models_ahead ? follower->moment.now_ns : gw_tracker_progress(follower->tracker).now_ns;
 }
 
 static void on_incoherence(void *ctx, const struct gw_incoherence *incoherence)

@@ -5,7 +5,7 @@
 
 void gw_source_note_short_count(struct gw_source *source, const struct gw_follower *follower)
 {
-    const struct gw_doubts *doubts = gw_follower_doubts(follower);
+    const struct gw_doubts *doubts = &gw_follower_stats(follower)->doubts;
     source->is_count_short |=
         gw_doubts_have(doubts, GW_DOUBT_ENDED_FULL) || gw_doubts_have(doubts, GW_DOUBT_COUNTER_NARROW);
 }

@@ -124,15 +124,26 @@ struct gw_source *gw_source_new_live(struct gw_analysis *analysis, const char *n
     return source;
 }
 
+static size_t index_of(const struct gw_source *source, const struct gw_trace *trace)
+{
+    size_t at = 0;
+    while (source->followers.at[at]->trace != trace)
+        at++;
+    return at;
+}
+
+struct gw_follower *gw_source_follower(const struct gw_source *source, const struct gw_trace *trace)
+{
+    return source->followers.at[index_of(source, trace)];
+}
+
 /* The follower with the models takes the heir, and the heir's own is left with the old trace, to be closed. */
 static void on_handover(void *ctx, struct gw_trace *heir)
 {
-    struct gw_follower *follower = ctx, **other = follower->source->followers.at;
-    while ((*other)->trace != heir)
-        other++;
-    (*other)->trace = follower->trace;
-    (*other)->splice = NULL;
-    (*other)->snapshots = NULL;
+    struct gw_follower *follower = ctx, *other = gw_source_follower(follower->source, heir);
+    other->trace = follower->trace;
+    other->splice = NULL;
+    other->snapshots = NULL;
     follower->trace = heir;
     if (follower->snapshots)
         gw_follower_splice(follower, follower->snapshots);
@@ -200,10 +211,10 @@ struct gw_trace *gw_source_open_trace_ahead(struct gw_source *source, struct gw_
     follower->tracker = ahead->tracker;
     ahead->trace = NULL;
     ahead->tracker = NULL;
-    gw_trace_redirect(follower->trace, &callbacks);
+    gw_trace_redirect(follower->trace, &callbacks, NULL);
     if (follower->tracker)
         gw_tracker_redirect(follower->tracker, &listener);
-    gw_backlog_give(&ahead->backlog, &callbacks, &listener, &follower->moment);
+    gw_backlog_give(&ahead->backlog, &(struct gw_backlog_takers){ &callbacks, NULL, &listener }, &follower->moment);
     return follower->trace;
 }
 
@@ -253,9 +264,7 @@ static void add_up(struct gw_source *source, struct gw_follower *follower)
 
 void gw_source_close_trace(struct gw_source *source, struct gw_trace *trace)
 {
-    size_t at = 0;
-    while (source->followers.at[at]->trace != trace)
-        at++;
+    const size_t at = index_of(source, trace);
     struct gw_follower *follower = source->followers.at[at];
     source->followers.at[at] = source->followers.at[--source->followers.len];
     add_up(source, follower);

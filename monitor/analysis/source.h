@@ -102,9 +102,11 @@ struct gw_analysis {
 
 void gw_analysis_fini(struct gw_analysis *analysis);
 
-static inline const struct gw_doubts *gw_follower_doubts(const struct gw_follower *follower)
+/* As of what is being told. Another thread may be reading the trace further on, so observers ask it nothing else that
+ * can change. */
+static inline const struct gw_trace_stats *gw_follower_stats(const struct gw_follower *follower)
 {
-    return follower->moment.doubts ? follower->moment.doubts : &gw_trace_stats(follower->trace)->doubts;
+    return follower->moment.stats ? follower->moment.stats : gw_trace_stats(follower->trace);
 }
 
 struct gw_source *gw_source_new(struct gw_analysis *analysis, const char *name);
@@ -124,6 +126,8 @@ bool gw_analysis_needs_first_pass(const struct gw_analysis *analysis);
 /* The same for a trace that has been read ahead, and stopped. If that holds the trace, what it has found is given out,
  * and its folder is the caller's to go on with. */
 struct gw_trace *gw_source_open_trace_ahead(struct gw_source *source, struct gw_ahead *ahead);
+
+struct gw_follower *gw_source_follower(const struct gw_source *source, const struct gw_trace *trace);
 
 /* Fills its gaps from a flight recorder. Call it before its first packet, as from on_trace_open. */
 void gw_follower_splice(struct gw_follower *follower, struct gw_snapshots *snapshots);

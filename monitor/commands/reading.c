@@ -1,6 +1,7 @@
 #include "monitor/commands/reading.h"
 
 #include "monitor/analysis/first_pass.h"
+#include "monitor/analysis/pipeline.h"
 #include "transport/babeltrace/reader.h"
 #include "transport/handover/handover.h"
 
@@ -10,6 +11,7 @@
 
 #define AHEAD_PER_CORE 2
 #define TOGETHER_MAX 32 /* Further traces that overlap in time wait until one has ended. */
+#define PIPELINE_BYTES_MIN (2 << 20)
 #define PROGRESS_NS (200 * GW_NS_PER_MS)
 
 /* One trace, and whichever reads it. A reader must outlive its trace. */
@@ -22,12 +24,15 @@ struct input {
     struct gw_trace *trace;
     struct gw_folder *folder;
     struct gw_babeltrace *reader;
+    struct gw_pipeline *pipeline;
+    const struct gw_backlog_moment *moment; /* Of the pipeline. */
 };
 
 struct reading {
     struct gw_app *app;
     struct gw_snapshots *snapshots;
     bool has_timeline, shows_progress;
+    bool is_together; /* A source's traces are read in time order, and not one after another. */
     uint64_t next_progress_ns;
     struct input *inputs;
     size_t input_count;
@@ -96,7 +101,7 @@ static void choose_order(struct reading *reading, const struct gw_finder *finder
         const bool follows = before && before->source == input->source;
         const bool is_alone = !follows && (i + 1 == reading->input_count || order[i + 1]->source != input->source);
         bool is_kernel = false;
-        if (reading->has_timeline && !is_alone && !reading->app->options->uses_babeltrace)
+        if (reading->is_together && !is_alone)
             input->start_ns = probe(input->found, &is_kernel);
         input->start_ns = is_kernel ? GW_TIME_MIN : input->start_ns;
         if (follows && gw_may_succeed(&before->found->succession, &input->found->succession)) {
@@ -117,7 +122,7 @@ static void work_ahead(struct reading *reading)
     const bool has_window = settings->from_ns != GW_TIME_MIN || settings->to_ns != GW_TIME_MAX;
     reading->next_ahead = GW_MAX(reading->next_ahead, reading->next);
     if (reading->next_ahead == reading->order.len || reading->snapshots || reading->app->options->uses_babeltrace ||
-        (has_window && !reading->has_timeline))
+        ((has_window || reading->is_together) && !reading->has_timeline))
         return;
     const size_t spare = uv_available_parallelism() - 1;
     size_t busy = 0;
@@ -163,9 +168,30 @@ static void close_reader(struct input *input)
     input->reader = NULL;
 }
 
+static const struct gw_trace_stats *stats_of(const struct input *input)
+{
+    return input->pipeline ? input->moment->stats : gw_trace_stats(input->trace);
+}
+
+/* Handing events over costs CPU time. It is worth it for a large trace whose timeline keeps this thread busy. */
+static void try_pipeline(const struct reading *reading, struct input *input, struct gw_backlog_moment *moment)
+{
+    if (input->pipeline || !reading->has_timeline || reading->snapshots || input->heir || input->elder ||
+        !input->folder || gw_folder_bytes(input->folder) < PIPELINE_BYTES_MIN || uv_available_parallelism() == 1)
+        return;
+    input->pipeline = gw_pipeline_start(input->trace, moment);
+    input->moment = moment;
+}
+
+static void end_pipeline(struct input *input)
+{
+    gw_pipeline_free(input->pipeline);
+    input->pipeline = NULL;
+}
+
 static void show_progress(struct reading *reading, const struct input *input, const char *doing)
 {
-    const struct gw_trace_stats *stats = gw_trace_stats(input->trace);
+    const struct gw_trace_stats *stats = stats_of(input);
     if (!reading->shows_progress || !input->folder || !stats->events || uv_hrtime() < reading->next_progress_ns)
         return;
     reading->next_progress_ns = uv_hrtime() + PROGRESS_NS;
@@ -182,6 +208,8 @@ static bool take_turn(struct reading *reading, const struct input *input, int64_
         gw_subscribers_flush(&reading->app->subscribers);
     if (gw_output_is_gone(&reading->app->output))
         return false;
+    if (input->pipeline)
+        return gw_pipeline_run(input->pipeline);
     return (input->reader ? gw_babeltrace_run(input->reader, GW_EVENTS_PER_TURN)
                           : gw_trace_run_until(input->trace, GW_EVENTS_PER_TURN, until_ns)) == GW_TRACE_BUSY;
 }
@@ -192,8 +220,11 @@ static uint32_t first_pass(struct reading *reading, struct input *input)
     gw_first_pass_start(&pass, &reading->app->analysis.settings->tracker, reading->snapshots);
     input->trace = pass.trace;
     open_reader(reading, input);
+    struct gw_backlog_moment moment = { 0 };
+    try_pipeline(reading, input, &moment);
     while (!gw_first_pass_is_over(&pass) && take_turn(reading, input, GW_TIME_MAX))
         show_progress(reading, input, "checking");
+    end_pipeline(input);
     const uint32_t withdrawn = gw_first_pass_end(&pass);
     close_reader(input);
     return withdrawn;
@@ -228,6 +259,7 @@ static void open_next(struct reading *reading, struct gw_source *source)
 static void close_trace(struct reading *reading, struct gw_source *source, size_t at)
 {
     struct input **open = reading->open.at, *input = open[at];
+    end_pipeline(input);
     if (input->heir || input->elder)
         gw_trace_abandon(input->trace);
     gw_source_close_trace(source, input->trace);
@@ -249,10 +281,9 @@ static bool has_next(const struct reading *reading, size_t source)
 /* Brings the source's other traces up to the time of the first. */
 static void catch_up(struct reading *reading, struct gw_source *source, int64_t until_ns)
 {
-    for (size_t at = 1; at < TOGETHER_MAX;) {
+    for (size_t at = 1; reading->is_together && at < TOGETHER_MAX;) {
         if (at == reading->open.len) {
-            if (!has_next(reading, reading->open.at[0]->source) ||
-                reading->order.at[reading->next]->start_ns > until_ns)
+            if (!has_next(reading, reading->open.at[0]->source))
                 return;
             open_next(reading, source);
         }
@@ -264,19 +295,16 @@ static void catch_up(struct reading *reading, struct gw_source *source, int64_t 
     }
 }
 
-/* Where a timeline is made, a program's late work is explained from the kernel's recent intervals, so the traces are
- * read together. Nothing else joins them, and then each is read whole, so that other cores can read the next. */
 static void read_source(struct reading *reading, struct gw_source *source, size_t index)
 {
     while (reading->open.len || has_next(reading, index)) {
         if (!reading->open.len)
             open_next(reading, source);
-        const struct input *leader = reading->open.at[0];
-        const bool has_more = !(leader->ahead && leader->ahead->is_done) && take_turn(reading, leader, GW_TIME_MAX);
+        struct input *leader = reading->open.at[0];
+        catch_up(reading, source, stats_of(leader)->last_ns);
+        try_pipeline(reading, leader, &gw_source_follower(source, leader->trace)->moment);
         show_progress(reading, leader, "reading");
-        if (has_more)
-            catch_up(reading, source, gw_trace_stats(leader->trace)->last_ns);
-        else
+        if ((leader->ahead && leader->ahead->is_done) || !take_turn(reading, leader, GW_TIME_MAX))
             close_trace(reading, source, 0);
     }
 }
@@ -291,6 +319,9 @@ struct gw_read_result gw_read_sources(struct gw_app *app, const struct gw_finder
                                .shows_progress = isatty(STDERR_FILENO),
                                .inputs = gw_alloc(finder->traces.len, sizeof *reading.inputs),
                                .input_count = finder->traces.len };
+    /* A program's late work is explained from the kernel's recent intervals, and an incident keeps every trace's
+     * packets. Nothing else joins traces, and one that is read whole leaves the next to another core. */
+    reading.is_together = (reading.has_timeline || app->options->incidents.folder) && !app->options->uses_babeltrace;
     if (reading.input_count)
         choose_order(&reading, finder);
     while (reading.next < reading.order.len) {

@@ -15,12 +15,17 @@
 #define ALERTS_BYTES_MAX (1u << 20)
 
 /* One trace's place in its source's packets. It lasts as long as any of them does. */
+struct origin_stream {
+    uint64_t discarded;
+    int64_t end_ns; /* Of its packets so far. GW_TIME_MAX after the last. */
+};
+
 struct origin {
     const struct gw_follower *follower; /* NULL once the trace has gone, and its metadata is here. */
     const struct gw_trace *trace;
     char *name;
     struct gw_text metadata;
-    GW_VECTOR(uint64_t) discarded; /* By stream. */
+    GW_VECTOR(struct origin_stream) streams;
     size_t refs;
 };
 
@@ -64,7 +69,7 @@ static void release_origin(struct origin *origin)
         return;
     free(origin->name);
     free(origin->metadata.at);
-    free(origin->discarded.at);
+    free(origin->streams.at);
     free(origin);
 }
 
@@ -227,10 +232,9 @@ static void close_incident(struct gw_incidents *incidents, struct watched *watch
 static bool has_all_packets(const struct watched *watched)
 {
     for (size_t i = 0; i < watched->origins.len; i++) {
-        const struct gw_trace *trace = watched->origins.at[i]->trace;
-        for (size_t k = 0; k < gw_trace_stream_count(trace); k++)
-            if (!gw_trace_stream_status(trace, k)->is_ended &&
-                gw_trace_stream_status(trace, k)->heard_ns < watched->open->to_ns)
+        const struct origin *origin = watched->origins.at[i];
+        for (size_t k = 0; k < gw_trace_stream_count(origin->trace); k++)
+            if (k >= origin->streams.len || origin->streams.at[k].end_ns < watched->open->to_ns)
                 return false;
     }
     return true;
@@ -370,20 +374,24 @@ static void on_packet_in(void *ctx, struct gw_follower *follower, const struct g
         return;
     struct watched *watched = watched_for(incidents, follower->source);
     struct origin *origin = *origin_of(watched, follower);
-    while (origin->discarded.len <= stream->index)
-        *GW_PUSH(origin->discarded) = 0;
+    while (origin->streams.len <= stream->index)
+        *GW_PUSH(origin->streams) = (struct origin_stream){ .end_ns = GW_TIME_MIN };
+    struct origin_stream *ours = &origin->streams.at[stream->index];
+    ours->end_ns = packet->is_last ? GW_TIME_MAX : packet->info.end_ns;
     struct item *item = GW_NEW(struct item);
-    *item = (struct item){ gw_packet_keep(packet, stream, &origin->discarded.at[stream->index]), origin, 1 };
+    *item = (struct item){ gw_packet_keep(packet, stream, &ours->discarded), origin, 1 };
     origin->refs++;
     struct incident *incident = watched->open;
+    /* Until a finished trace gives its first event, more streams and traces may be opened. */
+    const int64_t last_ns = gw_follower_stats(follower)->last_ns;
+    const bool knows_streams = !watched->source->live && last_ns != GW_TIME_MIN;
     if (incident && packet->info.begin_ns <= incident->to_ns)
         add_item(incident, item);
     if (incident && (incident->bytes - incident->bytes_at_alert > bytes_max(incidents) ||
-                     (!watched->source->live && has_all_packets(watched))))
+                     (knows_streams && has_all_packets(watched))))
         close_incident(incidents, watched);
     /* Packets are fetched ahead of their events, by far where one is long. */
-    const int64_t needed_ns =
-        gw_add_ns(gw_trace_stats(follower->trace)->last_ns, -incidents->settings->around_ns - ALERT_DELAY_NS);
+    const int64_t needed_ns = gw_add_ns(last_ns, -incidents->settings->around_ns - ALERT_DELAY_NS);
     for (const struct item *oldest;
          (oldest = gw_queue_peek(&watched->recent, 0)) && info_of(oldest)->end_ns < needed_ns;)
         release_item(gw_queue_pop(&watched->recent));

@@ -39,7 +39,7 @@ static const struct gw_advice *advise(struct gw_control_service *service, struct
                                       enum gw_advice_span span)
 {
     const struct gw_source *source = controlled->source;
-    for (size_t i = 0; i < GW_MIN(source->followers.len, TRACES_ASKED_MAX); i++)
+    for (size_t i = 0; source->live && i < GW_MIN(source->followers.len, TRACES_ASKED_MAX); i++)
         gw_adviser_note_time(&controlled->adviser, source->followers.at[i]->trace);
     gw_adviser_advise(&controlled->adviser, span, gw_local_session_of(service, controlled), &service->advice);
     gw_advice_add_needs(&service->advice, &service->opts.analysis->settings->tracker);

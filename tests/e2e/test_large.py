@@ -1,5 +1,6 @@
 """Traces that are large enough to be sought in, or to be read side by side."""
 
+import itertools
 import os
 import re
 import shutil
@@ -11,8 +12,11 @@ from sandbox import ROOT
 
 
 def simulate(events):
+    """All are of one source. The length of its metadata gives each an id of its own."""
     folder = scratch() / "trace"
     subprocess.run([ROOT / "build/tests/synthesize", folder, "4", "100", str(events)], check=True)
+    with (folder / "metadata").open("a") as metadata:
+        metadata.write("\n" * (events // 10_000))
     return folder
 
 
@@ -54,6 +58,19 @@ class Windows(unittest.TestCase):
         self.assertEqual(states(short) - states(long), set())
 
 
+class Together(unittest.TestCase):
+    def test_the_timelines_of_one_source_keep_pace_and_are_those_of_each_trace_alone(self):
+        traces = (simulate(300_000), simulate(250_000))
+        options = ("--records", "interval", "--tid", "3", "--tid", "4", "--tid", "5")
+        intervals = analyze(*traces, *options).of("interval")
+        self.assertEqual([len({it[field] for it in intervals}) for field in ("source", "trace")], [1, 2])
+        alone = [it for trace in traces for it in analyze(trace, *options).of("interval")]
+        self.assertEqual(*(sorted(records, key=lambda it: it["trace"]) for records in (intervals, alone)))
+        ends = [it["end_ns"] for it in intervals if it["model"] == "syscall" and it["certainty"] == "certain"]
+        behind_ns = max(latest - end for latest, end in zip(itertools.accumulate(ends, max), ends))
+        self.assertLess(behind_ns, (max(ends) - min(ends)) / 3)
+
+
 class Cores(unittest.TestCase):
     def test_the_output_is_the_same_on_one_core_as_on_all(self):
         twin = scratch()
@@ -72,8 +89,22 @@ class Cores(unittest.TestCase):
                 self.assertEqual(*texts)
                 self.assertEqual((together.stderr, together.status), (alone.stderr, 2))
 
+    def test_so_are_incidents_which_keep_every_stream_of_the_source(self):
+        traces = (simulate(300_000), simulate(250_000))
+
+        def kept(*options):
+            folder = scratch()
+            gapwatch("analyze", "--incidents", folder, "--incidents-around=5ms", *options, *traces)
+            (incident,) = folder.glob("*-events_lost-*")
+            return {path.relative_to(incident): path.read_bytes() for path in incident.glob("*/channel*")}
+
+        with on_cpu(min(os.sched_getaffinity(0))):
+            alone = kept()
+        self.assertEqual((len({path.parent for path in alone}), len(alone)), (2, 8))
+        self.assertTrue(kept() == kept("--tid", "3") == alone)
+
     def test_so_is_the_store(self):
-        traces = (simulate(30_000), RECORDING)
+        traces = (simulate(100_000), RECORDING)
 
         def stored():
             store = scratch() / "store"
@@ -82,7 +113,7 @@ class Cores(unittest.TestCase):
 
         with on_cpu(min(os.sched_getaffinity(0))):
             alone = stored()
-        self.assertGreater(len(alone), 30_000)
+        self.assertGreater(len(alone), 100_000)
         self.assertTrue(sorted(stored()) == sorted(alone))
 
 

@@ -5,8 +5,6 @@
 #define VALUES_PER_EVENT 3     /* On average. A batch ends early if its events need more. */
 #define BITS_PER_EVENT_MIN 128 /* The same. */
 
-/* Each event keeps only the values from its first slot to its last, and a sink may look at any slot. So there are
- * GW_SLOTS_MAX spare values on either side. */
 static void reserve(struct gw_decoded *decoded, const struct gw_packet *packet, uint32_t cpu)
 {
     const size_t cap = (size_t)GW_MIN(1 + packet->info.content_bits / BITS_PER_EVENT_MIN, GW_BATCH_EVENTS);
@@ -15,7 +13,7 @@ static void reserve(struct gw_decoded *decoded, const struct gw_packet *packet, 
     gw_decoded_fini(decoded);
     decoded->cap = cap;
     decoded->events = gw_alloc(cap, sizeof *decoded->events);
-    decoded->values = gw_alloc(cap * VALUES_PER_EVENT + 2 * GW_SLOTS_MAX, sizeof *decoded->values);
+    decoded->values = gw_alloc(cap * VALUES_PER_EVENT + GW_SPARE_VALUES, sizeof *decoded->values);
     for (size_t i = 0; i < cap; i++)
         decoded->events[i] = (struct gw_event){ .cpu = cpu, .slots = decoded->values };
 }

@@ -335,9 +335,14 @@ static int add_event(struct gw_decoder *decoder, const struct gw_event_decl *dec
     gw_fields_list(&list, scopes + 1, GW_COUNT(scopes) - 1);
     decoder->metadata.schema.work += list.fields.len + list.names.bytes / 4;
     sink->bind(sink->ctx, &(struct gw_event_class){ decl->name, index, list.fields.at, list.fields.len }, &binding);
+    uint64_t text_slots = 0;
+    for (uint32_t slot = 0; slot < binding.slot_count; slot++)
+        if (binding.field_of_slot[slot] != GW_NONE && list.fields.at[binding.field_of_slot[slot]].kind == GW_FIELD_TEXT)
+            text_slots |= GW_BIT(slot);
     gw_fields_fini(&list);
 
     struct gw_event_code code = {
+        .text_slots = text_slots,
         .name = decl->name,
         .binding = binding.wanted ? gw_arena_copy(&decoder->metadata.schema.arena, &binding, 1, sizeof binding) : NULL,
         .decl = (size_t)(decl - decoder->metadata.schema.events.at),

@@ -10,6 +10,10 @@
 #define GW_PACKET_HEADER_BYTES_MAX 4096 /* With its context. */
 #define GW_TEXT_BYTES_DEFAULT 4096      /* Assumed of a field of variable size when a loss window is sized. */
 
+/* In a batch, each event keeps only the values from its first slot to its last, and a sink may look at any slot. So
+ * there are GW_SLOTS_MAX spare values on either side. */
+#define GW_SPARE_VALUES ((size_t)2 * GW_SLOTS_MAX)
+
 struct gw_event_code {
     /* A plain event is one block on a byte, and needs only gw_read_plain. */
     bool is_plain, is_declared;
@@ -22,6 +26,7 @@ struct gw_event_code {
     const struct gw_read *reads;
     uint64_t plain_bits;
     struct gw_program program;
+    uint64_t text_slots; /* A bit for each. */
     const char *name;
     const struct gw_binding *binding; /* NULL unless it is wanted. */
     size_t decl;                      /* Its index among the schema's events. */

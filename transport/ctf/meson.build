@@ -6,6 +6,7 @@ transport_sources += files(
   'ctf2_json.c',
   'ctf2_types.c',
   'decoder.c',
+  'kept.c',
   'locate.c',
   'metadata.c',
   'packet.c',

@@ -14,7 +14,7 @@ struct gw_event_span {
  * with the size of the tracer's sub-buffers. */
 struct gw_packet {
     struct gw_packet *next;
-    unsigned refs;
+    _Atomic unsigned refs; /* Observers may keep a packet that another thread decodes. */
     struct gw_packet_info info;
     size_t len;                  /* Bytes of content that exist. Fewer than info says, in a truncated packet. */
     const char *path;            /* NULL when the content is in `data`. Outlives the packet. */

@@ -51,7 +51,7 @@ void gw_earlier_keep_source(struct gw_outbox *outbox, struct gw_entry *session, 
 void gw_earlier_keep_trace(struct gw_outbox *outbox, struct gw_entry *session, const struct gw_follower *follower)
 {
     struct gw_doubts doubts = gw_tracker_doubts(follower->tracker);
-    gw_doubts_add(&doubts, &gw_trace_stats(follower->trace)->doubts);
+    gw_doubts_add(&doubts, &gw_follower_stats(follower)->doubts);
     if (!gw_trace_has_ended(follower->trace))
         doubts.found &= LASTING;
     keep(outbox, session, &doubts);

@@ -51,7 +51,7 @@ static void update_totals(const struct gw_outbox *outbox, struct gw_entry *entry
 {
     const struct gw_follower *follower = entry->follower;
     const struct gw_analysis *analysis = follower->source->analysis;
-    const struct gw_trace_stats *stats = gw_trace_stats(follower->trace);
+    const struct gw_trace_stats *stats = gw_follower_stats(follower);
     struct gw_stored_trace *totals = &entry->totals;
     totals->events = entry->events_before + stats->events;
     totals->is_complete &= follower->source->tally.summary.is_complete;

@@ -256,7 +256,7 @@ static void on_packet_done(void *ctx, struct gw_follower *follower, const struct
 {
     struct gw_recorder *recorder = ctx;
     const struct gw_analysis *analysis = follower->source->analysis;
-    const struct gw_trace_stats *stats = gw_trace_stats(follower->trace);
+    const struct gw_trace_stats *stats = gw_follower_stats(follower);
     /* The trace's last event so far is the packet's. */
     const struct gw_interval rate = {
         { GW_SKETCH_EVENTS, GW_NO_TID, NULL, gw_datum_text("channel", stream->channel, SIZE_MAX), stream->cpu },
@@ -408,7 +408,7 @@ void gw_recorder_send(struct gw_recorder *recorder)
 {
     for (size_t i = 0; i < recorder->open.len; i++) {
         struct gw_entry *entry = recorder->open.at[i];
-        if (entry->totals.events != entry->events_before + gw_trace_stats(entry->follower->trace)->events)
+        if (entry->totals.events != entry->events_before + gw_follower_stats(entry->follower)->events)
             gw_outbox_touch(&recorder->outbox, entry);
     }
     for (size_t i = 0; i < recorder->recordings.len; i++) {
