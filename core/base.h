@@ -50,6 +50,15 @@ static inline uint64_t gw_hash_text(uint64_t hash, const char *text)
     return gw_hash(hash, text ? gw_hash_bytes(text, strlen(text)) : 0);
 }
 
+#define GW_CACHE_LINE_BYTES 64
+
+GW_INLINE void gw_prefetch(const void *at, size_t len)
+{
+    for (size_t offset = 0; offset < len; offset += GW_CACHE_LINE_BYTES)
+        __builtin_prefetch((const char *)at + offset, 1);
+    __builtin_prefetch((const char *)at + len - 1, 1);
+}
+
 static inline uint64_t gw_add_saturated(uint64_t a, uint64_t b)
 {
     return a + b < a ? UINT64_MAX : a + b;

@@ -454,6 +454,7 @@ void gw_kernel_prefetch(const struct gw_kernel *k, const struct gw_event *events
     for (size_t i = 0; i < len; i++) {
         const struct gw_map_slot *slot = &k->thread_of_tid.slots[gw_map_home(&k->thread_of_tid, tids[i])];
         if (slot->value != GW_NONE)
-            __builtin_prefetch(gw_thread_at(k, slot->value)->newest_comm, 1);
+            gw_prefetch(gw_thread_at(k, slot->value)->newest_comm,
+                        sizeof(struct gw_thread) - offsetof(struct gw_thread, newest_comm));
     }
 }

@@ -116,6 +116,11 @@ void gw_causes_bind(struct gw_kernel *k, struct gw_kernel_class *cls, const char
     cls->vector = gw_names_at(&causes->names, gw_names_add(&causes->names, name, strlen(name) - strlen("_entry")));
 }
 
+void gw_causes_prefetch(const struct gw_kernel *k, uint32_t index)
+{
+    gw_prefetch(&k->causes->threads.at[index], sizeof(struct thread_causes));
+}
+
 void gw_causes_start_thread(struct gw_kernel *k, uint32_t index)
 {
     while (k->causes->threads.len <= index)

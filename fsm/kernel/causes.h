@@ -22,6 +22,7 @@ void gw_causes_free(struct gw_kernel_causes *causes); /* Accepts NULL. */
 
 void gw_causes_bind(struct gw_kernel *k, struct gw_kernel_class *cls, const char *event);
 void gw_causes_start_thread(struct gw_kernel *k, uint32_t index);
+void gw_causes_prefetch(const struct gw_kernel *k, uint32_t index);
 
 /* What goes with a record in the window's `values`. A system call's exit has its result there. */
 int64_t gw_causes_name_value(struct gw_kernel *k, const struct gw_value *name);

@@ -15,8 +15,7 @@
 #define HOLES_PER_CPU 256
 #define NOTES_MARGIN 2048 /* Records. Not all are noted, and a run of them goes by one decision. */
 #define RECORDS_PER_TAKE (NOTES_MARGIN / 2)
-#define PREFETCH_RECORDS 16
-#define CACHE_LINE_BYTES 64
+#define PREFETCH_RECORDS 24
 
 static void choose_state_encoding(struct gw_kernel *k)
 {
@@ -135,12 +134,21 @@ void gw_kernel_free(struct gw_kernel *k)
 }
 
 /* With many threads, waiting for memory is most of what a scheduler event costs. */
-GW_INLINE void prefetch_thread(const struct gw_kernel *k, const struct gw_record *ahead)
+static const struct gw_record *prefetch_threads(const struct gw_kernel *k, const struct gw_record *record,
+                                                const struct gw_record *end)
 {
-    if (gw_is_syscall(ahead->kind) || ahead->other >= k->threads.len)
-        return;
-    for (size_t at = 0; at < offsetof(struct gw_thread, newest_comm); at += CACHE_LINE_BYTES)
-        __builtin_prefetch((const char *)gw_thread_at(k, ahead->other) + at, 1);
+    uint32_t indexes[PREFETCH_RECORDS];
+    size_t count = 0;
+    for (end = record + GW_MIN(end - record, PREFETCH_RECORDS); record < end; record++) {
+        indexes[count] = record->other;
+        count += (record->other < k->threads.len) & (record->kind != GW_REC_WAKEUP || !k->enabled[GW_REC_WAKING]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        gw_prefetch(gw_thread_at(k, indexes[i]), offsetof(struct gw_thread, newest_comm));
+        if (k->causes)
+            gw_causes_prefetch(k, indexes[i]);
+    }
+    return end;
 }
 
 static void take(struct gw_kernel *k, const struct gw_record *record)
@@ -214,8 +222,8 @@ void gw_kernel_take(struct gw_kernel *k, uint64_t end, int64_t until_ns, int64_t
     const struct gw_record *stop = record + GW_MIN(GW_MIN(end - window->head, RECORDS_PER_TAKE), before_wrap);
     const struct gw_record *fetched = k->threads.len >= GW_THREADS_IN_CACHE ? record : stop;
     do {
-        for (; fetched < stop && fetched - record < PREFETCH_RECORDS; fetched++)
-            prefetch_thread(k, fetched);
+        if (fetched < stop && fetched - record < PREFETCH_RECORDS / 2)
+            fetched = prefetch_threads(k, fetched, stop);
         const struct gw_record *next =
             gw_is_syscall(record->kind) ? gw_calls_take_run(k, record, stop, until_ns) : record;
         if (next == record) {

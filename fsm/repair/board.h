@@ -21,7 +21,8 @@ struct gw_board {
     const struct gw_survey *survey;
     double span_ns, sampled_ns;  /* Of the stretch, and of the runs around it. */
     double edges[GW_SLICES + 1]; /* From the stretch's start. Slices are thinner at both ends, where more is known. */
-    float waiting[GW_SLICES];    /* How sure it is that some thread is waiting for this CPU. */
+    double from_start_ns[GW_SLICES], from_end_ns[GW_SLICES]; /* To each slice's middle. */
+    float waiting[GW_SLICES]; /* How sure it is that some thread is waiting for this CPU. */
     struct gw_weights *of;
     struct gw_cpu_run *long_runs;
     size_t long_run_count;

@@ -64,18 +64,22 @@ static struct edge_run find_edge_run(const struct gw_board *board, bool is_last)
     return edge;
 }
 
-/* The chance that a run goes on for so much longer: by the runs of its thread and program that got as far, and by a
- * power law whose scale is the mean run that the count of lost events implies. */
-static float survival(const struct gw_board *board, const struct edge_run *edge, double more_ns)
+/* The chances that a run goes on for each of so much longer: by the runs of its thread and program that got as far, and
+ * by a power law whose scale is the mean run that the count of lost events implies. */
+static void survival(const struct gw_board *board, const struct edge_run *edge, const double *more_ns, size_t count,
+                     float *chances)
 {
     const struct gw_survey *survey = board->survey;
-    if (edge->candidate == GW_NONE || more_ns > edge->reach_ns)
-        return 0;
+    memset(chances, 0, count * sizeof *chances);
+    if (edge->candidate == GW_NONE)
+        return;
     const double switches =
         survey->hole.events_lost ? (double)survey->hole.events_lost * survey->switch_share : SWITCHES_IF_UNCOUNTED;
     const double scale_ns = SCALE_PER_AGE * edge->age_ns + SCALE_PER_MEAN * board->span_ns / (switches + 1);
     const uint32_t program = gw_task_of(board->k, survey->candidates.at[edge->candidate].thread).program;
-    double all = 1, lasting = pow(scale_ns / (scale_ns + more_ns), SURVIVAL_POWER);
+    double all = 1, lasting[GW_SLICES];
+    for (size_t i = 0; i < count; i++)
+        lasting[i] = pow(scale_ns / (scale_ns + more_ns[i]), SURVIVAL_POWER);
     for (const struct gw_cpu_run *run = board->long_runs; run < board->long_runs + board->long_run_count; run++) {
         const double len_ns = (double)(run->end_ns - run->begin_ns);
         if (len_ns <= edge->age_ns || !run->thread != !edge->candidate)
@@ -83,11 +87,13 @@ static float survival(const struct gw_board *board, const struct edge_run *edge,
         const bool is_kin = gw_task_of(board->k, survey->candidates.at[run->thread].thread).program == program;
         const double weight = run->thread == edge->candidate ? 1 : is_kin ? KIN_WEIGHT : OTHER_WEIGHT;
         all += weight;
-        lasting += weight * (len_ns > edge->age_ns + more_ns ? 1
-                             : run->is_cut                   ? pow(len_ns / (edge->age_ns + more_ns), CUT_POWER)
-                                                             : 0);
+        for (size_t i = 0; i < count; i++)
+            lasting[i] += weight * (len_ns > edge->age_ns + more_ns[i] ? 1
+                                    : run->is_cut ? pow(len_ns / (edge->age_ns + more_ns[i]), CUT_POWER)
+                                                  : 0);
     }
-    return (float)GW_MIN(lasting / all, 0.999);
+    for (size_t i = 0; i < count; i++)
+        chances[i] = more_ns[i] > edge->reach_ns ? 0 : (float)GW_MIN(lasting[i] / all, 0.999);
 }
 
 void gw_board_extend_ends(struct gw_board *board)
@@ -98,14 +104,16 @@ void gw_board_extend_ends(struct gw_board *board)
     float unbroken = 0;
     if (is_same) {
         const struct edge_run both = { first.candidate, first.age_ns + last.age_ns, first.reach_ns };
-        const float whole = survival(board, &both, board->span_ns);
+        float whole;
+        survival(board, &both, &board->span_ns, 1, &whole);
         unbroken =
             whole / (whole + (1 - whole) * powf(board->of[first.candidate].need[GW_SLICES / 2], RETURN_POWER) + 1e-6F);
     }
-    float of_first[GW_SLICES], of_last[GW_SLICES], of_rest[GW_SLICES];
+    float lasts[GW_SLICES], has_begun[GW_SLICES], of_first[GW_SLICES], of_last[GW_SLICES], of_rest[GW_SLICES];
+    survival(board, &first, board->from_start_ns, GW_SLICES, lasts);
+    survival(board, &last, board->from_end_ns, GW_SLICES, has_begun);
     for (size_t i = 0; i < GW_SLICES; i++) {
-        const double middle_ns = (board->edges[i] + board->edges[i + 1]) / 2;
-        const float a = survival(board, &first, middle_ns), b = survival(board, &last, board->span_ns - middle_ns);
+        const float a = lasts[i], b = has_begun[i];
         of_first[i] = unbroken + (1 - unbroken) * a * (1 - b) / (1 - a * b);
         of_last[i] = (1 - unbroken) * b * (1 - a) / (1 - a * b);
         of_rest[i] = GW_MAX(1 - of_first[i] - of_last[i], 0);

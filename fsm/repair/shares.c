@@ -23,11 +23,6 @@ static float nearness(double distance_ns, double len_ns, double span_ns)
 static void weigh_runs(struct gw_board *board)
 {
     const struct gw_survey *survey = board->survey;
-    double depths_ns[2][GW_SLICES]; /* Of each slice's middle: from the start, and from the end. */
-    for (size_t i = 0; i < GW_SLICES; i++) {
-        depths_ns[0][i] = (board->edges[i] + board->edges[i + 1]) / 2;
-        depths_ns[1][i] = board->span_ns - depths_ns[0][i];
-    }
     for (const struct gw_cpu_run *run = survey->runs.at; run < survey->runs.at + survey->runs.len; run++) {
         struct gw_weights *weights = &board->of[run->thread];
         const bool is_after = run->begin_ns >= survey->end_ns;
@@ -36,9 +31,10 @@ static void weigh_runs(struct gw_board *board)
         const float factor = is_after ? AFTER_WEIGHT : 1;
         board->sampled_ns += len_ns;
         weights->run_ns += ((float)len_ns - weights->run_ns) / (float)++weights->runs;
+        const double *depths_ns = is_after ? board->from_end_ns : board->from_start_ns;
         float *side = is_after ? weights->after : weights->before;
         for (size_t i = 0; i < GW_SLICES; i++)
-            side[i] += factor * nearness(GW_MAX(away_ns, 0) + depths_ns[is_after][i], len_ns, board->span_ns);
+            side[i] += factor * nearness(GW_MAX(away_ns, 0) + depths_ns[i], len_ns, board->span_ns);
     }
 }
 
@@ -134,6 +130,10 @@ void gw_plan_shares(const struct gw_kernel *k, const struct gw_survey *survey, s
                               .of = gw_alloc(count, sizeof *board.of) };
     for (size_t i = 0; i <= GW_SLICES; i++)
         board.edges[i] = board.span_ns * (1 - cos(M_PI * (double)i / GW_SLICES)) / 2;
+    for (size_t i = 0; i < GW_SLICES; i++) {
+        board.from_start_ns[i] = (board.edges[i] + board.edges[i + 1]) / 2;
+        board.from_end_ns[i] = board.span_ns - board.from_start_ns[i];
+    }
     weigh_runs(&board);
     for (size_t s = 1; s < count; s++)
         gw_board_weigh_course(&board, s);
