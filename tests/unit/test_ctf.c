@@ -2,8 +2,10 @@
 #include "core/file.h"
 #include "monitor/format/words.h"
 #include "tests/support/check.h"
+#include "tests/support/simulator.h"
 #include "transport/copy/copy.h"
-#include "transport/ctf/packet.h"
+#include "transport/ctf/batch.h"
+#include "transport/ctf/kept.h"
 #include "transport/folder/append.h"
 
 #include <inttypes.h>
@@ -389,10 +391,99 @@ static void a_faulty_event_class_costs_only_itself(void **state)
     gw_decoder_fini(&decoder);
 }
 
+static void bind_in_turn(void *ctx, const struct gw_event_class *cls, struct gw_binding *binding)
+{
+    *binding = (struct gw_binding){ .wanted = true, .handler = (*(uint32_t *)ctx)++, .slot_count = 3 };
+    binding->field_of_slot[0] = GW_NONE;
+    binding->field_of_slot[1] = cls->field_count ? 0 : GW_NONE;
+    binding->field_of_slot[2] = cls->field_count ? 1 : GW_NONE;
+}
+
+static void describe_events(struct gw_text *out, const struct gw_event *event, const struct gw_event *end)
+{
+    for (; event < end; event++) {
+        gw_text_printf(out, "%" PRId64 " %" PRIu32, event->time_ns, event->handler);
+        if (event->handler)
+            gw_text_printf(out, " %.*s %" PRIu64, (int)event->slots[1].len, event->slots[1].text, event->slots[2].u);
+        gw_text_put(out, ";");
+    }
+}
+
+/* The packet stays in its file, and is many windows long. A few of its strings are longer than a window. */
+static void texts_last_as_long_as_their_batch_and_their_copies_longer(void **state)
+{
+    (void)state;
+    enum { EVENT_COUNT = 60000, LONG_TEXT_BYTES = 100000 };
+    static const char metadata[] = TRACE("le") "clock { name = c; };" COMPACT "event { name = bare; id = 0; };"
+                                               "event { name = plain; id = 1; fields := struct { integer { size = 8; "
+                                               "encoding = UTF8; } t[2]; u8 n; }; };"
+                                               "event { name = loose; id = 2; fields := struct { string t; u8 n; }; };";
+    struct gw_text data = { 0 }, expected = { 0 }, at_once = { 0 }, later = { 0 };
+    uint64_t random = 1;
+    for (uint32_t time = 1; time <= EVENT_COUNT; time++) {
+        const uint32_t id = sim_random(&random, 3), header = time << 5 | id;
+        const uint32_t len = id < 2 ? 2 * id : sim_random(&random, 5000) ? sim_random(&random, 40) : LONG_TEXT_BYTES;
+        gw_text_add(&data, (char[]){ (char)header, (char)(header >> 8), (char)(header >> 16), 0 }, 4);
+        gw_text_printf(&expected, "%" PRIu32 " %" PRIu32 "%s", time, id, id ? " " : ";");
+        for (uint32_t i = 0; i < len; i++)
+            gw_text_printf(&data, "%c", 'a' + (int)sim_random(&random, 26));
+        if (!id)
+            continue;
+        gw_text_add(&expected, data.at + data.len - len, len);
+        gw_text_printf(&expected, " %" PRIu32 ";", time % 100);
+        gw_text_add(&data, "", id == 2);
+        gw_text_add(&data, (char[]){ (char)(time % 100) }, 1);
+    }
+    char folder[] = "/tmp/gapwatch-XXXXXX";
+    assert_non_null(mkdtemp(folder));
+    write_file(folder, "stream", data.at, data.len);
+    char *path = gw_format("%s/stream", folder);
+
+    struct gw_decoder decoder;
+    struct gw_error err = { 0 };
+    gw_decoder_init(&decoder);
+    assert_int_equal(gw_decoder_feed(&decoder, metadata, sizeof metadata - 1, &err), 0);
+    assert_int_equal(gw_decoder_bind(&decoder, &(struct gw_sink){ &(uint32_t){ 0 }, bind_in_turn }, &err), 0);
+    struct gw_packet packet = { .len = data.len, .path = path };
+    assert_int_equal(gw_decoder_read_packet(&decoder, (uint8_t *)data.at, data.len, data.len, &packet.info, &err),
+                     GW_DECODE_OK);
+
+    struct gw_cursor cursor = { 0 };
+    struct gw_decoded batch = { 0 };
+    struct gw_kept_events kept;
+    struct gw_arena texts = { 0 };
+    struct gw_value registers[GW_REGISTERS_MAX] = { 0 };
+    size_t batches = 0;
+    gw_kept_events_init(&kept, &decoder, EVENT_COUNT);
+    gw_cursor_open(&cursor, &packet, &err);
+    for (; gw_decoded_fill(&batch, &cursor, 0, registers) == GW_STEP_EVENT; batches++) {
+        describe_events(&at_once, batch.next, batch.end);
+        gw_kept_events_add(&kept, batch.next, (size_t)(batch.end - batch.next), &texts);
+    }
+    gw_cursor_fini(&cursor);
+    gw_decoded_fini(&batch);
+    gw_folder_remove(folder);
+    describe_events(&later, kept.events, kept.events + kept.len);
+    assert_string_equal(err.text, "");
+    assert_true(strcmp(gw_text_string(&at_once), gw_text_string(&expected)) == 0);
+    assert_true(strcmp(gw_text_string(&later), expected.at) == 0);
+    assert_true(batches < 2 * EVENT_COUNT / GW_BATCH_EVENTS);
+
+    gw_kept_events_fini(&kept);
+    gw_arena_fini(&texts);
+    gw_decoder_fini(&decoder);
+    free(path);
+    free(data.at);
+    free(expected.at);
+    free(at_once.at);
+    free(later.at);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = { cmocka_unit_test(a_second_copy_adds_only_what_is_new),
-                                        cmocka_unit_test(a_faulty_event_class_costs_only_itself) };
+                                        cmocka_unit_test(a_faulty_event_class_costs_only_itself),
+                                        cmocka_unit_test(texts_last_as_long_as_their_batch_and_their_copies_longer) };
     return RUN_ROWS(test_layout, layouts) + RUN_ROWS(babeltrace_reads_a_copy_of_the_layout, layouts) +
            RUN_ROWS(test_mistake, mistakes) + RUN_ROWS(packets_can_end_anywhere_in_the_text, framings) +
            cmocka_run_group_tests(tests, NULL, NULL);
