@@ -256,10 +256,10 @@ static int compile_event(struct gw_schema *schema, const struct gw_scope *scopes
 {
     code->is_declared = true;
     code->handler = binding.wanted ? binding.handler : GW_NONE;
-    for (uint16_t slot = 0; slot < binding.slot_count; slot++) {
+    for (uint32_t slot = 0; slot < binding.slot_count; slot++) {
         if (binding.field_of_slot[slot] == GW_NONE)
             continue;
-        code->first_slot = code->slot_span ? code->first_slot : slot;
+        code->first_slot = code->slot_span ? code->first_slot : (uint16_t)slot;
         code->slot_span = (uint16_t)(slot + 1 - code->first_slot);
     }
     struct gw_compile_opts opts = { scopes + 1, scope_count - 1, binding.field_of_slot, binding.slot_count, false };
