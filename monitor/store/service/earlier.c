@@ -41,7 +41,7 @@ void gw_earlier_keep_source(struct gw_outbox *outbox, struct gw_entry *session, 
     if (!source->tally.summary.is_complete)
         gw_doubts_note(&doubts, GW_DOUBT_INPUT_UNREAD);
     for (size_t i = 0; i < source->followers.len; i++) {
-        struct gw_doubts of_trace = gw_trace_stats(source->followers.at[i]->trace)->doubts;
+        struct gw_doubts of_trace = gw_follower_stats(source->followers.at[i])->doubts;
         of_trace.found &= LASTING;
         gw_doubts_add(&doubts, &of_trace);
     }
