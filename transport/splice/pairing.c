@@ -85,7 +85,7 @@ static bool is_unpaired(const struct gw_pairing *pairing, enum gw_side side, uin
 static bool pair(struct gw_pairing *pairing, uint32_t id, uint32_t recorded_id)
 {
     struct gw_shared_class *shared = GW_NEW(struct gw_shared_class);
-    *shared = (struct gw_shared_class){ .ids = { id, recorded_id } };
+    *shared = (struct gw_shared_class){ .ids = { id, recorded_id }, .code.handler = GW_NONE };
     if (recorded_id == GW_NONE || pairing->class_of_id[GW_SIDE_RECORDER].at[recorded_id] || !rebind(pairing, shared)) {
         free(shared);
         return false;
