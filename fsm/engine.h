@@ -55,7 +55,7 @@ struct gw_input {
 struct gw_engine;
 
 struct gw_engine_hooks {
-    /* Fills in everything but the model's name. */
+    /* Fills in what applies. The subject starts with the model's name, and a key named "key" that has no value. */
     void (*describe)(void *ctx, const struct gw_instance *x, struct gw_subject *subject);
     /* May be NULL. */
     struct gw_datum (*name_detail)(void *ctx, uint8_t state, uint32_t detail);

@@ -32,11 +32,11 @@ void gw_holes_begin(struct gw_holes *holes, const struct gw_hole *hole)
     }
     for (uint64_t i = holes->count; i > oldest(holes) && entry(holes, i - 1)->earliest_ns > hole->begin_ns; i--)
         entry(holes, i - 1)->earliest_ns = hole->begin_ns;
-    *entry(holes, holes->count++) = (struct gw_logged_hole){ *hole, hole->begin_ns };
     holes->open_since_ns = holes->open++ ? GW_MIN(holes->open_since_ns, hole->begin_ns) : hole->begin_ns;
     holes->has_cpuless |= hole->gap && hole->cpu == GW_NONE;
     if (hole->gap && hole->end_ns >= holes->last_gap.end_ns)
         holes->last_gap = *hole;
+    *entry(holes, holes->count++) = (struct gw_logged_hole){ *hole, hole->begin_ns, holes->last_gap.end_ns };
 }
 
 void gw_holes_end(struct gw_holes *holes, int64_t end_ns)
@@ -57,7 +57,8 @@ const struct gw_hole *gw_holes_pick(const struct gw_holes *holes, int64_t after_
     const struct gw_hole *latest = holes->last_gap.end_ns >= after_ns ? &holes->last_gap : NULL;
     if (!latest || (cpu == GW_NONE && !holes->has_cpuless))
         return latest;
-    for (uint64_t i = holes->count; i > oldest(holes) && holes->count - i < PICK_DEPTH; i--) {
+    const uint64_t first = GW_MAX(oldest(holes), holes->count - GW_MIN(holes->count, PICK_DEPTH));
+    for (uint64_t i = holes->count; i > first && entry(holes, i - 1)->reach_ns > after_ns; i--) {
         const struct gw_hole *hole = &entry(holes, i - 1)->hole;
         if (hole->gap && hole->cpu == cpu && hole->end_ns > after_ns)
             return hole;

@@ -8,6 +8,7 @@
 struct gw_logged_hole {
     struct gw_hole hole;
     int64_t earliest_ns; /* Of this hole and all that were logged after it: a hole can be revealed late. */
+    int64_t reach_ns;    /* The latest end of a counted loss, among this hole and all before it. */
 };
 
 /* A zeroed log is ready once `limit` is set. */

@@ -447,6 +447,7 @@ void gw_kernel_prefetch(const struct gw_kernel *k, const struct gw_event *events
     for (size_t i = 0; i < GW_MIN(count, PREFETCH_EVENTS); i++) {
         const uint32_t handler = events[i].handler;
         tids[len] = (uint32_t)events[i].slots[SLOT_TID].u;
+        __builtin_prefetch(events[i].slots[SLOT_COMM].text);
         len += handler < GW_KERNEL_CLASSES_MAX ? k->classes.at[handler].slots >> SLOT_TID & 1 : 0;
     }
     for (size_t i = 0; i < len; i++)

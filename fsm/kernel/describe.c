@@ -32,7 +32,8 @@ static void describe_cpu(void *ctx, const struct gw_instance *x, struct gw_subje
 {
     (void)ctx;
     subject->cpu = x->id;
-    subject->key = gw_datum_int("key", x->id);
+    subject->key.kind = GW_FIELD_SIGNED;
+    subject->key.value.i = x->id;
 }
 
 static struct gw_datum number_or_none(const char *name, uint32_t number)

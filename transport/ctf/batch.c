@@ -4,6 +4,7 @@
 
 #define VALUES_PER_EVENT 3     /* On average. A batch ends early if its events need more. */
 #define BITS_PER_EVENT_MIN 128 /* The same. */
+#define PREFETCH_BYTES 512     /* With many streams, each one's bytes have left the cache by its next turn. */
 
 static void reserve(struct gw_decoded *decoded, const struct gw_packet *packet, uint32_t cpu)
 {
@@ -52,6 +53,7 @@ GW_APART void add_plain(struct filling *to, struct gw_cursor *cursor)
     uint64_t clock = reader->clock;
     struct gw_event *event = to->event;
     do {
+        __builtin_prefetch(at + PREFETCH_BYTES);
         const uint64_t word = gw_load_le64(at), id = word & header.id_mask;
         if (id >= id_end || codes[id].short_bytes - 1 >= left_bytes)
             break;
