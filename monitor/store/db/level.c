@@ -27,7 +27,7 @@ static bool load(struct gw_level *level, uint64_t offset, size_t len, struct gw_
     const bool is_whole = bytes && gw_decompress(level->compressor, bytes, len, GW_CHUNK_BYTES_MAX, into);
     if (!is_whole)
         gw_db_damaged(level->db, WHAT);
-    level->decompressd_bytes += into->len;
+    level->decompressed_bytes += into->len;
     return is_whole;
 }
 

@@ -12,7 +12,7 @@ struct gw_level {
     unsigned number;
     struct gw_head head;
     struct gw_item blob; /* Of a row. */
-    uint64_t chunks_at, decompressd_bytes;
+    uint64_t chunks_at, decompressed_bytes;
     struct gw_text compressed, head_bytes, chunk_bytes;
 };
 

@@ -206,8 +206,8 @@ static void read_timeline(struct gw_store_reader *reader, struct gw_sieve *sieve
         for (struct gw_level *level; !sieve->is_stopped && gw_db_next(spare.db, query, row) &&
                                      (level = open_level(reader, sieve, row[0].i, &spare));) {
             gw_sieve_level(sieve, &stored->origin, level);
-            reader->bytes_read += level->decompressd_bytes + level->head.chunks.len;
-            level->decompressd_bytes = 0;
+            reader->bytes_read += level->decompressed_bytes + level->head.chunks.len;
+            level->decompressed_bytes = 0;
         }
         gw_db_end(query);
     }

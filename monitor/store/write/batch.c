@@ -51,10 +51,10 @@ static bool check_level(struct gw_level *level)
         struct gw_lane_run run;
         struct gw_scan chunk = gw_level_chunk(level, i, &run);
         skim(&run, &chunk);
-        if (!gw_level_check(level, &chunk) || level->decompressd_bytes > CHUNK_BYTES_MAX)
+        if (!gw_level_check(level, &chunk) || level->decompressed_bytes > CHUNK_BYTES_MAX)
             return false;
     }
-    return level->decompressd_bytes <= CHUNK_BYTES_MAX;
+    return level->decompressed_bytes <= CHUNK_BYTES_MAX;
 }
 
 static bool walk_segment(struct walk *walk, const struct gw_row *row)
@@ -67,7 +67,7 @@ static bool walk_segment(struct walk *walk, const struct gw_row *row)
     if ((gw_sieve_wants(&walk->sieve, GW_OUT_INTERVAL) || gw_sieve_wants(&walk->sieve, GW_OUT_INFERRED)) &&
         gw_level_open_row(level, row, 0))
         gw_sieve_level(&walk->sieve, &walk->origin, level);
-    return !level->db->code && level->decompressd_bytes <= CHUNK_BYTES_MAX;
+    return !level->db->code && level->decompressed_bytes <= CHUNK_BYTES_MAX;
 }
 
 static void give_totals(const struct walk *walk, const struct gw_row *row)
