@@ -1,6 +1,7 @@
 /* What the tracker shares with its models. */
 #pragma once
 
+#include "fsm/claims.h"
 #include "fsm/trust.h"
 #include "fsm/window.h"
 
@@ -14,7 +15,15 @@ struct gw_context {
     struct gw_tracker_opts opts;
     struct gw_counters counters;
     struct gw_trust trust;
+    struct gw_claims claims;
 };
+
+static inline void gw_context_report(struct gw_context *context, unsigned model, const struct gw_inferred *inferred)
+{
+    const struct gw_listener *listener = &context->opts.listener;
+    if (listener->on_inferred && gw_claims_grant(&context->claims, &context->trust, model, inferred))
+        listener->on_inferred(listener->ctx, inferred);
+}
 
 static inline void gw_context_add_edge(struct gw_context *context, const struct gw_hole *hole, bool is_end)
 {

@@ -2,6 +2,7 @@ fsm_needs = [core_dep, libm]
 fsm_lib = static_library(
   'fsm',
   files(
+    'claims.c',
     'confidence.c',
     'engine.c',
     'guard.c',

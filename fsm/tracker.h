@@ -6,6 +6,7 @@
 #include "fsm/finding.h"
 
 #define GW_KERNEL_MODELS 5
+#define GW_KERNEL_MODEL_SET ((1U << GW_KERNEL_MODELS) - 1)
 #define GW_USER_MODELS_MAX (GW_MODELS_MAX - GW_KERNEL_MODELS)
 #define GW_HORIZON_NS_DEFAULT (2 * GW_NS_PER_S)
 #define GW_PERIOD_NS_DEFAULT (60 * GW_NS_PER_S)

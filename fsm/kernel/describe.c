@@ -81,8 +81,8 @@ static void report(struct gw_kernel *k, enum gw_kernel_model model, uint32_t abo
                              .comm = comm_of(k, about),
                              .key = is_per_cpu ? gw_datum_int("key", inferred.guess.cpu) : gw_datum_none("key"),
                              .cpu = inferred.guess.cpu };
-    if (!inferred.guess.is_silent && inferred.name && k->context->opts.listener.on_inferred)
-        k->context->opts.listener.on_inferred(k->context->opts.listener.ctx, &inferred);
+    if (!inferred.guess.is_silent && inferred.name)
+        gw_context_report(k->context, model, &inferred);
 }
 
 void gw_report_switch(struct gw_kernel *k, uint32_t prev, uint32_t way_out, uint32_t next, const struct gw_guess *guess)

@@ -79,6 +79,7 @@ void gw_tracker_free(struct gw_tracker *tracker)
     free(tracker->routes.at);
     free(tracker->uses.at);
     gw_map_fini(&tracker->channel_of_name);
+    gw_claims_fini(&tracker->context.claims);
     gw_window_fini(&tracker->context.window);
     free(tracker);
 }
@@ -318,6 +319,7 @@ static void bind(void *ctx, const struct gw_event_class *cls, struct gw_binding 
         }
     }
     gw_trust_link(&tracker->context.trust, binding->models, binding->models);
+    gw_claims_follow(&tracker->context.claims, cls->name, binding->models);
     /* Without a count of what was lost, any stretch may have lost something. */
     if (!gw_trace_counts_loss(tracker->context.opts.info))
         gw_trust_bar(&tracker->context.trust, UINT32_MAX);

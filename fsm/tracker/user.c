@@ -147,8 +147,7 @@ static void report(void *ctx, const struct gw_instance *x, unsigned index, uint3
         if (at == inferred.field_count)
             fields[inferred.field_count++] = guarded_field(&transition->guards[i], user->text_guards[index] >> i & 1);
     }
-    if (user->context->opts.listener.on_inferred)
-        user->context->opts.listener.on_inferred(user->context->opts.listener.ctx, &inferred);
+    gw_context_report(user->context, GW_KERNEL_MODELS + user->index, &inferred);
 }
 
 struct gw_user *gw_user_new(struct gw_context *context, const struct gw_kernel *kernel,

@@ -2,6 +2,7 @@
 
 #include "core/alloc.h"
 #include "core/map.h"
+#include "fsm/key.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -9,19 +10,25 @@
 #define SPACING 400 /* Events of one stream from a cut to the next, on average. */
 #define IDENTITY_FIELDS_MAX GW_KEYS_MAX
 
-/* An inferred event is right if its gap held one of the same name that agrees in these. */
+/* An event that a model infers is right if its gap held one of the same name that agrees in these. */
 struct identity_rule {
     const char *name;
-    bool is_marked, by_thread_on_cpu, is_switch;
+    const struct gw_machine *machine; /* NULL for the built-in models. */
+    bool is_marked, by_thread, is_switch;
     const char *fields[IDENTITY_FIELDS_MAX];
 };
 
-struct trial_class {
+struct fitted_rule {
     struct identity_rule rule;
-    struct gw_binding inner;
-    uint32_t channel;
     uint32_t slots[IDENTITY_FIELDS_MAX];
     enum gw_field_kind kinds[IDENTITY_FIELDS_MAX];
+};
+
+struct trial_class {
+    GW_VECTOR(struct fitted_rule) rules; /* Those that mark it, the built-in models' first. */
+    struct gw_binding inner;
+    uint32_t channel;
+    uint32_t thread_slot; /* GW_NONE unless a context names the event's thread. */
 };
 
 struct trial_stream {
@@ -44,39 +51,48 @@ struct gw_trial {
     uint64_t random;
 };
 
-static struct identity_rule rule_for(const struct gw_trial *trial, const char *name)
+static struct identity_rule users_rule(const struct gw_machine *machine, const char *name)
 {
-    struct identity_rule rule = { .name = name, .is_marked = true };
-    for (size_t i = 0; i < trial->opts->machine_count; i++) {
-        const struct gw_machine *machine = trial->opts->machines[i];
-        for (const struct gw_transition *at = machine->transitions;
-             at < machine->transitions + machine->transition_count; at++) {
-            if (strcmp(at->event, name) != 0)
-                continue;
-            for (size_t key = 0; key < machine->key_count; key++)
-                rule.fields[key] = at->keys[key].name;
-            return rule;
-        }
+    struct identity_rule rule = { name, machine };
+    const struct gw_transition *at = machine->transitions, *end = at + machine->transition_count;
+    while (at < end && strcmp(at->event, name) != 0)
+        at++;
+    rule.is_marked = at < end;
+    /* A gap is of one CPU, so that part of a key needs no comparing. */
+    for (size_t key = 0, count = 0; rule.is_marked && key < machine->key_count; key++) {
+        if (strcmp(at->keys[key].name, GW_KEY_THREAD) == 0)
+            rule.by_thread = true;
+        else if (strcmp(at->keys[key].name, GW_KEY_CPU) != 0)
+            rule.fields[count++] = at->keys[key].name;
     }
+    return rule;
+}
+
+static struct identity_rule built_in_rule(const char *name)
+{
+    struct identity_rule rule = { name };
     if (strcmp(name, "sched_switch") == 0)
         return (struct identity_rule){ name, .is_marked = true, .is_switch = true,
                                        .fields = { "prev_tid", "next_tid" } };
     if (strncmp(name, "sched_wak", strlen("sched_wak")) == 0 && !strstr(name, "idle"))
         return (struct identity_rule){ name, .is_marked = true, .fields = { "tid" } };
-    rule.by_thread_on_cpu = strstr(name, "syscall") || strncmp(name, "sys_", strlen("sys_")) == 0;
-    rule.is_marked = rule.by_thread_on_cpu || strstr(name, "irq_handler_e") || strstr(name, "softirq_e");
+    rule.by_thread = strstr(name, "syscall") || strncmp(name, "sys_", strlen("sys_")) == 0;
+    rule.is_marked = rule.by_thread || strstr(name, "irq_handler_e") || strstr(name, "softirq_e");
     return rule;
 }
 
 static uint64_t start_identity(const struct identity_rule *rule, uint64_t gap, int64_t tid)
 {
-    return gw_hash(gw_hash(gw_hash_bytes(rule->name, strlen(rule->name)), gap),
-                   rule->by_thread_on_cpu ? (uint64_t)tid : 0);
+    const uint64_t model = gw_hash_text(gap, rule->machine ? rule->machine->name : NULL);
+    return gw_hash(gw_hash_text(model, rule->name), rule->by_thread ? (uint64_t)tid : 0);
 }
 
 void gw_trial_mark(struct gw_trial *trial, const struct gw_inferred *inferred)
 {
-    const struct identity_rule rule = rule_for(trial, inferred->name);
+    struct identity_rule rule = built_in_rule(inferred->name);
+    for (size_t i = 0; i < trial->opts->machine_count; i++)
+        if (strcmp(trial->opts->machines[i]->name, inferred->subject.model) == 0)
+            rule = users_rule(trial->opts->machines[i], inferred->name);
     if (!rule.is_marked)
         return;
     uint64_t identity = start_identity(&rule, inferred->guess.gap, inferred->tid);
@@ -96,21 +112,41 @@ void gw_trial_mark(struct gw_trial *trial, const struct gw_inferred *inferred)
         gw_map_remove(&trial->unfound, identity);
 }
 
+static uint32_t slot_of(const struct gw_event_class *cls, const struct gw_binding *binding, uint32_t field)
+{
+    for (uint32_t slot = 0; field < cls->field_count && slot < binding->slot_count; slot++)
+        if (binding->field_of_slot[slot] == field)
+            return slot;
+    return GW_NONE;
+}
+
+static void add_rule(struct trial_class *bound, const struct gw_event_class *cls, struct identity_rule rule)
+{
+    struct fitted_rule fitted = { rule };
+    for (size_t i = 0; i < IDENTITY_FIELDS_MAX && rule.fields[i]; i++) {
+        fitted.slots[i] = slot_of(cls, &bound->inner, gw_event_class_find(cls, rule.fields[i], false));
+        if (fitted.slots[i] == GW_NONE)
+            fitted.slots[i] = slot_of(cls, &bound->inner, gw_event_class_find(cls, rule.fields[i], true));
+        if (fitted.slots[i] == GW_NONE)
+            return;
+        fitted.kinds[i] = cls->fields[bound->inner.field_of_slot[fitted.slots[i]]].kind;
+    }
+    if (rule.is_marked)
+        *GW_PUSH(bound->rules) = fitted;
+}
+
 static void bind(void *ctx, const struct gw_event_class *cls, struct gw_binding *binding)
 {
     struct gw_trial *trial = ctx;
     trial->inner.bind(trial->inner.ctx, cls, binding);
-    struct trial_class bound = { rule_for(trial, cls->name), *binding, cls->channel };
-    bound.rule.is_marked &= binding->models != 0;
-    for (size_t i = 0; i < IDENTITY_FIELDS_MAX && bound.rule.fields[i]; i++) {
-        uint32_t *slot = &bound.slots[i];
-        while (*slot < binding->slot_count &&
-               (binding->field_of_slot[*slot] == GW_NONE ||
-                strcmp(cls->fields[binding->field_of_slot[*slot]].name, bound.rule.fields[i]) != 0))
-            ++*slot;
-        bound.rule.is_marked &= *slot < binding->slot_count;
-        bound.kinds[i] = bound.rule.is_marked ? cls->fields[binding->field_of_slot[*slot]].kind : GW_FIELD_OTHER;
-    }
+    struct trial_class bound = { .inner = *binding, cls->channel };
+    bound.thread_slot = GW_MIN(slot_of(cls, binding, gw_event_class_find(cls, "tid", true)),
+                               slot_of(cls, binding, gw_event_class_find(cls, "vtid", true)));
+    if (binding->models & GW_KERNEL_MODEL_SET)
+        add_rule(&bound, cls, built_in_rule(cls->name));
+    for (size_t i = 0; i < trial->opts->machine_count; i++)
+        if (binding->models >> (GW_KERNEL_MODELS + i) & 1)
+            add_rule(&bound, cls, users_rule(trial->opts->machines[i], cls->name));
     while (trial->channel_models.len <= cls->channel)
         *GW_PUSH(trial->channel_models) = 0;
     trial->channel_models.at[cls->channel] |= binding->models;
@@ -134,18 +170,26 @@ static struct trial_stream *stream_of(struct gw_trial *trial, uint32_t channel, 
     return &trial->streams.at[gw_map_get(&trial->stream_of_key, key)];
 }
 
+static bool is_switch(const struct trial_class *cls)
+{
+    return cls->rules.len && cls->rules.at[0].rule.is_switch;
+}
+
 static void delete_event(struct gw_trial *trial, const struct trial_class *cls, const struct gw_event *event,
                          uint64_t gap)
 {
-    if (!cls->rule.is_marked)
-        return;
-    uint64_t identity = start_identity(&cls->rule, gap, gw_map_get(&trial->tid_on_cpu, event->cpu));
-    for (size_t i = 0; i < IDENTITY_FIELDS_MAX && cls->rule.fields[i]; i++)
-        identity = gw_value_hash(identity, cls->kinds[i], &event->slots[cls->slots[i]]);
-    const uint32_t unfound = gw_map_get(&trial->unfound, identity);
-    gw_map_put(&trial->unfound, identity, unfound == GW_NONE ? 1 : unfound + 1);
-    trial->marks->deleted++;
-    trial->marks->switches_deleted += cls->rule.is_switch;
+    const int64_t tid =
+        cls->thread_slot == GW_NONE ? gw_map_get(&trial->tid_on_cpu, event->cpu) : event->slots[cls->thread_slot].i;
+    for (size_t at = 0; at < cls->rules.len; at++) {
+        const struct fitted_rule *fitted = &cls->rules.at[at];
+        uint64_t identity = start_identity(&fitted->rule, gap, tid);
+        for (size_t i = 0; i < IDENTITY_FIELDS_MAX && fitted->rule.fields[i]; i++)
+            identity = gw_value_hash(identity, fitted->kinds[i], &event->slots[fitted->slots[i]]);
+        const uint32_t unfound = gw_map_get(&trial->unfound, identity);
+        gw_map_put(&trial->unfound, identity, unfound == GW_NONE ? 1 : unfound + 1);
+    }
+    trial->marks->deleted += cls->rules.len != 0;
+    trial->marks->switches_deleted += is_switch(cls);
 }
 
 static void close_cut(struct gw_trial *trial, struct trial_stream *stream, int64_t end_ns)
@@ -182,8 +226,8 @@ static void on_events(void *ctx, const struct gw_event *events, size_t count)
                                    1);
         }
         stream->last_ns = event->time_ns;
-        if (cls->rule.is_switch && cls->rule.is_marked)
-            gw_map_put(&trial->tid_on_cpu, event->cpu, (uint32_t)event->slots[cls->slots[1]].u & INT32_MAX);
+        if (is_switch(cls))
+            gw_map_put(&trial->tid_on_cpu, event->cpu, (uint32_t)event->slots[cls->rules.at[0].slots[1]].u & INT32_MAX);
     }
 }
 
@@ -221,6 +265,8 @@ void gw_trial_free(struct gw_trial *trial)
 {
     if (!trial)
         return;
+    for (size_t i = 0; i < trial->classes.len; i++)
+        free(trial->classes.at[i].rules.at);
     free(trial->classes.at);
     free(trial->streams.at);
     free(trial->channel_models.at);

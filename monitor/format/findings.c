@@ -104,7 +104,7 @@ static void add_contradiction(struct gw_text *text, const struct contradiction *
     if (event.text[0])
         gw_text_put(text, event.text);
     else
-        gw_text_printf(text, "an event between %s and %s", it->state, it->event);
+        gw_text_printf(text, "it was still %s at %s, so an event", it->state, it->event);
     gw_text_put(text, it->has_gap ? " was lost" : " is missing");
 }
 

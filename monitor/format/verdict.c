@@ -246,6 +246,14 @@ static bool misses_nothing(const struct gw_summary *summary)
            (gw_summary_verdict(summary) == GW_VERDICT_CLEAN || gw_summary_is_wholly_recovered(summary));
 }
 
+static bool is_little_certain(const struct gw_summary *summary, enum gw_kernel_model number)
+{
+    for (const struct gw_model_share *model = summary->models; model < summary->models + summary->model_count; model++)
+        if (gw_model_number(model->name) == number)
+            return model->certain_ns < LOW_SHARE * model->total_ns;
+    return false;
+}
+
 static void add_certainty(struct gw_text *out, const struct gw_style *style, const struct gw_summary *summary,
                           const struct gw_told *told)
 {
@@ -261,10 +269,12 @@ static void add_certainty(struct gw_text *out, const struct gw_style *style, con
     /* Where nothing is missing, a low share would otherwise look like damage. After an alert there is no room. */
     if (!misses_nothing(summary) || (told->incidents && summary->gaps))
         return;
-    for (const struct gw_model_share *model = summary->models; model < summary->models + summary->model_count; model++)
-        if (gw_model_number(model->name) == GW_MODEL_THREAD && model->certain_ns < LOW_SHARE * model->total_ns)
-            gw_format_line(out, style, GW_PLAIN, "  ",
-                           "That is no loss: a sleeping thread's state is a guess until it is first woken.");
+    if (is_little_certain(summary, GW_MODEL_CPU))
+        gw_format_line(out, style, GW_PLAIN, "  ",
+                       "That is no loss: some CPUs were recorded, or switched threads, for only part of the time.");
+    else if (is_little_certain(summary, GW_MODEL_THREAD))
+        gw_format_line(out, style, GW_PLAIN, "  ",
+                       "That is no loss: a sleeping thread's state is a guess until it is first woken.");
 }
 
 static void add_worst_wait(struct gw_text *out, const struct gw_style *style, const struct gw_summary *summary)

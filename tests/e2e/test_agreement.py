@@ -112,6 +112,11 @@ class Worst(unittest.TestCase):
         self.assertRegex(verdict, r"thread 6.2%.*\n  That is no loss: .*\n  Worst wake-up latency: 4.34 ms")
 
     @needs_shared
+    def test_cpus_that_start_late_are_not_put_down_to_sleepers(self):
+        verdict = gapwatch("analyze", unpack("public", "snapshot-cafe")).text
+        self.assertRegex(verdict, r"cpu 62.1%.*\n  That is no loss: some CPUs")
+
+    @needs_shared
     def test_a_low_share_is_no_loss_only_if_every_event_came_back(self):
         twin = unpack("twins", "periodic-recorder")
         verdict = gapwatch("analyze", twin / "lossy", "--recorder", twin / "recorder").text

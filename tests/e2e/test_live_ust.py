@@ -69,9 +69,13 @@ class Totals(LiveTest):
         self.assertEqual({interval["certainty"] for interval in watch.of("interval")}, {"certain"})
         assert_decoders_agree(self, self.box.traces)
         self.assertIn("that takes --model", gapwatch("eval", self.box.traces).stderr)
-        self.assertEqual(
-            gapwatch("eval", "--json", "--model", MODEL, self.box.traces).of("evaluation")[0]["precision"], 1
+        other = self.box.folder / "other.yaml"
+        other.write_text(MODEL.read_text().replace("name: worker", "name: other").replace("key: vtid", "key: $thread"))
+        first, second, both = (
+            gapwatch("eval", "--json", *(f"--model={it}" for it in models), self.box.traces).of("evaluation")[0]
+            for models in ([MODEL], [other], [MODEL, other])
         )
+        self.assertEqual((first["precision"], second, both), (1, first, first))
 
     def test_the_backlog_is_one_digest_and_from_now_skips_it(self):
         self.start_daemons()

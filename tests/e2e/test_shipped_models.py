@@ -78,6 +78,21 @@ class KernelKeys(unittest.TestCase):
         model = self.model("$cpu", "irq_softirq_entry", "irq_softirq_exit")
         self.assert_agrees(model, "softirq", lambda it: it["state"] == "softirq", "cpu")
 
+    def test_an_event_that_a_built_in_model_misses_too_is_inferred_once(self):
+        model = self.model("$cpu", "irq_softirq_entry", "irq_softirq_exit")
+        alone, both = (analyze("--records=all", "--strategy=thesis", *it, RECORDING) for it in ([], ["--model", model]))
+        self.assertIn("own", {it["model"] for it in both.of("incoherence")})
+        self.assertEqual(both.of("inferred"), alone.of("inferred"))
+
+    def test_eval_scores_the_same_with_a_model_of_the_same_events(self):
+        trace = scratch() / "trace"
+        subprocess.run([ROOT / "build/tests/synthesize", trace, "2", "8", "30000", "lossless"], check=True)
+        model = scratch() / "own.yaml"
+        model.write_text("{name: own, key: $cpu, states: [on], transitions: [{event: sched_switch, from: any, to: on}]}")
+        alone, both = (gapwatch("eval", "--json", *it, trace).of("evaluation")[:2] for it in ([], ["--model", model]))
+        self.assertGreater(alone[0]["switch_recall"], 0.9)
+        self.assertEqual(both, alone)
+
     def test_another_name_with_a_dollar_is_refused(self):
         self.assertIn('or $cpu, not "$core"', gapwatch("check-config", self.model("$core", "a", "b")).stderr)
 

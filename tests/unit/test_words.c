@@ -22,7 +22,7 @@ static void an_incoherence_says_what_was_lost(void **state)
         { { THREAD("thread"), .believed = "running", .seen = "sched_switch" },
           "stress-ng (167): its switch off the CPU was lost" },
         { { THREAD("thread"), .believed = "blocked", .seen = "sched_process_fork" },
-          "stress-ng (167): an event between blocked and sched_process_fork was lost" },
+          "stress-ng (167): it was still blocked at sched_process_fork, so an event was lost" },
         { { THREAD("syscall"), .believed = "none", .seen = "compat_syscall_exit_connect" },
           "stress-ng (167): its entry into connect was lost" },
         { { THREAD("syscall"), .believed = "syscall connect", .seen = "syscall_entry_read" },
@@ -34,7 +34,7 @@ static void an_incoherence_says_what_was_lost(void **state)
         { { KEYED("irq", "0"), .believed = "none", .seen = "irq_handler_exit" },
           "irq on CPU 0: the start of an interrupt was lost" },
         { { KEYED("job", "7"), .believed = "on hold", .seen = "end", .inferred = { "free", "start" }, 2 },
-          "job 7: an event between on hold and end was lost, probably free then start" },
+          "job 7: it was still on hold at end, so an event was lost, probably free then start" },
         { { .tid = 9, .model = "thread", .believed = "blocked", .seen = "sched_switch" },
           "thread 9: its wake-up is missing" },
     };
