@@ -180,7 +180,9 @@ static bool was_stopped(const struct gw_trace *trace, int64_t end_ns)
 
 void gw_closings_silence(struct gw_trace *trace, int64_t end_ns)
 {
-    const int64_t silence_ns = trace->now_ns == GW_TIME_MIN ? 0 : end_ns - trace->now_ns;
+    /* Skipped events make no silence. */
+    const int64_t silence_ns =
+        trace->now_ns == GW_TIME_MIN || end_ns <= trace->skip_until_ns ? 0 : end_ns - trace->now_ns;
     if (!trace->flush_count) {
         trace->longest_silence_ns = GW_MAX(trace->longest_silence_ns, silence_ns);
         return;
@@ -193,7 +195,8 @@ void gw_closings_silence(struct gw_trace *trace, int64_t end_ns)
         note_ticks(trace, end_ns);
         trace->longest_silence_ns = GW_MAX(trace->longest_silence_ns, silence_ns);
     }
-    trace->stats.counters.of[GW_COUNTER_TRACER_PAUSES] += is_pause;
+    trace->stats.counters.of[GW_COUNTER_TRACER_PAUSES] +=
+        is_pause && end_ns > trace->opts.count_from_ns && trace->now_ns < trace->opts.count_to_ns;
     if (is_pause && trace->opts.on_unobserved)
         trace->opts.on_unobserved(trace->opts.ctx, &(struct gw_unobserved){ trace->now_ns + 1, end_ns, GW_NONE });
     for (size_t i = 0; i < trace->streams.len; i++) {

@@ -193,6 +193,9 @@ void gw_stream_push(struct gw_stream *stream, struct gw_packet *packet)
     else
         has_events = repeat(stream, packet);
     if (!has_events) {
+        /* An idle stream's next packet can begin long after the part that is read. */
+        if (stream->is_blind && end_ns < stream->trace->stats.read_from_ns)
+            gw_stream_unblind(stream, end_ns);
         stream->bound_ns = end_ns;
         gw_packet_unref(packet);
         hear(stream, end_ns);

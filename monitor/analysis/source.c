@@ -89,6 +89,10 @@ static void on_packet_done(void *ctx, const struct gw_stream_status *stream, con
 static void on_unobserved(void *ctx, const struct gw_unobserved *stretch)
 {
     struct gw_follower *follower = ctx;
+    const struct gw_analysis_settings *settings = follower->source->analysis->settings;
+    follower->source->tally.summary.is_window_paused |= stretch->begin_ns != GW_TIME_MIN &&
+                                                        stretch->begin_ns <= settings->from_ns &&
+                                                        stretch->end_ns >= settings->to_ns;
     GW_TELL(follower->source, on_unobserved, follower, stretch);
 }
 

@@ -23,6 +23,11 @@ void gw_tally_gap(struct gw_tally *tally, const struct gw_gap *gap)
 {
     struct gw_summary *summary = &tally->summary;
     summary->gaps++;
+    if (gap->cause == GW_GAP_SKIPPED) {
+        summary->skipped_gaps++;
+        summary->skipped_ns += GW_MAX(gap->end_ns - GW_MAX(gap->begin_ns, tally->skipped_until_ns), 0);
+        tally->skipped_until_ns = GW_MAX(tally->skipped_until_ns, gap->end_ns);
+    }
     summary->uncounted_gaps += gap->cause != GW_GAP_DISCARDED && gap->cause != GW_GAP_SKIPPED;
     if (gap->events_lost != GW_COUNT_UNKNOWN)
         summary->events_lost = gw_add_saturated(summary->events_lost, gap->events_lost);

@@ -6,6 +6,7 @@
 
 struct gw_tally {
     struct gw_summary summary;
+    int64_t skipped_until_ns;  /* Each stream has a gap of its own for one skip. */
     struct gw_summary earlier; /* Room for the summary's. */
     GW_VECTOR(struct gw_thread_row) rows;
     struct gw_map row_of_tid;

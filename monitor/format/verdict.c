@@ -115,7 +115,7 @@ static void describe_loss(struct gw_text *line, const struct gw_summary *summary
         gw_text_printf(line, "%s of unknown content lost", gw_words_counted(summary->packets_lost, "packet").text);
     else if (summary->uncounted_gaps)
         gw_text_put(line, "an unknown number unreadable");
-    gw_text_printf(line, " in %s", gw_words_counted(summary->gaps, "gap").text);
+    gw_text_printf(line, " in %s", gw_words_counted(summary->gaps - summary->skipped_gaps, "gap").text);
 }
 
 static struct gw_words still_missing(const struct gw_summary *summary)
@@ -162,8 +162,9 @@ static void add_damage(struct gw_text *out, const struct gw_style *style, const 
     free(line.at);
 }
 
-static void describe_doubt(struct gw_text *line, const struct gw_doubts *doubts, enum gw_doubt doubt)
+static void describe_doubt(struct gw_text *line, const struct gw_summary *summary, enum gw_doubt doubt)
 {
+    const struct gw_doubts *doubts = &summary->doubts;
     static const char *const sentences[GW_DOUBT_COUNT] = {
         [GW_DOUBT_NO_EVENTS] = ("It has no events. Check the names of the enabled events, any filter, and that the "
                                 "session was started."),
@@ -187,6 +188,11 @@ static void describe_doubt(struct gw_text *line, const struct gw_doubts *doubts,
         gw_text_printf(line, "Time went back by up to %s, so %s could not be placed.",
                        gw_words_duration(doubts->backwards_ns).text,
                        gw_words_counted(doubts->backwards_events, "event").text);
+    } else if (doubt == GW_DOUBT_EVENTS_SKIPPED && summary->skipped_ns) {
+        gw_text_printf(line, "gapwatch fell behind and skipped up to %s of events. The relay's folder has them.",
+                       gw_words_duration(summary->skipped_ns).text);
+    } else if (doubt == GW_DOUBT_NO_EVENTS && summary->is_window_paused) {
+        gw_text_put(line, "The whole window lies in that pause.");
     } else if (sentences[doubt]) {
         gw_text_put(line, sentences[doubt]);
     }
@@ -200,7 +206,7 @@ static void add_doubts(struct gw_text *out, const struct gw_style *style, const 
         const enum gw_doubt doubt = (enum gw_doubt)__builtin_ctz(left);
         line.len = 0;
         if (doubt != GW_DOUBT_NO_EVENTS || summary->is_complete)
-            describe_doubt(&line, &doubts, doubt);
+            describe_doubt(&line, summary, doubt);
         if (line.len)
             gw_format_line(out, style, GW_PLAIN, "  ", "%s", gw_text_string(&line));
     }
@@ -212,7 +218,9 @@ static void describe_trust(struct gw_text *line, const struct gw_summary *summar
     const char *what = summary->has_window ? "This window" : "This trace";
     const bool is_trusted = gw_summary_is_trusted(summary);
     if (!summary->is_complete)
-        gw_text_printf(line, "%s could not be read in full, so these figures cover only a part.", what);
+        gw_text_put(line, summary->has_window
+                              ? "Part of this trace could not be read, so this window cannot be trusted."
+                              : "This trace could not be read in full, so these figures cover only a part.");
     else if (summary->is_from_counters)
         gw_text_put(line, summary->gaps ? "This session has lost events."
                                         : "The counters show no loss; no event was checked.");
@@ -224,6 +232,9 @@ static void describe_trust(struct gw_text *line, const struct gw_summary *summar
         gw_text_printf(line, "%s can be trusted with its recorder: every lost event came back.", what);
     else if (is_trusted && summary->gaps)
         gw_text_printf(line, "%s can be trusted: its loss is within the %g%% allowed.", what, 100 * summary->loss_max);
+    else if (is_trusted && summary->incoherences)
+        gw_text_printf(line, "%s can be trusted: it lost nothing, and an earlier loss explains its incoherences.",
+                       what);
     else if (is_trusted)
         gw_text_printf(line, "%s can be trusted: nothing was lost and nothing is incoherent.", what);
     else if (summary->unexplained)
@@ -323,7 +334,7 @@ static void add_caveats(struct gw_text *out, const struct gw_style *style, const
             "Only the part around the window was read and judged; a thread that is silent there is unknown.");
     if (summary->nearby_gaps)
         gw_format_line(out, style, GW_PLAIN, "  ",
-                       "a loss nearby may include an unusually large event from this window");
+                       "A gap lies just outside this window. If it lost a very large event, that may belong here.");
     if (summary->counters.of[GW_COUNTER_HOLES_LATE])
         gw_format_line(out, style, GW_PLAIN, "  ",
                        "Word of %s came too late: what was called certain there may be wrong. Raise --horizon.",

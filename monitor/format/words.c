@@ -32,11 +32,12 @@ struct gw_words gw_words_duration(int64_t ns)
 {
     if (ns < 1000)
         return gw_words_format("%" PRId64 " ns", ns);
-    const double value = (double)ns / (ns < GW_NS_PER_MS ? 1e3 : ns < GW_NS_PER_S ? 1e6 : 1e9);
-    return gw_words_format("%.*f %s", value < 100 ? 2 : 0, value,
-                           ns < GW_NS_PER_MS  ? "us"
-                           : ns < GW_NS_PER_S ? "ms"
-                                              : "s");
+    static const char *const units[] = { "us", "ms", "s" };
+    size_t unit = 0;
+    double value = (double)ns / 1000;
+    for (; unit + 1 < GW_COUNT(units) && value >= 999.5; unit++)
+        value /= 1000;
+    return gw_words_format("%.*f %s", value < 100 ? 2 : 0, value, units[unit]);
 }
 
 struct gw_words gw_words_range(int64_t min_ns, int64_t max_ns)

@@ -131,12 +131,15 @@ struct gw_summary {
     uint64_t events, events_lost, packets_lost, gaps, incoherences, inferred;
     uint64_t unexplained, threads_affected;
     uint64_t events_recovered, recoveries[GW_RECOVERY_RESULT_COUNT]; /* The latter count gaps. */
-    uint64_t uncounted_gaps;  /* Those that do not say how many events they hold. */
+    uint64_t uncounted_gaps; /* Those that do not say how many events they hold. */
+    uint64_t skipped_gaps;   /* Of this run, as is the time that they cover. */
+    int64_t skipped_ns;
     uint64_t nearby_gaps;     /* Outside the window, but for events larger than the scheduler's. */
     int64_t begin_ns, end_ns; /* Of the events, within the window. begin_ns > end_ns if there were none. */
     bool is_complete;         /* Everything could be read. */
     bool is_from_counters;    /* No event was read: only the loss is known. */
     bool has_window;
+    bool is_window_paused;   /* Some trace's session was stopped throughout it. */
     bool is_excerpt;         /* Of some trace, only the window and a margin around it were read. */
     bool is_partial;         /* The session is known to hide events from the models of some trace. */
     bool assumes_unfiltered; /* The settings of some trace's session are not known. */

@@ -8,7 +8,8 @@ struct gw_doubts gw_summary_doubts(const struct gw_summary *summary)
         gw_doubts_note(&doubts, GW_DOUBT_INPUT_UNREAD);
     if (summary->is_from_counters)
         gw_doubts_note(&doubts, GW_DOUBT_COUNTERS_ONLY);
-    else if (!summary->events && !summary->earlier && summary->begin_ns > summary->end_ns && !summary->gaps)
+    else if (!summary->events && !summary->earlier && !summary->gaps &&
+             (summary->begin_ns > summary->end_ns || summary->is_window_paused))
         gw_doubts_note(&doubts, GW_DOUBT_NO_EVENTS);
     return doubts;
 }

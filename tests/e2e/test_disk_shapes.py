@@ -125,6 +125,28 @@ class Shapes(unittest.TestCase):
         self.run_pool()
         self.assertGreater(self.pauses_in("stop", "sleep", "start", "sleep", "snapshot record"), 0)
 
+    def test_a_window_in_a_pause_is_not_trusted_and_one_after_it_is_certain_though_a_cpu_is_idle(self):
+        self.lttng(f"create s --output={self.folder}")
+        self.add_channel("jobs", "--subbuf-size=1M --num-subbuf=32")
+        self.lttng("start")
+        self.run_on_one_cpu(bursts=1, jobs=100)
+        self.lttng("stop")
+        paused_ns = time.time_ns()
+        time.sleep(1)
+        self.lttng("start")
+        self.run_on_one_cpu(bursts=1, jobs=600_000)
+        self.lttng("destroy")
+
+        def window(from_ns):
+            return analyze("--model", MODEL, f"--from={from_ns}", f"--to={from_ns + 10**7}", self.folder).summary
+
+        whole = analyze(self.folder).summary
+        inside, after = window(paused_ns + 5 * 10**8), window(whole["end_ns"] - 2 * 10**7)
+        self.assertEqual((whole["verdict"], whole["counters"]["tracer_pauses"]), ("clean", 1))
+        self.assertEqual((inside["verdict"], inside["doubts"]), ("unverifiable", ["no_events"]))
+        self.assertEqual((after["verdict"], after["excerpt"], after["counters"]["tracer_pauses"]), ("clean", True, 0))
+        self.assertGreater(after["certain_share"]["worker"], 0.99)
+
     def test_a_stream_that_stops_after_a_full_packet_is_alerted(self):
         config = scratch() / "gapwatch.yaml"
         config.write_text("alerts: {rules: {stream_stopped: {hold: 0s}}}")

@@ -39,6 +39,18 @@ class Windows(unittest.TestCase):
             self.assertTrue(rises)
             self.assertEqual(run.gaps, [gap for gap in self.whole.gaps if gap["rise"] in rises])
 
+    def test_the_incoherences_of_an_earlier_gap_are_not_denied(self):
+        gap = self.whole.gaps[len(self.whole.gaps) // 2]
+        following = min(it["begin_ns"] for it in self.whole.gaps if it["begin_ns"] > gap["end_ns"])
+        run = gapwatch("analyze", self.trace, f"--from={gap['end_ns']}", f"--to={following}")
+        self.assertRegex(run.text, r"none lost\n +\d+ incoherences")
+        self.assertIn("can be trusted: it lost nothing, and an earlier loss explains its incoherences", run.text)
+
+    def test_the_advice_for_a_window_counts_every_cpu(self):
+        for gap in self.whole.gaps[-8:]:
+            run = gapwatch("analyze", self.trace, f"--from={gap['begin_ns']}", f"--to={gap['begin_ns'] + 1}")
+            self.assertIn("for 4 CPUs", " ".join(run.text.split()))
+
     def test_what_it_calls_certain_is_so_in_a_longer_read(self):
         middle = (self.whole.summary["end_ns"] - self.whole.summary["begin_ns"]) // 2
         short, long = (

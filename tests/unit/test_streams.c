@@ -4,6 +4,7 @@
  *   CPU beacon TIME
  *   CPU end
  *   0 tick MILLISECONDS
+ *   0 skip UNTIL
  *
  * A packet has room for 60 bytes of events: 10 for each small one, and 30 for a scheduler's. */
 #include "core/text.h"
@@ -99,6 +100,10 @@ static const struct scenario {
       "0 beacon 100; 1 beacon 100; 0 packet 0 0 110 140 138; 1 packet 0 0 110 140 139; 0 packet 1 0 145 200 145; 1 "
       "beacon 200",
       "", "138 139 145", .doubts = "139-145 139-145", .timer_ms = 100 },
+    { "skipped events are no silence",
+      "0 packet 0 0 5 40 10; 1 packet 0 0 40 40; 0 skip 250; 0 packet 1 0 41 200 70; 0 packet 2 0 210 300 220;"
+      "1 beacon 300",
+      "skipped in 10-250, skipped in 10-250", "10 220", .doubts = "", .timer_ms = 100 },
     { "a tick is no stop",
       "0 beacon 100; 1 beacon 100; 0 packet 0 0 110 200 198; 1 packet 0 0 110 200 199; 0 packet 1 0 205 300 205; 1 "
       "beacon 300",
@@ -179,7 +184,9 @@ static void on_gaps(void *ctx, const struct gw_gap *gaps, size_t count)
     const int64_t unit_ns = ((struct log *)ctx)->unit_ns;
     for (const struct gw_gap *gap = gaps; gap < gaps + count; gap++) {
         gw_text_put(text, text->len ? ", " : "");
-        if (gap->cause != GW_GAP_DISCARDED)
+        if (gap->cause == GW_GAP_SKIPPED)
+            gw_text_put(text, "skipped");
+        else if (gap->cause != GW_GAP_DISCARDED)
             gw_text_printf(text, "%" PRIu64 " %s", gap->packets_lost,
                            gap->cause == GW_GAP_CLEARED ? "cleared" : "packets");
         else if (gap->events_lost == GW_COUNT_UNKNOWN)
@@ -240,11 +247,13 @@ static void test_scenario(void **state)
     for (char *step = strtok_r(steps, ";", &rest); step; step = strtok_r(NULL, ";", &rest)) {
         const uint32_t cpu = (uint32_t)strtoul(step, &step, 10);
         const char verb = step[1];
-        step += strspn(step, " abcdeiknopt");
+        step += strspn(step, " abcdeiknopst");
         if (verb == 'p')
             gw_stream_push(streams[cpu], make_packet(trace, cpu, step, (uint64_t)log.unit_ns));
         else if (verb == 'b')
             gw_stream_beacon(streams[cpu], log.unit_ns * strtoll(step, NULL, 10));
+        else if (verb == 's')
+            gw_trace_skip(trace, log.unit_ns * strtoll(step, NULL, 10));
         else if (verb == 't')
             gw_trace_tick(trace, strtoull(step, NULL, 10), 1000);
         else

@@ -56,6 +56,8 @@ static void states_and_bounds_are_plain(void **state)
     assert_string_equal(gw_words_doing("softirq", "softirq", &three).text, "in NET_RX");
     assert_string_equal(gw_words_doing("softirq", "softirq", &many).text, "in soft interrupt 99");
     assert_string_equal(gw_words_doing("irq", NULL, &none).text, "unknown");
+    assert_string_equal(gw_words_duration(999499).text, "999 us");
+    assert_string_equal(gw_words_duration(999999).text, "1.00 ms");
     assert_string_equal(gw_words_estimate(3850000, 3850000, 3850000).text, "3.85 ms");
     assert_string_equal(gw_words_estimate(1000000, 2000000, 3850000).text, "about 2.00 ms (1.00 ms to 3.85 ms)");
 }

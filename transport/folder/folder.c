@@ -70,7 +70,6 @@ static void add_stream(struct gw_folder *folder, const struct gw_data_file *file
         gw_file_pump_open(&stream->pump, start->file);
         stream->pump.offset = start->offset;
     }
-    top_up(stream);
 }
 
 bool gw_folder_read_metadata(const struct gw_found_trace *found, struct gw_trace *trace)
@@ -119,6 +118,9 @@ struct gw_folder *gw_folder_open_around(const struct gw_found_trace *found, stru
         if (folder->files.list.at[i].starts_stream)
             add_stream(folder, &folder->files.list.at[i], trace, gw_seek_start(&seek, folder->stream_count));
     gw_seek_fini(&seek);
+    /* A first packet can reveal a gap, and whoever hears of it may count the streams. */
+    for (size_t i = 0; i < folder->stream_count; i++)
+        top_up(&folder->streams[i]);
     return folder;
 }
 

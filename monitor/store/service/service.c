@@ -97,7 +97,7 @@ struct gw_output_report gw_store_health(struct gw_store_service *service)
     service->fault.text[0] = '\0';
     if (state.status.is_failing || outbox->keeps != GW_KEEP_ALL)
         gw_error_add(&service->fault, "%s; monitoring goes on, and %s",
-                     state.status.is_failing ? state.fault.text : "its disk is too slow",
+                     state.status.is_failing ? state.fault.text : "it is not keeping up",
                      outbox->keeps == GW_KEEP_ALL    ? "records wait in memory until there is room"
                      : outbox->keeps == GW_KEEP_ROWS ? "intervals are being dropped"
                                                      : "records are being dropped");
