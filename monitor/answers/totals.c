@@ -36,13 +36,14 @@ static void add_row(struct gw_table *table, const struct gw_stored_trace *trace)
     gw_table_cell(table, gw_words_count(trace->gaps).text);
     gw_table_cell(table, gw_stored_state_name(trace->state));
     gw_table_cell(table, trace->is_complete ? "" : "incomplete");
+    gw_table_cell(table, trace->dropped ? gw_words_count(trace->dropped).text : "");
 }
 
 int gw_answer_totals(struct gw_query *query, struct gw_error *err)
 {
     (void)err;
     struct gw_table table = { { "SOURCE", "TRACE", "FROM", ">LENGTH", ">EVENTS", ">LOST", ">PACKETS LOST", ">GAPS",
-                                "STATE", "BUT" } };
+                                "STATE", "BUT", ">RECORDS NOT STORED" } };
     for (size_t i = 0; i < query->traces.len; i++) {
         if (query->output->is_json)
             print_json(query, &query->traces.at[i]);

@@ -81,6 +81,10 @@ def watch(url: str, folder: Path) -> Command:
     return [GAPWATCH, "watch", "--until-end", "--json", "--records=summary", "--store", folder / "store", url]
 
 
+def watch_only(url: str, _: Path) -> Command:
+    return [GAPWATCH, "watch", "--until-end", url]
+
+
 def watch_impatiently(url: str, folder: Path) -> Command:
     return [*watch(url, folder), "--max-lag=2s"]
 
@@ -120,7 +124,11 @@ def main() -> None:
     options = parser.parse_args()
     theirs = find_limit("babeltrace2", babeltrace, options.rate, options.seconds)
     ours = find_limit("watch --store", watch, options.rate, options.seconds)
-    print(f"watch --store holds {ours / 1e6:.2f} million events a second, and babeltrace2 {theirs / 1e6:.2f}")
+    bare = find_limit("watch", watch_only, ours, options.seconds)
+    print(
+        f"watch --store holds {ours / 1e6:.2f} million events a second, watch {bare / 1e6:.2f}, "
+        f"and babeltrace2 {theirs / 1e6:.2f}"
+    )
     trace = simulate(2 * ours, options.seconds)
     summary, truth = json.loads(replay(trace, watch_impatiently).output), inputs.count(trace)
     shutil.rmtree(trace)

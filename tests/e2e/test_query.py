@@ -108,6 +108,16 @@ class Choosing(unittest.TestCase):
         for key in ("events", "events_lost", "gaps", "incoherences", "inferred", "complete", "begin_ns", "end_ns"):
             self.assertEqual(totals[key], self.printed.summary[key], key)
 
+    def test_the_table_of_totals_says_if_records_could_not_be_stored(self):
+        self.assertNotIn("NOT STORED", ask(self.store, "--totals").lines[0])
+        copy = scratch() / "short.db"
+        with closing(sqlite3.connect(self.store)) as source, closing(sqlite3.connect(copy)) as target:
+            source.backup(target)
+            target.execute("UPDATE traces SET dropped = 1234")
+            target.commit()
+        heading, row = ask(copy, "--totals").lines
+        self.assertEqual((heading[-18:], row[-6:], len(row)), ("RECORDS NOT STORED", " 1,234", len(heading)))
+
     def test_top_threads_add_up_their_records(self):
         sums = {}
         for row in self.printed.of("thread"):
