@@ -116,7 +116,7 @@ class Choosing(unittest.TestCase):
             target.execute("UPDATE traces SET dropped = 1234")
             target.commit()
         heading, row = ask(copy, "--totals").lines
-        self.assertEqual((heading[-18:], row[-6:], len(row)), ("RECORDS NOT STORED", " 1,234", len(heading)))
+        self.assertEqual((heading[-19:], row[-7:], len(row)), ("RECORDS NOT STORED\n", " 1,234\n", len(heading)))
 
     def test_top_threads_add_up_their_records(self):
         sums = {}

@@ -88,7 +88,7 @@ class KernelKeys(unittest.TestCase):
         trace = scratch() / "trace"
         subprocess.run([ROOT / "build/tests/synthesize", trace, "2", "8", "30000", "lossless"], check=True)
         model = scratch() / "own.yaml"
-        model.write_text("{name: own, key: $cpu, states: [on], transitions: [{event: sched_switch, from: any, to: on}]}")
+        model.write_text("{name: x, key: $cpu, states: [on], transitions: [{event: sched_switch, from: any, to: on}]}")
         alone, both = (gapwatch("eval", "--json", *it, trace).of("evaluation")[:2] for it in ([], ["--model", model]))
         self.assertGreater(alone[0]["switch_recall"], 0.9)
         self.assertEqual(both, alone)
