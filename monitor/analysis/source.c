@@ -116,6 +116,7 @@ struct gw_source *gw_source_new_live(struct gw_analysis *analysis, const char *n
     struct gw_source *source = GW_NEW(struct gw_source);
     source->analysis = analysis;
     source->live = live;
+    source->last_ns = GW_TIME_MIN;
     source->name = gw_strdup(name);
     gw_origin_init(&source->origin, source->name, NULL);
     gw_tally_init(&source->tally);
@@ -227,6 +228,7 @@ static void add_up(struct gw_source *source, struct gw_follower *follower)
     const struct gw_trace_stats *stats = gw_trace_stats(follower->trace);
     struct gw_summary *summary = &source->tally.summary;
     summary->events += stats->events;
+    source->last_ns = GW_MAX(source->last_ns, stats->last_ns);
     if (stats->first_ns <= stats->last_ns && gw_source_touches(source, stats->first_ns, stats->last_ns + 1)) {
         summary->begin_ns = GW_MIN(summary->begin_ns, GW_MAX(stats->first_ns, source->analysis->settings->from_ns));
         summary->end_ns = GW_MAX(summary->end_ns, GW_MIN(stats->last_ns, source->analysis->settings->to_ns));

@@ -7,6 +7,7 @@
 #include "monitor/analysis/settings.h"
 #include "monitor/analysis/tally.h"
 #include "monitor/records/exit_status.h"
+#include "monitor/records/reach.h"
 #include "monitor/records/subscribers.h"
 #include "transport/splice/splice.h"
 
@@ -30,6 +31,7 @@ struct gw_follower {
     uint32_t withdrawn; /* By a first pass. */
     bool is_finished, has_told_withdrawn;
     GW_VECTOR(struct gw_model_share) in_window;
+    struct gw_reach reach; /* Of a window's records, which are given whole if they touch it. */
     int64_t last_ns_at_tick;
     uint64_t moved_ms;
 };
@@ -47,6 +49,7 @@ struct gw_source {
     struct gw_tally tally;
     bool is_count_short; /* More was lost than the tracer could count. */
     bool is_recoverable; /* It is live, and has been given a flight recorder of all its events. */
+    int64_t last_ns;     /* Of the last event read in the traces that have closed. */
     int64_t resumed_ns;  /* The earliest time from which a trace went on after an earlier run, or 0. */
 };
 

@@ -15,6 +15,7 @@ struct run {
     enum gw_exit_status status;
     bool *is_matched; /* For each --comm, and then each --tid. */
     bool meets_window;
+    int64_t last_ns;
 };
 
 static void fail(void *ctx, const struct gw_error *err)
@@ -64,6 +65,7 @@ static void read_sources(struct run *run)
         signal(SIGABRT, previous);
     run->status = GW_MAX(run->status, result.status);
     run->meets_window = result.meets_window;
+    run->last_ns = result.last_ns;
 }
 
 static void note_thread(void *ctx, enum gw_record_type type, const struct gw_origin *origin, const void *record)
@@ -141,7 +143,9 @@ enum gw_exit_status gw_analyze(struct gw_options *options)
     if (open_recorder(&run, options, &err) < 0 || choose_window(&run, options, &start_ns, &err) < 0) {
         fail(&run, &err);
     } else if (read_all(&run, options) && has_window && !run.meets_window && run.finder.traces.len) {
-        gw_error_add(&err, "the window lies outside the trace, which starts at %s", gw_words_date(start_ns).text);
+        const bool is_after = start_ns <= run.last_ns && run.last_ns < options->analysis.from_ns;
+        gw_error_add(&err, "the window lies outside the trace, which %s at %s", is_after ? "ends" : "starts",
+                     gw_words_date(is_after ? run.last_ns : start_ns).text);
         fail(&run, &err);
     }
     gw_snapshots_fini(&run.snapshots);

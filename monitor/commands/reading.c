@@ -312,7 +312,7 @@ static void read_source(struct reading *reading, struct gw_source *source, size_
 struct gw_read_result gw_read_sources(struct gw_app *app, const struct gw_finder *finder,
                                       struct gw_snapshots *snapshots)
 {
-    struct gw_read_result result = { GW_EXIT_CLEAN };
+    struct gw_read_result result = { GW_EXIT_CLEAN, .last_ns = GW_TIME_MIN };
     struct reading reading = { .app = app,
                                .snapshots = snapshots,
                                .has_timeline = gw_analysis_needs_first_pass(&app->analysis),
@@ -330,6 +330,7 @@ struct gw_read_result gw_read_sources(struct gw_app *app, const struct gw_finder
         source->snapshots = snapshots;
         read_source(&reading, source, first->source);
         result.meets_window |= gw_source_meets_window(source);
+        result.last_ns = GW_MAX(result.last_ns, source->last_ns);
         const enum gw_exit_status status = gw_source_finish(source);
         result.status = GW_MAX(result.status, status);
     }

@@ -7,6 +7,7 @@
 struct gw_read_result {
     enum gw_exit_status status; /* The worst of the sources'. */
     bool meets_window;          /* Some source does. */
+    int64_t last_ns;            /* Of the last event read, or GW_TIME_MIN. */
 };
 
 /* `snapshots` may be NULL. */

@@ -277,8 +277,9 @@ static void add_certainty(struct gw_text *out, const struct gw_style *style, con
         gw_format_line(out, style, GW_PLAIN, "  ", "Time that is certain%s: %s",
                        summary->events_recovered ? " or recovered" : "", gw_text_string(&line));
     free(line.at);
-    /* Where nothing is missing, a low share would otherwise look like damage. After an alert there is no room. */
-    if (!misses_nothing(summary) || (told->incidents && summary->gaps))
+    /* Where nothing is missing, a low share would otherwise look like damage. After an alert there is no room. A
+     * window's may well come from a loss before it. */
+    if (!misses_nothing(summary) || summary->has_window || (told->incidents && summary->gaps))
         return;
     if (is_little_certain(summary, GW_MODEL_CPU))
         gw_format_line(out, style, GW_PLAIN, "  ",
@@ -328,10 +329,9 @@ static void add_caveats(struct gw_text *out, const struct gw_style *style, const
     if (summary->is_partial)
         gw_format_line(out, style, GW_PLAIN, "  ",
                        "The session's settings hide some events. Those do not count as lost.");
-    if (summary->is_excerpt)
-        gw_format_line(
-            out, style, GW_PLAIN, "  ",
-            "Only the part around the window was read and judged; a thread that is silent there is unknown.");
+    if (summary->is_excerpt && !gw_summary_is_outside(summary))
+        gw_format_line(out, style, GW_PLAIN, "  ",
+                       "Only the part around the window was read. Threads silent there are unknown, and not counted.");
     if (summary->nearby_gaps)
         gw_format_line(out, style, GW_PLAIN, "  ",
                        "A gap lies just outside this window. If it lost a very large event, that may belong here.");
@@ -405,8 +405,11 @@ void gw_format_verdict(struct gw_text *out, const struct gw_style *style, const 
         gw_format_advice(out, style, &summary->advice, lines_left(out, start, told));
     if (shows_tables)
         add_tables(out, style, summary);
-    if (is_brief && !told->incidents && gw_summary_verdict(summary) == GW_VERDICT_DAMAGED &&
-        lines_left(out, start, told))
+    if (summary->has_window && (style->comm_count || style->tid_count))
         gw_format_line(out, style, GW_PLAIN, "  ",
-                       "--verbose adds the alerts, all the advice, and each thread's figures.");
+                       "For a thread's figures in a window, use --store and ask \"gapwatch query --top-cpu\".");
+    else if (is_brief && !told->incidents && gw_summary_verdict(summary) == GW_VERDICT_DAMAGED &&
+             lines_left(out, start, told))
+        gw_format_line(out, style, GW_PLAIN, "  ", "--verbose adds the alerts%s.",
+                       summary->has_window ? " and all the advice" : ", all the advice, and each thread's figures");
 }

@@ -24,6 +24,7 @@ monitor_sources += files(
   'read/sketch.c',
   'read/stays.c',
   'service/earlier.c',
+  'service/import.c',
   'service/ledger.c',
   'service/outbox.c',
   'service/recorder.c',

@@ -172,6 +172,25 @@ class Shapes(unittest.TestCase):
         self.assert_quiet(finish_pool(pool), *self.end(watch))
         self.assertEqual(len(list(self.folder.glob("archives/*"))), 3)
 
+    def test_chunks_add_up_in_a_store_and_none_counts_twice(self):
+        self.configure()
+        self.lttng("start")
+        emitted = []
+        for _ in range(3):
+            emitted.append(self.run_pool())
+            self.lttng("rotate")
+        first, second, third = sorted(self.folder.glob("archives/*"))
+
+        def store(path, *chunks):
+            run = analyze("--store", path, *chunks)
+            return run.status, sum(row["events"] for row in gapwatch("query", path, "--totals", "--json").of("totals"))
+
+        apart, overlapping = scratch() / "apart", scratch() / "overlapping"
+        self.assertEqual([store(apart, it) for it in (first, second, third)][-1], (0, sum(emitted)))
+        self.assertEqual(store(overlapping, first, second), (0, sum(emitted[:2])))
+        self.assertEqual(store(overlapping, second, third), (2, sum(emitted[:2])))
+        self.assertEqual(store(overlapping, first, second, third), (0, sum(emitted)))
+
     def test_rotation_of_the_session_and_of_its_files_under_loss(self):
         self.configure(f"{SMALL} --tracefile-size=8k")
         watch, emitted = self.start("--until-end"), 0

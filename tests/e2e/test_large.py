@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import time
 import unittest
 
 from harness import RECORDING, analyze, gapwatch, on_cpu, scratch
@@ -45,6 +46,29 @@ class Windows(unittest.TestCase):
         run = gapwatch("analyze", self.trace, f"--from={gap['end_ns']}", f"--to={following}")
         self.assertRegex(run.text, r"none lost\n +\d+ incoherences")
         self.assertIn("can be trusted: it lost nothing, and an earlier loss explains its incoherences", run.text)
+
+    def test_windows_that_share_no_record_add_up_in_a_store(self):
+        trace, store = simulate(3_000_000), scratch() / "store"
+        length = analyze(trace).summary["end_ns"] - self.whole.summary["begin_ns"]
+        runs = [
+            analyze(trace, "--store", store, f"--from=+{ns}ns", f"--to=+{ns + 10**6}ns")
+            for ns in (length // 10, length * 9 // 10)
+        ]
+        self.assertEqual([run.stderr for run in runs], ["", ""])
+        totals = gapwatch("query", store, "--totals", "--json").of("totals")
+        self.assertEqual([row["events"] for row in totals], [run.summary["events"] for run in runs])
+
+    def test_a_window_past_the_end_is_told_the_end(self):
+        end = time.strftime("%H:%M:%S", time.localtime(self.whole.summary["end_ns"] // 10**9))
+        micros = self.whole.summary["end_ns"] % 10**9 // 1000
+        self.assertRegex(gapwatch("analyze", self.trace, "--from=+1h").stderr, f"which ends at .* {end}.{micros:06}")
+        self.assertIn("which starts at", gapwatch("analyze", self.trace, "--to=1000000000").stderr)
+
+    def test_a_window_promises_no_figures_for_threads(self):
+        gap = self.whole.gaps[0]
+        window = (self.trace, f"--from={gap['begin_ns']}", f"--to={gap['end_ns']}")
+        self.assertNotIn("each thread's figures", gapwatch("analyze", *window).text)
+        self.assertIn("query --top-cpu", gapwatch("analyze", *window, "--comm=*").text)
 
     def test_the_advice_for_a_window_counts_every_cpu(self):
         for gap in self.whole.gaps[-8:]:

@@ -85,10 +85,15 @@ class Stored(unittest.TestCase):
         self.assertIn("already has more", self.fill(RECORDING, "--to", "+300ms").stderr)
         self.assertEqual(sorted(query(self.store).lines), sorted(whole.lines))
 
-    def test_parts_of_a_trace_that_do_not_overlap_add_up(self):
-        self.fill(RECORDING, "--to", "+300ms")
-        self.assertEqual(self.fill(RECORDING, "--from", "+300ms").stderr, "")
-        self.assertEqual(sql(self.store, "SELECT sum(events) FROM traces"), [(analyze(RECORDING).summary["events"],)])
+    def test_a_window_whose_records_would_count_twice_is_refused(self):
+        first = self.fill(RECORDING, "--from", "+100ms", "--to", "+395ms")
+        for start in ("+300ms", "+395ms", "+600ms"):
+            run = self.fill(RECORDING, "--from", start)
+            self.assertEqual(run.status, 2)
+            self.assertIn("they would count twice. Store a part that covers both", run.stderr)
+            self.assertEqual(sorted(query(self.store).lines), sorted(first.lines))
+        both = self.fill(RECORDING, "--from", "+100ms")
+        self.assertEqual(sorted(query(self.store).lines), sorted(both.lines))
 
     def test_age_takes_detail_and_then_the_rest(self):
         self.fill()

@@ -24,6 +24,7 @@ static void free_entry(struct gw_entry *entry)
     free((char *)entry->totals.source);
     free((char *)entry->totals.trace);
     free(entry->position.at);
+    free(entry->imported.at);
     free(entry->unobserved.all.at);
     gw_ends_fini(&entry->replay.marks);
     gw_encoder_free(entry->segment);

@@ -3,12 +3,18 @@
 
 #include "core/map.h"
 #include "monitor/analysis/replay.h"
+#include "monitor/records/reach.h"
 #include "monitor/store/chunk/encoder.h"
 #include "monitor/store/db/facts.h"
 #include "monitor/store/db/unobserved.h"
 #include "monitor/store/reader.h"
 
 struct gw_follower;
+
+struct gw_imported_stream {
+    uint64_t name;           /* A hash of its channel and CPU. */
+    struct gw_reach packets; /* Those with events. */
+};
 
 /* A row of the table of traces. One with no trace stands for a session, and takes the records about all of it. */
 struct gw_entry {
@@ -28,6 +34,7 @@ struct gw_entry {
     struct gw_follower *follower;
     uint64_t events_before;
     struct gw_encoder *segment;
+    GW_VECTOR(struct gw_imported_stream) imported; /* By the stream's index. */
 
     /* Of a session, while it is open: what its summaries so far, or earlier runs, have counted. */
     struct gw_stored_trace sum;
@@ -48,7 +55,7 @@ struct gw_ledger {
     size_t kept; /* By the last pruning. */
     bool keeps_all;
     uint64_t store_id;
-    struct gw_facts facts;    /* As they were when the run began, but for counters. */
+    struct gw_facts facts;    /* As they were when the run began, but for counters and imports. */
     GW_VECTOR(char *) firing; /* The last record of each alert that has not resolved. */
 };
 

@@ -2,6 +2,7 @@
 
 #include "monitor/store/db/file.h"
 #include "monitor/store/service/earlier.h"
+#include "monitor/store/service/import.h"
 #include "monitor/store/service/resume.h"
 #include "monitor/store/sketch.h"
 #include "transport/handover/handover.h"
@@ -166,34 +167,6 @@ static void on_trace_open(void *ctx, struct gw_follower *follower)
     *GW_PUSH(recorder->open) = entry;
 }
 
-/* A stretch with no events lies within any other. */
-static bool covers(const struct gw_stored_trace *outer, const struct gw_stored_trace *inner)
-{
-    return inner->begin_ns > inner->end_ns || (outer->begin_ns <= inner->begin_ns && outer->end_ns >= inner->end_ns);
-}
-
-/* Nothing is stored twice, and a part never replaces the whole. Returns whether the import stays. */
-static bool replace_covered(struct gw_recorder *recorder, struct gw_entry *fresh)
-{
-    const struct gw_stored_trace *totals = &fresh->totals;
-    for (size_t i = 0; fresh->has_namesake && i < recorder->ledger.entries.len; i++) {
-        struct gw_entry *old = recorder->ledger.entries.at[i];
-        if (old->identity != fresh->identity || old->totals.session == totals->session)
-            continue;
-        if (covers(totals, &old->totals) || (old->totals.state == GW_STORED_IMPORTING && !old->users)) {
-            gw_outbox_forget(&recorder->outbox, old);
-        } else if (covers(&old->totals, totals)) {
-            gw_say("%s: the store already has more of the trace %s, and keeps that", totals->source, totals->trace);
-            gw_outbox_forget(&recorder->outbox, fresh);
-            return false;
-        } else if (old->totals.begin_ns < totals->end_ns && totals->begin_ns < old->totals.end_ns) {
-            gw_say("%s: the store already had part of the trace %s, and now has that part twice", totals->source,
-                   totals->trace);
-        }
-    }
-    return true;
-}
-
 static struct gw_entry *entry_of(struct gw_recorder *recorder, const struct gw_origin *origin)
 {
     if (GW_LIKELY(origin == recorder->last_origin))
@@ -246,9 +219,12 @@ static void on_trace_close(void *ctx, struct gw_follower *follower)
     gw_outbox_close(&recorder->outbox, entry);
     struct gw_recording *recording = recording_of(recorder, &follower->source->origin);
     gw_earlier_keep_trace(&recorder->outbox, recording->session, follower);
-    const bool is_kept = !recorder->is_import || replace_covered(recorder, entry);
-    recording->traces_kept += is_kept;
-    recording->traces_known += !is_kept;
+    const enum gw_import_result result =
+        recorder->is_import ? gw_import_settle(&recorder->ledger, &recorder->outbox, entry, follower->reach)
+                            : GW_IMPORT_KEPT;
+    recording->traces_kept += result == GW_IMPORT_KEPT;
+    recording->traces_known += result != GW_IMPORT_KEPT;
+    recorder->has_refused |= result == GW_IMPORT_REFUSED;
 }
 
 static void on_packet_done(void *ctx, struct gw_follower *follower, const struct gw_stream_status *stream,
@@ -266,8 +242,12 @@ static void on_packet_done(void *ctx, struct gw_follower *follower, const struct
         stats->last_ns,
     };
     if (events && stats->events && rate.begin_ns < analysis->settings->to_ns &&
-        rate.end_ns >= analysis->settings->from_ns)
-        gw_outbox_interval(&recorder->outbox, entry_of(recorder, &follower->origin), GW_RUN_RATES, &rate);
+        rate.end_ns >= analysis->settings->from_ns) {
+        struct gw_entry *entry = entry_of(recorder, &follower->origin);
+        gw_outbox_interval(&recorder->outbox, entry, GW_RUN_RATES, &rate);
+        if (recorder->is_import)
+            gw_import_note_packet(entry, stream, rate.begin_ns, rate.end_ns);
+    }
     if (gw_outbox_is_large(&recorder->outbox))
         gw_recorder_send(recorder);
 }

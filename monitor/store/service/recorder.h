@@ -17,6 +17,7 @@ struct gw_recorder {
     struct gw_ledger ledger;
     struct gw_outbox outbox;
     bool is_import;
+    bool has_refused; /* An import was left out, because part of it would have been stored twice. */
     GW_VECTOR(struct gw_recording) recordings;
     GW_VECTOR(struct gw_entry *) open;
     struct gw_map index_of_origin; /* Into `open`, by the address of a follower's origin. */

@@ -154,10 +154,11 @@ bool gw_store_finish(struct gw_store_service *service, uint64_t deadline_ms)
     if (state.has_trimmed && !service->opts.loop)
         gw_say("the store \"%s\" is at its limit, so its oldest detail has gone; --store-max-size raises it",
                service->name);
+    const bool has_refused = service->recorder.has_refused;
     gw_settling_free(service->settling);
     gw_recorder_detach(&service->recorder);
     free(service);
-    return is_written;
+    return is_written && !has_refused;
 }
 
 const char *gw_store_path(const struct gw_store_service *service)

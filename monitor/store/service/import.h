@@ -1,0 +1,24 @@
+/* Decides between a finished import and what the store already has of the same trace, so that nothing counts twice.
+ *
+ * Times alone do not tell: a rotation cuts one stream after another, so its chunks overlap though they share nothing,
+ * and a window's records reach beyond it. So each import leaves two facts, as decimal numbers with spaces between:
+ *
+ *   reach    The first and last time of a window's records. Absent without a window
+ *   streams  For each stream: its name, and the first and last time of its packets */
+#pragma once
+
+#include "monitor/store/service/outbox.h"
+#include "transport/trace.h"
+
+enum gw_import_result {
+    GW_IMPORT_KEPT,    /* It has replaced the parts that it covers. */
+    GW_IMPORT_KNOWN,   /* The store has all of it. */
+    GW_IMPORT_REFUSED, /* The store has some of it, and stays as it was. */
+};
+
+void gw_import_note_packet(struct gw_entry *entry, const struct gw_stream_status *stream, int64_t begin_ns,
+                           int64_t end_ns);
+
+/* `reach` is empty unless the import is of a window. */
+enum gw_import_result gw_import_settle(struct gw_ledger *ledger, struct gw_outbox *outbox, struct gw_entry *fresh,
+                                       struct gw_reach reach);
