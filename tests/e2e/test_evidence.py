@@ -166,7 +166,8 @@ class LossFree(Evidence):
     def test_facts_go_with_the_trace_that_is_replaced(self):
         self.ask("paused")
         analyze("--store", self.store, traces() / "paused")
-        self.assertEqual(sql(self.store, "SELECT count(*) FROM facts WHERE name GLOB 'trace/*'"), [(1,)])
+        names = sql(self.store, "SELECT name FROM facts WHERE name GLOB 'trace/*'")
+        self.assertCountEqual([name.split("/")[-1] for (name,) in names], ["streams", "unobserved"])
 
 
 class Streams(Evidence):
