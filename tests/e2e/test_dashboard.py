@@ -7,7 +7,7 @@ import urllib.parse
 
 from alerting import SOURCE, AlertTest, Receiver, fetch, needs_prometheus
 from harness import MODEL, ROOT
-from sandbox import wait_for
+from sandbox import finish_pool, wait_for
 
 DASHBOARD = json.loads((ROOT / "configs/grafana-dashboard.json").read_text())
 
@@ -44,22 +44,32 @@ class Dashboard(AlertTest):
         flag = f"--storage.tsdb.path={self.folder}/prometheus"
         self.prometheus = self.start_server("prometheus", {"scrape_configs": [scrape]}, flag)
 
-        def value(title, query="A"):
-            return sum(number for _, number in self.results()[title, query])
+        results = {}
 
-        wait_for(lambda: self.results()["Events read a second", "A"], "two scrapes")
-        self.assertEqual(list(map(value, ("Sessions being read", "Alerts firing", "Outputs failing"))), [1, 0, 0])
-        self.assertEqual(self.results()["Events lost in this time range", "A"], [({}, 0)])
+        def await_results(condition, what):
+            """Keeps one set of answers to judge, since a scrape that times out blanks them for a moment."""
+            wait_for(lambda: results.update(self.results()) or condition(), what)
+
+        def value(title, query="A"):
+            return sum(number for _, number in results[title, query])
+
+        calm = ("Sessions being read", "Alerts firing", "Outputs failing")
+        await_results(lambda: results["Events read a second", "A"], "two scrapes")
+        await_results(lambda: all(results[title, "A"] for title in calm), "the tiles")
+        self.assertEqual(list(map(value, calm)), [1, 0, 0])
+        self.assertEqual(results["Events lost in this time range", "A"], [({}, 0)])
+        # An overflow may leave no stay of a known length.
+        self.emitted += finish_pool(self.box.start_pool(workers=1, bursts=1, jobs=5, pause_ms=0))
+        await_results(lambda: results["99th percentile under each limit", "A"], "a stay")
         for _ in range(2):
             self.overflow()
         self.box.lttng("stop", "s")
         self.await_alert("output_failing", "firing")
         read, lost = "gapwatch_events_total", "gapwatch_events_lost_total"
         wait_for(lambda: self.metric(read) + self.metric(lost) == self.emitted, "every packet")
-        wait_for(lambda: all(self.results().values()) and value("Alerts firing") == 2, "a result for every query")
-        wait_for(lambda: abs(value("Events lost in this time range") / self.metric(lost) - 1) < 0.2, "the loss")
+        await_results(lambda: abs(value("Events lost in this time range") / self.metric(lost) - 1) < 0.2, "the loss")
+        await_results(lambda: all(results.values()) and value("Alerts firing") == 2, "a result for every query")
 
-        results = self.results()
         self.assertAlmostEqual(value("Share of events lost"), self.metric(lost) / self.emitted, delta=0.1)
         self.assertTrue(0 < value("Certain share of the timeline") <= 1)
         self.assertEqual(value("Outputs failing"), 1)
