@@ -27,7 +27,7 @@ GW_APART void emit_part(struct gw_follower *follower, const struct gw_interval *
         struct gw_model_share *share = gw_follower_share(follower, interval->subject.model);
         share->certain_ns += gw_is_known(interval->certainty) ? (double)ns : 0;
         share->total_ns += (double)ns;
-        gw_reach_widen(&follower->reach, interval->begin_ns, interval->end_ns);
+        gw_span_widen(&follower->reach, (struct gw_span){ interval->begin_ns, interval->end_ns });
     }
     if (!follower->replay || (interval = gw_replay_interval(follower->replay, follower->tracker, interval, &part)))
         gw_follower_emit(follower, GW_OUT_INTERVAL, interval);
@@ -113,7 +113,7 @@ static void on_thread(void *ctx, const struct gw_thread_totals *totals)
     if (!totals || !gw_source_touches(source, totals->begin_ns, totals->end_ns))
         return;
     if (source->tally.summary.has_window)
-        gw_reach_widen(&follower->reach, totals->begin_ns, totals->end_ns);
+        gw_span_widen(&follower->reach, (struct gw_span){ totals->begin_ns, totals->end_ns });
     if (source->analysis->tallies_threads) {
         const struct gw_thread_totals shown = gw_totals_after_sleep(totals);
         gw_tally_thread(&source->tally, &shown);

@@ -29,7 +29,7 @@ void gw_follower_take_gaps(void *ctx, const struct gw_gap *gaps, size_t count)
     for (size_t i = 0; i < count; i++) {
         gw_follower_emit(follower, GW_OUT_GAP, &told[i]);
         if (source->tally.summary.has_window)
-            gw_reach_widen(&follower->reach, told[i].begin_ns, told[i].end_ns);
+            gw_span_widen(&follower->reach, (struct gw_span){ told[i].begin_ns, told[i].end_ns });
         if (told[i].cause != GW_GAP_CLEARED) {
             gw_tally_gap(&source->tally, &told[i]);
             told[losses++] = told[i];

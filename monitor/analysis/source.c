@@ -168,6 +168,7 @@ static struct gw_follower *add_follower(struct gw_source *source)
 {
     struct gw_follower *follower = *GW_PUSH(source->followers) = GW_NEW(struct gw_follower);
     follower->source = source;
+    follower->reach = GW_NO_SPAN;
     return follower;
 }
 

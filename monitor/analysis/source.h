@@ -7,7 +7,7 @@
 #include "monitor/analysis/settings.h"
 #include "monitor/analysis/tally.h"
 #include "monitor/records/exit_status.h"
-#include "monitor/records/reach.h"
+#include "monitor/records/span.h"
 #include "monitor/records/subscribers.h"
 #include "transport/splice/splice.h"
 
@@ -31,7 +31,7 @@ struct gw_follower {
     uint32_t withdrawn; /* By a first pass. */
     bool is_finished, has_told_withdrawn;
     GW_VECTOR(struct gw_model_share) in_window;
-    struct gw_reach reach; /* Of a window's records, which are given whole if they touch it. */
+    struct gw_span reach; /* Of a window's records, which are given whole if they touch it. */
     int64_t last_ns_at_tick;
     uint64_t moved_ms;
 };

@@ -14,8 +14,7 @@ struct run {
     struct gw_snapshots snapshots;
     enum gw_exit_status status;
     bool *is_matched; /* For each --comm, and then each --tid. */
-    bool meets_window;
-    int64_t last_ns;
+    struct gw_read_result read;
 };
 
 static void fail(void *ctx, const struct gw_error *err)
@@ -59,13 +58,11 @@ static void read_sources(struct run *run)
     const bool uses_babeltrace = run->app.options->uses_babeltrace;
     /* The library asserts much of what it expects of a trace. */
     const sighandler_t previous = uses_babeltrace ? signal(SIGABRT, on_crash) : SIG_ERR;
-    const struct gw_read_result result = gw_read_sources(
-        &run->app, &run->finder, run->snapshots.traces.len && !uses_babeltrace ? &run->snapshots : NULL);
+    run->read = gw_read_sources(&run->app, &run->finder,
+                                run->snapshots.traces.len && !uses_babeltrace ? &run->snapshots : NULL);
     if (uses_babeltrace)
         signal(SIGABRT, previous);
-    run->status = GW_MAX(run->status, result.status);
-    run->meets_window = result.meets_window;
-    run->last_ns = result.last_ns;
+    run->status = GW_MAX(run->status, run->read.status);
 }
 
 static void note_thread(void *ctx, enum gw_record_type type, const struct gw_origin *origin, const void *record)
@@ -142,10 +139,10 @@ enum gw_exit_status gw_analyze(struct gw_options *options)
     options->output.style.has_tables = !options->output.is_json && !has_window;
     if (open_recorder(&run, options, &err) < 0 || choose_window(&run, options, &start_ns, &err) < 0) {
         fail(&run, &err);
-    } else if (read_all(&run, options) && has_window && !run.meets_window && run.finder.traces.len) {
-        const bool is_after = start_ns <= run.last_ns && run.last_ns < options->analysis.from_ns;
+    } else if (read_all(&run, options) && has_window && !run.read.meets_window && run.finder.traces.len) {
+        const bool is_after = start_ns <= run.read.last_ns && run.read.last_ns < options->analysis.from_ns;
         gw_error_add(&err, "the window lies outside the trace, which %s at %s", is_after ? "ends" : "starts",
-                     gw_words_date(is_after ? run.last_ns : start_ns).text);
+                     gw_words_date(is_after ? run.read.last_ns : start_ns).text);
         fail(&run, &err);
     }
     gw_snapshots_fini(&run.snapshots);

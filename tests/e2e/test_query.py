@@ -25,14 +25,18 @@ def records(store, *arguments, **options):
     return [json.loads(line) for line in ask(store, "--json", *arguments, **options).lines]
 
 
-def without_periods(store):
-    """A copy such as a crash leaves: only the threads that ended have been reported on."""
-    copy = scratch() / "crashed.db"
+def altered(store, statement):
+    copy = scratch() / "altered.db"
     with closing(sqlite3.connect(store)) as source, closing(sqlite3.connect(copy)) as target:
         source.backup(target)
-        assert target.execute("DELETE FROM threads WHERE exited = 0").rowcount
+        assert target.execute(statement).rowcount
         target.commit()
     return copy
+
+
+def without_periods(store):
+    """A copy such as a crash leaves: only the threads that ended have been reported on."""
+    return altered(store, "DELETE FROM threads WHERE exited = 0")
 
 
 def overlap(begin, end, window):
@@ -110,11 +114,7 @@ class Choosing(unittest.TestCase):
 
     def test_the_table_of_totals_says_if_records_could_not_be_stored(self):
         self.assertNotIn("NOT STORED", ask(self.store, "--totals").lines[0])
-        copy = scratch() / "short.db"
-        with closing(sqlite3.connect(self.store)) as source, closing(sqlite3.connect(copy)) as target:
-            source.backup(target)
-            target.execute("UPDATE traces SET dropped = 1234")
-            target.commit()
+        copy = altered(self.store, "UPDATE traces SET dropped = 1234")
         heading, row = ask(copy, "--totals").lines
         self.assertEqual((heading[-19:], row[-7:], len(row)), ("RECORDS NOT STORED\n", " 1,234\n", len(heading)))
 

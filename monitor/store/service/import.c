@@ -12,11 +12,11 @@ void gw_import_note_packet(struct gw_entry *entry, const struct gw_stream_status
                            int64_t end_ns)
 {
     while (entry->imported.len <= stream->index)
-        *GW_PUSH(entry->imported) = (struct gw_imported_stream){ 0 };
+        *GW_PUSH(entry->imported) = (struct gw_imported_stream){ .packets = GW_NO_SPAN };
     struct gw_imported_stream *imported = &entry->imported.at[stream->index];
-    if (!imported->packets.is_set)
+    if (!gw_span_is_set(imported->packets))
         imported->name = gw_hash_text(stream->cpu, stream->channel);
-    gw_reach_widen(&imported->packets, begin_ns, end_ns);
+    gw_span_widen(&imported->packets, (struct gw_span){ begin_ns, end_ns });
 }
 
 /* A stretch with no events lies within any other. */
@@ -25,28 +25,28 @@ static bool covers(const struct gw_stored_trace *outer, const struct gw_stored_t
     return inner->begin_ns > inner->end_ns || (outer->begin_ns <= inner->begin_ns && outer->end_ns >= inner->end_ns);
 }
 
-static bool overlap(struct gw_reach a, struct gw_reach b)
+static bool overlap(struct gw_span a, struct gw_span b)
 {
     return a.begin_ns < b.end_ns && b.begin_ns < a.end_ns;
 }
 
-static struct gw_reach read_reach(char **at)
+static struct gw_span read_span(char **at)
 {
     const int64_t begin_ns = strtoll(*at, at, 10);
-    return (struct gw_reach){ true, begin_ns, strtoll(*at, at, 10) };
+    return (struct gw_span){ begin_ns, strtoll(*at, at, 10) };
 }
 
 static bool share_packets(char *streams, const struct gw_entry *fresh)
 {
     struct gw_map index_of_name = { 0 };
     for (uint32_t i = 0; i < fresh->imported.len; i++)
-        if (fresh->imported.at[i].packets.is_set)
+        if (gw_span_is_set(fresh->imported.at[i].packets))
             gw_map_put(&index_of_name, fresh->imported.at[i].name, i);
     bool is_shared = false;
     for (const char *before = NULL; !is_shared && *streams && streams != before;) {
         before = streams;
         const uint32_t index = gw_map_get(&index_of_name, strtoull(streams, &streams, 10));
-        const struct gw_reach packets = read_reach(&streams);
+        const struct gw_span packets = read_span(&streams);
         is_shared = index != GW_NONE && overlap(packets, fresh->imported.at[index].packets);
     }
     gw_map_fini(&index_of_name);
@@ -60,16 +60,16 @@ static char *find_fact(const struct gw_ledger *ledger, const struct gw_entry *en
 }
 
 static bool share_records(const struct gw_ledger *ledger, const struct gw_entry *old, const struct gw_entry *fresh,
-                          struct gw_reach reach)
+                          struct gw_span reach)
 {
     char *window = find_fact(ledger, old, FACT_REACH), *streams = find_fact(ledger, old, FACT_STREAMS);
     if (streams && share_packets(streams, fresh))
         return true;
-    if (streams && !window && !reach.is_set)
+    if (streams && !window && !gw_span_is_set(reach))
         return false;
-    struct gw_reach stored = window ? read_reach(&window) : (struct gw_reach){ 0 };
-    gw_reach_widen(&stored, old->totals.begin_ns, old->totals.end_ns);
-    gw_reach_widen(&reach, fresh->totals.begin_ns, fresh->totals.end_ns);
+    struct gw_span stored = window ? read_span(&window) : GW_NO_SPAN;
+    gw_span_widen(&stored, (struct gw_span){ old->totals.begin_ns, old->totals.end_ns });
+    gw_span_widen(&reach, (struct gw_span){ fresh->totals.begin_ns, fresh->totals.end_ns });
     return overlap(stored, reach);
 }
 
@@ -83,7 +83,7 @@ static bool replaces(const struct gw_entry *fresh, const struct gw_entry *old)
     return covers(&fresh->totals, &old->totals) || (old->totals.state == GW_STORED_IMPORTING && !old->users);
 }
 
-static enum gw_import_result judge(const struct gw_ledger *ledger, const struct gw_entry *fresh, struct gw_reach reach)
+static enum gw_import_result judge(const struct gw_ledger *ledger, const struct gw_entry *fresh, struct gw_span reach)
 {
     const struct gw_stored_trace *totals = &fresh->totals;
     const struct gw_stored_trace *rival = NULL;
@@ -119,7 +119,7 @@ static void keep_fact(struct gw_ledger *ledger, struct gw_outbox *outbox, struct
 }
 
 enum gw_import_result gw_import_settle(struct gw_ledger *ledger, struct gw_outbox *outbox, struct gw_entry *fresh,
-                                       struct gw_reach reach)
+                                       struct gw_span reach)
 {
     const enum gw_import_result result = fresh->has_namesake ? judge(ledger, fresh, reach) : GW_IMPORT_KEPT;
     if (result != GW_IMPORT_KEPT) {
@@ -130,12 +130,12 @@ enum gw_import_result gw_import_settle(struct gw_ledger *ledger, struct gw_outbo
         if (is_other_part(ledger->entries.at[i], fresh) && replaces(fresh, ledger->entries.at[i]))
             gw_outbox_forget(outbox, ledger->entries.at[i]);
     struct gw_text value = { 0 };
-    if (reach.is_set)
+    if (gw_span_is_set(reach))
         gw_text_printf(&value, "%" PRId64 " %" PRId64, reach.begin_ns, reach.end_ns);
     keep_fact(ledger, outbox, gw_fact_name(fresh->key, FACT_REACH), &value);
     for (size_t i = 0; i < fresh->imported.len; i++) {
         const struct gw_imported_stream *stream = &fresh->imported.at[i];
-        if (stream->packets.is_set)
+        if (gw_span_is_set(stream->packets))
             gw_text_printf(&value, " %" PRIu64 " %" PRId64 " %" PRId64, stream->name, stream->packets.begin_ns,
                            stream->packets.end_ns);
     }

@@ -21,4 +21,4 @@ void gw_import_note_packet(struct gw_entry *entry, const struct gw_stream_status
 
 /* `reach` is empty unless the import is of a window. */
 enum gw_import_result gw_import_settle(struct gw_ledger *ledger, struct gw_outbox *outbox, struct gw_entry *fresh,
-                                       struct gw_reach reach);
+                                       struct gw_span reach);

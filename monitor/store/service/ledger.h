@@ -3,7 +3,7 @@
 
 #include "core/map.h"
 #include "monitor/analysis/replay.h"
-#include "monitor/records/reach.h"
+#include "monitor/records/span.h"
 #include "monitor/store/chunk/encoder.h"
 #include "monitor/store/db/facts.h"
 #include "monitor/store/db/unobserved.h"
@@ -12,8 +12,8 @@
 struct gw_follower;
 
 struct gw_imported_stream {
-    uint64_t name;           /* A hash of its channel and CPU. */
-    struct gw_reach packets; /* Those with events. */
+    uint64_t name;          /* A hash of its channel and CPU. */
+    struct gw_span packets; /* Those with events. */
 };
 
 /* A row of the table of traces. One with no trace stands for a session, and takes the records about all of it. */
