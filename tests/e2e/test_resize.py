@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import signal
 import subprocess
 import time
@@ -175,6 +176,16 @@ class Restarts(Resizing):
         self.watch.close()
         self.emitted += self.end_load(pool)
         self.assert_stored_whole()
+
+    def test_a_run_that_sees_only_the_old_trace_adds_no_session(self):
+        pool = self.start_load()
+        self.resize("s")
+        self.emitted += self.end_load(pool)
+        self.assert_stored_whole()
+        for copy in self.trace.glob("resized-*"):
+            shutil.rmtree(copy)
+        self.assertEqual(self.follow("--until-end").finish().summary["verdict"], "clean")
+        self.assertEqual(gapwatch("query", "--json", self.store).summary["events"], self.emitted)
 
     def restart_throughout(self, how):
         pool = self.start_load()

@@ -102,6 +102,16 @@ class Restarts(LiveTest):
         self.box.destroy(name)
         self.assertEqual((later.finish().summary["events"], later.summary["earlier"]), (emitted, None))
 
+    def test_runs_that_are_stopped_before_the_first_trace_add_no_session(self):
+        url = self.box.create_session("early", LARGE)
+        for _ in range(2):
+            self.start(url).await_notice("watching").close()
+        watch = self.start(url).await_notice("watching")
+        emitted = finish_pool(self.box.start_pool(workers=1, bursts=1, jobs=5, pause_ms=0))
+        self.box.destroy("early")
+        watch.finish()
+        self.assertEqual(query(self.store).summary["events"], emitted)
+
     def test_without_that_folder_it_gets_a_gap_and_is_incomplete(self):
         url = self.box.create_session("away", SMALL)
         self.watch_a_burst(url).close()

@@ -124,12 +124,35 @@ static struct gw_entry *resume(struct gw_recorder *recorder, struct gw_follower 
     return NULL;
 }
 
-/* Of the fact that a trace has been read, and that its row has passed to its heir. */
+/* Of the fact that a trace has been read, and that its row has passed to its heir. The value is the session. */
 static struct gw_fact_name handed_over(uint64_t identity)
 {
     struct gw_fact_name name;
     snprintf(name.text, sizeof name.text, "handed-over/%016" PRIx64, identity);
     return name;
+}
+
+static void note_handed_over(struct gw_recorder *recorder, const struct gw_follower *follower, uint64_t identity)
+{
+    const struct gw_entry *session = recording_of(recorder, &follower->source->origin)->session;
+    char text[32];
+    snprintf(text, sizeof text, "%" PRId64, session ? session->totals.session : 0);
+    gw_facts_set(&recorder->outbox.facts, handed_over(identity).text, text, strlen(text));
+}
+
+/* The run may be stopped before it opens the heir, so the old trace has to say which session this is. */
+static bool pass_over(struct gw_recorder *recorder, struct gw_follower *follower, uint64_t identity)
+{
+    const struct gw_fact *fact = gw_facts_find(&recorder->ledger.facts, handed_over(identity).text);
+    if (!fact || recorder->is_import)
+        return false;
+    struct gw_recording *recording = recording_of(recorder, &follower->source->origin);
+    const int64_t session = strtoll(fact->value.at, NULL, 10);
+    if (session && !recording->session &&
+        gw_ledger_find(&recorder->ledger, gw_session_identity(follower->source->name, session)))
+        join_session(recorder, recording, session);
+    gw_trace_pass_over(follower->trace);
+    return true;
 }
 
 static void on_trace_open(void *ctx, struct gw_follower *follower)
@@ -139,10 +162,8 @@ static void on_trace_open(void *ctx, struct gw_follower *follower)
     const char *source = follower->source->name;
     const uint64_t identity = gw_trace_identity(source, info->uuid ? info->uuid : info->id);
     struct gw_recording *recording = recording_of(recorder, &follower->source->origin);
-    if (!recorder->is_import && gw_facts_find(&recorder->ledger.facts, handed_over(identity).text)) {
-        gw_trace_pass_over(follower->trace);
+    if (pass_over(recorder, follower, identity))
         return;
-    }
     struct gw_entry *entry = resume(recorder, follower, identity);
     if (entry)
         entry->users++;
@@ -185,7 +206,7 @@ static void on_handover(void *ctx, struct gw_follower *follower)
     const char *uuid = gw_trace_decoder(follower->trace)->metadata.schema.info.uuid;
     if (recorder->is_import || !uuid)
         return;
-    gw_facts_set(&recorder->outbox.facts, handed_over(entry->identity).text, "1", 1);
+    note_handed_over(recorder, follower, entry->identity);
     gw_ledger_reidentify(&recorder->ledger, entry, gw_trace_identity(follower->source->name, uuid));
     gw_outbox_touch(&recorder->outbox, entry);
 }
@@ -196,8 +217,7 @@ static void on_outlived(void *ctx, struct gw_follower *follower)
     struct gw_recorder *recorder = ctx;
     const char *uuid = gw_trace_decoder(follower->trace)->metadata.schema.info.uuid;
     if (!recorder->is_import && uuid)
-        gw_facts_set(&recorder->outbox.facts, handed_over(gw_trace_identity(follower->source->name, uuid)).text, "1",
-                     1);
+        note_handed_over(recorder, follower, gw_trace_identity(follower->source->name, uuid));
 }
 
 static void on_trace_close(void *ctx, struct gw_follower *follower)
@@ -309,7 +329,14 @@ static void add_up(struct gw_entry *session, struct gw_summary *summary)
     summary->earlier = NULL;
 }
 
-static void end_recording(struct gw_recorder *recorder, struct gw_recording *recording, struct gw_summary summary)
+/* Whether a watch was stopped before any trace showed which session this is. The next run would store it again. */
+static bool is_cut_short(const struct gw_recording *recording, const struct gw_summary *summary)
+{
+    const struct gw_live_status *live = recording->source->live;
+    return !recording->session && live && live->state < GW_LIVE_ENDED && !summary->gaps && summary->is_complete;
+}
+
+static void store_summary(struct gw_recorder *recorder, struct gw_recording *recording, struct gw_summary summary)
 {
     const struct gw_source *source = recording->source;
     if (!recording->session)
@@ -322,7 +349,6 @@ static void end_recording(struct gw_recorder *recorder, struct gw_recording *rec
     gw_outbox_touch(&recorder->outbox, session);
     if (recording->traces_known && !recording->traces_kept)
         gw_outbox_forget(&recorder->outbox, session);
-    *recording = recorder->recordings.at[--recorder->recordings.len];
 }
 
 __attribute__((noinline)) static void take_finding(struct gw_recorder *recorder, enum gw_record_type type,
@@ -332,7 +358,9 @@ __attribute__((noinline)) static void take_finding(struct gw_recorder *recorder,
     struct gw_recording *recording = entry && type != GW_OUT_GAP ? NULL : recording_of(recorder, origin);
     struct gw_entry *session = recording ? recording->session : NULL;
     if (type == GW_OUT_SUMMARY && recording && &recording->source->origin == origin) {
-        end_recording(recorder, recording, *(const struct gw_summary *)record);
+        if (!is_cut_short(recording, record))
+            store_summary(recorder, recording, *(const struct gw_summary *)record);
+        *recording = recorder->recordings.at[--recorder->recordings.len];
         return;
     }
     entry = entry ? entry : session ? session : session_entry(recorder, origin->source, 0);
