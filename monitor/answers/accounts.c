@@ -30,7 +30,7 @@ struct ledger {
     struct gw_map latest_of_tid, pieces_of_tid;
     GW_VECTOR(struct piece) pieces;
     struct gw_spans unreported, to_read;
-    struct gw_span extent, being_read;
+    struct gw_span window, extent, being_read;
 };
 
 static bool is_in(const struct gw_interval *interval, const char *state)
@@ -150,8 +150,7 @@ static struct piece *add_piece(struct ledger *ledger, uint32_t account, const st
     const struct gw_span span = { record->begin_ns, record->end_ns };
     gw_map_put(&ledger->pieces_of_tid, (uint64_t)record->tid, (uint32_t)ledger->pieces.len);
     struct piece *piece = GW_PUSH(ledger->pieces);
-    *piece =
-        (struct piece){ *record, start_reading(gw_span_within(span, ledger->query->window)), false, account, next };
+    *piece = (struct piece){ *record, start_reading(gw_span_within(span, ledger->window)), false, account, next };
     return piece;
 }
 
@@ -178,12 +177,12 @@ static bool take_record(void *ctx, const struct gw_stored *stored)
         return true;
     const struct gw_thread_totals *record = stored->record;
     const struct gw_span span = { record->begin_ns, record->end_ns };
-    const struct gw_span inside = gw_span_within(span, ledger->query->window);
+    const struct gw_span inside = gw_span_within(span, ledger->window);
     /* A wait that a gap may hide is reported when it is known to be over, which can be periods later. */
     const struct gw_span reach = {
         record->begin_ns - GW_CLAMP(record->latency_possible_ns, 0, record->begin_ns - GW_TIME_MIN), record->end_ns
     };
-    const struct gw_span reached = gw_span_within(reach, ledger->query->window);
+    const struct gw_span reached = gw_span_within(reach, ledger->window);
     if (!gw_span_ns(inside)) {
         const uint32_t late = gw_span_ns(reached) ? account_at(ledger, record->tid, record->begin_ns) : GW_NONE;
         if (late != GW_NONE) {
@@ -197,7 +196,7 @@ static bool take_record(void *ctx, const struct gw_stored *stored)
     struct gw_thread_account *account = &ledger->accounts->at[index];
     const struct gw_span *unreported = gw_spans_after(&ledger->unreported, span.begin_ns);
     set_name(account, record->comm);
-    account->totals.is_presumed_gone = record->is_presumed_gone && record->end_ns < ledger->query->window.end_ns;
+    account->totals.is_presumed_gone = record->is_presumed_gone && record->end_ns < ledger->window.end_ns;
     account->exit_ns = record->has_exited ? record->end_ns : account->exit_ns;
     if (gw_span_ns(inside) < gw_span_ns(span)) {
         add_piece(ledger, index, record)->reading.may_wait_since_ns = reached.begin_ns;
@@ -282,7 +281,8 @@ static struct ledger *open_ledgers(const struct gw_query *query, struct gw_threa
     struct ledger *ledgers = gw_alloc(query->traces.len, sizeof *ledgers);
     for (size_t i = 0; i < query->traces.len; i++) {
         const struct gw_stored_trace *trace = &query->traces.at[i];
-        ledgers[i] = (struct ledger){ query, trace, accounts, .extent = { GW_TIME_MAX, GW_TIME_MIN } };
+        ledgers[i] = (struct ledger){ query, trace, accounts, .window = query->windows.at[i],
+                                      .extent = { GW_TIME_MAX, GW_TIME_MIN } };
         gw_span_widen(&ledgers[gw_query_find(query, trace->source, trace->trace)].extent,
                       (struct gw_span){ trace->begin_ns, trace->end_ns });
     }
@@ -299,7 +299,7 @@ int gw_accounts_add(const struct gw_query *query, struct gw_thread_accounts *acc
     filter.tid_count = filter.comm_count = 0;
     int rc = gw_store_read(query->store, &filter, note_period, ledgers, err);
     for (struct ledger *ledger = ledgers; ledger < end; ledger++)
-        gw_spans_invert(&ledger->unreported, gw_span_within(ledger->extent, query->window));
+        gw_spans_invert(&ledger->unreported, gw_span_within(ledger->extent, ledger->window));
     filter.tid_count = query->filter.comm_count ? 0 : query->filter.tid_count;
     if (query->settings->question == GW_ASK_LATENCY && gw_filter_has_window(&filter))
         filter.to_ns = GW_TIME_MAX;

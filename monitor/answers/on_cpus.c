@@ -27,12 +27,12 @@ static bool take_interval(void *ctx, const struct gw_stored *stored)
     const struct gw_interval *interval = stored->record;
     const struct gw_thread_account *accounts = narrowing->accounts->at;
     const uint32_t trace = gw_query_find(narrowing->query, stored->origin->source, stored->origin->trace);
-    const int64_t ns =
-        gw_span_ns(gw_span_within((struct gw_span){ interval->begin_ns, interval->end_ns }, narrowing->query->window));
     const bool is_chosen = gw_map_get(&narrowing->is_chosen, interval->subject.cpu) != GW_NONE;
     const bool is_known = gw_is_known(interval->certainty);
     if (trace == GW_NONE)
         return true;
+    const int64_t ns = gw_span_ns(
+        gw_span_within((struct gw_span){ interval->begin_ns, interval->end_ns }, narrowing->query->windows.at[trace]));
     if (is_chosen && is_known)
         narrowing->known_ns[trace] = gw_add_ns(narrowing->known_ns[trace], ns);
     uint32_t at = interval->detail.kind <= GW_FIELD_SIGNED

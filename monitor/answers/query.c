@@ -88,6 +88,17 @@ static int answer(struct gw_query *query, struct gw_error *err)
     return answers[query->settings->question](query, err);
 }
 
+static void narrow_windows(struct gw_query *query)
+{
+    for (size_t i = 0; i < query->traces.len; i++) {
+        const struct gw_stored_trace *trace = &query->traces.at[i];
+        const struct gw_span stored = { trace->begin_ns, trace->end_ns };
+        *GW_PUSH(query->windows) = GW_NO_SPAN;
+        gw_span_widen(&query->windows.at[gw_query_find(query, trace->source, trace->trace)],
+                      trace->is_window ? gw_span_within(stored, query->window) : query->window);
+    }
+}
+
 int gw_query_open(struct gw_query *query, const char *path, struct gw_error *err)
 {
     struct gw_store_reader *store = gw_store_open(path, err);
@@ -102,6 +113,7 @@ int gw_query_open(struct gw_query *query, const char *path, struct gw_error *err
         return -1;
     query->window = gw_filter_has_window(filter) ? (struct gw_span){ filter->from_ns, filter->to_ns }
                                                  : (struct gw_span){ GW_TIME_MIN, GW_TIME_MAX };
+    narrow_windows(query);
     return gw_writer_open(&query->out, NULL, false, err);
 }
 
@@ -116,6 +128,7 @@ enum gw_exit_status gw_query_close(struct gw_query *query, int rc, const struct 
     gw_arena_fini(&query->texts);
     gw_map_fini(&query->trace_of_origin);
     free(query->traces.at);
+    free(query->windows.at);
     return rc < 0 || !is_written || query->is_unread ? GW_EXIT_FAILED : GW_EXIT_CLEAN;
 }
 

@@ -17,6 +17,7 @@ struct gw_query {
     struct gw_filter filter;
     struct gw_span window;                    /* All of time, if the filter has none. */
     GW_VECTOR(struct gw_stored_trace) traces; /* Those that the filter takes. */
+    GW_VECTOR(struct gw_span) windows;        /* By gw_query_find: `window`, within the windows that were stored. */
     bool has_sources;                         /* They are of more than one source. */
     const char *folder;                       /* The traces that the store was just made from, or NULL. */
     bool is_unread;                           /* Those could not be read in full. */

@@ -82,6 +82,7 @@ struct gw_stored_trace {
     /* Before these times, some of its intervals and some of its other records are gone. GW_TIME_MIN if none are. */
     int64_t detail_from_ns, findings_from_ns, gaps_from_ns;
     uint64_t events_recovered, gaps_recovered; /* The latter wholly. */
+    bool is_window; /* It was analysed with --from or --to. Its records can reach beyond begin_ns and end_ns. */
 };
 
 const char *gw_stored_state_name(enum gw_stored_state state);

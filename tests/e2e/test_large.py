@@ -57,6 +57,7 @@ class Windows(unittest.TestCase):
         self.assertEqual([run.stderr for run in runs], ["", ""])
         totals = gapwatch("query", store, "--totals", "--json").of("totals")
         self.assertEqual([row["events"] for row in totals], [run.summary["events"] for run in runs])
+        self.assertEqual([row["complete"] for row in totals], [True, True])
 
     def test_a_window_past_the_end_is_told_the_end(self):
         end = time.strftime("%H:%M:%S", time.localtime(self.whole.summary["end_ns"] // 10**9))

@@ -1,4 +1,5 @@
 #include "monitor/format/format.h"
+#include "monitor/store/db/facts.h"
 #include "monitor/store/db/file.h"
 #include "monitor/store/read/reading.h"
 
@@ -247,8 +248,8 @@ int gw_store_traces(struct gw_store_reader *reader, const struct gw_filter *filt
     struct gw_item row[GW_ROW_ITEMS_MAX];
     struct gw_stored_trace trace;
     sqlite3_stmt *query = gw_db_query(&reader->db,
-                                      "SELECT " GW_TRACE_COLUMNS ", detail_from_ns, findings_from_ns, gaps_from_ns"
-                                      " FROM traces WHERE trace IS NOT NULL" BY_SOURCE,
+                                      "SELECT " GW_TRACE_COLUMNS ", detail_from_ns, findings_from_ns, gaps_from_ns,"
+                                      " " GW_HAS_FACT(GW_FACT_REACH) " FROM traces WHERE trace IS NOT NULL" BY_SOURCE,
                                       GW_NO_ITEMS);
     while (gw_db_next(&reader->db, query, row)) {
         if (!gw_schema_trace(&reader->db, row, &trace) || !gw_sieve_takes_origin(&sieve, trace.source, trace.trace))
@@ -256,6 +257,7 @@ int gw_store_traces(struct gw_store_reader *reader, const struct gw_filter *filt
         trace.detail_from_ns = time_or_min(&row[GW_TRACE_ITEMS]);
         trace.findings_from_ns = time_or_min(&row[GW_TRACE_ITEMS + 1]);
         trace.gaps_from_ns = time_or_min(&row[GW_TRACE_ITEMS + 2]);
+        trace.is_window = row[GW_TRACE_ITEMS + 3].i;
         on_trace(ctx, &trace);
     }
     return gw_reading_end(reader, err);

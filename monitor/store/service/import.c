@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define FACT_REACH "reach"
 #define FACT_STREAMS "streams"
 
 void gw_import_note_packet(struct gw_entry *entry, const struct gw_stream_status *stream, int64_t begin_ns,
@@ -62,7 +61,7 @@ static char *find_fact(const struct gw_ledger *ledger, const struct gw_entry *en
 static bool share_records(const struct gw_ledger *ledger, const struct gw_entry *old, const struct gw_entry *fresh,
                           struct gw_span reach)
 {
-    char *window = find_fact(ledger, old, FACT_REACH), *streams = find_fact(ledger, old, FACT_STREAMS);
+    char *window = find_fact(ledger, old, GW_FACT_REACH), *streams = find_fact(ledger, old, FACT_STREAMS);
     if (streams && share_packets(streams, fresh))
         return true;
     if (streams && !window && !gw_span_is_set(reach))
@@ -132,7 +131,7 @@ enum gw_import_result gw_import_settle(struct gw_ledger *ledger, struct gw_outbo
     struct gw_text value = { 0 };
     if (gw_span_is_set(reach))
         gw_text_printf(&value, "%" PRId64 " %" PRId64, reach.begin_ns, reach.end_ns);
-    keep_fact(ledger, outbox, gw_fact_name(fresh->key, FACT_REACH), &value);
+    keep_fact(ledger, outbox, gw_fact_name(fresh->key, GW_FACT_REACH), &value);
     for (size_t i = 0; i < fresh->imported.len; i++) {
         const struct gw_imported_stream *stream = &fresh->imported.at[i];
         if (gw_span_is_set(stream->packets))

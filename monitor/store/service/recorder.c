@@ -234,7 +234,8 @@ static void on_trace_close(void *ctx, struct gw_follower *follower)
 
     const bool has_ended = gw_trace_has_ended(follower->trace);
     entry->totals.state = has_ended || recorder->is_import ? GW_STORED_ENDED : GW_STORED_LIVE;
-    entry->totals.is_complete &= has_ended || !recorder->is_import;
+    const struct gw_trace_stats *stats = gw_follower_stats(follower);
+    entry->totals.is_complete &= has_ended || !recorder->is_import || stats->last_ns > stats->read_until_ns;
     entry->users--;
     gw_outbox_close(&recorder->outbox, entry);
     struct gw_recording *recording = recording_of(recorder, &follower->source->origin);
