@@ -272,7 +272,7 @@ class Counters(DaemonTest):
         self.shell(self.await_alert("events_lost", "firing")["advice"]["recipe"])
         self.assertGreater(self.setting("Sub-buffer size"), 4096)
         self.box.destroy("s")
-        self.watch.await_record("summary")
+        self.watch.await_record("summary", lambda summary: summary["source"] == SOURCE)
         summary = next(summary for summary in self.watch.of("summary") if summary["source"] == SOURCE)
         self.assertEqual((summary["events"], summary["events_lost"]), (None, lost))
         self.assertEqual({(a["rule"], a["source"]) for a in self.watch.of("alert")}, {("events_lost", SOURCE)})
