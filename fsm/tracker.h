@@ -54,7 +54,8 @@ void gw_tracker_know_settings(struct gw_tracker *tracker, bool are_known);
 
 /* The models that call nothing certain at present, numbered as in gw_binding. */
 uint32_t gw_tracker_withdrawn(const struct gw_tracker *tracker);
-bool gw_tracker_can_be_certain(struct gw_tracker *tracker); /* Whether any model in use is left. */
+bool gw_tracker_has_overclaimed(const struct gw_tracker *tracker); /* Some were withdrawn after the first event. */
+bool gw_tracker_can_be_certain(struct gw_tracker *tracker);        /* Whether any model in use is left. */
 struct gw_doubts gw_tracker_doubts(const struct gw_tracker *tracker);
 
 /* Stops waiting for later evidence about the events so far. */

@@ -39,6 +39,7 @@ struct gw_tracker {
     struct gw_user *users[GW_USER_MODELS_MAX];
     size_t user_count;
     struct gw_map channel_of_name;
+    uint32_t withdrawn_at_start;
     bool has_begun, is_sweeping;
 };
 
@@ -159,6 +160,7 @@ static void do_chores(struct gw_tracker *tracker, int64_t time_ns)
         cut(tracker);
     if (!tracker->has_begun) {
         tracker->has_begun = true;
+        tracker->withdrawn_at_start = gw_tracker_withdrawn(tracker);
         context->now_ns = context->begin_ns = time_ns;
         tracker->next_sweep_ns = GW_MIN(time_ns + context->opts.period_ns, GW_TIME_MAX);
     }
@@ -348,6 +350,11 @@ void gw_tracker_know_settings(struct gw_tracker *tracker, bool are_known)
 uint32_t gw_tracker_withdrawn(const struct gw_tracker *tracker)
 {
     return gw_trust_withdrawn(&tracker->context.trust);
+}
+
+bool gw_tracker_has_overclaimed(const struct gw_tracker *tracker)
+{
+    return tracker->has_begun && gw_tracker_withdrawn(tracker) & ~tracker->withdrawn_at_start;
 }
 
 bool gw_tracker_can_be_certain(struct gw_tracker *tracker)

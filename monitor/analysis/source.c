@@ -191,9 +191,19 @@ struct gw_trace *gw_source_resume_trace(struct gw_source *source, const void *po
     return trace;
 }
 
-bool gw_analysis_needs_first_pass(const struct gw_analysis *analysis)
+bool gw_analysis_has_timeline(const struct gw_analysis *analysis)
 {
     return gw_is_wanted(analysis->subscribers, GW_OUT_INTERVAL) || gw_is_wanted(analysis->subscribers, GW_OUT_THREAD);
+}
+
+bool gw_analysis_can_withhold(const struct gw_analysis *analysis)
+{
+    static const enum gw_record_type types[] = { GW_OUT_INTERVAL, GW_OUT_THREAD };
+    for (size_t i = 0; i < GW_COUNT(types); i++)
+        for (size_t k = 0; k < analysis->subscribers->of[types[i]].len; k++)
+            if (!analysis->subscribers->of[types[i]].at[k].can_withhold)
+                return false;
+    return gw_analysis_has_timeline(analysis);
 }
 
 struct gw_trace *gw_source_open_finished_trace(struct gw_source *source, uint32_t withdrawn)
@@ -240,6 +250,7 @@ static void add_up(struct gw_source *source, struct gw_follower *follower)
     if (!follower->tracker)
         return;
     gw_tracker_finish(follower->tracker, GW_MAX(stats->last_ns, stats->unread_until_ns));
+    source->has_overclaimed |= gw_tracker_has_overclaimed(follower->tracker);
     struct gw_doubts doubts = gw_tracker_doubts(follower->tracker);
     if (stats->read_from_ns != GW_TIME_MIN || stats->last_ns > stats->read_until_ns) {
         summary->is_excerpt = true;

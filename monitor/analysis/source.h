@@ -47,10 +47,11 @@ struct gw_source {
     unsigned known_domains; /* The session's settings are known to hide nothing from the models there. */
     uint32_t faulty_models; /* Those whose fault has been told. */
     struct gw_tally tally;
-    bool is_count_short; /* More was lost than the tracer could count. */
-    bool is_recoverable; /* It is live, and has been given a flight recorder of all its events. */
-    int64_t last_ns;     /* Of the last event read in the traces that have closed. */
-    int64_t resumed_ns;  /* The earliest time from which a trace went on after an earlier run, or 0. */
+    bool has_overclaimed; /* The tracker of a trace that has closed. */
+    bool is_count_short;  /* More was lost than the tracer could count. */
+    bool is_recoverable;  /* It is live, and has been given a flight recorder of all its events. */
+    int64_t last_ns;      /* Of the last event read in the traces that have closed. */
+    int64_t resumed_ns;   /* The earliest time from which a trace went on after an earlier run, or 0. */
 };
 
 enum gw_source_news {
@@ -95,9 +96,12 @@ struct gw_observer {
 struct gw_analysis {
     const struct gw_analysis_settings *settings;
     struct gw_subscribers *subscribers;
-    bool tallies_threads, tallies_all_threads;        /* For the summary: the top ones, or every one. */
-    bool is_stopping;                                 /* Sources now close because gapwatch ends, and not they. */
-    bool is_quiet;                                    /* It prints nothing: an observer speaks for it. */
+    bool tallies_threads, tallies_all_threads; /* For the summary: the top ones, or every one. */
+    bool is_stopping;                          /* Sources now close because gapwatch ends, and not they. */
+    bool is_quiet;                             /* It prints nothing: an observer speaks for it. */
+    /* Finished traces get no first pass. So subscribers withhold a trace's intervals and threads until it closes, and
+     * for good if its tracker has overclaimed. */
+    bool is_unchecked;
     GW_VECTOR(struct gw_observer) observers;          /* Add them before any source is opened. */
     GW_VECTOR(struct gw_source *) sources;            /* Those that are open. */
     GW_VECTOR(const struct gw_relay_status *) relays; /* Those being watched. */
@@ -123,9 +127,11 @@ struct gw_trace *gw_source_open_trace(struct gw_source *source);
 struct gw_trace *gw_source_resume_trace(struct gw_source *source, const void *position, size_t len);
 
 /* For a trace that will not grow, whose contradictions count against all of it. Records that have left cannot be taken
- * back, so if any that claim certainty are wanted, it needs a first pass, which gives `withdrawn`. */
+ * back, so if any that claim certainty are wanted, it needs a first pass, which gives `withdrawn`, unless the analysis
+ * is_unchecked. */
 struct gw_trace *gw_source_open_finished_trace(struct gw_source *source, uint32_t withdrawn);
-bool gw_analysis_needs_first_pass(const struct gw_analysis *analysis);
+bool gw_analysis_has_timeline(const struct gw_analysis *analysis); /* Such records are wanted. */
+bool gw_analysis_can_withhold(const struct gw_analysis *analysis); /* By subscribers that can all withhold them. */
 /* The same for a trace that has been read ahead, and stopped. If that holds the trace, what it has found is given out,
  * and its folder is the caller's to go on with. */
 struct gw_trace *gw_source_open_trace_ahead(struct gw_source *source, struct gw_ahead *ahead);

@@ -15,6 +15,7 @@ struct run {
     enum gw_exit_status status;
     bool *is_matched; /* For each --comm, and then each --tid. */
     struct gw_read_result read;
+    bool is_repeat;
 };
 
 static void fail(void *ctx, const struct gw_error *err)
@@ -56,6 +57,10 @@ static void on_crash(int signal_number)
 static void read_sources(struct run *run)
 {
     const bool uses_babeltrace = run->app.options->uses_babeltrace;
+    struct gw_analysis *analysis = &run->app.analysis;
+    analysis->is_quiet = run->is_repeat;
+    /* An incident is named in the summary, and would not be in that of a repeat. */
+    analysis->is_unchecked = !run->is_repeat && !run->app.incidents && gw_analysis_can_withhold(analysis);
     /* The library asserts much of what it expects of a trace. */
     const sighandler_t previous = uses_babeltrace ? signal(SIGABRT, on_crash) : SIG_ERR;
     run->read = gw_read_sources(&run->app, &run->finder,
@@ -121,6 +126,19 @@ static bool read_all(struct run *run, struct gw_options *options)
     return has_started;
 }
 
+/* Few traces contradict themselves, so a store takes each with no first pass. One that does is stored again, with one,
+ * and that replaces it. Everything else has been said already. */
+static void store_again(struct run *run, const struct gw_options *options)
+{
+    struct gw_options own = *options; /* It borrows everything. */
+    struct run repeat = { .finder = run->read.again, .snapshots = run->snapshots, .is_repeat = true };
+    own.output = (struct gw_output_opts){ .is_json = true, .records = GW_NO_RECORDS, .style = options->output.style };
+    if (repeat.finder.traces.len)
+        read_all(&repeat, &own);
+    run->status = GW_MAX(run->status, repeat.status);
+    free(repeat.finder.traces.at);
+}
+
 enum gw_exit_status gw_analyze(struct gw_options *options)
 {
     struct run run = { .finder = { .ctx = &run, .on_error = fail } };
@@ -145,6 +163,7 @@ enum gw_exit_status gw_analyze(struct gw_options *options)
                      gw_words_date(is_after ? run.read.last_ns : start_ns).text);
         fail(&run, &err);
     }
+    store_again(&run, options);
     gw_snapshots_fini(&run.snapshots);
     gw_finder_fini(&run.finder);
     return run.status;

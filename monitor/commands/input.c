@@ -10,7 +10,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define NO_RECORDS (1U << GW_OUT_TYPE_COUNT) /* 0 would mean the usual ones. */
 #define NO_SIZE_LIMIT (UINT64_C(1) << 60)
 
 static const int fatal_signals[] = { SIGINT, SIGTERM, SIGHUP };
@@ -53,7 +52,7 @@ static enum gw_exit_status import(const struct gw_options *options, const char *
     own.args.operands.len = 1;
     own.selection = (struct gw_selection){ 0 };
     own.stats.limits = (struct gw_limits){ 0 };
-    own.output = (struct gw_output_opts){ .is_json = true, .records = NO_RECORDS };
+    own.output = (struct gw_output_opts){ .is_json = true, .records = GW_NO_RECORDS };
     own.store = (struct gw_store_settings){ temporary_files[0], .size_max_bytes = NO_SIZE_LIMIT,
                                             .digest_bytes = GW_DIGEST_BYTES };
     return gw_analyze(&own);

@@ -31,7 +31,7 @@ struct input {
 struct reading {
     struct gw_app *app;
     struct gw_snapshots *snapshots;
-    bool has_timeline, shows_progress;
+    bool has_timeline, needs_first_pass, shows_progress;
     bool is_together; /* A source's traces are read in time order, and not one after another. */
     uint64_t next_progress_ns;
     struct input *inputs;
@@ -122,7 +122,7 @@ static void work_ahead(struct reading *reading)
     const bool has_window = settings->from_ns != GW_TIME_MIN || settings->to_ns != GW_TIME_MAX;
     reading->next_ahead = GW_MAX(reading->next_ahead, reading->next);
     if (reading->next_ahead == reading->order.len || reading->snapshots || reading->app->options->uses_babeltrace ||
-        ((has_window || reading->is_together) && !reading->has_timeline))
+        ((has_window || reading->is_together) && !reading->needs_first_pass))
         return;
     const size_t spare = uv_available_parallelism() - 1;
     size_t busy = 0;
@@ -130,7 +130,7 @@ static void work_ahead(struct reading *reading)
         busy += !reading->waiting.at[i]->ahead->is_idle;
     while (reading->next_ahead < reading->order.len && busy < spare && reading->waiting.len < AHEAD_PER_CORE * spare) {
         struct input *input = reading->order.at[reading->next_ahead++];
-        if (input->heir || !(input->ahead = gw_ahead_start(settings, input->found, reading->has_timeline)))
+        if (input->heir || !(input->ahead = gw_ahead_start(settings, input->found, reading->needs_first_pass)))
             continue;
         *GW_PUSH(reading->waiting) = input;
         busy++;
@@ -245,7 +245,7 @@ static void open_next(struct reading *reading, struct gw_source *source)
         return;
     }
     uint32_t withdrawn = 0;
-    for (struct input *input = first; reading->has_timeline && input; input = input->heir)
+    for (struct input *input = first; reading->needs_first_pass && input; input = input->heir)
         withdrawn |= first_pass(reading, input);
     for (struct input *input = first; input; input = input->heir) {
         input->trace = gw_source_open_finished_trace(source, withdrawn);
@@ -315,10 +315,11 @@ struct gw_read_result gw_read_sources(struct gw_app *app, const struct gw_finder
     struct gw_read_result result = { GW_EXIT_CLEAN, .last_ns = GW_TIME_MIN };
     struct reading reading = { .app = app,
                                .snapshots = snapshots,
-                               .has_timeline = gw_analysis_needs_first_pass(&app->analysis),
+                               .has_timeline = gw_analysis_has_timeline(&app->analysis),
                                .shows_progress = isatty(STDERR_FILENO),
                                .inputs = gw_alloc(finder->traces.len, sizeof *reading.inputs),
                                .input_count = finder->traces.len };
+    reading.needs_first_pass = reading.has_timeline && !app->analysis.is_unchecked;
     /* A program's late work is explained from the kernel's recent intervals, and an incident keeps every trace's
      * packets. Nothing else joins traces, and one that is read whole leaves the next to another core. */
     reading.is_together = (reading.has_timeline || app->options->incidents.folder) && !app->options->uses_babeltrace;
@@ -331,6 +332,9 @@ struct gw_read_result gw_read_sources(struct gw_app *app, const struct gw_finder
         read_source(&reading, source, first->source);
         result.meets_window |= gw_source_meets_window(source);
         result.last_ns = GW_MAX(result.last_ns, source->last_ns);
+        for (size_t i = 0; app->analysis.is_unchecked && source->has_overclaimed && i < reading.input_count; i++)
+            if (reading.inputs[i].source == first->source)
+                *GW_PUSH(result.again.traces) = *reading.inputs[i].found;
         const enum gw_exit_status status = gw_source_finish(source);
         result.status = GW_MAX(result.status, status);
     }

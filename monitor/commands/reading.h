@@ -8,6 +8,9 @@ struct gw_read_result {
     enum gw_exit_status status; /* The worst of the sources'. */
     bool meets_window;          /* Some source does. */
     int64_t last_ns;            /* Of the last event read, or GW_TIME_MIN. */
+    /* If the analysis is_unchecked, all the traces of each source that has overclaimed. It borrows them from the
+     * finder, so free only `traces.at`. */
+    struct gw_finder again;
 };
 
 /* `snapshots` may be NULL. */

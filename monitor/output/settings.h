@@ -4,6 +4,8 @@
 #include "monitor/output/rotation.h"
 #include "monitor/settings/declaration.h"
 
+#define GW_NO_RECORDS (1U << GW_OUT_TYPE_COUNT) /* 0 would mean the usual ones. */
+
 struct gw_output_opts {
     bool is_json;
     unsigned records, log_records; /* A bit for each gw_record_type. */

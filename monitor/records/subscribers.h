@@ -11,6 +11,7 @@ struct gw_subscriber {
     void (*flush)(void *ctx); /* May be NULL. Sends on what it has buffered. */
     /* May be NULL. Takes batches of intervals as they are, which on_record would otherwise get one by one. */
     void (*on_batch)(void *ctx, const struct gw_origin *origin, const struct gw_interval_batch *batch);
+    bool can_withhold; /* It can keep a trace's intervals and threads from view. See gw_analysis.is_unchecked. */
 };
 
 /* They get each record in the order in which they subscribed. A zeroed one is empty. */

@@ -83,7 +83,14 @@ struct gw_stored_trace {
     int64_t detail_from_ns, findings_from_ns, gaps_from_ns;
     uint64_t events_recovered, gaps_recovered; /* The latter wholly. */
     bool is_window; /* It was analysed with --from or --to. Its records can reach beyond begin_ns and end_ns. */
+    /* Its import has not finished, and the rest may contradict it. So its intervals, inferred events and threads are
+     * withheld. */
+    bool is_unchecked;
 };
+
+/* Takes the source. */
+#define GW_UNCHECKED_WORDS \
+    "the import of %s has not finished, so it has no timeline yet; if it was cut off, analyse the trace again"
 
 const char *gw_stored_state_name(enum gw_stored_state state);
 

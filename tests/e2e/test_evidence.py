@@ -10,7 +10,7 @@ import unittest
 
 from harness import GAPWATCH, MODEL, RECORDING, ROOT, SHARED, Watch, analyze, gapwatch, needs_shared, scratch
 from replay import HUP, NEW_STREAMS, NEW_STREAMS_HUP, NEXT_INDEX, OK, RETRY, Replay, index_packets
-from store_case import sql
+from store_case import query, sql
 
 MS = 1_000_000
 
@@ -34,7 +34,18 @@ class Evidence(unittest.TestCase):
         run.words = person.text + person.stderr
         self.assertEqual(person.status, run.status)
         self.assertIn(f": {run.summary['verdict']}", person.text)
+        self.assert_stored_alike(run, person, *options, traces() / trace)
         return run
+
+    def assert_stored_alike(self, run, person, *arguments):
+        """A store takes it in one pass, and again in two if it contradicts itself."""
+        store = scratch() / "store"
+        storing = gapwatch("analyze", "--store", store, *arguments)
+        self.assertEqual((storing.text, storing.stderr, storing.status), (person.text, person.stderr, person.status))
+        stored = query(store)
+        self.assertEqual(stored.stderr, "")
+        for kind in ("source", "gap", "incoherence", "inferred", "interval", "thread", "summary"):
+            self.assertEqual(*(sorted(map(str, it.of(kind))) for it in (stored, run)), kind)
 
     def assert_verdict(self, run, status, verdict, *doubts):
         summary = run.summary

@@ -8,8 +8,9 @@ import subprocess
 import time
 import unittest
 
-from harness import RECORDING, analyze, gapwatch, on_cpu, scratch
-from sandbox import ROOT
+from harness import GAPWATCH, RECORDING, analyze, gapwatch, on_cpu, scratch
+from sandbox import ROOT, wait_for
+from store_case import query, sql
 
 
 def simulate(events):
@@ -93,6 +94,25 @@ class Windows(unittest.TestCase):
 
         self.assertGreater(len(states(short)), 8)
         self.assertEqual(states(short) - states(long), set())
+
+
+class Unfinished(unittest.TestCase):
+    def test_a_killed_import_shows_no_timeline_until_it_is_done_again(self):
+        trace, store = simulate(3_000_000), scratch() / "store"
+        analyze(RECORDING, "--store", store)
+        timeline = query(store, records="interval,thread").lines
+        with subprocess.Popen([GAPWATCH, "analyze", "--quiet", "--period=1ms", "--store", store, trace]) as process:
+            wait_for(lambda: sql(store, "SELECT count(DISTINCT trace_id) FROM segments") == [(2,)], "a segment")
+            process.kill()
+        self.assertEqual(sql(store, "SELECT count(DISTINCT trace_id) FROM threads"), [(2,)])
+        stored = query(store, records="interval,thread")
+        self.assertEqual(stored.lines, timeline)
+        self.assertIn("has not finished", stored.stderr)
+        results = gapwatch("check", store, "--json", "--max-loss=100%", "--limit=syscall:*:p50<1000s").of("check")
+        self.assertEqual(results[-1]["result"], "cannot_tell")
+        analyze(trace, "--store", store, "--to=+1ms")
+        stored = query(store, records="interval,thread")
+        self.assertEqual((stored.stderr, len({it["trace"] for it in stored.of("interval")})), ("", 2))
 
 
 class Together(unittest.TestCase):

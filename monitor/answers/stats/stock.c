@@ -24,7 +24,11 @@ static void note(struct gw_stock *stock, char *sentence)
 static void keep_trace(void *ctx, const struct gw_stored_trace *stored)
 {
     struct gw_stock *stock = ctx;
-    if (stored->begin_ns > stored->end_ns)
+    if (stored->is_unchecked) {
+        stock->stats->is_incomplete = true;
+        note(stock, gw_format(GW_UNCHECKED_WORDS, stored->source));
+    }
+    if (stored->is_unchecked || stored->begin_ns > stored->end_ns)
         return;
     const struct gw_stock_trace *last = stock->traces.len ? &stock->traces.at[stock->traces.len - 1] : NULL;
     const bool is_new = !last || strcmp(last->stored.source, stored->source) != 0;

@@ -130,7 +130,9 @@ static int fail_to_find(const struct answer *answer, const struct gw_filter *fil
     const bool has_thread = has_any(answer, wider);
     wider.tid_count = wider.comm_count = 0;
     for (size_t i = 0; i < answer->query->traces.len; i++)
-        if (answer->query->traces.at[i].detail_from_ns > answer->query->window.begin_ns)
+        if (answer->query->traces.at[i].is_unchecked)
+            return GW_FAIL(err, GW_UNCHECKED_WORDS, answer->query->traces.at[i].source);
+        else if (answer->query->traces.at[i].detail_from_ns > answer->query->window.begin_ns)
             return GW_FAIL(err, "nothing is left to explain: retention has removed the timeline before %s",
                            gw_words_date(answer->query->traces.at[i].detail_from_ns).text);
     if (!has_thread && !has_any(answer, wider))

@@ -91,7 +91,8 @@ void gw_origins_load(struct gw_origins *origins, struct gw_db *db, const struct 
 {
     *origins = (struct gw_origins){ 0 };
     struct gw_item row[GW_ROW_ITEMS_MAX];
-    sqlite3_stmt *query = gw_db_query(db, "SELECT id, source, trace FROM traces" BY_SOURCE, GW_NO_ITEMS);
+    sqlite3_stmt *query = gw_db_query(
+        db, "SELECT id, source, trace, " GW_HAS_FACT(GW_FACT_UNCHECKED) " FROM traces" BY_SOURCE, GW_NO_ITEMS);
     while (gw_db_next(db, query, row)) {
         const char *source = row[1].type == GW_ITEM_TEXT ? row[1].at : "";
         const char *trace = row[2].type == GW_ITEM_TEXT ? row[2].at : NULL;
@@ -100,6 +101,7 @@ void gw_origins_load(struct gw_origins *origins, struct gw_db *db, const struct 
         gw_map_put(&origins->index_of_id, (uint64_t)row[0].i, (uint32_t)origins->list.len);
         struct gw_stored_origin *stored = GW_PUSH(origins->list);
         stored->id = row[0].i;
+        stored->is_unchecked = row[3].i;
         gw_origin_init(&stored->origin, gw_arena_strdup(&origins->texts, source),
                        trace ? gw_arena_strdup(&origins->texts, trace) : NULL);
     }
@@ -114,10 +116,10 @@ void gw_origins_fini(struct gw_origins *origins)
     gw_arena_fini(&origins->texts);
 }
 
-static const struct gw_origin *find_origin(const struct gw_origins *origins, int64_t id)
+static const struct gw_stored_origin *find_origin(const struct gw_origins *origins, int64_t id)
 {
     const uint32_t index = gw_map_get(&origins->index_of_id, (uint64_t)id);
-    return index == GW_NONE ? NULL : &origins->list.at[index].origin;
+    return index == GW_NONE ? NULL : &origins->list.at[index];
 }
 
 /* The parameters are the window, and a thread and a trace if only one is wanted. The sieve has the last word. */
@@ -155,8 +157,8 @@ static void read_table(struct gw_db *db, struct gw_sieve *sieve, const struct gw
     struct gw_item columns[GW_ROW_ITEMS_MAX];
     struct gw_row row = { table };
     while (!sieve->is_stopped && gw_db_next(db, query, columns)) {
-        const struct gw_origin *origin = find_origin(origins, columns[GW_COLUMN_TRACE].i);
-        if (!origin)
+        const struct gw_stored_origin *stored = find_origin(origins, columns[GW_COLUMN_TRACE].i);
+        if (!stored || (stored->is_unchecked && table == GW_TABLE_THREAD))
             continue;
         memcpy(row.items, columns + GW_COLUMN_ITEMS, sizeof columns - GW_COLUMN_ITEMS * sizeof *columns);
         if (!gw_row_is_valid(&row)) {
@@ -165,7 +167,7 @@ static void read_table(struct gw_db *db, struct gw_sieve *sieve, const struct gw
         }
         struct gw_row_record record;
         gw_row_get_record(&row, &record);
-        record.stored.origin = origin;
+        record.stored.origin = &stored->origin;
         gw_sieve_record(sieve, &record.stored);
     }
     gw_db_end(query);
@@ -200,6 +202,8 @@ static void read_timeline(struct gw_store_reader *reader, struct gw_sieve *sieve
     struct gw_item row[GW_ROW_ITEMS_MAX];
     for (size_t i = 0; i < origins->list.len; i++) {
         const struct gw_stored_origin *stored = &origins->list.at[i];
+        if (stored->is_unchecked)
+            continue;
         sqlite3_stmt *query = gw_db_query(
             spare.db,
             "SELECT id FROM segments WHERE trace_id = ? AND end_ns >= ? AND begin_ns < ? AND detail_bytes ORDER BY id",
@@ -249,7 +253,8 @@ int gw_store_traces(struct gw_store_reader *reader, const struct gw_filter *filt
     struct gw_stored_trace trace;
     sqlite3_stmt *query = gw_db_query(&reader->db,
                                       "SELECT " GW_TRACE_COLUMNS ", detail_from_ns, findings_from_ns, gaps_from_ns,"
-                                      " " GW_HAS_FACT(GW_FACT_REACH) " FROM traces WHERE trace IS NOT NULL" BY_SOURCE,
+                                      " " GW_HAS_FACT(GW_FACT_REACH) ", " GW_HAS_FACT(
+                                          GW_FACT_UNCHECKED) " FROM traces WHERE trace IS NOT NULL" BY_SOURCE,
                                       GW_NO_ITEMS);
     while (gw_db_next(&reader->db, query, row)) {
         if (!gw_schema_trace(&reader->db, row, &trace) || !gw_sieve_takes_origin(&sieve, trace.source, trace.trace))
@@ -258,6 +263,7 @@ int gw_store_traces(struct gw_store_reader *reader, const struct gw_filter *filt
         trace.findings_from_ns = time_or_min(&row[GW_TRACE_ITEMS + 1]);
         trace.gaps_from_ns = time_or_min(&row[GW_TRACE_ITEMS + 2]);
         trace.is_window = row[GW_TRACE_ITEMS + 3].i;
+        trace.is_unchecked = row[GW_TRACE_ITEMS + 4].i;
         on_trace(ctx, &trace);
     }
     return gw_reading_end(reader, err);

@@ -24,6 +24,7 @@ int gw_reading_end(struct gw_store_reader *reader, struct gw_error *err);
 struct gw_stored_origin {
     int64_t id;
     struct gw_origin origin;
+    bool is_unchecked; /* See gw_stored_trace. */
 };
 
 /* The origins that a filter takes, by source and then time. */

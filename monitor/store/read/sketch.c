@@ -180,7 +180,7 @@ static int draw(struct gw_store_reader *reader, const struct gw_filter *filter, 
         const struct gw_origin *origin = walk.canvas.origin = &origins->list.at[i].origin;
         walk.trace_id = origins->list.at[i].id;
         walk.trace_hash = gw_hash_bytes(origin->json.at, origin->json.len);
-        if (origin->trace)
+        if (origin->trace && !origins->list.at[i].is_unchecked)
             draw_children(&walk, GW_NULL, NULL, 0);
     }
     gw_canvas_fini(&walk.canvas);

@@ -77,6 +77,15 @@ static bool is_other_part(const struct gw_entry *old, const struct gw_entry *fre
     return old->identity == fresh->identity && old->totals.session != fresh->totals.session;
 }
 
+void gw_import_begin(struct gw_ledger *ledger, struct gw_outbox *outbox, const struct gw_entry *fresh)
+{
+    for (size_t i = 0; fresh->has_namesake && i < ledger->entries.len; i++) {
+        struct gw_entry *old = ledger->entries.at[i];
+        if (is_other_part(old, fresh) && !old->users && find_fact(ledger, old, GW_FACT_UNCHECKED))
+            gw_outbox_forget(outbox, old);
+    }
+}
+
 static bool replaces(const struct gw_entry *fresh, const struct gw_entry *old)
 {
     return covers(&fresh->totals, &old->totals) || (old->totals.state == GW_STORED_IMPORTING && !old->users);

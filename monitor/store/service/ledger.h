@@ -34,6 +34,7 @@ struct gw_entry {
     struct gw_follower *follower;
     uint64_t events_before;
     struct gw_encoder *segment;
+    bool is_withheld;                              /* Its timeline will never be shown, so it gets no more segments. */
     GW_VECTOR(struct gw_imported_stream) imported; /* By the stream's index. */
 
     /* Of a session, while it is open: what its summaries so far, or earlier runs, have counted. */

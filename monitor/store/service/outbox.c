@@ -183,6 +183,8 @@ GW_APART bool renew_segment(struct gw_outbox *outbox, struct gw_entry *entry, si
     if (was_full && outbox->can_wait)
         gw_outbox_send(outbox);
     gw_outbox_touch(outbox, entry);
+    if (entry->is_withheld)
+        return false;
     if (outbox->keeps != GW_KEEP_ALL) {
         count_dropped(outbox, entry, records);
         return false;

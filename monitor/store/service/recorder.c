@@ -155,6 +155,18 @@ static bool pass_over(struct gw_recorder *recorder, struct gw_follower *follower
     return true;
 }
 
+static void set_unchecked(struct gw_recorder *recorder, const struct gw_entry *entry, bool is_unchecked)
+{
+    if (recorder->opts->analysis->is_unchecked)
+        gw_facts_set(&recorder->outbox.facts, gw_fact_name(entry->key, GW_FACT_UNCHECKED).text,
+                     is_unchecked ? "1" : NULL, is_unchecked);
+}
+
+static bool must_withhold(const struct gw_follower *follower)
+{
+    return follower->source->analysis->is_unchecked && gw_tracker_has_overclaimed(follower->tracker);
+}
+
 static void on_trace_open(void *ctx, struct gw_follower *follower)
 {
     struct gw_recorder *recorder = ctx;
@@ -179,6 +191,9 @@ static void on_trace_open(void *ctx, struct gw_follower *follower)
         if (other)
             gw_doubts_merge(&recording->doubts, &other->doubts);
     }
+    if (recorder->is_import)
+        gw_import_begin(&recorder->ledger, &recorder->outbox, entry);
+    set_unchecked(recorder, entry, true);
     entry->follower = follower;
     entry->events_before = entry->totals.events;
     entry->is_left_over = false;
@@ -233,7 +248,11 @@ static void on_trace_close(void *ctx, struct gw_follower *follower)
     recorder->last_origin = NULL;
 
     const bool has_ended = gw_trace_has_ended(follower->trace);
-    entry->totals.state = has_ended || recorder->is_import ? GW_STORED_ENDED : GW_STORED_LIVE;
+    /* It stays an unfinished import, which the next one replaces. */
+    entry->is_withheld = must_withhold(follower);
+    set_unchecked(recorder, entry, entry->is_withheld);
+    if (!entry->is_withheld && (has_ended || recorder->is_import))
+        entry->totals.state = GW_STORED_ENDED;
     const struct gw_trace_stats *stats = gw_follower_stats(follower);
     entry->totals.is_complete &= has_ended || !recorder->is_import || stats->last_ns > stats->read_until_ns;
     entry->users--;
@@ -241,8 +260,9 @@ static void on_trace_close(void *ctx, struct gw_follower *follower)
     struct gw_recording *recording = recording_of(recorder, &follower->source->origin);
     gw_earlier_keep_trace(&recorder->outbox, recording->session, follower);
     const enum gw_import_result result =
-        recorder->is_import ? gw_import_settle(&recorder->ledger, &recorder->outbox, entry, follower->reach)
-                            : GW_IMPORT_KEPT;
+        recorder->is_import && !entry->is_withheld
+            ? gw_import_settle(&recorder->ledger, &recorder->outbox, entry, follower->reach)
+            : GW_IMPORT_KEPT;
     recording->traces_kept += result == GW_IMPORT_KEPT;
     recording->traces_known += result != GW_IMPORT_KEPT;
     recorder->has_refused |= result == GW_IMPORT_REFUSED;
@@ -265,6 +285,7 @@ static void on_packet_done(void *ctx, struct gw_follower *follower, const struct
     if (events && stats->events && rate.begin_ns < analysis->settings->to_ns &&
         rate.end_ns >= analysis->settings->from_ns) {
         struct gw_entry *entry = entry_of(recorder, &follower->origin);
+        entry->is_withheld = must_withhold(follower);
         gw_outbox_interval(&recorder->outbox, entry, GW_RUN_RATES, &rate);
         if (recorder->is_import)
             gw_import_note_packet(entry, stream, rate.begin_ns, rate.end_ns);
@@ -444,7 +465,8 @@ void gw_recorder_attach(struct gw_recorder *recorder)
                                                                           .on_packet_done = on_packet_done,
                                                                           .on_unobserved = on_unobserved };
     gw_subscribe(recorder->opts->analysis->subscribers,
-                 &(struct gw_subscriber){ GW_ALL_RECORDS, recorder, on_record, .on_batch = on_batch });
+                 &(struct gw_subscriber){ GW_ALL_RECORDS, recorder, on_record, .on_batch = on_batch,
+                                          .can_withhold = recorder->is_import });
 }
 
 void gw_recorder_detach(struct gw_recorder *recorder)

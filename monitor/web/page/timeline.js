@@ -92,7 +92,12 @@ function shownModels() {
 
 function noteText() {
   const { detail_from_ns: kept } = scene.source;
-  const nothing = scene.source.events ? "The store has only this source's totals." : "No events have come yet.";
+  const nothing =
+    scene.source.state === "importing"
+      ? "The timeline comes when the import has finished."
+      : scene.source.events
+        ? "The store has only this source's totals."
+        : "No events have come yet.";
   if (notice) return notice;
   if (!picture) return "Loading…";
   if (!listing.total) return listing.models.length ? "No rows. Choose a model above." : nothing;
