@@ -19,6 +19,7 @@ struct gw_trace_info {
     bool has_cpu;
     bool lacks_counter; /* The packets of some channel have no counter of discarded events. */
     bool is_snapshot;
+    bool is_read_midway; /* Its start is left unread. */
 };
 
 bool gw_trace_may_be_kernel(const struct gw_trace_info *info); /* It says so, or names no domain. */

@@ -177,6 +177,18 @@ static enum gw_trace_status finish(struct gw_trace *trace)
     return GW_TRACE_DONE;
 }
 
+/* At the end of the part that is read. The packets that are open there are done as far as they have been given. */
+GW_APART enum gw_trace_status finish_early(struct gw_trace *trace)
+{
+    for (size_t i = 0; i < trace->streams.len; i++) {
+        struct gw_stream *stream = trace->streams.at[i];
+        if (stream->current && stream->status.events > stream->events_before_packet)
+            gw_stream_tell_packet_done(stream, stream->current);
+        stream->events_before_packet = stream->status.events;
+    }
+    return finish(trace);
+}
+
 /* For when no stream is in the merge. */
 static enum gw_trace_status run_out(struct gw_trace *trace, size_t budget)
 {
@@ -217,7 +229,7 @@ enum gw_trace_status gw_trace_run_until(struct gw_trace *trace, size_t budget, i
     for (struct gw_stream *stream; (stream = first_stream(trace));) {
         const int64_t key = gw_tournament_winner(&trace->merge).key;
         if (GW_UNLIKELY(trace->now_ns > trace->stats.read_until_ns))
-            return finish(trace);
+            return finish_early(trace);
         if (!budget)
             return GW_TRACE_BUSY;
         if (gw_trace_next_ns(trace) > until_ns) {

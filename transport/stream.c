@@ -144,6 +144,14 @@ static void note_done(struct gw_stream *stream, const struct gw_packet *packet)
     *anchor = packet->info.end_ns;
 }
 
+void gw_stream_tell_packet_done(struct gw_stream *stream, const struct gw_packet *packet)
+{
+    const struct gw_trace_opts *opts = &stream->trace->opts;
+    if (opts->on_packet_done)
+        opts->on_packet_done(opts->ctx, &stream->status, &packet->info,
+                             stream->status.events - stream->events_before_packet);
+}
+
 static void count_packet(struct gw_stream *stream, const struct gw_packet *packet)
 {
     note_done(stream, packet);
@@ -151,10 +159,7 @@ static void count_packet(struct gw_stream *stream, const struct gw_packet *packe
     stream->trace->stats.bytes += packet->info.packet_bits / 8;
     stream->status.packets++;
     stream->status.bytes += packet->info.packet_bits / 8;
-    const struct gw_trace_opts *opts = &stream->trace->opts;
-    if (opts->on_packet_done)
-        opts->on_packet_done(opts->ctx, &stream->status, &packet->info,
-                             stream->status.events - stream->events_before_packet);
+    gw_stream_tell_packet_done(stream, packet);
 }
 
 static void leave_packet(struct gw_stream *stream, enum gw_step step)

@@ -169,6 +169,8 @@ struct gw_trace {
 
 void gw_stream_free(struct gw_stream *stream);
 
+void gw_stream_tell_packet_done(struct gw_stream *stream, const struct gw_packet *packet);
+
 void gw_stream_advance(struct gw_stream *stream); /* Decodes its next events, if any have come. */
 
 /* For a stream that has had its last packet, in a trace that goes on to end_ns. Returns whether its buffer was still

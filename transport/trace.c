@@ -183,6 +183,7 @@ void gw_trace_notice(struct gw_trace *trace, const char *format, ...)
 
 void gw_trace_read_only(struct gw_trace *trace, int64_t from_ns, int64_t until_ns)
 {
+    trace->decoder.metadata.schema.info.is_read_midway = from_ns != GW_TIME_MIN;
     trace->stats.read_from_ns = from_ns;
     trace->stats.read_until_ns = until_ns;
     trace->stats.first_ns = from_ns == GW_TIME_MIN ? GW_TIME_MAX : from_ns;

@@ -191,8 +191,10 @@ static bool prepare_wake(struct gw_kernel *k, struct gw_thread *thread, const st
 static enum gw_wait doubtful_wait(const struct gw_kernel *k, const struct gw_thread *thread)
 {
     const struct gw_instance *life = &thread->life;
-    const bool has_met_gap = life->seen == GW_NO_STATE ? k->first_gap_ns != GW_TIME_MAX : gw_instance_is_doubted(life);
-    return has_met_gap || life->seen == GW_BLOCKED ? GW_WAIT_DOUBTED_WAKEUP : GW_WAIT_UNKNOWN;
+    const bool may_hide_sleep = life->seen == GW_NO_STATE
+                                    ? k->first_gap_ns != GW_TIME_MAX || k->context->opts.info->is_read_midway
+                                    : gw_instance_is_doubted(life);
+    return may_hide_sleep || life->seen == GW_BLOCKED ? GW_WAIT_DOUBTED_WAKEUP : GW_WAIT_UNKNOWN;
 }
 
 void gw_sched_wake(struct gw_kernel *k, const struct gw_record *record)

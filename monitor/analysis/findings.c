@@ -66,8 +66,10 @@ static void on_incoherence(void *ctx, const struct gw_incoherence *incoherence)
 {
     struct gw_follower *follower = ctx;
     struct gw_source *source = follower->source;
-    if (!gw_source_touches(source, incoherence->time_ns, incoherence->time_ns) ||
-        gw_replay_is_repeat(follower->replay, follower->tracker))
+    if (!gw_source_touches(source, incoherence->time_ns, incoherence->time_ns))
+        return;
+    gw_tally_any_repair(&source->tally, &incoherence->subject);
+    if (gw_replay_is_repeat(follower->replay, follower->tracker))
         return;
     source->tally.summary.incoherences++;
     source->tally.summary.unexplained += !incoherence->gap;
@@ -83,6 +85,7 @@ static void on_inferred(void *ctx, const struct gw_inferred *inferred)
     struct gw_source *source = follower->source;
     if (!gw_source_touches(source, inferred->guess.time_ns, inferred->guess.time_ns))
         return;
+    gw_tally_any_repair(&source->tally, &inferred->subject);
     const bool is_repeat = gw_replay_is_repeat(follower->replay, follower->tracker);
     if (!is_repeat) {
         source->tally.summary.inferred++;

@@ -16,6 +16,7 @@ void gw_tally_fini(struct gw_tally *tally)
 {
     free(tally->rows.at);
     free(tally->affected);
+    free(tally->ever_affected);
     gw_map_fini(&tally->row_of_tid);
 }
 
@@ -95,17 +96,29 @@ static struct gw_thread_row *row_of(struct gw_tally *tally, int64_t tid, const c
     return &tally->rows.at[index];
 }
 
+/* Returns whether it is new. */
+static bool add_tid(uint64_t **set, int64_t tid)
+{
+    if (tid <= 0)
+        return false;
+    const size_t bit = (size_t)tid % TID_END;
+    *set = *set ? *set : gw_alloc(TID_END / 64, sizeof **set);
+    const bool is_new = !((*set)[bit / 64] & GW_BIT(bit % 64));
+    (*set)[bit / 64] |= GW_BIT(bit % 64);
+    return is_new;
+}
+
+void gw_tally_any_repair(struct gw_tally *tally, const struct gw_subject *subject)
+{
+    tally->threads_ever_affected += add_tid(&tally->ever_affected, subject->tid);
+}
+
 void gw_tally_repair(struct gw_tally *tally, const struct gw_subject *subject)
 {
     struct gw_thread_row *row = row_of(tally, subject->tid, subject->comm);
     if (row)
         row->repairs++;
-    if (subject->tid <= 0)
-        return;
-    const size_t bit = (size_t)subject->tid % TID_END;
-    tally->affected = tally->affected ? tally->affected : gw_alloc(TID_END / 64, sizeof *tally->affected);
-    tally->summary.threads_affected += !(tally->affected[bit / 64] & GW_BIT(bit % 64));
-    tally->affected[bit / 64] |= GW_BIT(bit % 64);
+    tally->summary.threads_affected += add_tid(&tally->affected, subject->tid);
 }
 
 void gw_tally_thread(struct gw_tally *tally, const struct gw_thread_totals *totals)

@@ -1,5 +1,7 @@
 #include "monitor/answers/accounts.h"
 
+#include "monitor/answers/unstored.h"
+
 #include <stdlib.h>
 
 #define NOT_WAITING GW_TIME_MAX
@@ -281,12 +283,27 @@ static struct ledger *open_ledgers(const struct gw_query *query, struct gw_threa
     struct ledger *ledgers = gw_alloc(query->traces.len, sizeof *ledgers);
     for (size_t i = 0; i < query->traces.len; i++) {
         const struct gw_stored_trace *trace = &query->traces.at[i];
-        ledgers[i] = (struct ledger){ query, trace, accounts, .window = query->windows.at[i],
+        ledgers[i] = (struct ledger){ query, trace, accounts, .window = query->coverage.at[i].window,
                                       .extent = { GW_TIME_MAX, GW_TIME_MIN } };
         gw_span_widen(&ledgers[gw_query_find(query, trace->source, trace->trace)].extent,
                       (struct gw_span){ trace->begin_ns, trace->end_ns });
     }
     return ledgers;
+}
+
+/* A thread may have run, or waited, for all the time that was not stored. */
+static void allow_for_unstored(const struct gw_query *query, struct gw_thread_account *account)
+{
+    const struct gw_coverage *coverage = &query->coverage.at[account->trace - query->traces.at];
+    const struct gw_spans *unstored = &coverage->unstored;
+    if (!unstored->len)
+        return;
+    struct gw_span asked = coverage->window;
+    gw_span_widen(&asked, (struct gw_span){ unstored->at[0].begin_ns, unstored->at[unstored->len - 1].end_ns });
+    struct gw_thread_totals *totals = &account->totals;
+    totals->cpu_max_ns = GW_MIN(gw_add_ns(totals->cpu_max_ns, gw_unstored_ns(unstored)), gw_span_ns(asked));
+    totals->latency_possible_ns =
+        totals->latency_possible_ns < 0 ? -1 : GW_MAX(totals->latency_possible_ns, gw_span_ns(asked));
 }
 
 int gw_accounts_add(const struct gw_query *query, struct gw_thread_accounts *accounts, struct gw_error *err)
@@ -312,6 +329,8 @@ int gw_accounts_add(const struct gw_query *query, struct gw_thread_accounts *acc
         free(ledger->unreported.at);
         free(ledger->to_read.at);
     }
+    for (size_t i = 0; i < accounts->len; i++)
+        allow_for_unstored(query, &accounts->at[i]);
     free(ledgers);
     return rc;
 }

@@ -21,6 +21,7 @@ monitor_sources += files(
   'table.c',
   'threads/ranking.c',
   'totals.c',
+  'unstored.c',
   'why/answer.c',
   'why/around.c',
   'why/events.c',

@@ -1,5 +1,6 @@
 /* Narrows threads' CPU time to some CPUs, by what the model of CPUs says that each of them ran. */
 #include "monitor/answers/accounts.h"
+#include "monitor/answers/unstored.h"
 
 #include <stdlib.h>
 
@@ -31,8 +32,8 @@ static bool take_interval(void *ctx, const struct gw_stored *stored)
     const bool is_known = gw_is_known(interval->certainty);
     if (trace == GW_NONE)
         return true;
-    const int64_t ns = gw_span_ns(
-        gw_span_within((struct gw_span){ interval->begin_ns, interval->end_ns }, narrowing->query->windows.at[trace]));
+    const int64_t ns = gw_span_ns(gw_span_within((struct gw_span){ interval->begin_ns, interval->end_ns },
+                                                 narrowing->query->coverage.at[trace].window));
     if (is_chosen && is_known)
         narrowing->known_ns[trace] = gw_add_ns(narrowing->known_ns[trace], ns);
     uint32_t at = interval->detail.kind <= GW_FIELD_SIGNED
@@ -57,7 +58,8 @@ static void find_open_time(const struct narrowing *narrowing, int64_t *open_ns)
          trace++) {
         int64_t *sum_ns = &open_ns[gw_query_find(query, trace->source, trace->trace)];
         const int64_t ns =
-            gw_span_ns(gw_span_within((struct gw_span){ trace->begin_ns, trace->end_ns }, query->window));
+            gw_add_ns(gw_span_ns(gw_span_within((struct gw_span){ trace->begin_ns, trace->end_ns }, query->window)),
+                      gw_unstored_ns(&query->coverage.at[trace - query->traces.at].unstored));
         for (size_t i = 0; i < narrowing->is_chosen.len; i++)
             *sum_ns = gw_add_ns(*sum_ns, ns);
     }

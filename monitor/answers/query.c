@@ -1,5 +1,6 @@
 #include "monitor/answers/query.h"
 
+#include "monitor/answers/unstored.h"
 #include "monitor/format/json.h"
 #include "monitor/format/words.h"
 
@@ -42,6 +43,18 @@ static void keep_trace(void *ctx, const struct gw_stored_trace *trace)
     query->has_sources |= strcmp(kept->source, query->traces.at[0].source) != 0;
 }
 
+void gw_query_tell_unstored(const struct gw_query *query)
+{
+    const char *told = "";
+    for (size_t i = 0; i < query->coverage.len; i++) {
+        if (!query->coverage.at[i].unstored.len || strcmp(told, query->traces.at[i].source) == 0)
+            continue;
+        char *words = gw_unstored_words(told = query->traces.at[i].source, &query->coverage.at[i].unstored);
+        gw_say("%s", words);
+        free(words);
+    }
+}
+
 /* An answer must not pass for whole when the store is not. */
 static void warn_of_holes(const struct gw_query *query)
 {
@@ -62,6 +75,7 @@ static void warn_of_holes(const struct gw_query *query)
             dropped += trace->dropped;
         }
     }
+    gw_query_tell_unstored(query);
     if (removed_until_ns > query->window.begin_ns)
         gw_say("retention has removed some of the records before %s", gw_words_date(removed_until_ns).text);
     if (dropped)
@@ -90,15 +104,18 @@ static int answer(struct gw_query *query, struct gw_error *err)
     return answers[query->settings->question](query, err);
 }
 
-static void narrow_windows(struct gw_query *query)
+static void find_coverage(struct gw_query *query)
 {
     for (size_t i = 0; i < query->traces.len; i++) {
         const struct gw_stored_trace *trace = &query->traces.at[i];
-        const struct gw_span stored = { trace->begin_ns, trace->end_ns };
-        *GW_PUSH(query->windows) = GW_NO_SPAN;
-        gw_span_widen(&query->windows.at[gw_query_find(query, trace->source, trace->trace)],
-                      trace->is_window ? gw_span_within(stored, query->window) : query->window);
+        *GW_PUSH(query->coverage) = (struct gw_coverage){ GW_NO_SPAN };
+        struct gw_coverage *coverage = &query->coverage.at[gw_query_find(query, trace->source, trace->trace)];
+        gw_span_widen(&coverage->window,
+                      trace->is_window ? gw_span_within(trace->window, query->window) : query->window);
+        gw_unstored_add(&coverage->unstored, trace);
     }
+    for (size_t i = 0; i < query->coverage.len; i++)
+        gw_unstored_close(&query->coverage.at[i].unstored, query->window);
 }
 
 int gw_query_open(struct gw_query *query, const char *path, struct gw_error *err)
@@ -115,7 +132,7 @@ int gw_query_open(struct gw_query *query, const char *path, struct gw_error *err
         return -1;
     query->window = gw_filter_has_window(filter) ? (struct gw_span){ filter->from_ns, filter->to_ns }
                                                  : (struct gw_span){ GW_TIME_MIN, GW_TIME_MAX };
-    narrow_windows(query);
+    find_coverage(query);
     return gw_writer_open(&query->out, NULL, false, err);
 }
 
@@ -130,7 +147,9 @@ enum gw_exit_status gw_query_close(struct gw_query *query, int rc, const struct 
     gw_arena_fini(&query->texts);
     gw_map_fini(&query->trace_of_origin);
     free(query->traces.at);
-    free(query->windows.at);
+    for (size_t i = 0; i < query->coverage.len; i++)
+        free(query->coverage.at[i].unstored.at);
+    free(query->coverage.at);
     return rc < 0 || !is_written || query->is_unread ? GW_EXIT_FAILED : GW_EXIT_CLEAN;
 }
 

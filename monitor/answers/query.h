@@ -9,6 +9,12 @@
 #include "monitor/output/writer.h"
 #include "monitor/records/exit_status.h"
 
+/* What a store has of one trace, in the query's window. */
+struct gw_coverage {
+    struct gw_span window;    /* The query's, from the first window that was stored to the last. */
+    struct gw_spans unstored; /* See unstored.h. */
+};
+
 struct gw_query {
     const struct gw_query_settings *settings; /* NULL in any command but `query`. */
     const struct gw_selection *selection;
@@ -17,7 +23,7 @@ struct gw_query {
     struct gw_filter filter;
     struct gw_span window;                    /* All of time, if the filter has none. */
     GW_VECTOR(struct gw_stored_trace) traces; /* Those that the filter takes. */
-    GW_VECTOR(struct gw_span) windows;        /* By gw_query_find: `window`, within the windows that were stored. */
+    GW_VECTOR(struct gw_coverage) coverage;   /* By gw_query_find. */
     bool has_sources;                         /* They are of more than one source. */
     const char *folder;                       /* The traces that the store was just made from, or NULL. */
     bool is_unread;                           /* Those could not be read in full. */
@@ -42,6 +48,7 @@ bool gw_query_close_record(struct gw_query *query); /* Returns whether anybody i
 
 /* Its index among the query's traces, or GW_NONE. Stretches of one trace that were stored apart share the first's. */
 uint32_t gw_query_find(const struct gw_query *query, const char *source, const char *trace);
+void gw_query_tell_unstored(const struct gw_query *query); /* On standard error, if there is any such time. */
 bool gw_query_has_gaps(const struct gw_query *query, const char *source);
 
 int gw_answer_records(struct gw_query *query, struct gw_error *err);

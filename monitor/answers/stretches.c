@@ -37,7 +37,10 @@ static void list_sessions(struct search *search)
         }
         search->session_of_trace[i] = gw_map_get(&indexes, key);
         struct session *session = &search->sessions.at[search->session_of_trace[i]];
-        if (trace->begin_ns < trace->end_ns)
+        if (trace->has_nearby_gap)
+            gw_say("%s: a gap outside the window stored from %s may reach into it; store a wider one", trace->source,
+                   gw_words_date(trace->begin_ns).text);
+        else if (trace->begin_ns < trace->end_ns)
             gw_spans_add(&session->stored, (struct gw_span){ trace->begin_ns, trace->end_ns });
         if (trace->gaps_from_ns > GW_TIME_MIN)
             gw_spans_add(&session->spans, (struct gw_span){ GW_TIME_MIN, trace->gaps_from_ns });

@@ -280,7 +280,7 @@ static enum gw_stay_head judge_head(const struct gw_meter *meter, const struct g
     if (!gw_measure_is_wait(measure) || piece->wait == measure->wait)
         return GW_HEAD_SURE;
     if (measure->wait == GW_WAIT_WAKEUP && piece->wait == GW_WAIT_DOUBTED_WAKEUP)
-        return follows_loss ? GW_HEAD_DOUBTED : GW_HEAD_SURE;
+        return follows_loss || !(lane->state.flags & WAS_ASLEEP) ? GW_HEAD_DOUBTED : GW_HEAD_SURE;
     return measure->wait == GW_WAIT_WAKEUP && piece->wait == GW_WAIT_UNKNOWN && follows_loss ? GW_HEAD_DOUBTED
                                                                                              : GW_HEAD_NONE;
 }

@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "monitor/records/record.h"
+#include "monitor/records/span.h"
 
 struct gw_store_reader;
 
@@ -82,7 +83,10 @@ struct gw_stored_trace {
     /* Before these times, some of its intervals and some of its other records are gone. GW_TIME_MIN if none are. */
     int64_t detail_from_ns, findings_from_ns, gaps_from_ns;
     uint64_t events_recovered, gaps_recovered; /* The latter wholly. */
-    bool is_window; /* It was analysed with --from or --to. Its records can reach beyond begin_ns and end_ns. */
+    /* It was analysed with --from or --to. It has the records that touch the window, and these can reach beyond it. */
+    bool is_window;
+    bool has_nearby_gap;   /* One that it lacks may reach into the window. */
+    struct gw_span window; /* GW_TIME_MIN or GW_TIME_MAX where nothing of the trace is left out. */
     /* Its import has not finished, and the rest may contradict it. So its intervals, inferred events and threads are
      * withheld. */
     bool is_unchecked;

@@ -105,6 +105,7 @@ class Restarts(Evidence):
         self.assertEqual((first.summary["earlier"], second.summary["events"], second.status), (None, 0, first.status))
         for key in ("verdict", "trusted", "doubts", "complete"):
             self.assertEqual((second.summary[key], stored.summary[key]), (first.summary[key],) * 2, key)
+        self.assertEqual(stored.summary, first.summary)
         self.assertLessEqual(second.summary["earlier"].items(), first.summary.items())
         second.words = gapwatch(*command).text
         return second

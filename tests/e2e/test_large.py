@@ -13,10 +13,10 @@ from sandbox import ROOT, wait_for
 from store_case import query, sql
 
 
-def simulate(events):
+def simulate(events, threads=100, *more):
     """All are of one source. The length of its metadata gives each an id of its own."""
     folder = scratch() / "trace"
-    subprocess.run([ROOT / "build/tests/synthesize", folder, "4", "100", str(events)], check=True)
+    subprocess.run([ROOT / "build/tests/synthesize", folder, *map(str, (4, threads, events, *more))], check=True)
     with (folder / "metadata").open("a") as metadata:
         metadata.write("\n" * (events // 10_000))
     return folder
@@ -59,6 +59,24 @@ class Windows(unittest.TestCase):
         totals = gapwatch("query", store, "--totals", "--json").of("totals")
         self.assertEqual([row["events"] for row in totals], [run.summary["events"] for run in runs])
         self.assertEqual([row["complete"] for row in totals], [True, True])
+
+    def test_a_stored_window_bounds_the_wake_ups_of_a_full_read_and_keeps_its_count(self):
+        """Threads sleep for longer than the margin that is read, and packets last longer too."""
+        trace = simulate(1_000_000, 5_000, "lossless", 1, 10**6, 4 << 20)
+        whole, store = scratch() / "whole", scratch() / "store"
+        summary = analyze(trace, "--store", whole).summary
+        middle = (summary["begin_ns"] + summary["end_ns"]) // 2
+        window = (f"--from={middle}", f"--to={middle + 10**7}")
+        part = analyze(trace, "--store", store, *window).summary
+        self.assertTrue(part["excerpt"])
+        known, bounded = (
+            {it["tid"]: it for it in gapwatch("stats", db, "--json", *window).of("stats")} for db in (whole, store)
+        )
+        certain = {tid: it["count"]["min"] for tid, it in known.items() if it["count"]["min"]}
+        self.assertTrue(certain)
+        self.assertEqual([tid for tid in certain if tid not in bounded or bounded[tid]["count"]["max"] == 0], [])
+        (_, events) = gapwatch("check", store, "--json", f"--from={middle + 1}").of("check")
+        self.assertAlmostEqual(events["events"] / part["events"], 1, delta=0.5)
 
     def test_a_window_past_the_end_is_told_the_end(self):
         end = time.strftime("%H:%M:%S", time.localtime(self.whole.summary["end_ns"] // 10**9))

@@ -108,6 +108,7 @@ class Restarts(AlertTest):
             self.assertEqual(len(found), len(set(found)))
             self.assertLessEqual(set(wanted), set(found))
         self.assertTrue(whole.of("incoherence"))
+        self.assertGreaterEqual(stored.summary["threads_affected"], len({it["tid"] for it in whole.of("incoherence")}))
         alerts = told(self.hook, "events_lost")
         ends = [alert for alert in alerts if alert["status"] == "resolved"]
         self.assertEqual(sum(alert["events_lost"] for alert in ends), whole.summary["events_lost"])

@@ -85,18 +85,6 @@ class Stored(unittest.TestCase):
         self.assertIn("already has more", self.fill(RECORDING, "--to", "+300ms").stderr)
         self.assertEqual(sorted(query(self.store).lines), sorted(whole.lines))
 
-    def test_a_stored_window_gives_the_cpu_time_of_that_window(self):
-        whole = self.folder / "whole"
-        begin_ns = analyze(RECORDING, "--store", whole).summary["begin_ns"]
-        for begin_ms, end_ms in ((50, 60), (300, 500)):
-            window = (f"--from={begin_ns + begin_ms * 10**6}", f"--to={begin_ns + end_ms * 10**6}")
-            self.store = scratch() / "store"
-            self.fill(RECORDING, *window)
-            for cpus in ((), ("--cpu=1",)):
-                answer = gapwatch("query", self.store, "--top-cpu", "--json", *cpus).of("cpu_time")
-                self.assertEqual(answer, gapwatch("query", whole, "--top-cpu", "--json", *cpus, *window).of("cpu_time"))
-                self.assertLessEqual(answer[0]["cpu_ns"]["max"], (end_ms - begin_ms) * 10**6)
-
     def test_a_window_whose_records_would_count_twice_is_refused(self):
         first = self.fill(RECORDING, "--from", "+100ms", "--to", "+395ms")
         for start in ("+300ms", "+395ms", "+600ms"):

@@ -37,14 +37,16 @@ static void on_event(void *ctx, const struct sim_event *event)
 int main(int argc, char **argv)
 {
     if (argc < 5 || mkdir(argv[1], 0777) < 0) {
-        fputs("usage: synthesize NEW_FOLDER CPUS THREADS EVENTS [lossless|lossy [SEED [EVENTS_PER_SECOND]]]\n", stderr);
+        fputs("usage: synthesize NEW_FOLDER CPUS THREADS EVENTS [lossless|lossy [SEED [EVENTS_PER_SECOND "
+              "[PACKET_BYTES]]]]\n",
+              stderr);
         return 2;
     }
     const uint32_t cpus = (uint32_t)strtoul(argv[2], NULL, 10), threads = (uint32_t)strtoul(argv[3], NULL, 10);
     struct host host = { .stretch = argc > 7 ? GW_NS_PER_S / strtod(argv[7], NULL) / sim_mean_step_ns(cpus) : 1 };
     tracer_init(&host.tracer,
                 &(struct tracer_opts){ .cpus = cpus,
-                                       .packet_bytes = 131072,
+                                       .packet_bytes = argc > 8 ? (uint32_t)strtoul(argv[8], NULL, 10) : 131072,
                                        .kinds = UINT32_MAX,
                                        .full_one_in = argc > 5 && strcmp(argv[5], "lossless") == 0 ? 0 : 10,
                                        .run_max = 2000,

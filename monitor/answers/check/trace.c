@@ -1,5 +1,6 @@
 /* Whether the trace is fit to judge by: its loss, and its number of events. */
 #include "monitor/answers/check/check.h"
+#include "monitor/answers/unstored.h"
 #include "monitor/format/json.h"
 #include "monitor/format/words.h"
 #include "monitor/store/sketch.h"
@@ -10,6 +11,8 @@
 struct account {
     const char *source;
     struct gw_summary summary;
+    const struct gw_spans *unstored; /* Of one of its traces, or NULL. */
+    bool is_estimate;                /* Its number of events. */
 };
 
 static bool count_record(void *ctx, const struct gw_stored *stored)
@@ -72,7 +75,10 @@ static int take_account(const struct gw_query *query, struct account *account, s
          trace++) {
         if (strcmp(trace->source, account->source) != 0)
             continue;
-        gw_span_widen(&extent, (struct gw_span){ trace->begin_ns, trace->end_ns + 1 });
+        const struct gw_span events = { trace->begin_ns, trace->end_ns + 1 };
+        gw_span_widen(&extent, trace->is_window ? gw_span_within(events, trace->window) : events);
+        const struct gw_spans *unstored = &query->coverage.at[trace - query->traces.at].unstored;
+        account->unstored = unstored->len ? unstored : account->unstored;
         summary->events += trace->events;
         filter.records |= trace->unexplained ? 1U << GW_OUT_INCOHERENCE : 0;
         /* What the store no longer has, or never got, may be gaps. */
@@ -87,6 +93,7 @@ static int take_account(const struct gw_query *query, struct account *account, s
     if (gw_span_ns(inside) == gw_span_ns(extent))
         return 0;
     summary->events = 0;
+    account->is_estimate = gw_span_ns(inside);
     filter.from_ns = inside.begin_ns;
     filter.to_ns = inside.end_ns;
     return gw_span_ns(inside) ? count_events_in(query, filter, &summary->events, err) : 0;
@@ -107,7 +114,8 @@ static void judge_loss(struct gw_check *check, const struct account *account, do
     gw_json_count(&members, GW_KEY("events_lost"), summary->events_lost, true);
     gw_json_count(&members, GW_KEY("gaps"), summary->gaps, true);
     gw_text_string(&members);
-    if (!is_recovered && (share > loss_max || (summary->gaps && loss_max <= 0)))
+    char *unstored = account->unstored ? gw_unstored_words(account->source, account->unstored) : NULL;
+    if (!is_recovered && ((share > loss_max && !unstored) || (summary->gaps && loss_max <= 0)))
         gw_check_tell(check, "loss", account->source, GW_FAILED, members.at, "%s, limit %s", lost.text, allowed.text);
     else if (summary->unexplained)
         gw_check_tell(check, "loss", account->source, GW_FAILED, members.at,
@@ -117,19 +125,26 @@ static void judge_loss(struct gw_check *check, const struct account *account, do
         gw_check_tell(check, "loss", account->source, GW_CANNOT_TELL, members.at,
                       "the trace cannot show how much it lost (%s)",
                       gw_doubt_name((enum gw_doubt)__builtin_ctz(summary->doubts.found)));
+    else if (unstored)
+        gw_check_tell(check, "loss", account->source, GW_CANNOT_TELL, members.at, "%s", unstored);
     else
         gw_check_tell(check, "loss", account->source,
                       summary->uncounted_gaps && !is_recovered && loss_max < 1 ? GW_CANNOT_TELL : GW_PASS, members.at,
                       "%s, limit %s", lost.text, allowed.text);
+    free(unstored);
     free(members.at);
 }
 
-static void judge_events(struct gw_check *check, const char *source, uint64_t events, uint64_t events_min)
+static void judge_events(struct gw_check *check, const struct account *account, uint64_t events_min)
 {
+    const uint64_t events = account->summary.events;
+    const enum gw_result result = events >= events_min ? GW_PASS : account->unstored ? GW_CANNOT_TELL : GW_FAILED;
     struct gw_text members = { 0 };
     gw_json_count(&members, GW_KEY("events"), events, true);
-    gw_check_tell(check, "events", source, events >= events_min ? GW_PASS : GW_FAILED, gw_text_string(&members),
-                  "%s, at least %s needed", gw_words_counted(events, "event").text, gw_words_count(events_min).text);
+    gw_json_bool(&members, GW_KEY("events_exact"), !account->is_estimate && !account->unstored);
+    gw_check_tell(check, "events", account->source, result, gw_text_string(&members), "%s%s%s, at least %s needed",
+                  account->is_estimate ? "about " : "", gw_words_counted(events, "event").text,
+                  account->unstored ? " stored" : "", gw_words_count(events_min).text);
     free(members.at);
 }
 
@@ -137,7 +152,7 @@ int gw_check_trace(struct gw_check *check, double loss_max, uint64_t events_min,
 {
     const struct gw_query *query = check->query;
     if (!query->traces.len)
-        judge_events(check, NULL, 0, events_min);
+        judge_events(check, &(struct account){ 0 }, events_min);
     for (size_t i = 0; i < query->traces.len; i++) {
         struct account account = { query->traces.at[i].source };
         if (i && strcmp(account.source, query->traces.at[i - 1].source) == 0)
@@ -145,7 +160,7 @@ int gw_check_trace(struct gw_check *check, double loss_max, uint64_t events_min,
         if (take_account(query, &account, err) < 0)
             return -1;
         judge_loss(check, &account, loss_max);
-        judge_events(check, account.source, account.summary.events, events_min);
+        judge_events(check, &account, events_min);
     }
     return 0;
 }

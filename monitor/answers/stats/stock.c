@@ -1,6 +1,7 @@
 #include "monitor/answers/stats/stock.h"
 
 #include "monitor/answers/filter.h"
+#include "monitor/answers/unstored.h"
 #include "monitor/format/words.h"
 #include "monitor/records/patterns.h"
 
@@ -184,10 +185,11 @@ static void read_limits(void *ctx, const struct gw_stored_limits *limits)
 static void judge_trace(struct gw_stock *stock, struct gw_stock_trace *trace)
 {
     const char *source = trace->stored.source;
-    trace->is_unbounded = trace->stored.dropped || (trace->is_partial && trace->has_unproved);
+    const bool lacks_events = trace->is_partial && trace->has_unproved;
+    trace->is_unbounded |= trace->stored.dropped || lacks_events;
     if (trace->stored.dropped)
         note(stock, gw_format("some records of %s could not be stored, so its figures have no bounds", source));
-    else if (trace->is_unbounded)
+    else if (lacks_events)
         note(stock, gw_format("%s may lack events that no gap accounts for, so its figures have no bounds", source));
     if (trace->from_ns > stock->from_ns) {
         stock->stats->is_incomplete = true;
@@ -311,6 +313,37 @@ static int choose_strands(struct gw_stock *stock, struct gw_error *err)
     return is_found ? 0 : fail_unmatched(stock, err);
 }
 
+static uint64_t key_of(const struct gw_stock_trace *trace)
+{
+    return gw_hash_text(trace->first_of_source, trace->stored.trace);
+}
+
+/* Any number of stays of any length can lie in time that was not stored. */
+static void allow_for_unstored(struct gw_stock *stock)
+{
+    struct gw_map first_of_trace = { 0 };
+    struct gw_spans *unstored = gw_alloc(stock->traces.len, sizeof *unstored);
+    for (uint32_t i = 0; i < stock->traces.len; i++) {
+        const uint64_t key = key_of(&stock->traces.at[i]);
+        if (gw_map_get(&first_of_trace, key) == GW_NONE)
+            gw_map_put(&first_of_trace, key, i);
+        gw_unstored_add(&unstored[gw_map_get(&first_of_trace, key)], &stock->traces.at[i].stored);
+    }
+    const char *told = NULL;
+    for (uint32_t i = 0; i < stock->traces.len; i++) {
+        struct gw_stock_trace *trace = &stock->traces.at[i];
+        gw_unstored_close(&unstored[i], (struct gw_span){ stock->from_ns, stock->to_ns });
+        trace->is_unbounded = unstored[gw_map_get(&first_of_trace, key_of(trace))].len;
+        stock->stats->is_incomplete |= trace->is_unbounded;
+        if (unstored[i].len && told != trace->stored.source)
+            note(stock, gw_unstored_words(told = trace->stored.source, &unstored[i]));
+    }
+    for (size_t i = 0; i < stock->traces.len; i++)
+        free(unstored[i].at);
+    free(unstored);
+    gw_map_fini(&first_of_trace);
+}
+
 static int read_traces(struct gw_stock *stock, struct gw_error *err)
 {
     const struct gw_filter *filter = &stock->question->filter;
@@ -340,6 +373,7 @@ static int take(struct gw_stock *stock, struct gw_error *err)
     stock->from_ns = gw_filter_has_window(filter) ? filter->from_ns : GW_TIME_MIN;
     stock->to_ns = gw_filter_has_window(filter) ? filter->to_ns : GW_TIME_MAX;
     int rc = gw_store_traces(stock->store, filter, keep_trace, stock, err);
+    allow_for_unstored(stock);
     rc = rc < 0 ? rc : gw_store_read(stock->store, &sources, read_source, &models, err);
     rc = rc < 0 ? rc : read_traces(stock, err);
     rc = rc < 0 ? rc : gw_store_limits(stock->store, read_limits, stock, err);

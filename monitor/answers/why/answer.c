@@ -386,6 +386,7 @@ static int find_traces(struct answer *answer, struct gw_error *err)
 int gw_answer_why(struct gw_query *query, const struct gw_why_settings *settings, struct gw_error *err)
 {
     struct answer answer = { query, settings, gw_why_store(query->store), .traces.on_error = on_unreadable };
+    gw_query_tell_unstored(query);
     int rc = find_traces(&answer, err);
     if (rc == 0)
         rc = wants_worst(settings, query->selection) ? explain_each_worst(&answer, err) : explain_spans(&answer, err);

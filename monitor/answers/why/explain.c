@@ -1,5 +1,6 @@
 /* Walks a thread's timeline over a span, and the timelines of what it waited for. */
 #include "monitor/answers/spans.h"
+#include "monitor/answers/unstored.h"
 #include "monitor/answers/why/host.h"
 #include "monitor/answers/why/parts.h"
 #include "monitor/answers/why/wakers.h"
@@ -22,6 +23,7 @@ struct walk {
     struct gw_explanation *explanation;
     struct gw_parts parts;
     struct gw_spans doubts; /* Of the pieces on the way that are not certain. */
+    struct gw_spans unstored;
     GW_VECTOR(struct sleep) sleeps;
     uint64_t work_max;
     int64_t longest_sleep_ns;
@@ -66,6 +68,13 @@ static struct gw_piece look(struct walk *walk, enum gw_kernel_model model, int64
 /* Puts the part down to an interrupt, if one has its CPU at the start of the span. Hard ones nest inside soft ones. */
 static void take_interrupts(struct walk *walk, struct gw_part_of_span *part, struct gw_span *span)
 {
+    /* An interval that reaches out of a stored window is there, and the interrupts inside it are not. */
+    const struct gw_span *unstored = gw_spans_after(&walk->unstored, span->begin_ns);
+    const bool is_unstored = unstored && unstored->begin_ns <= span->begin_ns;
+    if (unstored)
+        span->end_ns = GW_MIN(span->end_ns, is_unstored ? unstored->end_ns : unstored->begin_ns);
+    if (is_unstored)
+        part->certainty = gw_least_certain(part->certainty, GW_INFERRED);
     for (enum gw_kernel_model model = GW_MODEL_IRQ; model <= GW_MODEL_SOFTIRQ; model++) {
         const struct gw_piece piece = look(walk, model, part->cpu, span);
         if (!piece.is_absent)
@@ -339,6 +348,13 @@ static void find_gaps(struct walk *walk)
         gw_lanes_read(&walk->lanes, filter, take_last_gap, walk);
 }
 
+static void add_stored(void *ctx, const struct gw_stored_trace *part)
+{
+    struct walk *walk = ctx;
+    if (strcmp(part->source, walk->lanes.source) == 0)
+        gw_unstored_add(&walk->unstored, part);
+}
+
 int gw_explain(const struct gw_why_input *input, const struct gw_why_span *span, struct gw_explanation *explanation,
                struct gw_error *err)
 {
@@ -356,12 +372,18 @@ int gw_explain(const struct gw_why_input *input, const struct gw_why_span *span,
     const enum gw_certainty certainty = gw_host_find(&walk.lanes, span, &explanation->tid);
     explanation->source = walk.lanes.source;
     explanation->trace = walk.lanes.trace;
-    walk_thread(&walk, explanation->tid, (struct gw_span){ span->begin_ns, span->end_ns }, certainty, NULL);
+    const struct gw_span whole = { span->begin_ns, span->end_ns };
+    if (input->store && walk.lanes.trace && !walk.lanes.has_failed)
+        walk.lanes.has_failed =
+            gw_store_traces(input->store, &(struct gw_filter){ .trace = walk.lanes.trace }, add_stored, &walk, err) < 0;
+    gw_unstored_close(&walk.unstored, whole);
+    walk_thread(&walk, explanation->tid, whole, certainty, NULL);
     walk.work_max = GW_MAX(input->work_max, walk.lanes.work + input->work_max / 3);
     follow_sleeps(&walk);
     find_gaps(&walk);
     gw_parts_close(&walk.parts, explanation);
     free(walk.doubts.at);
+    free(walk.unstored.at);
     gw_lanes_fini(&walk.lanes);
     if (input->store)
         gw_store_release(input->store);

@@ -22,9 +22,9 @@ void gw_facts_fini(struct gw_facts *facts);                                     
 
 /* A fact about a row of the table of traces is named after the row's key, and is removed with the row. */
 #define GW_FACT_DOUBTS "doubts"
-#define GW_FACT_REACH "reach"         /* See monitor/store/service/import.h. */
+#define GW_FACT_WINDOW "window"       /* See monitor/store/service/import.h. */
 #define GW_FACT_UNCHECKED "unchecked" /* See gw_stored_trace. */
-#define GW_HAS_FACT(what) "EXISTS (SELECT 1 FROM facts WHERE name = 'trace/' || key || '/" what "')"
+#define GW_FACT_OF(row, what) "(SELECT value FROM facts WHERE name = 'trace/' || " row ".key || '/" what "')"
 #define GW_FACTS_REMOVE_ORPHANS \
     "DELETE FROM facts WHERE name GLOB 'trace/*' AND CAST(substr(name, 7) AS INTEGER) NOT IN (SELECT key FROM traces)"
 

@@ -6,7 +6,6 @@
 
 enum { SOURCE, TRACE, BEGIN, UNOBSERVED, DOUBTS, SENDER, SUMMARY_DOUBTS, SUMMARY_PAUSES };
 
-#define FACT(row, what) "(SELECT value FROM facts WHERE name = 'trace/' || " row ".key || '/" what "')"
 #define IN_SUMMARY(path) "CASE WHEN json_valid(json) THEN json_extract(json, '$." path "') END"
 
 static const char *text_of(const struct gw_item *item)
@@ -53,7 +52,8 @@ int gw_store_limits(struct gw_store_reader *reader, gw_limits_fn *on_limits, voi
         return -1;
     /* clang-format off */
     static const char sql[] =
-        "SELECT t.source, t.trace, t.begin_ns, " FACT("t", GW_FACT_UNOBSERVED) ", " FACT("s", GW_FACT_DOUBTS) ","
+        "SELECT t.source, t.trace, t.begin_ns, " GW_FACT_OF("t", GW_FACT_UNOBSERVED) ","
+        " " GW_FACT_OF("s", GW_FACT_DOUBTS) ","
         " t.sender, " IN_SUMMARY("doubts") ", " IN_SUMMARY("counters.tracer_pauses") " FROM traces t"
         " LEFT JOIN traces s ON s.session = t.session AND s.source = t.source AND s.trace IS NULL"
         " LEFT JOIN summaries ON trace_id = s.id WHERE t.trace IS NOT NULL";

@@ -92,7 +92,7 @@ void gw_origins_load(struct gw_origins *origins, struct gw_db *db, const struct 
     *origins = (struct gw_origins){ 0 };
     struct gw_item row[GW_ROW_ITEMS_MAX];
     sqlite3_stmt *query = gw_db_query(
-        db, "SELECT id, source, trace, " GW_HAS_FACT(GW_FACT_UNCHECKED) " FROM traces" BY_SOURCE, GW_NO_ITEMS);
+        db, "SELECT id, source, trace, " GW_FACT_OF("traces", GW_FACT_UNCHECKED) " FROM traces" BY_SOURCE, GW_NO_ITEMS);
     while (gw_db_next(db, query, row)) {
         const char *source = row[1].type == GW_ITEM_TEXT ? row[1].at : "";
         const char *trace = row[2].type == GW_ITEM_TEXT ? row[2].at : NULL;
@@ -101,7 +101,7 @@ void gw_origins_load(struct gw_origins *origins, struct gw_db *db, const struct 
         gw_map_put(&origins->index_of_id, (uint64_t)row[0].i, (uint32_t)origins->list.len);
         struct gw_stored_origin *stored = GW_PUSH(origins->list);
         stored->id = row[0].i;
-        stored->is_unchecked = row[3].i;
+        stored->is_unchecked = row[3].type != GW_ITEM_NULL;
         gw_origin_init(&stored->origin, gw_arena_strdup(&origins->texts, source),
                        trace ? gw_arena_strdup(&origins->texts, trace) : NULL);
     }
@@ -243,6 +243,18 @@ static int64_t time_or_min(const struct gw_item *item)
     return item->type == GW_ITEM_INT ? GW_CLAMP(item->i, GW_TIME_MIN, GW_TIME_MAX) : GW_TIME_MIN;
 }
 
+static void read_window(struct gw_stored_trace *trace, const struct gw_item *fact)
+{
+    trace->is_window = fact->type == GW_ITEM_TEXT && fact->len;
+    if (!trace->is_window)
+        return;
+    char *at = NULL;
+    const int64_t begin_ns = strtoll(fact->at, &at, 10), end_ns = strtoll(at, &at, 10);
+    trace->window =
+        (struct gw_span){ GW_CLAMP(begin_ns, GW_TIME_MIN, GW_TIME_MAX), GW_CLAMP(end_ns, GW_TIME_MIN, GW_TIME_MAX) };
+    trace->has_nearby_gap = strtoll(at, &at, 10);
+}
+
 int gw_store_traces(struct gw_store_reader *reader, const struct gw_filter *filter,
                     void (*on_trace)(void *ctx, const struct gw_stored_trace *trace), void *ctx, struct gw_error *err)
 {
@@ -253,8 +265,8 @@ int gw_store_traces(struct gw_store_reader *reader, const struct gw_filter *filt
     struct gw_stored_trace trace;
     sqlite3_stmt *query = gw_db_query(&reader->db,
                                       "SELECT " GW_TRACE_COLUMNS ", detail_from_ns, findings_from_ns, gaps_from_ns,"
-                                      " " GW_HAS_FACT(GW_FACT_REACH) ", " GW_HAS_FACT(
-                                          GW_FACT_UNCHECKED) " FROM traces WHERE trace IS NOT NULL" BY_SOURCE,
+                                      " " GW_FACT_OF("traces", GW_FACT_WINDOW) ", " GW_FACT_OF(
+                                          "traces", GW_FACT_UNCHECKED) " FROM traces WHERE trace IS NOT NULL" BY_SOURCE,
                                       GW_NO_ITEMS);
     while (gw_db_next(&reader->db, query, row)) {
         if (!gw_schema_trace(&reader->db, row, &trace) || !gw_sieve_takes_origin(&sieve, trace.source, trace.trace))
@@ -262,8 +274,8 @@ int gw_store_traces(struct gw_store_reader *reader, const struct gw_filter *filt
         trace.detail_from_ns = time_or_min(&row[GW_TRACE_ITEMS]);
         trace.findings_from_ns = time_or_min(&row[GW_TRACE_ITEMS + 1]);
         trace.gaps_from_ns = time_or_min(&row[GW_TRACE_ITEMS + 2]);
-        trace.is_window = row[GW_TRACE_ITEMS + 3].i;
-        trace.is_unchecked = row[GW_TRACE_ITEMS + 4].i;
+        read_window(&trace, &row[GW_TRACE_ITEMS + 3]);
+        trace.is_unchecked = row[GW_TRACE_ITEMS + 4].type != GW_ITEM_NULL;
         on_trace(ctx, &trace);
     }
     return gw_reading_end(reader, err);

@@ -1,10 +1,12 @@
 #include "monitor/store/service/import.h"
 
+#include "monitor/analysis/source.h"
 #include "monitor/format/words.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
+#define FACT_REACH "reach"
 #define FACT_STREAMS "streams"
 
 void gw_import_note_packet(struct gw_entry *entry, const struct gw_stream_status *stream, int64_t begin_ns,
@@ -61,7 +63,7 @@ static char *find_fact(const struct gw_ledger *ledger, const struct gw_entry *en
 static bool share_records(const struct gw_ledger *ledger, const struct gw_entry *old, const struct gw_entry *fresh,
                           struct gw_span reach)
 {
-    char *window = find_fact(ledger, old, GW_FACT_REACH), *streams = find_fact(ledger, old, FACT_STREAMS);
+    char *window = find_fact(ledger, old, FACT_REACH), *streams = find_fact(ledger, old, FACT_STREAMS);
     if (streams && share_packets(streams, fresh))
         return true;
     if (streams && !window && !gw_span_is_set(reach))
@@ -126,9 +128,20 @@ static void keep_fact(struct gw_ledger *ledger, struct gw_outbox *outbox, struct
     value->len = 0;
 }
 
-enum gw_import_result gw_import_settle(struct gw_ledger *ledger, struct gw_outbox *outbox, struct gw_entry *fresh,
-                                       struct gw_span reach)
+static void put_window(struct gw_text *value, const struct gw_follower *follower)
 {
+    const struct gw_analysis_settings *settings = follower->source->analysis->settings;
+    const struct gw_trace_stats *stats = gw_follower_stats(follower);
+    const bool cuts_start = settings->from_ns > stats->first_ns, cuts_end = settings->to_ns <= stats->last_ns;
+    if (cuts_start || cuts_end)
+        gw_text_printf(value, "%" PRId64 " %" PRId64 " %" PRIu64, cuts_start ? settings->from_ns : GW_TIME_MIN,
+                       cuts_end ? settings->to_ns : GW_TIME_MAX, follower->source->tally.summary.nearby_gaps);
+}
+
+enum gw_import_result gw_import_settle(struct gw_ledger *ledger, struct gw_outbox *outbox, struct gw_entry *fresh,
+                                       const struct gw_follower *follower)
+{
+    const struct gw_span reach = follower->reach;
     const enum gw_import_result result = fresh->has_namesake ? judge(ledger, fresh, reach) : GW_IMPORT_KEPT;
     if (result != GW_IMPORT_KEPT) {
         gw_outbox_forget(outbox, fresh);
@@ -138,9 +151,11 @@ enum gw_import_result gw_import_settle(struct gw_ledger *ledger, struct gw_outbo
         if (is_other_part(ledger->entries.at[i], fresh) && replaces(fresh, ledger->entries.at[i]))
             gw_outbox_forget(outbox, ledger->entries.at[i]);
     struct gw_text value = { 0 };
+    put_window(&value, follower);
+    keep_fact(ledger, outbox, gw_fact_name(fresh->key, GW_FACT_WINDOW), &value);
     if (gw_span_is_set(reach))
         gw_text_printf(&value, "%" PRId64 " %" PRId64, reach.begin_ns, reach.end_ns);
-    keep_fact(ledger, outbox, gw_fact_name(fresh->key, GW_FACT_REACH), &value);
+    keep_fact(ledger, outbox, gw_fact_name(fresh->key, FACT_REACH), &value);
     for (size_t i = 0; i < fresh->imported.len; i++) {
         const struct gw_imported_stream *stream = &fresh->imported.at[i];
         if (gw_span_is_set(stream->packets))

@@ -1,8 +1,9 @@
 /* Decides between a finished import and what the store already has of the same trace, so that nothing counts twice.
  *
  * Times alone do not tell: a rotation cuts one stream after another, so its chunks overlap though they share nothing,
- * and a window's records reach beyond it. So each import leaves two facts, as decimal numbers with spaces between:
+ * and a window's records reach beyond it. So each import leaves these facts, as decimal numbers with spaces between:
  *
+ *   window   Its begin and end, and how many gaps outside it may reach into it. Absent if it leaves nothing out
  *   reach    The first and last time of a window's records. Absent without a window
  *   streams  For each stream: its name, and the first and last time of its packets */
 #pragma once
@@ -22,6 +23,5 @@ void gw_import_begin(struct gw_ledger *ledger, struct gw_outbox *outbox, const s
 void gw_import_note_packet(struct gw_entry *entry, const struct gw_stream_status *stream, int64_t begin_ns,
                            int64_t end_ns);
 
-/* `reach` is empty unless the import is of a window. */
 enum gw_import_result gw_import_settle(struct gw_ledger *ledger, struct gw_outbox *outbox, struct gw_entry *fresh,
-                                       struct gw_span reach);
+                                       const struct gw_follower *follower);

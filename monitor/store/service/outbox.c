@@ -55,7 +55,9 @@ static void update_totals(const struct gw_outbox *outbox, struct gw_entry *entry
     struct gw_stored_trace *totals = &entry->totals;
     totals->events = entry->events_before + stats->events;
     totals->is_complete &= follower->source->tally.summary.is_complete;
-    if (stats->events) {
+    /* A window has a time even if it has no event. */
+    if (stats->events ||
+        (stats->first_ns < analysis->settings->from_ns && stats->last_ns >= analysis->settings->to_ns)) {
         totals->begin_ns = GW_MIN(totals->begin_ns, GW_MAX(stats->first_ns, analysis->settings->from_ns));
         totals->end_ns = GW_MAX(totals->end_ns, GW_MIN(stats->last_ns, analysis->settings->to_ns));
     }

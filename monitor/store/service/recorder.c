@@ -259,10 +259,9 @@ static void on_trace_close(void *ctx, struct gw_follower *follower)
     gw_outbox_close(&recorder->outbox, entry);
     struct gw_recording *recording = recording_of(recorder, &follower->source->origin);
     gw_earlier_keep_trace(&recorder->outbox, recording->session, follower);
-    const enum gw_import_result result =
-        recorder->is_import && !entry->is_withheld
-            ? gw_import_settle(&recorder->ledger, &recorder->outbox, entry, follower->reach)
-            : GW_IMPORT_KEPT;
+    const enum gw_import_result result = recorder->is_import && !entry->is_withheld
+                                             ? gw_import_settle(&recorder->ledger, &recorder->outbox, entry, follower)
+                                             : GW_IMPORT_KEPT;
     recording->traces_kept += result == GW_IMPORT_KEPT;
     recording->traces_known += result != GW_IMPORT_KEPT;
     recorder->has_refused |= result == GW_IMPORT_REFUSED;
@@ -358,14 +357,25 @@ static bool is_cut_short(const struct gw_recording *recording, const struct gw_s
     return !recording->session && live && live->state < GW_LIVE_ENDED && !summary->gaps && summary->is_complete;
 }
 
+/* Then the stored summary, with its advice, is better than this run's. */
+static bool adds_nothing(const struct gw_recording *recording, const struct gw_summary *summary)
+{
+    return recording->session->is_resumed && recording->session->sum.events && !summary->events && !summary->gaps &&
+           !summary->incoherences && !summary->inferred && summary->is_complete &&
+           !(gw_summary_whole(summary).doubts.found & ~recording->doubts.found);
+}
+
 static void store_summary(struct gw_recorder *recorder, struct gw_recording *recording, struct gw_summary summary)
 {
     const struct gw_source *source = recording->source;
     if (!recording->session)
         join_session(recorder, recording, (int64_t)gw_store_random_id());
     struct gw_entry *session = recording->session;
+    const bool has_news = !adds_nothing(recording, &summary);
+    summary.threads_affected = source->tally.threads_ever_affected;
     add_up(session, &summary);
-    gw_outbox_record(&recorder->outbox, session, GW_OUT_SUMMARY, &source->origin, &summary);
+    if (has_news)
+        gw_outbox_record(&recorder->outbox, session, GW_OUT_SUMMARY, &source->origin, &summary);
     if (!--session->users && (!source->live || source->live->state >= GW_LIVE_ENDED))
         session->totals.state = GW_STORED_ENDED;
     gw_outbox_touch(&recorder->outbox, session);
