@@ -1,5 +1,6 @@
 /* Adds strands up into groups, and works out each group's figures. */
 #include "monitor/answers/stats/stock.h"
+#include "monitor/format/models.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -44,7 +45,7 @@ struct grouping {
 /* A thread's own states have no name but the thread's. */
 static bool is_by_comm(const struct gw_stats *stats)
 {
-    return stats->by == GW_BY_NAME && strcmp(stats->measure.model, "thread") == 0;
+    return stats->by == GW_BY_NAME && gw_model_number(stats->measure.model) == GW_MODEL_THREAD;
 }
 
 static uint32_t pool_of(struct grouping *grouping, uint32_t lane_at)

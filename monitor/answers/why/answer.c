@@ -3,6 +3,7 @@
 #include "monitor/answers/stats/words.h"
 #include "monitor/answers/why/around.h"
 #include "monitor/answers/why/events.h"
+#include "monitor/format/models.h"
 #include "monitor/format/words.h"
 
 #include <inttypes.h>
@@ -124,7 +125,7 @@ static struct gw_words name_threads(const struct gw_filter *filter)
 /* Says the first thing that is missing. */
 static int fail_to_find(const struct answer *answer, const struct gw_filter *filter, struct gw_error *err)
 {
-    const bool is_of_threads = strcmp(filter->model, "thread") == 0;
+    const bool is_of_threads = gw_model_number(filter->model) == GW_MODEL_THREAD;
     struct gw_filter wider = *filter;
     wider.from_ns = wider.to_ns = 0;
     const bool has_thread = has_any(answer, wider);
@@ -137,7 +138,7 @@ static int fail_to_find(const struct answer *answer, const struct gw_filter *fil
                            gw_words_date(answer->query->traces.at[i].detail_from_ns).text);
     if (!has_thread && !has_any(answer, wider))
         return is_of_threads ? GW_FAIL(err, "this trace has no scheduler events; enable sched_switch and sched_wakeup")
-               : strcmp(filter->model, "syscall") == 0
+               : gw_model_number(filter->model) == GW_MODEL_SYSCALL
                    ? GW_FAIL(err, "this trace has no system calls")
                    : GW_FAIL(err, "there is no timeline of a model \"%s\"; with a trace folder, load it with --model",
                              filter->model);

@@ -20,7 +20,8 @@ GW_INLINE char *gw_varint_wide_at(char *at, uint64_t number)
 {
     if (GW_UNLIKELY(number >> 28))
         return gw_varint_at(at, number);
-    const uint32_t low = (uint32_t)number, more = (uint32_t)(31 - __builtin_clz(low | 1)) / 7;
+    const uint32_t low = (uint32_t)number, top_bit = (uint32_t)(31 - __builtin_clz(low | 1));
+    const uint32_t more = top_bit * 37 >> 8; /* Divides by 7, below 28. */
     const uint32_t spread = (low & 0x7f) | (low << 1 & 0x7f00) | (low << 2 & 0x7f0000) | (low << 3 & 0x7f000000);
     const uint32_t word = htole32(spread | 0x808080U >> (24 - 8 * more));
     memcpy(at, &word, sizeof word);

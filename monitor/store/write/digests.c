@@ -1,5 +1,6 @@
 /* Makes a trace's digests, whenever its timeline has grown by enough. An empty mark stands for each run of segments
  * once they are of no use: after damage, or with so many threads that a digest is larger than what it stands for. */
+#include "monitor/format/models.h"
 #include "monitor/store/digest/digest.h"
 #include "monitor/store/digest/feed.h"
 #include "monitor/store/write/transaction.h"
@@ -44,7 +45,7 @@ static struct gw_meter *meter_of(struct maker *maker, const char *name)
 /* The states of threads and of CPUs are half of all stays and seldom asked for, so they have no digests. */
 static size_t find_meters(void *ctx, const char *model, struct gw_meter *meters[GW_METERS_PER_MODEL])
 {
-    if (strcmp(model, "thread") == 0)
+    if (gw_model_number(model) == GW_MODEL_THREAD)
         return (meters[0] = meter_of(ctx, "wakeup")) && (meters[1] = meter_of(ctx, "first_run")) ? 2 : 0;
     return !gw_measure_named(model).is_scheduler && (meters[0] = meter_of(ctx, model));
 }

@@ -269,9 +269,10 @@ static void add_row(struct listing *listing, struct row row)
         (listing->filter && row.id.kind != GW_ROW_CPU && !gw_row_passes(listing->filter, &row.subject)))
         return;
     gw_map_put(&listing->index_of_hash, row.id.hash, (uint32_t)listing->rows.len);
-    if (strcmp(row.id.model, "cpu") == 0)
+    const enum gw_kernel_model model = gw_model_number(row.id.model);
+    if (model == GW_MODEL_CPU)
         gw_map_put(&listing->index_of_hash, hash_cpu(row.origin, row.id.number), 0);
-    row.is_main = strcmp(row.id.model, "cpu") == 0 || strcmp(row.id.model, "thread") == 0;
+    row.is_main = model == GW_MODEL_CPU || model == GW_MODEL_THREAD;
     *GW_PUSH(listing->rows) = row;
 }
 
