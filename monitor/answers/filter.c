@@ -10,12 +10,14 @@ struct extent {
     int64_t begin_ns, end_ns;
     const struct gw_moment *instant; /* NULL, or a time of day that is asked about. */
     int64_t instant_ns;              /* The last time that a trace has it. */
+    bool is_importing;
 };
 
 static void widen(void *ctx, const struct gw_stored_trace *trace)
 {
     struct extent *extent = ctx;
     extent->traces++;
+    extent->is_importing |= trace->state == GW_STORED_IMPORTING;
     if (trace->begin_ns <= trace->end_ns) {
         extent->begin_ns = GW_MIN(extent->begin_ns, trace->begin_ns);
         extent->end_ns = GW_MAX(extent->end_ns, trace->end_ns);
@@ -105,7 +107,7 @@ int gw_query_filter(const struct gw_selection *selection, struct gw_store_reader
                        : !filter->source ? "--trace"
                                          : "--source and --trace");
     if (check_names(store, filter, err) < 0)
-        return -1;
+        return extent.is_importing ? GW_FAIL(err, "an import into the store has not finished") : -1;
     if (extent.begin_ns > extent.end_ns)
         extent.begin_ns = extent.end_ns = gw_wall_clock_ns();
     return selection->from.kind || selection->to.kind ? set_window(selection, &extent, filter, err) : 0;

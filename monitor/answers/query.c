@@ -68,9 +68,9 @@ static void warn_of_holes(const struct gw_query *query)
                                      : records & (1U << GW_OUT_INTERVAL | 1U << GW_OUT_INFERRED)
                                          ? trace->detail_from_ns
                                          : trace->findings_from_ns;
-        if (trace->is_unchecked) {
-            gw_say(GW_UNCHECKED_WORDS, trace->source);
-        } else if (trace->begin_ns < query->window.end_ns && trace->end_ns >= query->window.begin_ns) {
+        if (trace->state == GW_STORED_IMPORTING)
+            gw_say(GW_IMPORTING_WORDS, trace->source);
+        if (trace->begin_ns < query->window.end_ns && trace->end_ns >= query->window.begin_ns) {
             removed_until_ns = GW_MAX(removed_until_ns, kept_from_ns);
             dropped += trace->dropped;
         }

@@ -137,9 +137,9 @@ static void survey_trace(void *ctx, const struct gw_stored_trace *trace)
     const struct gw_filter *filter = survey->filter;
     survey->meets_window |=
         !gw_filter_has_window(filter) || (trace->begin_ns < filter->to_ns && trace->end_ns >= filter->from_ns);
-    if (trace->is_unchecked)
-        gw_say(GW_UNCHECKED_WORDS, trace->source);
-    else if (trace->detail_from_ns > (gw_filter_has_window(filter) ? filter->from_ns : GW_TIME_MIN))
+    if (trace->state == GW_STORED_IMPORTING)
+        gw_say(GW_IMPORTING_WORDS, trace->source);
+    if (trace->detail_from_ns > (gw_filter_has_window(filter) ? filter->from_ns : GW_TIME_MIN))
         gw_say("%s: retention has removed some of the timeline before %s", trace->source,
                gw_words_date(trace->detail_from_ns).text);
 }

@@ -93,8 +93,8 @@ struct gw_stored_trace {
 };
 
 /* Takes the source. */
-#define GW_UNCHECKED_WORDS \
-    "the import of %s has not finished, so it has no timeline yet; if it was cut off, analyse the trace again"
+#define GW_IMPORTING_WORDS \
+    "the import of %s has not finished, so part of it is missing; if it was cut off, analyse the trace again"
 
 const char *gw_stored_state_name(enum gw_stored_state state);
 

@@ -115,22 +115,46 @@ class Windows(unittest.TestCase):
 
 
 class Unfinished(unittest.TestCase):
-    def test_a_killed_import_shows_no_timeline_until_it_is_done_again(self):
-        trace, store = simulate(3_000_000), scratch() / "store"
-        analyze(RECORDING, "--store", store)
-        timeline = query(store, records="interval,thread").lines
-        with subprocess.Popen([GAPWATCH, "analyze", "--quiet", "--period=1ms", "--store", store, trace]) as process:
-            wait_for(lambda: sql(store, "SELECT count(DISTINCT trace_id) FROM segments") == [(2,)], "a segment")
+    @classmethod
+    def setUpClass(cls):
+        cls.trace = simulate(2_000_000)
+
+    def setUp(self):
+        self.store = scratch() / "store"
+
+    def kill_an_import(self):
+        """A small store has small segments, so the first comes long before the end."""
+        options = ("--quiet", "--period=1ms", "--store-max-size=100M", "--store", self.store)
+        unfinished = "SELECT 1 FROM traces t JOIN segments ON trace_id = t.id WHERE state = 1"
+        with subprocess.Popen([GAPWATCH, "analyze", *options, self.trace]) as process:
+            wait_for(lambda: sql(self.store, unfinished), "a segment")
             process.kill()
-        self.assertEqual(sql(store, "SELECT count(DISTINCT trace_id) FROM threads"), [(2,)])
-        stored = query(store, records="interval,thread")
+        self.assertTrue(sql(self.store, unfinished.replace("segments", "threads")))
+
+    def findings(self):
+        return query(self.store, records="gap,alert,summary").lines, gapwatch("check", self.store, "--json").lines
+
+    def test_a_killed_import_shows_no_timeline_and_passes_no_check_until_it_is_done_again(self):
+        analyze(RECORDING, "--store", self.store)
+        timeline = query(self.store, records="interval,thread").lines
+        self.kill_an_import()
+        stored = query(self.store, records="interval,thread")
         self.assertEqual(stored.lines, timeline)
         self.assertIn("has not finished", stored.stderr)
-        results = gapwatch("check", store, "--json", "--max-loss=100%", "--limit=syscall:*:p50<1000s").of("check")
-        self.assertEqual(results[-1]["result"], "cannot_tell")
-        analyze(trace, "--store", store, "--to=+1ms")
-        stored = query(store, records="interval,thread")
+        checks = gapwatch("check", self.store, "--json", "--max-loss=100%", "--limit=syscall:*:p50<1000s").of("check")
+        results = {it["condition"]: it["result"] for it in checks if it["source"] == "simulated/host"}
+        self.assertEqual((results["loss"], results["limit"]), ("cannot_tell", "cannot_tell"))
+        analyze(self.trace, "--store", self.store, "--to=+1ms")
+        stored = query(self.store, records="interval,thread")
         self.assertEqual((stored.stderr, len({it["trace"] for it in stored.of("interval")})), ("", 2))
+
+    def test_beside_a_whole_copy_it_changes_no_answer_and_a_watch_removes_it(self):
+        events = analyze(self.trace, "--store", self.store).summary["events"]
+        before = self.findings()
+        self.kill_an_import()
+        self.assertEqual(self.findings(), before)
+        gapwatch("watch", self.trace, "--until-end", "--store", self.store)
+        self.assertEqual(sql(self.store, "SELECT state, events FROM traces WHERE trace IS NOT NULL"), [(2, events)])
 
 
 class Together(unittest.TestCase):

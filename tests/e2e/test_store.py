@@ -95,6 +95,15 @@ class Stored(unittest.TestCase):
         both = self.fill(RECORDING, "--from", "+100ms")
         self.assertEqual(sorted(query(self.store).lines), sorted(both.lines))
 
+    def test_a_limit_does_not_pass_over_a_session_whose_timeline_is_gone(self):
+        late = self.fill(ROOT / "recordings/late").summary["source"]
+        sql(self.store, "UPDATE segments SET stored_ms = stored_ms - 3 * 86400000")
+        self.fill(RECORDING, "--store-detail-age=2d")
+        run = gapwatch("check", self.store, "--json", "--max-loss=100%", "--limit=wakeup:*<1000s")
+        results = [it["result"] for it in run.of("check") if (it["source"], it["condition"]) == (late, "limit")]
+        self.assertEqual(results, ["cannot_tell"])
+        self.assertIn(f"retention has removed the timeline of {late}", gapwatch("stats", self.store).stderr)
+
     def test_age_takes_detail_and_then_the_rest(self):
         self.fill()
         for table in ("traces", "segments", "sources", "gaps", "incoherences", "threads", "alerts", "summaries"):

@@ -34,6 +34,16 @@ class Windows(unittest.TestCase):
                 self.assertLessEqual(answer.of("cpu_time")[0]["cpu_ns"]["max"], (end_ms - begin_ms) * MS + 1)
         self.assertEqual(self.summary["events"], 0)
 
+    def test_stays_are_those_that_end_in_the_window(self):
+        self.read_whole(LATE)
+        window = self.window(334, 488)
+        store = self.stored(window)
+        for of in ("--of=syscall", "--of=wakeup"):
+            part, whole = gapwatch("stats", store, of, "--json"), gapwatch("stats", self.whole, of, "--json", *window)
+            counts = [{(it.get("name"), it.get("tid")): it["count"] for it in run.of("stats")} for run in (part, whole)]
+            self.assertTrue(counts[0])
+            self.assertEqual(*counts)
+
     def test_bounds_allow_for_the_time_that_was_not_stored(self):
         self.read_whole(RECORDING)
         store, wide = self.stored(self.window(380, 400)), self.window(0, 900)
@@ -41,6 +51,7 @@ class Windows(unittest.TestCase):
             (("query", "--top-cpu", "--limit=999"), "cpu_time", "cpu_ns", "min", "max"),
             (("query", "--top-cpu", "--limit=999", "--cpu=0"), "cpu_time", "cpu_ns", "min", "max"),
             (("query", "--latency", "--limit=999"), "latency", "wakeup_latency_ns", "certain", "possible"),
+            (("query", "--latency", "--limit=999"), "latency", "after_sleep_ns", "certain", "possible"),
             (("stats", "--of=wakeup"), "stats", "max_ns", "min", "max"),
             (("stats", "--of=wakeup"), "stats", "count", "min", "max"),
         ):
@@ -66,8 +77,8 @@ class Windows(unittest.TestCase):
         (whole,) = gapwatch("why", self.whole, "--comm=control", "--json").of("explanation")
         begin_ms = (whole["begin_ns"] - self.begin_ns) / MS
         store = self.stored(self.window(begin_ms + 2, begin_ms + 12))
-        (part,) = gapwatch("why", store, "--comm=control", "--json").of("explanation")
-        self.assertEqual((part["begin_ns"], part["end_ns"]), (whole["begin_ns"], whole["end_ns"]))
+        span = (f"--from={whole['begin_ns']}", f"--to={whole['end_ns']}")
+        (part,) = gapwatch("why", store, "--comm=control", "--json", *span).of("explanation")
         self.assertEqual(sum(it["duration_ns"] for it in part["parts"] if it["certainty"] == "certain"), 10 * MS)
 
     def test_a_window_that_a_gap_may_reach_is_not_free_of_loss(self):

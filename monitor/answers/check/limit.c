@@ -98,6 +98,30 @@ static bool judge_alone(struct gw_check *check, const struct gw_limit *limit, st
     return is_told;
 }
 
+/* A source whose timeline is not in the store has no stays, and must not pass by going unmentioned. */
+static void judge_absent(struct gw_check *check, const struct gw_limit *limit, const struct gw_stats *stats)
+{
+    const struct gw_query *query = check->query;
+    struct gw_map judged = { 0 };
+    for (size_t i = 0; i < stats->groups.len; i++)
+        gw_map_put(&judged, gw_hash_text(0, stats->groups.at[i].label.source), 0);
+    for (size_t i = 0; i < query->traces.len; i++) {
+        const struct gw_stored_trace *trace = &query->traces.at[i];
+        const uint64_t key = gw_hash_text(0, trace->source);
+        const bool is_removed =
+            trace->detail_from_ns > query->window.begin_ns && trace->begin_ns < query->window.end_ns;
+        if (gw_map_get(&judged, key) != GW_NONE || !(is_removed || trace->state == GW_STORED_IMPORTING))
+            continue;
+        gw_map_put(&judged, key, 0);
+        struct gw_text members = { 0 };
+        gw_json_name(&members, GW_KEY("limit"), limit->text);
+        gw_check_tell(check, "limit", trace->source, GW_CANNOT_TELL, gw_text_string(&members), "%s: %s", limit->text,
+                      is_removed ? "retention has removed its timeline" : "its import has not finished");
+        free(members.at);
+    }
+    gw_map_fini(&judged);
+}
+
 int gw_check_limit(struct gw_check *check, const struct gw_limit *limit, struct gw_error *err)
 {
     struct gw_stats_question question = { limit->measure.name, GW_BY_SOURCE, check->query->filter, .slowest = 1,
@@ -107,6 +131,8 @@ int gw_check_limit(struct gw_check *check, const struct gw_limit *limit, struct 
     for (size_t i = 0; rc == 0 && i < stats.groups.len; i++)
         if (!stats.has_sources || !judge_alone(check, limit, question, stats.groups.at[i].label.source))
             judge(check, limit, &stats, &stats.groups.at[i], question.pivot_ns);
+    if (rc == 0)
+        judge_absent(check, limit, &stats);
     gw_stats_fini(&stats);
     return rc < 0 ? GW_FAIL(err, "the limit \"%s\"", limit->text) : 0;
 }

@@ -11,8 +11,10 @@
 struct account {
     const char *source;
     struct gw_summary summary;
-    const struct gw_spans *unstored; /* Of one of its traces, or NULL. */
-    bool is_estimate;                /* Its number of events. */
+    char *lack;       /* What the store lacks of that time, in words. NULL if nothing. */
+    bool is_part;     /* It lacks events too, and not only records. */
+    bool is_estimate; /* Its number of events. */
+    bool lacks_rates; /* Retention has removed some of what an estimate rests on. */
 };
 
 static bool count_record(void *ctx, const struct gw_stored *stored)
@@ -63,6 +65,22 @@ static int count_events_in(const struct gw_query *query, struct gw_filter filter
     return rc;
 }
 
+/* What the store no longer has, or never got, may be gaps. */
+static char *find_lack(const struct gw_query *query, const struct gw_stored_trace *trace)
+{
+    const struct gw_spans *unstored = &query->coverage.at[trace - query->traces.at].unstored;
+    const int64_t kept_ns = GW_MAX(trace->gaps_from_ns, trace->unexplained ? trace->findings_from_ns : GW_TIME_MIN);
+    if (trace->state == GW_STORED_IMPORTING)
+        return gw_format(GW_IMPORTING_WORDS, trace->source);
+    if (unstored->len)
+        return gw_unstored_words(trace->source, unstored);
+    if (trace->dropped)
+        return gw_format("some records of %s could not be stored", trace->source);
+    return kept_ns > query->window.begin_ns ? gw_format("retention has removed some records of %s before %s",
+                                                        trace->source, gw_words_date(kept_ns).text)
+                                            : NULL;
+}
+
 static int take_account(const struct gw_query *query, struct account *account, struct gw_error *err)
 {
     struct gw_summary *summary = &account->summary;
@@ -77,14 +95,12 @@ static int take_account(const struct gw_query *query, struct account *account, s
             continue;
         const struct gw_span events = { trace->begin_ns, trace->end_ns + 1 };
         gw_span_widen(&extent, trace->is_window ? gw_span_within(events, trace->window) : events);
-        const struct gw_spans *unstored = &query->coverage.at[trace - query->traces.at].unstored;
-        account->unstored = unstored->len ? unstored : account->unstored;
+        account->lack = account->lack ? account->lack : find_lack(query, trace);
+        account->is_part |=
+            trace->state == GW_STORED_IMPORTING || query->coverage.at[trace - query->traces.at].unstored.len;
+        account->lacks_rates |= trace->detail_from_ns > query->window.begin_ns;
         summary->events += trace->events;
         filter.records |= trace->unexplained ? 1U << GW_OUT_INCOHERENCE : 0;
-        /* What the store no longer has, or never got, may be gaps. */
-        if (trace->dropped || trace->gaps_from_ns > query->window.begin_ns ||
-            (trace->unexplained && trace->findings_from_ns > query->window.begin_ns))
-            gw_doubts_note(&summary->doubts, GW_DOUBT_INPUT_UNREAD);
     }
     if (gw_store_read(query->store, &filter, count_record, account, err) < 0 ||
         gw_store_limits(query->store, add_doubts, account, err) < 0)
@@ -114,8 +130,8 @@ static void judge_loss(struct gw_check *check, const struct account *account, do
     gw_json_count(&members, GW_KEY("events_lost"), summary->events_lost, true);
     gw_json_count(&members, GW_KEY("gaps"), summary->gaps, true);
     gw_text_string(&members);
-    char *unstored = account->unstored ? gw_unstored_words(account->source, account->unstored) : NULL;
-    if (!is_recovered && ((share > loss_max && !unstored) || (summary->gaps && loss_max <= 0)))
+    const bool is_share_known = !account->is_part && !(account->is_estimate && account->lacks_rates);
+    if (!is_recovered && ((share > loss_max && is_share_known) || (summary->gaps && loss_max <= 0)))
         gw_check_tell(check, "loss", account->source, GW_FAILED, members.at, "%s, limit %s", lost.text, allowed.text);
     else if (summary->unexplained)
         gw_check_tell(check, "loss", account->source, GW_FAILED, members.at,
@@ -125,26 +141,27 @@ static void judge_loss(struct gw_check *check, const struct account *account, do
         gw_check_tell(check, "loss", account->source, GW_CANNOT_TELL, members.at,
                       "the trace cannot show how much it lost (%s)",
                       gw_doubt_name((enum gw_doubt)__builtin_ctz(summary->doubts.found)));
-    else if (unstored)
-        gw_check_tell(check, "loss", account->source, GW_CANNOT_TELL, members.at, "%s", unstored);
+    else if (account->lack || (summary->gaps && !is_recovered && share > loss_max))
+        gw_check_tell(check, "loss", account->source, GW_CANNOT_TELL, members.at, "%s",
+                      account->lack ? account->lack : "retention has removed the counts of events in that time");
     else
         gw_check_tell(check, "loss", account->source,
                       summary->uncounted_gaps && !is_recovered && loss_max < 1 ? GW_CANNOT_TELL : GW_PASS, members.at,
                       "%s, limit %s", lost.text, allowed.text);
-    free(unstored);
     free(members.at);
 }
 
 static void judge_events(struct gw_check *check, const struct account *account, uint64_t events_min)
 {
     const uint64_t events = account->summary.events;
-    const enum gw_result result = events >= events_min ? GW_PASS : account->unstored ? GW_CANNOT_TELL : GW_FAILED;
+    const bool is_low = account->is_part || (account->is_estimate && account->lacks_rates);
+    const enum gw_result result = events >= events_min ? GW_PASS : is_low ? GW_CANNOT_TELL : GW_FAILED;
     struct gw_text members = { 0 };
     gw_json_count(&members, GW_KEY("events"), events, true);
-    gw_json_bool(&members, GW_KEY("events_exact"), !account->is_estimate && !account->unstored);
+    gw_json_bool(&members, GW_KEY("events_exact"), !account->is_estimate && !is_low);
     gw_check_tell(check, "events", account->source, result, gw_text_string(&members), "%s%s%s, at least %s needed",
-                  account->is_estimate ? "about " : "", gw_words_counted(events, "event").text,
-                  account->unstored ? " stored" : "", gw_words_count(events_min).text);
+                  account->is_estimate ? "about " : "", gw_words_counted(events, "event").text, is_low ? " stored" : "",
+                  gw_words_count(events_min).text);
     free(members.at);
 }
 
@@ -157,10 +174,14 @@ int gw_check_trace(struct gw_check *check, double loss_max, uint64_t events_min,
         struct account account = { query->traces.at[i].source };
         if (i && strcmp(account.source, query->traces.at[i - 1].source) == 0)
             continue;
-        if (take_account(query, &account, err) < 0)
+        const int rc = take_account(query, &account, err);
+        if (rc == 0) {
+            judge_loss(check, &account, loss_max);
+            judge_events(check, &account, events_min);
+        }
+        free(account.lack);
+        if (rc < 0)
             return -1;
-        judge_loss(check, &account, loss_max);
-        judge_events(check, &account, events_min);
     }
     return 0;
 }

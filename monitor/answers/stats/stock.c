@@ -25,9 +25,9 @@ static void note(struct gw_stock *stock, char *sentence)
 static void keep_trace(void *ctx, const struct gw_stored_trace *stored)
 {
     struct gw_stock *stock = ctx;
-    if (stored->is_unchecked) {
+    if (stored->state == GW_STORED_IMPORTING) {
         stock->stats->is_incomplete = true;
-        note(stock, gw_format(GW_UNCHECKED_WORDS, stored->source));
+        note(stock, gw_format(GW_IMPORTING_WORDS, stored->source));
     }
     if (stored->is_unchecked || stored->begin_ns > stored->end_ns)
         return;
@@ -191,11 +191,16 @@ static void judge_trace(struct gw_stock *stock, struct gw_stock_trace *trace)
         note(stock, gw_format("some records of %s could not be stored, so its figures have no bounds", source));
     else if (lacks_events)
         note(stock, gw_format("%s may lack events that no gap accounts for, so its figures have no bounds", source));
-    if (trace->from_ns > stock->from_ns) {
-        stock->stats->is_incomplete = true;
-        note(stock, gw_format("retention has removed the timeline of %s before %s, so its figures start there", source,
-                              gw_words_date(trace->from_ns).text));
-    }
+}
+
+/* Also if nothing is left of it. */
+static void note_retention(struct gw_stock *stock, const struct gw_stock_trace *trace)
+{
+    if (trace->from_ns <= stock->from_ns || trace->stored.begin_ns >= stock->to_ns)
+        return;
+    stock->stats->is_incomplete = true;
+    note(stock, gw_format("retention has removed the timeline of %s before %s, so its figures start there",
+                          trace->stored.source, gw_words_date(trace->from_ns).text));
 }
 
 static int fail_absent(const struct gw_stock *stock, const struct models *models, struct gw_error *err)
@@ -209,8 +214,10 @@ static int fail_absent(const struct gw_stock *stock, const struct models *models
         gw_text_printf(&names, "%s%s", names.len ? ", " : "",
                        strcmp(name, "thread") ? name : "wakeup, first_run, thread");
     }
+    const bool has_reason = stock->stats->notes.len;
     if (json_object_get(models->used, measure->model))
-        gw_error_add(err, "there is no timeline of the model \"%s\" for that time", measure->model);
+        gw_error_add(err, "there is no timeline of the model \"%s\" for that time%s%s", measure->model,
+                     has_reason ? ": " : "", has_reason ? stock->stats->notes.at[0] : "");
     else if (models->unchecked)
         gw_error_add(err, "\"%s\" cannot be measured: %s", measure->name, models->unchecked);
     else
@@ -350,8 +357,10 @@ static int read_traces(struct gw_stock *stock, struct gw_error *err)
     for (uint32_t i = 0; i < stock->traces.len; i++) {
         struct gw_stock_trace *trace = &stock->traces.at[i];
         const bool needs_all = filter->comm_count || (stock->stats->measure.has_guessed_threads && trace->stored.gaps);
+        struct gw_span span = { trace->from_ns, stock->to_ns };
+        span = trace->stored.is_window ? gw_span_within(span, trace->stored.window) : span;
         const struct gw_stays_question question = {
-            stock->stats->measure,     trace->from_ns, stock->to_ns, filter->tids, needs_all ? 0 : filter->tid_count,
+            stock->stats->measure,     span.begin_ns, span.end_ns, filter->tids, needs_all ? 0 : filter->tid_count,
             stock->question->pivot_ns,
         };
         if (trace->stored.begin_ns >= stock->to_ns || trace->stored.end_ns <= stock->from_ns)
@@ -378,6 +387,8 @@ static int take(struct gw_stock *stock, struct gw_error *err)
     rc = rc < 0 ? rc : read_traces(stock, err);
     rc = rc < 0 ? rc : gw_store_limits(stock->store, read_limits, stock, err);
     const bool is_read = rc == 0;
+    for (size_t i = 0; i < stock->traces.len; i++)
+        note_retention(stock, &stock->traces.at[i]);
     if (rc == 0 && !stock->lanes.len &&
         !(filter->tid_count && json_object_get(models.used, stock->stats->measure.model)))
         rc = fail_absent(stock, &models, err);

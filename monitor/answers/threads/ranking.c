@@ -105,11 +105,13 @@ static int ask_about(const struct gw_query *query, const struct gw_thread_accoun
     return gw_stats_ask_or_empty(query->store, &question, stats, err);
 }
 
-static void set_after_sleep(struct gw_thread_account *account, const struct gw_stats_group *group)
+static void set_after_sleep(const struct gw_query *query, struct gw_thread_account *account,
+                            const struct gw_stats_group *group)
 {
+    const int64_t unseen_ns = query->coverage.at[account->trace - query->traces.at].unstored.len ? GW_UNBOUNDED : 0;
     const bool is_traced = account->totals.latency_certain_ns >= 0;
     account->totals.after_sleep_certain_ns = !is_traced ? -1 : group ? group->figures[GW_MAXIMUM].min : 0;
-    account->totals.after_sleep_possible_ns = !is_traced ? -1 : group ? group->figures[GW_MAXIMUM].max : 0;
+    account->totals.after_sleep_possible_ns = !is_traced ? -1 : group ? group->figures[GW_MAXIMUM].max : unseen_ns;
 }
 
 /* Gives the threads of one trace the figures of `stats`, which goes by id. Where retention has removed the timeline,
@@ -136,7 +138,7 @@ static int measure_trace(const struct gw_query *query, const struct gw_stored_tr
             gw_map_put(&reused, tid, 0);
             account->shares_id = true;
         } else if (account->trace == trace) {
-            set_after_sleep(account, at == GW_NONE ? NULL : &stats.groups.at[at]);
+            set_after_sleep(query, account, at == GW_NONE ? NULL : &stats.groups.at[at]);
         }
     }
     gw_map_fini(&group_of_tid);
@@ -225,7 +227,7 @@ static int measure_sharers(const struct gw_query *query, struct gw_thread_accoun
         struct gw_thread_account *account = &accounts->at[at];
         struct gw_stats alone;
         rc = ask_about(query, account, 0, &alone, err);
-        set_after_sleep(account, alone.groups.len ? alone.groups.at : NULL);
+        set_after_sleep(query, account, alone.groups.len ? alone.groups.at : NULL);
         account->totals = query->output->is_json ? account->totals : gw_totals_after_sleep(&account->totals);
         account->shares_id = false;
         gw_stats_fini(&alone);

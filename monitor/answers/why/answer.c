@@ -122,6 +122,25 @@ static struct gw_words name_threads(const struct gw_filter *filter)
     return gw_words_format(filter->tid_count || filter->comm_count ? "any of those threads" : "any thread");
 }
 
+/* The store may lack what the trace had. */
+static int fail_if_lacking(const struct gw_query *query, struct gw_error *err)
+{
+    for (size_t i = 0; i < query->traces.len; i++) {
+        const struct gw_stored_trace *trace = &query->traces.at[i];
+        if (trace->state == GW_STORED_IMPORTING)
+            return GW_FAIL(err, GW_IMPORTING_WORDS, trace->source);
+        if (trace->detail_from_ns > query->window.begin_ns)
+            return GW_FAIL(err, "nothing is left to explain: retention has removed the timeline before %s",
+                           gw_words_date(trace->detail_from_ns).text);
+        if (query->coverage.at[i].unstored.len)
+            return GW_FAIL(err,
+                           "there is nothing to explain in the windows of %s that were stored, and they leave out some "
+                           "of that time",
+                           trace->source);
+    }
+    return query->traces.len ? 0 : GW_FAIL(err, "the store has no trace yet");
+}
+
 /* Says the first thing that is missing. */
 static int fail_to_find(const struct answer *answer, const struct gw_filter *filter, struct gw_error *err)
 {
@@ -130,12 +149,8 @@ static int fail_to_find(const struct answer *answer, const struct gw_filter *fil
     wider.from_ns = wider.to_ns = 0;
     const bool has_thread = has_any(answer, wider);
     wider.tid_count = wider.comm_count = 0;
-    for (size_t i = 0; i < answer->query->traces.len; i++)
-        if (answer->query->traces.at[i].is_unchecked)
-            return GW_FAIL(err, GW_UNCHECKED_WORDS, answer->query->traces.at[i].source);
-        else if (answer->query->traces.at[i].detail_from_ns > answer->query->window.begin_ns)
-            return GW_FAIL(err, "nothing is left to explain: retention has removed the timeline before %s",
-                           gw_words_date(answer->query->traces.at[i].detail_from_ns).text);
+    if (fail_if_lacking(answer->query, err) < 0)
+        return -1;
     if (!has_thread && !has_any(answer, wider))
         return is_of_threads ? GW_FAIL(err, "this trace has no scheduler events; enable sched_switch and sched_wakeup")
                : gw_model_number(filter->model) == GW_MODEL_SYSCALL
@@ -387,7 +402,8 @@ static int find_traces(struct answer *answer, struct gw_error *err)
 int gw_answer_why(struct gw_query *query, const struct gw_why_settings *settings, struct gw_error *err)
 {
     struct answer answer = { query, settings, gw_why_store(query->store), .traces.on_error = on_unreadable };
-    gw_query_tell_unstored(query);
+    if (!wants_worst(settings, query->selection)) /* The search for that has its own notes. */
+        gw_query_tell_unstored(query);
     int rc = find_traces(&answer, err);
     if (rc == 0)
         rc = wants_worst(settings, query->selection) ? explain_each_worst(&answer, err) : explain_spans(&answer, err);

@@ -6,6 +6,16 @@
 #include <stdlib.h>
 
 #define LEVEL_BYTES_MAX (64 << 20)
+/* An unfinished import of a trace that is stored already would count twice, so it is left out, with its session's row.
+ */
+#define UNFINISHED_COPIES                                                                                         \
+    "FROM traces WHERE state = 1 AND trace IS NOT NULL AND (source, trace) IN (SELECT source, trace FROM traces " \
+    "WHERE state != 1 AND trace IS NOT NULL)"
+#define IS_SHOWN                              \
+    "id NOT IN (SELECT id " UNFINISHED_COPIES \
+    ") AND (trace IS NOT NULL OR session NOT IN (SELECT session " UNFINISHED_COPIES "))"
+#define UNCHECKED GW_FACT_OF("traces", GW_FACT_UNCHECKED)
+#define WINDOW GW_FACT_OF("traces", GW_FACT_WINDOW)
 #define BY_SOURCE " ORDER BY source, begin_ns, trace, id"
 
 static int connect_reader(struct gw_store_reader *reader, struct gw_error *err)
@@ -91,8 +101,8 @@ void gw_origins_load(struct gw_origins *origins, struct gw_db *db, const struct 
 {
     *origins = (struct gw_origins){ 0 };
     struct gw_item row[GW_ROW_ITEMS_MAX];
-    sqlite3_stmt *query = gw_db_query(
-        db, "SELECT id, source, trace, " GW_FACT_OF("traces", GW_FACT_UNCHECKED) " FROM traces" BY_SOURCE, GW_NO_ITEMS);
+    sqlite3_stmt *query =
+        gw_db_query(db, "SELECT id, source, trace, " UNCHECKED " FROM traces WHERE " IS_SHOWN BY_SOURCE, GW_NO_ITEMS);
     while (gw_db_next(db, query, row)) {
         const char *source = row[1].type == GW_ITEM_TEXT ? row[1].at : "";
         const char *trace = row[2].type == GW_ITEM_TEXT ? row[2].at : NULL;
@@ -263,11 +273,11 @@ int gw_store_traces(struct gw_store_reader *reader, const struct gw_filter *filt
     const struct gw_sieve sieve = gw_sieve_of(filter, NULL, NULL);
     struct gw_item row[GW_ROW_ITEMS_MAX];
     struct gw_stored_trace trace;
-    sqlite3_stmt *query = gw_db_query(&reader->db,
-                                      "SELECT " GW_TRACE_COLUMNS ", detail_from_ns, findings_from_ns, gaps_from_ns,"
-                                      " " GW_FACT_OF("traces", GW_FACT_WINDOW) ", " GW_FACT_OF(
-                                          "traces", GW_FACT_UNCHECKED) " FROM traces WHERE trace IS NOT NULL" BY_SOURCE,
-                                      GW_NO_ITEMS);
+    sqlite3_stmt *query =
+        gw_db_query(&reader->db,
+                    "SELECT " GW_TRACE_COLUMNS ", detail_from_ns, findings_from_ns, gaps_from_ns, " WINDOW
+                    ", " UNCHECKED " FROM traces WHERE trace IS NOT NULL AND " IS_SHOWN BY_SOURCE,
+                    GW_NO_ITEMS);
     while (gw_db_next(&reader->db, query, row)) {
         if (!gw_schema_trace(&reader->db, row, &trace) || !gw_sieve_takes_origin(&sieve, trace.source, trace.trace))
             continue;

@@ -79,18 +79,11 @@ static bool is_other_part(const struct gw_entry *old, const struct gw_entry *fre
     return old->identity == fresh->identity && old->totals.session != fresh->totals.session;
 }
 
-void gw_import_begin(struct gw_ledger *ledger, struct gw_outbox *outbox, const struct gw_entry *fresh)
+void gw_import_drop_cut_off(struct gw_ledger *ledger, struct gw_outbox *outbox, uint64_t identity)
 {
-    for (size_t i = 0; fresh->has_namesake && i < ledger->entries.len; i++) {
-        struct gw_entry *old = ledger->entries.at[i];
-        if (is_other_part(old, fresh) && !old->users && find_fact(ledger, old, GW_FACT_UNCHECKED))
-            gw_outbox_forget(outbox, old);
-    }
-}
-
-static bool replaces(const struct gw_entry *fresh, const struct gw_entry *old)
-{
-    return covers(&fresh->totals, &old->totals) || (old->totals.state == GW_STORED_IMPORTING && !old->users);
+    for (size_t i = 0; i < ledger->cut_off.len; i++)
+        if (ledger->cut_off.at[i]->identity == identity)
+            gw_outbox_forget(outbox, ledger->cut_off.at[i]);
 }
 
 static enum gw_import_result judge(const struct gw_ledger *ledger, const struct gw_entry *fresh, struct gw_span reach)
@@ -99,7 +92,7 @@ static enum gw_import_result judge(const struct gw_ledger *ledger, const struct 
     const struct gw_stored_trace *rival = NULL;
     for (size_t i = 0; i < ledger->entries.len; i++) {
         const struct gw_entry *old = ledger->entries.at[i];
-        if (!is_other_part(old, fresh) || replaces(fresh, old))
+        if (!is_other_part(old, fresh) || covers(totals, &old->totals))
             continue;
         if (covers(&old->totals, totals)) {
             gw_say("%s: the store already has more of the trace %s, and keeps that", totals->source, totals->trace);
@@ -148,7 +141,7 @@ enum gw_import_result gw_import_settle(struct gw_ledger *ledger, struct gw_outbo
         return result;
     }
     for (size_t i = 0; fresh->has_namesake && i < ledger->entries.len; i++)
-        if (is_other_part(ledger->entries.at[i], fresh) && replaces(fresh, ledger->entries.at[i]))
+        if (is_other_part(ledger->entries.at[i], fresh) && covers(&fresh->totals, &ledger->entries.at[i]->totals))
             gw_outbox_forget(outbox, ledger->entries.at[i]);
     struct gw_text value = { 0 };
     put_window(&value, follower);

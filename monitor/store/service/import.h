@@ -17,8 +17,8 @@ enum gw_import_result {
     GW_IMPORT_REFUSED, /* The store has some of it, and stays as it was. */
 };
 
-/* Removes earlier imports of the trace whose timeline was withheld, so that they take no room from this one. */
-void gw_import_begin(struct gw_ledger *ledger, struct gw_outbox *outbox, const struct gw_entry *fresh);
+/* Removes what earlier runs left of unfinished imports of a trace. Call it before any run stores that trace. */
+void gw_import_drop_cut_off(struct gw_ledger *ledger, struct gw_outbox *outbox, uint64_t identity);
 
 void gw_import_note_packet(struct gw_entry *entry, const struct gw_stream_status *stream, int64_t begin_ns,
                            int64_t end_ns);

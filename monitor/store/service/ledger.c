@@ -33,7 +33,8 @@ static void free_entry(struct gw_entry *entry)
 
 static void append(struct gw_ledger *ledger, struct gw_entry *entry)
 {
-    gw_map_put(&ledger->index_of_identity, entry->identity, (uint32_t)ledger->entries.len);
+    if (!entry->is_cut_off)
+        gw_map_put(&ledger->index_of_identity, entry->identity, (uint32_t)ledger->entries.len);
     *GW_PUSH(ledger->entries) = entry;
 }
 
@@ -102,6 +103,9 @@ static void load_entries(struct gw_ledger *ledger, struct gw_db *db)
         totals.trace = totals.trace ? gw_strdup(totals.trace) : NULL;
         *entry = (struct gw_entry){ (uint64_t)row[GW_ORIGIN_KEY].i, (uint64_t)row[GW_TRACE_ITEMS].i, totals,
                                     .is_left_over = totals.state == GW_STORED_LIVE };
+        entry->is_cut_off = totals.state == GW_STORED_IMPORTING && totals.trace;
+        if (entry->is_cut_off)
+            *GW_PUSH(ledger->cut_off) = entry;
         if (position->len)
             gw_text_add(&entry->position, position->at, position->len);
         append(ledger, entry);
@@ -159,6 +163,7 @@ void gw_ledger_fini(struct gw_ledger *ledger)
         free(ledger->firing.at[i]);
     free(ledger->entries.at);
     free(ledger->firing.at);
+    free(ledger->cut_off.at);
     gw_facts_fini(&ledger->facts);
     gw_map_fini(&ledger->index_of_identity);
 }

@@ -23,6 +23,7 @@ struct gw_entry {
     struct gw_stored_trace totals; /* It owns the texts. */
     struct gw_text position;       /* As of when it was last closed. Empty if it cannot be resumed. */
     bool is_left_over;             /* An earlier run was watching it, and this one has not taken it up. */
+    bool is_cut_off;               /* An earlier run did not finish importing it. gw_ledger_find passes it by. */
     bool has_namesake;             /* An earlier entry has the same identity. */
     unsigned users;
 
@@ -52,6 +53,7 @@ struct gw_entry {
 /* A zeroed one is empty. */
 struct gw_ledger {
     GW_VECTOR(struct gw_entry *) entries; /* Oldest first. */
+    GW_VECTOR(struct gw_entry *) cut_off; /* Some of them. */
     struct gw_map index_of_identity;
     size_t kept; /* By the last pruning. */
     bool keeps_all;

@@ -174,6 +174,7 @@ static void on_trace_open(void *ctx, struct gw_follower *follower)
     const char *source = follower->source->name;
     const uint64_t identity = gw_trace_identity(source, info->uuid ? info->uuid : info->id);
     struct gw_recording *recording = recording_of(recorder, &follower->source->origin);
+    gw_import_drop_cut_off(&recorder->ledger, &recorder->outbox, identity);
     if (pass_over(recorder, follower, identity))
         return;
     struct gw_entry *entry = resume(recorder, follower, identity);
@@ -191,8 +192,6 @@ static void on_trace_open(void *ctx, struct gw_follower *follower)
         if (other)
             gw_doubts_merge(&recording->doubts, &other->doubts);
     }
-    if (recorder->is_import)
-        gw_import_begin(&recorder->ledger, &recorder->outbox, entry);
     set_unchecked(recorder, entry, true);
     entry->follower = follower;
     entry->events_before = entry->totals.events;
