@@ -44,6 +44,13 @@ class Windows(unittest.TestCase):
             self.assertTrue(counts[0])
             self.assertEqual(*counts)
 
+    def test_a_watch_of_the_whole_trace_replaces_them(self):
+        self.read_whole(RECORDING)
+        store = self.stored(self.window(300, 500))
+        gapwatch("watch", RECORDING, "--until-end", "--store", store)
+        stored, whole = (gapwatch("query", it, "--json") for it in (store, self.whole))
+        self.assertEqual((stored.totals, stored.gaps), (whole.totals, whole.gaps))
+
     def test_bounds_allow_for_the_time_that_was_not_stored(self):
         self.read_whole(RECORDING)
         store, wide = self.stored(self.window(380, 400)), self.window(0, 900)

@@ -86,6 +86,16 @@ void gw_import_drop_cut_off(struct gw_ledger *ledger, struct gw_outbox *outbox, 
             gw_outbox_forget(outbox, ledger->cut_off.at[i]);
 }
 
+void gw_import_drop_windows(struct gw_ledger *ledger, struct gw_outbox *outbox, const struct gw_entry *watched)
+{
+    for (size_t i = 0; watched->has_namesake && watched->totals.is_complete && i < ledger->entries.len; i++) {
+        struct gw_entry *old = ledger->entries.at[i];
+        if (is_other_part(old, watched) && find_fact(ledger, old, GW_FACT_WINDOW) &&
+            covers(&watched->totals, &old->totals))
+            gw_outbox_forget(outbox, old);
+    }
+}
+
 static enum gw_import_result judge(const struct gw_ledger *ledger, const struct gw_entry *fresh, struct gw_span reach)
 {
     const struct gw_stored_trace *totals = &fresh->totals;

@@ -20,6 +20,9 @@ enum gw_import_result {
 /* Removes what earlier runs left of unfinished imports of a trace. Call it before any run stores that trace. */
 void gw_import_drop_cut_off(struct gw_ledger *ledger, struct gw_outbox *outbox, uint64_t identity);
 
+/* Removes the windows of a trace that a watch of it has covered. */
+void gw_import_drop_windows(struct gw_ledger *ledger, struct gw_outbox *outbox, const struct gw_entry *watched);
+
 void gw_import_note_packet(struct gw_entry *entry, const struct gw_stream_status *stream, int64_t begin_ns,
                            int64_t end_ns);
 

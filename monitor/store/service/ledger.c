@@ -108,6 +108,7 @@ static void load_entries(struct gw_ledger *ledger, struct gw_db *db)
             *GW_PUSH(ledger->cut_off) = entry;
         if (position->len)
             gw_text_add(&entry->position, position->at, position->len);
+        entry->has_namesake = gw_ledger_find(ledger, entry->identity);
         append(ledger, entry);
     }
     ledger->kept = ledger->entries.len;

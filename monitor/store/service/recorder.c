@@ -258,6 +258,8 @@ static void on_trace_close(void *ctx, struct gw_follower *follower)
     gw_outbox_close(&recorder->outbox, entry);
     struct gw_recording *recording = recording_of(recorder, &follower->source->origin);
     gw_earlier_keep_trace(&recorder->outbox, recording->session, follower);
+    if (!recorder->is_import)
+        gw_import_drop_windows(&recorder->ledger, &recorder->outbox, entry);
     const enum gw_import_result result = recorder->is_import && !entry->is_withheld
                                              ? gw_import_settle(&recorder->ledger, &recorder->outbox, entry, follower)
                                              : GW_IMPORT_KEPT;
