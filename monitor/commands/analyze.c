@@ -11,7 +11,7 @@
 struct run {
     struct gw_app app;
     struct gw_finder finder;
-    struct gw_snapshots snapshots;
+    struct gw_snapshots *snapshots;
     enum gw_exit_status status;
     bool *is_matched; /* For each --comm, and then each --tid. */
     struct gw_read_result read;
@@ -42,7 +42,7 @@ static int open_recorder(struct run *run, const struct gw_options *options, stru
         return 0;
     if (options->analysis.recorder && options->uses_babeltrace)
         return GW_FAIL(err, "--recorder needs gapwatch's own reader; leave out --reader");
-    return gw_snapshots_open(&run->snapshots, options->analysis.recorder, &run->finder, err);
+    return gw_snapshots_open(run->snapshots, options->analysis.recorder, &run->finder, err);
 }
 
 static void on_crash(int signal_number)
@@ -64,7 +64,7 @@ static void read_sources(struct run *run)
     /* The library asserts much of what it expects of a trace. */
     const sighandler_t previous = uses_babeltrace ? signal(SIGABRT, on_crash) : SIG_ERR;
     run->read = gw_read_sources(&run->app, &run->finder,
-                                run->snapshots.traces.len && !uses_babeltrace ? &run->snapshots : NULL);
+                                run->snapshots->traces.len && !uses_babeltrace ? run->snapshots : NULL);
     if (uses_babeltrace)
         signal(SIGABRT, previous);
     run->status = GW_MAX(run->status, run->read.status);
@@ -141,7 +141,8 @@ static void store_again(struct run *run, const struct gw_options *options)
 
 enum gw_exit_status gw_analyze(struct gw_options *options)
 {
-    struct run run = { .finder = { .ctx = &run, .on_error = fail } };
+    struct gw_snapshots snapshots = { 0 };
+    struct run run = { .finder = { .ctx = &run, .on_error = fail }, .snapshots = &snapshots };
     for (size_t i = 0; i < options->args.operands.len; i++) {
         const char *path = options->args.operands.at[i];
         struct gw_error err = { 0 };
@@ -164,7 +165,7 @@ enum gw_exit_status gw_analyze(struct gw_options *options)
         fail(&run, &err);
     }
     store_again(&run, options);
-    gw_snapshots_fini(&run.snapshots);
+    gw_snapshots_fini(&snapshots);
     gw_finder_fini(&run.finder);
     return run.status;
 }
