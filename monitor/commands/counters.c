@@ -7,6 +7,7 @@
 #include "monitor/records/patterns.h"
 #include "monitor/session/service.h"
 #include "monitor/store/service.h"
+#include "transport/succession.h"
 
 #include <stdlib.h>
 
@@ -22,9 +23,11 @@ struct counters {
 static bool is_wanted(const struct gw_options *options, const struct gw_local_session *session)
 {
     bool is_named = false;
+    char *name = gw_strndup(session->name, gw_lasting_name_len(session->name));
     for (size_t i = 0; i < options->args.operands.len; i++)
-        is_named |= strcmp(options->args.operands.at[i], session->name) == 0 ||
-                    gw_name_matches(options->args.operands.at[i], session->name);
+        is_named |= gw_share_lasting_name(options->args.operands.at[i], name) ||
+                    gw_name_matches(options->args.operands.at[i], name);
+    free(name);
     char *source = gw_format("%s/%s", options->hostname, session->name);
     is_named &= gw_source_is_selected(options, source);
     free(source);

@@ -29,12 +29,28 @@ static uint64_t key_of(const char *line)
     return gw_hash_bytes(line, end ? (size_t)(end - line) : strlen(line));
 }
 
+static uint64_t id_in(const char *line)
+{
+    const char *id = strstr(line, GW_KEY("id") "\"");
+    return id ? strtoull(strchr(id, ':') + 2, NULL, 16) : 0;
+}
+
+/* One trace's ids can recur in another. */
+static uint64_t key_of_id(const char *line, uint64_t id)
+{
+    const char *origin = strstr(line, GW_KEY("source")), *end = origin ? strstr(origin, GW_KEY("id")) : NULL;
+    return gw_hash(end ? gw_hash_bytes(origin, (size_t)(end - origin)) : 0, id);
+}
+
 static void note_line(struct gw_log_tail *tail, const char *line)
 {
-    const char *time = find_last(line, STARTS(line, "inferred") ? GW_KEY("time_ns") : GW_KEY("end_ns"));
+    const bool is_instant = STARTS(line, "inferred") || STARTS(line, "incoherence");
+    const char *time = find_last(line, is_instant ? GW_KEY("time_ns") : GW_KEY("end_ns"));
     const int64_t end_ns = time ? strtoll(strchr(time, ':') + 1, NULL, 10) : 0;
     tail->last_ns = GW_MAX(tail->last_ns, end_ns);
     gw_ends_note(&tail->marks, key_of(line), end_ns);
+    if (STARTS(line, "incoherence"))
+        gw_ends_note(&tail->marks, key_of_id(line, id_in(line)), 0);
 }
 
 /* Returns how many bytes that took: all that were allowed, if there is no such file. */
@@ -65,6 +81,18 @@ static bool is_later(const struct gw_log_tail *tail, enum gw_record_type type, c
     return type == GW_OUT_SUMMARY;
 }
 
+/* Two runs can repair one incoherence with different guesses. The log keeps the first repair. */
+static bool is_rival(struct gw_log_tail *tail, enum gw_record_type type, const void *record, const char *line)
+{
+    if ((type != GW_OUT_INCOHERENCE && type != GW_OUT_INFERRED) ||
+        gw_ends_get(&tail->marks, key_of_id(line, id_in(line))) == GW_TIME_MIN)
+        return false;
+    const struct gw_links *links = type == GW_OUT_INCOHERENCE ? &((const struct gw_incoherence *)record)->links : NULL;
+    for (size_t i = 0; links && i < links->count; i++)
+        gw_ends_note(&tail->marks, key_of_id(line, links->ids[i]), 0);
+    return true;
+}
+
 static const void *admit(void *ctx, enum gw_record_type type, const struct gw_origin *origin, const void *record)
 {
     struct gw_log_tail *tail = ctx;
@@ -77,7 +105,7 @@ static const void *admit(void *ctx, enum gw_record_type type, const struct gw_or
         return gw_interval_from(record, mark_ns, &tail->part.interval);
     if (type == GW_OUT_THREAD)
         return gw_thread_from(record, mark_ns, &tail->part.thread);
-    return mark_ns == GW_TIME_MIN ? record : NULL;
+    return mark_ns == GW_TIME_MIN && !is_rival(tail, type, record, gw_text_string(&tail->line)) ? record : NULL;
 }
 
 void gw_log_tail_attach(struct gw_log_tail *tail, struct gw_output *output)

@@ -184,7 +184,8 @@ static void on_visit_done(struct gw_job *job)
     struct gw_control_service *service = link->service;
     if (!service)
         return;
-    if (link->wants_survey)
+    /* With counters alone, each session is a source of its own, since its counters start at 0. */
+    if (link->wants_survey && !service->on_survey)
         follow_resizes(service, &link->survey);
     link->is_busy = false;
     report(service, link);

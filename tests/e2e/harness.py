@@ -41,10 +41,20 @@ def with_mounts(script, program=GAPWATCH):
     return wrapper
 
 
+def has_stopped(pid):
+    """One thread takes the signal, and the others run on until it gets a CPU."""
+    try:
+        stats = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/stat")]
+    except OSError:  # A thread has just ended.
+        return False
+    return all(stat.rpartition(") ")[2][0] in "TZX" for stat in stats)
+
+
 @contextlib.contextmanager
 def paused(pid):
     os.kill(pid, signal.SIGSTOP)
     try:
+        wait_for(lambda: has_stopped(pid), "every thread to stop")
         yield
     finally:
         os.kill(pid, signal.SIGCONT)

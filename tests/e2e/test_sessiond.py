@@ -277,6 +277,24 @@ class Counters(DaemonTest):
         self.assertEqual((summary["events"], summary["events_lost"]), (None, lost))
         self.assertEqual({(a["rule"], a["source"]) for a in self.watch.of("alert")}, {("events_lost", SOURCE)})
 
+    def test_loss_after_a_resize_is_counted_once(self):
+        self.session_daemon = self.box.start_session_daemon()
+        self.configure_session("s", f"--output={self.box.traces}", SMALL)
+        self.launch("--counters", "--until-end", "s").await_notice("counters of")
+        # The steps of a resize, each of which lasts until the watch has seen it.
+        for seen, (old, new) in enumerate((("s", "s.resizing"), ("s.resizing", "s")), 2):
+            self.configure_session(new, f"--output={self.box.traces}/{seen}", SMALL)
+            self.watch.wait_for(lambda: self.watch.stderr.count("counters of") == seen, "the copy")
+            self.box.destroy(old)
+            self.watch.wait_for(lambda: len(self.watch.of("summary")) == seen - 1, "the old session's end")
+        self.unread_burst(5000)
+        self.work(1)
+        self.box.lttng("stop", "s")
+        lost = self.setting("Discarded events")
+        self.watch.wait_for(lambda: sum(gap["events_lost"] for gap in self.watch.gaps) >= lost > 0, "the loss")
+        self.box.destroy("s")
+        self.assertEqual(sum(summary["events_lost"] for summary in self.watch.finish().of("summary")), lost)
+
     def test_a_restart_counts_only_what_is_new(self):
         self.session_daemon = self.box.start_session_daemon()
         self.configure_session("s", f"--output={self.box.traces}", SMALL)

@@ -6,7 +6,7 @@ import subprocess
 import unittest
 from contextlib import closing
 
-from harness import MODEL, RECORDING, Watch, analyze, gapwatch, scratch
+from harness import MODEL, RECORDING, Output, Watch, analyze, gapwatch, scratch
 from sandbox import ROOT, wait_for
 from store_case import FIXTURES, SmallDisk, query, sql
 
@@ -103,6 +103,21 @@ class Stored(unittest.TestCase):
         results = [it["result"] for it in run.of("check") if (it["source"], it["condition"]) == (late, "limit")]
         self.assertEqual(results, ["cannot_tell"])
         self.assertIn(f"retention has removed the timeline of {late}", gapwatch("stats", self.store).stderr)
+
+    def test_the_log_keeps_one_repair_of_an_incoherence_that_is_found_again(self):
+        """With a new store, the second run is like one whose predecessor was killed before its first commit."""
+        log, repairs = self.folder / "log", []
+        for strategy in ("best", "thesis"):
+            options = ("--until-end", "--records=incoherence,inferred", "--strategy", strategy, "--output", log)
+            run = gapwatch("watch", RECORDING, "--json", "--store", self.folder / strategy, *options)
+            repairs.append({it["id"]: it["inferred"] for it in run.of("incoherence")})
+        logged = Output(log.read_text().splitlines())
+        first, second = repairs
+        self.assertEqual({it["id"]: it["inferred"] for it in logged.of("incoherence")}, second | first)
+        self.assertEqual(len(logged.of("incoherence")), len(second | first))
+        rivals = {link for found in first for link in second.get(found, ())} - set(sum(first.values(), []))
+        self.assertTrue(rivals)
+        self.assertEqual(rivals & {it["id"] for it in logged.of("inferred")}, set())
 
     def test_age_takes_detail_and_then_the_rest(self):
         self.fill()
