@@ -244,10 +244,12 @@ class Watched(DaemonTest):
         killed.finish()
         left, _ = self.triggers()
         self.attach("--rule=buffers_filling.hold=0", "--rule=buffers_filling.threshold=25%")
-        wait_for(lambda: len(self.triggers()) == 2 and left not in self.triggers(), "a trigger in place of the orphan")
+        wait_for(lambda: set(self.triggers()) - {left, "theirs"}, "a trigger in place of the orphan")
+        ours, _ = self.triggers()
         # A helper that is killed is replaced, and so is its trigger.
-        os.kill(child_named(self.watch.process, "gw-lttng-ctl"), signal.SIGKILL)
-        self.box.lttng("remove-trigger", min(self.triggers()))
+        with paused(self.watch.process.pid):
+            os.kill(child_named(self.watch.process, "gw-lttng-ctl"), signal.SIGKILL)
+            self.box.lttng("remove-trigger", ours)
         wait_for(lambda: len(self.triggers()) == 2, "a trigger of the new helper")
         self.work(1000)
         self.assertIn("channel jobs", self.await_alert("buffers_filling", "firing")["message"])
