@@ -74,7 +74,8 @@ class Shapes(LiveTest):
         emitted += self.trickle()
         self.box.lttng("destroy", "s")
         self.assert_quiet(watch.finish(), emitted)
-        self.assertEqual({gap["cause"] for gap in watch.gaps}, {"cleared"})
+        # There is no gap if the watch fetched the packet that the clear flushes before it was removed.
+        self.assertEqual([gap for gap in watch.gaps if gap["cause"] != "cleared"], [])
 
     def test_nothing_is_certain_while_the_session_is_stopped(self):
         watch = self.watch_session()

@@ -192,7 +192,9 @@ class Watched(DaemonTest):
         self.attach("--until-end", "--listen", 0)
         emitted = self.work(70)
         self.await_metric("gapwatch_events_total", emitted)
-        self.box.lttng("clear", "s")
+        # A viewer that fetches the packet which the clear flushes, before it is removed, sees no gap at all.
+        with paused(self.watch.process.pid):
+            self.box.lttng("clear", "s")
         self.assert_ends_quietly(emitted + self.work(70))
         self.assertEqual({gap["cause"] for gap in self.watch.gaps}, {"cleared"})
 
